@@ -1,0 +1,7 @@
+"""Files to cells, and cells to values. Nothing here knows Django or the database."""
+
+from .contract import Column, Limits, Problem, ReadOptions, Refusal, Skipped
+from .currencies import currency_digits
+from .table import Table, read_table
+
+__all__ = ["Column", "Limits", "Problem", "ReadOptions", "Refusal", "Skipped", "Table", "currency_digits", "read_table"]

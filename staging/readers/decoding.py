@@ -1,0 +1,51 @@
+"""A text file as blocks of whole lines."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from .contract import Refusal
+
+BLOCK = 64 * 1024
+LONGEST_LINE = 1_000_000
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+NOT_TEXT = (
+    "The file is not a workbook, nor text in UTF-8, UTF-16 or Windows-1252. "
+    "Save it as CSV or XLSX, or name its encoding with --encoding."
+)
+
+
+def detect_encoding(path: Path) -> str:
+    # No threshold: codes and amounts look like noise to a detector that expects prose.
+    match = from_bytes(_sample(path), cp_isolation=ENCODINGS, threshold=float("inf")).best()
+    if match is None:
+        raise Refusal(NOT_TEXT)
+    return match.encoding
+
+
+def _sample(path: Path) -> bytes:
+    """The first block that is more than ASCII, since the only £ may be on the last line of a huge file."""
+    with path.open("rb") as file:
+        block = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), b"")
+        while not block[-1:].isascii() and len(block) < 2 * BLOCK and (rest_of_character := file.read(2)):
+            block += rest_of_character
+        return block
+
+
+def text_blocks(path: Path, encoding: str) -> Iterator[str]:
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            while block := file.read(BLOCK):
+                rest_of_line = file.readline(LONGEST_LINE)
+                if len(rest_of_line) == LONGEST_LINE:
+                    raise Refusal(f"The file has a line of over {LONGEST_LINE:,} characters, so it is not a table.")
+                # Files joined end to end keep their byte-order marks, and DOS programs end a file with Ctrl-Z.
+                yield (block + rest_of_line).replace("\ufeff", "").removesuffix("\x1a")
+    except LookupError:
+        raise Refusal(f'--encoding "{encoding}" is not a known encoding. Examples: utf-8, cp1250.') from None
+    except UnicodeError:
+        raise Refusal(
+            f"The file is not all {encoding.replace('_', '-')} text: it is cut off, or in another encoding. "
+            "Export it again, or name its encoding with --encoding."
+        ) from None

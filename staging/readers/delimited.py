@@ -1,0 +1,116 @@
+"""CSV and its relatives as a grid."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from .contract import ReadOptions, Refusal
+from .decoding import NOT_TEXT, detect_encoding, text_blocks
+from .grid import BATCH_ROWS, HEAD_ROWS, Batch, Row, is_empty, without_nul
+from .messages import Warnings
+
+DELIMITERS = ",;\t|"
+ONE_COLUMN = "\x1f"  # never typed, so that the commas of a one-column file stay in its cells
+SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+LINE_BREAK = re.compile(r"\r\n|\r|\n")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
+MARKUP = re.compile(r"\s*(<(\?xml|!doctype|html|table|meta|head)|MIME-Version:)", re.IGNORECASE)
+
+
+class DelimitedText:
+    def __init__(self, path: Path, encoding: str, delimiter: str, warnings: Warnings) -> None:
+        self.path = path
+        self.encoding = encoding
+        self.delimiter = delimiter
+        self.warnings = warnings
+        self.unterminated_line: int | None = None
+        self._terminated = True
+
+    def head(self) -> list[tuple[int, Row]]:
+        # Not strict: the delimiter is only on trial here.
+        reader = csv.reader(self._lines(), delimiter=self.delimiter, skipinitialspace=True)
+        found: list[tuple[int, Row]] = []
+        line = 1
+        with suppress(csv.Error):
+            for row in reader:
+                if not is_empty(row):
+                    found.append((line, row))
+                if len(found) == HEAD_ROWS:
+                    break
+                line = reader.line_num + 1
+        return found
+
+    def batches(self) -> Iterator[Batch]:
+        # Strict, or a quotation mark that is never closed would swallow the rest of the file.
+        reader = csv.reader(self._lines(), delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        while True:
+            first = reader.line_num + 1
+            rows: list[Row] = []
+            try:
+                rows.extend(islice(reader, BATCH_ROWS))
+            except csv.Error as error:
+                raise _broken_quoting(error, self._starts(first, rows)[-1]) from None
+            if not rows:
+                return
+            one_line_each = reader.line_num - first + 1 == len(rows)
+            lines = range(first, first + len(rows)) if one_line_each else self._starts(first, rows)[:-1]
+            self.unterminated_line = None if self._terminated else lines[-1]
+            yield lines, rows
+
+    def _starts(self, line: int, rows: list[Row]) -> list[int]:
+        """The line on which each row starts, and the line after the last."""
+        starts = [line]
+        for row in rows:
+            _, *further_lines = LINE_BREAK.split("\0".join(row))
+            if any(text.count(self.delimiter) >= max(len(row) - 1, 2) for text in further_lines):
+                self.warnings.once(
+                    "swallowed line",
+                    f"A quoted cell on line {line} runs on over what looks like another line of the table. "
+                    "Check for a stray quotation mark.",
+                )
+            line += 1 + len(further_lines)
+            starts.append(line)
+        return starts
+
+    def _lines(self) -> Iterator[str]:
+        return chain.from_iterable(io.StringIO(block, newline="") for block in self._blocks())
+
+    def _blocks(self) -> Iterator[str]:
+        for index, block in enumerate(text_blocks(self.path, self.encoding)):
+            if index == 0 and (declaration := SEP_LINE.match(block)):
+                block = block[declaration.end() :]
+            if "\0" in block:
+                self.warnings.once("nul", "The file holds NUL characters. Any inside a cell are shown as \ufffd.")
+                block = without_nul(block)
+            self._terminated = block.endswith(("\n", "\r"))
+            yield block
+
+
+def _broken_quoting(error: csv.Error, line: int) -> Refusal:
+    if "end of data" in str(error):
+        cause = "opens a quoted cell that is never closed: the file is cut off, or has a stray quotation mark"
+    elif "field limit" in str(error):
+        cause = "has a cell longer than the limit, or a quotation mark that is never closed"
+    else:
+        cause = "has a quoted cell with text after its closing quotation mark, so its end is unclear"
+    return Refusal(f"Line {line} {cause}. Correct the line, or export the file again.")
+
+
+def possible_readings(path: Path, options: ReadOptions, warnings: Warnings) -> list[DelimitedText]:
+    """The file under each delimiter that it could have. The one that shows the header is right."""
+    encoding = options.encoding or detect_encoding(path)
+    start = next(text_blocks(path, encoding), "")
+    unpadded = start[:4000].rstrip("\0")
+    if start.startswith("%PDF") or (start and not unpadded):
+        raise Refusal(NOT_TEXT)
+    if len(CONTROL_CHARACTER.findall(unpadded)) > max(len(unpadded) // 20, 2):
+        raise Refusal(NOT_TEXT)
+    if MARKUP.match(start):
+        raise Refusal("The file is a web page or XML, whatever its name says. Open it in Excel and save it as XLSX.")
+    declaration = SEP_LINE.match(start)
+    delimiters = declaration[1] if declaration and declaration[1] not in '" ' else ONE_COLUMN + DELIMITERS
+    return [DelimitedText(path, encoding, delimiter, warnings) for delimiter in delimiters]

@@ -1,0 +1,114 @@
+"""Whether a line under the header is data. In doubt it is: a row in Error is seen, and a skipped one is not."""
+
+import re
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from operator import itemgetter
+
+from .contract import DATE_TYPES, NUMBER_TYPES, Column
+from .currencies import currency_named
+from .dates import is_date
+from .grid import Row
+from .headers import Header, titles
+from .numbers import is_number
+
+TOTAL = r"(?:(?:sub-?)?totals?|sum|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaal|totale|totaux)"
+TOTAL_WORD = re.compile(rf"\b{TOTAL}\b", re.IGNORECASE)
+TOTAL_LABEL = re.compile(
+    rf"\W*(?:(?:grand|sub|overall|report|page|monthly)\W+)?{TOTAL}"
+    r"(?:\W+(?:amount|value|due|paid|spend|invoices|payments|général|eur|gbp|usd|\d+|(?:for|of)\b.*))*\W*",
+    re.IGNORECASE,
+)
+FOOTNOTE = re.compile(
+    r"[*#†]+ ?[^\W\d]+ .*|(?:notes?|source|(?:generated|printed|exported|created) (?:on|by|at|from)|end of)\b.+"
+    r"|page \d.*|\d+ (?:rows|records|lines).*|.*: .*|(?:\S+ ){6}.*",
+    re.IGNORECASE | re.DOTALL,
+)
+CODE = re.compile(r"\S*\d\S*")
+DIGIT = re.compile(r"\d")
+NO_DIGITS = re.compile(r"\0[^0-9\0]*\0")
+
+
+class Line(Enum):
+    DATA = "data"
+    NOTE = "title or note"
+    TOTAL = "total"
+    TOTAL_IF_SUM = "a total if it equals the sum of the lines above it, and otherwise data"
+
+
+class LineJudge:
+    def __init__(self, header: Header, columns: Sequence[Column], required: Sequence[Column]) -> None:
+        def positions(among: Iterable[Column], types: Sequence[str] | None = None) -> list[int]:
+            chosen = (column.name for column in among if types is None or column.type in types)
+            return [header.positions[name] for name in chosen if name in header.positions]
+
+        self._required = positions(required)
+        self._dates = positions(columns, DATE_TYPES)
+        self._numbers = positions(columns, NUMBER_TYPES)
+        self._required_dates = positions(required, DATE_TYPES)
+        self._required_values = positions(required, DATE_TYPES + NUMBER_TYPES)
+
+    def suspects(self, rows: list[Row], width: int) -> Sequence[int]:
+        """The indexes of rows that need a closer look, found a column at a time for speed."""
+        if not self._required_values:
+            return range(len(rows))
+        found: set[int] = set()
+        if set(map(len, rows)) != {width}:
+            found.update(index for index, row in enumerate(rows) if len(row) != width)
+            rows = [row if len(row) == width else [""] * width for row in rows]
+        for position in self._required:
+            cells = list(map(itemgetter(position), rows))
+            if position in self._required_values:
+                if NO_DIGITS.search("\0".join(["", *cells, ""])):
+                    found.update(index for index, cell in enumerate(cells) if not DIGIT.search(cell))
+            elif not all(map(str.strip, cells)):
+                found.update(index for index, cell in enumerate(cells) if not cell.strip())
+        if not self._required_dates:
+            found.update(index for index, row in enumerate(rows) if TOTAL_WORD.search(" ".join(row)))
+        return sorted(found)
+
+    def has_value(self, row: Row) -> bool:
+        return self._has_date(row) or self._has_number(row)
+
+    def is_complete(self, row: Row) -> bool:
+        return all(row[position].strip() for position in self._required)
+
+    def is_record(self, row: Row) -> bool:
+        """Beyond doubt a line of this table."""
+        dated = bool(self._required_dates) and self._has_date(row)
+        return dated and self.is_complete(row) and (self._has_number(row) or not self._numbers)
+
+    def could_be_header(self, row: Row) -> bool:
+        return len(self._required_values) > 1 and self.is_complete(row) and not DIGIT.search("".join(row))
+
+    def judge(self, row: Row) -> Line:
+        complete, dated = self.is_complete(row), self._has_date(row)
+        if complete and (dated or not self._numbers):
+            return Line.DATA
+        filled = titles(row)
+        naming = [row[each] for each in self._required if each not in self._numbers and row[each].strip()]
+        if self._numbers and any(TOTAL_LABEL.fullmatch(cell) for cell in filled if len(cell) < 100):
+            only_label = all(TOTAL_WORD.search(cell) for cell in naming)
+            if only_label and not complete and not dated:
+                return Line.TOTAL
+        if self._has_number(row):
+            labelled = any(TOTAL_WORD.search(cell) for cell in filled)
+            bare = not complete and all(is_number(cell) or currency_named(cell) for cell in filled)
+            if labelled or (bare and not naming):
+                return Line.TOTAL_IF_SUM
+        return Line.NOTE if not complete and not self.has_value(row) and self._is_note(filled, naming) else Line.DATA
+
+    def _is_note(self, filled: list[str], naming: list[str]) -> bool:
+        if not any(map(str.isalnum, "".join(filled))):
+            return True
+        if not self._required_values:
+            return len(filled) == 1 and bool(naming) and FOOTNOTE.fullmatch(filled[0]) is not None
+        if len(filled) == 2 and filled[0].endswith(":"):
+            return True
+        return len(filled) == 1 and not (naming and CODE.fullmatch(filled[0]))
+
+    def _has_date(self, row: Row) -> bool:
+        return any(is_date(row[position]) for position in self._dates)
+
+    def _has_number(self, row: Row) -> bool:
+        return any(DIGIT.search(row[position]) and is_number(row[position]) for position in self._numbers)

@@ -1,0 +1,127 @@
+"""Amounts and their currencies, which can only be read together."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from .contract import Column, Problem, ReadOptions
+from .currencies import VAGUE_SIGNS, currency_digits, currency_named
+from .layout import Block
+from .messages import Unreadable, Warnings, quote
+from .numbers import Number, fit, plain_pattern, read_number
+from .values import Problems, read_cell
+
+SCALED = re.compile(r"(?<!\d)000s?\b|[£€$] ?(?:k|m|bn)\b|thousands|millions", re.IGNORECASE)
+
+Shortcut = tuple[str | None, Callable[[str], object]]  # a currency, and a test for amounts that need no closer look
+
+
+class MoneyReader:
+    def __init__(
+        self, amount: Column, currency: Column | None, mark: str, options: ReadOptions, warnings: Warnings
+    ) -> None:
+        self._amount = amount
+        self._currency = currency
+        self._mark = mark
+        self._given = currency_named(options.currency)
+        self._fallback = currency_named(options.fallback_currency)
+        self._warnings = warnings
+        self._currencies_used: set[str | None] = set()
+
+    def read(self, block: Block, problems: Problems) -> tuple[list[Any], list[Any]]:
+        cells = block.cells(self._amount)
+        currency_cells = block.cells(self._currency) if self._currency else [""] * len(cells)
+        shortcuts = {cell: self._shortcut(cell, block.header.currency) for cell in set(currency_cells)}
+        amounts: list[Any] = []
+        codes: list[Any] = []
+        for cell, currency_cell in zip(cells, currency_cells, strict=True):
+            code, is_plain = shortcuts[currency_cell]
+            if is_plain(cell):
+                amounts.append(Decimal(cell))
+            else:
+                amount, code = self._read_row(block, len(codes), currency_cell, problems)
+                amounts.append(amount)
+            codes.append(code)
+        self._warn_of_column(block, codes)
+        return amounts, codes
+
+    def _shortcut(self, currency_cell: str, in_header: str) -> Shortcut:
+        code = currency_named(currency_cell) if currency_cell.strip() else self._given or in_header or self._fallback
+        if (code is None and self._currency) or in_header not in ("", code):
+            return None, lambda cell: False
+        return code, plain_pattern(self._amount, self._mark, self._places(code)).fullmatch
+
+    def _places(self, code: str | None) -> int | None:
+        limits = (currency_digits(code or ""), self._amount.decimal_places)
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    def _read_row(
+        self, block: Block, index: int, currency_cell: str, problems: Problems
+    ) -> tuple[Decimal | None, str | None]:
+        number: Number | None = read_cell(block, index, self._amount, problems, self._number)
+        symbol = number.symbol if number else ""
+        signed = currency_named(symbol) if symbol else None
+        if self._currency and currency_cell.strip():
+            code = read_cell(block, index, self._currency, problems, read_currency)
+        else:
+            code = self._given or block.header.currency or signed or self._fallback
+            if code is None and self._currency and (number or self._amount.required):
+                problems.setdefault(index, []).append(self._no_currency(block, self._currency))
+        if number is None:
+            return None, code
+        if symbol in VAGUE_SIGNS:
+            self._warn_of_sign(block, index, symbol, code)
+        check = partial(self._checked, number.value, code, signed, block.header.currency)
+        return read_cell(block, index, self._amount, problems, check), code
+
+    def _number(self, cell: str) -> Number:
+        return read_number(cell, self._mark)
+
+    def _checked(self, value: Decimal, code: str | None, signed: str | None, in_header: str, cell: str) -> Decimal:
+        for marked in (signed, in_header):
+            if code and marked and marked != code:
+                raise Unreadable(f"is in {marked}, but the line's currency is {code}")
+        places = self._places(code)
+        owner = code if code and places == currency_digits(code) else "the column"
+        return fit(value, cell, self._amount, places, f"has more decimals than the {places} that {owner} has")
+
+    def _no_currency(self, block: Block, column: Column) -> Problem:
+        found = column.name in block.header.positions
+        cause = f"Column {quote(block.header.title(column))} is empty" if found else "The file has no currency column"
+        return Problem(column.name, "", f"{cause}, so the line has no currency. Fill it in, or import with --currency.")
+
+    def _warn_of_sign(self, block: Block, index: int, symbol: str, code: str | None) -> None:
+        self._warnings.once(
+            f"sign {symbol}",
+            f"Amounts carry the sign {symbol}, which does not say which currency they are in. "
+            f"The first, on line {block.lines[index]}, was read {f'as {code}' if code else 'without a currency'}.",
+        )
+
+    def _warn_of_column(self, block: Block, codes: list[str | None]) -> None:
+        title = block.header.title(self._amount)
+        if SCALED.search(title):
+            message = f"Column {quote(title)} may be in thousands or millions. Its amounts were read as they stand."
+            self._warnings.once("scaled", message)
+        if self._currency is None:
+            self._currencies_used.update(filter(None, codes))
+            if len(self._currencies_used) > 1:
+                message = f"Column {quote(title)} mixes currencies, but these rows have no field to keep one in."
+                self._warnings.once("mixed currencies", message)
+
+
+def read_currency(cell: str) -> str:
+    code = currency_named(cell)
+    if code is None:
+        raise Unreadable("is not a currency code such as EUR")
+    return code
+
+
+def read_currencies(block: Block, column: Column, options: ReadOptions, problems: Problems) -> list[Any]:
+    """A currency column that has no amount beside it."""
+    default = currency_named(options.currency or options.fallback_currency)
+    return [
+        default if default and not cell.strip() else read_cell(block, index, column, problems, read_currency)
+        for index, cell in enumerate(block.cells(column))
+    ]

@@ -1,0 +1,60 @@
+"""Signs that a text file stops in the middle of a line."""
+
+import re
+from collections.abc import Sequence
+
+from .contract import DATE_TYPES, NUMBER_TYPES, Column, Refusal
+from .layout import Block, Layout
+from .messages import Warnings, quote
+
+ENDING = re.compile(r"[-./,]\d*$")
+
+
+def check_ending(
+    unterminated: int | None,
+    layout: Layout,
+    last_blocks: Sequence[Block],
+    columns: Sequence[Column],
+    warnings: Warnings,
+) -> None:
+    """Many whole files end without a line break, so that alone says nothing."""
+    if layout.short_lines == [unterminated]:
+        raise Refusal(
+            f"The file seems cut off: it stops in the middle of line {unterminated}. "
+            "Export it again or, if it is whole, end that line with a line break."
+        )
+    if layout.short_lines:
+        warnings.once(
+            "short lines",
+            f"Some lines have fewer cells than the header, and the missing ones were read as empty. "
+            f"The first is line {layout.short_lines[0]}.",
+        )
+    if unterminated is None or not last_blocks:
+        return
+    last = last_blocks[-1]
+    if last.lines[-1] != unterminated:
+        note = layout.skipped[-1] if layout.skipped else None
+        suspect = note.text if note and note.line == unterminated and len(note.text.split()) < 4 else None
+        suspect = suspect if note and note.reason == "title or note" else None
+    else:
+        suspect = _odd_last_cell(last_blocks, columns)
+    if suspect is not None:
+        warnings.once("cut off", f"The file may be cut off: it ends in {quote(suspect)} on line {unterminated}.")
+
+
+def _odd_last_cell(blocks: Sequence[Block], columns: Sequence[Column]) -> str | None:
+    """The file's last cell, if it is a number or date that ends unlike all before it, as 12.5 does after 10.00."""
+    last = blocks[-1]
+    for column in columns:
+        is_last = last.header.positions.get(column.name) == len(last.rows[-1]) - 1
+        if is_last and column.type in DATE_TYPES + NUMBER_TYPES:
+            *earlier, final = (cell for block in blocks for cell in block.cells(column))
+            usual = {_ending_length(cell) for cell in earlier if cell}
+            if final and len(usual) == 1 and _ending_length(final) not in usual and usual != {0}:
+                return final
+    return None
+
+
+def _ending_length(cell: str) -> int:
+    found = ENDING.search(cell)
+    return len(found[0]) if found else 0

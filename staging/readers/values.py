@@ -1,0 +1,142 @@
+"""A column of cells as values, for every type but money."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from .contract import DATE_TYPES, Column, Problem
+from .dates import is_date, parse_datetime
+from .grid import DateCell
+from .layout import Block
+from .messages import Unreadable, Warnings, quote
+from .numbers import fit, plain_pattern, read_number
+
+Problems = dict[int, list[Problem]]  # by index in the block
+
+MOST_REMEMBERED = 20_000
+BOOLEANS = dict.fromkeys(("yes", "y", "true", "t", "1", "x", "ja", "wahr", "oui", "vrai"), True) | dict.fromkeys(
+    ("no", "n", "false", "f", "0", "nein", "falsch", "non", "faux"), False
+)
+SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|DIV/0!|NAME\?|[A-Z_]{3,}!|#{3,})")
+GUARDED = re.compile(r"'(?=[-=+@])")  # how exports keep a spreadsheet from taking text for a formula
+TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep leading zeros
+NEEDS_CARE = re.compile(r"\0['#=]")
+ROUNDED = re.compile(r"(?:^|\0)(\d(?:[.,]\d+)?[Ee]\+\d\d+)(?=\0|$)")
+
+
+def read_cell(block: Block, index: int, column: Column, problems: Problems, read: Callable[[str], Any]) -> Any:
+    """One cell's value, or None with any problem recorded."""
+    position = block.header.positions.get(column.name)
+    cell = "" if position is None else block.rows[index][position]
+    try:
+        if cell.strip():
+            if cell.lstrip()[0] == "#" and SPREADSHEET_ERROR.fullmatch(cell.strip()):
+                raise Unreadable("is a spreadsheet error, not a value")
+            return read(cell)
+        if not column.required:
+            return None
+        message = f"Column {quote(block.header.title(column))} is empty, but it needs a value."
+    except Unreadable as reason:
+        message = f"Column {quote(block.header.title(column))} holds {quote(cell)}, which {reason}."
+    problems.setdefault(index, []).append(Problem(column.name, str(cell), message))
+    return None
+
+
+class ColumnReader:
+    def __init__(self, column: Column, convention: str, warnings: Warnings) -> None:
+        self._column = column
+        self._convention = convention  # the column's date order or decimal mark
+        self._warnings = warnings
+        self._known: dict[str, Any] = {}
+
+    def read(self, block: Block, problems: Problems) -> list[Any]:
+        column = self._column
+        if column.name not in block.header.positions:
+            return [None] * len(block.rows)
+        cells = block.cells(column)
+        if column.type in ("text", "identifier"):
+            return self._texts(block, cells, problems)
+        if column.type in ("decimal", "integer"):
+            return self._numbers(block, cells, problems)
+        return self._repeating(block, cells, problems, self._date if column.type in DATE_TYPES else _boolean)
+
+    def _texts(self, block: Block, cells: list[str], problems: Problems) -> list[Any]:
+        column = self._column
+        texts = list(map(str.strip, cells))
+        joined = "\0" + "\0".join(texts)
+        if column.type == "identifier":
+            self._warn_of_ruin(block, cells, joined)
+        too_long = column.max_length is not None and max(map(len, texts)) > column.max_length
+        if too_long or NEEDS_CARE.search(joined) or (column.required and not all(texts)):
+            longest = column.max_length or len(joined)
+            return [
+                text
+                if text and text[0] not in "'#=" and len(text) <= longest
+                else read_cell(block, index, column, problems, self._text)
+                for index, text in enumerate(texts)
+            ]
+        return texts if all(texts) else [text or None for text in texts]
+
+    def _text(self, cell: str) -> str | None:
+        text = cell.strip()
+        if GUARDED.match(text):
+            text = text[1:]
+        elif formula := TEXT_FORMULA.fullmatch(text):
+            text = formula[1].strip()
+            if not text and self._column.required:
+                raise Unreadable("is empty")
+        if self._column.max_length is not None and len(text) > self._column.max_length:
+            raise Unreadable(f"has {len(text):,} characters, where {self._column.max_length:,} are allowed")
+        return text or None
+
+    def _warn_of_ruin(self, block: Block, cells: list[str], joined: str) -> None:
+        if "+" in joined and (rounded := ROUNDED.search(joined)):
+            index, ruin = joined.count("\0", 0, rounded.end()) - 1, "rounded a long number"
+        elif DateCell in (types := list(map(type, cells))):
+            index, ruin = types.index(DateCell), "turned a code into a date"
+        else:
+            return
+        self._warnings.once(
+            f"{self._column.name} {ruin}",
+            f"Column {quote(block.header.title(self._column))} holds {quote(cells[index])} on line "
+            f"{block.lines[index]}: a spreadsheet seems to have {ruin}. It is kept as text, as are any like it.",
+        )
+
+    def _numbers(self, block: Block, cells: list[str], problems: Problems) -> list[Any]:
+        column = self._column
+        places, build = (0, int) if column.type == "integer" else (column.decimal_places, Decimal)
+        too_precise = f"has more than {places} decimals" if places else "is not a whole number"
+        is_plain = plain_pattern(column, self._convention, places).fullmatch
+
+        def read(cell: str) -> Any:
+            value = read_number(cell, self._convention).value
+            return build(fit(value, cell, column, places, too_precise))
+
+        return [
+            build(cell) if is_plain(cell) else read_cell(block, index, column, problems, read)
+            for index, cell in enumerate(cells)
+        ]
+
+    def _repeating(self, block: Block, cells: list[str], problems: Problems, read: Callable[[str], Any]) -> list[Any]:
+        if len(self._known) > MOST_REMEMBERED:
+            self._known.clear()
+        values = list(map(self._known.get, cells))
+        for index in [index for index, value in enumerate(values) if value is None]:
+            values[index] = self._known[cells[index]] = read_cell(block, index, self._column, problems, read)
+        return values
+
+    def _date(self, cell: str) -> date:
+        moment = parse_datetime(cell, self._convention)
+        if moment is None:
+            first = "day" if self._convention == "dmy" else "month"
+            raise Unreadable(f"is not a date with the {first} first" if is_date(cell) else "is not a date")
+        return moment if self._column.type == "datetime" else moment.date()
+
+
+def _boolean(cell: str) -> bool:
+    value = BOOLEANS.get(cell.strip().casefold())
+    if value is None:
+        raise Unreadable("is neither yes nor no")
+    return value

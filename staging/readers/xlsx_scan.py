@@ -1,0 +1,106 @@
+"""What calamine does not tell about an XLSX sheet: its size before it is loaded, and the cells that hold errors."""
+
+from functools import cache
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.parsers import expat
+from zipfile import ZipFile
+
+from .contract import Limits, Refusal
+from .messages import quote, size_text
+
+UNCALCULATED = "#UNCALCULATED!"
+
+
+def too_many_cells(sheet: str, limits: Limits) -> Refusal:
+    return Refusal(
+        f"Sheet {quote(sheet)} spans more than the limit of {limits.cells:,} cells. "
+        "Delete stray cells far from the table, or save it as CSV."
+    )
+
+
+def sheet_parts(path: Path, limits: Limits) -> dict[str, str]:
+    """The archive member of each sheet, by the sheet's name."""
+    with ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > limits.unpacked_bytes:
+            raise Refusal(
+                f"The workbook unpacks to more than the limit of {size_text(limits.unpacked_bytes)}. "
+                "Save it as CSV, or split it."
+            )
+        members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
+        if "xl/workbook.xml" not in members:
+            raise Refusal("The file is an archive or a document, not an XLSX workbook. Save the table as XLSX or CSV.")
+        relations = ElementTree.fromstring(archive.read(members["xl/_rels/workbook.xml.rels"]))
+        workbook = ElementTree.fromstring(archive.read(members["xl/workbook.xml"]))
+    targets = {each.attrib["Id"]: each.attrib["Target"].lower().lstrip("/").removeprefix("xl/") for each in relations}
+    return {
+        sheet.attrib["name"]: members["xl/" + targets[value]]
+        for sheet in workbook.iterfind("{*}sheets/{*}sheet")
+        for attribute, value in sheet.attrib.items()
+        if attribute.endswith("}id") and value
+    }
+
+
+class SheetScan:
+    """Calamine allocates the whole rectangle around a sheet's cells, so one far cell could exhaust memory."""
+
+    def __init__(self, path: Path, part: str, name: str, limits: Limits) -> None:
+        self.errors: dict[int, dict[int, str]] = {}  # by line, then by column index
+        self.first_hidden_line: int | None = None
+        self._name = name
+        self._limits = limits
+        self._line = self._column = self._height = self._width = 0
+        self._type = ""
+        self._hidden = False
+        self._parser = expat.ParserCreate()
+        self._parser.buffer_text = True
+        self._parser.StartElementHandler = self._start
+        with ZipFile(path) as archive, archive.open(part) as xml:
+            self._parser.ParseFile(xml)
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag = tag.rpartition(":")[2]
+        if tag == "c":
+            self._parser.CharacterDataHandler = None
+            self._type = attributes.get("t", "")
+            if reference := attributes.get("r"):
+                letters = reference.rstrip("0123456789")
+                self._line, self._column = int(reference[len(letters) :]), _column_index(letters)
+            else:
+                self._column += 1
+        elif tag in ("v", "is"):
+            self._extend()
+            if self._type == "e" or self._line in self.errors:
+                self._parser.CharacterDataHandler = self._value
+        elif tag == "row":
+            self._line, self._column = int(attributes.get("r", self._line + 1)), -1
+            self._hidden = attributes.get("hidden") in ("1", "true")
+        elif tag == "f" and self._type != "str":  # a formula whose result is text may rightly be empty
+            self._extend()
+            self.errors.setdefault(self._line, {})[self._column] = UNCALCULATED
+
+    def _value(self, text: str) -> None:
+        self._parser.CharacterDataHandler = None
+        errors = self.errors.setdefault(self._line, {})
+        if self._type == "e":
+            errors[self._column] = text
+        else:
+            errors.pop(self._column, None)
+        if not errors:
+            del self.errors[self._line]
+
+    def _extend(self) -> None:
+        if self._line > self._height or self._column >= self._width:
+            self._height, self._width = max(self._height, self._line), max(self._width, self._column + 1)
+            if self._height * self._width > self._limits.cells:
+                raise too_many_cells(self._name, self._limits)
+            if self._hidden and self.first_hidden_line is None:
+                self.first_hidden_line = self._line
+
+
+@cache
+def _column_index(letters: str) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number - 1
