@@ -9,7 +9,7 @@ from .contract import Refusal
 
 BLOCK = 64 * 1024
 LONGEST_LINE = 1_000_000
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 NOT_TEXT = (
     "The file is not a workbook, nor text in UTF-8, UTF-16 or Windows-1252. "
     "Save it as CSV or XLSX, or name its encoding with --encoding."
@@ -17,11 +17,11 @@ NOT_TEXT = (
 
 
 def detect_encoding(path: Path) -> str:
-    # No threshold: codes and amounts look like noise to a detector that expects prose.
-    match = from_bytes(_sample(path), cp_isolation=ENCODINGS, threshold=float("inf")).best()
-    if match is None:
+    # Its scores expect prose: they reject codes as noise, and best() takes a UTF-8 "€5" for Windows-1252.
+    matches = from_bytes(_sample(path), cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    if not matches:
         raise Refusal(NOT_TEXT)
-    return match.encoding
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def _sample(path: Path) -> bytes:

@@ -18,6 +18,7 @@ ONE_COLUMN = "\x1f"  # never typed, so that the commas of a one-column file stay
 SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
+GARBLED = re.compile("Ã[\xa1-\xbf]|Â[£\xa0]|â‚¬|â€")  # é, £, € and quotation marks, saved in one encoding too many
 MARKUP = re.compile(r"\s*(<(\?xml|!doctype|html|table|meta|head)|MIME-Version:)", re.IGNORECASE)
 
 
@@ -86,6 +87,9 @@ class DelimitedText:
             if "\0" in block:
                 self.warnings.once("nul", "The file holds NUL characters. Any inside a cell are shown as \ufffd.")
                 block = without_nul(block)
+            if not block.isascii() and (garbled := GARBLED.search(block)):
+                message = f'Some text looks garbled, such as "{garbled[0]}". The file may mix two encodings.'
+                self.warnings.once("garbled", message)
             self._terminated = block.endswith(("\n", "\r"))
             yield block
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Protocol
 
 from .contract import Refusal
@@ -43,6 +42,8 @@ def without_nul(text: str) -> str:
 
 def check_cell_lengths(batch: Batch, limit: int) -> None:
     lines, rows = batch
-    if max(map(len, chain.from_iterable(rows)), default=0) > limit:
-        line = next(line for line, row in zip(lines, rows, strict=True) if any(len(cell) > limit for cell in row))
-        raise Refusal(f"Line {line} has a cell longer than the limit of {limit:,} characters. Shorten it.")
+    if max(map(len, map("".join, rows))) <= limit:
+        return
+    for line, row in zip(lines, rows, strict=True):
+        if any(len(cell) > limit for cell in row):
+            raise Refusal(f"Line {line} has a cell longer than the limit of {limit:,} characters. Shorten it.")

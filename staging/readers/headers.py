@@ -21,6 +21,10 @@ class Header:
     positions: dict[str, int]  # by field
     currency: str  # stated by the money column's header, as in "Amount (£)"
 
+    @property
+    def named_width(self) -> int:
+        return max(index for index, cell in enumerate(self.cells) if cell.strip()) + 1
+
     def title(self, column: Column) -> str:
         position = self.positions.get(column.name)
         return column.name if position is None else self.cells[position].strip()
@@ -32,12 +36,15 @@ def titles(row: Row) -> list[str]:
 
 def key(title: str) -> str:
     """A title without case, accents, spacing or punctuation, and with "No." spelled out."""
-    letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", title).casefold())
-    return re.sub(r"(no|nr|num|nbr)$", "number", letters)
+    return re.sub(r"(no|nr|num|nbr)$", "number", _letters(title))
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
 
 
 def split_currency(title: str) -> tuple[str, str]:
-    """The title "Amount in EUR" as ("Amount", "EUR")."""
+    """A title such as "Amount in EUR" as ("Amount", "EUR")."""
     for found in re.finditer(r"(?:\bin[ _]+)?([£€₹]|(?<![^\W_])[A-Za-z]{3}(?![^\W_]))", title):
         if found[1].lower() not in CODES_THAT_ARE_WORDS and (code := currency_named(found[1])):
             return title[: found.start()] + title[found.end() :], code
@@ -65,6 +72,12 @@ class HeaderMatcher:
         self._synonyms = {
             column.name: set() if column.name in mapping else set(map(key, column.synonyms)) for column in self.columns
         }
+        keys = set(self._own.values()).union(*self._synonyms.values())
+        self._any_title = re.compile("|".join(each.removesuffix("number") or "n" for each in keys))
+
+    def may_be_header(self, row: Row) -> bool:
+        """A quick test that most data lines fail."""
+        return self._any_title.search(_letters("".join(row))) is not None
 
     def candidates(self, row: Row) -> dict[str, list[int]]:
         """The positions that could be each field, for the fields that have any."""
@@ -131,6 +144,6 @@ def _matching(column: Column, row: Row, keys: set[str]) -> list[int]:
 
 
 def _casts_doubt(synonym: str, column: Column) -> bool:
-    """The title "Invoice date" beside "Date" says what it is. "Amount" beside "Gross" does not: it may be the net."""
+    """Beside "Date", "Invoice date" says what it is. Beside "Gross", "Amount" does not: it may be the net."""
     is_vague = "_" not in column.name and (column.required or column.type == "money")
     return is_vague and key(synonym) != key(column.name + " name")

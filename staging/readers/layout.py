@@ -1,68 +1,65 @@
 """One pass over a grid that parts its data lines from titles, further headers, notes and totals."""
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
-from operator import itemgetter
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from copy import copy
 
-from .contract import Column, Refusal, Skipped
+from .block import Block
+from .contract import Refusal, Skipped
 from .grid import Batch, Row, is_empty
 from .headers import Header, HeaderMatcher, key, titles
 from .lines import DIGIT, Line, LineJudge
 from .messages import Warnings, line_text, quote
 
 
-@dataclass
-class Block:
-    """Data lines under one header, each at least as wide as the header."""
-
-    header: Header
-    lines: list[int] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
-    overlong: dict[int, Row] = field(default_factory=dict)  # by index: lines whose cells may have shifted
-
-    def cells(self, column: Column) -> list[str]:
-        position = self.header.positions.get(column.name)
-        return [""] * len(self.rows) if position is None else list(map(itemgetter(position), self.rows))
-
-
 class Layout:
-    def __init__(self, header: Header, matcher: HeaderMatcher, warnings: Warnings, totals: Container[int] = ()) -> None:
-        self.skipped: list[Skipped] = []
-        self.possible_totals: dict[int, str] = {}
-        self.short_lines: list[int] = []  # the first two: enough to tell a habit from an accident
+    def __init__(self, header: Header, matcher: HeaderMatcher, warnings: Warnings) -> None:
+        self.totals: set[int] = set()  # those of possible_totals that proved to be totals
+        self._first_header = header
         self._matcher = matcher
         self._warnings = warnings
-        self._totals = totals
-        self._first_header_line = header.line
+        self._plain_runs: set[int] = set()  # the first lines of runs that were all data, which later passes trust
+        self._restart()
+
+    def _restart(self) -> None:
+        self.skipped: list[Skipped] = []
+        self.possible_totals: dict[int, bool] = {}  # by line: whether it has a label and nothing else
+        self.short_lines: list[int] = []  # the first two: enough to tell a habit from an accident
         self._last_gap = 0
-        self._adopt(header)
+        self._adopt(self._first_header)
 
     def _adopt(self, header: Header) -> None:
         self._header = header
         self._keys = list(map(key, header.cells))
         self._judge = LineJudge(header, self._matcher.columns, self._matcher.required)
-        self._named_width = max(index for index, cell in enumerate(header.cells) if cell.strip()) + 1
         self._width = 0
+
+    def another_pass(self) -> "Layout":
+        layout = copy(self)
+        layout._restart()
+        return layout
 
     def blocks(self, batches: Iterator[Batch]) -> Iterator[Block]:
         for lines, rows in batches:
-            above = sum(line <= self._first_header_line for line in lines) if lines[0] <= self._first_header_line else 0
-            for line, row in zip(lines[:above], rows, strict=False):
-                if line < self._first_header_line and not is_empty(row):
+            done = bisect_right(lines, self._first_header.line)
+            for line, row in zip(lines[:done], rows, strict=False):
+                if line < self._first_header.line and not is_empty(row):
                     self._skip_title(line, row)
-            done = above
             while done < len(rows):
                 block = Block(self._header)
                 done += self._fill(block, lines[done:], rows[done:])
                 if block.rows:
-                    self._check_margin(block)
+                    block.check_margin(self._warnings)
                     yield block
 
     def _fill(self, block: Block, lines: Sequence[int], rows: list[Row]) -> int:
         """Take the data among these rows, as far as the next different header. Returns how many were used up."""
         self._width = self._width or self._usual_width(rows)
+        suspects = () if lines[0] in self._plain_runs else self._judge.suspects(rows, self._width)
+        if not suspects:
+            self._plain_runs.add(lines[0])
         done = 0
-        for index in self._judge.suspects(rows, self._width):
+        for index in suspects:
             block.lines += lines[done:index]
             block.rows += rows[done:index]
             done = index + 1
@@ -76,8 +73,11 @@ class Layout:
     def _usual_width(self, rows: list[Row]) -> int:
         """The header's, unless the program that wrote the file ends every data line with a delimiter."""
         width = len(self._header.cells)
-        full = [row for row in rows if len(row) >= width and len(titles(row)) > 1]
-        return min(map(len, full)) if len(full) > 1 and all(is_empty(row[width:]) for row in full) else width
+        widths = [len(row) for row in rows if len(row) >= width and DIGIT.search("".join(row))]
+        if len(widths) < 2 or min(widths) == width:
+            return width
+        self._warnings.once("wide lines", "Every line has more cells than the header. Check that none has shifted.")
+        return min(widths)
 
     def _examine(self, block: Block, line: int, cells: Row) -> None:
         if is_empty(cells):
@@ -86,22 +86,22 @@ class Layout:
         row = cells + [""] * (self._width - len(cells))
         if not self._judge.has_value(row) and self._took_as_header(line, cells, row):
             return
-        verdict = Line.TOTAL if line in self._totals else self._judge.judge(row)
+        verdict = Line.TOTAL if line in self.totals else self._judge.judge(row)
         if verdict in (Line.NOTE, Line.TOTAL):
             self._last_gap = line
             self.skipped.append(Skipped(line, verdict.value, line_text(row)))
             return
         if verdict is Line.TOTAL_IF_SUM:
-            self.possible_totals[line] = line_text(row)
+            self.possible_totals[line] = self._judge.has_only_label(row)
         if len(cells) > self._width:
             block.overlong[len(block.rows)] = cells
-        elif len(cells) < self._named_width and len(self.short_lines) < 2:
+        elif len(self.short_lines) < 2 and len(cells) < self._header.named_width:
             self.short_lines.append(line)
         block.lines.append(line)
         block.rows.append(row)
 
     def _took_as_header(self, line: int, cells: Row, row: Row) -> bool:
-        found = self._matcher.candidates(cells)
+        found = self._matcher.candidates(cells) if self._matcher.may_be_header(cells) else {}
         if self._matcher.is_complete(found) and not self._is_namesake(cells):
             header = self._matcher.header(line, cells)
             self.skipped.append(Skipped(line, "repeated header", line_text(cells)))
@@ -113,9 +113,8 @@ class Layout:
                 self._adopt(header)
             return True
         is_heading = len(found) > 1 and not DIGIT.search("".join(row[each[0]] for each in found.values()))
-        if (is_heading and not self._is_namesake(cells)) or (
-            self._last_gap == line - 1 and self._judge.could_be_header(row)
-        ):
+        after_gap = self._last_gap == line - 1
+        if (is_heading and not self._is_namesake(cells)) or (after_gap and self._judge.could_be_header(row)):
             raise Refusal(
                 f"Line {line} starts another table, whose columns do not match the first: {quote(line_text(cells))}. "
                 "Give it the same headers, or move it to a file of its own."
@@ -136,17 +135,3 @@ class Layout:
             message = f"Line {line} was skipped as a title above the header, but may be data: {quote(line_text(row))}."
             self._warnings.once("data in titles", message)
         self.skipped.append(Skipped(line, "above the header", line_text(row)))
-
-    def _check_margin(self, block: Block) -> None:
-        if self._width <= self._named_width or block.header is not self._header:
-            return
-        for index, row in enumerate(block.rows):
-            if index not in block.overlong and not is_empty(row[self._named_width :]):
-                if not is_empty(row[len(block.header.cells) :]):
-                    block.overlong[index] = row
-                    continue
-                self._warnings.once(
-                    "margin",
-                    f"Line {block.lines[index]} has a cell to the right of the last header, which was not read. "
-                    "Check that its cells have not shifted.",
-                )

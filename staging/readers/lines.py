@@ -19,11 +19,12 @@ TOTAL_LABEL = re.compile(
     r"(?:\W+(?:amount|value|due|paid|spend|invoices|payments|général|eur|gbp|usd|\d+|(?:for|of)\b.*))*\W*",
     re.IGNORECASE,
 )
-FOOTNOTE = re.compile(
-    r"[*#†]+ ?[^\W\d]+ .*|(?:notes?|source|(?:generated|printed|exported|created) (?:on|by|at|from)|end of)\b.+"
-    r"|page \d.*|\d+ (?:rows|records|lines).*|.*: .*|(?:\S+ ){6}.*",
-    re.IGNORECASE | re.DOTALL,
+NOTE_OPENING = re.compile(
+    r"[*†]+ ?\w+ |# |(?:notes?|source|n\.?b\.?)\W*:|end of |page \d|\d+ (?:rows|records|lines)\b|.*:$"
+    r"|(?:generated|printed|exported|created|prepared|approved|checked) (?:on|by|at|from)\b",
+    re.IGNORECASE,
 )
+SENTENCE = re.compile(r": |^(?:\S+ ){6}")
 CODE = re.compile(r"\S*\d\S*")
 DIGIT = re.compile(r"\d")
 NO_DIGITS = re.compile(r"\0[^0-9\0]*\0")
@@ -86,11 +87,10 @@ class LineJudge:
         if complete and (dated or not self._numbers):
             return Line.DATA
         filled = titles(row)
-        naming = [row[each] for each in self._required if each not in self._numbers and row[each].strip()]
-        if self._numbers and any(TOTAL_LABEL.fullmatch(cell) for cell in filled if len(cell) < 100):
-            only_label = all(TOTAL_WORD.search(cell) for cell in naming)
-            if only_label and not complete and not dated:
-                return Line.TOTAL
+        naming = self._naming(row)
+        says_total = any(TOTAL_LABEL.fullmatch(cell) for cell in filled if len(cell) < 100)
+        if says_total and self._numbers and not complete and not dated and self.has_only_label(row):
+            return Line.TOTAL
         if self._has_number(row):
             labelled = any(TOTAL_WORD.search(cell) for cell in filled)
             bare = not complete and all(is_number(cell) or currency_named(cell) for cell in filled)
@@ -98,14 +98,19 @@ class LineJudge:
                 return Line.TOTAL_IF_SUM
         return Line.NOTE if not complete and not self.has_value(row) and self._is_note(filled, naming) else Line.DATA
 
+    def has_only_label(self, row: Row) -> bool:
+        """A word for "total", and no vendor, number or the like beside it."""
+        return bool(TOTAL_WORD.search(" ".join(row))) and all(map(TOTAL_WORD.search, self._naming(row)))
+
+    def _naming(self, row: Row) -> list[str]:
+        return [row[each] for each in self._required if each not in self._numbers and row[each].strip()]
+
     def _is_note(self, filled: list[str], naming: list[str]) -> bool:
-        if not any(map(str.isalnum, "".join(filled))):
+        if NOTE_OPENING.match(filled[0]) or not any(map(str.isalnum, "".join(filled))):
             return True
-        if not self._required_values:
-            return len(filled) == 1 and bool(naming) and FOOTNOTE.fullmatch(filled[0]) is not None
-        if len(filled) == 2 and filled[0].endswith(":"):
-            return True
-        return len(filled) == 1 and not (naming and CODE.fullmatch(filled[0]))
+        if not self._required_values:  # a name alone may be a record that lacks its code
+            return len(filled) == 1 and bool(naming) and SENTENCE.search(filled[0]) is not None
+        return len(filled) == 1 and not CODE.fullmatch(filled[0]) if naming else len(filled) <= 2
 
     def _has_date(self, row: Row) -> bool:
         return any(is_date(row[position]) for position in self._dates)

@@ -8,7 +8,7 @@ from .delimited import possible_readings
 from .grid import Grid, Row
 from .headers import Header, HeaderMatcher, titles
 from .messages import Warnings, quote, quote_all, size_text
-from .workbook import Sheet, is_workbook, sheets
+from .workbook import Sheet, has_unseen_errors, is_workbook, sheets
 
 EMPTY = "The file is empty."
 
@@ -90,6 +90,9 @@ def _choose_sheet(
         )
     if line := sheet.first_hidden_line:
         warnings.once("hidden rows", f"Hidden or filtered rows were read like the others. The first is line {line}.")
+    if has_unseen_errors(path):
+        message = "The workbook has error cells such as #N/A, which XLS gives as empty. Save it as XLSX to find them."
+        warnings.once("error cells", message)
     return best
 
 

@@ -1,21 +1,18 @@
 """Amounts and their currencies, which can only be read together."""
 
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from .block import Block
 from .contract import Column, Problem, ReadOptions
 from .currencies import VAGUE_SIGNS, currency_digits, currency_named
-from .layout import Block
 from .messages import Unreadable, Warnings, quote
 from .numbers import Number, fit, plain_pattern, read_number
 from .values import Problems, read_cell
 
 SCALED = re.compile(r"(?<!\d)000s?\b|[£€$] ?(?:k|m|bn)\b|thousands|millions", re.IGNORECASE)
-
-Shortcut = tuple[str | None, Callable[[str], object]]  # a currency, and a test for amounts that need no closer look
 
 
 class MoneyReader:
@@ -33,25 +30,34 @@ class MoneyReader:
     def read(self, block: Block, problems: Problems) -> tuple[list[Any], list[Any]]:
         cells = block.cells(self._amount)
         currency_cells = block.cells(self._currency) if self._currency else [""] * len(cells)
-        shortcuts = {cell: self._shortcut(cell, block.header.currency) for cell in set(currency_cells)}
-        amounts: list[Any] = []
-        codes: list[Any] = []
-        for cell, currency_cell in zip(cells, currency_cells, strict=True):
-            code, is_plain = shortcuts[currency_cell]
-            if is_plain(cell):
-                amounts.append(Decimal(cell))
-            else:
-                amount, code = self._read_row(block, len(codes), currency_cell, problems)
-                amounts.append(amount)
-            codes.append(code)
+        plain_codes = {cell: self._plain_code(cell, block.header.currency) for cell in set(currency_cells)}
+        codes = list(map(plain_codes.__getitem__, currency_cells))
+        odd = self._odd_rows(cells, codes)
+        for index in odd:
+            cells[index] = "0"
+        amounts: list[Decimal | None] = list(map(Decimal, cells))
+        for index in odd:
+            amounts[index], codes[index] = self._read_row(block, index, currency_cells[index], problems)
         self._warn_of_column(block, codes)
         return amounts, codes
 
-    def _shortcut(self, currency_cell: str, in_header: str) -> Shortcut:
+    def _plain_code(self, currency_cell: str, in_header: str) -> str | None:
+        """The currency of an amount without a sign: "" if it needs none, None if it has none or two."""
         code = currency_named(currency_cell) if currency_cell.strip() else self._given or in_header or self._fallback
-        if (code is None and self._currency) or in_header not in ("", code):
-            return None, lambda cell: False
-        return code, plain_pattern(self._amount, self._mark, self._places(code)).fullmatch
+        if in_header not in ("", code):
+            return None
+        return code if self._currency else code or ""
+
+    def _odd_rows(self, cells: list[str], codes: list[str | None]) -> list[int]:
+        """The indexes of rows that Decimal() alone cannot read."""
+        patterns = {
+            code: plain_pattern(self._amount, self._mark, self._places(code)) for code in set(codes) if code is not None
+        }
+        if None not in codes and len(distinct := set(patterns.values())) == 1:
+            all_plain = re.compile(rf"(?:{distinct.pop().pattern}\0)*+")
+            if all_plain.fullmatch("\0".join(cells) + "\0"):
+                return []
+        return [index for index, code in enumerate(codes) if code is None or not patterns[code].fullmatch(cells[index])]
 
     def _places(self, code: str | None) -> int | None:
         limits = (currency_digits(code or ""), self._amount.decimal_places)

@@ -6,14 +6,14 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+from .block import Block
 from .contract import DATE_TYPES, NUMBER_TYPES, Column, Problem, ReadOptions, Refusal, Skipped
 from .conventions import DateOrder, DecimalMark, Evidence
 from .currencies import currency_named
 from .dates import ORDERS
 from .grid import Batch, Grid, check_cell_lengths
 from .headers import Header, HeaderMatcher, titles
-from .layout import Block, Layout
-from .lines import TOTAL_WORD, Line
+from .layout import Layout
 from .locate import locate_table
 from .messages import Warnings, line_text, quote
 from .money import MoneyReader, read_currencies
@@ -68,12 +68,11 @@ class Table:
         self.warnings = warnings.messages
         self._grid = grid
         self._header = header
-        self._matcher = matcher
+        self._layout = Layout(header, matcher, warnings)
         self._columns = columns
         self._options = options
         self._warnings = warnings
         self._conventions: dict[str, str] = {}
-        self._totals: set[int] = set()
         self._survey()
 
     def records(self) -> Iterator[Record]:
@@ -81,7 +80,7 @@ class Table:
         return chain.from_iterable(self._record_blocks())
 
     def _blocks(self) -> Iterator[Block]:
-        return Layout(self._header, self._matcher, self._warnings, self._totals).blocks(self._grid.batches())
+        return self._layout.another_pass().blocks(self._grid.batches())
 
     def _checked_batches(self) -> Iterator[Batch]:
         for batch in self._grid.batches():
@@ -90,7 +89,7 @@ class Table:
 
     def _survey(self) -> None:
         undecided = self._undecided_columns()
-        layout = Layout(self._header, self._matcher, self._warnings)
+        layout = self._layout
         last_blocks: deque[Block] = deque(maxlen=2)
         for block in layout.blocks(self._checked_batches()):
             self.lines += len(block.rows)
@@ -117,15 +116,15 @@ class Table:
                     undecided[column] = (DateOrder if is_date else DecimalMark)(self._header.title(column))
         return undecided
 
-    def _settle_totals(self, possible: dict[int, str]) -> None:
+    def _settle_totals(self, possible: dict[int, bool]) -> None:
         numbers = [column for column in self._columns if column.type in NUMBER_TYPES]
         column = min(numbers, key=lambda each: (each.name not in self.mapping, each.type != "money"))
-        labelled = {line: TOTAL_WORD.search(text) is not None for line, text in possible.items()}
         breaks = {each.line for each in self.skipped}
-        self._totals = confirmed_totals(self._blocks(), column, self._conventions[column.name], labelled, breaks)
-        self.lines -= len(self._totals)
-        self.skipped = sorted(self.skipped + [Skipped(line, Line.TOTAL.value, possible[line]) for line in self._totals])
-        if line := min(possible.keys() - self._totals, default=0):
+        totals = confirmed_totals(self._blocks(), column, self._conventions[column.name], possible, breaks)
+        self._layout.totals = {each.line for each in totals}
+        self.lines -= len(totals)
+        self.skipped = sorted(self.skipped + totals)
+        if line := min(possible.keys() - self._layout.totals, default=0):
             message = f"Line {line} looks like a total but is not the sum of the lines above, so it was read as data."
             self._warnings.once("false total", message)
 

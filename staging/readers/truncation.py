@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from .contract import DATE_TYPES, NUMBER_TYPES, Column, Refusal
-from .layout import Block, Layout
+from .block import Block
+from .contract import DATE_TYPES, NUMBER_TYPES, Column, Refusal, Skipped
+from .layout import Layout
+from .lines import Line
 from .messages import Warnings, quote
 
 ENDING = re.compile(r"[-./,]\d*$")
@@ -31,15 +33,18 @@ def check_ending(
         )
     if unterminated is None or not last_blocks:
         return
-    last = last_blocks[-1]
-    if last.lines[-1] != unterminated:
-        note = layout.skipped[-1] if layout.skipped else None
-        suspect = note.text if note and note.line == unterminated and len(note.text.split()) < 4 else None
-        suspect = suspect if note and note.reason == "title or note" else None
-    else:
+    if last_blocks[-1].lines[-1] == unterminated:
         suspect = _odd_last_cell(last_blocks, columns)
+    else:
+        suspect = _stub(layout.skipped[-1:], unterminated)
     if suspect is not None:
         warnings.once("cut off", f"The file may be cut off: it ends in {quote(suspect)} on line {unterminated}.")
+
+
+def _stub(skipped: Sequence[Skipped], line: int) -> str | None:
+    """A last line cut within its first cell passes for a short note."""
+    notes = (each.text for each in skipped if each.line == line and each.reason == Line.NOTE.value)
+    return next((text for text in notes if len(text.split()) < 4), None)
 
 
 def _odd_last_cell(blocks: Sequence[Block], columns: Sequence[Column]) -> str | None:

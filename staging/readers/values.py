@@ -6,10 +6,10 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
+from .block import Block
 from .contract import DATE_TYPES, Column, Problem
 from .dates import is_date, parse_datetime
 from .grid import DateCell
-from .layout import Block
 from .messages import Unreadable, Warnings, quote
 from .numbers import fit, plain_pattern, read_number
 

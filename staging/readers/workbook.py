@@ -1,5 +1,6 @@
 """The sheets of an XLSX or XLS workbook as grids."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -17,6 +18,12 @@ from .xlsx_scan import SheetScan, sheet_parts, too_many_cells
 XLSX_SIGNATURE = b"PK\x03\x04"
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"  # also the wrapper of an encrypted XLSX
 ENCRYPTED_XLSX = "EncryptedPackage".encode("utf-16-le")
+# Calamine reads an error cell as empty. These are the two XLS records that hold one: a constant, a formula's result.
+XLS_ERROR = re.compile(
+    rb"\x05\x02\x08\x00.{6}[\x00\x07\x0f\x17\x1d\x24\x2a]\x01"
+    rb"|\x06\x00.{8}\x02\x00[\x00\x07\x0f\x17\x1d\x24\x2a]\x00\x00\x00\xff\xff",
+    re.DOTALL,
+)
 
 
 class Sheet:
@@ -70,6 +77,10 @@ def signature(path: Path) -> bytes:
 
 def is_workbook(path: Path) -> bool:
     return signature(path) in (XLSX_SIGNATURE, XLS_SIGNATURE)
+
+
+def has_unseen_errors(path: Path) -> bool:
+    return signature(path) == XLS_SIGNATURE and XLS_ERROR.search(path.read_bytes()) is not None
 
 
 def sheets(path: Path, options: ReadOptions) -> Iterator[Sheet]:

@@ -53,7 +53,6 @@ class SheetScan:
         self._type = ""
         self._hidden = False
         self._parser = expat.ParserCreate()
-        self._parser.buffer_text = True
         self._parser.StartElementHandler = self._start
         with ZipFile(path) as archive, archive.open(part) as xml:
             self._parser.ParseFile(xml)
@@ -83,7 +82,7 @@ class SheetScan:
         self._parser.CharacterDataHandler = None
         errors = self.errors.setdefault(self._line, {})
         if self._type == "e":
-            errors[self._column] = text
+            errors[self._column] = text if text.endswith(("!", "?", "/A")) else "#ERROR!"  # text may come in parts
         else:
             errors.pop(self._column, None)
         if not errors:
