@@ -83,7 +83,7 @@ def parse_day(text: str, order: str) -> date | None:
     if len(found["year"]) == 2:
         year += 2000 if year < 69 else 1900
     try:
-        return date(year, month, day) if year >= 1900 else None
+        return date(year, month, day) if year > 1900 else None  # 1900 is a small number shown as a date
     except ValueError:
         return None
 

@@ -17,7 +17,7 @@ def test_the_forms_of_a_date(tmp_path, text):
     assert read(tmp_path, with_dates(text))["invoice_date"] == [date(2026, 3, 14)]
 
 
-@pytest.mark.parametrize("text", ["31/02/2026", "March 2026", "14/03", "7", "soon", "2026-03-14 25:00", "0001-01-01"])
+@pytest.mark.parametrize("text", ["31/02/2026", "March 2026", "14/03", "7", "soon", "2026-03-14 25:00", "1900-01-03"])
 def test_an_unreadable_date_is_a_problem_each_time(tmp_path, text):
     assert read(tmp_path, with_dates(text, text)).problems == [(2, "invoice_date"), (3, "invoice_date")]
 
