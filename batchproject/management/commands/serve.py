@@ -1,0 +1,27 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.management.base import BaseCommand
+
+from batchjobs.conf import setting
+from batchjobs.management.base import whole_number
+from batchproject.web import serve
+
+
+class Command(BaseCommand):
+    help = "Run the web server and one batch server."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=whole_number(0, 65_535), default=8000)
+        parser.add_argument("--host", default="127.0.0.1", help="The address to listen on. Default: loopback.")
+        parser.add_argument("--threads", type=whole_number(1, 256), help="Of the batch server.")
+
+    def handle(self, *args: Any, host: str, port: int, threads: int | None, **options: Any) -> None:
+        hint = "" if get_user_model().objects.exists() else "\nThere is no user yet. Make one with createsuperuser."
+
+        def announce(url: str) -> None:
+            self.stdout.write(f"The admin is at {url}{hint}")
+            self.stdout.flush()
+
+        serve(host, port, threads or setting("THREADS"), announce)

@@ -1,0 +1,46 @@
+"""Who the server runs as: its owner, unless that is root, which PostgreSQL refuses."""
+
+import os
+import pwd
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+class PrivateDatabaseError(Exception):
+    pass
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def server_account() -> pwd.struct_passwd:
+    with suppress(KeyError):
+        if not is_root():
+            return pwd.getpwuid(os.geteuid())
+        with suppress(KeyError):
+            return pwd.getpwnam("postgres")
+        return pwd.getpwnam("nobody")
+    raise PrivateDatabaseError("PostgreSQL needs an account other than root that has a name. Or set DATABASE_URL.")
+
+
+def hand_over(path: Path) -> None:
+    if is_root():
+        account = server_account()
+        for entry in (path, *path.rglob("*")):
+            os.chown(entry, account.pw_uid, account.pw_gid, follow_symlinks=False)
+
+
+def run_as_server(command: Sequence[str | Path], **options: Any) -> "subprocess.CompletedProcess[str]":
+    if is_root():
+        account = server_account()
+        options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+    # The user's own PGPORT, PGDATA and locale are meant for another server.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "LC_", "LANG"))}
+    return subprocess.run(
+        command, cwd="/", env=environment | {"LC_ALL": "C"}, stdin=subprocess.DEVNULL, text=True, check=False, **options
+    )
