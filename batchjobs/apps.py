@@ -1,0 +1,14 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+from django.utils.module_loading import autodiscover_modules
+
+
+class BatchjobsConfig(AppConfig):
+    name = "batchjobs"
+    verbose_name = "Batch jobs"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        import_module("batchjobs.checks")
+        autodiscover_modules("batch_tasks")

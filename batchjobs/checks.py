@@ -1,0 +1,59 @@
+"""System checks: each names a wrong setting and its fix."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core import checks
+from django.db import connection, router
+
+from batchjobs.conf import DEFAULTS, setting
+from batchjobs.models import BatchJob
+
+_LEAST = {"THREADS": 1, "LEASE_SECONDS": 2, "GRACE_SECONDS": 0, "POLL_SECONDS": 0.1, "RETRY_SECONDS": 0}
+_READ_COMMITTED = 2
+
+
+@checks.register("batchjobs")
+def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
+    return [
+        checks.Error(problem, hint=fix, id=f"batchjobs.E{number:03}")
+        for number, is_wrong, problem, fix in _faults()
+        if is_wrong
+    ]
+
+
+def _faults() -> Iterator[tuple[int, object, str, str]]:
+    options = connection.settings_dict["OPTIONS"]
+    yield (
+        1,
+        connection.vendor != "postgresql",
+        f"The default database is {connection.display_name}, and Batchjobs needs PostgreSQL 14 or later.",
+        "Set DATABASES['default']['ENGINE'] to 'django.db.backends.postgresql'.",
+    )
+    yield (
+        2,
+        options.get("pool"),
+        "The default database uses a connection pool, which forked workers would share.",
+        "Remove 'pool' from DATABASES['default']['OPTIONS']. CONN_MAX_AGE or PgBouncer can serve the web process.",
+    )
+    yield 3, not apps.is_installed("django_q"), "django_q is not installed.", "Add 'django_q' to INSTALLED_APPS."
+    yield 4, not settings.USE_TZ, "Batchjobs needs times with zones.", "Set USE_TZ = True."
+    yield (
+        5,
+        options.get("isolation_level", _READ_COMMITTED) != _READ_COMMITTED,
+        "The default database is not at READ COMMITTED, on which claims and limits rest.",
+        "Remove 'isolation_level' from DATABASES['default']['OPTIONS'].",
+    )
+    yield (
+        6,
+        router.db_for_write(BatchJob) != "default" or router.db_for_read(BatchJob) != "default",
+        "A database router sends jobs away from the default database, where tasks commit their work.",
+        "Let DATABASE_ROUTERS answer 'default' for the apps batchjobs and staging.",
+    )
+    for name in getattr(settings, "BATCHJOBS", {}):
+        yield 7, name not in DEFAULTS, f"BATCHJOBS has no setting {name}.", f"It knows {', '.join(DEFAULTS)}."
+    for name, least in _LEAST.items():
+        is_wrong = not isinstance(setting(name), int | float) or setting(name) < least
+        yield 8, is_wrong, f"BATCHJOBS['{name}'] is {setting(name)!r}.", f"Set it to a number of {least} or more."

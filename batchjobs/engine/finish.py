@@ -1,0 +1,133 @@
+"""Ending an attempt. Every write here is the fence: it holds only while the attempt is the task's current one."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+
+from batchjobs import db, registry
+from batchjobs.conf import setting
+from batchjobs.engine import runs
+from batchjobs.engine.advance import Finished, advance
+from batchjobs.engine.claim import Claim
+from batchjobs.models import TaskRun
+from batchjobs.states import MOVES, Outcome, Status, sql_sources
+
+MAX_CRASHES = 3
+MAX_CONTENTIONS = 25
+
+
+class Superseded(BaseException):
+    """The attempt was aborted or taken over. Not an Exception, so that a task's own handlers let it pass."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    message: str = ""
+    error_class: str = ""
+    traceback: str = ""
+    excused: bool = False  # counts against none of the task's budgets
+    delay: float = 0
+
+
+_CURRENT = f"id = %(id)s AND attempt = %(attempt)s AND status IN ({sql_sources('task: finish')}) AND NOT aborting"
+_FENCE = f"""
+UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::jsonb, contentions = 0,
+    has_children = has_children OR %(children)s, crashes = CASE WHEN %(forgiven)s THEN 0 ELSE crashes END
+WHERE {_CURRENT} RETURNING id
+"""
+_COMPLETE = f"""
+WITH task AS (
+    UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
+        family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
+    WHERE {_CURRENT} RETURNING id, parent_id, has_dependants, family_status
+), attempt AS (
+    UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
+    WHERE task_id = (SELECT id FROM task) AND number = %(attempt)s
+)
+SELECT * FROM task
+"""
+
+
+def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, forgiven: bool) -> None:
+    """Let the transaction commit, with the task's state, if the attempt is still current."""
+    values = {
+        "state": None if state is None else json.dumps(state),
+        "counts": json.dumps(counts) if counts else None,
+        "children": children,
+        "forgiven": forgiven,
+    }
+    if not db.query(_FENCE, {"id": claim.id, "attempt": claim.attempt, **values}):
+        raise Superseded
+
+
+def complete(claim: Claim) -> Finished:
+    if not (done := db.query(_COMPLETE, {"id": claim.id, "attempt": claim.attempt})):
+        raise Superseded
+    return Finished._make(done[0])
+
+
+@transaction.atomic
+def settle(task_id: int, attempt: int, ending: Ending) -> None:
+    """End an attempt that did not complete. Does nothing if it has been ended already."""
+    current = TaskRun.objects.filter(pk=task_id, attempt=attempt, status__in=MOVES["task: finish"])
+    task = current.select_related("run").select_for_update(no_key=True, of=("self",)).first()
+    if task is None:
+        return
+    job = runs.lock_job(task.run.job_id)
+    if task.aborting:
+        ending = Ending(Outcome.ABORTED, task.reason)
+    status, ending = _decide(task, ending)
+    if status == Status.READY and job.status == Status.CANCELING:
+        status = Status.CANCELED
+    now = db.now()
+    family_status = "" if status == Status.READY or task.has_children else status
+    current.update(
+        status=status,
+        family_status=family_status,
+        reason=ending.message,
+        worker_id=None,
+        aborting=False,
+        ready_at=now + timedelta(seconds=ending.delay),
+        ended_at=None if status == Status.READY else now,
+        failures=task.failures,
+        crashes=task.crashes,
+        contentions=task.contentions,
+    )
+    task.attempts.filter(number=attempt).update(
+        outcome=ending.outcome,
+        ended_at=now,
+        message=ending.message,
+        error_class=ending.error_class,
+        traceback=ending.traceback,
+    )
+    if status != Status.READY:
+        db.prefer_indexes()
+        advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, family_status)])
+    db.notify(db.Topic.TASKS)
+
+
+def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
+    """The task's next status. Errors, lost workers and lock trouble each spend a budget of their own."""
+    if ending.outcome in (Outcome.CANCELED, Outcome.ABORTED):
+        return Status.CANCELED, ending
+    if ending.excused or ending.outcome == Outcome.HANDED_BACK:
+        return Status.READY, ending
+    if ending.outcome == Outcome.CRASHED:
+        task.crashes += 1
+        if task.crashes < MAX_CRASHES:
+            return Status.READY, ending
+        return Status.ERROR, replace(ending, message=f"Its worker was lost {MAX_CRASHES} times. {ending.message}")
+    if ending.outcome == Outcome.CONTENDED:
+        task.contentions += 1
+        if task.contentions < MAX_CONTENTIONS:
+            return Status.READY, replace(ending, delay=db.back_off(task.contentions, 0.02, 3))
+    if ending.outcome == Outcome.ERROR:
+        task.failures += 1
+        registered = registry.tasks.get(task.name)
+        if registered and task.failures <= (registered.retries if task.retries is None else task.retries):
+            return Status.READY, replace(ending, delay=db.back_off(task.failures, setting("RETRY_SECONDS"), 300))
+    return Status.ERROR, ending

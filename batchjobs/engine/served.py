@@ -1,0 +1,15 @@
+"""Which groups a server takes work from: SQL for the statements that need it, with the parameter `server`."""
+
+GROUPS = """
+SELECT g.id, g.name, g."limit" FROM batchjobs_batchgroup g
+WHERE NOT g.paused AND coalesce(
+    (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = %(server)s), true)
+  AND NOT (SELECT draining FROM batchjobs_batchserver WHERE id = %(server)s)
+"""
+
+# With the parameter `worker` too. A server held to fewer threads uses its oldest workers.
+WORKER_MAY_WORK = """
+EXISTS (SELECT FROM batchjobs_worker w JOIN batchjobs_batchserver s ON s.id = w.server_id
+        WHERE w.id = %(worker)s AND w.fate = '' AND NOT s.draining AND (s.max_threads IS NULL OR s.max_threads > (
+            SELECT count(*) FROM batchjobs_worker WHERE server_id = s.id AND id < w.id)))
+"""

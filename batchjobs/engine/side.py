@@ -1,0 +1,61 @@
+"""A process's second connection: it hears wake-ups, and writes what must survive a task's rollback."""
+
+import select
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from django.db import connection
+
+from batchjobs.db import CHANNEL, Params, Topic
+
+
+class SideConnection:
+    def __init__(self, token: str) -> None:
+        self.token = token
+        self.heard: set[str] = set()
+        self._params = connection.get_connection_params()
+        self._link: psycopg.Connection[Any] | None = None
+
+    def execute(self, sql: str, params: Params) -> list[Any]:
+        try:
+            return self._execute(sql, params)
+        except psycopg.OperationalError:  # it may have died long ago, unnoticed while idle
+            self.close()
+            return self._execute(sql, params)
+
+    def listen(self) -> set[str]:
+        """The topics heard so far. Callers discard a topic before they look for its work, never after."""
+        pgconn = self._connected().pgconn
+        pgconn.consume_input()
+        while notice := pgconn.notifies():
+            self.heard.add(notice.extra.decode())
+        return self.heard
+
+    def wait(self, seconds: float, *wakers: int) -> None:
+        """Sleep until something is heard, one of the file descriptors is readable, or the time is up."""
+        if not self.listen():
+            select.select([self._connected().fileno(), *wakers], [], [], max(seconds, 0))
+
+    def close(self) -> None:
+        if self._link is not None:
+            with suppress(psycopg.Error):
+                self._link.close()
+            self._link = None
+
+    def _execute(self, sql: str, params: Params) -> list[Any]:
+        cursor = self._connected().execute(sql, params)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def _connected(self) -> psycopg.Connection[Any]:
+        if self._link is None or self._link.closed:
+            link = psycopg.connect(**self._params | {"autocommit": True, "cursor_factory": psycopg.Cursor})
+            link.add_notify_handler(lambda notice: self.heard.add(notice.payload))
+            if role := connection.settings_dict["OPTIONS"].get("assume_role"):
+                link.execute("SELECT set_config('role', %s, false)", [role])
+            # Nothing written here needs to outlive a crash of the database itself.
+            link.execute("SET synchronous_commit = off")
+            link.execute(f"LISTEN {CHANNEL}")
+            self._link = link
+            self.heard.update(Topic)  # whatever was said while nobody listened
+        return self._link

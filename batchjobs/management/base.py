@@ -1,0 +1,49 @@
+"""What the commands share."""
+
+import json
+import os
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import Any
+
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.management.base import BaseCommand, CommandError
+
+
+class RefusingCommand(BaseCommand):
+    """A refusal is one message and a non-zero exit."""
+
+    # The URL checks would import the admin and the HTTP API, which is most of a short command's time.
+    requires_system_checks = ["batchjobs"]
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from error
+        except ObjectDoesNotExist as error:
+            raise CommandError(str(error)) from error
+
+    def write_json(self, value: object) -> None:
+        self.stdout.write(json.dumps(value))
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and low <= int(text) <= high):
+            raise ArgumentTypeError(f"must be a whole number from {low} to {high:,}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def operator() -> str:
+    """Who the record says did it."""
+    return f"{os.environ.get('USER') or f'uid {os.getuid()}'} (command line)"
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+row_id = whole_number(0, 2**63 - 1)

@@ -1,0 +1,34 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from batchjobs import operations
+from batchjobs.management.base import RefusingCommand, operator, row_id
+from batchjobs.models import BatchJob, TaskRun
+from batchjobs.states import RUNNING
+
+
+class Command(RefusingCommand):
+    help = "Withhold, release, run, cancel, resume or copy a job, or abort its executing tasks."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("action", choices=["withhold", "release", "run", "cancel", "resume", "copy", "abort"])
+        parser.add_argument("job_id", type=row_id)
+        parser.add_argument("--task", metavar="CAPTION", help="Which task to abort, if several are executing.")
+
+    def handle(self, *args: Any, action: str, job_id: int, task: str | None, **options: Any) -> None:
+        if action == "abort":
+            operations.abort(self._executing(job_id, task), by=operator())
+        elif copy := getattr(operations, action)(job_id, by=operator()):
+            job_id = copy.pk
+        job = BatchJob.objects.get(pk=job_id)
+        self.stdout.write(f"Job {job.pk}, {job}: {job.get_status_display()}")
+
+    def _executing(self, job_id: int, caption: str | None) -> int:
+        executing = list(TaskRun.objects.filter(run__job_id=job_id, status__in=RUNNING))
+        chosen = [task for task in executing if caption in (None, task.caption)]
+        if len(chosen) != 1:
+            found = ", ".join(f"“{task}”" for task in executing) or "none"
+            raise CommandError(f"Name one executing task of job {job_id} with --task. Executing now: {found}.")
+        return chosen[0].pk

@@ -1,0 +1,17 @@
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from batchjobs.management.base import RefusingCommand
+from batchjobs.text import counted
+from batchjobs.verify import broken_guarantees
+
+
+class Command(RefusingCommand):
+    help = "Check the guarantees against the database. Exits 1 and names the rows if one is broken."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        broken = broken_guarantees()
+        self.stdout.write("\n".join(broken) or "All guarantees hold.")
+        if broken:
+            raise CommandError(f"{counted(len(broken), 'check')} failed.")

@@ -1,0 +1,89 @@
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from batchjobs.models.job import BatchJob
+
+
+class AlertKind(models.TextChoices):
+    ENDED = "ended", "Ended"
+    ERROR = "error", "Error"
+    CANCELED = "canceled", "Canceled"
+    LATE = "late", "Late to start"
+    LONG = "long", "Running too long"
+    ROWS = "rows", "Rows need attention"
+
+
+class AlertRule(models.Model):
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="alert_rules")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="Empty for everyone who may see jobs.",
+    )
+    ended = models.BooleanField(default=False)
+    error = models.BooleanField(default=True)
+    canceled = models.BooleanField(default=False)
+    late_after = models.DurationField(
+        null=True, blank=True, help_text="Not started this long after it was due (hh:mm:ss)."
+    )
+    long_after = models.DurationField(null=True, blank=True, help_text="Still running after this long (hh:mm:ss).")
+    popup = models.BooleanField("pop-up", default=False)
+    email = models.BooleanField("e-mail", default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "user"], name="batchjobs_one_rule_per_user")]
+        indexes = [
+            models.Index(
+                fields=["job"],
+                condition=Q(late_after__isnull=False) | Q(long_after__isnull=False),
+                name="batchjobs_rule_timed",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Alerts for {self.user or 'everyone'}"
+
+
+class AlertQuerySet(models.QuerySet["Alert"]):
+    def visible_to(self, user: Any) -> "AlertQuerySet":
+        return self.filter(Q(user=user) | Q(user=None) if user.has_perm("batchjobs.view_batchjob") else Q(user=user))
+
+
+class Alert(models.Model):
+    """Stands on its own, so that it outlives the history it tells of."""
+
+    key = models.CharField(max_length=200, unique=True)  # names the event and the user, so that it is raised once
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    kind = models.CharField(max_length=10, choices=AlertKind)
+    job = models.ForeignKey(BatchJob, models.SET_NULL, null=True, related_name="alerts")
+    run_id = models.BigIntegerField(null=True)
+    subject = models.CharField(max_length=300)
+    message = models.TextField(blank=True)
+    page = models.CharField(max_length=200, blank=True)  # an admin URL's name, for an alert that is not a job's
+    raised_at = models.DateTimeField("raised", db_default=Now())
+    read_at = models.DateTimeField("read", null=True)
+    popup_due = models.BooleanField(default=False)
+    signal_due = models.BooleanField(default=True)
+    email_due = models.DateTimeField(null=True)
+    email_tries = models.PositiveIntegerField(default=0)
+    email_problem = models.TextField(blank=True)
+
+    objects = AlertQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [
+            models.Index(fields=["id"], condition=Q(signal_due=True), name="batchjobs_alert_signal"),
+            models.Index(fields=["email_due"], condition=Q(email_due__isnull=False), name="batchjobs_alert_email"),
+            models.Index(fields=["user"], condition=Q(read_at=None), name="batchjobs_alert_unread"),
+        ]
+
+    def __str__(self) -> str:
+        return self.subject

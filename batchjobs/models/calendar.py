@@ -1,0 +1,86 @@
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from batchjobs.recurrence import Period, WorkCalendar
+from batchjobs.recurrence.calendar import public_holidays
+from batchjobs.recurrence.clock import zone_named
+
+
+def project_time_zone() -> str:
+    return settings.TIME_ZONE
+
+
+def validate_time_zone(name: str) -> None:
+    zone_named(name)
+
+
+def monday_to_friday() -> list[int]:
+    return list(range(5))
+
+
+def whole_week() -> list[int]:
+    return list(range(7))
+
+
+class Calendar(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    country = models.CharField(max_length=3, blank=True, help_text="ISO code, such as DE, for its public holidays.")
+    subdivision = models.CharField(max_length=10, blank=True, help_text="State or region, such as BY.")
+    weekdays = models.JSONField("working weekdays", default=monday_to_friday)
+
+    class Meta:
+        verbose_name = "work calendar"
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        self.country = self.country.upper()
+        if self.subdivision and not self.country:
+            raise ValidationError("A subdivision needs its country.")
+        public_holidays(self.country, self.subdivision)
+
+    def rule(self) -> WorkCalendar:
+        days = list(self.days.all())
+        return WorkCalendar(
+            name=self.name,
+            country=self.country,
+            subdivision=self.subdivision,
+            weekdays=tuple(self.weekdays),
+            closed=frozenset(day.date for day in days if not day.working),
+            open=frozenset(day.date for day in days if day.working),
+        )
+
+
+class CalendarDay(models.Model):
+    calendar = models.ForeignKey(Calendar, models.CASCADE, related_name="days")
+    date = models.DateField()
+    working = models.BooleanField(default=False, help_text="Off for a closure, on for an extra working day.")
+    note = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        verbose_name = "exception"
+        ordering = ["date"]
+        constraints = [models.UniqueConstraint(fields=["calendar", "date"], name="batchjobs_day_once")]
+
+    def __str__(self) -> str:
+        return str(self.date)
+
+
+class ActivePeriod(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    start = models.TimeField("from")
+    end = models.TimeField("to", help_text="A time at or before the start lies on the next day.")
+    time_zone = models.CharField(max_length=60, default=project_time_zone, validators=[validate_time_zone])
+    weekdays = models.JSONField("opens on", default=whole_week)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.start:%H:%M} to {self.end:%H:%M}, {self.time_zone})"
+
+    def rule(self) -> Period:
+        return Period(self.start, self.end, self.time_zone, self.weekdays)

@@ -1,0 +1,133 @@
+"""A job's definition. Runs copy it, so editing it never changes one."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.validators import MinValueValidator
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from batchjobs.models.calendar import ActivePeriod
+from batchjobs.models.server import BatchGroup
+from batchjobs.states import Condition, Constraint, Priority, Status
+
+CAPTION_LENGTH = 200
+
+
+class History(models.TextChoices):
+    ALWAYS = "always", "Always"
+    ERRORS_ONLY = "errors_only", "Errors only"
+
+
+class BatchJob(models.Model):
+    caption = models.CharField(max_length=CAPTION_LENGTH)
+    group = models.ForeignKey(BatchGroup, models.PROTECT, related_name="jobs")
+    priority = models.SmallIntegerField(choices=Priority, null=True, blank=True, help_text="Empty for the group's.")
+    serial_key = models.CharField(
+        max_length=100, blank=True, help_text="Jobs with the same key run one at a time, in the order they fell due."
+    )
+    start = models.DateTimeField(null=True, blank=True, help_text="Empty to start at once.")
+    active_period = models.ForeignKey(
+        ActivePeriod, models.PROTECT, null=True, blank=True, related_name="jobs", help_text="When a run may start."
+    )
+    history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
+    run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+
+    # The rest is the engine's, written under this row's lock.
+    status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
+    held = models.BooleanField(default=False, editable=False)
+    next_occurrence = models.DateTimeField(null=True, editable=False)
+    last_occurrence = models.DateTimeField(null=True, editable=False)
+    requested_at = models.DateTimeField(null=True, editable=False)  # by "run now"
+    due_at = models.DateTimeField("next run", null=True, editable=False)
+    scheduled_runs = models.PositiveIntegerField(default=0, editable=False)
+    last_run = models.ForeignKey(
+        "batchjobs.Run",
+        models.DO_NOTHING,
+        null=True,
+        editable=False,
+        related_name="+",
+        db_constraint=False,
+        db_index=False,
+    )
+    problem = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        permissions = [("control_batchjob", "Can withhold, release, run, cancel, abort and resume batch jobs")]
+        indexes = [
+            models.Index(fields=["due_at", "id"], condition=Q(status="waiting"), name="batchjobs_job_due"),
+            models.Index(
+                fields=["serial_key", "due_at", "id"],
+                condition=Q(status="waiting") & ~Q(serial_key=""),
+                name="batchjobs_job_serial",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.caption
+
+
+class TaskSettings(models.Model):
+    """What a task run copies from its task."""
+
+    name = models.CharField("task", max_length=200)
+    caption = models.CharField(max_length=CAPTION_LENGTH)
+    params = models.JSONField("parameters", default=dict, blank=True)
+    constraint = models.CharField("needs", max_length=3, choices=Constraint, default=Constraint.ALL)
+    ignore_failure = models.BooleanField(default=False, help_text="An error here does not fail the run.")
+    retries = models.PositiveSmallIntegerField(
+        null=True, blank=True, help_text="More attempts after an error. Empty for the task's own setting."
+    )
+    timeout = models.DurationField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(timedelta(milliseconds=1))],
+        help_text="As hh:mm:ss. Empty for the task's own setting.",
+    )
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.caption
+
+
+class BatchTask(TaskSettings):
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="tasks")
+    group = models.ForeignKey(
+        BatchGroup, models.PROTECT, null=True, blank=True, related_name="+", help_text="Empty for the job's."
+    )
+
+    class Meta:
+        verbose_name = "task"
+        ordering = ["id"]
+
+
+class Dependency(models.Model):
+    task = models.ForeignKey(BatchTask, models.CASCADE, related_name="dependencies", db_index=False)
+    depends_on = models.ForeignKey(BatchTask, models.CASCADE, related_name="dependants", verbose_name="runs after")
+    condition = models.CharField("expected status", max_length=20, choices=Condition, default=Condition.FINISHED)
+
+    class Meta:
+        verbose_name_plural = "dependencies"
+        constraints = [models.UniqueConstraint(fields=["task", "depends_on"], name="batchjobs_dependency_once")]
+
+    def __str__(self) -> str:
+        return f"{self.task} after {self.depends_on}"
+
+
+class JobEvent(models.Model):
+    """Who did what to a job, and the occurrences it missed. The name outlives the user."""
+
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="events")
+    at = models.DateTimeField(db_default=Now())
+    action = models.CharField(max_length=20)
+    actor = models.CharField("by", max_length=200, blank=True)
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["-id"]

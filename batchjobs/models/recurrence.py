@@ -1,0 +1,67 @@
+from django.db import models
+
+from batchjobs.models.calendar import Calendar, project_time_zone, validate_time_zone
+from batchjobs.models.job import BatchJob
+from batchjobs.recurrence import Recurrence
+from batchjobs.recurrence.rule import UNITS
+
+PLAIN_FIELDS = (
+    "unit",
+    "every",
+    "cron",
+    "start",
+    "time_zone",
+    "count",
+    "until",
+    "nth",
+    "working_day",
+    "on_holiday",
+    "missed",
+)
+
+
+class JobRecurrence(models.Model):
+    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="recurrence")
+    unit = models.CharField(max_length=6, blank=True, choices=[(unit, f"{unit.capitalize()}s") for unit in UNITS])
+    every = models.PositiveIntegerField(default=1)
+    cron = models.CharField(max_length=200, blank=True, help_text="Five fields, such as 0 6 * * 1-5.")
+    start = models.DateTimeField()
+    time_zone = models.CharField(max_length=60, default=project_time_zone, validators=[validate_time_zone])
+    weekdays = models.JSONField(default=list, blank=True)
+    nth = models.SmallIntegerField(
+        "which of them in the month",
+        null=True,
+        blank=True,
+        choices=[(1, "First"), (2, "Second"), (3, "Third"), (4, "Fourth"), (5, "Fifth"), (-1, "Last")],
+    )
+    working_day = models.SmallIntegerField(null=True, blank=True, help_text="3 for the third, -1 for the last.")
+    calendar = models.ForeignKey(Calendar, models.PROTECT, null=True, blank=True, related_name="recurrences")
+    on_holiday = models.CharField(
+        "on a day off",
+        max_length=8,
+        default="run",
+        choices=[
+            ("run", "Run anyway"),
+            ("skip", "Skip"),
+            ("next", "Move to the next working day"),
+            ("previous", "Move to the previous working day"),
+        ],
+    )
+    count = models.PositiveIntegerField("end after runs", null=True, blank=True)
+    until = models.DateTimeField("end on", null=True, blank=True)
+    missed = models.CharField(
+        "missed occurrences",
+        max_length=8,
+        default="collapse",
+        choices=[("collapse", "Collapse into one run"), ("skip", "Skip")],
+    )
+
+    class Meta:
+        default_permissions = ()
+
+    def rule(self) -> Recurrence:
+        return Recurrence(
+            **{name: getattr(self, name) for name in PLAIN_FIELDS},
+            weekdays=tuple(self.weekdays),
+            calendar=self.calendar.rule() if self.calendar else None,
+        )

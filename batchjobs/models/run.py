@@ -1,0 +1,158 @@
+"""Executions of a job. These tables are the queue as well as the history."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from batchjobs.models.job import BatchJob, TaskSettings
+from batchjobs.models.server import BatchGroup
+from batchjobs.states import Condition, Outcome, Priority, Status
+
+_ACTIVE = Q(status__in=["ready", "executing", "canceling"])
+
+
+class Timed(models.Model):
+    started_at = models.DateTimeField("started", null=True)
+    ended_at = models.DateTimeField("ended", null=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def elapsed(self) -> timedelta | None:
+        return (self.ended_at or timezone.now()) - self.started_at if self.started_at else None
+
+
+class Run(Timed):
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="runs", db_index=False)
+    key = models.UUIDField(db_default=models.Func(function="gen_random_uuid", output_field=models.UUIDField()))
+    status = models.CharField(max_length=12, choices=Status)
+    scheduled_for = models.DateTimeField()
+    time_zone = models.CharField(max_length=60)
+    is_occurrence = models.BooleanField()
+    serial_key = models.CharField(max_length=100, blank=True)
+    run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    counts = models.JSONField(default=dict, db_default={})  # the tasks' counts, summed when the run finishes
+
+    class Meta:
+        default_permissions = ("view",)
+        indexes = [
+            models.Index(fields=["job", "-id"], name="batchjobs_run_history"),
+            models.Index(fields=["-ended_at"], condition=Q(status="error"), name="batchjobs_run_failed"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["job"], condition=_ACTIVE, name="batchjobs_one_active_run"),
+            models.UniqueConstraint(
+                fields=["serial_key"], condition=_ACTIVE & ~Q(serial_key=""), name="batchjobs_one_run_per_key"
+            ),
+            models.UniqueConstraint(
+                fields=["job", "scheduled_for"], condition=Q(is_occurrence=True), name="batchjobs_occurrence_once"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk} of {self.job}"
+
+
+class TaskRun(TaskSettings, Timed):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False)
+    # Unconstrained references: a check would lock one row for all of a run's tasks.
+    parent = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, related_name="children", db_constraint=False, db_index=False
+    )
+    group = models.ForeignKey(BatchGroup, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
+    definition_id = models.BigIntegerField(null=True)
+    priority = models.SmallIntegerField(choices=Priority)
+    status = models.CharField(max_length=12, choices=Status)
+    # What dependants see: empty until this task and all that it added have finished.
+    family_status = models.CharField(max_length=12, choices=Status, blank=True, db_default="")
+    reason = models.TextField(blank=True, db_default="")
+    has_children = models.BooleanField(db_default=False)
+    has_dependants = models.BooleanField(db_default=False)
+    ready_at = models.DateTimeField(null=True)
+    worker_id = models.BigIntegerField(null=True)
+    aborting = models.BooleanField(db_default=False)
+    attempt = models.PositiveIntegerField("attempts", db_default=0)
+    # Three separate budgets: see engine.finish.
+    failures = models.PositiveIntegerField(db_default=0)
+    crashes = models.PositiveIntegerField(db_default=0)
+    contentions = models.PositiveIntegerField(db_default=0)
+    state = models.JSONField(null=True)
+    counts = models.JSONField(null=True)
+
+    class Meta:
+        default_permissions = ("view",)
+        indexes = [
+            models.Index(fields=["run", "parent"], name="batchjobs_task_family"),
+            models.Index(fields=["run", "parent", "id"], condition=Q(family_status=""), name="batchjobs_task_open"),
+            models.Index(
+                fields=["group", "priority", "ready_at", "id"], condition=Q(status="ready"), name="batchjobs_task_ready"
+            ),
+            models.Index(fields=["group"], condition=Q(worker_id__isnull=False), name="batchjobs_task_running"),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(status__in=["executing", "canceling"], worker_id__isnull=False)
+                | (~Q(status__in=["executing", "canceling"]) & Q(worker_id=None)),
+                name="batchjobs_running_has_worker",
+            )
+        ]
+
+
+class RunDependency(models.Model):
+    class State(models.TextChoices):
+        OPEN = "open"
+        MET = "met"
+        UNMET = "unmet"
+
+    task = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependencies", db_index=False)
+    depends_on = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependants")
+    condition = models.CharField(max_length=20, choices=Condition)
+    # Kept on the edge, so that weighing a task costs the same with two parents or ten thousand.
+    state = models.CharField(max_length=5, choices=State, default=State.OPEN)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["task", "state"], name="batchjobs_dependency_state")]
+
+
+class Attempt(Timed):
+    task = models.ForeignKey(TaskRun, models.CASCADE, related_name="attempts", db_index=False)
+    number = models.PositiveIntegerField()
+    server = models.CharField(max_length=100)
+    pid = models.IntegerField("process id")
+    outcome = models.CharField(max_length=12, choices=Outcome, blank=True, db_default="")
+    message = models.TextField(blank=True, db_default="")
+    error_class = models.TextField(blank=True, db_default="")
+    traceback = models.TextField(blank=True, db_default="")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["task", "number"], name="batchjobs_attempt_once")]
+
+
+class LogLine(models.Model):
+    """Written over a worker's second connection, like Progress, and never by the task's own transaction."""
+
+    run_id = models.BigIntegerField()
+    task = models.ForeignKey(TaskRun, models.DO_NOTHING, related_name="log", db_constraint=False)
+    attempt = models.PositiveIntegerField()
+    at = models.DateTimeField(db_default=Now())
+    text = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["run_id", "id"], name="batchjobs_log_of_run")]
+
+
+class Progress(models.Model):
+    task = models.OneToOneField(TaskRun, models.DO_NOTHING, primary_key=True, db_constraint=False)
+    done = models.BigIntegerField()
+    total = models.BigIntegerField(null=True)
+
+    class Meta:
+        default_permissions = ()

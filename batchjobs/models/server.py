@@ -1,0 +1,84 @@
+from datetime import timedelta
+
+from django.core.validators import MinValueValidator, RegexValidator
+from django.db import models
+from django.db.models.functions import Now
+
+from batchjobs.conf import setting
+from batchjobs.states import Priority
+
+DEFAULT_GROUP = "default"
+
+
+class BatchGroup(models.Model):
+    name = models.CharField(
+        max_length=60, unique=True, validators=[RegexValidator(",", "No commas.", inverse_match=True)]
+    )
+    description = models.CharField(max_length=200, blank=True)
+    priority = models.SmallIntegerField(
+        choices=Priority, default=Priority.NORMAL, help_text="For jobs that set none of their own."
+    )
+    limit = models.PositiveIntegerField(
+        "concurrency limit",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="Most tasks executing at once, over all servers. Empty for no limit.",
+    )
+    paused = models.BooleanField(default=False, help_text="Executing tasks finish, and no more start.")
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ServerQuerySet(models.QuerySet["BatchServer"]):
+    def alive(self) -> "ServerQuerySet":
+        return self.filter(stopped=False, last_seen__gt=Now() - timedelta(seconds=setting("LEASE_SECONDS")))
+
+    def serving(self) -> "ServerQuerySet":
+        return self.alive().filter(draining=False)
+
+
+class BatchServer(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    instance = models.UUIDField(editable=False)  # tells this start of the server from others under its name
+    host = models.CharField(max_length=255, editable=False)
+    pid = models.IntegerField("process id", editable=False)
+    threads = models.PositiveSmallIntegerField(editable=False)
+    max_threads = models.PositiveSmallIntegerField(
+        "maximum of threads", null=True, blank=True, help_text="Use fewer threads than the server was started with."
+    )
+    groups = models.ManyToManyField(BatchGroup, blank=True, help_text="Empty for all groups.")
+    draining = models.BooleanField(default=False, help_text="Executing tasks finish, and no more are taken.")
+    stopped = models.BooleanField(default=False, editable=False)
+    started_at = models.DateTimeField(db_default=Now(), editable=False)
+    last_seen = models.DateTimeField(db_default=Now(), editable=False)
+
+    objects = ServerQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Fate(models.TextChoices):
+    CRASHED = "crashed"
+    STOPPED = "stopped"  # by its own server, so no task is to blame
+
+
+class Worker(models.Model):
+    """A live worker process. Its token names its database connections, so that recovery can end them."""
+
+    server = models.ForeignKey(BatchServer, models.CASCADE, related_name="workers")
+    token = models.CharField(max_length=60, unique=True)
+    pid = models.IntegerField()
+    lease_until = models.DateTimeField()
+    fate = models.CharField(max_length=10, choices=Fate, blank=True)
+
+    class Meta:
+        default_permissions = ()

@@ -1,0 +1,201 @@
+"""What the admin, the commands and programs can do to a job. A refusal is a ValidationError."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError
+from django.db.models.functions import Coalesce, Now
+
+from batchjobs import db
+from batchjobs.engine import runs, schedule
+from batchjobs.engine.advance import advance
+from batchjobs.engine.resume import reopen
+from batchjobs.models import BatchJob, Dependency, JobRecurrence, Run, TaskRun
+from batchjobs.recurrence import Recurrence
+from batchjobs.recurrence.rule import TICK
+from batchjobs.states import ACTIVE, AT_REST, MOVES, Status
+
+Timing = tuple[datetime | None, Recurrence | None]
+
+
+def rule_of(job: BatchJob) -> Recurrence | None:
+    stored = JobRecurrence.objects.filter(job=job).first()
+    return stored.rule() if stored else None
+
+
+def timing(job: BatchJob) -> Timing:
+    return job.start, _comparable(rule_of(job))
+
+
+def retime(job: BatchJob, before: Timing | None, rule: Recurrence | None) -> None:
+    """After a save, under the job's lock. A job is due again only if it is new or its timing has changed."""
+    if before != (job.start, _comparable(rule)):
+        if rule is None:
+            lost_its_rule = before is not None and before[1] is not None and before[0] == job.start
+            job.next_occurrence = None if lost_its_rule else job.start or db.now()
+        else:
+            if before and before[1] and before[1].start != rule.start:
+                job.scheduled_runs = 0
+            # Only a new job catches up with a start that has passed.
+            after = [db.now() if job.last_run_id else None, job.start and job.start - TICK]
+            job.next_occurrence = schedule.next_occurrence(job, rule, max(filter(None, after), default=None))
+            if job.next_occurrence is None and before is None:
+                raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
+        job.problem = ""
+    _rest_unless_active(job, otherwise=Status.ENDED if job.status in (Status.WAITING, Status.WITHHOLD) else job.status)
+
+
+def refresh_timing(job_id: int) -> None:
+    """After a change to the calendar or active period that a job uses."""
+    job = runs.lock_job(job_id)
+    if job.next_occurrence and job.next_occurrence > db.now() and (rule := rule_of(job)):
+        after = max(filter(None, [db.now(), job.start and job.start - TICK]))
+        job.next_occurrence = schedule.next_occurrence(job, rule, after)
+    _rest_unless_active(job, otherwise=Status.ENDED if job.status == Status.WAITING else job.status)
+
+
+def allowed_actions(job: BatchJob) -> list[str]:
+    """The controls that fit the job as it stands."""
+    running = job.status in ACTIVE
+    fits = {
+        "withhold": job.status in MOVES["job: withhold"] and not (running and (job.held or not job.next_occurrence)),
+        "release": job.status in MOVES["job: release"] and (job.held or not running),
+        "run": job.status in MOVES["job: run"],
+        "cancel": job.status in MOVES["job: cancel"],
+        "resume": not running and bool(job.last_run and job.last_run.status in MOVES["run: resume"]),
+    }
+    return [action for action, allowed in fits.items() if allowed]
+
+
+@db.operation
+def withhold(job_id: int, *, by: object = None) -> None:
+    job = _begin(job_id, "withhold", by)
+    job.held = True
+    job.next_occurrence, job.requested_at = job.next_occurrence or job.requested_at, None
+    _rest_unless_active(job, otherwise=Status.WITHHOLD)
+
+
+@db.operation
+def release(job_id: int, *, by: object = None) -> None:
+    job, now = _begin(job_id, "release", by), db.now()
+    job.held, job.problem = False, ""
+    if rule := rule_of(job):
+        rule.validate()
+        job.next_occurrence = schedule.next_occurrence(job, rule, max(now, (job.start or now) - TICK))
+    elif job.status not in ACTIVE:
+        if job.status == Status.CANCELED and job.last_run and job.last_run.started_at:
+            raise ValidationError(f"“{job}” was canceled part-way. Resume it, or run it again from its start.")
+        job.next_occurrence = max(now, job.start or now)
+    _rest_unless_active(job, otherwise=Status.ENDED)
+
+
+@db.operation
+def run(job_id: int, *, by: object = None) -> None:
+    """Run now, outside the recurrence and the active period."""
+    job = _begin(job_id, "run", by)
+    job.requested_at = job.requested_at or db.now()
+    runs.rest(job, otherwise=Status.WAITING)
+
+
+@db.operation
+def cancel(job_id: int, *, by: object = None) -> None:
+    """Cancel the active run. With none, cancel the job itself, recurrence and all."""
+    job = _begin(job_id, "cancel", by)
+    db.prefer_indexes()
+    if job.status not in ACTIVE:
+        # A run in which nothing ran keeps the record, raises the alert, and can be resumed. It never holds the key.
+        moment = job.due_at or db.now()
+        job.next_occurrence, job.requested_at, job.held, job.serial_key = None, None, False, ""
+        runs.open_run(job, moment)
+    job.status = Status.CANCELING
+    runs.store_job(job)
+    Run.objects.filter(pk=job.last_run_id, status__in=ACTIVE).update(status=Status.CANCELING)
+    executing = TaskRun.objects.filter(run_id=job.last_run_id, status__in=MOVES["task: ask to stop"])
+    ids = list(executing.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True))
+    executing.filter(pk__in=ids).update(status=Status.CANCELING)
+    advance(job, job.last_run_id or 0)
+    db.notify(db.Topic.JOBS)
+
+
+@db.operation
+def abort(task_run_id: int, *, by: object = None) -> None:
+    """Stop one running task by force. From this commit on its attempt cannot commit, and its server kills it."""
+    running = TaskRun.objects.filter(pk=task_run_id, status__in=MOVES["task: abort"])
+    if not running.update(status=Status.CANCELING, aborting=True, reason=f"Aborted by {by}." if by else "Aborted."):
+        raise ValidationError(f"Task {task_run_id} is not executing.")
+    task = TaskRun.objects.select_related("run__job").get(pk=task_run_id)
+    runs.record(task.run.job, "abort", by=by, detail=task.caption)
+
+
+@db.operation
+def resume(job_id: int, *, by: object = None) -> None:
+    """Rerun the latest run's failed and canceled tasks from their checkpoints, and weigh again what didn't run."""
+    job = _begin(job_id, "resume", by)
+    run_id = job.last_run_id or 0
+    try:
+        Run.objects.filter(pk=run_id, status__in=MOVES["run: resume"]).update(
+            status=Status.EXECUTING, ended_at=None, serial_key=job.serial_key, started_at=Coalesce("started_at", Now())
+        )
+    except IntegrityError:
+        raise ValidationError(f"Another job with the serial key “{job.serial_key}” is running.") from None
+    job.status = Status.EXECUTING
+    runs.store_job(job)
+    advance(job, run_id, weigh=reopen(run_id))
+    db.notify(db.Topic.TASKS)
+
+
+@db.operation
+def copy(job_id: int, *, by: object = None) -> BatchJob:
+    """A withheld copy of the job's definition."""
+    original = runs.lock_job(job_id)
+    kept = ("group_id", "priority", "serial_key", "start", "active_period_id", "history", "owner_id", "run_by_id")
+    job = BatchJob.objects.create(
+        caption=f"Copy of {original.caption}"[:200],
+        status=Status.WITHHOLD,
+        held=True,
+        next_occurrence=original.next_occurrence or db.now(),
+        **{name: getattr(original, name) for name in kept},
+    )
+    tasks, edges = list(original.tasks.all()), list(Dependency.objects.filter(task__job=original))
+    old_ids = [task.pk for task in tasks]
+    for parts in (tasks, list(original.alert_rules.all()), list(JobRecurrence.objects.filter(job=original))):
+        for part in parts:
+            part.pk, part.job = None, job
+        if parts:
+            type(parts[0]).objects.bulk_create(parts)  # type: ignore[arg-type]
+    new_ids = dict(zip(old_ids, (task.pk for task in tasks), strict=True))
+    Dependency.objects.bulk_create(
+        Dependency(task_id=new_ids[e.task_id], depends_on_id=new_ids[e.depends_on_id], condition=e.condition)
+        for e in edges
+    )
+    runs.record(original, "copy", by=by, detail=f"To job {job.pk}.")
+    runs.record(job, "copy", by=by, detail=f"From job {original.pk}.")
+    return job
+
+
+def _begin(job_id: int, action: str, by: object) -> BatchJob:
+    try:
+        job = runs.lock_job(job_id)
+    except BatchJob.DoesNotExist as error:
+        raise ValidationError(str(error)) from None
+    if action not in allowed_actions(job):
+        why = (
+            "it has no failed or canceled run"
+            if action == "resume" and job.status in AT_REST
+            else f"it is {Status(job.status).label}"
+        )
+        raise ValidationError(f"Cannot {action} “{job}”: {why}.")
+    runs.record(job, action, by=by)
+    return job
+
+
+def _rest_unless_active(job: BatchJob, *, otherwise: str) -> None:
+    if job.status in ACTIVE:
+        runs.store_job(job)
+    else:
+        runs.rest(job, otherwise=otherwise)
+
+
+def _comparable(rule: Recurrence | None) -> Recurrence | None:
+    return rule and replace(rule, weekdays=tuple(rule.weekday_numbers), start=rule.start.astimezone(UTC))

@@ -1,0 +1,31 @@
+"""Wall clocks and instants."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from django.core.exceptions import ValidationError
+
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+WEEKDAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValidationError(f"“{name}” is not a time zone. Use a name such as Europe/Berlin.") from None
+
+
+def instant(wall: datetime, zone: ZoneInfo) -> datetime:
+    """In UTC. A time that is repeated means its first pass; one that is skipped, the first instant after the gap."""
+    while (moment := wall.replace(tzinfo=zone, fold=0).astimezone(UTC)).astimezone(zone).replace(tzinfo=None) != wall:
+        wall = wall.replace(second=0, microsecond=0) + timedelta(minutes=1)
+    return moment
+
+
+def weekday_number(day: int | str) -> int:
+    """Monday is 0, "mon" or "Monday"."""
+    for number, name in enumerate(WEEKDAY_NAMES):
+        if day == number or str(day).lower() in (WEEKDAYS[number], name.lower()):
+            return number
+    raise ValidationError(f"“{day}” is not a weekday. Use mon to sun.")
