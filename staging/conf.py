@@ -1,0 +1,16 @@
+"""The `STAGING` setting, with its defaults."""
+
+from typing import Any
+
+from django.conf import settings
+
+DEFAULTS: dict[str, Any] = {
+    "CURRENCY": "",
+    "MAX_FILE_BYTES": 200 * 1024 * 1024,
+    "INLINE_BYTES": 1024 * 1024,
+    "ALERT_QUIET_SECONDS": 10,
+}
+
+
+def setting(name: str) -> Any:
+    return getattr(settings, "STAGING", {}).get(name, DEFAULTS[name])

@@ -1,0 +1,67 @@
+"""Putting rows in Error. The caller holds their locks, or is the transaction that created them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import BooleanField, F, Func, QuerySet
+from django.db.models.expressions import RawSQL
+
+from batchjobs import db
+from batchjobs.text import TRACEBACK_LIMIT, storable
+from staging.errors import Verdicts
+from staging.kinds import Kind, Rows
+from staging.models import ErrorEntry, RowStatus
+
+_COLUMNS = ("kind", "row_id", "run_id", "code", "message", "cause", "wrong_field", "cell", "traceback")
+_NOTICE = """
+INSERT INTO staging_errornotice (kind, rows)
+SELECT %(kind)s, %(rows)s WHERE EXISTS (SELECT FROM staging_subscription WHERE kind = %(kind)s)
+"""
+
+
+def with_ids(rows: Rows, ids: Sequence[int]) -> Rows:
+    """The rows with these rising ids. `pk__in` would take longer to compile than a chunk takes to post."""
+    rows = rows.filter(pk__range=(ids[0], ids[-1]))
+    if ids[-1] - ids[0] + 1 == len(ids):
+        return rows
+    array = RawSQL("%s::bigint[]", [db.id_array(ids)])
+    return rows.filter(
+        Func(F("pk"), array, template="%(expressions)s)", arg_joiner=" = ANY(", output_field=BooleanField())
+    )
+
+
+def open_entries(kind: Kind) -> QuerySet[ErrorEntry]:
+    return ErrorEntry.objects.filter(kind=kind.name, resolved_at=None)
+
+
+def log(kind: Kind, verdicts: Verdicts, run_id: int | None = None) -> None:
+    entries: Any = (
+        (
+            kind.name,
+            row_id,
+            run_id,
+            storable(str(error.code), 60),
+            storable(str(error.message)),
+            storable(str(error.cause)),
+            error.wrong_field,
+            storable(error.cell),
+            storable(error.traceback, TRACEBACK_LIMIT),
+        )
+        for row_id, errors in verdicts.items()
+        for error in errors
+    )
+    db.copy_rows(ErrorEntry, _COLUMNS, entries)
+    db.execute(_NOTICE, {"kind": kind.name, "rows": len(verdicts)})
+
+
+def screen(kind: Kind, rows: Rows) -> int:
+    """Put in Error those of one import's rows, still to be processed, that the kind's screening rejects."""
+    if not (verdicts := kind.screen(rows)):
+        return 0
+    rejected = db.fetch(
+        f"UPDATE {kind.table} SET status = %s WHERE id = ANY(%s::bigint[]) AND status = %s RETURNING id",
+        [RowStatus.ERROR.value, db.id_array(sorted(verdicts)), RowStatus.TO_BE_PROCESSED.value],
+    )
+    if rejected:
+        log(kind, {row_id: verdicts[row_id] for (row_id,) in rejected})
+    return len(rejected)

@@ -1,0 +1,125 @@
+import logging
+from typing import Any
+
+from django.db import DataError, IntegrityError, InterfaceError, OperationalError, connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError
+from ninja.security import HttpBearer
+
+from staging import errorlog
+from staging.http import schemas
+from staging.http.schemas import Refusal, Refused
+from staging.intake.messages import KeyReused, receive
+from staging.kinds import Kind, kinds
+from staging.models import PENDING, Client, Receipt
+from staging.models.client import token_hash
+from staging.posting.lanes import holder_of
+
+logger = logging.getLogger("batchjobs")
+
+RETRY_AFTER_SECONDS = 5
+
+
+class ClientToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Client | None:
+        return Client.objects.filter(token_hash=token_hash(token), revoked=False).first()
+
+
+api = NinjaAPI(
+    title="Staging API",
+    version="1",
+    urls_namespace="staging",
+    auth=ClientToken(),
+    description="Rows are answered for once they are stored, and posted afterwards. Rows in a request count from 0.",
+)
+
+
+@api.exception_handler(Refused)
+def _refused(request: HttpRequest, error: Any) -> HttpResponse:
+    return JsonResponse({"detail": error.detail, "errors": error.faults}, status=error.status)
+
+
+@api.exception_handler(AuthenticationError)
+def _unknown_client(request: HttpRequest, error: Any) -> HttpResponse:
+    refusal = {"detail": "Send a valid token as “Authorization: Bearer TOKEN”.", "errors": []}
+    return JsonResponse(refusal, status=401, headers={"WWW-Authenticate": "Bearer"})
+
+
+@api.exception_handler(InterfaceError)
+@api.exception_handler(OperationalError)
+def _database_down(request: HttpRequest, error: Any) -> HttpResponse:
+    logger.warning("The staging API cannot reach the database: %s", error)
+    connection.close()
+    refusal = {"detail": "The database cannot be reached. Send the same request again.", "errors": []}
+    return JsonResponse(refusal, status=503, headers={"Retry-After": str(RETRY_AFTER_SECONDS)})
+
+
+def _client_for(request: HttpRequest, kind: Kind) -> Client:
+    client: Client = request.auth  # type: ignore[attr-defined]
+    if kind.name not in client.kinds:
+        raise Refused(403, f"This token may not be used for {kind}.")
+    return client
+
+
+def _body_of(request: HttpRequest) -> bytes:
+    """Read here, since `request.body` stops at the host project's own, usually lower, limit."""
+    declared = request.headers.get("Content-Length", "")
+    if (declared.isdecimal() and int(declared) > schemas.MOST_BYTES) or len(
+        body := request.read(schemas.MOST_BYTES + 1)
+    ) > schemas.MOST_BYTES:
+        raise Refused(413, f"A request holds at most {schemas.MOST_BYTES // 2**20} MB.")
+    return body
+
+
+def _add_routes(kind: Kind) -> None:
+    schema = schemas.row_schema(kind)
+    one = schema.model_json_schema()
+    body = {"anyOf": [one, {"type": "array", "items": one, "minItems": 1, "maxItems": schemas.MOST_ROWS}]}
+
+    @api.post(
+        f"/staging/{kind}",
+        operation_id=f"send-{kind}",
+        summary="Send one row or many, stored all or nothing",
+        tags=[kind.label],
+        response={202: schemas.Accepted, frozenset({400, 401, 403, 409, 413, 422, 503}): Refusal},
+        openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}},
+    )
+    def send(request: HttpRequest) -> HttpResponse:
+        client = _client_for(request, kind)
+        try:
+            answers = receive(kind, client, schemas.parse(kind, schema, _body_of(request)))
+        except KeyReused as error:
+            raise Refused(
+                409, str(error), [{"row": error.index, "field": "idempotency_key", "message": str(error)}]
+            ) from None
+        except (IntegrityError, DataError) as error:
+            raise Refused(422, f"The staging table refuses the rows: {str(error).splitlines()[0]}") from None
+        return JsonResponse({"rows": [answer._asdict() for answer in answers]}, status=202)
+
+    @api.get(
+        f"/staging/{kind}/{{int:row_id}}",
+        operation_id=f"read-{kind}",
+        summary="See what became of a row that this client sent",
+        tags=[kind.label],
+        response={200: schemas.RowState, frozenset({401, 403, 404, 503}): Refusal},
+    )
+    def read(request: HttpRequest, row_id: int) -> HttpResponse:
+        client = _client_for(request, kind)
+        sent = Receipt.objects.filter(client=client, kind=kind.name, row_id=row_id).exists()
+        if not (sent and (row := kind.rows.filter(pk=row_id).first())):
+            raise Refused(404, f"This client has sent no row {row_id} of {kind}.")
+        reasons = errorlog.open_entries(kind).filter(row_id=row_id).order_by("pk").values("code", "message")
+        state = {"id": row_id, "status": row.status, "errors": list(reasons) if row.status == "error" else []}
+        if row.status in PENDING and (holder := holder_of(kind, row.lane_key, row_id)):
+            state["waits_for"] = holder
+        return JsonResponse(state)
+
+
+for _kind in kinds.values():
+    _add_routes(_kind)
+
+
+@api.api_operation(["GET", "POST"], "/staging/{path:unknown}", include_in_schema=False)
+def _unknown_kind(request: HttpRequest, unknown: str) -> HttpResponse:
+    raise Refused(404, f"There is nothing at staging/{unknown}. The kinds are: {', '.join(kinds)}.")

@@ -1,0 +1,162 @@
+"""What a kind's rows look like in JSON. A value of the wrong type is the sender's fault, and is refused."""
+
+import json
+import re
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Any
+
+from ninja import Schema
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+    create_model,
+)
+from pydantic import ValidationError as SchemaError
+
+from batchjobs.text import storable
+from staging import values
+from staging.conf import setting
+from staging.intake.messages import Message
+from staging.kinds import Kind
+from staging.readers import Column, Limits
+
+MOST_ROWS = 1000
+MOST_BYTES = 5 * 1024 * 1024
+_MOST_FAULTS = 50
+
+
+class RowAnswer(Schema):
+    id: int
+    status: str
+    replayed: bool
+
+
+class Accepted(Schema):
+    rows: list[RowAnswer]
+
+
+class Reason(Schema):
+    code: str
+    message: str
+
+
+class RowState(Schema):
+    id: int
+    status: str
+    errors: list[Reason]
+    waits_for: int | None = None
+
+
+class Fault(Schema):
+    row: int
+    field: str
+    message: str
+
+
+class Refusal(Schema):
+    detail: str
+    errors: list[Fault] = []
+
+
+class Refused(Exception):
+    def __init__(self, status: int, detail: str, faults: list[dict[str, Any]] | None = None) -> None:
+        self.status, self.detail, self.faults = status, detail, faults or []
+
+
+def _storable_text(text: str) -> str:
+    if storable(text, len(text)) != text:
+        raise ValueError("holds a character that cannot be stored, such as NUL")
+    return text
+
+
+def _iso_text(value: object) -> object:
+    if not (isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value)):
+        raise ValueError("must be text in ISO 8601, such as 2026-03-31")
+    return value
+
+
+def _fitting(column: Column) -> AfterValidator:
+    """Exact, where pydantic's own digit checks round to 28 places first."""
+
+    def check(number: Decimal) -> Decimal:
+        places = 20 if column.decimal_places is None else column.decimal_places
+        if number and number.adjusted() >= (column.max_digits or 40) - places:
+            raise ValueError("is too large")
+        _, digits, exponent = number.as_tuple()
+        if (excess := -int(exponent) - places) > 0 and any(digits[-excess:]):
+            raise ValueError(f"has more than {places} decimals")
+        return number or Decimal(0)
+
+    return AfterValidator(check)
+
+
+def _type_of(column: Column) -> Any:
+    match column.type:
+        case "money" | "decimal":
+            return Annotated[Decimal, Field(allow_inf_nan=False), _fitting(column)]
+        case "integer":
+            return StrictInt
+        case "boolean":
+            return StrictBool
+        case "date":
+            return Annotated[date, BeforeValidator(_iso_text)]
+        case "datetime":
+            return Annotated[AwareDatetime, BeforeValidator(_iso_text)]
+    length = Field(min_length=int(column.required), max_length=column.max_length or Limits().cell_length)
+    return Annotated[StrictStr, length, AfterValidator(_storable_text)]
+
+
+def row_schema(kind: Kind) -> type[BaseModel]:
+    key = Column(name="idempotency_key", required=kind.requires_idempotency_key, max_length=200)
+    fields: dict[str, Any] = {}
+    for column in (*kind.columns, key):
+        required = column.required and column.type != "currency"  # the project's setting may supply it
+        fields[column.name] = (_type_of(column), ...) if required else (_type_of(column) | None, None)
+    config = ConfigDict(extra="forbid", str_strip_whitespace=True, protected_namespaces=())
+    return create_model(kind.model.__name__, __config__=config, **fields)
+
+
+def parse(kind: Kind, schema: type[BaseModel], body: bytes) -> list[Message]:
+    try:
+        sent = json.loads(body, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError, ArithmeticError) as error:
+        raise Refused(400, f"The body is not valid JSON: {storable(str(error), 200)}") from None
+    rows = sent if isinstance(sent, list) else [sent]
+    if len(rows) > MOST_ROWS:
+        raise Refused(413, f"A request holds at most {MOST_ROWS:,} rows, and this one has {len(rows):,}.")
+    if not rows:
+        raise Refused(422, "The request holds no rows.")
+    messages, faults = [], []
+    for index, row in enumerate(rows):
+        try:
+            content = schema.model_validate(row).model_dump()
+        except SchemaError as error:
+            faults += [_fault(index, "".join(map(str, e["loc"][:1])), e["msg"]) for e in error.errors()[:_MOST_FAULTS]]
+            continue
+        messages.append(Message(content.pop("idempotency_key") or None, content))
+        if kind.has_currency:
+            money = {"amount": content["amount"], "currency": (content["currency"] or setting("CURRENCY")).upper()}
+            faults += [
+                _fault(index, p.field, p.message) for p in values.currency_problems(kind, money) if p.field == "amount"
+            ]
+    if faults:
+        raise Refused(422, "Row {row}, {field}: {message}".format(**faults[0]), faults[:_MOST_FAULTS])
+    return messages
+
+
+def _fault(row: int, field: str, message: str) -> dict[str, Any]:
+    return {"row": row, "field": storable(field, 100), "message": storable(message.removeprefix("Value error, "))}
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(unique := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return unique

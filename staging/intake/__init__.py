@@ -1,0 +1,1 @@
+"""How rows get into staging tables: from files and from clients."""

@@ -1,0 +1,59 @@
+"""`--group-lines`: the lines of one document become one row for their sum, dated and described by the first."""
+
+from django.db.models import F, Min, Window
+
+from batchjobs import db
+from staging import errorlog
+from staging.errors import invalid_value
+from staging.kinds import Kind
+from staging.models import Import
+
+_MEMBERS = """
+CREATE TEMPORARY TABLE staging_members AS
+SELECT id, leader FROM (SELECT id, leader, count(*) OVER (PARTITION BY leader) AS size FROM ({lines}) l(id, leader)) sized
+WHERE size > 1
+"""
+_KEEP_LINES = """
+INSERT INTO staging_sourceline (kind, row_id, line, "values")
+SELECT %(kind)s, m.leader, r.source_line, jsonb_build_object({pairs})
+FROM staging_members m JOIN {table} r USING (id) ORDER BY id
+"""
+_MOVE_ERRORS = """
+UPDATE staging_errorentry e SET row_id = m.leader, message = 'Line ' || r.source_line || ': ' || e.message
+FROM staging_members m JOIN {table} r USING (id) WHERE e.kind = %(kind)s AND e.row_id = m.id
+"""
+# A sum across currencies would be a wrong number, so such a row is left without an amount.
+_SUM = """
+UPDATE {table} r SET {amount} = CASE WHEN NOT g.mixed THEN g.amount END,
+    status = CASE WHEN g.failed OR g.mixed THEN 'error' ELSE r.status END
+FROM (SELECT m.leader, sum(r.{amount}) AS amount, bool_or(r.status = 'error') AS failed,
+             count(DISTINCT nullif({currency}, '')) > 1 AS mixed, string_agg(DISTINCT nullif({currency}, ''), ' and ') AS currencies
+      FROM staging_members m JOIN {table} r USING (id) GROUP BY m.leader) g
+WHERE r.id = g.leader RETURNING r.id, g.mixed, g.currencies
+"""
+_DROP_LINES = "DELETE FROM {table} r USING staging_members m WHERE r.id = m.id AND m.id <> m.leader"
+
+
+def group_lines(kind: Kind, source: Import) -> None:
+    key = {f"key_{index}": part for index, part in enumerate(kind.document_key())}
+    keyed = kind.rows_of(source).alias(**key).filter(**{f"{name}__isnull": False for name in key})
+    lines = keyed.annotate(leader=Window(Min("pk"), partition_by=[F(name) for name in key])).values_list("pk", "leader")
+    columns = {name: db.quoted(field.column or name) for name, field in kind.fields.items()}
+    parts = {
+        "lines": db.literal_sql(lines),
+        "table": kind.table,
+        "pairs": ", ".join(f"'{name}', r.{column}::text" for name, column in columns.items()),
+        "amount": columns["amount"],
+        "currency": f"r.{columns['currency']}" if kind.has_currency else "''",
+    }
+    for statement in (_MEMBERS, "ANALYZE staging_members", _KEEP_LINES, _MOVE_ERRORS):
+        db.execute(statement.format(**parts), {"kind": kind.name})
+    mixed = {
+        row_id: [invalid_value("amount", "", f"The lines of this document mix {currencies}, and cannot be added up.")]
+        for row_id, is_mixed, currencies in db.fetch(_SUM.format(**parts))
+        if is_mixed
+    }
+    if mixed:
+        errorlog.log(kind, mixed)
+    db.execute(_DROP_LINES.format(**parts))
+    db.execute("DROP TABLE staging_members")

@@ -1,0 +1,67 @@
+"""Keeping the original file."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from django.core.exceptions import ValidationError
+
+from batchjobs import db
+from batchjobs.text import storable
+from staging.conf import setting
+from staging.kinds import Kind
+from staging.models import Import, ImportStatus
+
+PART_BYTES = 4 * 1024 * 1024
+
+
+def check_size(size: int) -> None:
+    if size > (limit := setting("MAX_FILE_BYTES")):
+        raise ValidationError(f"The file has {size:,} bytes, and the limit is {limit:,}. Split it.")
+
+
+def describe(kind: Kind, path: Path, name: str, by: object) -> Import:
+    """An unsaved import for the file."""
+    try:
+        if path.exists() and not path.is_file():
+            raise ValidationError(f"{path} is not a regular file.")
+        check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ValidationError(f"Cannot read {path}: {error.strerror}.") from None
+    return Import(
+        kind=kind.name,
+        file_name=storable(name, 255),
+        size=path.stat().st_size,
+        sha256=digest,
+        status=ImportStatus.UPLOADED,
+        created_by=str(by or "")[:200],
+    )
+
+
+def keep(source: Import, path: Path) -> None:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while part := file.read(PART_BYTES):
+            digest.update(part)
+            insert = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES (%s, %b)"
+            db.query(insert, [source.pk, zlib.compress(part, 1)])
+    if digest.hexdigest() != source.sha256:
+        raise ValidationError("The file changed while it was being read. Import it once it is complete.")
+
+
+def content(source: Import) -> Iterator[bytes]:
+    for part_id in source.parts.order_by("id").values_list("pk", flat=True):
+        yield zlib.decompress(source.parts.get(pk=part_id).deflated)
+
+
+@contextmanager
+def on_disk(source: Import) -> Iterator[Path]:
+    with NamedTemporaryFile() as file:
+        file.writelines(content(source))
+        file.flush()
+        yield Path(file.name)

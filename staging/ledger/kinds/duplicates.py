@@ -1,0 +1,70 @@
+"""Duplicates within one file. They are settled by line, so that timing never picks the winner."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from django.db.models import CharField, Count, Expression, QuerySet, Value
+from django.db.models.functions import Cast, Coalesce, Concat, NullIf
+from django.db.models.lookups import In
+
+from staging.api import RowError
+from staging.ledger.keys import name_key, number_key
+from staging.ledger.kinds.vendor_match import VendorId
+from staging.ledger.models import StagedInvoice
+
+CODE = "DUPLICATE_INVOICE"
+
+
+class Line(NamedTuple):
+    pk: int
+    line: int
+    status: str
+    number: str
+    amount: object
+    currency: str
+
+
+def invoice_key() -> list[Expression]:
+    """Null where a part is missing. A vendor that is not known yet goes by its spelling."""
+    unknown = NullIf(Concat(Value("?"), name_key("vendor"), output_field=CharField()), Value("?"))
+    return [Coalesce(Cast(VendorId(), CharField()), unknown), NullIf(number_key("invoice_number"), Value(""))]
+
+
+def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
+    # A posted row is left to the ledger's constraint, which knows whether it has been reversed.
+    open_rows = rows.exclude(status__in=["discarded", "processed"]).filter(duplicate_allowed=False).order_by()
+    repeated = (
+        open_rows.values(key=number_key("invoice_number"))
+        .annotate(lines=Count("*"))
+        .filter(lines__gt=1)
+        .values_list("key", flat=True)
+    )
+    if not (numbers := list(repeated)):
+        return {}
+    vendor, number = invoice_key()
+    candidates = open_rows.annotate(who=vendor, key=number).filter(In(number_key("invoice_number"), numbers))
+    twins = defaultdict(list)
+    columns = ("pk", "source_line", "status", "invoice_number", "amount", "currency")
+    for who, key, *line in candidates.order_by("pk").values_list("who", "key", *columns):
+        if who and key:
+            twins[who, key, (line[4] or 0) < 0].append(Line(*line))
+    return {pk: [error] for lines in twins.values() if len(lines) > 1 for pk, error in _judge(lines).items()}
+
+
+def _judge(lines: list[Line]) -> dict[int, RowError]:
+    if len({(line.amount, line.currency) for line in lines}) > 1:
+        places = ", ".join(str(line.line) for line in lines[:10]) + (" and more" if len(lines) > 10 else "")
+        error = RowError(
+            CODE,
+            f"Invoice {lines[0].number} stands on lines {places} with different amounts. "
+            "If these are the lines of one invoice, import the file with --group-lines.",
+            cause="One invoice number on several lines, with different amounts",
+        )
+        return dict.fromkeys((line.pk for line in lines), error)
+    first = next((line for line in lines if line.status == "in_processing"), lines[0])
+    error = RowError(
+        CODE,
+        f"Invoice {first.number} is on line {first.line} of the same file too.",
+        cause="A line that is in its file twice",
+    )
+    return {line.pk: error for line in lines if line is not first}

@@ -1,0 +1,144 @@
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from django.db.models import Expression, F, Q, QuerySet, Sum
+from django.db.models.functions import Coalesce
+
+from staging.api import Kind, RowError, admin_url
+from staging.ledger.keys import number_key
+from staging.ledger.kinds import duplicates, vendor_match
+from staging.ledger.kinds.common import fetch, period_closed
+from staging.ledger.kinds.vendor_match import VendorId
+from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
+from staging.ledger.models.periods import period_covering
+
+# Good rows never leave the database. Lookups are subqueries, so the plan does not depend on statistics.
+# The insert goes in key order: two chunks that insert the same numbers in different orders would deadlock.
+_POST = """
+WITH staged(id, vendor, number, invoice_date, amount, currency, description, allowed, day, key, vendor_id)
+    AS MATERIALIZED ({rows}),
+checked AS MATERIALIZED (
+    SELECT *, (SELECT blocked FROM staging_ledger_vendor WHERE id = vendor_id) AS blocked,
+           day <@ ANY(%s::daterange[]) AS closed, CASE WHEN amount < 0 THEN -1 ELSE 1 END AS side
+    FROM staged
+), posted AS (
+    INSERT INTO staging_ledger_vendortransaction
+        (source_id, vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description, holds_number)
+    SELECT id, vendor_id, number, invoice_date, day, amount, currency, description, NOT allowed
+    FROM checked WHERE NOT blocked AND closed IS NOT TRUE ORDER BY vendor_id, key COLLATE "C", side, id
+    ON CONFLICT (vendor_id, number_key, side) DO NOTHING RETURNING source_id
+)
+SELECT id, vendor, number, day, blocked,
+       CASE WHEN vendor_id IS NULL OR allowed THEN false WHEN NOT blocked AND NOT closed THEN true ELSE EXISTS (
+           SELECT FROM staging_ledger_vendortransaction t
+           WHERE t.vendor_id = c.vendor_id AND t.number_key = c.key AND t.side = c.side OFFSET 0) END
+FROM checked c WHERE id NOT IN (SELECT source_id FROM posted)
+"""
+
+
+class Rejected(NamedTuple):
+    id: int
+    vendor: str
+    number: str
+    day: date
+    blocked: bool | None  # None if the vendor was not found
+    duplicate: bool
+
+
+class VendorInvoices(Kind):
+    name = "vendor-invoices"
+    model = StagedInvoice
+    synonyms = {
+        "vendor": ("supplier", "vendor account", "vendor name", "vendor no", "supplier name", "supplier account", "supplier no", "payee", "creditor"),
+        "invoice_number": ("invoice no", "invoice nr", "invoice num", "invoice", "inv no", "inv num", "inv number", "transaction number", "transaction no", "document number", "document no"),
+        "invoice_date": ("date", "inv date", "document date", "payment date", "date settled", "date paid", "transaction date"),
+        "amount": ("invoice amount", "value", "payment value", "payment amount", "distribution amount", "total", "total amount", "gross", "gross amount"),
+        "currency": ("currency code", "ccy", "curr"),
+        "description": ("narrative", "memo"),
+        "posting_date": ("gl date", "accounting date"),
+    }  # fmt: skip
+    bulk_fields = ("vendor",)
+    import_flags = {"create_vendors": "Create the vendors that do not exist yet."}
+
+    def post_many(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
+        periods = ClosedPeriod.frozen()
+        staged = rows.order_by().values_list(
+            *(
+                "pk",
+                "vendor",
+                "invoice_number",
+                "invoice_date",
+                "amount",
+                "currency",
+                "description",
+                "duplicate_allowed",
+            ),
+            Coalesce("posting_date", "invoice_date"),
+            number_key("invoice_number"),
+            VendorId(),
+        )
+        rejected = list(map(Rejected._make, fetch(_POST, staged, [f"[{p.start},{p.end}]" for p in periods])))
+        ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
+        return {row.id: list(_reasons(row, periods, ambiguous)) for row in rejected}
+
+    def screen(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
+        return duplicates.within_file(rows)
+
+    def document_key(self) -> Sequence[Expression]:
+        return duplicates.invoice_key()
+
+    def after_import(self, rows: QuerySet[StagedInvoice], flags: set[str]) -> None:
+        if "create_vendors" in flags:
+            vendor_match.create_missing(rows)
+
+    def postings(self, row: StagedInvoice) -> Iterable[VendorTransaction]:
+        posted = list(VendorTransaction.objects.filter(source=row))
+        return [*posted, *VendorTransaction.objects.filter(reverses__in=posted)]
+
+    def posted_totals(self) -> Mapping[str, Decimal]:
+        return dict(VendorTransaction.objects.values_list("currency").annotate(total=Sum("amount")))
+
+    def mend_link(self, code: str, row: StagedInvoice) -> tuple[str, str] | None:
+        if code == "PERIOD_CLOSED":
+            return "Closed periods", admin_url("staging_ledger_closedperiod_changelist")
+        if code == "VENDOR_NOT_FOUND":
+            typed = {"name": row.vendor} if " " in row.vendor else {"account": row.vendor}
+            return "Add the vendor", f"{admin_url('staging_ledger_vendor_add')}?{urlencode(typed)}"
+        if code == "VENDOR_BLOCKED" and (
+            vendor_id := self.rows.filter(pk=row.pk).values_list(VendorId(), flat=True)[0]
+        ):
+            return "Open the vendor", admin_url("staging_ledger_vendor_change", vendor_id)
+        return None
+
+    def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
+        yield from super().verify()
+        ledger = VendorTransaction.objects.all()
+        yield "transactions that no row posted", ledger.filter(source=None, reverses=None)
+        differs = ~Q(amount=F("source__amount")) | ~Q(currency=F("source__currency"))
+        yield (
+            "rows whose transaction has another amount",
+            self.rows.filter(pk__in=ledger.exclude(source=None).filter(differs).values("source")),
+        )
+        yield (
+            "reversals that do not cancel their transaction",
+            ledger.exclude(reverses=None).exclude(amount=-F("reverses__amount")),
+        )
+
+
+def _reasons(row: Rejected, periods: list[ClosedPeriod], ambiguous: set[str]) -> Iterator[RowError]:
+    if row.vendor in ambiguous:
+        yield RowError(
+            "VENDOR_NOT_FOUND", f"Several vendors are named {row.vendor}. Change it to the right one's account"
+        )
+    elif row.blocked is None:
+        yield RowError("VENDOR_NOT_FOUND", f"Vendor {row.vendor} not found")
+    if row.blocked:
+        yield RowError("VENDOR_BLOCKED", f"Vendor {row.vendor} is blocked")
+    if period := period_covering(periods, row.day):
+        yield period_closed(row.day, period)
+    if row.duplicate:
+        message = f"Invoice {row.number} of vendor {row.vendor} has been posted already"
+        yield RowError(duplicates.CODE, message, cause="The invoice has been posted already")

@@ -1,0 +1,125 @@
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date
+from decimal import Decimal
+from typing import Any
+from urllib.parse import urlencode
+
+from django.db import connection
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from staging.api import Kind, RowError, admin_url
+from staging.ledger.kinds.common import period_closed
+from staging.ledger.models import ClosedPeriod, ItemLedgerEntry, Location, ProductionOrder, StagedOutput
+from staging.ledger.models.periods import period_covering
+
+_ADD_STOCK = """
+INSERT INTO staging_ledger_stock AS stock (item_id, location_id, quantity) VALUES (%s, %s, %s)
+ON CONFLICT (item_id, location_id) DO UPDATE SET quantity = stock.quantity + excluded.quantity
+"""
+
+
+class ProductionOutput(Kind):
+    name = "production-output"
+    model = StagedOutput
+    synonyms = {"order": ("production order", "order no", "order number"), "quantity": ("qty", "output quantity")}
+    errors_hold_lane = True
+    requires_idempotency_key = True
+    bulk_fields = ("location",)
+
+    def lane(self, row: StagedOutput) -> str:
+        return row.order
+
+    def post_many(self, rows: QuerySet[StagedOutput]) -> dict[int, list[RowError]]:
+        """The rows are of one order, in the order they arrived. It stops at the first that fails."""
+        reports, periods = list(rows), ClosedPeriod.frozen()
+        orders = ProductionOrder.objects.select_related("item").select_for_update(no_key=True, of=("self",))
+        if not (order := orders.filter(number=reports[0].order).first()):
+            missing = RowError("ORDER_NOT_FOUND", f"Production order {reports[0].order} not found")
+            day = _posting_date(reports[0])
+            return {
+                reports[0].pk: [missing, *([period_closed(day, p)] if (p := period_covering(periods, day)) else [])]
+            }
+        codes = {report.location for report in reports} - {""}
+        locations = {"": order.location_id, **dict(Location.objects.filter(code__in=codes).values_list("code", "pk"))}
+        entries, failures = [], {}
+        for report in reports:
+            if reasons := list(_reasons(report, order, locations.get(report.location), periods)):
+                failures[report.pk] = reasons
+                break
+            entries.append(
+                ItemLedgerEntry(
+                    order=order,
+                    item_id=order.item_id,
+                    location_id=locations[report.location],
+                    quantity=report.quantity,
+                    posting_date=_posting_date(report),
+                    source=report,
+                )
+            )
+            order.finished_quantity += report.quantity
+            order.finished = bool(report.finished)
+        if entries:
+            ItemLedgerEntry.objects.bulk_create(entries)
+            order.save(update_fields=["finished_quantity", "finished"])
+            _add_stock(order, entries)
+        return failures
+
+    def mend_link(self, code: str, row: StagedOutput) -> tuple[str, str] | None:
+        if code == "PERIOD_CLOSED":
+            return "Closed periods", admin_url("staging_ledger_closedperiod_changelist")
+        if code == "ORDER_NOT_FOUND":
+            return (
+                "Add the order",
+                f"{admin_url('staging_ledger_productionorder_add')}?{urlencode({'number': row.order})}",
+            )
+        if code == "LOCATION_MISSING" and row.location:
+            return "Add the location", f"{admin_url('staging_ledger_location_add')}?{urlencode({'code': row.location})}"
+        order = ProductionOrder.objects.filter(number=row.order).first()
+        if order and code == "ITEM_BLOCKED":
+            return "Open the item", admin_url("staging_ledger_item_change", order.item_id)
+        if order and code in ("ORDER_FINISHED", "LOCATION_MISSING"):
+            return "Open the order", admin_url("staging_ledger_productionorder_change", order.pk)
+        return None
+
+    def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
+        yield from super().verify()
+        entries = ItemLedgerEntry.objects.all()
+        yield "item ledger entries that no row posted", entries.filter(source=None)
+        yield (
+            "item ledger entries that differ from their row",
+            entries.exclude(source=None).exclude(quantity=F("source__quantity")),
+        )
+
+
+def _posting_date(report: StagedOutput) -> date:
+    return report.posting_date or timezone.localdate(report.received_at, timezone.get_default_timezone())
+
+
+def _reasons(
+    report: StagedOutput, order: ProductionOrder, location_id: int | None, periods: list[ClosedPeriod]
+) -> Iterator[RowError]:
+    if order.finished:
+        yield RowError("ORDER_FINISHED", f"Production order {order} is finished")
+    if location_id is None:
+        missing = (
+            f"Location {report.location} not found"
+            if report.location
+            else f"Production order {order} has no location, and the report names none"
+        )
+        yield RowError("LOCATION_MISSING", missing)
+    if order.item.blocked:
+        yield RowError("ITEM_BLOCKED", f"Item {order.item.number} is blocked")
+    if period := period_covering(periods, _posting_date(report)):
+        yield period_closed(_posting_date(report), period)
+
+
+def _add_stock(order: ProductionOrder, entries: list[ItemLedgerEntry]) -> None:
+    """Last, and in key order: other orders share these rows."""
+    added: dict[int, Decimal] = defaultdict(Decimal)
+    for entry in entries:
+        added[entry.location_id] += entry.quantity
+    with connection.cursor() as cursor:
+        for location_id, quantity in sorted(added.items()):
+            cursor.execute(_ADD_STOCK, [order.item_id, location_id, quantity])

@@ -1,0 +1,63 @@
+"""Which vendor a text means: an account, or else an account or a name that one vendor alone has, however spelled."""
+
+import re
+from hashlib import blake2b
+from typing import Any
+
+from django.db.models import BigIntegerField, F, Func, Min, QuerySet, TextField
+from django.db.models.expressions import RawSQL
+
+from staging.ledger.keys import name_key
+from staging.ledger.kinds.common import fetch
+from staging.ledger.models import StagedInvoice, Vendor
+
+_SOLE = "(SELECT min(v.id) FROM staging_ledger_vendor v WHERE v.{key} = %(spelling)s HAVING count(*) = 1)"
+_MATCH = f"""coalesce((SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s),
+                      {_SOLE.format(key="account_key")}, {_SOLE.format(key="name_key")})"""
+
+
+class VendorId(Func):
+    """For a staged invoice. The subqueries run in turn, so an exact account costs one index lookup."""
+
+    output_field = BigIntegerField()
+
+    def __init__(self) -> None:
+        super().__init__(F("vendor"), name_key("vendor"))
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+        (text, _), (spelling, params) = map(compiler.compile, self.source_expressions)
+        return _MATCH % {"text": text, "spelling": spelling}, (*params, *params)
+
+
+def ambiguous(unmatched: set[str]) -> set[str]:
+    """Those of the texts that failed to match because several vendors bear the name."""
+    if not unmatched:
+        return set()
+    namesakes = Vendor.objects.filter(name_key=name_key(RawSQL("sent.text", [], TextField()))).values("pk")
+    found = fetch(
+        "SELECT text, EXISTS ({rows} OFFSET 0) FROM unnest(%s::text[]) sent(text)", namesakes, list(unmatched)
+    )
+    return {text for text, is_borne in found if is_borne}
+
+
+def create_missing(rows: QuerySet[StagedInvoice]) -> None:
+    """A text that looks like an account becomes one. A name gets an account made from it, the same in every import."""
+    texts = rows.exclude(vendor="").values("vendor").annotate(first=Min("pk"), key=name_key("vendor")).order_by("first")
+    new: dict[str, str] = {}
+    for text, key in texts.values_list("vendor", "key"):
+        new.setdefault(key, text)
+    for column in ("account_key", "name_key"):
+        for known in Vendor.objects.filter(**{f"{column}__in": list(new)}).values_list(column, flat=True):
+            new.pop(known, None)
+    vendors = [
+        Vendor(
+            account=text
+            if re.fullmatch(r"\S{1,20}", text)
+            else f"V-{blake2b(key.encode(), digest_size=6).hexdigest().upper()}",
+            name=text,
+        )
+        for key, text in new.items()
+    ]
+    Vendor.objects.bulk_create(
+        sorted(vendors, key=lambda vendor: vendor.account), ignore_conflicts=True, batch_size=5000
+    )

@@ -1,0 +1,28 @@
+from staging.ledger.models.payables import StagedInvoice, StagedVendor, Vendor, VendorTransaction
+from staging.ledger.models.periods import ClosedPeriod
+from staging.ledger.models.production import (
+    Item,
+    ItemLedgerEntry,
+    Location,
+    NumberSeries,
+    ProductionOrder,
+    StagedItem,
+    StagedOutput,
+    Stock,
+)
+
+__all__ = [
+    "ClosedPeriod",
+    "Item",
+    "ItemLedgerEntry",
+    "Location",
+    "NumberSeries",
+    "ProductionOrder",
+    "StagedInvoice",
+    "StagedItem",
+    "StagedOutput",
+    "StagedVendor",
+    "Stock",
+    "Vendor",
+    "VendorTransaction",
+]

@@ -1,0 +1,86 @@
+from django.db import models
+from django.db.models import Case, Q, When
+
+from staging.api import StagedRow
+from staging.ledger.keys import name_key, number_key
+from staging.ledger.models.periods import at_most_a_year_ahead
+
+
+class Vendor(models.Model):
+    account = models.CharField(max_length=60, unique=True)
+    name = models.CharField(max_length=200)
+    blocked = models.BooleanField(default=False)
+    account_key = models.GeneratedField(
+        expression=name_key("account"), output_field=models.TextField(), db_persist=True
+    )
+    name_key = models.GeneratedField(expression=name_key("name"), output_field=models.TextField(), db_persist=True)
+
+    class Meta:
+        permissions = [("unblock_vendor", "Can unblock a vendor")]
+        indexes = [
+            models.Index(fields=["account_key"], name="ledger_vendor_account_key"),
+            models.Index(fields=["name_key"], name="ledger_vendor_name_key"),
+        ]
+
+    def __str__(self) -> str:
+        return self.account if self.name == self.account else f"{self.account} {self.name}"
+
+
+class StagedVendor(StagedRow):
+    account = models.CharField(max_length=60)
+    name = models.CharField(max_length=200)
+    blocked = models.BooleanField(null=True, blank=True)
+
+
+class StagedInvoice(StagedRow):
+    vendor = models.CharField(max_length=200, help_text="An account, or a name that one vendor alone has.")
+    invoice_number = models.CharField(max_length=100)
+    invoice_date = models.DateField(validators=[at_most_a_year_ahead])
+    amount = models.DecimalField(max_digits=19, decimal_places=4, help_text="Negative for a credit note.")
+    currency = models.CharField(max_length=3, blank=True)
+    description = models.TextField(blank=True)
+    posting_date = models.DateField(
+        null=True, blank=True, validators=[at_most_a_year_ahead], help_text="Empty for the invoice date."
+    )
+    duplicate_allowed = models.BooleanField(default=False, db_default=False, editable=False)
+
+    class Meta:
+        permissions = [("override_duplicate", "Can let a duplicate invoice number through")]
+
+
+class VendorTransaction(models.Model):
+    vendor = models.ForeignKey(Vendor, models.PROTECT, db_index=False)  # it leads the index of numbers
+    invoice_number = models.CharField(max_length=100)
+    invoice_date = models.DateField()
+    posting_date = models.DateField()
+    amount = models.DecimalField(max_digits=19, decimal_places=4)
+    currency = models.CharField(max_length=3)
+    description = models.TextField(blank=True, db_default="")
+    source = models.OneToOneField(StagedInvoice, models.PROTECT, null=True, related_name="transaction")
+    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
+    reversed_by = models.CharField(max_length=200, blank=True, db_default="")
+    # Off for a reversal, for what it reversed, and for a duplicate that was let through.
+    holds_number = models.BooleanField(db_default=True)
+    number_key = models.GeneratedField(
+        expression=number_key("invoice_number"), output_field=models.TextField(), db_persist=True
+    )
+    # A credit note may share its invoice's number. Nulls never collide, so one index serves the rule and the vendor.
+    side = models.GeneratedField(
+        expression=Case(When(holds_number=True, amount__lt=0, then=-1), When(holds_number=True, then=1)),
+        output_field=models.SmallIntegerField(null=True),
+        db_persist=True,
+    )
+
+    class Meta:
+        default_permissions = ("view",)
+        permissions = [("reverse_vendortransaction", "Can reverse a posting")]
+        constraints = [
+            models.UniqueConstraint(fields=["vendor", "number_key", "side"], name="ledger_number_once"),
+            models.UniqueConstraint(
+                fields=["reverses"], condition=Q(reverses__isnull=False), name="ledger_reversed_once"
+            ),
+            models.CheckConstraint(condition=~Q(currency=""), name="ledger_has_currency"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{'Reversal of ' if self.reverses_id else ''}{self.invoice_number} (transaction {self.pk})"

@@ -1,0 +1,43 @@
+from datetime import date
+
+from dateutil.relativedelta import relativedelta
+from django.core.exceptions import ValidationError
+from django.db import connection, models
+from django.db.models import F, Q
+from django.utils import timezone
+
+
+def at_most_a_year_ahead(day: date) -> None:
+    if day > timezone.localdate() + relativedelta(years=1):
+        raise ValidationError("This is over a year ahead.")
+
+
+class ClosedPeriod(models.Model):
+    start = models.DateField()
+    end = models.DateField(help_text="Inclusive.")
+
+    class Meta:
+        ordering = ["-start"]
+        default_permissions = ("add", "view")
+        permissions = [("reopen_closedperiod", "Can reopen a closed period")]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(end__gte=F("start")),
+                name="ledger_period_in_order",
+                violation_error_message="A period cannot end before it starts.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.start} to {self.end}"
+
+    @classmethod
+    def frozen(cls) -> list["ClosedPeriod"]:
+        """All of them. None can be closed until this transaction ends, so nothing lands in one after its closing."""
+        with connection.cursor() as cursor:
+            cursor.execute(f"LOCK TABLE {cls._meta.db_table} IN SHARE MODE")
+        return list(cls.objects.all())
+
+
+def period_covering(periods: list[ClosedPeriod], day: date) -> ClosedPeriod | None:
+    return next((period for period in periods if period.start <= day <= period.end), None)

@@ -1,0 +1,36 @@
+"""Mending a wrong posting with an opposite entry. The original stays, and its number is free again."""
+
+from datetime import date
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from staging.ledger.kinds.common import fetch
+from staging.ledger.models import ClosedPeriod, VendorTransaction
+from staging.ledger.models.periods import at_most_a_year_ahead, period_covering
+
+# The unique index on `reverses` is what makes it once, also when two people press together.
+_REVERSE = """
+WITH chosen AS ({rows}), opposite AS (
+    INSERT INTO staging_ledger_vendortransaction
+        (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description, reverses_id, reversed_by, holds_number)
+    SELECT vendor_id, invoice_number, invoice_date, %s, -amount, currency, %s, id, %s, false
+    FROM staging_ledger_vendortransaction WHERE id IN (SELECT * FROM chosen) AND reverses_id IS NULL ORDER BY id
+    ON CONFLICT DO NOTHING RETURNING reverses_id
+), freed AS (
+    UPDATE staging_ledger_vendortransaction SET holds_number = false WHERE id IN (SELECT * FROM opposite)
+)
+SELECT count(*) FROM opposite
+"""
+
+
+@transaction.atomic
+def reverse(transactions: QuerySet[VendorTransaction], day: date, reason: str, *, by: object = None) -> int:
+    """Returns how many were reversed. Reversals, and what has been reversed, are left alone."""
+    if not reason.strip():
+        raise ValidationError("Give a reason for reversing.")
+    at_most_a_year_ahead(day)
+    if period := period_covering(ClosedPeriod.frozen(), day):
+        raise ValidationError(f"{day} lies in the closed period {period}. Choose a date in an open one.")
+    return int(fetch(_REVERSE, transactions.order_by().values("pk"), day, reason, str(by or "")[:200])[0][0])

@@ -1,0 +1,45 @@
+"""What the commands that start a posting job share."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from batchjobs import queries
+from batchjobs.management.base import RefusingCommand, whole_number
+from batchjobs.management.waiting import wait_for
+from batchjobs.models import BatchJob
+from batchjobs.states import Status
+from staging.posting.tasks import MOST_THREADS
+
+
+class PostingCommand(RefusingCommand):
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("kind")
+        parser.add_argument("--threads", type=whole_number(1, MOST_THREADS), default=4, help="Default: 4.")
+        parser.add_argument("--wait", action="store_true", help="Show progress, and run a batch server if none is up.")
+        parser.add_argument("--json", action="store_true")
+
+    def follow(self, job: BatchJob, options: dict[str, Any], note: str = "") -> None:
+        prose = self.stderr if options["json"] else self.stdout
+        prose.write(f"{note} Started job {job.pk}.".strip(), lambda text: text)
+        if not options["wait"]:
+            if not queries.is_served(job.group.name):
+                prose.write(
+                    "No batch server is running. Start one with batch_server, or use --wait.", lambda text: text
+                )
+            if options["json"]:
+                self.write_json({"job": job.pk})
+            return
+        job = wait_for(job.pk, options["threads"])
+        counts = job.last_run.counts if job.last_run else {}
+        tally = f"{counts.get('posted', 0):,} posted, {counts.get('in error', 0):,} in Error"
+        prose.write(
+            f"Job {job.pk}: {job.get_status_display()}. {tally if counts.get('rows') else 'There were no rows to post'}.",
+            lambda text: text,
+        )
+        if options["json"]:
+            self.write_json({"job": job.pk, "status": job.status, "counts": counts})
+        if job.status != Status.ENDED:
+            failed = job.last_run and job.last_run.tasks.filter(status=Status.ERROR).first()
+            raise CommandError(failed.reason if failed else f"Job {job.pk} was canceled.")

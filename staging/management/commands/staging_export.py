@@ -1,0 +1,41 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from batchjobs.management.base import RefusingCommand
+from staging import export
+from staging.kinds import kind_named
+from staging.models import RowStatus
+
+
+class Command(RefusingCommand):
+    help = "Write a kind's rows, with their error reasons, as CSV or XLSX."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("kind")
+        parser.add_argument("--status", choices=RowStatus.values)
+        parser.add_argument(
+            "--output", type=Path, metavar="FILE", help="A .csv or .xlsx file. Default: CSV on standard output."
+        )
+
+    def handle(self, *args: Any, status: str | None, output: Path | str | None, **options: Any) -> None:
+        kind = kind_named(options["kind"])
+        sheet = export.sheet_of(kind, kind.rows.filter(status=status) if status else kind.rows)
+        if output is None:
+            for text in export.as_csv(sheet):
+                self.stdout.write(text, ending="")
+            return
+        path = Path(output)
+        if path.suffix.lower() not in (".csv", ".xlsx"):
+            raise CommandError(f"{path} must end in .csv or .xlsx.")
+        try:
+            if path.suffix.lower() == ".xlsx":
+                with path.open("wb") as workbook:
+                    export.write_xlsx(sheet, workbook)
+            else:
+                with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark to see UTF-8
+                    file.writelines(export.as_csv(sheet))
+        except OSError as error:
+            raise CommandError(f"Cannot write {path}: {error.strerror}.") from None

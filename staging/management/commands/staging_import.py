@@ -1,0 +1,109 @@
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from batchjobs.management.base import RefusingCommand, operator, whole_number
+from batchjobs.text import counted
+from staging import money
+from staging.intake.files import Reading
+from staging.intake.options import ImportOptions
+from staging.kinds import Kind, kind_named, kinds
+from staging.models import ImportProfile
+from staging.operations.imports import import_file
+
+MOST_SHOWN = 20
+
+
+def field_and_column(text: str) -> tuple[str, str]:
+    field, separator, column = text.partition("=")
+    if not separator:
+        raise ArgumentTypeError(f"must be FIELD=COLUMN, not {text!r}")
+    return field.strip(), column
+
+
+def iso_date(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise ArgumentTypeError(f"must be a date such as 2026-03-31, not {text!r}") from None
+
+
+def amount(text: str) -> str:
+    if not re.fullmatch(r"-?(\d+(\.\d+)?|\d{1,3}(,\d{3})+\.\d+)", text):
+        raise ArgumentTypeError(f"must be an amount such as 1234.50, not {text!r}")
+    return text.replace(",", "")
+
+
+class Command(RefusingCommand):
+    help = "Stage a CSV or Excel file: all of it, or nothing. Lines with unreadable values are staged in Error."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("kind")
+        parser.add_argument("file", type=Path)
+        parser.add_argument(
+            "--profile", metavar="NAME", help="Options saved from the upload page. Others given here win."
+        )
+        parser.add_argument("--map", action="append", type=field_and_column, default=[], metavar="FIELD=COLUMN")
+        parser.add_argument("--currency", metavar="CODE", help="For rows without one.")
+        parser.add_argument("--posting-date", type=iso_date, metavar="DATE", help="For rows without one.")
+        parser.add_argument("--group-lines", action="store_true", help="Add up the lines of each document.")
+        for flag, text in {flag: text for kind in kinds.values() for flag, text in kind.import_flags.items()}.items():
+            parser.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=text)
+        parser.add_argument("--date-order", choices=["dmy", "mdy"])
+        parser.add_argument("--decimal-mark", choices=[".", ","], metavar=".|,")
+        parser.add_argument("--encoding", metavar="NAME")
+        parser.add_argument("--sheet", metavar="NAME")
+        parser.add_argument("--expect-lines", type=whole_number(0, 10**9), metavar="N")
+        parser.add_argument("--expect-total", type=amount, metavar="AMOUNT")
+        parser.add_argument("--again", action="store_true", help="Import a file that was imported before.")
+        parser.add_argument("--dry-run", action="store_true", help="Read and check the file, and store nothing.")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        kind = kind_named(options["kind"])
+        chosen = self._import_options(kind, options)
+        source, reading = import_file(kind, Path(options["file"]), chosen, by=operator(), dry_run=options["dry_run"])
+        if options["json"]:
+            counts = {name: getattr(reading, name) for name in ("lines", "rows", "errors", "skipped", "mended")}
+            self.write_json(
+                {"import": source and source.pk, **counts, "totals": reading.totals, "warnings": reading.warnings}
+            )
+        else:
+            self._describe(f"Import {source.pk}" if source else "Dry run, nothing stored", reading)
+
+    def _import_options(self, kind: Kind, options: dict[str, Any]) -> ImportOptions:
+        saved: dict[str, Any] = {}
+        if name := options["profile"]:
+            if not (profile := ImportProfile.objects.filter(kind=kind.name, name=name).first()):
+                raise CommandError(f"There is no profile “{name}” for {kind}.")
+            saved = profile.options
+        given = {name: value for name, value in options.items() if value is not None and value is not False}
+        chosen = ImportOptions.from_json(saved | given)
+        chosen.mapping |= dict(field_and_column(pair) if isinstance(pair, str) else pair for pair in options["map"])
+        chosen.flags = sorted(
+            {*chosen.flags, *(flag for k in kinds.values() for flag in k.import_flags if options[flag])}
+        )
+        return chosen
+
+    def _describe(self, title: str, reading: Reading) -> None:
+        lines = counted(reading.lines, "line")
+        if reading.lines and not reading.rows:
+            self.stdout.write(
+                f"{title}: {lines} of an export mended {counted(reading.mended, 'row')}. Post them with staging_repost."
+            )
+        else:
+            self.stdout.write(
+                f"{title}: {lines} staged as {counted(reading.rows, 'row')}, {reading.errors:,} in Error."
+            )
+        if reading.totals:
+            self.stdout.write(f"Total: {money.in_words(money.from_text(reading.totals))}")
+        for line, reason, text in reading.skipped_lines[:MOST_SHOWN]:
+            self.stdout.write(f"Skipped line {line} ({reason}): {text[:100]}")
+        if reading.skipped > MOST_SHOWN:
+            self.stdout.write(f"Skipped {reading.skipped - MOST_SHOWN:,} more lines.")
+        for warning in reading.warnings:
+            self.stdout.write(f"Warning: {warning}")

@@ -1,0 +1,50 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from batchjobs.management.base import row_id, whole_number
+from batchjobs.text import counted
+from staging.kinds import Kind, kind_named
+from staging.management.base import PostingCommand
+from staging.models import Import
+from staging.operations.rows import start_posting
+from staging.posting.tasks import STRATEGIES
+from staging.posting.trial import dry_run
+
+
+class Command(PostingCommand):
+    help = "Start a job that posts a kind's rows."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--strategy", choices=STRATEGIES, default="top-picking")
+        parser.add_argument("--bundle-size", type=whole_number(1, 10**9), help="Default: a bundle per thread.")
+        parser.add_argument("--import", dest="source_import", type=row_id, metavar="ID", help="Post this import alone.")
+        parser.add_argument(
+            "--error-limit", type=whole_number(0, 10**9), help="End in Error once more rows have failed."
+        )
+        parser.add_argument(
+            "--dry-run", action="store_true", help="Say which rows would fail and why. Changes nothing."
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        kind = kind_named(options["kind"])
+        if options["dry_run"]:
+            self._try(kind, options)
+            return
+        names = ("threads", "strategy", "bundle_size", "source_import", "error_limit")
+        self.follow(
+            start_posting(kind, **{name: options[name] for name in names if options[name] is not None}), options
+        )
+
+    def _try(self, kind: Kind, options: dict[str, Any]) -> None:
+        number = options["source_import"]
+        tried, failures = dry_run(
+            kind, kind.rows_of(Import.objects.get(pk=number, kind=kind.name)) if number else kind.rows
+        )
+        reasons = [{"id": pk, "code": e.code, "message": e.message} for pk, errors in failures.items() for e in errors]
+        if options["json"]:
+            self.write_json({"job": None, "rows": tried, "would_fail": len(failures), "errors": reasons})
+            return
+        for reason in reasons:
+            self.stdout.write("Row {id}: {code}: {message}".format(**reason))
+        self.stdout.write(f"Of {counted(tried, 'unposted row')}, {len(failures):,} would fail. Nothing was changed.")

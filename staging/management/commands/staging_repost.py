@@ -1,0 +1,26 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from batchjobs.management.base import operator
+from staging import errorlog
+from staging.kinds import kind_named
+from staging.management.base import PostingCommand
+from staging.models import RowStatus
+from staging.operations.rows import repost
+
+
+class Command(PostingCommand):
+    help = "Post a kind's rows in Error again, and no others."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--code", help="Only rows with this error code.")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        kind = kind_named(options["kind"])
+        rows = kind.rows.filter(status=RowStatus.ERROR)
+        if options["code"]:
+            rows = rows.filter(pk__in=errorlog.open_entries(kind).filter(code__iexact=options["code"]).values("row_id"))
+        outcome = repost(kind, rows, by=operator(), always_start=True, threads=options["threads"])
+        assert outcome.job
+        self.follow(outcome.job, options, outcome.in_words("Re-posting"))

@@ -1,0 +1,53 @@
+"""The audit trail of staged rows. Nothing deletes from it."""
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+
+class ErrorEntry(models.Model):
+    """One reason for one failure of a row. A row's unresolved entries are why it is in Error now."""
+
+    kind = models.CharField(max_length=60)
+    row_id = models.BigIntegerField("row")
+    code = models.CharField(max_length=60)
+    message = models.TextField()
+    cause = models.TextField()  # what entries are grouped by
+    # Set while the value in this field is one that could not be taken. Such a row cannot be re-posted.
+    wrong_field = models.CharField(max_length=100, blank=True, db_default="")
+    cell = models.TextField("text of the cell", blank=True, db_default="")
+    traceback = models.TextField(blank=True, db_default="")
+    run_id = models.BigIntegerField("run", null=True)
+    at = models.DateTimeField("failed", db_default=Now())
+    resolution = models.CharField(max_length=12, blank=True, db_default="")
+    resolved_at = models.DateTimeField("resolved", null=True)
+    resolved_by = models.CharField(max_length=200, blank=True, db_default="")
+
+    class Meta:
+        verbose_name = "error log entry"
+        verbose_name_plural = "error log"
+        default_permissions = ("view",)
+        indexes = [
+            models.Index(fields=["row_id", "kind"], name="staging_error_of_row"),
+            models.Index(fields=["kind", "code"], condition=Q(resolved_at=None), name="staging_error_open"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class RowEvent(models.Model):
+    """Who corrected, re-posted or discarded a row. The name outlives the user."""
+
+    kind = models.CharField(max_length=60)
+    row_id = models.BigIntegerField()
+    action = models.CharField(max_length=12)
+    actor = models.CharField(max_length=200, blank=True)
+    at = models.DateTimeField(db_default=Now())
+    changes = models.JSONField(null=True)  # {field: [old, new]}
+    reason = models.TextField(blank=True, db_default="")
+    job_id = models.BigIntegerField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["row_id", "kind"], name="staging_event_of_row")]

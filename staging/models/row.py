@@ -1,0 +1,98 @@
+from collections.abc import Callable, Iterable
+from hashlib import blake2b
+from typing import Any, ClassVar
+
+from django.db import models, transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.db.models.signals import class_prepared
+from django.dispatch import receiver
+
+
+class RowStatus(models.TextChoices):
+    TO_BE_PROCESSED = "to_be_processed", "To be processed"
+    IN_PROCESSING = "in_processing", "In processing"
+    PROCESSED = "processed", "Processed"
+    ERROR = "error", "Error"
+    DISCARDED = "discarded", "Discarded"
+
+
+PENDING = (RowStatus.TO_BE_PROCESSED.value, RowStatus.IN_PROCESSING.value)
+
+
+class StagedRowQuerySet(models.QuerySet[Any]):
+    def bulk_create(self, objs: Iterable[Any], *args: Any, **kwargs: Any) -> list[Any]:
+        rows = list(objs)
+        with transaction.atomic():
+            self.model.admit(rows)
+            return super().bulk_create(rows, *args, **kwargs)
+
+
+class StagedRow(models.Model):
+    """The abstract model that a kind's model extends. It is narrow, because each row is updated twice."""
+
+    id = models.BigAutoField(primary_key=True)
+    status = models.CharField(
+        max_length=15, choices=RowStatus, default="to_be_processed", db_default="to_be_processed", editable=False
+    )
+    source_import = models.ForeignKey(
+        "staging.Import",
+        models.DO_NOTHING,
+        null=True,
+        editable=False,
+        related_name="+",
+        verbose_name="import",
+        db_constraint=False,
+        db_index=False,
+    )
+    source_line = models.IntegerField("line", null=True, editable=False)
+    lane_key = models.CharField("lane", max_length=200, default="", db_default="", editable=False)
+    # Plain ids: foreign keys would double the snapshot's time, and keep history from being pruned.
+    run_id = models.BigIntegerField(null=True, editable=False)
+    chosen_for_job = models.BigIntegerField(null=True, editable=False)
+    received_at = models.DateTimeField("received", db_default=Now(), editable=False)
+    processed_at = models.DateTimeField("processed", null=True, editable=False)
+
+    objects = StagedRowQuerySet.as_manager()
+
+    # Registering a kind replaces this, so that rows made through the ORM join their lanes like any others.
+    admit: ClassVar[Callable[[list[Any]], None]] = staticmethod(lambda rows: None)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self._meta.verbose_name} {self.pk}".capitalize()
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        with transaction.atomic(savepoint=False):
+            if self._state.adding:
+                type(self).admit([self])
+            super().save(*args, **kwargs)
+
+
+OWN_FIELDS = frozenset(field.name for field in StagedRow._meta.fields)
+
+
+def is_text(field: "models.Field[Any, Any]") -> bool:
+    return isinstance(field, models.CharField | models.TextField)
+
+
+@receiver(class_prepared)
+def _equip(sender: type[models.Model], **kwargs: Any) -> None:
+    """Done here and not in Meta, which a kind's model may replace, and whose index names must fit 30 characters."""
+    meta = sender._meta
+    if not issubclass(sender, StagedRow) or meta.proxy:
+        return
+    for field in meta.local_fields:
+        if field.name not in OWN_FIELDS and field.editable and not is_text(field):
+            field.null = True  # a line is staged even when one of its cells cannot be read
+    stem = f"staged_{blake2b(meta.label_lower.encode(), digest_size=6).hexdigest()}"
+    in_lane = ~Q(lane_key="")
+    meta.indexes = [
+        *meta.indexes,
+        models.Index(fields=["status", "id"], condition=~Q(status="processed"), name=f"{stem}_open"),
+        models.Index(fields=["lane_key", "id"], condition=in_lane & Q(status__in=PENDING), name=f"{stem}_lane"),
+        models.Index(fields=["lane_key", "id"], condition=in_lane & Q(status="error"), name=f"{stem}_held"),
+    ]
+    meta.original_attrs["indexes"] = meta.indexes  # what migrations are made from

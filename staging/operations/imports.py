@@ -1,0 +1,154 @@
+"""The life of an import: from a file, or from an upload through its preview, to staged rows or withdrawal."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from batchjobs import db
+from batchjobs.api import BatchHeader, TaskContext, batch_task
+from batchjobs.models import BatchJob
+from batchjobs.states import FINISHED
+from batchjobs.text import counted
+from staging.conf import setting
+from staging.intake import files, originals
+from staging.intake.files import Reading
+from staging.intake.load import Progress
+from staging.intake.options import ImportOptions
+from staging.kinds import Kind, kind_named
+from staging.models import Import, ImportStatus, RowStatus
+from staging.operations import rows
+from staging.operations.mending import mend
+from staging.posting.backlog import take_turns
+
+
+def _unwatched(done: int, total: int) -> None:
+    """For a caller that shows no progress."""
+
+
+def import_file(
+    kind: Kind, path: Path, options: ImportOptions, *, by: object = None, dry_run: bool = False
+) -> tuple[Import | None, Reading]:
+    source = originals.describe(kind, path, path.name, by)
+    with transaction.atomic():
+        source.save()
+        reading = _take_in(kind, source, path, options, by, _unwatched)
+        if dry_run:
+            transaction.set_rollback(True)
+            return None, reading
+        originals.keep(source, path)
+    return source, reading
+
+
+@transaction.atomic
+def upload(kind: Kind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
+    """Keep the file, and preview it. It has no rows until it is confirmed, so no coordinator can take them."""
+    source = originals.describe(kind, path, name, by)
+    source.save()
+    originals.keep(source, path)
+    preview(source.pk, options, by=by)
+    return source
+
+
+@transaction.atomic
+def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
+    source = _unconfirmed(import_id)
+    source.options, source.reading = options.as_json(), None
+    source.save()
+    _read_now_or_later(source, by, stage=False, post=False)
+
+
+@transaction.atomic
+def confirm(import_id: int, *, post: bool, by: object = None) -> Import:
+    source = _unconfirmed(import_id)
+    if not source.reading or "refusal" in source.reading:
+        raise ValidationError("Only a file with a clean preview can be confirmed.")
+    source.status = ImportStatus.STAGING
+    source.save()
+    _read_now_or_later(source, by, stage=True, post=post)
+    return Import.objects.get(pk=import_id)
+
+
+@db.operation
+def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
+    """Discard all its rows, if none has been posted. The file can then be imported again."""
+    kind = kind_named(Import.objects.get(pk=import_id).kind)
+    take_turns(kind)
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    if source.status == ImportStatus.WITHDRAWN:
+        raise ValidationError(f"{source} has been withdrawn already.")
+    rows.discard(kind, kind.rows_of(source), reason, by=by)
+    if posted := kind.rows_of(source).exclude(status=RowStatus.DISCARDED).count():
+        raise ValidationError(f"{source} cannot be withdrawn: it has {counted(posted, 'row')} posted or being posted.")
+    if source.status != ImportStatus.STAGED:
+        source.reading = None
+    source.status, source.note = ImportStatus.WITHDRAWN, f"Withdrawn by {by}: {reason}"
+    source.save()
+
+
+def is_busy(source: Import) -> bool:
+    """Whether a job is still to read the file."""
+    unread = source.status == ImportStatus.STAGING or (source.status == ImportStatus.UPLOADED and not source.reading)
+    return unread and BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
+
+
+@batch_task(name="staging.read_upload", caption="Read an uploaded file", listed=False)
+def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: str) -> None:
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    if source.job_id != ctx.job_id or source.status != (ImportStatus.STAGING if stage else ImportStatus.UPLOADED):
+        ctx.log("The upload has been changed or withdrawn since this job was made.")
+        return
+    _read(source, ctx.run_by or by, ctx.progress, stage=stage, post=post)
+    ctx.log((source.reading or {}).get("refusal") or f"Read {source}.")
+
+
+def _unconfirmed(import_id: int) -> Import:
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    if source.status != ImportStatus.UPLOADED and (source.status != ImportStatus.STAGING or is_busy(source)):
+        raise ValidationError(f"{source} has been confirmed or withdrawn already.")
+    source.status = ImportStatus.UPLOADED
+    return source
+
+
+def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -> None:
+    if source.size <= setting("INLINE_BYTES"):
+        _read(source, by, _unwatched, stage=stage, post=post)
+        return
+    caption = f"{'Stage' if stage else 'Preview'} {source}"
+    header = BatchHeader(
+        caption, group=kind_named(source.kind).group, run_by=by if isinstance(by, AbstractBaseUser) else None
+    )
+    header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": str(by or "")})
+    source.job_id = header.save().pk
+    source.save()
+
+
+def _read(source: Import, by: object, progress: Progress, *, stage: bool, post: bool) -> None:
+    kind, options = kind_named(source.kind), ImportOptions.from_json(source.options)
+    found: dict[str, Any]
+    try:
+        with transaction.atomic(), originals.on_disk(source) as path:
+            found = asdict(_take_in(kind, source, path, options, by, progress))
+            transaction.set_rollback(not stage)  # a preview is the real thing, undone
+    except ValidationError as refusal:
+        stage, found = False, {"refusal": " ".join(refusal.messages), "headers": getattr(refusal, "headers", [])}
+    if not stage:
+        source.refresh_from_db()
+        source.status, source.reading = ImportStatus.UPLOADED, found
+    elif post and found["rows"]:
+        source.job_id = rows.start_posting(kind, by=by, caption=f"Post {source}", source_import=source.pk).pk
+    source.save()
+
+
+def _take_in(kind: Kind, source: Import, path: Path, options: ImportOptions, by: object, progress: Progress) -> Reading:
+    files.refuse_repeat(source, options)
+    table = files.open_table(kind, path, options)
+    if files.is_export(table):
+        reading = mend(kind, path, options, by=by, reason=f"From {source}")
+    else:
+        reading = files.stage(kind, source, table, options, progress)
+    files.record(source, options, reading)
+    return reading

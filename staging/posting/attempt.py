@@ -1,0 +1,100 @@
+"""Calling a kind's code on locked rows, so that a bad row takes no other with it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+
+from batchjobs import db
+from batchjobs.text import describe_error, traceback_of
+from staging.errorlog import with_ids
+from staging.errors import INVALID_VALUE, UNEXPECTED_ERROR, RowError
+from staging.kinds import Kind
+
+# A row that is absent was not reached. One with no reasons was posted.
+Results = dict[int, Sequence[RowError]]
+# PostgreSQL caches 64 subtransactions for each backend, and slows everyone down beyond that.
+MOST_SAVEPOINTS = 60
+
+
+class _PostedPastError(Exception):
+    def __init__(self, reach: int) -> None:
+        self.reach = reach
+
+
+def attempt(kind: Kind, ids: Sequence[int]) -> Results:
+    """Post the rows in order. Where errors hold up a lane, stop at the first. Only lock trouble is raised."""
+    try:
+        with _savepoint():
+            results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids)
+            if not db.transaction_is_broken():
+                connection.check_constraints()  # Django defers foreign keys, and one bad row would fail the commit
+        return results
+    except _PostedPastError as overshoot:
+        return attempt(kind, ids[: overshoot.reach])
+    except (Exception, SystemExit) as error:
+        if db.is_transient(error):
+            raise
+        if len(ids) == 1:
+            return {ids[0]: _reasons(error)}
+    middle = len(ids) // 2
+    results = attempt(kind, ids[:middle])
+    if kind.errors_hold_lane and any(results.values()):
+        return results
+    return results | attempt(kind, ids[middle:])
+
+
+def _post_set(kind: Kind, ids: Sequence[int]) -> Results:
+    verdicts = kind.post_many(with_ids(kind.rows, ids).order_by("pk")) or {}
+    results: Results = dict.fromkeys(ids, ())
+    for row_id, errors in verdicts.items():
+        reasons = [errors] if isinstance(errors, RowError) else list(errors)
+        if row_id not in results or not all(isinstance(reason, RowError) for reason in reasons):
+            raise TypeError("post_many must return {id of a row that it was given: [RowError, …]}.")
+        results[row_id] = reasons
+    if kind.errors_hold_lane:
+        reach = next((index + 1 for index, row_id in enumerate(ids) if results[row_id]), len(ids))
+        if reach < len(ids):
+            raise _PostedPastError(reach)
+    return results
+
+
+def _post_each(kind: Kind, ids: Sequence[int]) -> Results:
+    results: Results = {}
+    for row in with_ids(kind.rows, ids).order_by("pk"):
+        try:
+            with _savepoint():
+                kind.post(row)
+            results[row.pk] = ()
+        except (Exception, SystemExit) as error:
+            if db.is_transient(error):
+                raise
+            results[row.pk] = _reasons(error)
+            if kind.errors_hold_lane:
+                break
+    return results
+
+
+@contextmanager
+def _savepoint() -> Iterator[None]:
+    with transaction.atomic():
+        yield
+        if db.transaction_is_broken():  # Django would roll back without a word, and the row would count as posted
+            raise RuntimeError("A database error was caught and ignored, so the posting was rolled back.")
+
+
+def _reasons(error: BaseException) -> list[RowError]:
+    if isinstance(error, RowError):
+        return [error]
+    if isinstance(error, BaseExceptionGroup):
+        return [reason for member in error.exceptions for reason in _reasons(member)]
+    if isinstance(error, ValidationError):
+        return [RowError(INVALID_VALUE, " ".join(error.messages))]
+    reason = RowError(
+        UNEXPECTED_ERROR,
+        f"The posting code failed on this row. Tell its programmers: {describe_error(error)}",
+        cause=f"The posting code failed with {type(error).__name__}.",
+    )
+    reason.traceback = traceback_of(error)
+    return [reason]

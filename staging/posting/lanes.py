@@ -1,0 +1,119 @@
+"""Lanes. A worker claims the lane, not its rows, and posts from its head in arrival order."""
+
+import time
+from collections import deque
+from itertools import takewhile
+from typing import NamedTuple
+
+from django.db import transaction
+
+from batchjobs import db
+from batchjobs.engine.side import SideConnection
+from staging.kinds import Kind
+from staging.models import RowStatus
+from staging.posting import suspects
+from staging.posting.chunk import ChunkSize, Posted, post_chunk
+
+MOST_ROWS = 500
+
+_PENDING = "lane_key <> '' AND status IN ('to_be_processed', 'in_processing')"
+_HELD_BY = "(SELECT id FROM {table} WHERE lane_key = {lane} AND lane_key <> '' AND status = 'error' AND %(holds)s ORDER BY lane_key, id LIMIT 1)"
+# Steps from lane to lane along the index, so a long lane costs no more than a short one.
+_HEADS = f"""
+WITH RECURSIVE heads AS (
+    (SELECT lane_key, id, status, run_id FROM {{table}} WHERE {_PENDING} ORDER BY lane_key, id LIMIT 1)
+    UNION ALL
+    SELECT following.* FROM heads, LATERAL (
+        SELECT lane_key, id, status, run_id FROM {{table}} WHERE {_PENDING} AND lane_key > heads.lane_key
+        ORDER BY lane_key, id LIMIT 1) following
+)
+SELECT lane_key, id, CASE WHEN status = 'in_processing' THEN run_id END,
+       coalesce({_HELD_BY.replace("{lane}", "heads.lane_key")} < id, false)
+FROM heads
+"""
+# One statement, so that a row that is re-posted or arrives in Error meanwhile is seen on one side or the other.
+_FRONT = f"""
+SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM {{table}}
+WHERE lane_key = %(lane)s AND {_PENDING} AND id < coalesce({_HELD_BY.replace("{lane}", "%(lane)s")}, 9223372036854775807)
+ORDER BY lane_key, id LIMIT %(size)s FOR NO KEY UPDATE
+"""
+
+
+class Lane(NamedTuple):
+    key: str
+    head_id: int
+    run_id: int | None  # whose turn it is: a run's, or with None, that of rows that post on arrival
+    is_held: bool
+
+
+def lanes_of(kind: Kind) -> list[Lane]:
+    """Those with rows to post, longest waiting first."""
+    with transaction.atomic(), db.indexes_preferred():
+        found = db.query(_HEADS.format(table=kind.table), {"holds": kind.errors_hold_lane})
+    return sorted(map(Lane._make, found), key=lambda lane: lane.head_id)
+
+
+def holder_of(kind: Kind, lane_key: str, row_id: int) -> int | None:
+    """The row in Error that this row waits for."""
+    if not (kind.errors_hold_lane and lane_key):
+        return None
+    ahead = kind.rows.exclude(lane_key="").filter(lane_key=lane_key, status=RowStatus.ERROR, pk__lt=row_id)
+    return ahead.order_by("pk").values_list("pk", flat=True).first()
+
+
+class LaneRounds:
+    """Takes the lanes in turn, a chunk from each, so that a busy one starves no other."""
+
+    def __init__(self, kind: Kind, run_id: int | None) -> None:
+        self._kind, self._run_id = kind, run_id
+        self._round: deque[str] = deque()
+        self._size = ChunkSize(kind, MOST_ROWS)
+
+    def takeable(self) -> list[str]:
+        return [lane.key for lane in lanes_of(self._kind) if lane.run_id == self._run_id and not lane.is_held]
+
+    def post_next(self, side: SideConnection) -> Posted | None:
+        """In the caller's transaction, which keeps the lane. None only after a fresh look has found nothing."""
+        for look_again in (False, True):
+            if look_again:
+                self._round.extend(self.takeable())
+            while self._round:
+                if ids := self._claim(self._round.popleft()):
+                    started = time.monotonic()
+                    done = post_chunk(self._kind, ids, side, self._run_id)
+                    self._size.took(done.posted + done.failed, time.monotonic() - started)
+                    return done
+        return None
+
+    def _claim(self, lane: str) -> list[int]:
+        ids: list[int] = []
+        with transaction.atomic():
+            if db.try_lock("staging lane", self._kind.name, lane):
+                params = {"lane": lane, "size": self._size.rows, "holds": self._kind.errors_hold_lane}
+                with db.indexes_preferred():
+                    front = db.query(_FRONT.format(table=self._kind.table), params)
+                ids = [row_id for row_id, _ in takewhile(lambda row: row[1] == self._run_id, front)]
+            transaction.set_rollback(not ids)  # gives back a lane that has nothing for us
+        return ids
+
+
+class Arrivals:
+    """The work source of a kind that posts on arrival."""
+
+    def __init__(self, kind: Kind) -> None:
+        self._kind, self._rounds = kind, LaneRounds(kind, None)
+        self.group = kind.group
+
+    def __str__(self) -> str:
+        return f"the lanes of {self._kind}"
+
+    def waiting(self) -> bool:
+        return bool(self._rounds.takeable())
+
+    def work(self, side: SideConnection) -> bool:
+        try:
+            with transaction.atomic():
+                return self._rounds.post_next(side) is not None
+        except Exception:
+            suspects.forget_unfinished(side.token)
+            raise

@@ -1,0 +1,51 @@
+"""Telling subscribers of new errors and held lanes: one alert for a burst."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Count, Max, Min, Q
+from django.db.models.functions import Now
+
+from batchjobs.engine.alerts import raise_alert
+from batchjobs.models import AlertKind
+from batchjobs.text import counted
+from staging import errorlog
+from staging.conf import setting
+from staging.kinds import Kind, kinds
+from staging.models import ErrorNotice, Subscription
+from staging.posting.lanes import lanes_of
+
+# A burst ends with a quiet spell. One that never ends is reported this often.
+LONGEST_BURST = timedelta(minutes=5)
+
+
+def alert_subscribers(last_pass: bool = False) -> None:
+    quiet = timedelta(seconds=0 if last_pass else setting("ALERT_QUIET_SECONDS"))
+    bursts = ErrorNotice.objects.filter(kind__in=kinds).values("kind").annotate(first=Min("at"), last=Max("at"))
+    for burst in bursts.filter(Q(last__lte=Now() - quiet) | Q(first__lte=Now() - LONGEST_BURST)):
+        _alert(kinds[burst["kind"]])
+
+
+@transaction.atomic
+def _alert(kind: Kind) -> None:
+    if not (
+        notices := dict(
+            ErrorNotice.objects.filter(kind=kind.name).order_by("pk").select_for_update().values_list("pk", "rows")
+        )
+    ):
+        return
+    ErrorNotice.objects.filter(pk__in=notices).delete()
+    causes = errorlog.open_entries(kind).values_list("cause").annotate(rows=Count("*")).order_by("-rows")[:5]
+    lines = [f"{cause} ({counted(rows, 'row')})" for cause, rows in causes]
+    held = [lane.key for lane in lanes_of(kind) if lane.is_held] if kind.errors_hold_lane else []
+    if held:
+        lines.append(f"Held up: {', '.join(held[:20])}{' and more' if len(held) > 20 else ''}")
+    raise_alert(
+        Subscription.objects.filter(kind=kind.name),
+        f"rows {kind} {max(notices)}",
+        subject=f"{kind.label}: {counted(sum(notices.values()), 'new error')}"
+        + (f", {counted(len(held), 'lane')} held up" if held else ""),
+        message="\n".join(lines),
+        kind=AlertKind.ROWS,
+        page="staging_errorentry_causes",
+    )

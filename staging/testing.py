@@ -1,0 +1,30 @@
+"""Stage and post a kind's rows in the test's own process and transaction."""
+
+from pathlib import Path
+from typing import Any
+
+from batchjobs.testing import run_task
+from staging import errorlog, reports
+from staging.intake.options import ImportOptions
+from staging.kinds import kind_named, kinds
+from staging.operations.imports import import_file
+from staging.posting.tasks import coordinate
+
+__all__ = ["errors_of", "post_rows", "stage_file"]
+
+
+def stage_file(kind: str, path: str | Path, **options: Any) -> None:
+    """As `staging_import`, with options such as `mapping={"vendor": "Supplier"}` and `currency="EUR"`."""
+    import_file(kind_named(kind), Path(path), ImportOptions(**options))
+
+
+def post_rows(kind: str) -> dict[str, Any]:
+    """Post all that is To be processed. Returns what `staging_report --json` prints."""
+    run_task(coordinate, params={"kind": kind, "threads": 1})
+    return reports.report(kind_named(kind))
+
+
+def errors_of(row: Any) -> list[tuple[str, str]]:
+    """Why the row is in Error, as (code, message)."""
+    kind = next(kind for kind in kinds.values() if isinstance(row, kind.model))
+    return list(errorlog.open_entries(kind).filter(row_id=row.pk).order_by("pk").values_list("code", "message"))
