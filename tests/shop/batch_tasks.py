@@ -1,0 +1,70 @@
+import time
+from pathlib import Path
+
+from django import forms
+
+from batchjobs.api import Canceled, batch_task
+from tests.shop.models import Account, Mark
+
+
+@batch_task
+def noop(ctx):
+    pass
+
+
+@batch_task
+def mark(ctx, text="done", fail=False):
+    Mark.objects.create(text=text)
+    if fail:
+        raise ValueError(f"{text} failed")
+
+
+@batch_task
+def fail_until(ctx, attempt):
+    ctx.log(f"attempt {ctx.attempt} with key {ctx.key}")
+    Mark.objects.create(text=f"attempt {ctx.attempt}")
+    if ctx.attempt < attempt:
+        raise ValueError("not yet")
+
+
+@batch_task
+def gate(ctx, path, text="passed", heed_cancel=False):
+    """Says that it has started by making PATH.in, and runs until PATH exists."""
+    Mark.objects.create(text=text)
+    ctx.log("at the gate")
+    ctx.progress(1, 2)
+    Path(f"{path}.in").touch()
+    while not Path(path).exists():
+        if heed_cancel and ctx.cancel_requested:
+            raise Canceled
+        time.sleep(0.005)
+
+
+@batch_task
+def spawn(ctx, children, fail=False):
+    """Adds a run-time task for each [task, params]."""
+    for number, (task, params) in enumerate(children):
+        ctx.header.add_runtime_task(task, params=params, caption=f"child {number}")
+    ctx.header.save()
+    if fail:
+        raise ValueError("the parent failed")
+
+
+@batch_task(atomic=False)
+def steps(ctx, count, fail_at=None):
+    for step in range(ctx.state or 0, count):
+        with ctx.checkpoint(step + 1):
+            Mark.objects.create(text=f"step {step}")
+            if step == fail_at and ctx.attempt == 1:
+                raise ValueError("stumbled")
+
+
+class CloseForm(forms.Form):
+    account = forms.ModelChoiceField(Account.objects.all())
+    day = forms.DateField(required=False)
+    limit = forms.DecimalField(initial="9.50")
+
+
+@batch_task(caption="Close an account", form=CloseForm)
+def close(ctx, account, day, limit):
+    Mark.objects.create(text=f"{account.name} {day!r} {limit!r} by {ctx.run_by}")

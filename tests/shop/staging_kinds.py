@@ -1,0 +1,53 @@
+import os
+import sys
+import time
+from contextlib import suppress
+
+from django.db import IntegrityError
+
+from staging.api import Kind, RowError, register
+from tests.shop.models import Account, Mark, Payment, StagedPayment, StagedReading
+
+
+@register
+class Payments(Kind):
+    """The payee says how the row misbehaves."""
+
+    name = "payments"
+    model = StagedPayment
+
+    def post(self, row):
+        Payment.objects.create(row=row, amount=row.amount, account_id=-1 if row.payee == "dangling" else None)
+        match row.payee:
+            case "unknown":
+                raise RowError("PAYEE_UNKNOWN", "Payee unknown not found")
+            case "twice wrong":
+                raise ExceptionGroup("", [RowError("FIRST", "One reason"), RowError("SECOND", "Another")])
+            case "bug":
+                raise KeyError("oops\0")
+            case "exit":
+                sys.exit(1)
+            case "swallow":
+                with suppress(IntegrityError):
+                    Account.objects.bulk_create([Account(name="same"), Account(name="same")])
+            case "killer":
+                os._exit(1)
+            case "slow":
+                time.sleep(0.02)
+
+
+@register
+class Readings(Kind):
+    """Posted one at a time, in a lane for each meter."""
+
+    name = "readings"
+    model = StagedReading
+    errors_hold_lane = True
+
+    def lane(self, row):
+        return row.meter
+
+    def post(self, row):
+        if row.value < 0:
+            raise RowError("NEGATIVE", "A reading cannot be negative")
+        Mark.objects.create(text=f"{row.meter}={row.value}")
