@@ -15,6 +15,7 @@ class CleanUpForm(forms.Form):
 
 @batch_task(caption="Clean up batch history", form=CleanUpForm, atomic=False)
 def clean_up(ctx: TaskContext, days: int) -> None:
+    """Deletes old runs and alerts. Staged rows and postings are never touched."""
     before = timezone.now() - timedelta(days=days)
     for doomed in (prune.unwanted_runs(), prune.old_runs(before)):
         while not ctx.cancel_requested and (deleted := prune.prune_runs(doomed, limit=100)):

@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from batchjobs import db, operations
+from batchjobs import db, timing
 from batchjobs.engine import runs
 from batchjobs.engine.servers import group_named
 from batchjobs.models import (
@@ -22,10 +22,8 @@ from batchjobs.models import (
     Calendar,
     Dependency,
     History,
-    JobRecurrence,
 )
 from batchjobs.models.job import CAPTION_LENGTH
-from batchjobs.models.recurrence import PLAIN_FIELDS
 from batchjobs.plan import Plan, PlannedTask, blamed_on
 from batchjobs.recurrence import Recurrence, WorkCalendar
 from batchjobs.registry import RegisteredTask, as_timedelta
@@ -49,7 +47,7 @@ class Alerts:
 
 def work_calendar(name: str) -> WorkCalendar:
     """The stored calendar of that name, for a Recurrence."""
-    return _named(Calendar, name).rule()  # type: ignore[no-any-return]
+    return timing.named(Calendar, name).rule()  # type: ignore[no-any-return]
 
 
 class BatchHeader(Plan):
@@ -89,7 +87,7 @@ class BatchHeader(Plan):
             history=job.history,
         )
         header._job_id = job.pk
-        header.recurrence = operations.rule_of(job)
+        header.recurrence = timing.rule_of(job)
         alerts = [Alerts(**{f.name: getattr(rule, f.name) for f in fields(Alerts)}) for rule in job.alert_rules.all()]
         header.alerts = alerts[0] if len(alerts) == 1 else alerts or None
         by_id = {}
@@ -149,12 +147,13 @@ class BatchHeader(Plan):
             self.recurrence.validate()
         with transaction.atomic():
             job = runs.lock_job(self._job_id) if self._job_id else BatchJob()
-            timing_before = operations.timing(job) if job.pk else None
+            timing_before = timing.of(job) if job.pk else None
             self._store_settings(job)
-            self._store_recurrence(job)
+            if self._job_id or self.recurrence:
+                timing.store_rule(job, self.recurrence)
             self._store_alerts(job)
             self._store_tasks(job, columns)
-            operations.retime(job, timing_before, self.recurrence)
+            timing.retime(job, timing_before, self.recurrence)
         self._job_id = job.pk
         return job
 
@@ -172,19 +171,8 @@ class BatchHeader(Plan):
             job.group = group_named(str(self.group or DEFAULT_GROUP))
         job.priority = _weight(self.priority)
         job.start, job.history, job.run_by, job.owner = self.start, self.history, self.run_by, self.owner
-        job.active_period = _named(ActivePeriod, self.active_period) if self.active_period else None
+        job.active_period = timing.named(ActivePeriod, self.active_period) if self.active_period else None
         job.save()
-
-    def _store_recurrence(self, job: BatchJob) -> None:
-        if self._job_id:
-            JobRecurrence.objects.filter(job=job).delete()
-        if rule := self.recurrence:
-            job.recurrence = JobRecurrence.objects.create(
-                job=job,
-                **{name: getattr(rule, name) for name in PLAIN_FIELDS},
-                weekdays=rule.weekday_numbers,
-                calendar=rule.calendar and _named(Calendar, rule.calendar.name),
-            )
 
     def _store_alerts(self, job: BatchJob) -> None:
         if self._job_id:
@@ -227,9 +215,3 @@ def _weight(priority: Priority | str | None) -> int | None:
     if priority is not None:
         raise ValidationError(f"The priority “{priority}” is not one of low, normal, high and critical.")
     return None
-
-
-def _named(model: type[Calendar | ActivePeriod], name: str) -> Any:
-    if not (found := model.objects.filter(name=name).first()):
-        raise ValidationError(f"There is no {model._meta.verbose_name} named “{name}”.")
-    return found

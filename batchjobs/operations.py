@@ -1,58 +1,16 @@
 """What the admin, the commands and programs can do to a job. A refusal is a ValidationError."""
 
-from dataclasses import replace
-from datetime import UTC, datetime
-
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError
 from django.db.models.functions import Coalesce, Now
 
-from batchjobs import db
+from batchjobs import db, timing
 from batchjobs.engine import runs, schedule
 from batchjobs.engine.advance import advance
 from batchjobs.engine.resume import reopen
 from batchjobs.models import BatchJob, Dependency, JobRecurrence, Run, TaskRun
-from batchjobs.recurrence import Recurrence
 from batchjobs.recurrence.rule import TICK
 from batchjobs.states import ACTIVE, AT_REST, MOVES, Status
-
-Timing = tuple[datetime | None, Recurrence | None]
-
-
-def rule_of(job: BatchJob) -> Recurrence | None:
-    stored = JobRecurrence.objects.filter(job=job).first()
-    return stored.rule() if stored else None
-
-
-def timing(job: BatchJob) -> Timing:
-    return job.start, _comparable(rule_of(job))
-
-
-def retime(job: BatchJob, before: Timing | None, rule: Recurrence | None) -> None:
-    """After a save, under the job's lock. A job is due again only if it is new or its timing has changed."""
-    if before != (job.start, _comparable(rule)):
-        if rule is None:
-            lost_its_rule = before is not None and before[1] is not None and before[0] == job.start
-            job.next_occurrence = None if lost_its_rule else job.start or db.now()
-        else:
-            if before and before[1] and before[1].start != rule.start:
-                job.scheduled_runs = 0
-            # Only a new job catches up with a start that has passed.
-            after = [db.now() if job.last_run_id else None, job.start and job.start - TICK]
-            job.next_occurrence = schedule.next_occurrence(job, rule, max(filter(None, after), default=None))
-            if job.next_occurrence is None and before is None:
-                raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
-        job.problem = ""
-    _rest_unless_active(job, otherwise=Status.ENDED if job.status in (Status.WAITING, Status.WITHHOLD) else job.status)
-
-
-def refresh_timing(job_id: int) -> None:
-    """After a change to the calendar or active period that a job uses."""
-    job = runs.lock_job(job_id)
-    if job.next_occurrence and job.next_occurrence > db.now() and (rule := rule_of(job)):
-        after = max(filter(None, [db.now(), job.start and job.start - TICK]))
-        job.next_occurrence = schedule.next_occurrence(job, rule, after)
-    _rest_unless_active(job, otherwise=Status.ENDED if job.status == Status.WAITING else job.status)
 
 
 def allowed_actions(job: BatchJob) -> list[str]:
@@ -73,21 +31,21 @@ def withhold(job_id: int, *, by: object = None) -> None:
     job = _begin(job_id, "withhold", by)
     job.held = True
     job.next_occurrence, job.requested_at = job.next_occurrence or job.requested_at, None
-    _rest_unless_active(job, otherwise=Status.WITHHOLD)
+    timing.rest_unless_active(job, otherwise=Status.WITHHOLD)
 
 
 @db.operation
 def release(job_id: int, *, by: object = None) -> None:
     job, now = _begin(job_id, "release", by), db.now()
     job.held, job.problem = False, ""
-    if rule := rule_of(job):
+    if rule := timing.rule_of(job):
         rule.validate()
         job.next_occurrence = schedule.next_occurrence(job, rule, max(now, (job.start or now) - TICK))
     elif job.status not in ACTIVE:
         if job.status == Status.CANCELED and job.last_run and job.last_run.started_at:
             raise ValidationError(f"“{job}” was canceled part-way. Resume it, or run it again from its start.")
         job.next_occurrence = max(now, job.start or now)
-    _rest_unless_active(job, otherwise=Status.ENDED)
+    timing.rest_unless_active(job, otherwise=Status.ENDED)
 
 
 @db.operation
@@ -188,14 +146,3 @@ def _begin(job_id: int, action: str, by: object) -> BatchJob:
         raise ValidationError(f"Cannot {action} “{job}”: {why}.")
     runs.record(job, action, by=by)
     return job
-
-
-def _rest_unless_active(job: BatchJob, *, otherwise: str) -> None:
-    if job.status in ACTIVE:
-        runs.store_job(job)
-    else:
-        runs.rest(job, otherwise=otherwise)
-
-
-def _comparable(rule: Recurrence | None) -> Recurrence | None:
-    return rule and replace(rule, weekdays=tuple(rule.weekday_numbers), start=rule.start.astimezone(UTC))

@@ -34,8 +34,13 @@ def job_status(job_id: int) -> dict[str, Any]:
 
 
 def counts_of(run: Run) -> dict[str, int]:
-    counts = db.from_json(db.query(runs.COUNTS, {"run": run.pk})[0][0]) if run.status in ACTIVE else run.counts
-    return dict(counts)
+    return live_counts([run.pk])[run.pk] if run.status in ACTIVE else dict(run.counts)
+
+
+def live_counts(run_ids: list[int]) -> dict[int, dict[str, int]]:
+    """Summed from the tasks, since a run that is still active has none of its own."""
+    statement = f"SELECT r.id, ({runs.COUNTS.replace('%(run)s', 'r.id')}) FROM unnest(%s::bigint[]) r(id)"
+    return {run_id: db.from_json(counts) for run_id, counts in db.query(statement, [db.id_array(run_ids)])}
 
 
 def progress_of(run: Run) -> tuple[int, int, str]:

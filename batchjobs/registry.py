@@ -33,6 +33,10 @@ class RegisteredTask:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)

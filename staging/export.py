@@ -51,6 +51,16 @@ def sheet_of(kind: Kind, rows: Rows) -> Sheet:
             yield [row.pk, *cells, row.status, codes, messages, row.source_import_id, row.source_line]
 
 
+def sheet_of_model(objects: Rows) -> Sheet:
+    """For any other list: its stored fields, with what they refer to by name."""
+    fields = [field for field in objects.model._meta.concrete_fields if not field.generated]
+    named = [field.name for field in fields if field.many_to_one and field.related_model is not objects.model]
+    yield [field.name for field in fields]
+    for batch in in_batches(objects.select_related(*named) if named else objects):
+        for one in batch:
+            yield [getattr(one, field.name if field.name in named else field.attname) for field in fields]
+
+
 def as_csv(sheet: Sheet) -> Iterator[str]:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
@@ -85,4 +95,5 @@ def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
 
 def _csv_cell(value: Any) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which the reader takes off again."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else values.spelled(value)
+    text = values.spelled(value)
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not isinstance(value, int | float | Decimal) else text

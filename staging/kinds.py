@@ -49,6 +49,7 @@ class Kind:
     errors_hold_lane: ClassVar[bool] = False
     requires_idempotency_key: ClassVar[bool] = False
     bulk_fields: ClassVar[Sequence[str]] = ()  # those that a list action can change
+    reset_on_correction: ClassVar[Mapping[str, Any]] = {}  # values that a corrected row goes back to
     import_flags: ClassVar[Mapping[str, str]] = {}  # name: help, for `after_import`
 
     def post(self, row: Any) -> None:

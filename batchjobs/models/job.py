@@ -94,6 +94,10 @@ class TaskSettings(models.Model):
     def __str__(self) -> str:
         return self.caption
 
+    @property
+    def listed_params(self) -> list[tuple[str, object]]:
+        return [(name, value) for name, value in self.params.items() if value not in (None, "") and value is not False]
+
 
 class BatchTask(TaskSettings):
     job = models.ForeignKey(BatchJob, models.CASCADE, related_name="tasks")

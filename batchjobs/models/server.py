@@ -3,6 +3,7 @@ from datetime import timedelta
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models.functions import Now
+from django.utils import timezone
 
 from batchjobs.conf import setting
 from batchjobs.states import Priority
@@ -64,6 +65,14 @@ class BatchServer(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def state(self) -> str:
+        if self.stopped:
+            return "stopped"
+        if timezone.now() - self.last_seen > timedelta(seconds=setting("LEASE_SECONDS")):
+            return "missing"
+        return "draining" if self.draining else "alive"
 
 
 class Fate(models.TextChoices):

@@ -1,0 +1,21 @@
+"""Every kind gets its pages. To change them, unregister the kind's model and register a subclass of StagedRowAdmin."""
+
+from django.utils.module_loading import autodiscover_modules
+
+from batchjobs.site import admin_site
+from batchjobs.templatetags import batch_overview
+from staging import models
+from staging.admin import errors, imports, setup
+from staging.admin.rows import StagedRowAdmin
+from staging.kinds import kinds
+
+__all__ = ["StagedRowAdmin"]
+
+autodiscover_modules("staging_kinds")  # the admin may be loaded before this app is ready
+admin_site().register([kind.model for kind in kinds.values()], StagedRowAdmin)
+admin_site().register(models.ErrorEntry, errors.ErrorLogAdmin)
+admin_site().register(models.Import, imports.ImportAdmin)
+admin_site().register(models.ImportProfile, setup.ProfileAdmin)
+admin_site().register(models.Client, setup.ClientAdmin)
+admin_site().register(models.Subscription, setup.SubscriptionAdmin)
+batch_overview.panels.append(errors.overview_panel)

@@ -51,3 +51,7 @@ class RowEvent(models.Model):
     class Meta:
         default_permissions = ()
         indexes = [models.Index(fields=["row_id", "kind"], name="staging_event_of_row")]
+
+    @property
+    def listed_changes(self) -> list[tuple[str, str, str]]:
+        return [(name, old or "", new or "") for name, (old, new) in (self.changes or {}).items()]

@@ -146,6 +146,7 @@ def correct(kind: Kind, row_id: int, new: Mapping[str, Any], *, by: object = Non
     changes = {name: [old, now] for name, old in before.items() if old != (now := values.shown(kind, row, name))}
     if not mended.update(wrong_field="") and not changes:
         return False
+    new = {**kind.reset_on_correction, **new}
     kind.rows.filter(pk=row_id, status=RowStatus.ERROR).update(
         **new, lane_key=kind.lane_key(row) if kind.has_lanes else ""
     )
@@ -189,6 +190,10 @@ def _change(kind: Kind, rows: Rows, name: str, value: Any, by: object, reason: s
         ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
         return sum(correct(kind, row_id, {name: value}, by=by, reason=reason) for row_id in ids)
     selection = db.literal_sql(rows.order_by().values("pk"))
+    if field.editable and kind.reset_on_correction:
+        kind.rows.filter(status=RowStatus.ERROR, pk__in=rows.order_by().values("pk")).exclude(
+            **kind.reset_on_correction
+        ).update(**kind.reset_on_correction)
     params = {"value": field.get_db_prep_save(value, connection), "field": name, "kind": kind.name}
     statement = _CHANGE.format(table=kind.table, column=db.quoted(field.column), selection=selection)
     return db.execute(statement, params | {"by": _name(by), "reason": storable(reason)})

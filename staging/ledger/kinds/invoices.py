@@ -11,6 +11,7 @@ from staging.api import Kind, RowError, admin_url
 from staging.ledger.keys import number_key
 from staging.ledger.kinds import duplicates, vendor_match
 from staging.ledger.kinds.common import fetch, period_closed
+from staging.ledger.kinds.invoice_headers import SYNONYMS
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
 from staging.ledger.models.periods import period_covering
@@ -51,15 +52,8 @@ class Rejected(NamedTuple):
 class VendorInvoices(Kind):
     name = "vendor-invoices"
     model = StagedInvoice
-    synonyms = {
-        "vendor": ("supplier", "vendor account", "vendor name", "vendor no", "supplier name", "supplier account", "supplier no", "payee", "creditor"),
-        "invoice_number": ("invoice no", "invoice nr", "invoice num", "invoice", "inv no", "inv num", "inv number", "transaction number", "transaction no", "document number", "document no"),
-        "invoice_date": ("date", "inv date", "document date", "payment date", "date settled", "date paid", "transaction date"),
-        "amount": ("invoice amount", "value", "payment value", "payment amount", "distribution amount", "total", "total amount", "gross", "gross amount"),
-        "currency": ("currency code", "ccy", "curr"),
-        "description": ("narrative", "memo"),
-        "posting_date": ("gl date", "accounting date"),
-    }  # fmt: skip
+    synonyms = SYNONYMS
+    reset_on_correction = {"duplicate_allowed": False}  # a manager let that invoice through, and no other
     bulk_fields = ("vendor",)
     import_flags = {"create_vendors": "Create the vendors that do not exist yet."}
 

@@ -1,0 +1,73 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.auth import get_permission_codename, get_user_model
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.views.decorators.http import require_POST
+
+from batchjobs.admin.base import ReadOnlyAdmin, time_column
+from batchjobs.models import Alert, Run
+from batchjobs.site import admin_url
+from batchjobs.templatetags.batchjobs import badge
+from batchjobs.text import counted
+
+
+class AlertAdmin(ReadOnlyAdmin):
+    """Each user's inbox."""
+
+    list_display = ["title", "sort", time_column("raised_at", "raised"), time_column("read_at", "read")]
+    list_filter = [("read_at", admin.EmptyFieldListFilter), "kind"]
+    search_fields = ["subject"]
+    actions = ["mark_read"]
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.admin_site.has_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Only along with their user, whom they would otherwise keep from being deleted."""
+        users = get_user_model()._meta
+        elsewhere = not (request.resolver_match and "batchjobs_alert_" in request.resolver_match.view_name)
+        return elsewhere and request.user.has_perm(f"{users.app_label}.{get_permission_codename('delete', users)}")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Alert]:
+        return Alert.objects.visible_to(request.user).order_by("-pk")
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.read_view))
+        return [path("<int:alert_id>/read/", view, name="batchjobs_alert_read"), *super().get_urls()]
+
+    @admin.display(description="alert")
+    def title(self, alert: Alert) -> str:
+        return alert.subject if alert.read_at else format_html("● {}", alert.subject)
+
+    @admin.display(description="kind", ordering="kind")
+    def sort(self, alert: Alert) -> str:
+        return badge(alert.kind, alert.get_kind_display())
+
+    @admin.action(description="Mark as read")
+    def mark_read(self, request: HttpRequest, alerts: QuerySet[Alert]) -> None:
+        if not request.user.has_perm("batchjobs.control_batchjob"):  # an alert to everyone is read for everyone
+            alerts = alerts.exclude(user=None)
+        messages.success(
+            request, f"Marked {counted(alerts.filter(read_at=None).update(read_at=Now()), 'alert')} as read."
+        )
+
+    def read_view(self, request: HttpRequest, alert_id: int) -> HttpResponse:
+        self.mark_read(request, self.get_queryset(request).filter(pk=alert_id))
+        return redirect(admin_url("batchjobs_alert_changelist"))
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        alert = self.object_to_show(request, object_id)
+        return self.page(
+            request, "batchjobs/alert.html", alert.subject, alert=alert, run=Run.objects.filter(pk=alert.run_id).first()
+        )

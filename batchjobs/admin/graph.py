@@ -1,0 +1,122 @@
+"""Laying out a run's dependency graph."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import Any
+
+from django.db.models import Count
+from django.utils.text import Truncator
+
+from batchjobs.models import Run, RunDependency, TaskRun
+from batchjobs.states import Condition, Status
+from batchjobs.templatetags.batchjobs import look
+
+MOST_NODES = 150
+MOST_UNFOLDED = 8
+WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN = 190, 44, 110, 14, 6
+# A folded node shows the first of these that any of its tasks has.
+_URGENCY = (
+    Status.ERROR,
+    Status.EXECUTING,
+    Status.CANCELING,
+    Status.READY,
+    Status.WAITING,
+    Status.CANCELED,
+    Status.ENDED,
+    Status.DID_NOT_RUN,
+)
+
+
+@dataclass
+class Node:
+    title: str
+    status: str
+    detail: str
+    task_id: int | None = None
+    x: int = 0
+    y: int = 0
+
+    @property
+    def short_title(self) -> str:
+        return Truncator(self.title).chars(26)
+
+    @property
+    def look(self) -> tuple[str, str]:
+        return look(self.status)
+
+
+def lay_out(run: Run) -> dict[str, Any] | None:
+    """None if there is too much to draw."""
+    tasks = list(run.tasks.filter(parent=None).order_by("id")[: MOST_NODES + 1])
+    if len(tasks) > MOST_NODES:
+        return None
+    nodes: dict[Any, Node] = {}
+    edges: list[tuple[Any, Any, str]] = []
+    families = _families(run)
+    unfolded = [parent for parent, tally in families.items() if tally.total() <= MOST_UNFOLDED]
+    children = defaultdict(list)
+    for child in run.tasks.filter(parent__in=unfolded[:MOST_NODES]).order_by("id"):
+        children[child.parent_id].append(child)
+    for task in tasks:  # it grows as run-time tasks are unfolded
+        nodes[task.pk] = Node(task.caption, task.status, task.get_status_display(), task.pk)
+        if children[task.pk] and len(tasks) < MOST_NODES:
+            tasks += children[task.pk]
+            edges += [(task.pk, child.pk, "adds") for child in children[task.pk]]
+        elif tally := families.get(task.pk):
+            status = next(status for status in _URGENCY if tally[status])
+            nodes["folded", task.pk] = Node(
+                f"{tally.total():,} run-time tasks", status, f"{status.label}: {tally[status]:,}"
+            )
+            edges.append((task.pk, ("folded", task.pk), "adds"))
+    ids = [task.pk for task in tasks]
+    edges += RunDependency.objects.filter(task__in=ids, depends_on__in=ids).values_list(
+        "depends_on", "task", "condition"
+    )
+    _place(nodes, edges)
+    return {
+        "nodes": list(nodes.values()),
+        "edges": [_curve(nodes[source], nodes[target], kind) for source, target, kind in edges],
+        "width": max((node.x for node in nodes.values()), default=0) + WIDTH + MARGIN,
+        "height": max((node.y for node in nodes.values()), default=0) + HEIGHT + MARGIN,
+        "node_width": WIDTH,
+        "node_height": HEIGHT,
+    }
+
+
+def _families(run: Run) -> dict[int, Counter[str]]:
+    families: dict[int, Counter[str]] = defaultdict(Counter)
+    members = TaskRun.objects.filter(run=run).exclude(parent=None).values_list("parent", "status")
+    for parent, status, number in members.annotate(number=Count("*")).order_by("parent")[: MOST_NODES * 20]:
+        families[parent][status] = number
+    return families
+
+
+def _place(nodes: dict[Any, Node], edges: list[tuple[Any, Any, str]]) -> None:
+    """Each node one column after its latest parent, and near its parents' height."""
+    parents: dict[Any, list[Any]] = {key: [] for key in nodes}
+    for source, target, _ in edges:
+        parents[target].append(source)
+    columns: dict[Any, int] = {}
+    for key in TopologicalSorter(parents).static_order():
+        columns[key] = 1 + max((columns[parent] for parent in parents[key]), default=-1)
+    rows: dict[Any, int] = {}
+    taken: dict[int, set[int]] = defaultdict(set)
+    for key in sorted(nodes, key=lambda key: columns[key]):
+        row = min((rows[parent] for parent in parents[key]), default=0)
+        # An edge that skips columns keeps its row free in them, so that it passes behind no node.
+        crossed = range(min((columns[parent] + 1 for parent in parents[key]), default=0), columns[key] + 1)
+        while any(row in taken[column] for column in crossed):
+            row += 1
+        for column in crossed:
+            taken[column].add(row)
+        rows[key] = row
+        nodes[key].x, nodes[key].y = MARGIN + columns[key] * (WIDTH + GAP_X), MARGIN + row * (HEIGHT + GAP_Y)
+
+
+def _curve(source: Node, target: Node, kind: str) -> dict[str, Any]:
+    x1, y1, x2, y2 = source.x + WIDTH, source.y + HEIGHT // 2, target.x, target.y + HEIGHT // 2
+    bend = x1 + GAP_X // 3
+    label = {Condition.FINISHED: "finished", Condition.ERROR: "on error", Condition.FINISHED_OR_ERROR: "either way"}
+    path = f"M{x1} {y1} C{bend} {y1} {x1} {y2} {bend} {y2} H{x2}"
+    return {"path": path, "kind": kind, "label": label.get(kind, kind), "x": x1 + GAP_X - 12, "y": y2 - 5}  # type: ignore[call-overload]

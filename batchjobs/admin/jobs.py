@@ -1,0 +1,198 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.auth import get_user_model
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db.models import QuerySet, prefetch_related_objects
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern
+
+from batchjobs import operations, queries, timing
+from batchjobs.admin.base import GET, POST, link, refusals_shown, require, time_column
+from batchjobs.admin.editing import JobEditing, next_runs, to_job
+from batchjobs.engine import runs
+from batchjobs.models import AlertRule, BatchJob
+from batchjobs.site import admin_url
+from batchjobs.states import ACTIVE, Status
+from batchjobs.templatetags.batchjobs import look, row_counts, status_of
+from batchjobs.text import counted
+
+CONTROLS = {
+    "run": "Run now",
+    "withhold": "Withhold",
+    "release": "Release",
+    "cancel": "Cancel",
+    "resume": "Resume from failed tasks",
+    "copy": "Copy",
+}
+MOST_TASKS_LISTED = 200
+RUNS_IN_STRIP = 40
+
+
+def _list_action(action: str) -> Callable[..., None]:
+    def apply(model_admin: "JobAdmin", request: HttpRequest, jobs: QuerySet[BatchJob]) -> None:
+        done, refusals = 0, []
+        for job_id in jobs.order_by("pk").values_list("pk", flat=True):
+            try:
+                getattr(operations, action)(job_id, by=request.user)
+                done += 1
+            except ValidationError as refusal:
+                refusals += refusal.messages
+        if done:
+            messages.success(request, f"{CONTROLS[action]}: {counted(done, 'job')}.")
+        if refusals:
+            messages.warning(request, f"Left alone: {counted(len(refusals), 'job')}. {' '.join(refusals[:5])}")
+
+    apply.__name__ = action
+    return admin.action(apply, description=CONTROLS[action], permissions=["add" if action == "copy" else "control"])
+
+
+def controls_for(request: HttpRequest, job: BatchJob) -> list[tuple[str, str]]:
+    allowed = operations.allowed_actions(job) if request.user.has_perm("batchjobs.control_batchjob") else []
+    return [(action, label) for action, label in CONTROLS.items() if action in allowed]
+
+
+class AlertRuleInline(admin.TabularInline):  # type: ignore[type-arg]
+    model = AlertRule
+    extra = 0
+    verbose_name_plural = "Alerts"
+
+
+class JobAdmin(JobEditing):
+    list_display = [
+        "caption",
+        "id",
+        "state",
+        "rows",
+        "repeats",
+        time_column("due_at", "next run"),
+        "group",
+        "latest_run",
+    ]
+    list_select_related = ["group", "last_run", "recurrence__calendar"]
+    list_filter = ["status", "group", ("recurrence", admin.EmptyFieldListFilter)]
+    search_fields = ["caption"]
+    actions = [_list_action(action) for action in CONTROLS]
+    fields = ["caption", "group", "priority", "start", "serial_key", "active_period", "history", "owner", "run_by"]
+    inlines = [AlertRuleInline]
+    change_form_template = "batchjobs/job.html"
+    change_list_template = "batchjobs/job_list.html"
+
+    def has_control_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("batchjobs.control_batchjob")
+
+    def has_delete_permission(self, request: HttpRequest, obj: BatchJob | None = None) -> bool:
+        """Only a job that has never run: the rest is history."""
+        return obj is not None and not obj.runs.exists() and super().has_delete_permission(request, obj)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("overview/", self.overview_view, "overview", "view_batchjob", GET),
+            self.route("<int:job_id>/control/<slug:action>/", self.control_view, "control", "view_batchjob", POST),
+            self.route("<int:job_id>/live/", self.live_view, "live", "view_batchjob", GET),
+            *super().get_urls(),
+        ]
+
+    def prepare_page(self, objects: list[BatchJob]) -> None:
+        prefetch_related_objects(objects, "recurrence__calendar__days")
+        live = queries.live_counts([job.last_run_id for job in objects if job.last_run_id and job.status in ACTIVE])
+        for job in objects:
+            if job.last_run and job.last_run.pk in live:
+                job.last_run.counts = live[job.last_run.pk]
+
+    @admin.display(description="status", ordering="status")
+    def state(self, job: BatchJob) -> str:
+        return status_of(job)
+
+    def rows(self, job: BatchJob) -> str:
+        return row_counts(job.last_run.counts) if job.last_run else ""
+
+    def repeats(self, job: BatchJob) -> str:
+        return _describe(job)[0]
+
+    def latest_run(self, job: BatchJob) -> str:
+        return link(status_of(job.last_run), "batchjobs_run_change", job.last_run.pk) if job.last_run else ""
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)
+        if "run_by" in form.base_fields and not getattr(request.user, "is_superuser", False):
+            # Tasks act for the run-by user, so nobody else can be named.
+            allowed = get_user_model()._default_manager.filter(pk__in=[request.user.pk, obj and obj.run_by_id])
+            form.base_fields["run_by"].queryset = allowed  # type: ignore[attr-defined]
+        return form
+
+    def save_model(self, request: HttpRequest, obj: BatchJob, form: Any, change: bool) -> None:
+        """Only the form's own fields: the engine may have moved the job on since it was read."""
+        before = timing.of(runs.lock_job(obj.pk))
+        obj.save(update_fields=form.changed_data)
+        job = runs.lock_job(obj.pk)
+        timing.retime(job, before, timing.rule_of(job))
+        if form.changed_data:
+            runs.record(job, "changed", by=request.user, detail=f"Changed: {', '.join(form.changed_data)}.")
+
+    def delete_model(self, request: HttpRequest, obj: BatchJob) -> None:
+        if runs.lock_job(obj.pk).runs.exists():
+            raise PermissionDenied
+        obj.delete()
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        job = BatchJob.objects.get(pk=kwargs["obj"].pk)
+        words, upcoming = _describe(job, with_runs=True)
+        context |= self._state(request, job) | {
+            "title": job.caption,
+            "subtitle": None,
+            "tasks": job.tasks.select_related("group").prefetch_related("dependencies__depends_on")[:MOST_TASKS_LISTED],
+            "unlisted": max(job.tasks.count() - MOST_TASKS_LISTED, 0),
+            "rule_in_words": words,
+            "upcoming": upcoming if job.next_occurrence else [],
+            "events": job.events.all()[:20],
+            "show_save_and_add_another": False,
+        }
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def live_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
+        job = get_object_or_404(BatchJob, pk=job_id)
+        return render(request, "batchjobs/job_state.html", self._state(request, job))
+
+    def overview_view(self, request: HttpRequest) -> HttpResponse:
+        return self.page(request, "batchjobs/overview_page.html", "Overview")
+
+    def control_view(self, request: HttpRequest, job_id: int, action: str) -> HttpResponse:
+        if action not in CONTROLS:
+            raise Http404
+        require(request, "batchjobs.add_batchjob" if action == "copy" else "batchjobs.control_batchjob")
+        with refusals_shown(request):
+            copy = getattr(operations, action)(job_id, by=request.user)
+            messages.success(request, "This is the copy. It is withheld." if copy else f"{CONTROLS[action]}: done.")
+            job_id = copy.pk if copy else job_id
+        run_id = request.POST.get("run", "")
+        return redirect(admin_url("batchjobs_run_change", run_id)) if run_id.isdecimal() else to_job(job_id)
+
+    def _state(self, request: HttpRequest, job: BatchJob) -> dict[str, Any]:
+        history = list(job.runs.order_by("-id")[:RUNS_IN_STRIP])[::-1]
+        seconds = [run.elapsed.total_seconds() if run.elapsed else 0 for run in history]
+        return {
+            "job": job,
+            "why": queries.why_job_waits(job),
+            "counts": queries.counts_of(job.last_run) if job.last_run else {},
+            "controls": controls_for(request, job) + [("copy", CONTROLS["copy"])] * self.has_add_permission(request),
+            "strip": [
+                (run, *look(run.status), round(4 + 36 * took / (max(seconds) or 1)))
+                for run, took in zip(history, seconds, strict=True)
+            ],
+            "is_live": job.status in (*ACTIVE, Status.WAITING),
+        }
+
+
+def _describe(job: BatchJob, *, with_runs: bool = False) -> tuple[str, list[str]]:
+    if not hasattr(job, "recurrence"):
+        return "", []
+    try:
+        rule = job.recurrence.rule()
+        return rule.describe(), next_runs(rule) if with_runs else []
+    except Exception:  # a broken rule must not take down the page on which it is mended
+        return "The rule is broken.", []

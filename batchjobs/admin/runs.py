@@ -1,0 +1,141 @@
+from datetime import timedelta
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import Case, When
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern
+
+from batchjobs import operations, queries
+from batchjobs.admin import graph, timeline
+from batchjobs.admin.base import GET, POST, ReadOnlyAdmin, link_to, refusals_shown, time_column
+from batchjobs.admin.jobs import controls_for
+from batchjobs.models import LogLine, Run, TaskRun
+from batchjobs.site import admin_url
+from batchjobs.states import ACTIVE, RUNNING, Status
+from batchjobs.templatetags.batchjobs import duration, row_counts, status_of
+
+MOST_TASKS = 100
+MOST_LOG_LINES = 200
+# Above this many statements a row, more threads buy less than a set-based function does.
+ROW_BY_ROW = 0.9
+
+
+class HistoryAdmin(ReadOnlyAdmin):
+    @admin.display(description="status", ordering="status")
+    def state(self, instance: Run | TaskRun) -> str:
+        return status_of(instance)
+
+    def took(self, instance: Run | TaskRun) -> str:
+        return duration(instance.elapsed)
+
+
+class RunAdmin(HistoryAdmin):
+    list_display = [
+        "id",
+        "of_job",
+        "state",
+        "rows",
+        time_column("scheduled_for", "due"),
+        time_column("started_at", "started"),
+        "took",
+    ]
+    list_select_related = ["job"]
+    list_filter = ["status"]
+    search_fields = ["job__caption"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:run_id>/live/", self.live_view, "live", "view_run", GET), *super().get_urls()]
+
+    def prepare_page(self, objects: list[Run]) -> None:
+        live = queries.live_counts([run.pk for run in objects if run.status in ACTIVE])
+        for run in objects:
+            run.counts = live.get(run.pk, run.counts)
+
+    @admin.display(description="job")
+    def of_job(self, run: Run) -> str:
+        return link_to(run.job)
+
+    def rows(self, run: Run) -> str:
+        return row_counts(run.counts)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        run = self.object_to_show(request, object_id)
+        return self.page(request, "batchjobs/run.html", str(run), **_state(request, run))
+
+    def live_view(self, request: HttpRequest, run_id: int) -> HttpResponse:
+        return render(request, "batchjobs/run_state.html", _state(request, get_object_or_404(Run, pk=run_id)))
+
+
+class TaskRunAdmin(HistoryAdmin):
+    list_display = ["caption", "in_run", "state", "attempt", time_column("started_at", "started"), "took", "reason"]
+    list_select_related = ["run__job"]
+    list_filter = ["status"]
+    search_fields = ["caption"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("<int:task_id>/abort/", self.abort_view, "abort", "control_batchjob", POST),
+            *super().get_urls(),
+        ]
+
+    @admin.display(description="run")
+    def in_run(self, task: TaskRun) -> str:
+        return link_to(task.run)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        task = self.object_to_show(request, object_id)
+        return self.page(
+            request,
+            "batchjobs/task.html",
+            task.caption,
+            task=task,
+            why=queries.why_tasks_wait([task]).get(task.pk),
+            attempts=task.attempts.order_by("-number")[:50],
+            log=list(task.log.order_by("-id")[:1000])[::-1],
+        )
+
+    def abort_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
+        task = get_object_or_404(TaskRun, pk=task_id)
+        with refusals_shown(request):
+            operations.abort(task_id, by=request.user)
+            messages.success(request, f"“{task}” is being aborted. What it has not committed is rolled back.")
+        return redirect(admin_url("batchjobs_run_change", task.run_id))
+
+
+def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
+    telling = Case(When(status__in=[Status.ERROR, *RUNNING], then=0), When(parent=None, then=1), default=2)
+    ids = list(run.tasks.order_by(telling, "id").values_list("pk", flat=True)[:MOST_TASKS])
+    tasks = list(TaskRun.objects.filter(pk__in=ids).select_related("progress").order_by("id"))
+    why, counts = queries.why_tasks_wait(tasks), queries.counts_of(run)
+    done, total, unit = queries.progress_of(run)
+    rate = done / run.elapsed.total_seconds() if run.elapsed else 0
+    statements = counts["statements"] / done if done and unit == "rows" and "statements" in counts else None
+    is_latest = run.job.last_run_id == run.pk
+    return {
+        "run": run,
+        "job": run.job,
+        "is_live": run.status in ACTIVE,
+        "controls": [
+            c
+            for c in controls_for(request, run.job)
+            if is_latest and c[0] == ("cancel" if run.status in ACTIVE else "resume")
+        ],
+        "counts": counts,
+        "progress": {"done": done, "total": total, "unit": unit, "rate": rate},
+        "time_left": timedelta(seconds=max(total - done, 0) / rate) if rate and run.status in ACTIVE else None,
+        "graph": graph.lay_out(run),
+        "timeline": timeline.lay_out(run),
+        "statements": statements,
+        "is_row_by_row": statements is not None and statements > ROW_BY_ROW and done >= 100,
+        "tasks": [(task, why.get(task.pk), task.status in RUNNING and not task.aborting) for task in tasks],
+        "has_more_tasks": len(tasks) == MOST_TASKS,
+        "log": list(LogLine.objects.filter(run_id=run.pk).select_related("task").order_by("-id")[:MOST_LOG_LINES])[
+            ::-1
+        ],
+    }

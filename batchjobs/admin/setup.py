@@ -1,0 +1,143 @@
+"""Groups, servers, calendars and active periods."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest
+
+from batchjobs import db, timing
+from batchjobs.admin.base import BaseAdmin, time_column
+from batchjobs.admin.forms import ModelForm, weekdays_field
+from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, TaskRun
+from batchjobs.states import Status
+from batchjobs.templatetags.batchjobs import badge
+
+
+class WakingAdmin(BaseAdmin):
+    """A change here can let waiting work start."""
+
+    ordering = ["name"]
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        own = [name for name in form.changed_data if not self.opts.get_field(name).many_to_many]
+        obj.save(update_fields=own if change else None)
+        db.notify(db.Topic.CONTROL)
+
+    def switch(self, request: HttpRequest, chosen: QuerySet[Any], done: str, **values: bool) -> None:
+        for instance in chosen:
+            self.log_change(request, instance, f"{done}.")
+        messages.success(request, f"{done}: {', '.join(map(str, chosen))}.")
+        chosen.update(**values)
+        db.notify(db.Topic.CONTROL)
+
+
+class GroupAdmin(WakingAdmin):
+    list_display = ["name", "state", "priority", "limit", "executing", "ready", "description"]
+    actions = ["pause", "unpause"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: BatchGroup | None = None) -> bool:
+        # A server that lost its only group would take all of them.
+        in_use = (
+            obj is None or obj.batchserver_set.exists() or TaskRun.objects.filter(group=obj, family_status="").exists()
+        )
+        return not in_use and super().has_delete_permission(request, obj)
+
+    def prepare_page(self, objects: list[Any]) -> None:
+        for name, tasks in (
+            ("ready", TaskRun.objects.filter(status=Status.READY)),
+            ("executing", TaskRun.objects.exclude(worker_id=None)),
+        ):
+            numbers = dict(tasks.values_list("group").annotate(number=Count("*")))
+            for group in objects:
+                setattr(group, f"{name}_tasks", numbers.get(group.pk, 0))
+
+    @admin.display(description="status")
+    def state(self, group: BatchGroup) -> str:
+        return badge("withhold", "Paused") if group.paused else badge("alive", "Open")
+
+    def executing(self, group: Any) -> str:
+        return f"{group.executing_tasks:,}"
+
+    def ready(self, group: Any) -> str:
+        return f"{group.ready_tasks:,}"
+
+    @admin.action(description="Pause", permissions=["change"])
+    def pause(self, request: HttpRequest, groups: QuerySet[BatchGroup]) -> None:
+        self.switch(request, groups, "Paused", paused=True)
+
+    @admin.action(description="Let go on", permissions=["change"])
+    def unpause(self, request: HttpRequest, groups: QuerySet[BatchGroup]) -> None:
+        self.switch(request, groups, "No longer paused", paused=False)
+
+
+def server_badge(server: BatchServer) -> str:
+    return badge(server.state, server.state.capitalize())
+
+
+class ServerAdmin(WakingAdmin):
+    list_display = ["name", "status", "threads", "max_threads", "takes", "host", time_column("last_seen", "last seen")]
+    fields = ["name", "status", "host", "pid", "threads", "max_threads", "groups", "draining"]
+    readonly_fields = ["name", "status", "host", "pid", "threads"]
+    actions = ["drain", "undrain"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: BatchServer | None = None) -> bool:
+        gone = obj is not None and obj.state in ("stopped", "missing") and not obj.workers.exists()
+        return gone and super().has_delete_permission(request, obj)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[BatchServer]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def status(self, server: BatchServer) -> str:
+        return server_badge(server)
+
+    @admin.display(description="groups")
+    def takes(self, server: BatchServer) -> str:
+        return ", ".join(map(str, server.groups.all())) or "All"
+
+    @admin.action(description="Drain", permissions=["change"])
+    def drain(self, request: HttpRequest, servers: QuerySet[BatchServer]) -> None:
+        self.switch(request, servers, "Draining", draining=True)
+
+    @admin.action(description="Take work again", permissions=["change"])
+    def undrain(self, request: HttpRequest, servers: QuerySet[BatchServer]) -> None:
+        self.switch(request, servers, "Taking work again", draining=False)
+
+
+class WeekdaysForm(ModelForm):
+    weekdays = weekdays_field("Weekdays", required=True)
+
+
+class TimetableAdmin(BaseAdmin):
+    form = WeekdaysForm
+    ordering = ["name"]
+    used_as: str
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        for job_id in (
+            BatchJob.objects.filter(**{self.used_as: form.instance})
+            .exclude(next_occurrence=None)
+            .order_by("pk")
+            .values_list("pk", flat=True)
+        ):
+            timing.refresh(job_id)
+
+
+class CalendarDayInline(admin.TabularInline):  # type: ignore[type-arg]
+    model = CalendarDay
+    extra = 0
+
+
+class CalendarAdmin(TimetableAdmin):
+    list_display = ["name", "country", "subdivision"]
+    inlines = [CalendarDayInline]
+    used_as = "recurrence__calendar"
+
+
+class ActivePeriodAdmin(TimetableAdmin):
+    list_display = ["name", "start", "end", "time_zone"]
+    used_as = "active_period"

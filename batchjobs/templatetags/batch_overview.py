@@ -1,0 +1,44 @@
+"""`{% batch_overview %}`: the home page's panels, for any admin template."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import template
+from django.db.models.functions import Now
+from django.http import HttpRequest
+
+from batchjobs.models import Alert, BatchJob, BatchServer, Run, TaskRun
+from batchjobs.states import ACTIVE, Status
+
+register = template.Library()
+
+LISTED = 6
+# Other apps' panels: each returns its HTML, or nothing.
+panels: list[Callable[[HttpRequest], str]] = []
+
+
+@register.inclusion_tag("batchjobs/overview.html", takes_context=True)
+def batch_overview(context: template.RequestContext) -> dict[str, Any]:
+    request = context.request
+    unread = Alert.objects.visible_to(request.user).filter(read_at=None)
+    found = {
+        "alerts": unread.order_by("-id")[:LISTED],
+        "unread": unread.count(),
+        "panels": [panel(request) for panel in panels],
+    }
+    if not request.user.has_perm("batchjobs.view_batchjob"):
+        return found
+    servers = list(BatchServer.objects.filter(stopped=False))
+    waiting = BatchJob.objects.filter(status=Status.WAITING)
+    return found | {
+        "sees_jobs": True,
+        "servers": servers,
+        "is_served": any(server.state == "alive" for server in servers),
+        "due": waiting.filter(due_at__lte=Now()).count(),
+        "ready": TaskRun.objects.filter(status=Status.READY).count(),
+        "executing": TaskRun.objects.exclude(worker_id=None).count(),
+        "active": Run.objects.filter(status__in=ACTIVE).select_related("job").order_by("id")[:LISTED],
+        "failures": Run.objects.filter(status=Status.ERROR).select_related("job").order_by("-ended_at", "-id")[:LISTED],
+        "upcoming": waiting.order_by("due_at", "id")[:LISTED],
+        "broken": BatchJob.objects.filter(status=Status.WITHHOLD).exclude(problem="")[:LISTED],
+    }

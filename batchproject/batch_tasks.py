@@ -1,0 +1,6 @@
+from importlib import import_module
+
+from django.conf import settings
+
+if settings.DATABASES["default"]["NAME"] == "demo":
+    import_module("batchproject.demo.scenes")

@@ -1,0 +1,80 @@
+"""What fills the other pages: a month-end job with an error branch, a recurring job, and terminals' output."""
+
+import random
+import time
+from decimal import Decimal
+from typing import Any
+
+from batchjobs.api import Alerts, BatchHeader, Condition, Recurrence, TaskContext, batch_task, work_calendar
+from batchjobs.models import BatchJob, Calendar
+from staging.intake.messages import Message, receive
+from staging.kinds import kinds
+from staging.ledger.models import Item, Location, ProductionOrder
+from staging.models import Client, Subscription
+
+
+@batch_task(name="demo.step", listed=False)
+def step(ctx: TaskContext, seconds: float, failure: str = "") -> None:
+    """Stands in for real work."""
+    for done in range(10):
+        time.sleep(seconds / 10)
+        ctx.progress(done + 1, 10)
+    if failure:
+        raise ValueError(failure)
+    ctx.log("Done.")
+
+
+@batch_task(name="demo.close_warehouses", listed=False)
+def close_warehouses(ctx: TaskContext) -> None:
+    for name, seconds in (("North", 0.5), ("South", 0.3), ("Harbour", 0.4)):
+        ctx.header.add_runtime_task(step, params={"seconds": seconds}, caption=f"Close {name}")
+    ctx.header.save()
+
+
+def month_end(user: Any) -> BatchJob:
+    header = BatchHeader("Month end", owner=user, run_by=user)
+    stock = header.add_task(close_warehouses, caption="Close warehouses")
+    revalue = header.add_task(
+        step, params={"seconds": 0.4, "failure": "There is no closing rate for USD."}, caption="Revalue currencies"
+    )
+    tell = header.add_task(step, params={"seconds": 0.2}, caption="Tell treasury")
+    report = header.add_task(step, params={"seconds": 0.3}, caption="Trial balance")
+    archive = header.add_task(step, params={"seconds": 0.2}, caption="Archive the logs")
+    header.add_dependency(tell, revalue, Condition.ERROR)
+    header.add_dependency(report, revalue)
+    header.add_dependency(report, stock)
+    header.add_dependency(archive, tell, Condition.FINISHED_OR_ERROR)
+    header.alerts = Alerts(error=True, popup=True)
+    return header.save()
+
+
+def recurring_jobs(user: Any) -> None:
+    rates = BatchHeader("Fetch exchange rates", owner=user)
+    rates.add_task(step, params={"seconds": 0.5}, caption="Fetch")
+    rates.recurrence = Recurrence(unit="minute")
+    rates.save()
+    Calendar.objects.create(name="Bavaria", country="DE", subdivision="BY")
+    clean_up = BatchHeader("Clean up history", owner=user, priority="low")
+    clean_up.add_task("batchjobs.clean_up")
+    clean_up.recurrence = Recurrence(
+        unit="month", working_day=3, calendar=work_calendar("Bavaria"), time_zone="Europe/Berlin"
+    )
+    clean_up.save()
+
+
+def terminal_output(user: Any) -> None:
+    """One order has no location, so its lane is held up."""
+    chance = random.Random(2)
+    client = Client(name="Line 1 terminal", kinds=["items", "production-output"])
+    client.new_token()
+    client.save()
+    Subscription.objects.create(user=user, kind="production-output")
+    store = Location.objects.create(code="MAIN")
+    for index, (number, name) in enumerate(
+        zip(Item.issue_numbers(4), ("Bracket", "Hinge", "Axle", "Flange"), strict=True)
+    ):
+        item = Item.objects.create(number=number, description=name)
+        ProductionOrder.objects.create(number=f"PO-{501 + index}", item=item, location=None if index == 3 else store)
+    reports = [{"order": f"PO-{501 + n % 4}", "quantity": Decimal(chance.randrange(5, 60))} for n in range(40)]
+    receive(kinds["production-output"], client, [Message(f"report-{n}", report) for n, report in enumerate(reports)])
+    receive(kinds["items"], client, [Message(None, {"description": name}) for name in ("Gasket", "Spring", "Washer")])

@@ -1,0 +1,159 @@
+"""List actions for staged rows and for the error log, over a selection or all that a filter matches."""
+
+from collections.abc import Callable, Iterable
+from itertools import chain
+from tempfile import TemporaryFile
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import FileResponse, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from django.utils.html import format_html
+from django.utils.text import slugify
+
+from batchjobs import queries
+from batchjobs.admin.base import BaseAdmin, answers, link, refusals_shown
+from batchjobs.models import BatchJob
+from batchjobs.text import counted
+from staging import export, money
+from staging.admin.access import may
+from staging.admin.filters import DATE
+from staging.kinds import Kind, Rows
+from staging.operations import rows as operations
+from staging.operations.rows import Outcome
+
+Selection = list[tuple[Kind, Rows]]
+
+
+def reason_field(*, required: bool) -> forms.CharField:
+    return forms.CharField(label="Reason", required=required, max_length=1000, help_text="Kept in the history.")
+
+
+class ReasonForm(forms.Form):
+    reason = reason_field(required=True)
+
+
+def tell(request: HttpRequest, text: str, job: BatchJob | None, *, warn: bool = False) -> None:
+    if job:
+        idle = "" if queries.is_served(job.group.name) else " It waits, because no batch server is running."
+        text = format_html("{} Started {}.{}", text, link(f"job {job.pk}", "batchjobs_batchjob_change", job.pk), idle)
+    messages.add_message(request, messages.WARNING if warn else messages.SUCCESS, text)
+
+
+def report(request: HttpRequest, verb: str, outcome: Outcome) -> None:
+    tell(request, outcome.in_words(verb), outcome.job, warn=not outcome.done or any(outcome.left.values()))
+
+
+def download(name: str, sheet: export.Sheet, extension: str) -> HttpResponseBase:
+    if extension == "csv":
+        headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+        return StreamingHttpResponse(
+            chain(["\ufeff"], export.as_csv(sheet)), "text/csv; charset=utf-8", headers=headers
+        )
+    file = TemporaryFile()  # noqa: SIM115 (the response closes it)
+    export.write_xlsx(sheet, file)
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=f"{name}.xlsx")
+
+
+class ExportActions(BaseAdmin):
+    def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
+        return export.sheet_of_model(chosen)
+
+    @admin.action(description="Export as CSV", permissions=["view"])
+    def export_csv(self, request: HttpRequest, chosen: Rows) -> HttpResponseBase | None:
+        return self._export(request, chosen, "csv")
+
+    @admin.action(description="Export as XLSX", permissions=["view"])
+    def export_xlsx(self, request: HttpRequest, chosen: Rows) -> HttpResponseBase | None:
+        return self._export(request, chosen, "xlsx")
+
+    def _export(self, request: HttpRequest, chosen: Rows, extension: str) -> HttpResponseBase | None:
+        with refusals_shown(request):
+            return download(slugify(self.opts.verbose_name_plural), self.sheet(request, chosen), extension)
+        return None
+
+
+class RowActions(ExportActions):
+    def kinds(self) -> Iterable[Kind]:
+        """Those whose rows this list can stand for."""
+        raise NotImplementedError
+
+    def rows_by_kind(self, chosen: Rows) -> Selection:
+        raise NotImplementedError
+
+    def has_mend_permission(self, request: HttpRequest) -> bool:
+        return any(may(request, "change", kind) for kind in self.kinds())
+
+    @admin.action(description="Re-post", permissions=["mend"])
+    def repost(self, request: HttpRequest, chosen: Rows) -> None:
+        self.apply(request, chosen, "Re-posting", lambda kind, rows: operations.repost(kind, rows, by=request.user))
+
+    @admin.action(description="Discard, with a reason", permissions=["mend"])
+    def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
+        if not (form := ReasonForm(answers(request))).is_valid():
+            return self.ask(
+                request, "Discard", form, intro=f"{self.summary(chosen)} Discarded rows are kept, and never posted."
+            )
+        reason = form.cleaned_data["reason"]
+        return self.apply(
+            request, chosen, "Discarded", lambda kind, rows: operations.discard(kind, rows, reason, by=request.user)
+        )
+
+    def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: Callable[[Kind, Rows], Outcome]) -> None:
+        for kind, rows in self.rows_by_kind(chosen):
+            if not may(request, "change", kind):
+                messages.warning(request, f"Left alone: {kind.label.lower()}, which you may not change.")
+                continue
+            with refusals_shown(request):
+                report(request, verb, operation(kind, rows))
+
+    def summary(self, chosen: Rows) -> str:
+        parts = [
+            ", ".join(filter(None, [f"{counted(rows.count(), 'row')} of {kind}", money.in_words(kind.totals(rows))]))
+            for kind, rows in self.rows_by_kind(chosen)
+        ]
+        return f"Chosen: {'; '.join(parts) or 'nothing'}."
+
+
+def change_actions(kinds: Iterable[Kind]) -> list[Callable[..., Any]]:
+    """One for the posting date, and one for each of the kinds' bulk fields."""
+    names = {
+        name: kind.fields[name] for kind in kinds for name in ("posting_date", *kind.bulk_fields) if name in kind.fields
+    }
+    return [_change_action(name, field) for name, field in names.items()]
+
+
+def _change_action(name: str, field: Any) -> Callable[..., Any]:
+    is_date = name == "posting_date"
+    title = "Re-post with another posting date" if is_date else f"Change the {field.verbose_name}"
+
+    def action(model_admin: RowActions, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
+        form = forms.Form(answers(request))
+        form.fields["value"] = field.formfield(required=True, help_text="", **{"widget": DATE} if is_date else {})
+        form.fields["value"].validators += field.validators
+        form.fields["reason"] = reason_field(required=False)
+        if not is_date:
+            form.fields["repost"] = forms.BooleanField(label="Re-post them now", required=False, initial=True)
+        if not form.is_valid():
+            return model_admin.ask(
+                request, title, form, intro=f"{model_admin.summary(chosen)} Only rows in Error are changed."
+            )
+        value, reason, repost = (
+            form.cleaned_data["value"],
+            form.cleaned_data["reason"],
+            form.cleaned_data.get("repost", True),
+        )
+
+        def operation(kind: Kind, rows: Rows) -> Outcome:
+            if name not in kind.fields or not (is_date or name in kind.bulk_fields):
+                return Outcome(0, {f"of {kind}, which has no {field.verbose_name} to change": rows.count()})
+            if repost:
+                return operations.repost(kind, rows, by=request.user, changes={name: value}, reason=reason)
+            return operations.change(kind, rows, name, value, by=request.user, reason=reason)
+
+        return model_admin.apply(request, chosen, "Re-posting" if repost else "Changed", operation)
+
+    action.__name__ = f"change_{name}"
+    return admin.action(action, description=title, permissions=["mend"])

@@ -1,0 +1,117 @@
+"""The error log, and the rows in Error grouped by cause."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.loader import render_to_string
+from django.urls import URLPattern
+from django.utils.html import format_html
+
+from batchjobs.admin.base import GET, POST, ReadOnlyAdmin, time_column
+from batchjobs.site import admin_url
+from batchjobs.templatetags.batchjobs import badge, when
+from staging import export, reports
+from staging.admin import actions, filters
+from staging.admin.access import kind_url, kinds_for, may, must
+from staging.kinds import Kind, Rows, kinds
+from staging.models import ErrorEntry, RowStatus
+from staging.operations import rows as operations
+
+MOST_CAUSES = 50
+
+
+class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
+    list_display = ["code", "message", "staged_row", time_column("at", "failed"), "outcome"]
+    list_filter = [filters.InquiryFilter]
+    search_fields = ["message"]
+    fields = ["staged_row", "code", "message", "cell", "failed", "outcome", "traceback"]
+    change_list_template = "staging/error_list.html"
+
+    def __init__(self, *args: Any) -> None:
+        self.actions = ["repost", *actions.change_actions(kinds.values()), "discard", "export_csv", "export_xlsx"]
+        super().__init__(*args)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ErrorEntry]:
+        return super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_for(request, "view")])
+
+    def get_search_results(self, request: HttpRequest, queryset: Rows, search_term: str) -> tuple[Rows, bool]:
+        return queryset.filter(filters.containing(["message"], search_term.strip())) if search_term else queryset, False
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("causes/", self.causes_view, "causes", "view_errorentry", GET),
+            self.route("<int:entry_id>/repost-cause/", self.repost_cause_view, "repost_cause", "view_errorentry", POST),
+            *super().get_urls(),
+        ]
+
+    def filterset(self) -> Any:
+        return filters.log_filterset()
+
+    def kinds(self) -> list[Kind]:
+        return list(kinds.values())
+
+    def rows_by_kind(self, chosen: Rows) -> actions.Selection:
+        names = chosen.order_by("kind").values_list("kind", flat=True).distinct()
+        return [
+            (kinds[name], kinds[name].rows.filter(pk__in=chosen.filter(kind=name).values("row_id"))) for name in names
+        ]
+
+    def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
+        """The rows with their reasons, so that the file can mend them. Of several kinds, the entries themselves."""
+        selection = self.rows_by_kind(chosen)
+        return export.sheet_of(*selection[0]) if len(selection) == 1 else export.sheet_of_model(chosen)
+
+    @admin.display(description="row")
+    def staged_row(self, entry: ErrorEntry) -> str:
+        url = kind_url(kinds[entry.kind], "change", entry.row_id)
+        return format_html('<a class="nowrap" href="{}">{} {}</a>', url, entry.kind, entry.row_id)
+
+    def failed(self, entry: ErrorEntry) -> str:
+        return when(entry.at)
+
+    def outcome(self, entry: ErrorEntry) -> str:
+        if not entry.resolved_at:
+            return badge("error", "Open")
+        return format_html(
+            "{} by {}, {}", entry.resolution.capitalize(), entry.resolved_by or "a program", when(entry.resolved_at)
+        )
+
+    def causes_view(self, request: HttpRequest) -> HttpResponse:
+        sections = []
+        for kind in kinds_for(request, "view"):
+            if causes := reports.causes(kind, MOST_CAUSES):
+                samples = kind.rows.in_bulk([cause.row_id for cause in causes])
+                listed = [
+                    (
+                        c,
+                        kind_url(kind, "changelist", query=f"like_entry={c.entry_id}"),
+                        kind.mend_link(c.code, samples[c.row_id]),
+                    )
+                    for c in causes
+                ]
+                sections.append((kind, listed, may(request, "change", kind), len(causes) == MOST_CAUSES))
+        return self.page(request, "staging/causes.html", "Errors by cause", sections=sections)
+
+    def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
+        kind = kinds[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
+        must(request, "change", kind)
+        rows = kind.rows.filter(pk__in=filters.same_cause(kind, entry_id).values("row_id"))
+        actions.report(request, "Re-posting", operations.repost(kind, rows, by=request.user))
+        return redirect(admin_url("staging_errorentry_causes"))
+
+
+def overview_panel(request: HttpRequest) -> str:
+    lines = [
+        (
+            kind,
+            [
+                (kind.rows.filter(status=status).count(), kind_url(kind, "changelist", query=f"status={status}"))
+                for status in (RowStatus.ERROR, RowStatus.TO_BE_PROCESSED)
+            ],
+        )
+        for kind in kinds_for(request, "view")
+    ]
+    return render_to_string("staging/overview.html", {"lines": lines}, request) if lines else ""

@@ -1,0 +1,130 @@
+"""Inquiry filters: a django-filter FilterSet, shown in the admin's sidebar."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.contrib import admin
+from django.db import models
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Collate, Upper
+from django.db.models.lookups import Contains
+from django.http import HttpRequest
+
+from staging import errorlog
+from staging.kinds import Kind, Rows, kinds
+from staging.models import ErrorEntry, Import, RowStatus
+from staging.models.row import is_text
+
+DATE = forms.DateInput({"type": "date"})
+
+
+class InquiryFilter(admin.ListFilter):
+    """For a model admin with a `filterset()` method."""
+
+    title = "inquiry"
+    template = "staging/filter.html"
+
+    def __init__(self, request: HttpRequest, params: dict[str, Any], model: Any, model_admin: Any) -> None:
+        super().__init__(request, params, model, model_admin)
+        self._filterset_class = model_admin.filterset()
+        self._given = {name: params.pop(name)[-1] for name in self._filterset_class.base_filters if name in params}
+        self.kept = [(name, value) for name, value in request.GET.items() if name not in (*self._given, "p")]
+        self.form = self._filterset_class(self._given, model._base_manager.none()).form
+
+    def has_output(self) -> bool:
+        return True
+
+    def expected_parameters(self) -> list[str | None]:
+        return list(self._filterset_class.base_filters)
+
+    def choices(self, changelist: Any) -> Iterator[Any]:
+        return iter(())
+
+    def queryset(self, request: HttpRequest, queryset: Rows) -> Rows:
+        # A filter that cannot be read must not widen the selection that an action is applied to.
+        filterset = self._filterset_class(self._given, queryset)
+        return filterset.qs if filterset.is_valid() else queryset.none()  # type: ignore[no-any-return]
+
+
+def containing(fields: list[str], text: str) -> Q:
+    """Regardless of case. Under the C collation that is several times quicker, and the same for an ASCII text."""
+    if not text.isascii():
+        return Q(*((f"{name}__icontains", text) for name in fields), _connector=Q.OR)
+    return Q(*(Contains(Upper(Collate(name, "C")), text.upper()) for name in fields), _connector=Q.OR)
+
+
+def ranges(name: str, label: str, field: object) -> dict[str, Any]:
+    kind, options = (
+        (filters.NumberFilter, {}) if isinstance(field, models.DecimalField) else (filters.DateFilter, {"widget": DATE})
+    )
+    path = f"{name}__date" if isinstance(field, models.DateTimeField) else name
+    return {
+        f"{name}_{end}": kind(path, lookup_expr=lookup, label=f"{label.capitalize()} {end}", **options)
+        for end, lookup in (("from", "gte"), ("to", "lte"))
+    }
+
+
+def _by(narrow: Callable[[Rows, Any], Rows]) -> Callable[[Rows, str, Any], Rows]:
+    return lambda rows, name, value: narrow(rows, value)
+
+
+def filterset_of(declared: dict[str, Any]) -> Any:
+    return type("Inquiry", (filters.FilterSet,), declared)
+
+
+def row_filterset(kind: Kind) -> Any:
+    def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:
+        return rows.filter(status=RowStatus.ERROR, pk__in=entries.values("row_id"))
+
+    def of_import(rows: Rows, number: int) -> Rows:
+        source = Import.objects.filter(pk=int(number), kind=kind.name).first()
+        return rows & kind.rows_of(source) if source else rows.none()
+
+    entries = errorlog.open_entries(kind)
+    declared = {
+        "status": filters.ChoiceFilter(choices=RowStatus.choices, label="Status", empty_label="Any"),
+        "error_code": filters.CharFilter(
+            label="Error code",
+            method=_by(lambda rows, code: failing(rows, entries.filter(code=code.upper()) | entries.filter(code=code))),
+        ),
+        "like_entry": filters.NumberFilter(
+            widget=forms.HiddenInput, method=_by(lambda rows, pk: failing(rows, same_cause(kind, int(pk))))
+        ),
+        "import": filters.NumberFilter(label="Import number", method=_by(of_import)),
+    }
+    for name in kind.bulk_fields:
+        if is_text(field := kind.fields[name]):
+            declared[name] = filters.CharFilter(
+                label=str(field.verbose_name).capitalize(),
+                method=lambda rows, name, text: rows.filter(containing([name], text)),
+            )
+    for name, field in kind.fields.items():
+        if isinstance(field, models.DateField | models.DecimalField):
+            declared |= ranges(name, str(field.verbose_name), field)
+    return filterset_of(declared)
+
+
+def same_cause(kind: Kind, entry_id: int) -> QuerySet[ErrorEntry]:
+    like = ErrorEntry.objects.filter(pk=entry_id, kind=kind.name).first()
+    return errorlog.open_entries(kind).filter(code=like.code, cause=like.cause) if like else ErrorEntry.objects.none()
+
+
+def log_filterset() -> Any:
+    states = [("open", "Open"), ("resolved", "Resolved")]
+    return filterset_of(
+        {
+            "kind": filters.ChoiceFilter(
+                choices=[(k.name, k.label) for k in kinds.values()], label="Kind", empty_label="Any"
+            ),
+            "state": filters.ChoiceFilter(
+                choices=states,
+                label="State",
+                empty_label="Any",
+                method=_by(lambda entries, state: entries.filter(resolved_at__isnull=state == "open")),
+            ),
+            "code": filters.CharFilter(lookup_expr="iexact", label="Error code"),
+            **ranges("at", "failed", ErrorEntry._meta.get_field("at")),
+        }
+    )

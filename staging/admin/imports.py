@@ -1,0 +1,210 @@
+"""Uploading a file, its preview, and an import's reconciliation."""
+
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern
+from django.utils.http import content_disposition_header
+
+from batchjobs import queries
+from batchjobs.admin.base import FORM, GET, POST, ReadOnlyAdmin, refusals_shown, require, time_column
+from batchjobs.models import BatchJob
+from batchjobs.site import admin_url
+from batchjobs.states import FINISHED
+from batchjobs.templatetags.batchjobs import status_of
+from staging import money, reports
+from staging.admin import actions
+from staging.admin.access import kind_url, kinds_for, may, must
+from staging.admin.rows import StagedRowAdmin
+from staging.admin.upload_forms import OptionsForm, UploadForm
+from staging.intake import originals
+from staging.intake.options import ImportOptions
+from staging.kinds import Kind, kinds
+from staging.models import Import, ImportProfile, ImportStatus, RowStatus
+from staging.operations import imports, rows
+
+
+def to_import(import_id: int) -> HttpResponse:
+    return redirect(admin_url("staging_import_change", import_id))
+
+
+class ImportAdmin(ReadOnlyAdmin):
+    list_display = [
+        "file_name",
+        "id",
+        "kind",
+        "state",
+        "rows",
+        "total",
+        "created_by",
+        time_column("created_at", "received"),
+    ]
+    list_filter = ["status", "kind"]
+    search_fields = ["file_name"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("staging.add_import") and bool(kinds_for(request, "add"))
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Import]:
+        return super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_for(request, "view")])
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("<int:import_id>/file/", self.file_view, "file", "view_import", GET),
+            self.route("<int:import_id>/live/", self.live_view, "live", "view_import", GET),
+            self.route("<int:import_id>/options/", self.options_view, "options", "add_import", POST),
+            self.route("<int:import_id>/post/", self.post_view, "post", "change_import", POST),
+            self.route("<int:import_id>/try/", self.try_view, "try", "change_import", POST),
+            self.route("<int:import_id>/withdraw/", self.withdraw_view, "withdraw", "change_import", FORM),
+            *super().get_urls(),
+        ]
+
+    @admin.display(description="status", ordering="status")
+    def state(self, source: Import) -> str:
+        return status_of(source)
+
+    def rows(self, source: Import) -> str:
+        return f"{(source.reading or {}).get('rows', 0):,}"
+
+    def total(self, source: Import) -> str:
+        return money.in_words(money.from_text((source.reading or {}).get("totals", {})))
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        require(request, "staging.add_import")
+        bound = (request.POST, request.FILES) if request.method == "POST" else ()
+        form = UploadForm(*bound, kinds=kinds_for(request, "add"), initial={"kind": request.GET.get("kind")})
+        if form.is_valid():
+            sent, profile = form.cleaned_data["file"], form.cleaned_data["profile"]
+            options = ImportOptions.from_json(profile.options if profile else {})
+            with NamedTemporaryFile() as file, refusals_shown(request):
+                file.writelines(sent.chunks())
+                file.flush()
+                return to_import(
+                    imports.upload(
+                        kinds[form.cleaned_data["kind"]], Path(file.name), sent.name, options, by=request.user
+                    ).pk
+                )
+        return self.page(request, "batchjobs/form.html", "Upload a file", forms=[form], submit="Upload and preview")
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        return self._show(request, self.object_to_show(request, object_id))
+
+    def live_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
+        source, _ = self._find(request, import_id, "view")
+        return render(request, "staging/import_busy.html", {"source": source, **_job_state(source)})
+
+    def file_view(self, request: HttpRequest, import_id: int) -> StreamingHttpResponse:
+        source, _ = self._find(request, import_id, "view")
+        headers = {
+            "Content-Disposition": content_disposition_header(True, " ".join(source.file_name.split())),
+            "Content-Length": source.size,
+        }
+        return StreamingHttpResponse(originals.content(source), "application/octet-stream", headers=headers)
+
+    def options_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
+        source, kind = self._find(request, import_id, "add")
+        shown = ImportOptions.from_json(source.options)
+        if not (form := OptionsForm(request.POST, kind, shown, source.reading or {})).is_valid():
+            return self._show(request, source, form)
+        options, confirmed = form.options(), {"_stage", "_post"} & set(request.POST)
+        if "_post" in confirmed:
+            must(request, "change", kind)
+        if name := form.cleaned_data["profile_name"]:
+            require(request, "staging.add_importprofile")
+            ImportProfile.objects.update_or_create(
+                kind=kind.name, name=name, defaults={"options": options.as_profile()}
+            )
+            messages.success(request, f"The profile “{name}” is saved.")
+        with refusals_shown(request):
+            if confirmed and options == shown:
+                imports.confirm(import_id, post="_post" in confirmed, by=request.user)
+            else:
+                imports.preview(import_id, options, by=request.user)
+                if confirmed:
+                    messages.warning(request, "The options have changed. Check this new preview, and confirm again.")
+        return to_import(import_id)
+
+    def post_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
+        source, kind = self._find(request, import_id, "change")
+        with refusals_shown(request):
+            job = rows.start_posting(kind, by=request.user, caption=f"Post {source}", source_import=import_id)
+            actions.tell(request, "Posting this import alone.", job)
+        return to_import(import_id)
+
+    def try_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
+        source, kind = self._find(request, import_id, "change")
+        return self._row_admin(kind).try_posting(request, kind.rows_of(source)) or to_import(import_id)
+
+    def withdraw_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
+        source, _ = self._find(request, import_id, "change")
+        if not (form := actions.ReasonForm(request.POST if request.method == "POST" else None)).is_valid():
+            intro = "All its rows are discarded, and the file can be imported again."
+            return self.page(
+                request, "batchjobs/form.html", f"Withdraw {source}", forms=[form], intro=intro, submit="Withdraw"
+            )
+        with refusals_shown(request):
+            imports.withdraw(import_id, form.cleaned_data["reason"], by=request.user)
+        return to_import(import_id)
+
+    def _find(self, request: HttpRequest, import_id: int, action: str) -> tuple[Import, Kind]:
+        source = get_object_or_404(self.get_queryset(request), pk=import_id)
+        must(request, action, kinds[source.kind])
+        return source, kinds[source.kind]
+
+    def _row_admin(self, kind: Kind) -> StagedRowAdmin:
+        found = self.admin_site.get_model_admin(kind.model)
+        return found if isinstance(found, StagedRowAdmin) else StagedRowAdmin(kind.model, self.admin_site)
+
+    def _show(self, request: HttpRequest, source: Import, form: OptionsForm | None = None) -> HttpResponse:
+        kind, reading, state = kinds[source.kind], source.reading or {}, _job_state(source)
+        may_change = may(request, "change", kind) and request.user.has_perm("staging.change_import")
+        context = {
+            "source": source,
+            "kind": kind,
+            "reading": reading,
+            "total": self.total(source),
+            "may_change": may_change,
+            **state,
+        }
+        context["columns"] = list(reading.get("mapping", {}).items())
+        if source.status in (ImportStatus.UPLOADED, ImportStatus.STAGING):
+            if not state["is_busy"] and may(request, "add", kind) and request.user.has_perm("staging.add_import"):
+                context["form"] = form or OptionsForm(None, kind, ImportOptions.from_json(source.options), reading)
+            context["labels"] = [field.verbose_name for field in kind.fields.values()]
+            context["may_withdraw"] = may_change and not state["is_busy"]
+        else:
+            context["balance"] = balance = reports.reconcile(kind, source)
+            tallies = balance.by_status
+            context["statuses"] = [
+                (s, tallies[s], kind_url(kind, "changelist", query=f"import={source.pk}&status={s}")) for s in RowStatus
+            ]
+            context["may_post"] = may_change and tallies[RowStatus.TO_BE_PROCESSED].rows
+            untouched = not (
+                tallies[RowStatus.PROCESSED].rows or tallies[RowStatus.IN_PROCESSING].rows or reading.get("mended")
+            )
+            context["may_withdraw"] = may_change and untouched and source.status == ImportStatus.STAGED
+            context["links"] = (
+                self._row_admin(kind).import_links(request, source) if tallies[RowStatus.PROCESSED].rows else []
+            )
+        return self.page(request, "staging/import.html", str(source), **context)
+
+
+def _job_state(source: Import) -> dict[str, Any]:
+    job = BatchJob.objects.filter(pk=source.job_id or 0).first()
+    if not (job and job.status not in FINISHED):
+        return {"job": job, "is_busy": False, "job_is_live": False}
+    progress = queries.progress_of(job.last_run) if job.last_run else None
+    return {
+        "job": job,
+        "is_busy": imports.is_busy(source),
+        "job_is_live": True,
+        "progress": progress,
+        "why": queries.why_job_waits(job),
+    }

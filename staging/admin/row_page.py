@@ -1,0 +1,108 @@
+"""One row: where it came from, why it failed, its corrections and its posting."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.db import models, transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from batchjobs.admin.base import link_to
+from batchjobs.models import Run
+from staging import values
+from staging.admin import actions
+from staging.admin.access import kind_url, may, must
+from staging.kinds import Kind
+from staging.models import PENDING, ErrorEntry, Receipt, RowEvent, RowStatus, SourceLine
+from staging.operations import rows as operations
+from staging.posting.lanes import holder_of
+
+
+class RowPage(actions.RowActions):
+    kind: Kind
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        kind = self.kind
+        must(request, "change" if request.method == "POST" else "view", kind)
+        row = get_object_or_404(kind.rows, pk=int(object_id) if object_id.isdecimal() else 0)
+        entries = list(ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk"))
+        form = (
+            self._correction_form(request, row, entries)
+            if row.status == RowStatus.ERROR and may(request, "change", kind)
+            else None
+        )
+        if request.method == "POST" and form is None:
+            messages.error(
+                request, f"Row {row.pk} is {row.get_status_display()}. Only a row in Error can be corrected."
+            )
+            return redirect(request.path)
+        if form and form.is_valid() and self._correct(request, row, form):
+            return redirect(request.path)
+        holder = holder_of(kind, row.lane_key, row.pk) if row.status in PENDING else None
+        lines = SourceLine.objects.filter(kind=kind.name, row_id=row.pk).order_by("line")
+        return self.page(
+            request,
+            "staging/row.html",
+            str(row),
+            row=row,
+            form=form,
+            facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()],
+            reasons=[(entry, kind.mend_link(entry.code, row)) for entry in entries if not entry.resolved_at],
+            history=sorted(
+                [*entries, *RowEvent.objects.filter(kind=kind.name, row_id=row.pk)], key=lambda event: event.at
+            ),
+            receipt=Receipt.objects.filter(kind=kind.name, row_id=row.pk).select_related("client").first(),
+            lines=[(line.line, [line.values.get(name) or "" for name in kind.fields]) for line in lines[:1000]],
+            postings=[link_to(p) if self.admin_site.is_registered(type(p)) else str(p) for p in kind.postings(row)]
+            if row.status == RowStatus.PROCESSED
+            else [],
+            holder=holder and (holder, kind_url(kind, "change", holder)),
+            run=Run.objects.filter(pk=row.run_id).first(),
+        )
+
+    def _correction_form(self, request: HttpRequest, row: Any, entries: list[ErrorEntry]) -> forms.Form:
+        unread = {entry.wrong_field: entry.cell for entry in entries if entry.wrong_field and not entry.resolved_at}
+        initial = {name: None if name in unread else values.tidy(self.kind, row, name) for name in self.kind.fields}
+        form = forms.Form(request.POST if request.method == "POST" else None, initial=initial)
+        for name, field in self.kind.fields.items():
+            dated = {"widget": forms.DateInput({"type": "date"}, "%Y-%m-%d")} if type(field) is models.DateField else {}
+            if isinstance(field, models.BooleanField) and field.has_default():
+                form.fields[name] = forms.BooleanField(label=field.verbose_name.capitalize(), required=False)
+            elif form_field := field.formfield(**dated):
+                form_field.validators += [rule for rule in field.validators if rule not in form_field.validators]
+                form.fields[name] = form_field
+            if unread.get(name):
+                form.fields[name].help_text = f"It came as “{unread[name][:200]}”."
+        form.fields["_reason"] = actions.reason_field(required=False)
+        # What the user saw, so that a colleague's correction in the meantime is not undone in silence.
+        form.fields["_seen"] = forms.IntegerField(
+            widget=forms.HiddenInput, required=False, initial=self._corrections(row)
+        )
+        return form
+
+    def _correct(self, request: HttpRequest, row: Any, form: forms.Form) -> bool:
+        new = {name: form.cleaned_data[name] for name in self.kind.fields}
+        if self.kind.has_currency:
+            new["currency"] = (new["currency"] or "").upper()
+        try:
+            with transaction.atomic():
+                self.kind.rows.select_for_update(no_key=True).get(pk=row.pk)
+                if form.cleaned_data["_seen"] not in (None, self._corrections(row)):
+                    raise ValidationError("Someone has corrected this row since you opened it. Open it again.")
+                changed = operations.correct(
+                    self.kind, row.pk, new, by=request.user, reason=form.cleaned_data["_reason"]
+                )
+        except ValidationError as refusal:
+            form.add_error(None, refusal)
+            return False
+        messages.success(request, "The correction is saved." if changed else "Nothing was changed.")
+        if "_repost" in request.POST:
+            self.repost(request, self.kind.rows.filter(pk=row.pk))
+        return True
+
+    def _corrections(self, row: Any) -> int:
+        return RowEvent.objects.filter(kind=self.kind.name, row_id=row.pk, action="corrected").count()

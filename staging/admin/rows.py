@@ -1,0 +1,168 @@
+"""The list of one kind's rows."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+from django.utils.html import format_html, format_html_join
+
+from batchjobs.admin.base import POST, BaseAdmin, refusals_shown, time_column
+from batchjobs.templatetags.batchjobs import status_of
+from staging import errorlog, export, money, values
+from staging.admin import actions, filters
+from staging.admin.access import kind_url, may
+from staging.admin.row_page import RowPage
+from staging.kinds import Kind, Rows, kinds
+from staging.models import PENDING, Import, RowStatus
+from staging.models.row import is_text
+from staging.operations import rows as operations
+from staging.posting.trial import dry_run
+
+MOST_COLUMNS = 7
+MOST_TRIED = 20_000
+
+
+class StagedRowAdmin(RowPage):
+    list_filter = [filters.InquiryFilter]
+    change_list_template = "staging/row_list.html"
+
+    def __init__(self, model: type[models.Model], site: admin.AdminSite) -> None:
+        self.kind = kind = next(kind for kind in kinds.values() if kind.model is model)
+        listed = [name for name, field in kind.fields.items() if not isinstance(field, models.TextField)]
+        listed = [name for name in listed if not (kind.has_currency and name == "currency")][:MOST_COLUMNS]
+        if type(self).list_display == BaseAdmin.list_display:
+            self.list_display = [
+                "id",
+                "state",
+                *map(self._column, listed),
+                "why",
+                time_column("received_at", "received"),
+            ]
+        self.search_fields = self.search_fields or [name for name in listed if is_text(kind.fields[name])]
+        common = [
+            "repost",
+            *actions.change_actions([kind]),
+            "discard",
+            "post",
+            "try_posting",
+            "export_csv",
+            "export_xlsx",
+        ]
+        self.actions = [*common, *(self.actions or ())]
+        super().__init__(model, site)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False  # rows come from files and clients
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def kinds(self) -> list[Kind]:
+        return [self.kind]
+
+    def rows_by_kind(self, chosen: Rows) -> actions.Selection:
+        return [(self.kind, chosen)]
+
+    def filterset(self) -> Any:
+        return filters.row_filterset(self.kind)
+
+    def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
+        return export.sheet_of(self.kind, chosen)
+
+    def import_links(self, request: HttpRequest, source: Import) -> list[tuple[str, str]]:
+        """Labels and URLs of further buttons on the page of one of this kind's imports."""
+        return []
+
+    def repost_changed(
+        self, request: HttpRequest, chosen: Rows, changes: dict[str, Any], reason: str, *, code: str
+    ) -> None:
+        """For an action of a subclass: change and re-post those of the chosen rows that have this error code."""
+        failing = chosen.filter(pk__in=errorlog.open_entries(self.kind).filter(code=code).values("row_id"))
+        others = {f"without the error {code}": chosen.count() - failing.count()}
+
+        def operation(kind: Kind, rows: Rows) -> operations.Outcome:
+            outcome = operations.repost(kind, rows, by=request.user, changes=changes, reason=reason)
+            return outcome._replace(left={**outcome.left, **others})
+
+        self.apply(request, failing, "Re-posting", operation)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("post/", self.post_all_view, "post", f"change_{self.opts.model_name}", POST),
+            *super().get_urls(),
+        ]
+
+    def get_search_results(self, request: HttpRequest, queryset: Rows, search_term: str) -> tuple[Rows, bool]:
+        term = search_term.strip()
+        return queryset.filter(filters.containing(list(self.search_fields), term)) if term else queryset, False
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {
+            "title": self.kind.label,
+            "kind": self.kind,
+            "may_import": may(request, "add", self.kind),
+            "may_post": may(request, "change", self.kind),
+        }
+        return super().changelist_view(request, context | (extra_context or {}))
+
+    def prepare_page(self, objects: list[Any]) -> None:
+        reasons = defaultdict(list)
+        for entry in errorlog.open_entries(self.kind).filter(row_id__in=[row.pk for row in objects]).order_by("pk"):
+            reasons[entry.row_id].append(entry.message)
+        holders: dict[str, int] = {}
+        if self.kind.errors_hold_lane:
+            failed = self.kind.rows.exclude(lane_key="").filter(
+                status=RowStatus.ERROR, lane_key__in={row.lane_key for row in objects}
+            )
+            holders = dict(failed.values_list("lane_key").annotate(first=models.Min("pk")))
+        for row in objects:
+            row._reasons, row._holder = reasons[row.pk], holders.get(row.lane_key)
+
+    @admin.display(description="status", ordering="status")
+    def state(self, row: Any) -> str:
+        return status_of(row)
+
+    @admin.display(description="why")
+    def why(self, row: Any) -> str:
+        if row.status in PENDING and row._holder and row._holder < row.pk:
+            return format_html(
+                'Waits for <a href="{}">row {}</a>', kind_url(self.kind, "change", row._holder), row._holder
+            )
+        return format_html_join("", "<div>{}</div>", ((reason[:200],) for reason in row._reasons))
+
+    @admin.action(description="Post now", permissions=["mend"])
+    def post(self, request: HttpRequest, chosen: Rows) -> None:
+        self.apply(request, chosen, "Posting", lambda kind, rows: operations.post(kind, rows, by=request.user))
+
+    @admin.action(description="Dry run: which would fail?", permissions=["mend"])
+    def try_posting(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
+        with refusals_shown(request):
+            if chosen.filter(status__in=[*PENDING, RowStatus.ERROR])[MOST_TRIED : MOST_TRIED + 1].exists():
+                raise ValidationError(f"A page can try {MOST_TRIED:,} rows. For more, use staging_post --dry-run.")
+            tried, failures = dry_run(self.kind, chosen)
+            listed = [(pk, kind_url(self.kind, "change", pk), errors) for pk, errors in list(failures.items())[:1000]]
+            return self.page(request, "staging/trial.html", "Dry run", tried=tried, failed=len(failures), listed=listed)
+        return None
+
+    def post_all_view(self, request: HttpRequest) -> HttpResponse:
+        actions.tell(
+            request, "Posting all rows that are To be processed.", operations.start_posting(self.kind, by=request.user)
+        )
+        return redirect(kind_url(self.kind, "changelist"))
+
+    def _column(self, name: str) -> Callable[[Any], str]:
+        is_money = name == "amount" and self.kind.has_money
+
+        def column(row: Any) -> str:
+            if is_money and row.amount is not None:
+                return money.in_words({row.currency if self.kind.has_currency else "": row.amount})
+            return values.shown(self.kind, row, name)
+
+        column.__name__ = "money" if is_money else name
+        return admin.display(column, description=self.kind.fields[name].verbose_name, ordering=name)

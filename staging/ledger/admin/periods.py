@@ -1,0 +1,81 @@
+from datetime import date
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.db.models.functions import Coalesce, TruncDate
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from batchjobs.admin.base import ReadOnlyAdmin, answers, require
+from batchjobs.admin.forms import ModelForm
+from staging import reports
+from staging.admin.actions import ReasonForm
+from staging.admin.filters import DATE
+from staging.api import admin_url
+from staging.kinds import kinds
+from staging.ledger.models import ClosedPeriod
+from staging.models import PENDING, RowStatus
+
+_POSTING_DAY = {
+    "vendor-invoices": Coalesce("posting_date", "invoice_date"),
+    "production-output": Coalesce("posting_date", TruncDate("received_at")),
+}
+
+
+class PeriodForm(ModelForm):
+    class Meta:
+        model = ClosedPeriod
+        fields = ["start", "end"]
+        widgets = {"start": DATE, "end": DATE}
+
+
+class ClosedPeriodAdmin(ReadOnlyAdmin):
+    list_display = ["start", "end"]
+    ordering = ["-start"]
+    actions = ["reopen"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("staging_ledger.add_closedperiod")
+
+    def has_reopen_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("staging_ledger.reopen_closedperiod")
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        """Shows the period's unposted rows first, if it has any."""
+        require(request, "staging_ledger.add_closedperiod")
+        form = PeriodForm(request.POST if request.method == "POST" else None)
+        unposted = _unposted(form.instance.start, form.instance.end) if form.is_valid() else []
+        if form.is_valid() and (not unposted or request.POST.get("seen") == str(form.instance)):
+            self.log_addition(request, form.save(), "Closed.")
+            messages.success(request, f"The period {form.instance} is closed.")
+            return redirect(admin_url("staging_ledger_closedperiod_changelist"))
+        return self.page(
+            request,
+            "staging_ledger/close_period.html",
+            "Close a period",
+            forms=[form],
+            unposted=unposted,
+            carried=[("seen", str(form.instance))] if unposted else [],
+            submit="Close it all the same" if unposted else "Check and close",
+        )
+
+    @admin.action(description="Reopen, with a reason", permissions=["reopen"])
+    def reopen(self, request: HttpRequest, periods: QuerySet[ClosedPeriod]) -> HttpResponse | None:
+        names = ", ".join(map(str, periods))
+        if not (form := ReasonForm(answers(request))).is_valid():
+            return self.ask(request, "Reopen", form, intro=f"Rows can be posted into {names} again.")
+        for period in periods:
+            self.log_change(request, period, f"Reopened: {form.cleaned_data['reason']}")
+        periods.delete()
+        messages.success(request, f"Reopened: {names}.")
+        return None
+
+
+def _unposted(start: date, end: date) -> list[tuple[str, RowStatus, reports.Tally]]:
+    found = []
+    for name, day in _POSTING_DAY.items():
+        rows = kinds[name].rows.alias(day=day).filter(status__in=[*PENDING, RowStatus.ERROR], day__range=(start, end))
+        tallies = reports.by_status(kinds[name], rows)
+        found += [(kinds[name].label, status, tallies[status]) for status in RowStatus if tallies[status].rows]
+    return found

@@ -1,0 +1,79 @@
+from decimal import Decimal
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+from batchjobs.admin.base import BaseAdmin, ReadOnlyAdmin, link
+from staging.admin.actions import ExportActions
+from staging.ledger.models import Item, ItemLedgerEntry, ProductionOrder
+
+
+def _quantity(field: str, description: str) -> Any:
+    def column(instance: Any) -> str:
+        quantity: Decimal = getattr(instance, field)
+        return f"{Decimal(quantity).normalize():,f}"
+
+    return admin.display(column, description=description, ordering=field)
+
+
+class ItemAdmin(BaseAdmin):
+    list_display = ["number", "description", "blocked"]
+    list_filter = ["blocked"]
+    search_fields = ["number", "description"]
+    fields = ["number", "description", "blocked", "staged_row"]
+    readonly_fields = ["number", "staged_row"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # it would leave a gap in the numbers
+
+    def staged_row(self, item: Item) -> str:
+        return (
+            link(f"Row {item.source_id}", "staging_ledger_stageditem_change", item.source_id) if item.source_id else ""
+        )
+
+    def save_model(self, request: HttpRequest, obj: Item, form: Any, change: bool) -> None:
+        obj.number = obj.number or Item.issue_numbers(1)[0]
+        obj.save()
+
+
+class LocationAdmin(BaseAdmin):
+    search_fields = ["code"]
+    ordering = ["code"]
+
+
+class OrderAdmin(BaseAdmin):
+    list_display = ["number", "item", "location", _quantity("finished_quantity", "finished quantity"), "finished"]
+    list_select_related = ["item", "location"]
+    list_filter = ["finished"]
+    search_fields = ["number"]
+    autocomplete_fields = ["item"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: ProductionOrder | None = None) -> list[str]:
+        return ["number", "item"] if obj and obj.itemledgerentry_set.exists() else []
+
+    def save_model(self, request: HttpRequest, obj: ProductionOrder, form: Any, change: bool) -> None:
+        """Only what the user changed: posting may have added to the finished quantity meanwhile."""
+        obj.save(update_fields=form.changed_data if change else None)
+
+
+class EntryAdmin(ReadOnlyAdmin, ExportActions):
+    list_display = ["id", "order", "item", "location", _quantity("quantity", "quantity"), "posting_date", "staged_row"]
+    list_select_related = ["order", "item", "location"]
+    search_fields = ["order__number", "item__number"]
+    fields = ["order", "item", "location", "quantity", "posting_date", "staged_row"]
+    actions = ["export_csv", "export_xlsx"]
+
+    def staged_row(self, entry: ItemLedgerEntry) -> str:
+        return (
+            link(f"Row {entry.source_id}", "staging_ledger_stagedoutput_change", entry.source_id)
+            if entry.source_id
+            else ""
+        )
+
+
+class StockAdmin(ReadOnlyAdmin, ExportActions):
+    list_display = ["item", "location", _quantity("quantity", "on hand")]
+    list_select_related = ["item", "location"]
+    search_fields = ["item__number", "item__description"]
+    actions = ["export_csv", "export_xlsx"]
