@@ -1,6 +1,8 @@
 """The tasks that come with the framework."""
 
 from datetime import timedelta
+from importlib import import_module
+from typing import Any
 
 from django import forms
 from django.utils import timezone
@@ -24,3 +26,8 @@ def clean_up(ctx: TaskContext, days: int) -> None:
     while not ctx.cancel_requested and (deleted := prune.prune_leftovers(before)):
         with ctx.checkpoint(None):
             ctx.count("alerts, events and spent jobs deleted", deleted)
+
+
+@batch_task(caption="Django task", atomic=False, listed=False)
+def django_task(ctx: TaskContext, **params: Any) -> None:
+    import_module("batchjobs.tasks_backend").run(ctx, params)  # it needs Django 6

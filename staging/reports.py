@@ -15,9 +15,10 @@ from staging.kinds import Kind, Rows, kinds
 from staging.models import PENDING, Import, RowStatus
 
 _CAUSES = """
-SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), min(entry_id), array_agg(currency), array_agg(total) FROM (
-    SELECT e.code, e.cause, {currency} AS currency, count(*) AS rows, sum({amount}) AS total, min(r.received_at) AS oldest,
-           min(r.id) AS row_id, min(e.id) AS entry_id
+SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), min(entry_id), array_agg(currency), array_agg(total)
+FROM (
+    SELECT e.code, e.cause, {currency} AS currency, count(*) AS rows, sum({amount}) AS total,
+           min(r.received_at) AS oldest, min(r.id) AS row_id, min(e.id) AS entry_id
     FROM (SELECT code, cause, row_id, min(id) AS id FROM staging_errorentry WHERE kind = %s AND resolved_at IS NULL
           GROUP BY row_id, code, cause) e
     JOIN {table} r ON r.id = e.row_id AND r.status = 'error' GROUP BY 1, 2, 3) by_currency

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from zoneinfo import available_timezones
 
@@ -11,6 +12,7 @@ from django.utils import timezone
 
 from batchjobs import graph, registry
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Dependency, JobRecurrence
+from batchjobs.models.calendar import project_time_zone
 from batchjobs.models.recurrence import PLAIN_FIELDS
 from batchjobs.plan import cycle_message
 from batchjobs.recurrence import Recurrence
@@ -41,6 +43,11 @@ def weekdays_field(label: str, *, required: bool) -> forms.Field:
     )
 
 
+@cache
+def _zones() -> list[tuple[str, str]]:
+    return [(name, name) for name in sorted(available_timezones())]
+
+
 class WallClockField(forms.DateTimeField):
     """A time on the rule's own clock, whatever the project's zone is."""
 
@@ -67,7 +74,7 @@ class RecurrenceForm(ModelForm):
     first = WallClockField(label="Starting", required=False, help_text="In the time zone below. Empty for now.")
     last = WallClockField(label="End on", required=False)
     weekdays = weekdays_field("On weekdays", required=False)
-    time_zone = forms.ChoiceField(choices=lambda: [(name, name) for name in sorted(available_timezones())])
+    time_zone = forms.ChoiceField(choices=_zones, initial=project_time_zone)
     field_order = [
         "repeat",
         "every",

@@ -18,7 +18,8 @@ MOST_WORKERS = 64
 
 # Too many to draw one by one: those of a worker that start within a few pixels make one bar.
 _MERGED = """
-SELECT a.server, a.pid, a.outcome, min(a.started_at), max(coalesce(a.ended_at, now())), count(*), min(t.caption), min(t.id)
+SELECT a.server, a.pid, a.outcome, min(a.started_at), max(coalesce(a.ended_at, now())),
+       count(*), min(t.caption), min(t.id)
 FROM batchjobs_attempt a JOIN batchjobs_taskrun t ON t.id = a.task_id WHERE t.run_id = %s
 GROUP BY a.server, a.pid, a.outcome, {} ORDER BY 4
 """

@@ -1,7 +1,7 @@
 """What the commands share."""
 
+import getpass
 import json
-import os
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import Any
@@ -39,7 +39,10 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
 
 def operator() -> str:
     """Who the record says did it."""
-    return f"{os.environ.get('USER') or f'uid {os.getuid()}'} (command line)"
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):
+        return "command line"
 
 
 def names(text: str) -> list[str]:

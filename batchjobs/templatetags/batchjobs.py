@@ -34,7 +34,11 @@ def status_of(instance: object) -> str:
 
 @register.filter
 def when(moment: datetime | None) -> str:
-    return format_html('<time class="nowrap">{}</time>', text.moment(moment)) if moment else "–"
+    if moment is None:
+        return "–"
+    return format_html(
+        '<time class="nowrap"><span>{}</span> <span>{}</span></time>', *text.moment(moment).split(" ", 1)
+    )
 
 
 @register.filter

@@ -40,8 +40,8 @@ class StagedRowAdmin(RowPage):
             self.list_display = [
                 "id",
                 "state",
-                *map(self._column, listed),
                 "why",
+                *map(self._column, listed),
                 time_column("received_at", "received"),
             ]
         self.search_fields = self.search_fields or [name for name in listed if is_text(kind.fields[name])]
@@ -114,7 +114,7 @@ class StagedRowAdmin(RowPage):
     def prepare_page(self, objects: list[Any]) -> None:
         reasons = defaultdict(list)
         for entry in errorlog.open_entries(self.kind).filter(row_id__in=[row.pk for row in objects]).order_by("pk"):
-            reasons[entry.row_id].append(entry.message)
+            reasons[entry.row_id].append(entry.message if len(entry.message) < 80 else entry.cause)
         holders: dict[str, int] = {}
         if self.kind.errors_hold_lane:
             failed = self.kind.rows.exclude(lane_key="").filter(
@@ -162,7 +162,8 @@ class StagedRowAdmin(RowPage):
         def column(row: Any) -> str:
             if is_money and row.amount is not None:
                 return money.in_words({row.currency if self.kind.has_currency else "": row.amount})
-            return values.shown(self.kind, row, name)
+            text = values.shown(self.kind, row, name)
+            return format_html('<span class="nowrap">{}</span>', text) if 0 < len(text) < 20 else text
 
         column.__name__ = "money" if is_money else name
         return admin.display(column, description=self.kind.fields[name].verbose_name, ordering=name)

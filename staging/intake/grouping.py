@@ -10,7 +10,8 @@ from staging.models import Import
 
 _MEMBERS = """
 CREATE TEMPORARY TABLE staging_members AS
-SELECT id, leader FROM (SELECT id, leader, count(*) OVER (PARTITION BY leader) AS size FROM ({lines}) l(id, leader)) sized
+SELECT id, leader
+FROM (SELECT id, leader, count(*) OVER (PARTITION BY leader) AS size FROM ({lines}) l(id, leader)) sized
 WHERE size > 1
 """
 _KEEP_LINES = """
@@ -27,7 +28,8 @@ _SUM = """
 UPDATE {table} r SET {amount} = CASE WHEN NOT g.mixed THEN g.amount END,
     status = CASE WHEN g.failed OR g.mixed THEN 'error' ELSE r.status END
 FROM (SELECT m.leader, sum(r.{amount}) AS amount, bool_or(r.status = 'error') AS failed,
-             count(DISTINCT nullif({currency}, '')) > 1 AS mixed, string_agg(DISTINCT nullif({currency}, ''), ' and ') AS currencies
+             count(DISTINCT nullif({currency}, '')) > 1 AS mixed,
+             string_agg(DISTINCT nullif({currency}, ''), ' and ') AS currencies
       FROM staging_members m JOIN {table} r USING (id) GROUP BY m.leader) g
 WHERE r.id = g.leader RETURNING r.id, g.mixed, g.currencies
 """

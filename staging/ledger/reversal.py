@@ -14,7 +14,8 @@ from staging.ledger.models.periods import at_most_a_year_ahead, period_covering
 _REVERSE = """
 WITH chosen AS ({rows}), opposite AS (
     INSERT INTO staging_ledger_vendortransaction
-        (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description, reverses_id, reversed_by, holds_number)
+        (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description,
+         reverses_id, reversed_by, holds_number)
     SELECT vendor_id, invoice_number, invoice_date, %s, -amount, currency, %s, id, %s, false
     FROM staging_ledger_vendortransaction WHERE id IN (SELECT * FROM chosen) AND reverses_id IS NULL ORDER BY id
     ON CONFLICT DO NOTHING RETURNING reverses_id

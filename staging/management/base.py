@@ -22,22 +22,18 @@ class PostingCommand(RefusingCommand):
 
     def follow(self, job: BatchJob, options: dict[str, Any], note: str = "") -> None:
         prose = self.stderr if options["json"] else self.stdout
-        prose.write(f"{note} Started job {job.pk}.".strip(), lambda text: text)
+        prose.write(f"{note} Started job {job.pk}.".strip(), str)
         if not options["wait"]:
             if not queries.is_served(job.group.name):
-                prose.write(
-                    "No batch server is running. Start one with batch_server, or use --wait.", lambda text: text
-                )
+                prose.write("No batch server is running. Start one with batch_server, or use --wait.", str)
             if options["json"]:
                 self.write_json({"job": job.pk})
             return
         job = wait_for(job.pk, options["threads"])
         counts = job.last_run.counts if job.last_run else {}
         tally = f"{counts.get('posted', 0):,} posted, {counts.get('in error', 0):,} in Error"
-        prose.write(
-            f"Job {job.pk}: {job.get_status_display()}. {tally if counts.get('rows') else 'There were no rows to post'}.",
-            lambda text: text,
-        )
+        tally = tally if counts.get("rows") else "There were no rows to post"
+        prose.write(f"Job {job.pk}: {job.get_status_display()}. {tally}.", str)
         if options["json"]:
             self.write_json({"job": job.pk, "status": job.status, "counts": counts})
         if job.status != Status.ENDED:

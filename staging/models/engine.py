@@ -6,7 +6,7 @@ from django.db.models.functions import Now
 
 
 class ChunkInFlight(models.Model):
-    """Written over a worker's second connection, and deleted by the chunk's own transaction: it outlives only a death."""
+    """Written over a second connection and deleted by the chunk's own transaction, so it outlives only a death."""
 
     worker = models.CharField(max_length=60)
     kind = models.CharField(max_length=60)

@@ -40,7 +40,8 @@ WITH old AS (
     WHERE kind = %(kind)s AND resolved_at IS NULL AND wrong_field = %(field)s AND row_id IN (SELECT id FROM changed)
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, changes)
-SELECT %(kind)s, id, 'corrected', %(by)s, %(reason)s, jsonb_build_object(%(field)s, jsonb_build_array(before, after)) FROM changed
+SELECT %(kind)s, id, 'corrected', %(by)s, %(reason)s, jsonb_build_object(%(field)s, jsonb_build_array(before, after))
+FROM changed
 """
 
 

@@ -30,9 +30,7 @@ class Command(RefusingCommand):
         handlers = [signal.signal(number, lambda *_: supervisor.request_stop()) for number in stops]
         server, parent = supervisor.server, options["parent"]
         if options["verbosity"]:
-            self.stderr.write(
-                f"Batch server {server} is up with {counted(server.threads, 'thread')}.", lambda text: text
-            )
+            self.stderr.write(f"Batch server {server} is up with {counted(server.threads, 'thread')}.", str)
         try:
             supervisor.run(should_stop=lambda: bool(parent) and os.getppid() != parent)
         except ServerFailure as error:

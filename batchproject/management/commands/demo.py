@@ -1,3 +1,4 @@
+import os
 import secrets
 import signal
 import sys
@@ -35,6 +36,7 @@ class Command(BaseCommand):
         if connection.settings_dict["NAME"] != "demo":
             raise CommandError("Start the demo with ./run demo or batchjobs demo, which give it a database of its own.")
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+        os.environ.setdefault("LOG_LEVEL", "CRITICAL")  # for the servers: one task fails on purpose
         password = secrets.token_urlsafe(9)
         user = User.objects.create_superuser("demo", password=password)
         with companion_server(THREADS, "--verbosity=0") as server:

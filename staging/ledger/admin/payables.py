@@ -162,7 +162,8 @@ class TransactionAdmin(ReadOnlyAdmin, ExportActions):
                 )
                 return None
         totals = money.in_words(dict(chosen.order_by().values_list("currency").annotate(total=Sum("amount"))))
-        intro = f"Chosen: {counted(selected, 'transaction')}, {totals}. Each gets an opposite entry, and its number is free again."
+        intro = f"Chosen: {counted(selected, 'transaction')}, {totals}. "
+        intro += "Each gets an opposite entry, and its number is free again."
         return self.ask(request, "Reverse", form, intro=intro)
 
     def reverse_import_view(self, request: HttpRequest, import_id: int) -> HttpResponse:

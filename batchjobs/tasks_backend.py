@@ -1,0 +1,124 @@
+"""A backend for `django.tasks` (Django 6 and later): each enqueued task is a batch job."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from django.tasks import TaskContext as DjangoContext
+from django.tasks import TaskResult, TaskResultStatus
+from django.tasks.backends.base import BaseTaskBackend
+from django.tasks.base import Task, TaskError
+from django.tasks.exceptions import TaskResultDoesNotExist
+from django.tasks.signals import task_enqueued, task_finished, task_started
+from django.utils import timezone
+from django.utils.json import normalize_json
+from django.utils.module_loading import import_string
+
+from batchjobs import db
+from batchjobs.api import BatchHeader, Priority, TaskContext
+from batchjobs.models import Attempt, BatchJob, BatchTask, TaskRun
+from batchjobs.states import RUNNING, Outcome, Status
+from batchjobs.text import traceback_of
+
+TASK_NAME = "batchjobs.django_task"
+_FAILURES = (Outcome.ERROR, Outcome.TIMED_OUT, Outcome.CRASHED, Outcome.ABORTED, Outcome.CANCELED)
+
+
+class BatchBackend(BaseTaskBackend):
+    supports_defer = supports_async_task = supports_get_result = supports_priority = True
+
+    def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        self.validate_task(task)
+        priority = None  # the group's
+        if task.priority:
+            priority = (
+                Priority.LOW if task.priority < 0 else Priority.HIGH if task.priority <= 50 else Priority.CRITICAL
+            )
+        params = {
+            "path": task.module_path,
+            "args": normalize_json(args),
+            "kwargs": normalize_json(kwargs),
+            "using": {"backend": self.alias, "priority": task.priority, "queue_name": task.queue_name},
+        }
+        header = BatchHeader(task.module_path, group=task.queue_name, priority=priority, start=task.run_after)
+        header.add_task(TASK_NAME, params=params, caption=task.name)
+        result = _result(task, header.save(), params, None)
+        task_enqueued.send(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> Any:
+        job_id = int(result_id) if str(result_id).isdecimal() and len(str(result_id)) < 19 else 0
+        if not (stored := BatchTask.objects.select_related("job").filter(job=job_id, name=TASK_NAME).first()):
+            raise TaskResultDoesNotExist(result_id)
+        run = TaskRun.objects.filter(run=stored.job.last_run_id, name=TASK_NAME).first()
+        return _result(_task_of(stored.params, stored.job.start), stored.job, stored.params, run)
+
+
+def run(ctx: TaskContext, params: dict[str, Any]) -> None:
+    if ctx.state is not None:  # it returned, and then its server was stopped
+        return
+    backend = _task_of(params, None).get_backend()
+    result = backend.get_result(str(ctx.job_id))
+    task_started.send(type(backend), task_result=result)
+    context = [DjangoContext(task_result=result)] if result.task.takes_context else []
+    try:
+        value = normalize_json(result.task.call(*context, *result.args, **result.kwargs))
+        finished = replace(result, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now())
+        with ctx.checkpoint({"returned": value}):
+            transaction.on_commit(
+                lambda: task_finished.send_robust(type(backend), task_result=_returning(finished, value))
+            )
+    except (Exception, SystemExit) as error:
+        if not db.is_transient(error):  # which the engine retries
+            failure = TaskError(
+                exception_class_path=f"{type(error).__module__}.{type(error).__qualname__}",
+                traceback=traceback_of(error),
+            )
+            failed = replace(
+                result, status=TaskResultStatus.FAILED, finished_at=timezone.now(), errors=[*result.errors, failure]
+            )
+            task_finished.send_robust(type(backend), task_result=failed)
+        raise
+
+
+def _task_of(params: dict[str, Any], run_after: datetime | None) -> Any:
+    task = import_string(params["path"])
+    if not isinstance(task, Task):
+        raise TypeError(f"{params['path']} is not decorated with django.tasks.task.")
+    return task.using(run_after=run_after, **params["using"])
+
+
+def _result(task: Any, job: BatchJob, params: dict[str, Any], run: TaskRun | None) -> Any:
+    attempts = list(Attempt.objects.filter(task=run).order_by("number")) if run else []
+    status = TaskResultStatus.READY
+    if run and run.status not in (Status.WAITING, Status.READY):
+        ended = TaskResultStatus.SUCCESSFUL if run.status == Status.ENDED else TaskResultStatus.FAILED
+        status = TaskResultStatus.RUNNING if run.status in RUNNING else ended
+    result = TaskResult(
+        task=task,
+        id=str(job.pk),
+        status=status,
+        enqueued_at=job.created_at,
+        started_at=run and run.started_at,
+        finished_at=run and run.ended_at,
+        last_attempted_at=attempts[-1].started_at if attempts else None,
+        args=params["args"],
+        kwargs=params["kwargs"],
+        backend=params["using"]["backend"],
+        errors=[
+            TaskError(
+                exception_class_path=attempt.error_class or "builtins.RuntimeError",
+                traceback=attempt.traceback or attempt.message,
+            )
+            for attempt in attempts
+            if attempt.outcome in _FAILURES
+        ],
+        worker_ids=[f"{attempt.server}:{attempt.pid}" for attempt in attempts],
+    )
+    return _returning(result, run.state["returned"]) if run and run.state else result
+
+
+def _returning(result: Any, value: Any) -> Any:
+    object.__setattr__(result, "_return_value", value)  # as Django's own backends do: the class is frozen
+    return result
