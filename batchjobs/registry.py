@@ -29,6 +29,7 @@ class RegisteredTask:
     timeout: timedelta | None
     listed: bool
     replans: bool
+    do_not_call_in_templates = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)

@@ -1,4 +1,13 @@
 from batchproject.settings import *  # noqa: F403
-from batchproject.settings import INSTALLED_APPS
+from batchproject.settings import INSTALLED_APPS, Q_CLUSTER
 
 INSTALLED_APPS += ["benchmarks.faults", "benchmarks.speed"]
+Q_CLUSTER |= {
+    "workers": 2,
+    "poll": 0.01,
+    "bulk": 50,
+    "queue_limit": 200,
+    "recycle": 0,
+    "save_limit": 0,
+    "log_level": "ERROR",
+}

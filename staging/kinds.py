@@ -14,6 +14,7 @@ from django.utils.text import capfirst
 
 from batchjobs import db
 from batchjobs.text import storable
+from staging.conf import setting
 from staging.errors import Verdicts
 from staging.models import Import, RowStatus, StagedRow
 from staging.models.row import OWN_FIELDS
@@ -154,6 +155,11 @@ class Kind:
     @cached_property
     def has_currency(self) -> bool:
         return self.has_money and "currency" in self.fields
+
+    @property
+    def default_currency(self) -> str:
+        """For a row that names none."""
+        return str((self.has_currency and self.fields["currency"].get_default()) or setting("CURRENCY"))
 
     @property
     def has_lanes(self) -> bool:

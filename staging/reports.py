@@ -6,7 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django.db.models import Count, DecimalField, F, Sum, Value
+from django.db.models import Count, F, IntegerField, Sum, Value
+from django.db.models.functions import Cast
 
 from batchjobs import db
 from batchjobs.engine.hooks import Measure
@@ -60,7 +61,7 @@ class Cause(NamedTuple):
 def by_status(kind: Kind, rows: Rows) -> dict[str, Tally]:
     tallies = {status: Tally() for status in RowStatus.values}
     grouped = rows.order_by().values_list("status", F("currency") if kind.has_currency else Value(""))
-    amount = F("amount") if kind.has_money else Value(None, DecimalField())
+    amount = F("amount") if kind.has_money else Cast(Value(None), IntegerField())
     for status, currency, number, total in grouped.annotate(number=Count("*"), total=Sum(amount)):
         tally = tallies.setdefault(status, Tally())
         tally.rows += number

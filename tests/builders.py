@@ -8,8 +8,10 @@ from decimal import Decimal
 from django.core.management import call_command
 
 from batchjobs.api import BatchHeader
-from batchjobs.models import TaskRun
+from batchjobs.models import BatchJob, TaskRun
+from batchjobs.testing import run_job
 from staging.ledger.models import StagedInvoice
+from staging.testing import errors_of
 from tests.shop.models import Mark
 
 
@@ -41,3 +43,12 @@ def command(*arguments):
     output = io.StringIO()
     call_command(*map(str, arguments), stdout=output, stderr=io.StringIO())
     return json.loads(output.getvalue()) if "--json" in arguments else output.getvalue()
+
+
+def codes(row):
+    return [code for code, _ in errors_of(row)]
+
+
+def run_waiting_jobs():
+    for job in BatchJob.objects.filter(status="waiting").order_by("id"):
+        run_job(job)

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import django
 import pytest
 from hypothesis import settings as hypothesis_settings
 
@@ -18,12 +19,7 @@ for name in ("TIME_ZONE", "STAGING_CURRENCY", "HTTPS", "DEBUG", "ALLOWED_HOSTS",
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
-
-
-def pytest_configure():
-    import django
-
-    django.setup()
+django.setup()
 
 
 def pytest_unconfigure():
@@ -53,3 +49,22 @@ def servers(transactional_db, tmp_path):
     running = Servers(tmp_path)
     yield running
     running.close()
+
+
+@pytest.fixture
+def vendor(db):
+    from staging.ledger.models import Vendor
+
+    return Vendor.objects.create(account="V1", name="Acme Ltd")
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Writes the lines to a new file, under the header of invoices unless another is given."""
+
+    def write(*lines, header="vendor,invoice_number,invoice_date,amount,currency"):
+        path = tmp_path / f"file {len(list(tmp_path.iterdir()))}.csv"
+        path.write_text("\n".join([header, *lines]) + "\n")
+        return path
+
+    return write

@@ -23,7 +23,6 @@ from pydantic import ValidationError as SchemaError
 
 from batchjobs.text import storable
 from staging import values
-from staging.conf import setting
 from staging.intake.messages import Message
 from staging.kinds import Kind
 from staging.readers import Column, Limits
@@ -143,7 +142,7 @@ def parse(kind: Kind, schema: type[BaseModel], body: bytes) -> list[Message]:
             continue
         messages.append(Message(content.pop("idempotency_key") or None, content))
         if kind.has_currency:
-            money = {"amount": content["amount"], "currency": (content["currency"] or setting("CURRENCY")).upper()}
+            money = {"amount": content["amount"], "currency": (content["currency"] or kind.default_currency).upper()}
             faults += [
                 _fault(index, p.field, p.message) for p in values.currency_problems(kind, money) if p.field == "amount"
             ]

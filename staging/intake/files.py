@@ -56,7 +56,7 @@ class Reading:
 def open_table(kind: Kind, path: Path, options: ImportOptions) -> Table:
     options.check(kind)
     try:
-        table = read_table(path, kind.columns, options.for_reader())
+        table = read_table(path, kind.columns, options.for_reader(kind))
     except Refusal as refusal:
         raise FileRefused(str(refusal), refusal.headers) from None
     if options.expect_lines not in (None, table.lines):

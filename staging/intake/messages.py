@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 
 from batchjobs import db
 from staging import errorlog, values
-from staging.conf import setting
 from staging.errors import invalid_value
 from staging.kinds import Kind
 from staging.models import Client, Receipt, RowStatus
@@ -54,7 +53,7 @@ def build_row(kind: Kind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:
             value = None
         stored[name] = values.default_of(field) if value in (None, "") else value
     if kind.has_currency:
-        stored["currency"] = (stored["currency"] or setting("CURRENCY")).upper()
+        stored["currency"] = (stored["currency"] or kind.default_currency).upper()
     problems += values.currency_problems(kind, stored)
     return kind.model(**stored, status=RowStatus.ERROR if problems else RowStatus.TO_BE_PROCESSED), problems
 

@@ -48,11 +48,11 @@ class ImportOptions:
         if self.currency and currency_digits(self.currency.upper()) is None:
             raise ValidationError(f"“{self.currency}” is not a currency code. Use one such as EUR.")
 
-    def for_reader(self) -> ReadOptions:
+    def for_reader(self, kind: Kind) -> ReadOptions:
         return ReadOptions(
             mapping=self.mapping,
             currency=self.currency.upper(),
-            fallback_currency=setting("CURRENCY"),
+            fallback_currency=kind.default_currency,
             date_order=self.date_order,
             decimal_mark=self.decimal_mark,
             encoding=self.encoding,

@@ -17,7 +17,7 @@ from staging.readers import Refusal, read_table
 def mend(kind: Kind, path: Path, options: ImportOptions, *, by: object, reason: str) -> Reading:
     """Lines that cannot be applied are named in the warnings. If none can, the file is refused."""
     try:
-        table = read_table(path, [*kind.columns, ROW_ID_COLUMN], options.for_reader())
+        table = read_table(path, [*kind.columns, ROW_ID_COLUMN], options.for_reader(kind))
         ids = Counter(record[-1] for _, record, _ in table.records())
     except Refusal as refusal:
         raise FileRefused(str(refusal), refusal.headers) from None

@@ -68,3 +68,12 @@ class CloseForm(forms.Form):
 @batch_task(caption="Close an account", form=CloseForm)
 def close(ctx, account, day, limit):
     Mark.objects.create(text=f"{account.name} {day!r} {limit!r} by {ctx.run_by}")
+
+
+class PathForm(forms.Form):
+    path = forms.CharField()
+
+
+@batch_task(caption="Wait for a file", form=PathForm)
+def wait_for_file(ctx, path):
+    gate(ctx, path)

@@ -1,0 +1,22 @@
+"""python -m benchmarks [PART ...]: the product on a real cluster, with its baselines in the same run."""
+
+import argparse
+from importlib import import_module
+
+from benchmarks.environment import throwaway_database
+
+PARTS = ("posting", "dispatch", "terminals", "intake", "scale", "pages")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"Default: all of {', '.join(PARTS)}.")
+parser.add_argument("--repeats", type=int, default=3, help="Each figure is the median of this many.")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"There is no part {unknown.pop()}.")
+
+with throwaway_database():
+    harness = import_module("benchmarks.speed.harness")
+    harness.describe_machine()
+    for part in arguments.parts or PARTS:
+        print(f"\n{part}", flush=True)
+        import_module(f"benchmarks.speed.{part}").run(harness.Report(arguments.repeats))

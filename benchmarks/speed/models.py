@@ -1,0 +1,15 @@
+from django.db import models
+
+from staging.api import StagedRow
+
+
+class StagedCharge(StagedRow):
+    vendor = models.CharField(max_length=20)
+    amount = models.DecimalField(max_digits=12, decimal_places=2)
+    wait_ms = models.IntegerField(default=0)
+
+
+class Charge(models.Model):
+    source = models.OneToOneField(StagedCharge, models.PROTECT)
+    vendor = models.ForeignKey("staging_ledger.Vendor", models.PROTECT, db_constraint=False, related_name="+")
+    amount = models.DecimalField(max_digits=12, decimal_places=2)

@@ -1,0 +1,53 @@
+"""Cost must not grow with size or history, nor depend on the planner's statistics."""
+
+import psutil
+
+from batchjobs import db
+from batchjobs.models import Worker
+from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, wipe
+from staging.kinds import kinds
+from staging.operations.rows import start_posting
+
+INVOICES = "vendor-invoices"
+LARGE, USUAL, SMALL = 2_000_000, 200_000, 2000
+
+
+def _post() -> float:
+    return finish(start_posting(kinds[INVOICES], threads=2))
+
+
+def _post_analysed() -> float:
+    db.execute("ANALYZE")
+    return _post()
+
+
+def _small_runs(report: Report, name: str, rows_before: int) -> None:
+    firsts = iter(range(rows_before + 1, 10**9, SMALL))
+
+    def small_run() -> float:
+        seed(INVOICES, SMALL, first=next(firsts))
+        return 1000 * _post()
+
+    report.medians("ms", {name: small_run})
+    check_posted(INVOICES, rows_before + SMALL * report.repeats)
+
+
+def run(report: Report) -> None:
+    with server(2):
+        usual, _ = report.medians(
+            "rows/s",
+            {
+                "200,000 invoices, without statistics": lambda: posting_rate(INVOICES, USUAL),
+                "200,000 invoices, after ANALYZE": lambda: posting_rate(INVOICES, USUAL, _post_analysed),
+            },
+        )
+        wipe()
+        _small_runs(report, "2,000 invoices on empty tables", 0)
+        large = posting_rate(INVOICES, LARGE)
+        report.line("2,000,000 invoices, once", large, "rows/s")
+        report.line("against 200,000", 100 * large / usual, "%")
+        memory = max(psutil.Process(pid).memory_info().rss for pid in Worker.objects.values_list("pid", flat=True))
+        report.line("the larger worker afterwards", memory / 2**20, "MB")
+        _small_runs(report, "2,000 invoices after those, at once", LARGE)
+        db.execute("VACUUM ANALYZE")  # as autovacuum does within minutes
+        _small_runs(report, "2,000 invoices after those, vacuumed", LARGE + SMALL * report.repeats)

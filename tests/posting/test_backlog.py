@@ -1,0 +1,107 @@
+import json
+from decimal import Decimal
+
+import pytest
+from django.core.management import CommandError
+
+from batchjobs import operations
+from batchjobs.models import Attempt, BatchJob, LogLine, TaskRun
+from batchjobs.testing import run_job
+from staging.kinds import kinds
+from staging.ledger.models import VendorTransaction
+from staging.operations.rows import start_posting
+from staging.testing import post_rows
+from tests.builders import codes, command, invoice, job_of, staged, statuses
+from tests.processes import finished, manage, until
+from tests.shop.models import Payment, StagedPayment
+
+pytestmark = pytest.mark.django_db
+
+
+def payments(*payees):
+    return staged(*(StagedPayment(payee=payee, amount=Decimal("1.50")) for payee in payees))
+
+
+@pytest.mark.parametrize(
+    ("payee", "expected"),
+    [
+        ("unknown", ["PAYEE_UNKNOWN"]),
+        ("twice wrong", ["FIRST", "SECOND"]),
+        *((payee, ["UNEXPECTED_ERROR"]) for payee in ("bug", "exit", "dangling", "swallow")),
+    ],
+)
+def test_a_bad_row_alone_is_in_error_and_its_writes_are_rolled_back(payee, expected):
+    rows = payments(*["good"] * 5, payee, *["good"] * 5)
+    report = post_rows("payments")
+    assert (codes(rows[5]), report["status"]["processed"], report["posted"]) == (expected, 10, {"EUR": "15.00"})
+    assert set(Payment.objects.values_list("row", flat=True)) == {row.pk for row in rows} - {rows[5].pk}
+
+
+def test_a_set_that_raises_is_halved_until_the_bad_row_stands_alone(vendor):
+    rows = staged(*(invoice(str(n), currency="" if n == 30 else "EUR") for n in range(50)))
+    assert post_rows("vendor-invoices")["errors"] == {"UNEXPECTED_ERROR": 1}
+    assert (codes(rows[30]), VendorTransaction.objects.count()) == (["UNEXPECTED_ERROR"], 49)
+
+
+@pytest.mark.parametrize(
+    ("options", "captions"),
+    [
+        (["--threads", 3], ["thread 1 of 3", "thread 2 of 3", "thread 3 of 3"]),
+        (["--threads", 2, "--strategy", "bundling"], ["bundle 1 of 2", "bundle 2 of 2"]),
+        (["--strategy", "bundling", "--bundle-size", 2], [f"bundle {n} of 3" for n in (1, 2, 3)]),
+        (["--strategy", "individual"], [f"row {n} of 5" for n in range(1, 6)]),
+    ],
+)
+def test_each_strategy_posts_every_row_and_the_job_shows_its_counts(options, captions):
+    payments("a", "b", "unknown", "c", "d")
+    job = BatchJob.objects.get(pk=command("staging_post", "payments", *options, "--json")["job"])
+    run = run_job(job)
+    assert list(statuses(job)) == ["Coordinator", *captions]
+    assert (run.status, run.counts["rows"], run.counts["posted"], run.counts["in error"]) == ("ended", 5, 4, 1)
+
+
+@pytest.mark.parametrize("arguments", [["payments", "--threads", 0], ["payments", "--threads", 17], ["parrots"]])
+def test_bad_arguments_are_refused(arguments):
+    with pytest.raises(CommandError):
+        command("staging_post", *arguments)
+    assert not BatchJob.objects.exists()
+
+
+def test_with_no_rows_the_coordinator_says_so_and_ends():
+    assert run_job(start_posting(kinds["payments"])).tasks.count() == 1
+    assert "no rows" in LogLine.objects.get().text
+
+
+def test_past_its_error_limit_a_job_fails_and_resuming_it_snapshots_again():
+    payments(*["unknown"] * 3, *["good"] * 100)
+    job = start_posting(kinds["payments"], threads=2, error_limit=2)
+    assert run_job(job).status == "error"
+    left = StagedPayment.objects.filter(status="to_be_processed").count()
+    assert left > 0
+    assert not StagedPayment.objects.filter(status="in_processing").exists()
+    payments("late")
+    operations.resume(job.pk)
+    run = run_job(job)
+    assert (run.status, run.counts["rows"], run.counts["posted"], Payment.objects.count()) == ("ended", 104, 101, 101)
+
+
+def test_wait_runs_a_server_if_none_is_up_and_exits_0_with_rows_in_error(transactional_db, vendor):
+    staged(*(invoice(str(n), "V9" if n % 100 == 0 else "V1") for n in range(3000)))
+    done = manage("staging_post", "vendor-invoices", "--threads", 2, "--wait", "--json")
+    assert (done.returncode, json.loads(done.stdout)["counts"]["posted"]) == (0, 2970)
+    assert command("staging_report", "vendor-invoices", "--json")["posted"] == {"EUR": "29700.00"}
+    assert "All guarantees hold" in command("batch_verify")
+
+
+def test_between_chunks_a_worker_gives_way_to_a_higher_priority_and_later_rows_wait(servers):
+    payments(*["slow"] * 2000)
+    servers.start(threads=1)
+    posting = start_posting(kinds["payments"], threads=1)
+    until(Payment.objects.exists)
+    [late] = payments("late")
+    assert finished(job_of("shop.noop", priority="critical")).status == "ended"
+    assert Attempt.objects.filter(outcome="handed_back").exists()
+    assert TaskRun.objects.get(caption="thread 1 of 1").failures == 0
+    assert StagedPayment.objects.get(pk=late.pk).status == "to_be_processed"
+    operations.cancel(posting.pk)
+    assert finished(posting).status == "canceled"

@@ -1,0 +1,113 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from django.contrib.auth.models import User
+
+from batchjobs.models import Alert, BatchJob
+from staging.kinds import kinds
+from staging.ledger.models import (
+    ClosedPeriod,
+    Item,
+    ItemLedgerEntry,
+    Location,
+    ProductionOrder,
+    StagedItem,
+    StagedOutput,
+    Stock,
+)
+from staging.models import Subscription
+from staging.operations import rows as operations
+from staging.posting.notices import alert_subscribers
+from staging.testing import post_rows
+from tests.builders import codes, command, marks, staged
+from tests.processes import until
+from tests.shop.models import Payment, StagedPayment, StagedReading
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def order():
+    item = Item.objects.create(number="X", description="Axle")
+    return ProductionOrder.objects.create(number="P1", item=item, location=Location.objects.create(code="MAIN"))
+
+
+def output(quantity=1, order="P1", **fields):
+    return StagedOutput(order=order, quantity=Decimal(quantity), **fields)
+
+
+def readings(*pairs):
+    return staged(*(StagedReading(meter=meter, value=value) for meter, value in pairs))
+
+
+def test_output_updates_the_order_and_the_stock_and_closes_the_order(order):
+    Location.objects.create(code="SIDE")
+    rows = staged(output(5), output("2.5", location="SIDE"), output(-1, finished=True), output(9), output(9))
+    assert post_rows("production-output")["status"] == {
+        "to_be_processed": 1,
+        "in_processing": 0,
+        "processed": 3,
+        "error": 1,
+        "discarded": 0,
+    }
+    order.refresh_from_db()
+    assert (order.finished_quantity, order.finished, codes(rows[3])) == (Decimal("6.5"), True, ["ORDER_FINISHED"])
+    assert dict(Stock.objects.values_list("location__code", "quantity")) == {"MAIN": 4, "SIDE": Decimal("2.5")}
+    assert "All guarantees hold" in command("batch_verify")
+
+
+def test_output_gets_all_its_reasons(order):
+    Item.objects.update(blocked=True)
+    ProductionOrder.objects.update(location=None)
+    ClosedPeriod.objects.create(start=date(2026, 1, 1), end=date(2026, 1, 31))
+    rows = staged(output(posting_date=date(2026, 1, 31)), output(order="P9"))
+    post_rows("production-output")
+    assert [codes(row) for row in rows] == [["LOCATION_MISSING", "ITEM_BLOCKED", "PERIOD_CLOSED"], ["ORDER_NOT_FOUND"]]
+    assert not ItemLedgerEntry.objects.exists()
+
+
+def test_a_bad_item_neither_stalls_the_queue_nor_leaves_a_gap():
+    staged(*(StagedItem(description=f"Item {n}") for n in range(12)))
+    Item.objects.create(number="taken", description="Its row cannot post", source=StagedItem.objects.order_by("pk")[4])
+    assert post_rows("items")["errors"] == {"UNEXPECTED_ERROR": 1}
+    items = Item.objects.exclude(number="taken").order_by("number")
+    assert [int(item.number) for item in items] == list(range(1, 12))
+    assert [item.description for item in items] == [f"Item {n}" for n in range(12) if n != 4]
+
+
+def test_rows_that_came_with_no_server_up_post_in_order_and_an_error_holds_its_own_lane_only(servers):
+    rows = readings(("a", 1), ("b", 1), ("a", -1), ("b", 2), ("a", 3), ("c", -1), ("c", 2))
+    servers.burst()
+    assert sorted(marks()) == ["a=1", "b=1", "b=2"]
+    assert not BatchJob.objects.exists()
+    servers.start()
+    kind = kinds["readings"]
+    operations.repost(kind, kind.rows.filter(pk=rows[2].pk), changes={"value": 2})
+    operations.discard(kind, kind.rows.filter(pk=rows[5].pk), "A test reading")
+    until(lambda: len(marks()) == 6, seconds=4)  # sooner than the poll
+    assert [text for text in marks() if text[0] == "a"] == ["a=1", "a=2", "a=3"]
+
+
+def test_a_busy_lane_starves_no_other_and_a_backlog_keeps_no_lane_waiting(servers):
+    readings(*(("busy", n) for n in range(600)), ("quiet", 0))
+    staged(*(StagedPayment(payee="slow", amount=1) for _ in range(3000)))
+    servers.start(threads=1)
+    until(lambda: len(marks()) == 601)
+    assert marks().index("quiet=0") < 100
+    operations.start_posting(kinds["payments"], threads=1)
+    until(Payment.objects.exists)
+    StagedReading.objects.create(meter="late", value=1)
+    until(lambda: "late=1" in marks())
+    assert Payment.objects.count() < 1500
+
+
+def test_subscribers_get_one_alert_for_a_burst():
+    Subscription.objects.create(user=User.objects.create(username="ann"), kind="readings")
+    readings(("a", -1), ("a", 1), ("b", -1), ("c", -1))
+    post_rows("readings")
+    for _ in range(2):
+        alert_subscribers(last_pass=True)
+    alert = Alert.objects.get()
+    assert alert.subject == "Staged readings: 3 new errors, 1 lane held up"
+    assert "A reading cannot be negative (3 rows)" in alert.message

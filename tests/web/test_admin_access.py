@@ -1,0 +1,179 @@
+"""Every page, for every role: who sees it, who may change things, and that users' text stays text."""
+
+from datetime import date
+
+import pytest
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
+
+from batchjobs.api import Alerts, BatchHeader, Recurrence
+from batchjobs.engine import servers
+from batchjobs.models import ActivePeriod, Alert, BatchJob, Calendar, TaskRun
+from batchjobs.testing import run_job
+from staging.ledger.models import ClosedPeriod, Item, Location, ProductionOrder, StagedInvoice, StagedOutput, Vendor
+from staging.models import ErrorEntry, Import, ImportProfile
+from staging.testing import post_rows
+from tests.builders import command, invoice, job_of, staged
+
+EVIL = "<script>evil()</script>"
+OURS = [model for model in admin.site._registry if model._meta.app_label != "auth"]
+
+
+def url(model, page, *args):
+    return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}", args=args)
+
+
+@pytest.fixture
+def filled(vendor, file):
+    header = BatchHeader(EVIL)
+    failing = header.add_task("shop.mark", params={"text": EVIL, "fail": True}, caption=EVIL)
+    header.add_dependency(header.add_task("shop.noop"), failing)
+    header.add_task("shop.spawn", params={"children": [["shop.noop", {}]] * 12})
+    header.recurrence, header.alerts = Recurrence(unit="day"), Alerts(popup=True)
+    run_job(header.save())
+    lines = [f"{EVIL},1,2026-03-02,1.00,EUR", f"V1,{EVIL},2026-03-02,1.00,EUR", f"V1,3,2026-03-02,{EVIL},EUR"]
+    command("staging_import", "vendor-invoices", file(*lines))
+    order = ProductionOrder.objects.create(
+        number=EVIL, item=Item.objects.create(number="1", description=EVIL), location=Location.objects.create(code="A")
+    )
+    staged(*(StagedOutput(order=order.number, quantity=1, location=code) for code in ("A", "B", "A")))
+    post_rows("vendor-invoices")
+    post_rows("production-output")
+    servers.register(EVIL, 1, [])
+    command("staging_token", EVIL, "--kinds", "items")
+    ClosedPeriod.objects.create(start=date(2025, 1, 1), end=date(2025, 1, 31))
+    Calendar.objects.create(name=EVIL)
+    ActivePeriod.objects.create(name=EVIL, start="22:00", end="06:00")
+    ImportProfile.objects.create(name=EVIL, kind="items")
+
+
+def pages():
+    yield from ("/admin/", url(BatchJob, "overview"), url(ErrorEntry, "causes"))
+    for model in OURS:
+        yield from (url(model, "changelist"), url(model, "changelist") + "?q=script")
+        yield from (
+            url(model, "change", pk) for pk in model._base_manager.order_by("pk").values_list("pk", flat=True)[:3]
+        )
+
+
+def changing_urls():
+    job, source, task = BatchJob.objects.earliest("pk"), Import.objects.get(), TaskRun.objects.earliest("pk")
+    yield from (url(BatchJob, "control", job.pk, action) for action in ("run", "withhold", "cancel", "resume", "copy"))
+    yield from (
+        url(BatchJob, "remove", job.pk, job.tasks.last().pk),
+        url(TaskRun, "abort", task.pk),
+        url(StagedInvoice, "post"),
+    )
+    yield from (url(Import, page, source.pk) for page in ("options", "post", "try"))
+    yield url(ErrorEntry, "repost_cause", ErrorEntry.objects.earliest("pk").pk)
+
+
+def snapshot():
+    return {model: list(model._base_manager.order_by("pk").values()) for model in OURS if model is not Alert}
+
+
+def test_an_auditor_sees_every_page_with_all_text_escaped(filled, as_role):
+    auditor = as_role("Auditor")
+    for page in pages():
+        answer = auditor.get(page)
+        assert (page, answer.status_code, EVIL in answer.text) == (page, 200, False)
+
+
+def test_a_superuser_opens_every_page_and_form(filled, admin_client):
+    job = BatchJob.objects.earliest("pk")
+    forms = [
+        url(BatchJob, "recurrence", job.pk),
+        url(BatchJob, "task", job.pk, job.tasks.first().pk),
+        url(BatchJob, "live", job.pk),
+    ]
+    forms += [
+        url(model, "add")
+        for model in OURS
+        if admin.site._registry[model].has_add_permission(admin_client.get("/admin/").wsgi_request)
+    ]
+    for page in (*pages(), *forms):
+        answer = admin_client.get(page)
+        assert (page, answer.status_code, EVIL in answer.text) == (page, 200, False)
+    assert "No batch server is running" not in admin_client.get("/admin/").text
+    assert "django_q" not in admin_client.get("/admin/").text
+
+
+def test_staff_without_a_role_see_only_their_inbox(filled, as_role):
+    nobody = as_role("Nobody")
+    job = BatchJob.objects.earliest("pk")
+    hidden = [
+        url(BatchJob, "live", job.pk),
+        f"/admin/batchjobs/run/{job.last_run_id}/live/",
+        url(Import, "file", Import.objects.get().pk),
+    ]
+    for page in (*pages(), *hidden):
+        if page != "/admin/" and "/alert/" not in page:
+            assert (page, nobody.get(page).status_code) in ((page, 403), (page, 302))
+    assert "evil" not in nobody.get("/admin/").text + nobody.get(url(Alert, "changelist")).text
+
+
+def test_an_auditor_changes_nothing_and_nobody_does_by_get(filled, as_role, admin_client):
+    auditor, before, everything = as_role("Auditor"), snapshot(), admin_client.get("/admin/").wsgi_request
+    for page in changing_urls():
+        assert (page, auditor.post(page).status_code, admin_client.get(page).status_code) == (page, 403, 405)
+    for model in set(OURS) - {Alert}:
+        ids = list(model._base_manager.values_list("pk", flat=True))
+        for page in (url(model, "add"), *(url(model, view, pk) for pk in ids[:2] for view in ("change", "delete"))):
+            assert (page, auditor.post(page, {"post": "yes"}).status_code) == (page, 403)
+        for action in admin.site._registry[model].get_actions(everything):
+            answers = {"answered": 1, "reason": "x", "value": "V1", "posting_date": "2026-03-02", "post": "yes"}
+            auditor.post(url(model, "changelist"), {"action": action, "_selected_action": ids, **answers})
+    assert snapshot() == before
+
+
+def test_not_even_a_superuser_edits_or_deletes_postings_history_or_the_log(filled, admin_client):
+    before = snapshot()
+    names = ("vendortransaction", "itemledgerentry", "stock", "run", "taskrun", "errorentry", "import")
+    for model in (model for model in OURS if model._meta.model_name in names):
+        pk = model.objects.earliest("pk").pk
+        assert [
+            admin_client.post(url(model, view, pk), {"post": "yes"}).status_code for view in ("change", "delete")
+        ] == [403, 403]
+    posted = StagedInvoice.objects.get(status="processed")
+    admin_client.post(url(StagedInvoice, "change", posted.pk), {"vendor": "V2", "amount": "9"})
+    for model, pk in (
+        (StagedInvoice, posted.pk),
+        (BatchJob, BatchJob.objects.earliest("pk").pk),
+        (Vendor, Vendor.objects.get().pk),
+    ):
+        admin_client.post(url(model, "delete", pk), {"post": "yes"})
+    assert snapshot() == before
+
+
+def test_a_user_with_jobs_and_alerts_can_be_deleted(admin_client):
+    header = BatchHeader("Hers", owner=(ann := User.objects.create(username="ann")), run_by=ann)
+    header.add_task("shop.noop")
+    header.alerts = Alerts(ended=True)
+    run_job(header.save())
+    assert admin_client.post(url(User, "delete", ann.pk), {"post": "yes"}).status_code == 302
+    assert BatchJob.objects.get().owner is None
+
+
+def test_queries_do_not_grow_with_the_page(filled, admin_client):
+    def count_queries():
+        counts = {}
+        for model in OURS:
+            with CaptureQueriesContext(connection) as queries:
+                admin_client.get(url(model, "changelist"))
+            counts[model] = len(queries)
+        return counts
+
+    count_queries()  # the pop-up is shown here
+    few = count_queries()
+    staged(
+        *(invoice(f"N{n}", "V9" if n % 2 else "V1") for n in range(20)),
+    )
+    staged(*(StagedOutput(order=f"N{n // 2}", quantity=1) for n in range(20)))
+    for kind in ("vendor-invoices", "production-output"):
+        post_rows(kind)
+    for _ in range(5):
+        run_job(job_of("shop.noop"))
+    assert count_queries() == few
