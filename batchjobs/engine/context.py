@@ -45,6 +45,10 @@ class Canceled(Exception):
 class HandBack(BaseException):
     """Gives up the thread at no cost. The task goes on from its last checkpoint."""
 
+    def __init__(self, reason: str, delay: float = 0) -> None:
+        super().__init__(reason)
+        self.delay = delay
+
 
 class Host(Protocol):
     """Whatever runs tasks: a worker, or the test kit."""
@@ -118,17 +122,20 @@ class TaskContext:
                 "An atomic task commits once, at its end. Use @batch_task(atomic=False) for checkpoints."
             )
         counts_before, tasks_before = self._counts.copy(), len(self.header.tasks)
+        committed: list[bool] = []
         try:
             with transaction.atomic(durable=True):
+                transaction.on_commit(lambda: committed.append(True))  # ahead of the task's hooks, which may raise
                 yield
                 stored = plain_json(state, "A checkpoint's state")
                 self._pass_fence(stored)
-        except BaseException:
-            self._counts = counts_before
-            self.header._close_batch(committed=False, keep=tasks_before)
-            raise
-        self.state = stored
-        self.header._close_batch(committed=True)
+            committed.append(True)  # inside a test's transaction no hook runs
+        finally:
+            if committed:
+                self.state = stored
+            else:
+                self._counts = counts_before
+            self.header._close_batch(committed=bool(committed), keep=tasks_before)
         self._heed_stop()
 
     def _heed_stop(self) -> None:

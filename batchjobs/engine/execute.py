@@ -31,11 +31,13 @@ def execute(claim: Claim, host: Host) -> Claim | None:
         try:
             return _run(claim, host)
         except BaseException as error:
-            ending = _ending_for(error)
-            if ending.outcome == Outcome.ERROR:
-                logger.error("“%s” failed\n%s", claim.caption, ending.traceback)
-            _until_stored(lambda: finish.settle(claim.id, claim.attempt, ending))
-            raise NotCompleted from error
+            raised = error
+        # Outside the handler, or a failure to settle would be judged by the task's error in its context.
+        ending = _ending_for(raised)
+        if ending.outcome == Outcome.ERROR:
+            logger.error("“%s” failed\n%s", claim.caption, ending.traceback)
+        _until_stored(lambda: finish.settle(claim.id, claim.attempt, ending))
+        raise NotCompleted from raised
 
 
 def _run(claim: Claim, host: Host) -> Claim | None:
@@ -80,7 +82,7 @@ def _ending_for(error: BaseException) -> Ending:
     if isinstance(error, Canceled):
         return Ending(Outcome.CANCELED, storable(str(error)) or "The task stopped when it was asked to.")
     if isinstance(error, HandBack):
-        return Ending(Outcome.HANDED_BACK, str(error))
+        return Ending(Outcome.HANDED_BACK, str(error), delay=error.delay)
     if isinstance(error, finish.Superseded):
         return Ending(Outcome.HANDED_BACK)
     message = storable(" ".join(error.messages)) if isinstance(error, ValidationError) else describe_error(error)
@@ -97,8 +99,6 @@ def _until_stored(write: Callable[[], T]) -> T:
         try:
             return write()
         except Exception as error:
-            # Only this write's own failure counts, not the task's error that it may be recording.
-            error.__context__ = None
             if not db.is_transient(error) or connection.in_atomic_block:
                 raise
         tries += 1

@@ -31,6 +31,7 @@ UPDATE batchjobs_worker SET fate = 'crashed' WHERE fate = '' AND id = ANY(ARRAY(
 """
 _LOST = "SELECT id, token FROM batchjobs_worker WHERE fate <> ''"
 _END_BACKENDS = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s"
+_END_STUCK_BACKEND = f"{_END_BACKENDS} AND state = 'active' AND query_start < clock_timestamp() - interval '1 s'"
 _ORPHANS = """
 SELECT id, attempt FROM batchjobs_taskrun t
 WHERE worker_id IS NOT NULL AND NOT EXISTS (SELECT FROM batchjobs_worker WHERE id = t.worker_id)
@@ -85,7 +86,11 @@ def stop_by_force(server_id: int, kill: Callable[[int], object]) -> None:
             # While we hold the task's row its worker cannot move on, so the kill can hit no other task.
             still_running = TaskRun.objects.filter(pk=task_id, attempt=attempt, worker_id=worker_id)
             if not still_running.select_for_update(skip_locked=True, no_key=True).values_list("pk"):
-                continue
+                # A worker that is stuck in its commit holds the row itself, and lets go only with its connection.
+                if not (still_running.exists() and db.query(_END_STUCK_BACKEND, [token])):
+                    continue
+                if not still_running.select_for_update(no_key=True).values_list("pk"):
+                    continue
             Worker.objects.filter(pk=worker_id).update(fate=Fate.STOPPED)
             kill(pid)
             db.query(_END_BACKENDS, [token])

@@ -171,6 +171,10 @@ class WorkerLoop:
 
     def _report_in(self) -> None:
         """Register, afresh if this worker was given up for dead, and let go of anything it may hold unawares."""
+        # A row whose fate is sealed is about to be deleted, and under it this worker could never claim again.
+        while Worker.objects.filter(token=self.side.token).exclude(fate="").exists():
+            if self._sleep(0.1):
+                return
         lease = Now() + timedelta(seconds=setting("LEASE_SECONDS"))
         server = BatchServer.objects.get(pk=self._server_id)
         worker, _ = Worker.objects.get_or_create(

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from batchjobs import db
+from batchjobs.engine.context import HandBack
 from batchjobs.engine.side import SideConnection
 from batchjobs.models import Run
 from staging.kinds import Kind, Rows, kinds
@@ -107,3 +108,8 @@ class LanePicker(LaneRounds):
             if self._rows.filter(lane_key__in=stuck).exists():
                 give_back(self._kind, self._rows.filter(lane_key__in=stuck))
         return self._rows.exists()
+
+    def make_way_for_other_runs(self) -> None:
+        """If our rows all wait behind another run's, that run may be waiting for this very thread."""
+        if not self.takeable():
+            raise HandBack("Its rows wait in their lanes behind those of another run.", delay=1)

@@ -20,6 +20,7 @@ MOST_THREADS = 16
 MOST_TASKS = 100_000
 STRATEGIES = {"top-picking": "Top picking", "bundling": "Bundling", "individual": "Individual"}
 
+_LONGEST_PAUSE = 0.2
 _SLICES = (
     "SELECT min(id), max(id), count(*) FROM (SELECT id, ({}) AS slice FROM ({}) r(id)) s GROUP BY slice ORDER BY 1"
 )
@@ -119,7 +120,9 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
                     error_limit is None or _counts(ctx).get("in error", 0) <= error_limit
                 ):
                     return
-            time.sleep(pause := min(pause * 1.5, 0.2))
+            if pause == _LONGEST_PAUSE and isinstance(picker, backlog.LanePicker):
+                picker.make_way_for_other_runs()
+            time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
         ctx._give_way()
 
 

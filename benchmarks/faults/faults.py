@@ -1,0 +1,113 @@
+"""The faults. Each returns whether it found something to hit."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from random import Random
+
+import psutil
+from django.core.exceptions import ValidationError
+from django.db import connection
+
+from batchjobs import db, operations
+from batchjobs.models import BatchJob, TaskRun, Worker
+from batchproject.private_db import PrivateDatabase
+from benchmarks.faults.fleet import LEASE_SECONDS
+from staging.kinds import kinds
+from staging.operations.rows import repost
+
+Roles = dict[str, list[psutil.Process]]
+
+_END_CONNECTIONS = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %%' AND pid %% 2 = %s
+"""
+
+
+class Faults:
+    def __init__(self, random: Random, database: PrivateDatabase) -> None:
+        self._random, self._database = random, database
+        self._wakers: list[threading.Timer] = []
+        roles = ("sentinel", "pusher", "monitor", "main", "server")
+        self._weighted: dict[str, tuple[int, Callable[[Roles], bool]]] = {
+            "kill a busy worker": (8, partial(self._kill_worker, True)),
+            "kill an idle worker": (2, partial(self._kill_worker, False)),
+            **{f"kill the {role}": (1, partial(self._kill, role)) for role in roles},
+            "freeze a worker": (1, partial(self._freeze, ["worker"])),
+            "freeze a server and its workers": (1, partial(self._freeze, ["server", "worker", "worker"])),
+            "end connections": (4, self._end_connections),
+            "restart PostgreSQL": (1, partial(self._restart_database, "fast")),
+            "crash PostgreSQL": (1, partial(self._restart_database, "immediate")),
+            "stop a server gracefully": (1, self._stop_server),
+            "cancel": (3, partial(self._control, operations.cancel, ["ready", "executing"])),
+            "resume": (3, partial(self._control, operations.resume, ["canceled", "error"])),
+            "abort": (3, self._abort),
+            "re-post": (2, self._repost),
+        }
+
+    def plan(self, count: int) -> list[str]:
+        """Every sort once, if there is room, and the rest by weight."""
+        names = list(self._weighted)
+        weights = [weight for weight, _ in self._weighted.values()]
+        chosen = (names + self._random.choices(names, weights, k=count))[:count]
+        return self._random.sample(chosen, count)
+
+    def inject(self, name: str, roles: Roles) -> bool:
+        with suppress(psutil.NoSuchProcess, ValidationError):
+            return self._weighted[name][1](roles)
+        return False
+
+    def wait_until_all_are_awake(self) -> None:
+        for waker in self._wakers:
+            waker.join()
+
+    def _kill(self, role: str, roles: Roles) -> bool:
+        roles[role][0].kill()
+        return True
+
+    def _kill_worker(self, busy: bool, roles: Roles) -> bool:
+        pids = set(Worker.objects.filter(pk__in=TaskRun.objects.values("worker_id")).values_list("pid", flat=True))
+        fitting = [worker for worker in roles["worker"] if (worker.pid in pids) == busy]
+        return bool(fitting) and self._kill("worker", {"worker": fitting})
+
+    def _freeze(self, which: list[str], roles: Roles) -> bool:
+        for role in which:
+            process = roles[role].pop()
+            process.suspend()
+            self._wakers.append(threading.Timer(LEASE_SECONDS + 1.5, _wake, [process]))
+            self._wakers[-1].start()
+        return True
+
+    def _end_connections(self, roles: Roles) -> bool:
+        return bool(db.fetch(_END_CONNECTIONS, [self._random.randrange(2)]))
+
+    def _restart_database(self, mode: str, roles: Roles) -> bool:
+        connection.close()
+        self._database.stop(mode)
+        self._database.start()
+        return True
+
+    def _stop_server(self, roles: Roles) -> bool:
+        roles["server"][0].terminate()
+        return True
+
+    def _control(self, operation: Callable[[int], None], statuses: list[str], roles: Roles) -> bool:
+        jobs = BatchJob.objects.filter(last_run__status__in=statuses).order_by("-pk")
+        if ids := list(jobs.values_list("pk", flat=True)[:5]):
+            operation(self._random.choice(ids))
+        return bool(ids)
+
+    def _abort(self, roles: Roles) -> bool:
+        if task := TaskRun.objects.filter(worker_id__isnull=False).last():
+            operations.abort(task.pk)
+        return bool(task)
+
+    def _repost(self, roles: Roles) -> bool:
+        kind = kinds["vendor-invoices"]
+        latest = list(kind.rows.filter(status="error").order_by("-pk").values_list("pk", flat=True)[:30])
+        return bool(latest and repost(kind, kind.rows.filter(pk__in=latest), threads=2).done)
+
+
+def _wake(process: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):  # its server may have killed it
+        process.resume()

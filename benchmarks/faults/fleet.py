@@ -1,0 +1,84 @@
+"""The batch servers of a fault run, and their processes."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from batchjobs.models import Worker
+
+THREADS, LEASE_SECONDS = 2, 3
+_MANAGE = Path(__file__).resolve().parents[2] / "manage.py"
+
+
+def until(condition: Callable[[], Any], seconds: float = 60) -> Any:
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Still not true after {seconds} s")
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Fleet:
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        self._seen: set[psutil.Process] = set()
+        self._servers = [self._start(), self._start()]
+
+    def whole_servers(self) -> list[dict[str, list[psutil.Process]]]:
+        """The processes, by role, of each server that has them all. A server that has gone is started again."""
+        self._servers = [server if server.poll() is None else self._start() for server in self._servers]
+        found = []
+        for server in self._servers:
+            with suppress(psutil.NoSuchProcess, ValueError):
+                found.append(self._roles(psutil.Process(server.pid)))
+        return found
+
+    def stop(self) -> int:
+        """Returns how many processes outlived their server."""
+        self.whole_servers()
+        for server in self._servers:
+            server.terminate()
+        with suppress(TimeoutError):
+            until(lambda: not any(map(is_alive, self._seen)), 20)
+        orphans = list(filter(is_alive, self._seen))
+        for process in orphans:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        for server in self._servers:
+            server.kill()
+            server.wait()
+        return len(orphans)
+
+    def _roles(self, server: psutil.Process) -> dict[str, list[psutil.Process]]:
+        self._seen.update([server, *server.children(recursive=True)])
+        (main,) = server.children()
+        (sentinel,) = main.children()
+        pids = set(Worker.objects.filter(server__pid=server.pid, fate="").values_list("pid", flat=True))
+        children = list(filter(is_alive, sentinel.children()))
+        workers = [child for child in children if child.pid in pids]
+        # Of the other two, the pusher has a second thread, which feeds the queue.
+        monitor, pusher = sorted(set(children) - set(workers), key=psutil.Process.num_threads)
+        if len(workers) < THREADS:
+            raise ValueError("It is short of workers.")
+        singles = {"server": server, "main": main, "sentinel": sentinel, "monitor": monitor, "pusher": pusher}
+        return {"worker": workers} | {role: [process] for role, process in singles.items()}
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        command = [sys.executable, str(_MANAGE), "batch_server", f"--threads={THREADS}", "--skip-checks"]
+        short = {"BATCH_LEASE_SECONDS": str(LEASE_SECONDS), "BATCH_GRACE_SECONDS": "2"}
+        with self._log.open("a") as log:
+            return subprocess.Popen(command, env=os.environ | short, stdout=log, stderr=log)

@@ -1,0 +1,51 @@
+"""Compares the ledgers with what was sent. It asks neither the product's reports nor its counts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from batchjobs import db
+from benchmarks.faults.batch_tasks import STEPS
+from benchmarks.faults.models import Effect, Tick
+from benchmarks.faults.workload import Workload
+
+_LEDGER = """
+SELECT v.account, t.invoice_number, t.amount
+FROM staging_ledger_vendortransaction t JOIN staging_ledger_vendor v ON v.id = t.vendor_id
+"""
+_UNSETTLED = """
+SELECT count(*) FROM staging_ledger_stagedinvoice s LEFT JOIN staging_ledger_vendortransaction t ON t.source_id = s.id
+WHERE s.status <> CASE WHEN t.id IS NULL THEN 'error' ELSE 'processed' END
+"""
+_EXPECTED_CODES = ("VENDOR_NOT_FOUND", "DUPLICATE_INVOICE", "WORKER_CRASHED")
+
+
+def findings(sent: Workload) -> list[str]:
+    return [f"{problem}: {number}" for problem, number in (*_invoices(sent), *_lanes(sent), *_graphs()) if number]
+
+
+def _invoices(sent: Workload) -> Iterator[tuple[str, int]]:
+    posted, wanted = Counter(db.fetch(_LEDGER)), Counter((*key, amount) for key, amount in sent.payable.items())
+    yield "invoices lost", (wanted - posted).total()
+    yield "invoices doubled or invented", (posted - wanted).total()
+    yield "rows stuck, or at odds with the ledger", db.fetch(_UNSETTLED)[0][0]
+    staged = db.fetch("SELECT count(*), sum(amount) FROM staging_ledger_stagedinvoice")
+    yield "staged totals that differ from the files", staged != [(sent.lines, sent.amount)]
+    for code, number in db.fetch("SELECT code, count(*) FROM staging_errorentry GROUP BY 1"):
+        yield f"{code} in the error log", 0 if code in _EXPECTED_CODES else number
+
+
+def _lanes(sent: Workload) -> Iterator[tuple[str, int]]:
+    for terminal, count in sent.ticks.items():
+        posted = Tick.objects.filter(terminal=terminal).order_by("pk").values_list("number", flat=True)
+        yield f"lane {terminal} lost, doubled or reordered rows", list(posted) != list(range(1, count + 1))
+
+
+def _graphs() -> Iterator[tuple[str, int]]:
+    steps, runs = defaultdict(list), defaultdict(set)
+    for effect in Effect.objects.order_by("pk"):
+        steps[effect.run].append(effect.step)
+        runs[effect.job, effect.occurrence].add(effect.run)
+    yield "runs with steps doubled or out of order", sum(done != STEPS[: len(done)] for done in steps.values())
+    yield "occurrences that ran twice", sum(len(started) > 1 for started in runs.values())
+    ended = db.fetch("SELECT id FROM batchjobs_run WHERE is_occurrence AND status = 'ended'")
+    yield "ended runs with steps missing", sum(steps[run] != STEPS for (run,) in ended)

@@ -1,0 +1,97 @@
+"""Feeding the servers, injecting faults, letting all come to rest, and judging."""
+
+import math
+import statistics
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+import psutil
+from django.core.exceptions import ValidationError
+
+from batchjobs import db, operations
+from batchjobs.models import BatchJob, Run
+from batchjobs.verify import broken_guarantees
+from batchproject.private_db import PrivateDatabase
+from benchmarks.faults import oracle
+from benchmarks.faults.faults import Faults
+from benchmarks.faults.fleet import Fleet, until
+from benchmarks.faults.workload import INVOICES, Workload
+from staging.kinds import kinds
+from staging.models import ErrorEntry
+from staging.operations.rows import repost, start_posting
+
+_ACTIVE = ["ready", "executing", "canceling"]
+
+
+class FaultRun:
+    def __init__(self, database: PrivateDatabase, seed: int, folder: Path) -> None:
+        self._random, self._log = Random(seed), folder / "servers.log"
+        self._faults = Faults(Random(seed), database)
+        self.sent = Workload(Random(seed), folder)
+        self._injected: Counter[str] = Counter()
+        self._during_runs = 0
+        self._megabytes: list[float] = []
+
+    def run(self, faults: int, rows: int) -> list[str]:
+        """Returns what is wrong."""
+        fleet, problems = Fleet(self._log), []
+        try:
+            for name in self._faults.plan(faults):
+                self._inject(name, fleet, math.ceil(rows / faults))
+            self._faults.wait_until_all_are_awake()
+            self._come_to_rest(fleet)
+        except TimeoutError as error:
+            problems.append(f"stuck: {error}")
+        finally:
+            self._faults.wait_until_all_are_awake()
+            orphans = fleet.stop()
+        problems += [f"orphaned processes: {orphans}"] * bool(orphans)
+        return problems + oracle.findings(self.sent) + broken_guarantees()
+
+    def report(self) -> None:
+        print(f"{self._injected.total()} faults, {self._during_runs} of them while a run was active:")
+        print(*(f"  {number:>4} {name}" for name, number in sorted(self._injected.items())), sep="\n")
+        print(f"{self.sent.lines:,} invoice rows, {len(self.sent.payable):,} of them payable")
+        print(f"{self.sent.ticks.total():,} lane rows, {Run.objects.filter(is_occurrence=True).count()} recurring runs")
+        print("Attempts:", dict(db.fetch("SELECT outcome, count(*) FROM batchjobs_attempt GROUP BY 1")))
+        print("Error log:", dict(db.fetch("SELECT code, count(*) FROM staging_errorentry GROUP BY 1")))
+        size = math.ceil(len(self._megabytes) / 4)
+        quarters = [self._megabytes[start : start + size] for start in range(0, len(self._megabytes), size or 1)]
+        shown = (f"{statistics.median(quarter):.0f}/{max(quarter):.0f}" for quarter in quarters)
+        print("Workers' resident MB by quarter, median/largest:", *shown)
+
+    def _inject(self, name: str, fleet: Fleet, rows: int) -> None:
+        until(fleet.whole_servers)
+        self.sent.feed(rows)
+        time.sleep(self._random.uniform(0, 0.1))
+        for tries in range(1, 100):
+            roles = self._random.choice(until(fleet.whole_servers))
+            with suppress(psutil.NoSuchProcess):
+                self._megabytes += [worker.memory_info().rss / 2**20 for worker in roles["worker"]]
+            active = Run.objects.filter(status__in=_ACTIVE).exists()
+            if self._faults.inject(name, roles):
+                self._injected[name] += 1
+                self._during_runs += active
+                return
+            if tries >= 3:  # it has nothing to hit, and another takes its place
+                name = "end connections"
+
+    def _come_to_rest(self, fleet: Fleet) -> None:
+        """As staff would: post what canceled runs gave back, and re-post rows that were blamed for a kill."""
+
+        def is_quiet() -> bool:
+            fleet.whole_servers()
+            for graph in self.sent.graphs:
+                with suppress(ValidationError):  # withheld already
+                    operations.withhold(graph.pk)
+            return not BatchJob.objects.filter(status__in=["waiting", *_ACTIVE]).exists()
+
+        until(is_quiet, 90)
+        for kind in (kinds[INVOICES], kinds["ticks"]):
+            blamed = ErrorEntry.objects.filter(kind=kind.name, code="WORKER_CRASHED").values("row_id")
+            repost(kind, kind.rows.filter(pk__in=blamed))
+        start_posting(kinds[INVOICES])
+        until(lambda: is_quiet() and not kinds["ticks"].rows.exclude(status="processed").exists(), 90)

@@ -1,0 +1,71 @@
+"""What the servers are given to do, and a record of it that is kept outside the database."""
+
+from collections import Counter
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+from random import Random
+
+from django.utils import timezone
+
+from batchjobs.api import BatchHeader, Recurrence
+from batchjobs.models import BatchJob
+from benchmarks.faults.batch_tasks import parts, step
+from benchmarks.faults.models import StagedTick
+from staging.kinds import kinds
+from staging.ledger.models import Vendor
+from staging.operations.rows import start_posting
+from staging.testing import stage_file
+
+INVOICES = "vendor-invoices"
+VENDORS, TERMINALS = 200, 5
+
+
+class Workload:
+    def __init__(self, random: Random, folder: Path) -> None:
+        self._random, self._file = random, folder / "invoices.csv"
+        self.payable: dict[tuple[str, str], Decimal] = {}
+        self.ticks: Counter[str] = Counter()
+        self.invoices = self.lines = 0
+        self.amount = Decimal(0)
+        Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
+        self.graphs = [self._recurring_graph(number) for number in range(30)]  # one is due every 2 s
+
+    def feed(self, rows: int) -> None:
+        invoices = [self._invoice() for _ in range(rows)]
+        self._import(invoices)
+        if self._random.random() < 0.1:
+            self._import(invoices[::-1])
+        ticks = []
+        for terminal in (f"T{self._random.randrange(TERMINALS)}" for _ in range(20)):
+            self.ticks[terminal] += 1
+            ticks.append(StagedTick(terminal=terminal, number=self.ticks[terminal]))
+        StagedTick.objects.bulk_create(ticks)
+        for _ in range(self._random.choice([1, 2])):
+            start_posting(kinds[INVOICES], threads=2, strategy=self._random.choice(["top-picking", "bundling"]))
+        if self._random.random() < 0.2:
+            start_posting(kinds["ticks"], threads=2)
+
+    def _invoice(self) -> tuple[str, str, Decimal]:
+        self.invoices += 1
+        number, amount = f"N{self.invoices}", Decimal(self._random.randint(1, 999_999)) / 100
+        if self._random.random() < 0.01:
+            return "Nobody", number, amount
+        vendor = f"V{self._random.randrange(VENDORS)}"
+        self.payable[vendor, number] = amount
+        return vendor, number, amount
+
+    def _import(self, invoices: list[tuple[str, str, Decimal]]) -> None:
+        lines = (f"{vendor},{number},2024-03-02,{amount:.2f},EUR\n" for vendor, number, amount in invoices)
+        self._file.write_text("vendor,invoice_number,invoice_date,amount,currency\n" + "".join(lines))
+        stage_file(INVOICES, self._file)
+        self.lines += len(invoices)
+        self.amount += sum(amount for _, _, amount in invoices)
+
+    def _recurring_graph(self, number: int) -> BatchJob:
+        header = BatchHeader(f"Graph {number}")
+        first, middle = header.add_task(step, params={"name": "open"}), header.add_task(parts)
+        header.add_dependency(middle, first)
+        header.add_dependency(header.add_task(step, params={"name": "close"}), middle)
+        header.recurrence = Recurrence(unit="minute", start=timezone.now() + timedelta(seconds=2 + 2 * number))
+        return header.save()
