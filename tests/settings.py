@@ -1,7 +1,7 @@
 from batchproject.settings import *  # noqa: F403
 from batchproject.settings import BATCHJOBS, INSTALLED_APPS, STAGING
 
-INSTALLED_APPS += ["tests.shop"]
+INSTALLED_APPS += ["tests.shop", "tests.faults"]
 BATCHJOBS |= {"RETRY_SECONDS": 0.05, "METRICS_TOKEN": "for-the-tests"}
 STAGING |= {"ALERT_QUIET_SECONDS": 0.5}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -45,7 +45,8 @@ class Link:
     def _limit_waits(self) -> None:
         """Neither wait long for a lock, nor keep one if this process is frozen."""
         db.query(
-            "SELECT set_config('lock_timeout', '2s', false), set_config('idle_in_transaction_session_timeout', %s, false)",
+            "SELECT set_config('lock_timeout', '2s', false),"
+            " set_config('idle_in_transaction_session_timeout', %s, false)",
             [f"{max(int(setting('LEASE_SECONDS')), 5)}s"],
         )
         self._limited = connection.connection

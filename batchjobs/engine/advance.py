@@ -63,7 +63,8 @@ UPDATE batchjobs_taskrun t SET status = CASE WHEN attempt = 0 THEN 'did_not_run'
     reason = 'The run was canceled.', ended_at = clock_timestamp(),
     family_status = CASE WHEN has_children THEN '' ELSE 'canceled' END
 WHERE status IN ({sql_sources("task: drop")}) AND id = ANY(ARRAY(
-    SELECT id FROM batchjobs_taskrun WHERE run_id = %s AND family_status = '' AND status IN ({sql_sources("task: drop")})
+    SELECT id FROM batchjobs_taskrun
+    WHERE run_id = %s AND family_status = '' AND status IN ({sql_sources("task: drop")})
     FOR NO KEY UPDATE SKIP LOCKED))
 {_RETURNING}
 """

@@ -57,7 +57,8 @@ ORDER BY ready_at, id LIMIT 1
 _QUEUES = f"""
 SELECT g.id, p.weight, g."limit", head.ready_at, head.id
 FROM ({served.GROUPS}) g, unnest(ARRAY{Priority.values}::smallint[]) p(weight), LATERAL (
-    SELECT ready_at, id FROM batchjobs_taskrun WHERE group_id = g.id AND priority = p.weight AND {_READY_FROM_CURSOR}) head
+    SELECT ready_at, id FROM batchjobs_taskrun
+    WHERE group_id = g.id AND priority = p.weight AND {_READY_FROM_CURSOR}) head
 WHERE (g."limit" IS NULL OR g."limit" > ({_RUNNING_IN_GROUP.format("g.id")})) AND {served.WORKER_MAY_WORK}
 """
 # The subquery runs once, as a scalar: joined to the update it could be run again, and claim more than one row.
@@ -169,5 +170,6 @@ def mark_started(claim: Claim, *, wait: bool) -> bool:
 def _has_room(group_id: int) -> bool:
     """Counts rows under a lock: a counter could leak. One lock for all groups leaves no order to get wrong."""
     db.lock("batchjobs", "limited groups")
-    room = f"""SELECT "limit" IS NULL OR "limit" > ({_RUNNING_IN_GROUP.format("g.id")}) FROM batchjobs_batchgroup g WHERE id = %s"""
+    running = _RUNNING_IN_GROUP.format("g.id")
+    room = f"""SELECT "limit" IS NULL OR "limit" > ({running}) FROM batchjobs_batchgroup g WHERE id = %s"""
     return bool(db.query(room, [group_id])[0][0])

@@ -29,7 +29,8 @@ SELECT id FROM server
 """
 _HAS_TASKS = f"""
 SELECT EXISTS ({schedule.DUE_JOBS})
-    OR EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id IN (SELECT id FROM ({served.GROUPS}) g))
+    OR EXISTS (SELECT FROM batchjobs_taskrun
+        WHERE status = 'ready' AND group_id IN (SELECT id FROM ({served.GROUPS}) g))
     OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
         group_id IN (SELECT id FROM ({served.GROUPS}) g)
         OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = %(server)s)))

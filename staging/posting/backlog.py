@@ -34,7 +34,8 @@ def snapshot(kind: Kind, rows: Rows, run_id: int) -> tuple[int, int, int]:
     # The status is tested in the update's own WHERE, which is checked again after a wait for a row's lock.
     statement = f"""
         WITH taken AS (
-            UPDATE {kind.table} SET status = 'in_processing', run_id = %s WHERE {waiting.split(" WHERE ", 1)[1]} RETURNING id)
+            UPDATE {kind.table} SET status = 'in_processing', run_id = %s
+            WHERE {waiting.split(" WHERE ", 1)[1]} RETURNING id)
         SELECT count(*), min(id), max(id) FROM taken
     """
     with db.indexes_preferred():

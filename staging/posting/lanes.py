@@ -17,7 +17,9 @@ from staging.posting.chunk import ChunkSize, Posted, post_chunk
 MOST_ROWS = 500
 
 _PENDING = "lane_key <> '' AND status IN ('to_be_processed', 'in_processing')"
-_HELD_BY = "(SELECT id FROM {table} WHERE lane_key = {lane} AND lane_key <> '' AND status = 'error' AND %(holds)s ORDER BY lane_key, id LIMIT 1)"
+_HELD_BY = """(
+    SELECT id FROM {table} WHERE lane_key = {lane} AND lane_key <> '' AND status = 'error' AND %(holds)s
+    ORDER BY lane_key, id LIMIT 1)"""
 # Steps from lane to lane along the index, so a long lane costs no more than a short one.
 _HEADS = f"""
 WITH RECURSIVE heads AS (
@@ -34,7 +36,8 @@ FROM heads
 # One statement, so that a row that is re-posted or arrives in Error meanwhile is seen on one side or the other.
 _FRONT = f"""
 SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM {{table}}
-WHERE lane_key = %(lane)s AND {_PENDING} AND id < coalesce({_HELD_BY.replace("{lane}", "%(lane)s")}, 9223372036854775807)
+WHERE lane_key = %(lane)s AND {_PENDING}
+    AND id < coalesce({_HELD_BY.replace("{lane}", "%(lane)s")}, 9223372036854775807)
 ORDER BY lane_key, id LIMIT %(size)s FOR NO KEY UPDATE
 """
 

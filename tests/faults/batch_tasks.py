@@ -1,0 +1,80 @@
+import ctypes
+import resource
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from django.db import connection, transaction
+
+from batchjobs.api import batch_task
+from tests.shop.batch_tasks import gate
+from tests.shop.models import Mark
+
+_SLOW_COMMIT = """
+CREATE TEMP TABLE slow (n int);
+CREATE FUNCTION pg_temp.nap() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(120); RETURN NULL; END';
+CREATE CONSTRAINT TRIGGER nap AFTER INSERT ON slow INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION pg_temp.nap();
+INSERT INTO slow VALUES (1)
+"""
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        raise RuntimeError
+
+
+@batch_task
+def hang(ctx, how, seconds=120, path=None):
+    Mark.objects.create(text=how)
+    if path:
+        Path(path).touch()
+    deadline = time.monotonic() + seconds
+    match how:
+        case "spin":
+            while time.monotonic() < deadline:
+                pass
+        case "sleep":
+            time.sleep(seconds)
+        case "sql":
+            connection.cursor().execute("SELECT pg_sleep(%s)", [seconds])
+        case "gil":
+            ctypes.PyDLL(None).sleep(seconds)
+        case "commit":
+            connection.cursor().execute(_SLOW_COMMIT)
+
+
+@batch_task
+def blow_up(ctx, how):
+    Mark.objects.create(text=how)
+    if how == "exit":
+        sys.exit(0)
+    if how == "segfault":
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        ctypes.string_at(0)
+    if how == "unprintable":
+        raise Unprintable
+    raise ValueError({"nul": "a\0b", "surrogate": "\ud800", "huge": "x" * 10_000_000}[how])
+
+
+@batch_task(atomic=False)
+def two_checkpoints(ctx, path):
+    if not ctx.state:
+        with ctx.checkpoint(1):
+            gate(ctx, path, "first")
+    with ctx.checkpoint(2):
+        Mark.objects.create(text="second")
+
+
+@batch_task(atomic=False)
+def loose_gate(ctx, path):
+    gate(ctx, path)
+
+
+@batch_task(atomic=False)
+def survive_a_hook(ctx):
+    with suppress(ZeroDivisionError), ctx.checkpoint("saved"):
+        ctx.count("things")
+        ctx.header.add_runtime_task("shop.mark", params={"text": "child"})
+        transaction.on_commit(lambda: 1 / 0)
+    Mark.objects.create(text=str(ctx.state))

@@ -1,0 +1,9 @@
+from django.db import models
+
+from staging.api import StagedRow
+
+
+class StagedScript(StagedRow):
+    """Its steps say what posting it does."""
+
+    steps = models.TextField(blank=True)

@@ -1,0 +1,30 @@
+import os
+import time
+from pathlib import Path
+
+from batchjobs import db
+from staging.api import Kind, register
+from tests.faults.models import StagedScript
+from tests.shop.models import Mark
+
+
+@register
+class Scripts(Kind):
+    name = "scripts"
+    model = StagedScript
+
+    def post(self, row):
+        Mark.objects.create(text=str(row.pk))
+        for step in row.steps.splitlines():
+            match step.split(" ", 1):
+                case ["touch", path]:
+                    Path(path).touch()
+                case ["await", path]:
+                    while not Path(path).exists():
+                        time.sleep(0.005)
+                case ["lock", key]:
+                    db.execute("SELECT pg_advisory_xact_lock(%s)", [int(key)])
+                case ["impatient"]:
+                    db.execute("SET LOCAL lock_timeout = '20ms'")
+                case ["die"]:
+                    os._exit(1)
