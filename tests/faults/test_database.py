@@ -33,8 +33,9 @@ def test_a_server_rides_out_an_outage_longer_than_the_lease(servers, database, t
         database.start()
     assert outcomes(finished(atomic)) == ["contended", "ended"]
     assert (outcomes(finished(loose)), marks()) == (["ended"], ["passed", "passed"])
-    listening = "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs worker%%'"
-        " GROUP BY application_name"
+    listening = """
+        SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs worker%%'
+        GROUP BY application_name"""
     until(lambda: db.fetch(listening) == [(2,)] * 3)
     assert finished(job_of("shop.noop"), seconds=4).status == "ended"  # sooner than the poll
     assert set(Worker.objects.values_list("pk", "pid")) == workers
