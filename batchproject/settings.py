@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import django
 from environ import Env
 
 from batchproject.home import batch_home, secret_key
@@ -91,6 +92,8 @@ BATCHJOBS = {
     "METRICS_TOKEN": env.str("METRICS_TOKEN", ""),
 }
 STAGING = {"CURRENCY": env.str("STAGING_CURRENCY", "")}
+if django.VERSION >= (6,):
+    TASKS = {"default": {"BACKEND": "batchjobs.tasks_backend.BatchBackend", "QUEUES": []}}
 
 LOGGING = {
     "version": 1,

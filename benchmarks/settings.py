@@ -5,9 +5,9 @@ INSTALLED_APPS += ["benchmarks.faults", "benchmarks.speed"]
 Q_CLUSTER |= {
     "workers": 2,
     "poll": 0.01,
-    "bulk": 50,
+    "bulk": 100,
     "queue_limit": 200,
     "recycle": 0,
-    "save_limit": 0,
+    "save_limit": -1,
     "log_level": "ERROR",
 }

@@ -20,7 +20,8 @@ from staging.ledger.models import Vendor
 from staging.operations.rows import start_posting
 
 VENDORS = 1000
-_TABLES = "batchjobs_batchjob, batchjobs_logline, staging_errorentry, staging_rowevent, staging_import, staging_ledger_stagedinvoice, speed_stagedcharge"
+_TABLES = """batchjobs_batchjob, batchjobs_logline, staging_errorentry, staging_rowevent, staging_import,
+    staging_ledger_stagedinvoice, speed_stagedcharge"""
 _VENDOR = f"CASE WHEN n %% 100 < %(bad)s THEN 'X' ELSE 'V' END || n * 7919 %% {VENDORS}"
 _AMOUNT = "(n * 37 %% 100000 + 1) / 100.0"
 _SEED = {

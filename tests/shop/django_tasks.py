@@ -1,0 +1,16 @@
+from django.tasks import task
+
+
+@task
+async def add(a, b):
+    return a + b
+
+
+@task
+def divide(a, b):
+    return a / b
+
+
+@task(takes_context=True)
+def attempt_number(context):
+    return context.attempt
