@@ -158,7 +158,8 @@ class Supervisor:
             servers.sign_off(self.server)
 
         if self._link.attempt(give_up_workers):
-            for duty in (*(partial(duty, True) for duty in hooks.duties), deliver.send_signals):
-                self._link.attempt(duty)
+            for duty in hooks.duties:
+                self._link.attempt(partial(duty, True))
+            self._link.attempt(deliver.send_signals)
             if self._burst:
                 self._link.attempt(deliver.send_mail)

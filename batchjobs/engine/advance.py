@@ -72,7 +72,8 @@ WHERE status IN ({sql_sources("task: drop")}) AND id = ANY(ARRAY(
 
 def advance(job: BatchJob, run_id: int, finished: Iterable[Finished] = (), weigh: Collection[int] = ()) -> list[int]:
     """Returns the tasks that became ready, for which the caller wakes the workers."""
-    pending, to_weigh, ready = list(finished), set(weigh), []
+    pending, to_weigh = list(finished), set(weigh)
+    ready: list[int] = []
     if job.status == Status.CANCELING:
         pending += map(Finished._make, db.query(_DROP_UNSTARTED, [run_id]))
     while pending or to_weigh:

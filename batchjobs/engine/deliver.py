@@ -57,6 +57,6 @@ def _mail(alert: Alert) -> str:
         addresses = [admin if isinstance(admin, str) else admin[1] for admin in settings.ADMINS]
     if not any(addresses):
         return "There is no e-mail address to send to."
-    body = "\n\n".join(filter(None, [alert.subject, alert.message, alert.job_id and f"Job {alert.job_id}"]))
+    body = "\n\n".join(filter(None, [alert.subject, alert.message, f"Job {alert.job_id}" if alert.job_id else ""]))
     EmailMessage(alert.subject, body, to=addresses).send()
     return ""

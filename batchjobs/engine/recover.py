@@ -95,5 +95,5 @@ def stop_by_force(server_id: int, kill: Callable[[int], object]) -> None:
             kill(pid)
             db.query(_END_BACKENDS, [token])
             finish.settle(
-                task_id, attempt, Ending(Outcome.TIMED_OUT, timeout and f"Timed out after {duration(timeout)}.")
+                task_id, attempt, Ending(Outcome.TIMED_OUT, f"Timed out after {duration(timeout)}." if timeout else "")
             )

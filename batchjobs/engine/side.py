@@ -49,7 +49,8 @@ class SideConnection:
 
     def _connected(self) -> psycopg.Connection[Any]:
         if self._link is None or self._link.closed:
-            link = psycopg.connect(**self._params | {"autocommit": True, "cursor_factory": psycopg.Cursor})
+            ours: dict[str, Any] = {"autocommit": True, "cursor_factory": psycopg.Cursor}
+            link = psycopg.connect(**self._params | ours)
             link.add_notify_handler(lambda notice: self.heard.add(notice.payload))
             if role := connection.settings_dict["OPTIONS"].get("assume_role"):
                 link.execute("SELECT set_config('role', %s, false)", [role])
