@@ -83,7 +83,7 @@ class BatchHeader(Plan):
             start=job.start,
             run_by=job.run_by,
             owner=job.owner,
-            active_period=job.active_period and job.active_period.name,
+            active_period=job.active_period.name if job.active_period else None,
             history=job.history,
         )
         header._job_id = job.pk
@@ -96,7 +96,7 @@ class BatchHeader(Plan):
                 name: getattr(task, name)
                 for name in ("params", "caption", "constraint", "ignore_failure", "retries", "timeout")
             }
-            by_id[task.pk] = header.add_task(task.name, group=task.group and task.group.name, **same)
+            by_id[task.pk] = header.add_task(task.name, group=task.group.name if task.group else None, **same)
             by_id[task.pk].pk = task.pk
         for edge in Dependency.objects.filter(task__job=job):
             header.add_dependency(by_id[edge.task_id], by_id[edge.depends_on_id], edge.condition)

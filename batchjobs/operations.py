@@ -68,11 +68,12 @@ def cancel(job_id: int, *, by: object = None) -> None:
         runs.open_run(job, moment)
     job.status = Status.CANCELING
     runs.store_job(job)
-    Run.objects.filter(pk=job.last_run_id, status__in=ACTIVE).update(status=Status.CANCELING)
-    executing = TaskRun.objects.filter(run_id=job.last_run_id, status__in=MOVES["task: ask to stop"])
+    run_id = job.last_run_id or 0
+    Run.objects.filter(pk=run_id, status__in=ACTIVE).update(status=Status.CANCELING)
+    executing = TaskRun.objects.filter(run_id=run_id, status__in=MOVES["task: ask to stop"])
     ids = list(executing.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True))
     executing.filter(pk__in=ids).update(status=Status.CANCELING)
-    advance(job, job.last_run_id or 0)
+    advance(job, run_id)
     db.notify(db.Topic.JOBS)
 
 

@@ -61,7 +61,7 @@ def run(ctx: TaskContext, params: dict[str, Any]) -> None:
     backend = _task_of(params, None).get_backend()
     result = backend.get_result(str(ctx.job_id))
     task_started.send(type(backend), task_result=result)
-    context = [DjangoContext(task_result=result)] if result.task.takes_context else []
+    context: list[Any] = [DjangoContext(task_result=result)] if result.task.takes_context else []
     try:
         value = normalize_json(result.task.call(*context, *result.args, **result.kwargs))
         finished = replace(result, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now())
@@ -95,13 +95,13 @@ def _result(task: Any, job: BatchJob, params: dict[str, Any], run: TaskRun | Non
     if run and run.status not in (Status.WAITING, Status.READY):
         ended = TaskResultStatus.SUCCESSFUL if run.status == Status.ENDED else TaskResultStatus.FAILED
         status = TaskResultStatus.RUNNING if run.status in RUNNING else ended
-    result = TaskResult(
+    result: Any = TaskResult(
         task=task,
         id=str(job.pk),
         status=status,
         enqueued_at=job.created_at,
-        started_at=run and run.started_at,
-        finished_at=run and run.ended_at,
+        started_at=run.started_at if run else None,
+        finished_at=run.ended_at if run else None,
         last_attempted_at=attempts[-1].started_at if attempts else None,
         args=params["args"],
         kwargs=params["kwargs"],

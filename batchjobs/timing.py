@@ -35,7 +35,7 @@ def store_rule(job: BatchJob, rule: Recurrence | None) -> None:
             job=job,
             **{name: getattr(rule, name) for name in PLAIN_FIELDS},
             weekdays=rule.weekday_numbers,
-            calendar=rule.calendar and named(Calendar, rule.calendar.name),
+            calendar=named(Calendar, rule.calendar.name) if rule.calendar else None,
         )
 
 

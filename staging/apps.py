@@ -1,6 +1,6 @@
 from importlib import import_module
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.utils.module_loading import autodiscover_modules
 
 _ALL = ("view", "add", "change", "delete")
@@ -20,6 +20,6 @@ class StagingConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("staging.checks")
-        if self.apps.is_installed("batchjobs"):  # if not, a system check says so
+        if apps.is_installed("batchjobs"):  # if not, a system check says so
             autodiscover_modules("staging_kinds")
             import_module("staging.wiring").join_engine()

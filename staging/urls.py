@@ -6,6 +6,6 @@ from staging.http.api import api
 _urls = api.urls
 for _pattern in _urls[0]:
     # Under ATOMIC_REQUESTS a dead database would fail outside the API, as a 500 and not a 503.
-    transaction.non_atomic_requests(_pattern.callback)  # type: ignore[union-attr]
+    transaction.non_atomic_requests(_pattern.callback)
 
 urlpatterns = [path("api/v1/", _urls)]

@@ -128,7 +128,7 @@ class RecurrenceForm(ModelForm):
             return
         given = {name: data[name] for name in (*PLAIN_FIELDS, "weekdays") if name in data and repeat in _APPLIES[name]}
         zone = zone_named(data["time_zone"])
-        moments = {
+        moments: dict[str, Any] = {
             name: instant(data[source], zone)
             for name, source in (("start", "first"), ("until", "last"))
             if data[source]

@@ -8,7 +8,7 @@ from batchjobs.recurrence.clock import zone_named
 
 
 def project_time_zone() -> str:
-    return settings.TIME_ZONE
+    return str(settings.TIME_ZONE)
 
 
 def validate_time_zone(name: str) -> None:

@@ -115,7 +115,14 @@ class PrivateDatabase:
         folder = os.open(self.data, os.O_RDONLY)
         # By descriptor, the server's account gets to the folder without passing through root's closed ones.
         data = f"/proc/self/fd/{folder}" if is_root() else self.data
-        command = [programs / "pg_ctl", "start", "--silent", f"--timeout={PATIENCE_SECONDS}", "-D", data]
+        command: list[str | Path] = [
+            programs / "pg_ctl",
+            "start",
+            "--silent",
+            f"--timeout={PATIENCE_SECONDS}",
+            "-D",
+            data,
+        ]
         command += ["-o", f"-h '' -p {PORT} -k {self.socket_folder}"]
         try:
             for _ in range(20):

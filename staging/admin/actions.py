@@ -71,7 +71,7 @@ class ExportActions(BaseAdmin):
 
     def _export(self, request: HttpRequest, chosen: Rows, extension: str) -> HttpResponseBase | None:
         with refusals_shown(request):
-            return download(slugify(self.opts.verbose_name_plural), self.sheet(request, chosen), extension)
+            return download(slugify(str(self.opts.verbose_name_plural)), self.sheet(request, chosen), extension)
         return None
 
 
@@ -97,9 +97,10 @@ class RowActions(ExportActions):
                 request, "Discard", form, intro=f"{self.summary(chosen)} Discarded rows are kept, and never posted."
             )
         reason = form.cleaned_data["reason"]
-        return self.apply(
+        self.apply(
             request, chosen, "Discarded", lambda kind, rows: operations.discard(kind, rows, reason, by=request.user)
         )
+        return None
 
     def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: Callable[[Kind, Rows], Outcome]) -> None:
         for kind, rows in self.rows_by_kind(chosen):
@@ -153,7 +154,8 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
                 return operations.repost(kind, rows, by=request.user, changes={name: value}, reason=reason)
             return operations.change(kind, rows, name, value, by=request.user, reason=reason)
 
-        return model_admin.apply(request, chosen, "Re-posting" if repost else "Changed", operation)
+        model_admin.apply(request, chosen, "Re-posting" if repost else "Changed", operation)
+        return None
 
     action.__name__ = f"change_{name}"
     return admin.action(action, description=title, permissions=["mend"])

@@ -45,7 +45,7 @@ class InquiryFilter(admin.ListFilter):
     def queryset(self, request: HttpRequest, queryset: Rows) -> Rows:
         # A filter that cannot be read must not widen the selection that an action is applied to.
         filterset = self._filterset_class(self._given, queryset)
-        return filterset.qs if filterset.is_valid() else queryset.none()  # type: ignore[no-any-return]
+        return filterset.qs if filterset.is_valid() else queryset.none()
 
 
 def containing(fields: list[str], text: str) -> Q:

@@ -69,7 +69,9 @@ class RowPage(actions.RowActions):
         initial = {name: None if name in unread else values.tidy(self.kind, row, name) for name in self.kind.fields}
         form = forms.Form(request.POST if request.method == "POST" else None, initial=initial)
         for name, field in self.kind.fields.items():
-            dated = {"widget": forms.DateInput({"type": "date"}, "%Y-%m-%d")} if type(field) is models.DateField else {}
+            dated: dict[str, Any] = (
+                {"widget": forms.DateInput({"type": "date"}, "%Y-%m-%d")} if type(field) is models.DateField else {}
+            )
             if isinstance(field, models.BooleanField) and field.has_default():
                 form.fields[name] = forms.BooleanField(label=field.verbose_name.capitalize(), required=False)
             elif form_field := field.formfield(**dated):

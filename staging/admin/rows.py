@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html, format_html_join
 
-from batchjobs.admin.base import POST, BaseAdmin, refusals_shown, time_column
+from batchjobs.admin.base import POST, refusals_shown, time_column
 from batchjobs.templatetags.batchjobs import status_of
 from staging import errorlog, export, money, values
 from staging.admin import actions, filters
@@ -36,7 +36,7 @@ class StagedRowAdmin(RowPage):
         self.kind = kind = next(kind for kind in kinds.values() if kind.model is model)
         listed = [name for name, field in kind.fields.items() if not isinstance(field, models.TextField)]
         listed = [name for name in listed if not (kind.has_currency and name == "currency")][:MOST_COLUMNS]
-        if type(self).list_display == BaseAdmin.list_display:
+        if tuple(self.list_display) == ("__str__",):
             self.list_display = [
                 "id",
                 "state",
@@ -44,8 +44,8 @@ class StagedRowAdmin(RowPage):
                 *map(self._column, listed),
                 time_column("received_at", "received"),
             ]
-        self.search_fields = self.search_fields or [name for name in listed if is_text(kind.fields[name])]
-        common = [
+        self._texts = [name for name in listed if is_text(kind.fields[name])]
+        common: list[Any] = [
             "repost",
             *actions.change_actions([kind]),
             "discard",
@@ -98,9 +98,12 @@ class StagedRowAdmin(RowPage):
             *super().get_urls(),
         ]
 
+    def get_search_fields(self, request: HttpRequest) -> list[str]:
+        return list(self.search_fields) or self._texts
+
     def get_search_results(self, request: HttpRequest, queryset: Rows, search_term: str) -> tuple[Rows, bool]:
         term = search_term.strip()
-        return queryset.filter(filters.containing(list(self.search_fields), term)) if term else queryset, False
+        return queryset.filter(filters.containing(self.get_search_fields(request), term)) if term else queryset, False
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         context = {

@@ -73,7 +73,7 @@ def load(kind: Kind, table: Table, source: Import, posting_date: str, progress: 
                 record += [_hidden_value(field, blank) for field in hidden]
             yield record
 
-    columns = [*(f.column for f in kind.fields.values()), "status", "source_import_id", "source_line", "lane_key"]
+    columns = [*(str(f.column) for f in kind.fields.values()), "status", "source_import_id", "source_line", "lane_key"]
     source.first_row_id = _last_id(kind) + 1
     with TemporaryFile("w+", encoding="ascii") as spool:  # every line of a file may have a problem
         db.copy_rows(kind.model, [*columns, *(field.column for field in hidden)], rows(spool))

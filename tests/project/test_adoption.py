@@ -52,15 +52,18 @@ from batchjobs.api import BatchHeader
 from expenses.models import Expense, StagedClaim
 from people.models import Person
 
-assert "site" in batchjobs.__file__ and not any(m._meta.app_label in ("batchjobs", "staging") for m in admin.site._registry)
+assert "site" in batchjobs.__file__
+assert not any(m._meta.app_label in ("batchjobs", "staging") for m in admin.site._registry)
 person = Person.objects.create(badge="B-7")
 person.groups.set(Group.objects.filter(name__in=["Finance", "Batch operator"]))
 client = Client(SERVER_NAME="localhost")
 client.force_login(person)
 row = f"expenses/stagedclaim/{StagedClaim.objects.get(status='error').pk}/change/"
-for page in ("", row, "batchjobs/batchjob/overview/", "batchjobs/run/1/change/", "staging/errorentry/causes/", "staging/import/1/change/"):
+for page in ("", row, "batchjobs/batchjob/overview/", "batchjobs/run/1/change/",
+             "staging/errorentry/causes/", "staging/import/1/change/"):
     assert client.get(f"/office/{page}").status_code == 200, page
-client.post(f"/office/{row}", {"employee": "E-21", "day": "2026-03-15", "amount": "120", "currency": "EUR", "_repost": 1})
+mended = {"employee": "E-21", "day": "2026-03-15", "amount": "120", "currency": "EUR", "_repost": 1}
+client.post(f"/office/{row}", mended)
 header = BatchHeader("Delegate", run_by=person)
 header.add_task("people.delegate")
 header.save()

@@ -54,7 +54,8 @@ class StagedInvoiceAdmin(StagedRowAdmin):
             )
             return self.ask(request, "Let through", form, intro=intro)
         changes, reason = {"duplicate_allowed": True}, form.cleaned_data["reason"]
-        return self.repost_changed(request, chosen, changes, reason, code="DUPLICATE_INVOICE")
+        self.repost_changed(request, chosen, changes, reason, code="DUPLICATE_INVOICE")
+        return None
 
     def import_links(self, request: HttpRequest, source: Any) -> list[tuple[str, str]]:
         links = [("Its transactions", f"{admin_url('staging_ledger_vendortransaction_changelist')}?import={source.pk}")]

@@ -8,7 +8,7 @@ from staging.api import RowError
 from staging.ledger.models import ClosedPeriod
 
 
-def fetch(statement: str, rows: QuerySet[Any, Any], *params: object) -> list[Any]:
+def fetch(statement: str, rows: QuerySet[Any, Any], *params: Any) -> list[Any]:
     """Run a statement in which the queryset stands for `{rows}`, ahead of all other parameters."""
     sql, own = rows.query.sql_with_params()
     with connection.cursor() as cursor:
