@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from batchproject.private_db.errors import PrivateDatabaseError
 
-class PrivateDatabaseError(Exception):
-    pass
+# The user's PGPORT and locale are meant for another server, and their secrets for no other account.
+_INHERITED = ("PATH", "TZ", "LD_LIBRARY_PATH")
 
 
 def is_root() -> bool:
@@ -34,13 +35,13 @@ def hand_over(path: Path) -> None:
             os.chown(entry, account.pw_uid, account.pw_gid, follow_symlinks=False)
 
 
-def run_as_server(command: Sequence[str | Path], **options: Any) -> "subprocess.CompletedProcess[str]":
+def run_as_server(
+    command: Sequence[str | Path], *, data: str | Path = "", **options: Any
+) -> "subprocess.CompletedProcess[str]":
     if is_root():
         account = server_account()
         options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
-    # The user's own PGPORT, PGDATA and locale are meant for another server.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "LC_", "LANG"))}
-    return subprocess.run(
-        command, cwd="/", env=environment | {"LC_ALL": "C"}, stdin=subprocess.DEVNULL, text=True, check=False, **options
-    )
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment |= {"LC_ALL": "C", "PGDATA": str(data)}
+    return subprocess.run(command, cwd="/", env=environment, text=True, errors="replace", check=False, **options)

@@ -12,7 +12,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import site_cache_path, user_cache_path
 
-from batchproject.private_db.account import PrivateDatabaseError, is_root, run_as_server
+from batchproject.private_db.account import is_root, run_as_server, server_account
+from batchproject.private_db.errors import PrivateDatabaseError
 
 OLDEST = 14
 # Where packages keep them off PATH.
@@ -27,15 +28,17 @@ _USUAL_FOLDERS = (
 def find(major: int | None) -> Path:
     """The folder of the programs. A data folder opens only with the major version that made it."""
     choice = os.environ.get("BATCH_POSTGRES", "")
-    folders = [] if choice == "conda-forge" else [Path(choice)] if choice else list(_on_machine())
+    folders = [] if choice == "conda-forge" else [Path(choice).resolve()] if choice else set(_on_machine())
     fitting = [
         (version, folder) for folder in folders if (version := _major(folder)) >= OLDEST and major in (None, version)
     ]
     if fitting:
         return max(fitting)[1]
     if choice not in ("", "conda-forge"):
+        needed = f"{major}, the version that made the private database," if major else f"{OLDEST} or later"
         raise PrivateDatabaseError(
-            f"BATCH_POSTGRES names {choice}, which has no usable PostgreSQL {major or f'{OLDEST} or later'}."
+            f"BATCH_POSTGRES names {choice}, which has no PostgreSQL {needed} "
+            f"that the account {server_account().pw_name} can run."
         )
     return _from_conda_forge(major)
 
@@ -83,6 +86,7 @@ async def _install(cache: Path, major: int | None) -> Path:
     records = await rattler.solve(["conda-forge"], [wanted], virtual_packages=rattler.VirtualPackage.detect())
     version = next(str(record.version) for record in records if record.name.normalized == "postgresql")
     prefix = cache / f"postgresql-{version.split('.')[0]}"
+    shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted installation left
     await rattler.install(records, target_prefix=prefix, cache_dir=cache / "packages", show_progress=False)
     (prefix / "complete").touch()
     return prefix

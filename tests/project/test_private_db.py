@@ -1,19 +1,236 @@
 import json
 import os
+import shutil
 import signal
 import stat
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from urllib.request import urlopen
 
 import psutil
+import psycopg
 import pytest
+from django.apps import apps
+from environ import Env
 
-from batchproject.private_db import PrivateDatabase
-from tests.processes import MANAGE, manage, until
+from batchproject.private_db import PrivateDatabase, PrivateDatabaseError
+
+if apps.ready:
+    from tests.processes import MANAGE, manage, until
+
+AWKWARD = "a long name with spaces, 'quotes', \"more\", $HOME and é " * 3
+
+
+def ask(database, query):
+    with database.connect("batchjobs") as link:
+        return link.execute(query).fetchone()[0]
+
+
+def server_pid(database):
+    return int((database.data / "postmaster.pid").read_text().split()[0])
+
+
+def crash(database):
+    server = psutil.Process(server_pid(database))
+    server.suspend()
+    for process in [*server.children(), server]:
+        process.kill()
+    while database.is_running():
+        pass
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """Under a folder that others cannot enter, and started by several at once."""
+    closed = tmp_path_factory.mktemp("closed")
+    closed.chmod(0o700)
+    database = PrivateDatabase(closed / AWKWARD)
+
+    def first_use(_):
+        own = PrivateDatabase(database.home)
+        own.start()
+        own.create_database("batchjobs")
+        return server_pid(own)
+
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            assert len(set(pool.map(first_use, range(3)))) == 1
+        with database.connect("batchjobs") as link:
+            link.execute("CREATE TABLE kept AS SELECT 42 AS answer")
+        yield database
+    finally:
+        database.stop("immediate")
+        shutil.rmtree(closed)
+
+
+@pytest.fixture
+def running(shared):
+    shared.start()
+    return shared
+
+
+@pytest.fixture
+def unused(tmp_path):
+    database = PrivateDatabase(tmp_path / "home")
+    yield database
+    database.stop("immediate")
+    shutil.rmtree(tmp_path)
+
+
+def test_asking_and_stopping_make_nothing(unused):
+    unused.url()
+    unused.stop()
+    assert not unused.is_running()
+    assert not unused.home.exists() and not unused.socket_folder.exists()
+
+
+def test_the_url_suits_django_environ(running):
+    config = Env.db_url_config(running.url())
+    with psycopg.connect(dbname=config["NAME"], user=config["USER"], **config["OPTIONS"]) as link:
+        assert link.execute("SELECT answer FROM kept").fetchone() == (42,)
+
+
+def test_it_is_durable_and_speaks_utf8(running):
+    wanted = {"fsync": "on", "server_encoding": "UTF8", "max_connections": "200", "jit": "off"}
+    assert {name: ask(running, f"SHOW {name}") for name in wanted} == wanted
+
+
+def test_only_its_owner_can_reach_it(running):
+    assert ask(running, "SHOW listen_addresses") == ""
+    assert ask(running, "SELECT array_agg(auth_method) FROM pg_hba_file_rules") == ["peer"]
+    for folder in (running.socket_folder, running.data, running.home, running.home.parent):
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+
+
+def test_the_terminals_ctrl_c_does_not_reach_it(running):
+    assert os.getsid(server_pid(running)) != os.getsid(0)
+
+
+def test_starting_again_keeps_the_server(running):
+    before = server_pid(running)
+    running.start()
+    assert server_pid(running) == before
+
+
+def test_a_database_in_use_can_be_dropped(running):
+    running.create_database("odd name?")
+    with running.connect("odd name?") as link:
+        running.drop_database("odd name?")
+        with pytest.raises(psycopg.OperationalError):
+            link.execute("SELECT 1")
+    running.drop_database("odd name?")
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"])
+def test_data_survives_a_stop(running, mode):
+    running.stop(mode)
+    assert not running.is_running() and not running.socket_folder.exists()
+    with pytest.raises(PrivateDatabaseError, match="Cannot create the database"):
+        running.create_database("another")
+    running.start()
+    assert ask(running, "SELECT answer FROM kept") == 42
+
+
+def test_it_starts_after_its_main_process_is_killed(running):
+    with running.connect():
+        os.kill(server_pid(running), signal.SIGKILL)
+        while running.is_running():
+            pass
+        running.start()
+    assert ask(running, "SELECT answer FROM kept") == 42
+
+
+def test_it_starts_after_a_reboot_gave_its_process_id_to_another_program(running):
+    crash(running)
+    shutil.rmtree(running.socket_folder)
+    pid_file = running.data / "postmaster.pid"
+    with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as other:
+        pid_file.write_text(f"{other.pid}\n" + pid_file.read_text().partition("\n")[2])
+        assert not running.is_running()
+        running.stop()
+        running.start()
+        assert other.poll() is None
+    assert ask(running, "SELECT answer FROM kept") == 42
+
+
+def test_a_socket_cleaned_away_comes_back(running):
+    shutil.rmtree(running.socket_folder)
+    running.start()
+    assert ask(running, "SELECT answer FROM kept") == 42
+
+
+def test_a_home_moved_while_running_never_has_two_servers(running):
+    before = psutil.Process(server_pid(running))
+    moved = PrivateDatabase(running.home.rename(running.home.with_name("moved")))
+    try:
+        moved.start()
+        assert not is_alive(before)
+        assert ask(moved, "SELECT answer FROM kept") == 42
+    finally:
+        moved.stop()
+        moved.home.rename(running.home)
+
+
+def test_a_copy_of_the_home_leaves_the_originals_server_alone(running, unused):
+    unused.data.mkdir(parents=True)
+    shutil.copy(running.data / "postmaster.pid", unused.data)
+    unused.stop()
+    assert running.is_running()
+
+
+def test_a_deleted_home_starts_afresh_and_its_old_server_ends(unused):
+    unused.start()
+    before = psutil.Process(server_pid(unused))
+    shutil.rmtree(unused.home)
+    unused.start()
+    assert not is_alive(before)
+    unused.create_database("batchjobs")
+
+
+def test_data_of_another_major_version_is_refused(unused, monkeypatch, tmp_path):
+    unused.data.mkdir(parents=True)
+    (unused.data / "PG_VERSION").write_text("99\n")
+    monkeypatch.setenv("BATCH_POSTGRES", str(tmp_path))
+    with pytest.raises(PrivateDatabaseError, match="no PostgreSQL 99, the version that made"):
+        unused.start()
+
+
+def test_a_folder_of_other_files_is_not_overwritten(unused):
+    unused.data.mkdir(parents=True)
+    (unused.data / "notes").touch()
+    with pytest.raises(PrivateDatabaseError, match="not a PostgreSQL data folder"):
+        unused.start()
+
+
+def test_a_socket_folder_open_to_others_is_refused(unused):
+    unused.socket_folder.mkdir()
+    unused.socket_folder.chmod(0o755)
+    with pytest.raises(PrivateDatabaseError, match="not private"):
+        unused.start()
+
+
+def test_a_home_that_cannot_be_made_is_explained(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(PrivateDatabaseError, match="Cannot start the private database"):
+        PrivateDatabase(tmp_path / "file" / "home").start()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root could take it")
+@pytest.mark.parametrize("user", [54321, 65534], ids=["anyone", "nobody"])
+def test_root_leaves_a_users_database_to_them(unused, user):
+    unused.data.mkdir(parents=True)
+    for folder in (unused.home, unused.data):
+        os.chown(folder, user, user)
+    with pytest.raises(PrivateDatabaseError, match="belongs to another user"):
+        unused.start()
+    assert unused.data.stat().st_uid == user
 
 
 @pytest.fixture(scope="module")
 def private(tmp_path_factory):
+    if not apps.ready:
+        pytest.skip("needs the whole project, which the conftest loads")
     closed = tmp_path_factory.mktemp("closed")
     closed.chmod(0o700)
     database = PrivateDatabase(closed / ("a long name with spaces and ümlauts " * 4).strip())
