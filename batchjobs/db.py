@@ -14,7 +14,8 @@ from typing import Any, ParamSpec, TypeVar
 import psycopg
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, transaction
-from django.db.models import Model, QuerySet
+from django.db.models import BooleanField, F, Func, Model, QuerySet
+from django.db.models.expressions import RawSQL
 from psycopg.pq import TransactionStatus
 
 P = ParamSpec("P")
@@ -44,6 +45,12 @@ def query(sql: str, params: Params = ()) -> list[Any]:
         return cursor.fetchall() if cursor.rownumber is not None else []
 
 
+def script(sql: str) -> None:
+    """Several statements without parameters, in one round trip, in an open transaction."""
+    with connection.wrap_database_errors:
+        connection.connection.execute(sql, prepare=False)
+
+
 def now() -> datetime:
     """The database's clock is the one that every server goes by."""
     moment: datetime = query("SELECT clock_timestamp()")[0][0]
@@ -71,6 +78,19 @@ def id_array(ids: Iterable[int]) -> str:
     return f"{{{','.join(map(str, ids))}}}"
 
 
+def with_ids(rows: QuerySet[Any], ids: Sequence[int]) -> QuerySet[Any]:
+    """The rows with these rising ids. `pk__in` would take longer to compile than a chunk takes to post."""
+    if not ids:
+        return rows.none()
+    rows = rows.filter(pk__range=(ids[0], ids[-1]))
+    if ids[-1] - ids[0] + 1 == len(ids):
+        return rows
+    array = RawSQL("%s::bigint[]", [id_array(ids)])
+    return rows.filter(
+        Func(F("pk"), array, template="%(expressions)s)", arg_joiner=" = ANY(", output_field=BooleanField())
+    )
+
+
 def prefer_indexes() -> None:
     """For the rest of the transaction, plan by the indexes: statistics of a queue are always out of date."""
     query(f"{_PREFER_INDEXES}, set_config('plan_cache_mode', 'force_generic_plan', true)")
@@ -85,8 +105,7 @@ def indexes_preferred() -> Iterator[None]:
 
 
 def plan_as_usual() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _PLANNER_SWITCHES))
+    script("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _PLANNER_SWITCHES))
 
 
 def notify(topic: Topic) -> None:

@@ -1,10 +1,8 @@
 """Putting rows in Error. The caller holds their locks, or is the transaction that created them."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import BooleanField, F, Func, QuerySet
-from django.db.models.expressions import RawSQL
+from django.db.models import QuerySet
 
 from batchjobs import db
 from batchjobs.text import TRACEBACK_LIMIT, storable
@@ -17,17 +15,6 @@ _NOTICE = """
 INSERT INTO staging_errornotice (kind, rows)
 SELECT %(kind)s, %(rows)s WHERE EXISTS (SELECT FROM staging_subscription WHERE kind = %(kind)s)
 """
-
-
-def with_ids(rows: Rows, ids: Sequence[int]) -> Rows:
-    """The rows with these rising ids. `pk__in` would take longer to compile than a chunk takes to post."""
-    rows = rows.filter(pk__range=(ids[0], ids[-1]))
-    if ids[-1] - ids[0] + 1 == len(ids):
-        return rows
-    array = RawSQL("%s::bigint[]", [db.id_array(ids)])
-    return rows.filter(
-        Func(F("pk"), array, template="%(expressions)s)", arg_joiner=" = ANY(", output_field=BooleanField())
-    )
 
 
 def open_entries(kind: Kind) -> QuerySet[ErrorEntry]:

@@ -20,10 +20,13 @@ SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), min(entry_id), 
 FROM (
     SELECT e.code, e.cause, {currency} AS currency, count(*) AS rows, sum({amount}) AS total,
            min(r.received_at) AS oldest, min(r.id) AS row_id, min(e.id) AS entry_id
-    FROM (SELECT code, cause, row_id, min(id) AS id FROM staging_errorentry WHERE kind = %s AND resolved_at IS NULL
-          GROUP BY row_id, code, cause) e
+    FROM (SELECT code, cause, row_id, id FROM staging_errorentry
+          WHERE kind = %(kind)s AND resolved_at IS NULL AND code <> 'INVALID_VALUE'
+          UNION ALL  -- several lines of one row can be unreadable in the same way
+          SELECT code, cause, row_id, min(id) FROM staging_errorentry
+          WHERE kind = %(kind)s AND resolved_at IS NULL AND code = 'INVALID_VALUE' GROUP BY row_id, code, cause) e
     JOIN {table} r ON r.id = e.row_id AND r.status = 'error' GROUP BY 1, 2, 3) by_currency
-GROUP BY code, cause ORDER BY 3 DESC, code, cause LIMIT %s
+GROUP BY code, cause ORDER BY 3 DESC, code, cause LIMIT %(limit)s
 """
 
 
@@ -96,7 +99,9 @@ def causes(kind: Kind, limit: int) -> list[Cause]:
         amount = f"r.{db.quoted(kind.fields['amount'].column or '')}"
     if kind.has_currency:
         currency = f"coalesce(r.{db.quoted(kind.fields['currency'].column or '')}, '')"
-    found = db.fetch(_CAUSES.format(table=kind.table, currency=currency, amount=amount), [kind.name, limit])
+    found = db.fetch(
+        _CAUSES.format(table=kind.table, currency=currency, amount=amount), {"kind": kind.name, "limit": limit}
+    )
     return [
         Cause(
             code, cause, Tally(rows, {c: t for c, t in zip(currencies, totals, strict=True) if t is not None}), *first

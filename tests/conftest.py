@@ -1,30 +1,10 @@
-"""Each test process gets a PostgreSQL server of its own, so a test may restart it."""
-
-import os
-import shutil
-import tempfile
-from pathlib import Path
-
-import django
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from batchproject.private_db import PrivateDatabase
-
-HOME = Path(tempfile.mkdtemp(prefix="batchjobs-tests-")).resolve()
-DATABASE = PrivateDatabase(HOME)
-os.environ.update(BATCH_HOME=str(HOME), DATABASE_URL=DATABASE.url(), DJANGO_SETTINGS_MODULE="tests.settings")
-for name in ("TIME_ZONE", "STAGING_CURRENCY", "HTTPS", "DEBUG", "ALLOWED_HOSTS", "EMAIL_URL"):
-    os.environ.pop(name, None)
+from tests.environment import DATABASE
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
-django.setup()
-
-
-def pytest_unconfigure():
-    DATABASE.stop("immediate")
-    shutil.rmtree(HOME)
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_http_methods
 
+from batchjobs import db
 from batchjobs.site import admin_url
 from batchjobs.templatetags.batchjobs import when
 
@@ -39,13 +40,16 @@ class BoundedChangeList(ChangeList):
 
     def get_results(self, request: HttpRequest) -> None:
         start = (min(max(self.page_num, 1), 10**6) - 1) * self.list_per_page
-        ids = list(self.queryset.values_list("pk", flat=True)[start : start + COUNTED_AHEAD + 1])
-        count = start + len(ids)
-        self.result_count = _AtLeast(count - 1) if len(ids) > COUNTED_AHEAD else count
-        self.paginator = Paginator(range(max(self.result_count, start + 1)), self.list_per_page)
-        self.page_num = start // self.list_per_page + 1
-        page = self.apply_select_related(self.root_queryset).filter(pk__in=ids[: self.list_per_page])
-        self.result_list = page.order_by(*self.queryset.query.order_by)
+        end, ordering = start + self.list_per_page, self.queryset.query.order_by
+        # Unordered, so that the scan can be parallel and stop early. If it finds them all, it is not made again.
+        found = list(self.queryset.order_by().values_list("pk", flat=True)[: start + COUNTED_AHEAD + 1])
+        count, is_cut = len(found), len(found) > start + COUNTED_AHEAD
+        matches = self.queryset if is_cut else db.with_ids(self.root_queryset, sorted(found)).order_by(*ordering)
+        page = self.root_queryset.filter(pk__in=list(matches.values_list("pk", flat=True)[start:end]))
+        self.result_list = self.apply_select_related(page).order_by(*ordering)
+        self.result_count = _AtLeast(count - 1) if is_cut else count
+        self.page_num = min(end, count + self.list_per_page - 1) // self.list_per_page or 1
+        self.paginator = Paginator(range(self.result_count), self.list_per_page)
         self.full_result_count, self.show_full_result_count, self.show_admin_actions = None, False, True
         self.can_show_all, self.multi_page = False, count > self.list_per_page
         if isinstance(self.model_admin, BaseAdmin):

@@ -1,14 +1,12 @@
 """Calling a kind's code on locked rows, so that a bad row takes no other with it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs import db
 from batchjobs.text import describe_error, traceback_of
-from staging.errorlog import with_ids
 from staging.errors import INVALID_VALUE, UNEXPECTED_ERROR, RowError
 from staging.kinds import Kind
 
@@ -26,10 +24,10 @@ class _PostedPastError(Exception):
 def attempt(kind: Kind, ids: Sequence[int]) -> Results:
     """Post the rows in order. Where errors hold up a lane, stop at the first. Only lock trouble is raised."""
     try:
-        with _savepoint():
+        with transaction.atomic():
             results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids)
-            if not db.transaction_is_broken():
-                connection.check_constraints()  # Django defers foreign keys, and one bad row would fail the commit
+            _refuse_hidden_failure()
+            connection.check_constraints()  # Django defers foreign keys, and one bad row would fail the commit
         return results
     except _PostedPastError as overshoot:
         return attempt(kind, ids[: overshoot.reach])
@@ -46,7 +44,7 @@ def attempt(kind: Kind, ids: Sequence[int]) -> Results:
 
 
 def _post_set(kind: Kind, ids: Sequence[int]) -> Results:
-    verdicts = kind.post_many(with_ids(kind.rows, ids).order_by("pk")) or {}
+    verdicts = kind.post_many(db.with_ids(kind.rows, ids).order_by("pk")) or {}
     results: Results = dict.fromkeys(ids, ())
     for row_id, errors in verdicts.items():
         reasons = [errors] if isinstance(errors, RowError) else list(errors)
@@ -61,27 +59,31 @@ def _post_set(kind: Kind, ids: Sequence[int]) -> Results:
 
 
 def _post_each(kind: Kind, ids: Sequence[int]) -> Results:
+    """A savepoint for each row, at one round trip where `transaction.atomic` takes two."""
     results: Results = {}
-    for row in with_ids(kind.rows, ids).order_by("pk"):
+    db.script("SAVEPOINT staged_row")
+    for row in db.with_ids(kind.rows, ids).order_by("pk"):
+        hooks_before = len(connection.run_on_commit)
         try:
-            with _savepoint():
-                kind.post(row)
+            kind.post(row)
+            _refuse_hidden_failure()
+            db.script("RELEASE staged_row; SAVEPOINT staged_row")
             results[row.pk] = ()
         except (Exception, SystemExit) as error:
             if db.is_transient(error):
                 raise
+            db.script("ROLLBACK TO staged_row")
+            transaction.set_rollback(False)
+            del connection.run_on_commit[hooks_before:]
             results[row.pk] = _reasons(error)
             if kind.errors_hold_lane:
                 break
     return results
 
 
-@contextmanager
-def _savepoint() -> Iterator[None]:
-    with transaction.atomic():
-        yield
-        if db.transaction_is_broken():  # Django would roll back without a word, and the row would count as posted
-            raise RuntimeError("A database error was caught and ignored, so the posting was rolled back.")
+def _refuse_hidden_failure() -> None:
+    if db.transaction_is_broken():  # Django would roll back without a word, and the row would count as posted
+        raise RuntimeError("A database error was caught and ignored, so the posting was rolled back.")
 
 
 def _reasons(error: BaseException) -> list[RowError]:

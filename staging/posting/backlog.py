@@ -15,7 +15,7 @@ from staging.posting.lanes import LaneRounds, lanes_of
 
 WORKER_TASK = "staging.post_rows"
 # Near the end the rest is shared out, but not in pieces that take less than this.
-_SHORTEST_SECONDS = 0.03
+_SHORTEST_SECONDS = 0.06
 
 
 def rows_of_run(kind: Kind, run_id: int) -> Rows:

@@ -13,7 +13,7 @@ from staging.kinds import Kind
 from staging.posting import suspects
 from staging.posting.attempt import MOST_SAVEPOINTS, Results, attempt
 
-TARGET_SECONDS = 0.25
+TARGET_SECONDS = 0.5
 MOST_ROWS = 5000
 
 _MARK = """

@@ -20,7 +20,7 @@ MOST_THREADS = 16
 MOST_TASKS = 100_000
 STRATEGIES = {"top-picking": "Top picking", "bundling": "Bundling", "individual": "Individual"}
 
-_LONGEST_PAUSE = 0.2
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.015, 0.2
 _SLICES = (
     "SELECT min(id), max(id), count(*) FROM (SELECT id, ({}) AS slice FROM ({}) r(id)) s GROUP BY slice ORDER BY 1"
 )
@@ -100,7 +100,7 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
         backlog.LanePicker(staged, ctx.run_id) if staged.has_lanes else backlog.TopPicker(staged, ctx.run_id, **share)
     )
     ctx._forgiven = True  # a worker that commits chunks is not what kills its process
-    pause = 0.005
+    pause = _SHORTEST_PAUSE
     while True:
         if error_limit is not None and (failed := _counts(ctx).get("in error", 0)) > error_limit:
             raise ValidationError(f"{counted(failed, 'row')} failed, and the limit is {error_limit:,}.")
@@ -113,7 +113,7 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
                 ctx.count("posted", done.posted)
                 ctx.count("in error", done.failed)
                 ctx.count("statements", done.statements)
-            pause = 0.005
+            pause = _SHORTEST_PAUSE
         except _NothingUnlocked:
             with transaction.atomic():
                 if not picker.has_rows_left() and (

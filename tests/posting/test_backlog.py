@@ -14,6 +14,7 @@ from staging.testing import post_rows
 from tests.builders import codes, command, invoice, job_of, staged, statuses
 from tests.processes import finished, manage, until
 from tests.shop.models import Payment, StagedPayment
+from tests.shop.staging_kinds import committed_payees
 
 pytestmark = pytest.mark.django_db
 
@@ -35,6 +36,14 @@ def test_a_bad_row_alone_is_in_error_and_its_writes_are_rolled_back(payee, expec
     report = post_rows("payments")
     assert (codes(rows[5]), report["status"]["processed"], report["posted"]) == (expected, 10, {"EUR": "15.00"})
     assert set(Payment.objects.values_list("row", flat=True)) == {row.pk for row in rows} - {rows[5].pk}
+
+
+def test_commit_hooks_run_for_posted_rows_only(django_capture_on_commit_callbacks):
+    payments("first", "unknown", "dangling", "last")
+    committed_payees.clear()
+    with django_capture_on_commit_callbacks(execute=True):
+        post_rows("payments")
+    assert committed_payees == ["first", "last"]
 
 
 def test_a_set_that_raises_is_halved_until_the_bad_row_stands_alone(vendor):

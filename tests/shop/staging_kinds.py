@@ -3,10 +3,12 @@ import sys
 import time
 from contextlib import suppress
 
-from django.db import IntegrityError
+from django.db import IntegrityError, transaction
 
 from staging.api import Kind, RowError, register
 from tests.shop.models import Account, Mark, Payment, StagedPayment, StagedReading
+
+committed_payees = []
 
 
 @register
@@ -18,6 +20,7 @@ class Payments(Kind):
 
     def post(self, row):
         Payment.objects.create(row=row, amount=row.amount, account_id=-1 if row.payee == "dangling" else None)
+        transaction.on_commit(lambda: committed_payees.append(row.payee))
         match row.payee:
             case "unknown":
                 raise RowError("PAYEE_UNKNOWN", "Payee unknown not found")

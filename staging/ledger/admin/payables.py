@@ -172,5 +172,6 @@ class TransactionAdmin(ReadOnlyAdmin, ExportActions):
         return self.reverse(request, chosen) or redirect(admin_url("staging_import_change", import_id))
 
 
-def _vendors(text: str) -> QuerySet[Vendor]:
-    return Vendor.objects.filter(containing(["account", "name"], text))
+def _vendors(text: str) -> list[int]:
+    """A list: as a subquery under OR it would keep the scan of the ledger from being parallel."""
+    return list(Vendor.objects.filter(containing(["account", "name"], text)).values_list("pk", flat=True))

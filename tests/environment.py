@@ -1,0 +1,22 @@
+"""Loaded before pytest-django reads any settings, so that the tests can never reach a real database.
+
+Each test process gets a PostgreSQL server of its own, so a test may restart it.
+"""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from batchproject.private_db import PrivateDatabase
+
+HOME = Path(tempfile.mkdtemp(prefix="batchjobs-tests-")).resolve()
+DATABASE = PrivateDatabase(HOME)
+os.environ.update(BATCH_HOME=str(HOME), DATABASE_URL=DATABASE.url(), DJANGO_SETTINGS_MODULE="tests.settings")
+for name in ("TIME_ZONE", "STAGING_CURRENCY", "HTTPS", "DEBUG", "ALLOWED_HOSTS", "EMAIL_URL", "LOG_LEVEL"):
+    os.environ.pop(name, None)
+
+
+def pytest_unconfigure():
+    DATABASE.stop("immediate")
+    shutil.rmtree(HOME)
