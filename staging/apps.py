@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig, apps
+from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import autodiscover_modules
 
 _ALL = ("view", "add", "change", "delete")
@@ -18,8 +19,12 @@ class StagingConfig(AppConfig):
         "Finance manager": ["view_client", "add_client", "change_client"],
     }
 
+    def import_models(self) -> None:
+        if not apps.is_installed("batchjobs"):  # loading would fail before any system check could say so
+            raise ImproperlyConfigured("The app staging needs batchjobs. Add 'batchjobs' to INSTALLED_APPS.")
+        super().import_models()
+
     def ready(self) -> None:
         import_module("staging.checks")
-        if apps.is_installed("batchjobs"):  # if not, a system check says so
-            autodiscover_modules("staging_kinds")
-            import_module("staging.wiring").join_engine()
+        autodiscover_modules("staging_kinds")
+        import_module("staging.wiring").join_engine()

@@ -13,18 +13,13 @@ from staging.readers import currency_digits
 @checks.register("batchjobs")
 def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     found: list[checks.CheckMessage] = [
-        checks.Error(f"{app} is not installed.", hint=f"Add '{app}' to INSTALLED_APPS.", id="staging.E001")
-        for app in ("batchjobs",)
-        if not apps.is_installed(app)
-    ]
-    found += [
-        checks.Error(f"STAGING has no setting {name}.", hint=f"It knows {', '.join(DEFAULTS)}.", id="staging.E002")
+        checks.Error(f"STAGING has no setting {name}.", hint=f"It knows {', '.join(DEFAULTS)}.", id="staging.E001")
         for name in getattr(settings, "STAGING", {})
         if name not in DEFAULTS
     ]
     if (currency := setting("CURRENCY")) and currency_digits(currency) is None:
         hint = "Use an ISO code in capitals, such as EUR."
-        found.append(checks.Error(f"STAGING['CURRENCY'] is {currency!r}.", hint=hint, id="staging.E003"))
+        found.append(checks.Error(f"STAGING['CURRENCY'] is {currency!r}.", hint=hint, id="staging.E002"))
     if not apps.is_installed("ninja"):
         hint = "Add 'ninja' to INSTALLED_APPS."
         found.append(checks.Warning("The HTTP API's pages will load from a CDN.", hint=hint, id="staging.W001"))

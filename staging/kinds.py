@@ -115,7 +115,7 @@ class Kind:
 
     @property
     def rows(self) -> Rows:
-        return self.model._base_manager.all()  # type: ignore[no-any-return]
+        return self.model._base_manager.order_by()  # type: ignore[no-any-return]
 
     def rows_of(self, source: Import) -> Rows:
         return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import=source)

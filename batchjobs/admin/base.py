@@ -23,8 +23,10 @@ from batchjobs.templatetags.batchjobs import when
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
+    ModelForm = forms.ModelForm[Any]
 else:
     ModelAdmin = admin.ModelAdmin
+    ModelForm = forms.ModelForm
 
 COUNTED_AHEAD = 10_000
 GET, POST, FORM = ["GET", "HEAD"], ["POST"], ["GET", "HEAD", "POST"]

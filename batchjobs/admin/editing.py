@@ -13,6 +13,7 @@ from django.utils import timezone
 from batchjobs import operations, registry, timing
 from batchjobs.admin import forms
 from batchjobs.admin.base import FORM, GET, POST, BaseAdmin, refusals_shown, require
+from batchjobs.admin.recurrence_form import RecurrenceForm
 from batchjobs.engine import runs
 from batchjobs.header import Alerts, BatchHeader
 from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence
@@ -46,7 +47,7 @@ class JobEditing(BaseAdmin):
             return self.page(request, "batchjobs/pick_task.html", "Start a job", tasks=forms.startable_tasks())
         data = request.POST if request.method == "POST" else None
         dialog, settings = forms.dialog_of(task, data, {}), forms.StartForm(data, initial={"caption": task.caption})
-        recurrence, alerts = forms.RecurrenceForm(data), forms.MyAlertsForm(data)
+        recurrence, alerts = RecurrenceForm(data), forms.MyAlertsForm(data)
         parts = [dialog, settings, recurrence, alerts]
         if all([part.is_valid() for part in parts]):  # noqa: C419 (every form shows its errors)
             chosen = settings.cleaned_data
@@ -112,7 +113,7 @@ class JobEditing(BaseAdmin):
     def recurrence_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = _job(request, job_id)
         stored = JobRecurrence.objects.filter(job=job).first()
-        form = forms.RecurrenceForm(request.POST if request.method == "POST" else None, instance=stored)
+        form = RecurrenceForm(request.POST if request.method == "POST" else None, instance=stored)
         if form.is_valid():
             before = timing.of(job)
             timing.store_rule(job, form.rule)
@@ -124,7 +125,7 @@ class JobEditing(BaseAdmin):
         )
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
-        form = forms.RecurrenceForm(request.GET)
+        form = RecurrenceForm(request.GET)
         if not form.is_valid():
             problems = [
                 f"{form[name].label}: {e}" if name in form.fields else e

@@ -14,7 +14,7 @@ from batchjobs.templatetags.batchjobs import look
 
 MOST_NODES = 150
 MOST_UNFOLDED = 8
-WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN = 190, 44, 110, 14, 6
+WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN = 190, 44, 110, 14, 10
 # A folded node shows the first of these that any of its tasks has.
 _URGENCY = (
     Status.ERROR,
@@ -74,9 +74,14 @@ def lay_out(run: Run) -> dict[str, Any] | None:
         "depends_on", "task", "condition"
     )
     _place(nodes, edges)
+    arriving = defaultdict(set)
+    for _, target, kind in edges:
+        arriving[target].add(kind)
     return {
         "nodes": list(nodes.values()),
-        "edges": [_curve(nodes[source], nodes[target], kind) for source, target, kind in edges],
+        "edges": [
+            _curve(nodes[source], nodes[target], kind, sorted(arriving[target])) for source, target, kind in edges
+        ],
         "width": max((node.x for node in nodes.values()), default=0) + WIDTH + MARGIN,
         "height": max((node.y for node in nodes.values()), default=0) + HEIGHT + MARGIN,
         "node_width": WIDTH,
@@ -114,8 +119,10 @@ def _place(nodes: dict[Any, Node], edges: list[tuple[Any, Any, str]]) -> None:
         nodes[key].x, nodes[key].y = MARGIN + columns[key] * (WIDTH + GAP_X), MARGIN + row * (HEIGHT + GAP_Y)
 
 
-def _curve(source: Node, target: Node, kind: str) -> dict[str, Any]:
-    x1, y1, x2, y2 = source.x + WIDTH, source.y + HEIGHT // 2, target.x, target.y + HEIGHT // 2
+def _curve(source: Node, target: Node, kind: str, kinds: list[str]) -> dict[str, Any]:
+    """Each kind of edge arrives at a height of its own, so that their labels stay apart."""
+    x1, y1, x2 = source.x + WIDTH, source.y + HEIGHT // 2, target.x
+    y2 = target.y + HEIGHT // 2 + 8 * (2 * kinds.index(kind) - len(kinds) + 1)
     bend = x1 + GAP_X // 3
     label = {Condition.FINISHED: "finished", Condition.ERROR: "on error", Condition.FINISHED_OR_ERROR: "either way"}
     path = f"M{x1} {y1} C{bend} {y1} {x1} {y2} {bend} {y2} H{x2}"

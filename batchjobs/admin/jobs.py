@@ -66,10 +66,10 @@ class JobAdmin(JobEditing):
         "id",
         "state",
         "rows",
-        "repeats",
         time_column("due_at", "next run"),
-        "group",
         "latest_run",
+        "repeats",
+        "group",
     ]
     list_select_related = ["group", "last_run", "recurrence__calendar"]
     list_filter = ["status", "group", ("recurrence", admin.EmptyFieldListFilter)]

@@ -7,8 +7,8 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
 from batchjobs import db, timing
-from batchjobs.admin.base import BaseAdmin, time_column
-from batchjobs.admin.forms import ModelForm, weekdays_field
+from batchjobs.admin.base import BaseAdmin, ModelForm, time_column
+from batchjobs.admin.recurrence_form import weekdays_field
 from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, TaskRun
 from batchjobs.states import Status
 from batchjobs.templatetags.batchjobs import badge
@@ -71,10 +71,6 @@ class GroupAdmin(WakingAdmin):
         self.switch(request, groups, "No longer paused", paused=False)
 
 
-def server_badge(server: BatchServer) -> str:
-    return badge(server.state, server.state.capitalize())
-
-
 class ServerAdmin(WakingAdmin):
     list_display = ["name", "status", "threads", "max_threads", "takes", "host", time_column("last_seen", "last seen")]
     fields = ["name", "status", "host", "pid", "threads", "max_threads", "groups", "draining"]
@@ -92,7 +88,7 @@ class ServerAdmin(WakingAdmin):
         return super().get_queryset(request).prefetch_related("groups")
 
     def status(self, server: BatchServer) -> str:
-        return server_badge(server)
+        return badge(server.state, server.state.capitalize())
 
     @admin.display(description="groups")
     def takes(self, server: BatchServer) -> str:

@@ -7,8 +7,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from batchjobs.admin.base import BaseAdmin, time_column
-from batchjobs.admin.forms import ModelForm
+from batchjobs.admin.base import BaseAdmin, ModelForm, time_column
 from batchjobs.templatetags.batchjobs import badge
 from batchjobs.text import counted
 from staging.admin.access import kinds_for

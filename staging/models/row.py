@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from typing import Any, ClassVar
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import models, transaction
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -85,6 +86,8 @@ def _equip(sender: type[models.Model], **kwargs: Any) -> None:
     if not issubclass(sender, StagedRow) or meta.proxy:
         return
     for field in meta.local_fields:
+        if field.name in OWN_FIELDS and field.editable and not field.primary_key:
+            raise ImproperlyConfigured(f"{meta.label} cannot have a field named {field.name}: StagedRow has it.")
         if field.name not in OWN_FIELDS and field.editable and not is_text(field):
             field.null = True  # a line is staged even when one of its cells cannot be read
     stem = f"staged_{blake2b(meta.label_lower.encode(), digest_size=6).hexdigest()}"

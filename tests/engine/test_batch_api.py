@@ -108,6 +108,18 @@ def test_a_loaded_job_can_be_changed_and_keeps_what_was_not():
     assert TaskRun.objects.get(caption="third").reason == "It needs “first” to finish, which failed."
 
 
+def test_tasks_and_dependencies_can_be_removed():
+    header = BatchHeader("Shrinking")
+    first, second, third = (header.add_task(noop, caption=name) for name in ("first", "second", "third"))
+    header.add_dependency(second, first)
+    header.add_dependency(third, second, Condition.ERROR)
+    header.save()
+    header.remove_task(first)
+    header.remove_dependency(third, second)
+    run_job(job := header.save())
+    assert statuses(job) == {"second": "ended", "third": "ended"}
+
+
 def test_saving_a_finished_job_again_does_not_run_it_again():
     job = job_of(noop)
     run_job(job)

@@ -21,6 +21,9 @@ class StagedPayment(StagedRow):
     currency = models.CharField(max_length=3, default="EUR")
     method = models.CharField(max_length=4, choices=[("bank", "Bank transfer"), ("cash", "Cash")], default="bank")
 
+    class Meta:
+        ordering = ["-payee"]  # which must reach neither the claims nor the totals
+
 
 class Payment(models.Model):
     """Without a unique key on its row, so that a second posting would show."""

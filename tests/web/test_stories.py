@@ -118,7 +118,7 @@ def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
     def story(page):
         for path in (f"{rows}{row.pk}/change/", f"{jobs}change/", "/admin/staging/errorentry/causes/"):
             assert page.goto(path).status == 200
-            expect(page.locator("#content").get_by_role("button")).to_have_count(0)
+            expect(page.locator("#content").locator("button, input[type=submit]")).to_have_count(0)
         page.goto(rows)
         expect(page.locator("select[name=action] option")).to_have_text(
             [re.compile("^-"), "Export as CSV", "Export as XLSX"]

@@ -7,8 +7,7 @@ from django.db.models.functions import Coalesce, TruncDate
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from batchjobs.admin.base import ReadOnlyAdmin, answers, require
-from batchjobs.admin.forms import ModelForm
+from batchjobs.admin.base import ModelForm, ReadOnlyAdmin, answers, require
 from staging import reports
 from staging.admin.actions import ReasonForm
 from staging.admin.filters import DATE
