@@ -30,7 +30,7 @@ class Stamps:
         Path(self.path).write_text("")
         enqueue()
         committed = time.time()
-        until(lambda: Path(self.path).read_text().count("\n") >= number)
+        until(lambda: Path(self.path).read_text().count("\n") >= number, 120)
         return committed, sorted(map(float, Path(self.path).read_text().split()))
 
     def latency(self, enqueue: Callable[[], object]) -> float:

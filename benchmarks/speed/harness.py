@@ -28,7 +28,7 @@ _SEED = {
     "vendor-invoices": f"""
         INSERT INTO staging_ledger_stagedinvoice (vendor, invoice_number, invoice_date, amount, currency, description)
         SELECT {_VENDOR}, 'INV-' || lpad(n::text, 9, '0'), DATE '2026-01-01' + (n %% 90)::int, {_AMOUNT}, 'EUR', ''""",
-    "charges": f"INSERT INTO speed_stagedcharge (vendor, amount, wait_ms) SELECT {_VENDOR}, {_AMOUNT}, %(wait_ms)s",
+    "charges": f"INSERT INTO speed_stagedcharge (vendor, amount, work) SELECT {_VENDOR}, {_AMOUNT}, %(work)s",
 }
 _LEDGERS = {"vendor-invoices": "staging_ledger_vendortransaction", "charges": "speed_charge"}
 
@@ -99,9 +99,9 @@ def wipe() -> None:
         Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
 
 
-def seed(kind: str, rows: int, *, bad: int = 1, first: int = 1, wait_ms: int = 0) -> None:
+def seed(kind: str, rows: int, *, bad: int = 1, first: int = 1, work: str = "orm") -> None:
     """`bad` in a hundred name no vendor. Nothing is analysed, as after a real import."""
-    params = {"bad": bad, "first": first, "last": first + rows - 1, "wait_ms": wait_ms}
+    params = {"bad": bad, "first": first, "last": first + rows - 1, "work": work}
     db.execute(f"{_SEED[kind]} FROM generate_series(%(first)s::bigint, %(last)s) n", params)
     db.execute("CHECKPOINT")
 
@@ -116,11 +116,11 @@ def check_posted(kind: str, rows: int, bad: int = 1) -> None:
 
 
 def posting_rate(
-    kind: str, rows: int, post: Callable[[], float] | None = None, *, threads: int = 2, bad: int = 1, wait_ms: int = 0
+    kind: str, rows: int, post: Callable[[], float] | None = None, *, threads: int = 2, bad: int = 1, work: str = "orm"
 ) -> float:
     """Rows a second on empty tables, by the product unless `post` is given, which returns its seconds."""
     wipe()
-    seed(kind, rows, bad=bad, wait_ms=wait_ms)
+    seed(kind, rows, bad=bad, work=work)
     seconds = post() if post else finish(start_posting(kinds[kind], threads=threads))
     check_posted(kind, rows, bad)
     return rows / seconds

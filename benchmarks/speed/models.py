@@ -6,7 +6,7 @@ from staging.api import StagedRow
 class StagedCharge(StagedRow):
     vendor = models.CharField(max_length=20)
     amount = models.DecimalField(max_digits=12, decimal_places=2)
-    wait_ms = models.IntegerField(default=0)
+    work = models.CharField(max_length=20)
 
 
 class Charge(models.Model):

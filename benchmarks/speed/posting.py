@@ -1,3 +1,5 @@
+from functools import partial
+
 from benchmarks.speed import baselines
 from benchmarks.speed.harness import Report, posting_rate, server
 from staging.kinds import kinds
@@ -33,11 +35,16 @@ def run(report: Report) -> None:
         )
         report.line("against textbook", ours / theirs, "×")
     with server(16):
-        many, one = report.medians(
-            "rows/s",
-            {
-                "2,000 rows that wait 20 ms, 16 threads": lambda: posting_rate("charges", 2000, threads=16, wait_ms=20),
-                "400 of them, 1 thread": lambda: posting_rate("charges", 400, threads=1, wait_ms=20),
-            },
-        )
-        report.line("16 threads against 1", many / one, "×")
+        for name, work in (
+            ("rows that wait 20 ms", "wait"),
+            ("rows that wait 20 ms and run two ORM queries", "wait, orm"),
+        ):
+            rate = partial(posting_rate, "charges", bad=0, work=work)
+            many, one = report.medians(
+                "rows/s",
+                {
+                    f"2,000 {name}, 16 threads": partial(rate, 2000, threads=16),
+                    "400 of them, 1 thread": partial(rate, 400, threads=1),
+                },
+            )
+            report.line("16 threads against 1", many / one, "×")

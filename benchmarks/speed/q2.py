@@ -33,4 +33,4 @@ def enqueue(path: str, tasks: int = 1) -> None:
 
 
 def enqueue_chain(path: str, steps: int) -> None:
-    async_chain([(STAMP, (path,))] * steps)
+    async_chain([(STAMP, (path,), {"save": True}) for _ in range(steps)])  # a chain goes on only from a saved result
