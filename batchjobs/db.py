@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ CHANNEL = "batchjobs"
 _TRANSIENT_STATES = ("40001", "40P01", "55P03", "53300", "08", "57P")
 _PLANNER_SWITCHES = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
 _PREFER_INDEXES = "SELECT " + ", ".join(f"set_config('{name}', 'off', true)" for name in _PLANNER_SWITCHES)
+_kept = threading.local()
 
 
 class Topic(StrEnum):
@@ -40,9 +42,20 @@ def query(sql: str, params: Params = ()) -> list[Any]:
     """Run one statement of the dispatch path. Workers turn preparing on; elsewhere a pooler may be in the way."""
     connection.validate_no_broken_transaction()
     connection.ensure_connection()
-    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
-        cursor.execute(sql, params, prepare=True)
+    with connection.wrap_database_errors:
+        cursor, same_sql = _cursor_for(connection.connection, sql)
+        cursor.execute(same_sql, params, prepare=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
+    """A cursor that is given the very same string again keeps its adapters, which cost more than the statement."""
+    if getattr(_kept, "link", None) is not link:
+        _kept.link, _kept.cursors = link, {}
+    cursors: dict[str, tuple[psycopg.Cursor[Any], str]] = _kept.cursors
+    if sql not in cursors:
+        cursors[sql] = psycopg.Cursor(link), sql
+    return cursors[sql]
 
 
 def script(sql: str) -> None:

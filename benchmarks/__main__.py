@@ -19,4 +19,5 @@ with throwaway_database():
     harness.describe_machine()
     for part in arguments.parts or PARTS:
         print(f"\n{part}", flush=True)
+        harness.wipe()
         import_module(f"benchmarks.speed.{part}").run(harness.Report(arguments.repeats))

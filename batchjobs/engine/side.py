@@ -56,6 +56,8 @@ class SideConnection:
                 link.execute("SELECT set_config('role', %s, false)", [role])
             # Nothing written here needs to outlive a crash of the database itself.
             link.execute("SET synchronous_commit = off")
+            # Queued behind a migration that waits for our own task, it would be a deadlock that nothing detects.
+            link.execute("SET lock_timeout = '1s'")
             link.execute(f"LISTEN {CHANNEL}")
             self._link = link
             self.heard.update(Topic)  # whatever was said while nobody listened

@@ -14,7 +14,7 @@ from batchjobs.api import BatchHeader
 from batchjobs.models import Attempt, BatchJob
 from benchmarks.speed import q2
 from benchmarks.speed.batch_tasks import empty, fan_out, long_transaction, stamped
-from benchmarks.speed.harness import Report, expect, finish, server, until, wipe
+from benchmarks.speed.harness import Report, expect, finish, server, until
 
 TASKS, STEPS, PINGS = 5000, 50, 40
 
@@ -71,7 +71,6 @@ def idle_share(process: psutil.Process, seconds: int = 10) -> float:
 
 
 def run(report: Report) -> None:
-    wipe()
     with TemporaryDirectory() as folder:
         stamps = Stamps(folder)
         _product(report, stamps)

@@ -1,9 +1,10 @@
 """What only real servers can show: races, limits, priorities and control of running tasks."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from batchjobs import db
@@ -96,6 +97,18 @@ def test_a_limit_of_one_holds_through_a_stale_finish_and_wakes_the_next(servers,
         finished(other, seconds=4)  # sooner than the poll
     spans = list(Attempt.objects.filter(task__group__name="one").order_by("started_at"))
     assert all(earlier.ended_at <= later.started_at for earlier, later in zip(spans, spans[1:], strict=False))
+
+
+def test_a_lock_on_the_log_table_costs_a_line_and_never_hangs_the_task(servers, gate):
+    servers.start(threads=1)
+    blocked = gate("blocked")
+    job = job_of("shop.gate", blocked.params, start=timezone.now() + timedelta(hours=1))
+    with closing(connection.copy()) as other:
+        other.cursor().execute("BEGIN; LOCK TABLE batchjobs_logline")
+        command("batch_control", "run", job.pk)
+        until(blocked.reached)
+    blocked.open()
+    assert (finished(job).status, LogLine.objects.count()) == ("ended", 0)
 
 
 def test_no_worker_starts_before_the_saving_transaction_commits(servers):
