@@ -82,7 +82,7 @@ def test_cancel_asks_abort_forces_and_logs_are_seen_meanwhile(servers, gate):
 
 def test_a_limit_of_one_holds_through_a_stale_finish_and_wakes_the_next(servers, gate):
     BatchGroup.objects.create(name="one", limit=1)
-    servers.start(threads=3)
+    servers.start(threads=3, POLL_SECONDS="3600")
     first, second = gate("first"), gate("second")
     job = job_of("shop.gate", first.params, group="one")
     until(first.reached)
@@ -94,7 +94,7 @@ def test_a_limit_of_one_holds_through_a_stale_finish_and_wakes_the_next(servers,
     second.open()
     first.open()
     for other in others:
-        finished(other, seconds=4)  # sooner than the poll
+        finished(other)
     spans = list(Attempt.objects.filter(task__group__name="one").order_by("started_at"))
     assert all(earlier.ended_at <= later.started_at for earlier, later in zip(spans, spans[1:], strict=False))
 

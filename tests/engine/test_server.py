@@ -4,8 +4,8 @@ from tests.processes import finished, manage
 
 
 def test_a_job_saved_while_a_server_idles_runs_without_waiting_for_the_poll(servers):
-    servers.start()
-    assert finished(job_of("shop.mark"), seconds=4).status == "ended"
+    servers.start(POLL_SECONDS="3600")
+    assert finished(job_of("shop.mark")).status == "ended"
     assert marks() == ["done"]
 
 

@@ -81,11 +81,11 @@ def test_rows_that_came_with_no_server_up_post_in_order_and_an_error_holds_its_o
     servers.burst()
     assert sorted(marks()) == ["a=1", "b=1", "b=2"]
     assert not BatchJob.objects.exists()
-    servers.start()
+    servers.start(POLL_SECONDS="3600")
     kind = kinds["readings"]
     operations.repost(kind, kind.rows.filter(pk=rows[2].pk), changes={"value": 2})
     operations.discard(kind, kind.rows.filter(pk=rows[5].pk), "A test reading")
-    until(lambda: len(marks()) == 6, seconds=4)  # sooner than the poll
+    until(lambda: len(marks()) == 6)
     assert [text for text in marks() if text[0] == "a"] == ["a=1", "a=2", "a=3"]
 
 

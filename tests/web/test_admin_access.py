@@ -97,7 +97,6 @@ def test_a_superuser_opens_every_page_and_form(filled, admin_client):
     for page in (*pages(), *forms):
         answer = admin_client.get(page)
         assert (page, answer.status_code, EVIL in answer.text) == (page, 200, False)
-    assert "No batch server is running" not in admin_client.get("/admin/").text
     assert "django_q" not in admin_client.get("/admin/").text
 
 

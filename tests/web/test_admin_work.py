@@ -6,6 +6,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from batchjobs.admin import base
+from batchjobs.engine import servers
 from batchjobs.models import BatchJob, Dependency
 from batchjobs.testing import run_job
 from staging.ledger.models import ClosedPeriod, StagedInvoice, Vendor, VendorTransaction
@@ -39,6 +40,8 @@ def failed(*rows):
 
 def test_the_home_page_says_when_no_server_is_running(admin_client):
     assert "No batch server is running" in admin_client.get("/admin/").text
+    servers.register("alpha", 1, [])
+    assert "No batch server is running" not in admin_client.get("/admin/").text
 
 
 def test_a_job_is_started_from_its_tasks_own_form(as_role):
