@@ -70,8 +70,9 @@ def now() -> datetime:
     return moment
 
 
-def copy_rows(model: type[Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    statement = f"COPY {quoted(model._meta.db_table)} ({', '.join(map(quoted, columns))}) FROM STDIN"
+def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = into if isinstance(into, str) else into._meta.db_table
+    statement = f"COPY {quoted(table)} ({', '.join(map(quoted, columns))}) FROM STDIN"
     with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
         for row in rows:
             copy.write_row(row)

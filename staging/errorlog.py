@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from batchjobs import db
 from batchjobs.text import TRACEBACK_LIMIT, storable
 from staging.errors import Verdicts
-from staging.kinds import Kind, Rows
+from staging.kinds import RegisteredKind, Rows
 from staging.models import ErrorEntry, RowStatus
 
 _COLUMNS = ("kind", "row_id", "run_id", "code", "message", "cause", "wrong_field", "cell", "traceback")
@@ -17,11 +17,11 @@ SELECT %(kind)s, %(rows)s WHERE EXISTS (SELECT FROM staging_subscription WHERE k
 """
 
 
-def open_entries(kind: Kind) -> QuerySet[ErrorEntry]:
+def open_entries(kind: RegisteredKind) -> QuerySet[ErrorEntry]:
     return ErrorEntry.objects.filter(kind=kind.name, resolved_at=None)
 
 
-def log(kind: Kind, verdicts: Verdicts, run_id: int | None = None) -> None:
+def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> None:
     entries: Any = (
         (
             kind.name,
@@ -41,9 +41,9 @@ def log(kind: Kind, verdicts: Verdicts, run_id: int | None = None) -> None:
     db.execute(_NOTICE, {"kind": kind.name, "rows": len(verdicts)})
 
 
-def screen(kind: Kind, rows: Rows) -> int:
+def screen(kind: RegisteredKind, rows: Rows) -> int:
     """Put in Error those of one import's rows, still to be processed, that the kind's screening rejects."""
-    if not (verdicts := kind.screen(rows)):
+    if not (verdicts := kind.code.screen(rows)):
         return 0
     rejected = db.fetch(
         f"UPDATE {kind.table} SET status = %s WHERE id = ANY(%s::bigint[]) AND status = %s RETURNING id",

@@ -12,7 +12,7 @@ from django.core.exceptions import ValidationError
 
 from staging import errorlog, values
 from staging.intake.files import ROW_ID_COLUMN
-from staging.kinds import Kind, Rows
+from staging.kinds import RegisteredKind, Rows
 
 Sheet = Iterable[Sequence[Any]]
 BATCH = 2000
@@ -29,7 +29,7 @@ def in_batches(rows: Rows) -> Iterator[list[Any]]:
         after = batch[-1].pk
 
 
-def sheet_of(kind: Kind, rows: Rows) -> Sheet:
+def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
     """A cell that could not be read comes out as it went in, so that it can be corrected where it stands."""
     yield [
         ROW_ID_COLUMN.name,

@@ -12,7 +12,7 @@ from django.db.models.functions import Cast
 from batchjobs import db
 from batchjobs.engine.hooks import Measure
 from staging import errorlog, money
-from staging.kinds import Kind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import PENDING, Import, RowStatus
 
 _CAUSES = """
@@ -61,7 +61,7 @@ class Cause(NamedTuple):
     entry_id: int
 
 
-def by_status(kind: Kind, rows: Rows) -> dict[str, Tally]:
+def by_status(kind: RegisteredKind, rows: Rows) -> dict[str, Tally]:
     tallies = {status: Tally() for status in RowStatus.values}
     grouped = rows.order_by().values_list("status", F("currency") if kind.has_currency else Value(""))
     amount = F("amount") if kind.has_money else Cast(Value(None), IntegerField())
@@ -73,7 +73,7 @@ def by_status(kind: Kind, rows: Rows) -> dict[str, Tally]:
     return tallies
 
 
-def reconcile(kind: Kind, source: Import) -> Reconciliation:
+def reconcile(kind: RegisteredKind, source: Import) -> Reconciliation:
     reading = source.reading or {}
     received = Tally(reading.get("rows", 0), money.from_text(reading.get("totals", {})))
     return Reconciliation(
@@ -81,7 +81,7 @@ def reconcile(kind: Kind, source: Import) -> Reconciliation:
     )
 
 
-def report(kind: Kind) -> dict[str, Any]:
+def report(kind: RegisteredKind) -> dict[str, Any]:
     counts = dict.fromkeys(RowStatus.values, 0) | dict(
         kind.rows.order_by().values_list("status").annotate(n=Count("*"))
     )
@@ -92,7 +92,7 @@ def report(kind: Kind) -> dict[str, Any]:
     return {"received": sum(counts.values()), "status": counts, "errors": dict(codes), "posted": posted}
 
 
-def causes(kind: Kind, limit: int) -> list[Cause]:
+def causes(kind: RegisteredKind, limit: int) -> list[Cause]:
     """Rows in Error, grouped by cause, the largest group first."""
     currency, amount = "''::text", "NULL::numeric"
     if kind.has_money:

@@ -12,7 +12,7 @@ from django.db import models
 from django.utils import timezone
 
 from staging import money
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models.row import is_text
 from staging.readers import Problem, currency_digits
 
@@ -56,7 +56,7 @@ def _choice_meant(field: Any, value: Any) -> Any:
     return meant[0] if len(meant) == 1 else value
 
 
-def currency_problems(kind: Kind, values: Mapping[str, Any]) -> Iterator[Problem]:
+def currency_problems(kind: RegisteredKind, values: Mapping[str, Any]) -> Iterator[Problem]:
     if not kind.has_currency:
         return
     currency, amount = values["currency"] or "", values["amount"]
@@ -69,7 +69,7 @@ def currency_problems(kind: Kind, values: Mapping[str, Any]) -> Iterator[Problem
         )
 
 
-def tidy(kind: Kind, row: Any, name: str) -> Any:
+def tidy(kind: RegisteredKind, row: Any, name: str) -> Any:
     """The field's value, without the trailing zeros that its column adds."""
     value = getattr(row, name)
     if not isinstance(value, Decimal):
@@ -79,7 +79,7 @@ def tidy(kind: Kind, row: Any, name: str) -> Any:
     return Decimal(f"{value.normalize():f}")
 
 
-def shown(kind: Kind, row: Any, name: str) -> str:
+def shown(kind: RegisteredKind, row: Any, name: str) -> str:
     return spelled(tidy(kind, row, name))
 
 

@@ -9,20 +9,20 @@ from batchjobs.models import Run
 from batchjobs.states import ACTIVE
 from batchjobs.verify import offenders
 from staging import errorlog, reports
-from staging.kinds import Kind, kinds
+from staging.kinds import RegisteredKind, kinds
 from staging.models import Import, ImportStatus, Receipt, RowStatus
 
 
 def broken_guarantees() -> Iterator[str]:
     for kind in kinds.values():
-        for problem, found in (*_rows(kind), *kind.verify()):
+        for problem, found in (*_rows(kind), *kind.code.verify()):
             yield from offenders(f"{kind}: {problem}", found)
         staged = Import.objects.filter(kind=kind.name, status__in=[ImportStatus.STAGED, ImportStatus.WITHDRAWN])
         unbalanced = (source.pk for source in staged.iterator() if not reports.reconcile(kind, source).balances)
         yield from offenders(f"{kind}: imports whose rows do not add up to what was received", unbalanced)
 
 
-def _rows(kind: Kind) -> Iterator[tuple[str, QuerySet[Any]]]:
+def _rows(kind: RegisteredKind) -> Iterator[tuple[str, QuerySet[Any]]]:
     has_reason = Exists(errorlog.open_entries(kind).filter(row_id=OuterRef("pk")))
     yield "rows in Error without a reason", kind.rows.filter(~has_reason, status=RowStatus.ERROR)
     yield "rows with an open reason that are not in Error", kind.rows.filter(has_reason).exclude(status=RowStatus.ERROR)

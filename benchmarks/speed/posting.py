@@ -29,7 +29,7 @@ def run(report: Report) -> None:
             {
                 "a kind with a one-row function": lambda: posting_rate("charges", 5000),
                 "the same function, textbook": lambda: posting_rate(
-                    "charges", 1500, lambda: baselines.textbook("charges", kinds["charges"].post)
+                    "charges", 1500, lambda: baselines.textbook("charges", kinds["charges"].code.post)
                 ),
             },
         )

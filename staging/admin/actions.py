@@ -19,11 +19,11 @@ from batchjobs.text import counted
 from staging import export, money
 from staging.admin.access import may
 from staging.admin.filters import DATE
-from staging.kinds import Kind, Rows
+from staging.kinds import RegisteredKind, Rows
 from staging.operations import rows as operations
 from staging.operations.rows import Outcome
 
-Selection = list[tuple[Kind, Rows]]
+Selection = list[tuple[RegisteredKind, Rows]]
 
 
 def reason_field(*, required: bool) -> forms.CharField:
@@ -76,7 +76,7 @@ class ExportActions(BaseAdmin):
 
 
 class RowActions(ExportActions):
-    def kinds(self) -> Iterable[Kind]:
+    def kinds(self) -> Iterable[RegisteredKind]:
         """Those whose rows this list can stand for."""
         raise NotImplementedError
 
@@ -102,7 +102,9 @@ class RowActions(ExportActions):
         )
         return None
 
-    def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: Callable[[Kind, Rows], Outcome]) -> None:
+    def apply(
+        self, request: HttpRequest, chosen: Rows, verb: str, operation: Callable[[RegisteredKind, Rows], Outcome]
+    ) -> None:
         for kind, rows in self.rows_by_kind(chosen):
             if not may(request, "change", kind):
                 messages.warning(request, f"Left alone: {kind.label.lower()}, which you may not change.")
@@ -118,10 +120,13 @@ class RowActions(ExportActions):
         return f"Chosen: {'; '.join(parts) or 'nothing'}."
 
 
-def change_actions(kinds: Iterable[Kind]) -> list[Callable[..., Any]]:
+def change_actions(kinds: Iterable[RegisteredKind]) -> list[Callable[..., Any]]:
     """One for the posting date, and one for each of the kinds' bulk fields."""
     names = {
-        name: kind.fields[name] for kind in kinds for name in ("posting_date", *kind.bulk_fields) if name in kind.fields
+        name: kind.fields[name]
+        for kind in kinds
+        for name in ("posting_date", *kind.code.bulk_fields)
+        if name in kind.fields
     }
     return [_change_action(name, field) for name, field in names.items()]
 
@@ -147,8 +152,8 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
             form.cleaned_data.get("repost", True),
         )
 
-        def operation(kind: Kind, rows: Rows) -> Outcome:
-            if name not in kind.fields or not (is_date or name in kind.bulk_fields):
+        def operation(kind: RegisteredKind, rows: Rows) -> Outcome:
+            if name not in kind.fields or not (is_date or name in kind.code.bulk_fields):
                 return Outcome(0, {f"of {kind}, which has no {field.verbose_name} to change": rows.count()})
             if repost:
                 return operations.repost(kind, rows, by=request.user, changes={name: value}, reason=reason)

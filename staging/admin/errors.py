@@ -16,7 +16,7 @@ from batchjobs.templatetags.batchjobs import badge, when
 from staging import export, reports
 from staging.admin import actions, filters
 from staging.admin.access import kind_url, kinds_for, may, must
-from staging.kinds import Kind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import ErrorEntry, RowStatus
 from staging.operations import rows as operations
 
@@ -50,7 +50,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def filterset(self) -> Any:
         return filters.log_filterset()
 
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[RegisteredKind]:
         return list(kinds.values())
 
     def rows_by_kind(self, chosen: Rows) -> actions.Selection:
@@ -88,7 +88,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
                     (
                         c,
                         kind_url(kind, "changelist", query=f"like_entry={c.entry_id}"),
-                        kind.mend_link(c.code, samples[c.row_id]),
+                        kind.code.mend_link(c.code, samples[c.row_id]),
                     )
                     for c in causes
                 ]

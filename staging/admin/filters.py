@@ -13,7 +13,7 @@ from django.db.models.lookups import Contains
 from django.http import HttpRequest
 
 from staging import errorlog
-from staging.kinds import Kind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
 
@@ -74,7 +74,7 @@ def filterset_of(declared: dict[str, Any]) -> Any:
     return type("Inquiry", (filters.FilterSet,), declared)
 
 
-def row_filterset(kind: Kind) -> Any:
+def row_filterset(kind: RegisteredKind) -> Any:
     def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:
         return rows.filter(status=RowStatus.ERROR, pk__in=entries.values("row_id"))
 
@@ -94,7 +94,7 @@ def row_filterset(kind: Kind) -> Any:
         ),
         "import": filters.NumberFilter(label="Import number", method=_by(of_import)),
     }
-    for name in kind.bulk_fields:
+    for name in kind.code.bulk_fields:
         if is_text(field := kind.fields[name]):
             declared[name] = filters.CharFilter(
                 label=str(field.verbose_name).capitalize(),
@@ -106,7 +106,7 @@ def row_filterset(kind: Kind) -> Any:
     return filterset_of(declared)
 
 
-def same_cause(kind: Kind, entry_id: int) -> QuerySet[ErrorEntry]:
+def same_cause(kind: RegisteredKind, entry_id: int) -> QuerySet[ErrorEntry]:
     like = ErrorEntry.objects.filter(pk=entry_id, kind=kind.name).first()
     return errorlog.open_entries(kind).filter(code=like.code, cause=like.cause) if like else ErrorEntry.objects.none()
 

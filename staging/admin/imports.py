@@ -24,7 +24,7 @@ from staging.admin.rows import StagedRowAdmin
 from staging.admin.upload_forms import OptionsForm, UploadForm
 from staging.intake import originals
 from staging.intake.options import ImportOptions
-from staging.kinds import Kind, kinds
+from staging.kinds import RegisteredKind, kinds
 from staging.models import Import, ImportProfile, ImportStatus, RowStatus
 from staging.operations import imports, rows
 
@@ -153,12 +153,12 @@ class ImportAdmin(ReadOnlyAdmin):
             imports.withdraw(import_id, form.cleaned_data["reason"], by=request.user)
         return to_import(import_id)
 
-    def _find(self, request: HttpRequest, import_id: int, action: str) -> tuple[Import, Kind]:
+    def _find(self, request: HttpRequest, import_id: int, action: str) -> tuple[Import, RegisteredKind]:
         source = get_object_or_404(self.get_queryset(request), pk=import_id)
         must(request, action, kinds[source.kind])
         return source, kinds[source.kind]
 
-    def _row_admin(self, kind: Kind) -> StagedRowAdmin:
+    def _row_admin(self, kind: RegisteredKind) -> StagedRowAdmin:
         found = self.admin_site.get_model_admin(kind.model)
         return found if isinstance(found, StagedRowAdmin) else StagedRowAdmin(kind.model, self.admin_site)
 

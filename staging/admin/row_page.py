@@ -14,14 +14,14 @@ from batchjobs.models import Run
 from staging import values
 from staging.admin import actions
 from staging.admin.access import kind_url, may, must
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import PENDING, ErrorEntry, Receipt, RowEvent, RowStatus, SourceLine
 from staging.operations import rows as operations
 from staging.posting.lanes import holder_of
 
 
 class RowPage(actions.RowActions):
-    kind: Kind
+    kind: RegisteredKind
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -51,13 +51,13 @@ class RowPage(actions.RowActions):
             row=row,
             form=form,
             facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()],
-            reasons=[(entry, kind.mend_link(entry.code, row)) for entry in entries if not entry.resolved_at],
+            reasons=[(entry, kind.code.mend_link(entry.code, row)) for entry in entries if not entry.resolved_at],
             history=sorted(
                 [*entries, *RowEvent.objects.filter(kind=kind.name, row_id=row.pk)], key=lambda event: event.at
             ),
             receipt=Receipt.objects.filter(kind=kind.name, row_id=row.pk).select_related("client").first(),
             lines=[(line.line, [line.values.get(name) or "" for name in kind.fields]) for line in lines[:1000]],
-            postings=[link_to(p) if self.admin_site.is_registered(type(p)) else str(p) for p in kind.postings(row)]
+            postings=[link_to(p) if self.admin_site.is_registered(type(p)) else str(p) for p in kind.code.postings(row)]
             if row.status == RowStatus.PROCESSED
             else [],
             holder=holder and (holder, kind_url(kind, "change", holder)),

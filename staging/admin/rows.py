@@ -18,7 +18,7 @@ from staging import errorlog, export, money, values
 from staging.admin import actions, filters
 from staging.admin.access import kind_url, may
 from staging.admin.row_page import RowPage
-from staging.kinds import Kind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import PENDING, Import, RowStatus
 from staging.models.row import is_text
 from staging.operations import rows as operations
@@ -63,7 +63,7 @@ class StagedRowAdmin(RowPage):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[RegisteredKind]:
         return [self.kind]
 
     def rows_by_kind(self, chosen: Rows) -> actions.Selection:
@@ -86,7 +86,7 @@ class StagedRowAdmin(RowPage):
         failing = chosen.filter(pk__in=errorlog.open_entries(self.kind).filter(code=code).values("row_id"))
         others = {f"without the error {code}": chosen.count() - failing.count()}
 
-        def operation(kind: Kind, rows: Rows) -> operations.Outcome:
+        def operation(kind: RegisteredKind, rows: Rows) -> operations.Outcome:
             outcome = operations.repost(kind, rows, by=request.user, changes=changes, reason=reason)
             return outcome._replace(left={**outcome.left, **others})
 
@@ -119,7 +119,7 @@ class StagedRowAdmin(RowPage):
         for entry in errorlog.open_entries(self.kind).filter(row_id__in=[row.pk for row in objects]).order_by("pk"):
             reasons[entry.row_id].append(entry.message if len(entry.message) < 80 else entry.cause)
         holders: dict[str, int] = {}
-        if self.kind.errors_hold_lane:
+        if self.kind.code.errors_hold_lane:
             failed = self.kind.rows.exclude(lane_key="").filter(
                 status=RowStatus.ERROR, lane_key__in={row.lane_key for row in objects}
             )

@@ -5,7 +5,7 @@ from django import forms
 from staging.admin.filters import DATE
 from staging.intake.options import ImportOptions
 from staging.intake.originals import check_size
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import ImportProfile
 
 _NOT_READ = "(none)"
@@ -20,7 +20,7 @@ class UploadForm(forms.Form):
         ImportProfile.objects.all(), required=False, help_text="Columns and options saved from an earlier upload."
     )
 
-    def __init__(self, *args: Any, kinds: list[Kind], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, kinds: list[RegisteredKind], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["kind"] = forms.ChoiceField(choices=[(kind.name, kind.label) for kind in kinds])
 
@@ -67,7 +67,7 @@ class OptionsForm(forms.Form):
         help_text="For later uploads, and for staging_import --profile.",
     )
 
-    def __init__(self, data: Any, kind: Kind, options: ImportOptions, reading: dict[str, Any]) -> None:
+    def __init__(self, data: Any, kind: RegisteredKind, options: ImportOptions, reading: dict[str, Any]) -> None:
         chosen = {f"map_{name}": header or _NOT_READ for name, header in options.mapping.items()}
         super().__init__(data, initial=options.as_json() | chosen | {f"flag_{flag}": True for flag in options.flags})
         self._kind = kind
@@ -86,7 +86,7 @@ class OptionsForm(forms.Form):
             ]
             label = f"{str(kind.fields[column.name].verbose_name).capitalize()} column"
             self.fields[f"map_{column.name}"] = forms.ChoiceField(label=label, choices=choices, required=False)
-        for flag, text in kind.import_flags.items():
+        for flag, text in kind.code.import_flags.items():
             self.fields[f"flag_{flag}"] = forms.BooleanField(
                 label=flag.replace("_", " ").capitalize(), help_text=text, required=False
             )
@@ -106,5 +106,5 @@ class OptionsForm(forms.Form):
             data
             | {name: "" if data.get(name) is None else str(data[name]) for name in ("posting_date", "expect_total")}
             | {"mapping": {name: "" if header == _NOT_READ else header for name, header in mapping.items()}}
-            | {"flags": sorted(flag for flag in self._kind.import_flags if data[f"flag_{flag}"])}
+            | {"flags": sorted(flag for flag in self._kind.code.import_flags if data[f"flag_{flag}"])}
         )

@@ -11,7 +11,7 @@ from staging import errorlog
 from staging.http import schemas
 from staging.http.schemas import Refusal, Refused
 from staging.intake.messages import KeyReused, receive
-from staging.kinds import Kind, kinds
+from staging.kinds import RegisteredKind, kinds
 from staging.models import PENDING, Client, Receipt
 from staging.models.client import token_hash
 from staging.posting.lanes import holder_of
@@ -55,7 +55,7 @@ def _database_down(request: HttpRequest, error: Any) -> HttpResponse:
     return JsonResponse(refusal, status=503, headers={"Retry-After": str(RETRY_AFTER_SECONDS)})
 
 
-def _client_for(request: HttpRequest, kind: Kind) -> Client:
+def _client_for(request: HttpRequest, kind: RegisteredKind) -> Client:
     client: Client = request.auth  # type: ignore[attr-defined]
     if kind.name not in client.kinds:
         raise Refused(403, f"This token may not be used for {kind}.")
@@ -72,7 +72,7 @@ def _body_of(request: HttpRequest) -> bytes:
     return body
 
 
-def _add_routes(kind: Kind) -> None:
+def _add_routes(kind: RegisteredKind) -> None:
     schema = schemas.row_schema(kind)
     one = schema.model_json_schema()
     body = {"anyOf": [one, {"type": "array", "items": one, "minItems": 1, "maxItems": schemas.MOST_ROWS}]}

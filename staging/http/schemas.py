@@ -24,7 +24,7 @@ from pydantic import ValidationError as SchemaError
 from batchjobs.text import storable
 from staging import values
 from staging.intake.messages import Message
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.readers import Column, Limits
 
 MOST_ROWS = 1000
@@ -113,8 +113,8 @@ def _type_of(column: Column) -> Any:
     return Annotated[StrictStr, length, AfterValidator(_storable_text)]
 
 
-def row_schema(kind: Kind) -> type[BaseModel]:
-    key = Column(name="idempotency_key", required=kind.requires_idempotency_key, max_length=200)
+def row_schema(kind: RegisteredKind) -> type[BaseModel]:
+    key = Column(name="idempotency_key", required=kind.code.requires_idempotency_key, max_length=200)
     fields: dict[str, Any] = {}
     for column in (*kind.columns, key):
         required = column.required and column.type != "currency"  # the project's setting may supply it
@@ -123,7 +123,7 @@ def row_schema(kind: Kind) -> type[BaseModel]:
     return create_model(kind.model.__name__, __config__=config, **fields)
 
 
-def parse(kind: Kind, schema: type[BaseModel], body: bytes) -> list[Message]:
+def parse(kind: RegisteredKind, schema: type[BaseModel], body: bytes) -> list[Message]:
     try:
         sent = json.loads(body, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError, ArithmeticError) as error:

@@ -14,7 +14,7 @@ from staging import errorlog, money
 from staging.intake.grouping import group_lines
 from staging.intake.load import Progress, load
 from staging.intake.options import ImportOptions
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import Import, ImportStatus, RowStatus
 from staging.readers import Column, Refusal, Table, read_table
 from staging.values import shown
@@ -53,7 +53,7 @@ class Reading:
         return cls(table.headers, table.mapping, table.lines, len(table.skipped), listed, table.warnings)
 
 
-def open_table(kind: Kind, path: Path, options: ImportOptions) -> Table:
+def open_table(kind: RegisteredKind, path: Path, options: ImportOptions) -> Table:
     options.check(kind)
     try:
         table = read_table(path, kind.columns, options.for_reader(kind))
@@ -78,10 +78,8 @@ def refuse_repeat(source: Import, options: ImportOptions) -> None:
         )
 
 
-def stage(kind: Kind, source: Import, table: Table, options: ImportOptions, progress: Progress) -> Reading:
+def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: Progress) -> Reading:
     """In the caller's transaction, for a saved import."""
-    if kind.has_lanes:
-        db.lock("staging intake", kind.name)  # see Kind.admit; a file may hold any lane
     try:
         with transaction.atomic():
             totals = load(kind, table, source, options.posting_date, progress)
@@ -91,13 +89,12 @@ def stage(kind: Kind, source: Import, table: Table, options: ImportOptions, prog
         raise FileRefused(f"The staging table refuses the file: {error}", table.headers) from None
     _check_total(totals, options, table)
     rows = kind.rows_of(source)
-    kind.after_import(rows, set(options.flags))
+    kind.code.after_import(rows, set(options.flags))
     if options.group_lines:
         group_lines(kind, source)
         unsummed = money.add(kind.totals(rows), money.negated(totals))
         source.corrections = money.as_text({currency: amount for currency, amount in unsummed.items() if amount})
     errorlog.screen(kind, rows)
-    kind.wake_lanes()
     reading = Reading.of(table)
     reading.totals = money.as_text(totals)
     reading.rows = rows.count() if options.group_lines else table.lines
@@ -120,7 +117,7 @@ def _check_total(totals: money.Totals, options: ImportOptions, table: Table) -> 
         )
 
 
-def _sample(kind: Kind, source: Import) -> list[Any]:
+def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
     rows = list(kind.rows_of(source).order_by("pk")[:SAMPLE_ROWS])
     entries = list(errorlog.open_entries(kind).filter(row_id__in=[row.pk for row in rows]))
     return [

@@ -5,7 +5,7 @@ from django.db.models import F, Min, Window
 from batchjobs import db
 from staging import errorlog
 from staging.errors import invalid_value
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import Import
 
 _MEMBERS = """
@@ -36,8 +36,8 @@ WHERE r.id = g.leader RETURNING r.id, g.mixed, g.currencies
 _DROP_LINES = "DELETE FROM {table} r USING staging_members m WHERE r.id = m.id AND m.id <> m.leader"
 
 
-def group_lines(kind: Kind, source: Import) -> None:
-    key = {f"key_{index}": part for index, part in enumerate(kind.document_key())}
+def group_lines(kind: RegisteredKind, source: Import) -> None:
+    key = {f"key_{index}": part for index, part in enumerate(kind.code.document_key())}
     keyed = kind.rows_of(source).alias(**key).filter(**{f"{name}__isnull": False for name in key})
     lines = keyed.annotate(leader=Window(Min("pk"), partition_by=[F(name) for name in key])).values_list("pk", "leader")
     columns = {name: db.quoted(field.column or name) for name, field in kind.fields.items()}

@@ -15,7 +15,7 @@ from django.utils import timezone
 from batchjobs import db
 from staging import errorlog, values
 from staging.errors import invalid_value
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import Import, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Problem, Table
@@ -25,7 +25,7 @@ _BATCH = 5000
 
 
 def judged_records(
-    kind: Kind, table: Table, posting_date: str = ""
+    kind: RegisteredKind, table: Table, posting_date: str = ""
 ) -> Iterator[tuple[int, list[Any], Sequence[Problem]]]:
     """The table's records, with defaults filled in and the model's own rules applied."""
     fields = list(kind.fields.values())
@@ -51,13 +51,16 @@ def judged_records(
         yield line, record, problems
 
 
-def load(kind: Kind, table: Table, source: Import, posting_date: str, progress: Progress) -> dict[str, Decimal]:
+def load(
+    kind: RegisteredKind, table: Table, source: Import, posting_date: str, progress: Progress
+) -> dict[str, Decimal]:
     """Sets the import's range of rows, and returns the totals of all readable amounts."""
     totals: dict[str, Decimal] = defaultdict(Decimal)
     names, hidden = list(kind.fields), _hidden_fields(kind)
     amount_at = names.index("amount") if kind.has_money else None
     currency_at = names.index("currency") if kind.has_currency else None
     has_lanes, blank = kind.has_lanes, kind.model()
+    lanes: set[str] = set()
 
     def rows(spool: IO[str]) -> Iterator[list[Any]]:
         for done, (line, record, problems) in enumerate(judged_records(kind, table, posting_date)):
@@ -68,15 +71,20 @@ def load(kind: Kind, table: Table, source: Import, posting_date: str, progress: 
             if done % _BATCH == 0:
                 progress(done, table.lines)
             lane = kind.lane_key(kind.model(**dict(zip(names, record, strict=True)))) if has_lanes else ""
+            lanes.add(lane)
             record += ("error" if problems else "to_be_processed", source.pk, line, lane)
             if hidden:
                 record += [_hidden_value(field, blank) for field in hidden]
             yield record
 
     columns = [*(str(f.column) for f in kind.fields.values()), "status", "source_import_id", "source_line", "lane_key"]
+    columns += [field.column for field in hidden]
     source.first_row_id = _last_id(kind) + 1
     with TemporaryFile("w+", encoding="ascii") as spool:  # every line of a file may have a problem
-        db.copy_rows(kind.model, [*columns, *(field.column for field in hidden)], rows(spool))
+        if has_lanes:
+            _copy_into_lanes(kind, columns, rows(spool), lanes)
+        else:
+            db.copy_rows(kind.model, columns, rows(spool))
         source.last_row_id = _last_id(kind)
         spool.seek(0)
         _log_problems(kind, source, spool)
@@ -84,7 +92,17 @@ def load(kind: Kind, table: Table, source: Import, posting_date: str, progress: 
     return dict(totals)
 
 
-def _log_problems(kind: Kind, source: Import, spool: IO[str]) -> None:
+def _copy_into_lanes(kind: RegisteredKind, columns: list[str], rows: Iterator[list[Any]], lanes: set[str]) -> None:
+    """By way of a temporary table, so that terminals that send to these lanes do not wait while the file is read."""
+    listed = ", ".join(map(db.quoted, columns))
+    db.execute(f"CREATE TEMPORARY TABLE staging_arrivals AS SELECT {listed} FROM {kind.table} WITH NO DATA")
+    db.copy_rows("staging_arrivals", columns, rows)
+    kind.enter_lanes(lanes)
+    db.execute(f"INSERT INTO {kind.table} ({listed}) SELECT * FROM staging_arrivals ORDER BY source_line")
+    db.execute("DROP TABLE staging_arrivals")
+
+
+def _log_problems(kind: RegisteredKind, source: Import, spool: IO[str]) -> None:
     """The rows in Error are in the order of their lines, and so of the spool."""
     failed, after = kind.rows_of(source).filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True), 0
     while batch := list(islice(spool, _BATCH)):
@@ -95,12 +113,12 @@ def _log_problems(kind: Kind, source: Import, spool: IO[str]) -> None:
         after = ids[-1]
 
 
-def _last_id(kind: Kind) -> int:
+def _last_id(kind: RegisteredKind) -> int:
     last = db.fetch("SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, 'id')::regclass)", [kind.table])
     return last[0][0] or 0
 
 
-def _hidden_fields(kind: Kind) -> list[Any]:
+def _hidden_fields(kind: RegisteredKind) -> list[Any]:
     """The model's fields that are not columns, and that the database does not fill."""
     return [
         field

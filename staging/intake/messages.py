@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from batchjobs import db
 from staging import errorlog, values
 from staging.errors import invalid_value
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import Client, Receipt, RowStatus
 from staging.readers import Problem
 
@@ -39,7 +39,7 @@ class KeyReused(Exception):
         self.index = index
 
 
-def build_row(kind: Kind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:
+def build_row(kind: RegisteredKind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:
     """An unsaved row, and what is wrong with its values. It is staged in Error if anything is."""
     stored, problems = {}, []
     for name, field in kind.fields.items():
@@ -59,7 +59,7 @@ def build_row(kind: Kind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:
 
 
 @db.operation
-def receive(kind: Kind, client: Client, messages: Sequence[Message]) -> list[Answer]:
+def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -> list[Answer]:
     built = [build_row(kind, message.values) for message in messages]
     rows = [row for row, _ in built]
     kind.admit(rows)

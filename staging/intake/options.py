@@ -4,7 +4,7 @@ from typing import Any, Self
 from django.core.exceptions import ValidationError
 
 from staging.conf import setting
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.readers import Limits, ReadOptions, currency_digits
 
 # These belong to one file, so a profile does not keep them.
@@ -38,8 +38,8 @@ class ImportOptions:
     def as_profile(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in _OF_ONE_FILE}
 
-    def check(self, kind: Kind) -> None:
-        unfit = [flag for flag in self.flags if flag not in kind.import_flags]
+    def check(self, kind: RegisteredKind) -> None:
+        unfit = [flag for flag in self.flags if flag not in kind.code.import_flags]
         unfit += ["group_lines"] * (self.group_lines and not kind.defines("document_key"))
         unfit += ["posting_date"] * (bool(self.posting_date) and "posting_date" not in kind.fields)
         unfit += ["expect_total"] * (bool(self.expect_total) and not kind.has_money)
@@ -48,7 +48,7 @@ class ImportOptions:
         if self.currency and currency_digits(self.currency.upper()) is None:
             raise ValidationError(f"“{self.currency}” is not a currency code. Use one such as EUR.")
 
-    def for_reader(self, kind: Kind) -> ReadOptions:
+    def for_reader(self, kind: RegisteredKind) -> ReadOptions:
         return ReadOptions(
             mapping=self.mapping,
             currency=self.currency.upper(),

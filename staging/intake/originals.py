@@ -12,7 +12,7 @@ from django.core.exceptions import ValidationError
 from batchjobs import db
 from batchjobs.text import storable
 from staging.conf import setting
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import Import, ImportStatus
 
 PART_BYTES = 4 * 1024 * 1024
@@ -23,16 +23,9 @@ def check_size(size: int) -> None:
         raise ValidationError(f"The file has {size:,} bytes, and the limit is {limit:,}. Split it.")
 
 
-def describe(kind: Kind, path: Path, name: str, by: object) -> Import:
+def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
     """An unsaved import for the file."""
-    try:
-        if path.exists() and not path.is_file():
-            raise ValidationError(f"{path} is not a regular file.")
-        check_size(path.stat().st_size)
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ValidationError(f"Cannot read {path}: {error.strerror}.") from None
+    digest = _digest(path)
     return Import(
         kind=kind.name,
         file_name=storable(name, 255),
@@ -44,13 +37,14 @@ def describe(kind: Kind, path: Path, name: str, by: object) -> Import:
 
 
 def keep(source: Import, path: Path) -> None:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
         while part := file.read(PART_BYTES):
-            digest.update(part)
             insert = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES (%s, %b)"
             db.query(insert, [source.pk, zlib.compress(part, 1)])
-    if digest.hexdigest() != source.sha256:
+
+
+def refuse_if_changed(source: Import, path: Path) -> None:
+    if _digest(path) != source.sha256:
         raise ValidationError("The file changed while it was being read. Import it once it is complete.")
 
 
@@ -65,3 +59,14 @@ def on_disk(source: Import) -> Iterator[Path]:
         file.writelines(content(source))
         file.flush()
         yield Path(file.name)
+
+
+def _digest(path: Path) -> str:
+    try:
+        if path.exists() and not path.is_file():
+            raise ValidationError(f"{path} is not a regular file.")
+        check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ValidationError(f"Cannot read {path}: {error.strerror}.") from None

@@ -18,7 +18,7 @@ from staging.intake import files, originals
 from staging.intake.files import Reading
 from staging.intake.load import Progress
 from staging.intake.options import ImportOptions
-from staging.kinds import Kind, kind_named
+from staging.kinds import RegisteredKind, kind_named
 from staging.models import Import, ImportStatus, RowStatus
 from staging.operations import rows
 from staging.operations.mending import mend
@@ -30,21 +30,21 @@ def _unwatched(done: int, total: int) -> None:
 
 
 def import_file(
-    kind: Kind, path: Path, options: ImportOptions, *, by: object = None, dry_run: bool = False
+    kind: RegisteredKind, path: Path, options: ImportOptions, *, by: object = None, dry_run: bool = False
 ) -> tuple[Import | None, Reading]:
     source = originals.describe(kind, path, path.name, by)
     with transaction.atomic():
         source.save()
+        if not dry_run:
+            originals.keep(source, path)
         reading = _take_in(kind, source, path, options, by, _unwatched)
-        if dry_run:
-            transaction.set_rollback(True)
-            return None, reading
-        originals.keep(source, path)
-    return source, reading
+        originals.refuse_if_changed(source, path)
+        transaction.set_rollback(dry_run)
+    return None if dry_run else source, reading
 
 
 @transaction.atomic
-def upload(kind: Kind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
+def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
     """Keep the file, and preview it. It has no rows until it is confirmed, so no coordinator can take them."""
     source = originals.describe(kind, path, name, by)
     source.save()
@@ -119,7 +119,7 @@ def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -
         return
     caption = f"{'Stage' if stage else 'Preview'} {source}"
     header = BatchHeader(
-        caption, group=kind_named(source.kind).group, run_by=by if isinstance(by, AbstractBaseUser) else None
+        caption, group=kind_named(source.kind).code.group, run_by=by if isinstance(by, AbstractBaseUser) else None
     )
     header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": str(by or "")})
     source.job_id = header.save().pk
@@ -143,7 +143,9 @@ def _read(source: Import, by: object, progress: Progress, *, stage: bool, post: 
     source.save()
 
 
-def _take_in(kind: Kind, source: Import, path: Path, options: ImportOptions, by: object, progress: Progress) -> Reading:
+def _take_in(
+    kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, by: object, progress: Progress
+) -> Reading:
     files.refuse_repeat(source, options)
     table = files.open_table(kind, path, options)
     if files.is_export(table):

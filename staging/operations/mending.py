@@ -8,13 +8,13 @@ from django.core.exceptions import ValidationError
 from staging.intake.files import MOST_LISTED, ROW_ID_COLUMN, FileRefused, Reading
 from staging.intake.load import judged_records
 from staging.intake.options import ImportOptions
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.operations.rows import correct
 from staging.posting.backlog import take_turns
 from staging.readers import Refusal, read_table
 
 
-def mend(kind: Kind, path: Path, options: ImportOptions, *, by: object, reason: str) -> Reading:
+def mend(kind: RegisteredKind, path: Path, options: ImportOptions, *, by: object, reason: str) -> Reading:
     """Lines that cannot be applied are named in the warnings. If none can, the file is refused."""
     try:
         table = read_table(path, [*kind.columns, ROW_ID_COLUMN], options.for_reader(kind))

@@ -13,7 +13,7 @@ from batchjobs.api import BatchHeader
 from batchjobs.models import BatchJob
 from batchjobs.text import counted, storable
 from staging import errorlog, money, values
-from staging.kinds import Kind, Rows
+from staging.kinds import RegisteredKind, Rows
 from staging.models import Import, RowEvent, RowStatus
 from staging.posting.backlog import take_turns
 from staging.posting.tasks import coordinate
@@ -55,16 +55,16 @@ class Outcome(NamedTuple):
         return " ".join([f"{verb} {counted(self.done, 'row')}.", *left])
 
 
-def start_posting(kind: Kind, *, by: object = None, caption: str = "", **params: Any) -> BatchJob:
+def start_posting(kind: RegisteredKind, *, by: object = None, caption: str = "", **params: Any) -> BatchJob:
     """Save a coordinator job. `params` are those of its form."""
     user = by if isinstance(by, AbstractBaseUser) else None
-    header = BatchHeader(caption or f"Post {kind}", group=kind.group, run_by=user)
+    header = BatchHeader(caption or f"Post {kind}", group=kind.code.group, run_by=user)
     header.add_task(coordinate, params={"kind": kind.name, **params}, caption="Coordinator")
     return header.save()
 
 
 @db.operation
-def post(kind: Kind, rows: Rows, *, by: object = None) -> Outcome:
+def post(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Outcome:
     """Post the chosen rows that are To be processed, and no others."""
     take_turns(kind)
     selected, job = rows.count(), start_posting(kind, by=by, caption=f"Post chosen {kind}", chosen=True)
@@ -75,7 +75,7 @@ def post(kind: Kind, rows: Rows, *, by: object = None) -> Outcome:
 
 @db.operation
 def repost(
-    kind: Kind,
+    kind: RegisteredKind,
     rows: Rows,
     *,
     by: object = None,
@@ -112,7 +112,7 @@ def repost(
 
 
 @db.operation
-def change(kind: Kind, rows: Rows, name: str, value: Any, *, by: object = None, reason: str = "") -> Outcome:
+def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: object = None, reason: str = "") -> Outcome:
     """Set one field of the chosen rows that are in Error. They stay in Error until they are re-posted."""
     take_turns(kind)
     selected = rows.count()
@@ -121,7 +121,7 @@ def change(kind: Kind, rows: Rows, name: str, value: Any, *, by: object = None, 
 
 
 @db.operation
-def discard(kind: Kind, rows: Rows, reason: str, *, by: object = None) -> Outcome:
+def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None) -> Outcome:
     if not reason.strip():
         raise ValidationError("Give a reason for discarding.")
     take_turns(kind)
@@ -132,7 +132,7 @@ def discard(kind: Kind, rows: Rows, reason: str, *, by: object = None) -> Outcom
 
 
 @db.operation
-def correct(kind: Kind, row_id: int, new: Mapping[str, Any], *, by: object = None, reason: str = "") -> bool:
+def correct(kind: RegisteredKind, row_id: int, new: Mapping[str, Any], *, by: object = None, reason: str = "") -> bool:
     """Give a row in Error these values, which vouches for each of them. Returns whether anything changed."""
     row = kind.rows.select_for_update(no_key=True).filter(pk=row_id, status=RowStatus.ERROR).first()
     if row is None:
@@ -147,7 +147,7 @@ def correct(kind: Kind, row_id: int, new: Mapping[str, Any], *, by: object = Non
     changes = {name: [old, now] for name, old in before.items() if old != (now := values.shown(kind, row, name))}
     if not mended.update(wrong_field="") and not changes:
         return False
-    new = {**kind.reset_on_correction, **new}
+    new = {**kind.code.reset_on_correction, **new}
     kind.rows.filter(pk=row_id, status=RowStatus.ERROR).update(
         **new, lane_key=kind.lane_key(row) if kind.has_lanes else ""
     )
@@ -164,12 +164,12 @@ def correct(kind: Kind, row_id: int, new: Mapping[str, Any], *, by: object = Non
     return True
 
 
-def _choose(kind: Kind, rows: Rows, status: str, job: BatchJob) -> int:
+def _choose(kind: RegisteredKind, rows: Rows, status: str, job: BatchJob) -> int:
     return kind.rows.filter(status=status, pk__in=rows.order_by().values("pk")).update(chosen_for_job=job.pk)
 
 
 def _move(
-    kind: Kind,
+    kind: RegisteredKind,
     rows: Rows,
     sources: Sequence[str],
     to: str,
@@ -183,7 +183,7 @@ def _move(
     return db.execute(statement, params | {"kind": kind.name, "by": _name(by), "reason": storable(reason)})
 
 
-def _change(kind: Kind, rows: Rows, name: str, value: Any, by: object, reason: str) -> int:
+def _change(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: object, reason: str) -> int:
     field = kind.model._meta.get_field(name)
     if field.editable:
         value = field.clean(value, None)
@@ -191,16 +191,16 @@ def _change(kind: Kind, rows: Rows, name: str, value: Any, by: object, reason: s
         ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
         return sum(correct(kind, row_id, {name: value}, by=by, reason=reason) for row_id in ids)
     selection = db.literal_sql(rows.order_by().values("pk"))
-    if field.editable and kind.reset_on_correction:
+    if field.editable and kind.code.reset_on_correction:
         kind.rows.filter(status=RowStatus.ERROR, pk__in=rows.order_by().values("pk")).exclude(
-            **kind.reset_on_correction
-        ).update(**kind.reset_on_correction)
+            **kind.code.reset_on_correction
+        ).update(**kind.code.reset_on_correction)
     params = {"value": field.get_db_prep_save(value, connection), "field": name, "kind": kind.name}
     statement = _CHANGE.format(table=kind.table, column=db.quoted(field.column), selection=selection)
     return db.execute(statement, params | {"by": _name(by), "reason": storable(reason)})
 
 
-def _amount_of(kind: Kind, row: Any) -> money.Totals:
+def _amount_of(kind: RegisteredKind, row: Any) -> money.Totals:
     if not kind.has_money or row.amount is None:
         return {}
     return {(row.currency or "") if kind.has_currency else "": row.amount}

@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from batchjobs import db
 from batchjobs.text import describe_error, traceback_of
 from staging.errors import INVALID_VALUE, UNEXPECTED_ERROR, RowError
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 
 # A row that is absent was not reached. One with no reasons was posted.
 Results = dict[int, Sequence[RowError]]
@@ -21,7 +21,7 @@ class _PostedPastError(Exception):
         self.reach = reach
 
 
-def attempt(kind: Kind, ids: Sequence[int]) -> Results:
+def attempt(kind: RegisteredKind, ids: Sequence[int]) -> Results:
     """Post the rows in order. Where errors hold up a lane, stop at the first. Only lock trouble is raised."""
     try:
         with transaction.atomic():
@@ -38,34 +38,34 @@ def attempt(kind: Kind, ids: Sequence[int]) -> Results:
             return {ids[0]: _reasons(error)}
     middle = len(ids) // 2
     results = attempt(kind, ids[:middle])
-    if kind.errors_hold_lane and any(results.values()):
+    if kind.code.errors_hold_lane and any(results.values()):
         return results
     return results | attempt(kind, ids[middle:])
 
 
-def _post_set(kind: Kind, ids: Sequence[int]) -> Results:
-    verdicts = kind.post_many(db.with_ids(kind.rows, ids).order_by("pk")) or {}
+def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
+    verdicts = kind.code.post_many(db.with_ids(kind.rows, ids).order_by("pk")) or {}
     results: Results = dict.fromkeys(ids, ())
     for row_id, errors in verdicts.items():
         reasons = [errors] if isinstance(errors, RowError) else list(errors)
         if row_id not in results or not all(isinstance(reason, RowError) for reason in reasons):
             raise TypeError("post_many must return {id of a row that it was given: [RowError, …]}.")
         results[row_id] = reasons
-    if kind.errors_hold_lane:
+    if kind.code.errors_hold_lane:
         reach = next((index + 1 for index, row_id in enumerate(ids) if results[row_id]), len(ids))
         if reach < len(ids):
             raise _PostedPastError(reach)
     return results
 
 
-def _post_each(kind: Kind, ids: Sequence[int]) -> Results:
+def _post_each(kind: RegisteredKind, ids: Sequence[int]) -> Results:
     """A savepoint for each row, at one round trip where `transaction.atomic` takes two."""
     results: Results = {}
     db.script("SAVEPOINT staged_row")
     for row in db.with_ids(kind.rows, ids).order_by("pk"):
         hooks_before = len(connection.run_on_commit)
         try:
-            kind.post(row)
+            kind.code.post(row)
             _refuse_hidden_failure()
             db.script("RELEASE staged_row; SAVEPOINT staged_row")
             results[row.pk] = ()
@@ -76,7 +76,7 @@ def _post_each(kind: Kind, ids: Sequence[int]) -> Results:
             transaction.set_rollback(False)
             del connection.run_on_commit[hooks_before:]
             results[row.pk] = _reasons(error)
-            if kind.errors_hold_lane:
+            if kind.code.errors_hold_lane:
                 break
     return results
 

@@ -8,7 +8,7 @@ from batchjobs import db
 from batchjobs.engine.context import HandBack
 from batchjobs.engine.side import SideConnection
 from batchjobs.models import Run
-from staging.kinds import Kind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import RowStatus
 from staging.posting.chunk import ChunkSize, Posted, post_chunk
 from staging.posting.lanes import LaneRounds, lanes_of
@@ -18,16 +18,16 @@ WORKER_TASK = "staging.post_rows"
 _SHORTEST_SECONDS = 0.06
 
 
-def rows_of_run(kind: Kind, run_id: int) -> Rows:
+def rows_of_run(kind: RegisteredKind, run_id: int) -> Rows:
     return kind.rows.filter(status=RowStatus.IN_PROCESSING, run_id=run_id)
 
 
-def take_turns(kind: Kind) -> None:
+def take_turns(kind: RegisteredKind) -> None:
     """Snapshots and other changes to many rows of a kind go one at a time, so they cannot deadlock."""
     db.lock("staging rows", kind.name)
 
 
-def snapshot(kind: Kind, rows: Rows, run_id: int) -> tuple[int, int, int]:
+def snapshot(kind: RegisteredKind, rows: Rows, run_id: int) -> tuple[int, int, int]:
     """Returns how many rows the run took, and bounds for their ids. `rows` must filter on its own columns only."""
     take_turns(kind)
     waiting = db.literal_sql(rows.filter(status=RowStatus.TO_BE_PROCESSED).values("pk"))
@@ -43,7 +43,7 @@ def snapshot(kind: Kind, rows: Rows, run_id: int) -> tuple[int, int, int]:
     return taken, first_id, last_id
 
 
-def give_back(kind: Kind, rows: Rows) -> int:
+def give_back(kind: RegisteredKind, rows: Rows) -> int:
     with db.indexes_preferred():
         returned = rows.update(status=RowStatus.TO_BE_PROCESSED, run_id=None)
     kind.wake_lanes()
@@ -60,7 +60,7 @@ def on_run_finishing(run: Run, **kwargs: Any) -> None:
 class TopPicker:
     """Takes the next unlocked rows of a slice, until none is left."""
 
-    def __init__(self, kind: Kind, run_id: int, first_id: int, last_id: int, rows: int, threads: int) -> None:
+    def __init__(self, kind: RegisteredKind, run_id: int, first_id: int, last_id: int, rows: int, threads: int) -> None:
         self._kind, self._run_id, self._last_id = kind, run_id, last_id
         self._rows = rows_of_run(kind, run_id).filter(pk__lte=last_id).order_by("pk").values_list("pk", flat=True)
         self._floor = self._cursor = first_id  # the cursor steps over the dead index entries of what is done
@@ -93,7 +93,7 @@ class TopPicker:
 class LanePicker(LaneRounds):
     """Takes the run's rows lane by lane."""
 
-    def __init__(self, kind: Kind, run_id: int) -> None:
+    def __init__(self, kind: RegisteredKind, run_id: int) -> None:
         super().__init__(kind, run_id)
         self._rows = rows_of_run(kind, run_id)
 

@@ -9,7 +9,7 @@ from batchjobs import db
 from batchjobs.engine.side import SideConnection
 from staging import errorlog
 from staging.errors import WORKER_CRASHED, RowError
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.posting import suspects
 from staging.posting.attempt import MOST_SAVEPOINTS, Results, attempt
 
@@ -33,7 +33,7 @@ class Posted(NamedTuple):
 class ChunkSize:
     """Grows or shrinks toward a fraction of a second for each chunk."""
 
-    def __init__(self, kind: Kind, most: int = MOST_ROWS) -> None:
+    def __init__(self, kind: RegisteredKind, most: int = MOST_ROWS) -> None:
         self._most = most if kind.defines("post_many") else MOST_SAVEPOINTS
         self.rows, self.rate = 1, 0.0
 
@@ -43,7 +43,7 @@ class ChunkSize:
             self.rows = max(1, min(int(self.rate * TARGET_SECONDS), self.rows * 8, self._most))
 
 
-def post_chunk(kind: Kind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
+def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
     chunk, statements = suspects.take(kind, ids, side), 0
 
     def count(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
@@ -67,7 +67,7 @@ def post_chunk(kind: Kind, ids: Sequence[int], side: SideConnection, run_id: int
     return Posted(len(reached) - len(failed), len(failed), reached[-1], statements)
 
 
-def _mark(kind: Kind, ids: list[int], failed: list[int]) -> None:
+def _mark(kind: RegisteredKind, ids: list[int], failed: list[int]) -> None:
     has_gaps = ids[-1] - ids[0] + 1 != len(ids)
     statement = _MARK.format(table=kind.table, listed="AND id = ANY(%(ids)s::bigint[])" if has_gaps else "")
     params = {"first": ids[0], "last": ids[-1], "failed": db.id_array(failed), "ids": db.id_array(ids * has_gaps)}

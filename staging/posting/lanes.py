@@ -9,7 +9,7 @@ from django.db import transaction
 
 from batchjobs import db
 from batchjobs.engine.side import SideConnection
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import RowStatus
 from staging.posting import suspects
 from staging.posting.chunk import ChunkSize, Posted, post_chunk
@@ -49,16 +49,16 @@ class Lane(NamedTuple):
     is_held: bool
 
 
-def lanes_of(kind: Kind) -> list[Lane]:
+def lanes_of(kind: RegisteredKind) -> list[Lane]:
     """Those with rows to post, longest waiting first."""
     with transaction.atomic(), db.indexes_preferred():
-        found = db.query(_HEADS.format(table=kind.table), {"holds": kind.errors_hold_lane})
+        found = db.query(_HEADS.format(table=kind.table), {"holds": kind.code.errors_hold_lane})
     return sorted(map(Lane._make, found), key=lambda lane: lane.head_id)
 
 
-def holder_of(kind: Kind, lane_key: str, row_id: int) -> int | None:
+def holder_of(kind: RegisteredKind, lane_key: str, row_id: int) -> int | None:
     """The row in Error that this row waits for."""
-    if not (kind.errors_hold_lane and lane_key):
+    if not (kind.code.errors_hold_lane and lane_key):
         return None
     ahead = kind.rows.exclude(lane_key="").filter(lane_key=lane_key, status=RowStatus.ERROR, pk__lt=row_id)
     return ahead.order_by("pk").values_list("pk", flat=True).first()
@@ -67,7 +67,7 @@ def holder_of(kind: Kind, lane_key: str, row_id: int) -> int | None:
 class LaneRounds:
     """Takes the lanes in turn, a chunk from each, so that a busy one starves no other."""
 
-    def __init__(self, kind: Kind, run_id: int | None) -> None:
+    def __init__(self, kind: RegisteredKind, run_id: int | None) -> None:
         self._kind, self._run_id = kind, run_id
         self._round: deque[str] = deque()
         self._size = ChunkSize(kind, MOST_ROWS)
@@ -92,7 +92,7 @@ class LaneRounds:
         ids: list[int] = []
         with transaction.atomic():
             if db.try_lock("staging lane", self._kind.name, lane):
-                params = {"lane": lane, "size": self._size.rows, "holds": self._kind.errors_hold_lane}
+                params = {"lane": lane, "size": self._size.rows, "holds": self._kind.code.errors_hold_lane}
                 with db.indexes_preferred():
                     front = db.query(_FRONT.format(table=self._kind.table), params)
                 ids = [row_id for row_id, _ in takewhile(lambda row: row[1] == self._run_id, front)]
@@ -103,9 +103,9 @@ class LaneRounds:
 class Arrivals:
     """The work source of a kind that posts on arrival."""
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: RegisteredKind) -> None:
         self._kind, self._rounds = kind, LaneRounds(kind, None)
-        self.group = kind.group
+        self.group = kind.code.group
 
     def __str__(self) -> str:
         return f"the lanes of {self._kind}"

@@ -11,7 +11,7 @@ from batchjobs.models import AlertKind
 from batchjobs.text import counted
 from staging import errorlog
 from staging.conf import setting
-from staging.kinds import Kind, kinds
+from staging.kinds import RegisteredKind, kinds
 from staging.models import ErrorNotice, Subscription
 from staging.posting.lanes import lanes_of
 
@@ -27,7 +27,7 @@ def alert_subscribers(last_pass: bool = False) -> None:
 
 
 @transaction.atomic
-def _alert(kind: Kind) -> None:
+def _alert(kind: RegisteredKind) -> None:
     if not (
         notices := dict(
             ErrorNotice.objects.filter(kind=kind.name).order_by("pk").select_for_update().values_list("pk", "rows")
@@ -37,7 +37,7 @@ def _alert(kind: Kind) -> None:
     ErrorNotice.objects.filter(pk__in=notices).delete()
     causes = errorlog.open_entries(kind).values_list("cause").annotate(rows=Count("*")).order_by("-rows")[:5]
     lines = [f"{cause} ({counted(rows, 'row')})" for cause, rows in causes]
-    held = [lane.key for lane in lanes_of(kind) if lane.is_held] if kind.errors_hold_lane else []
+    held = [lane.key for lane in lanes_of(kind) if lane.is_held] if kind.code.errors_hold_lane else []
     if held:
         lines.append(f"Held up: {', '.join(held[:20])}{' and more' if len(held) > 20 else ''}")
     raise_alert(

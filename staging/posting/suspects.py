@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 
 from batchjobs import db
 from batchjobs.engine.side import SideConnection
-from staging.kinds import Kind
+from staging.kinds import RegisteredKind
 from staging.models import ChunkInFlight
 
 SHRINK = 64
@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
     records: list[int]
 
 
-def take(kind: Kind, ids: Sequence[int], side: SideConnection) -> Chunk:
+def take(kind: RegisteredKind, ids: Sequence[int], side: SideConnection) -> Chunk:
     """Of the locked rows, the first so many that may be posted together."""
     if not side.token:  # the test kit has no second connection, and no worker to lose
         return Chunk(ids, False, [])

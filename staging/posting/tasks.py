@@ -12,7 +12,7 @@ from batchjobs.api import Canceled, TaskContext, batch_task
 from batchjobs.models import Run
 from batchjobs.states import Status
 from batchjobs.text import counted
-from staging.kinds import Kind, kind_named, kinds
+from staging.kinds import RegisteredKind, kind_named, kinds
 from staging.models import Import, ImportStatus
 from staging.posting import backlog
 
@@ -138,7 +138,7 @@ def _done(counts: dict[str, int]) -> int:
     return counts.get("posted", 0) + counts.get("in error", 0)
 
 
-def _slices(kind: Kind, run_id: int, rows: int, threads: int, size: int | None) -> list[Any]:
+def _slices(kind: RegisteredKind, run_id: int, rows: int, threads: int, size: int | None) -> list[Any]:
     if size and rows / size > MOST_TASKS:
         raise ValidationError(
             f"{rows:,} rows would make over {MOST_TASKS:,} tasks. Use top picking, or larger bundles."

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from staging import errorlog
 from staging.errors import RowError
-from staging.kinds import Kind, Rows
+from staging.kinds import RegisteredKind, Rows
 from staging.models import PENDING, Import, RowStatus
 from staging.posting.attempt import MOST_SAVEPOINTS, attempt
 from staging.posting.chunk import MOST_ROWS
@@ -17,7 +17,7 @@ class Trial(NamedTuple):
     failures: dict[int, list[RowError]]
 
 
-def dry_run(kind: Kind, rows: Rows) -> Trial:
+def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     """Posts the unposted rows among these for real, in one transaction that is rolled back."""
     unposted = rows.filter(status__in=[*PENDING, RowStatus.ERROR]).order_by("pk")
     failures: dict[int, list[RowError]] = {}
@@ -26,7 +26,7 @@ def dry_run(kind: Kind, rows: Rows) -> Trial:
         for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id__in=unposted.values("pk")):
             failures.setdefault(entry.row_id, []).append(RowError(entry.code, entry.message))
         for source in Import.objects.filter(pk__in=unposted.values("source_import")):
-            for row_id, errors in kind.screen(kind.rows_of(source)).items():
+            for row_id, errors in kind.code.screen(kind.rows_of(source)).items():
                 if row_id in lanes:
                     failures.setdefault(row_id, list(errors))
         size = 1 if kind.has_lanes else MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS

@@ -1,9 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
 import pytest
 from django.contrib.auth.models import User
+from django.db import connection, transaction
 
+from batchjobs import db
 from batchjobs.models import Alert, BatchJob
 from staging.kinds import kinds
 from staging.ledger.models import (
@@ -111,3 +115,25 @@ def test_subscribers_get_one_alert_for_a_burst():
     alert = Alert.objects.get()
     assert alert.subject == "Staged readings: 3 new errors, 1 lane held up"
     assert "A reading cannot be negative (3 rows)" in alert.message
+
+
+def test_a_file_that_is_being_read_keeps_no_arrival_waiting(transactional_db, file, monkeypatch):
+    kind, path = kinds["readings"], file("a,1", "a,2", header="meter,value")
+    read_lane = kind.code.lane
+
+    def arrive():
+        with closing(connection), transaction.atomic():
+            db.execute("SET LOCAL lock_timeout = '5s'")
+            StagedReading.objects.create(meter="a", value=0)
+
+    def lane(row):
+        if row.value == 2:
+            with ThreadPoolExecutor() as other_connection:
+                other_connection.submit(arrive).result()
+        return read_lane(row)
+
+    monkeypatch.setattr(kind.code, "lane", lane)
+    assert command("staging_import", "readings", path, "--json")["rows"] == 2
+    post_rows("readings")
+    assert marks() == ["a=0", "a=1", "a=2"]
+    assert "All guarantees hold" in command("batch_verify")

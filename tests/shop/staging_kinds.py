@@ -17,6 +17,7 @@ class Payments(Kind):
 
     name = "payments"
     model = StagedPayment
+    rows = fields = columns = table = totals = label = "A programmer's own names, which the framework must not heed"
 
     def post(self, row):
         Payment.objects.create(row=row, amount=row.amount, account_id=-1 if row.payee == "dangling" else None)

@@ -102,7 +102,7 @@ class VendorInvoices(Kind):
             typed = {"name": row.vendor} if " " in row.vendor else {"account": row.vendor}
             return "Add the vendor", f"{admin_url('staging_ledger_vendor_add')}?{urlencode(typed)}"
         if code == "VENDOR_BLOCKED" and (
-            vendor_id := self.rows.filter(pk=row.pk).values_list(VendorId(), flat=True)[0]
+            vendor_id := StagedInvoice.objects.filter(pk=row.pk).values_list(VendorId(), flat=True)[0]
         ):
             return "Open the vendor", admin_url("staging_ledger_vendor_change", vendor_id)
         return None
@@ -114,7 +114,7 @@ class VendorInvoices(Kind):
         differs = ~Q(amount=F("source__amount")) | ~Q(currency=F("source__currency"))
         yield (
             "rows whose transaction has another amount",
-            self.rows.filter(pk__in=ledger.exclude(source=None).filter(differs).values("source")),
+            StagedInvoice.objects.filter(pk__in=ledger.exclude(source=None).filter(differs).values("source")),
         )
         yield (
             "reversals that do not cancel their transaction",

@@ -11,7 +11,7 @@ from batchjobs.text import counted
 from staging import money
 from staging.intake.files import Reading
 from staging.intake.options import ImportOptions
-from staging.kinds import Kind, kind_named, kinds
+from staging.kinds import RegisteredKind, kind_named, kinds
 from staging.models import ImportProfile
 from staging.operations.imports import import_file
 
@@ -51,7 +51,9 @@ class Command(RefusingCommand):
         parser.add_argument("--currency", metavar="CODE", help="For rows without one.")
         parser.add_argument("--posting-date", type=iso_date, metavar="DATE", help="For rows without one.")
         parser.add_argument("--group-lines", action="store_true", help="Add up the lines of each document.")
-        for flag, text in {flag: text for kind in kinds.values() for flag, text in kind.import_flags.items()}.items():
+        for flag, text in {
+            flag: text for kind in kinds.values() for flag, text in kind.code.import_flags.items()
+        }.items():
             parser.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=text)
         parser.add_argument("--date-order", choices=["dmy", "mdy"])
         parser.add_argument("--decimal-mark", choices=[".", ","], metavar=".|,")
@@ -75,7 +77,7 @@ class Command(RefusingCommand):
         else:
             self._describe(f"Import {source.pk}" if source else "Dry run, nothing stored", reading)
 
-    def _import_options(self, kind: Kind, options: dict[str, Any]) -> ImportOptions:
+    def _import_options(self, kind: RegisteredKind, options: dict[str, Any]) -> ImportOptions:
         saved: dict[str, Any] = {}
         if name := options["profile"]:
             if not (profile := ImportProfile.objects.filter(kind=kind.name, name=name).first()):
@@ -85,7 +87,7 @@ class Command(RefusingCommand):
         chosen = ImportOptions.from_json(saved | given)
         chosen.mapping |= dict(field_and_column(pair) if isinstance(pair, str) else pair for pair in options["map"])
         chosen.flags = sorted(
-            {*chosen.flags, *(flag for k in kinds.values() for flag in k.import_flags if options[flag])}
+            {*chosen.flags, *(flag for k in kinds.values() for flag in k.code.import_flags if options[flag])}
         )
         return chosen
 

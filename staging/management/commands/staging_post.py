@@ -3,7 +3,7 @@ from typing import Any
 
 from batchjobs.management.base import row_id, whole_number
 from batchjobs.text import counted
-from staging.kinds import Kind, kind_named
+from staging.kinds import RegisteredKind, kind_named
 from staging.management.base import PostingCommand
 from staging.models import Import
 from staging.operations.rows import start_posting
@@ -36,7 +36,7 @@ class Command(PostingCommand):
             start_posting(kind, **{name: options[name] for name in names if options[name] is not None}), options
         )
 
-    def _try(self, kind: Kind, options: dict[str, Any]) -> None:
+    def _try(self, kind: RegisteredKind, options: dict[str, Any]) -> None:
         number = options["source_import"]
         tried, failures = dry_run(
             kind, kind.rows_of(Import.objects.get(pk=number, kind=kind.name)) if number else kind.rows

@@ -1,0 +1,156 @@
+"""A kind as the framework sees it. This is not a base class, so a programmer's own names can never collide with it."""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import models
+from django.db.models import Sum, Value
+from django.utils.text import capfirst
+
+from batchjobs import db
+from batchjobs.text import storable
+from staging.conf import setting
+from staging.kinds.kind import Kind, Rows
+from staging.models import Import, RowStatus
+from staging.models.row import OWN_FIELDS
+from staging.readers import Column
+
+# A request may hold a thousand lanes, and PostgreSQL's lock table is small.
+_INTAKE_LOCKS = 128
+_COLUMN_TYPES: list[tuple[type["models.Field[Any, Any]"], str]] = [
+    (models.BooleanField, "boolean"),
+    (models.DateTimeField, "datetime"),
+    (models.DateField, "date"),
+    (models.DecimalField, "decimal"),
+    (models.FloatField, "decimal"),
+    (models.IntegerField, "integer"),
+    (models.TextField, "text"),
+    (models.CharField, "identifier"),
+    (models.UUIDField, "identifier"),
+    (models.TimeField, "identifier"),
+]
+
+
+class RegisteredKind:
+    def __init__(self, code: Kind) -> None:
+        self.code, self.name, self.model = code, code.name, code.model
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def label(self) -> str:
+        return str(capfirst(self.model._meta.verbose_name_plural))
+
+    @property
+    def rows(self) -> Rows:
+        return self.model._base_manager.order_by()  # type: ignore[no-any-return]
+
+    def rows_of(self, source: Import) -> Rows:
+        return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import=source)
+
+    @cached_property
+    def table(self) -> str:
+        return db.quoted(self.model._meta.db_table)
+
+    @cached_property
+    def fields(self) -> dict[str, "models.Field[Any, Any]"]:
+        """The columns of files and of the HTTP API."""
+        return {
+            f.name: f
+            for f in self.model._meta.concrete_fields
+            if f.name not in OWN_FIELDS and f.editable and not f.generated
+        }
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [
+            Column(
+                name=name,
+                type=self._column_type(field),
+                required=not (field.blank or field.has_default() or field.db_default is not models.NOT_PROVIDED),
+                synonyms=(str(field.verbose_name), *self.code.synonyms.get(name, ())),
+                max_length=None if isinstance(field, models.UUIDField) else field.max_length,
+                max_digits=getattr(field, "max_digits", None),
+                decimal_places=getattr(field, "decimal_places", None),
+            )
+            for name, field in self.fields.items()
+        ]
+
+    @cached_property
+    def has_money(self) -> bool:
+        return isinstance(self.fields.get("amount"), models.DecimalField)
+
+    @cached_property
+    def has_currency(self) -> bool:
+        return self.has_money and "currency" in self.fields
+
+    @property
+    def default_currency(self) -> str:
+        """For a row that names none."""
+        return str((self.has_currency and self.fields["currency"].get_default()) or setting("CURRENCY"))
+
+    @property
+    def has_lanes(self) -> bool:
+        return self.defines("lane") or bool(self.code.post_on_arrival)
+
+    @property
+    def posts_on_arrival(self) -> bool:
+        return self.has_lanes and self.code.post_on_arrival is not False
+
+    def defines(self, method: str) -> bool:
+        return getattr(type(self.code), method) is not getattr(Kind, method)
+
+    def totals(self, rows: Rows) -> dict[str, Decimal]:
+        if not self.has_money:
+            return {}
+        by_currency = rows.order_by().values_list("currency" if self.has_currency else Value(""))
+        return {code or "": total for code, total in by_currency.annotate(total=Sum("amount")) if total is not None}
+
+    def posted_totals(self) -> Mapping[str, Decimal]:
+        if self.defines("posted_totals"):
+            return self.code.posted_totals()
+        return self.totals(self.rows.filter(status=RowStatus.PROCESSED)) if self.has_currency else {}
+
+    def lane_key(self, row: Any) -> str:
+        """Never empty, which marks the rows of kinds without lanes."""
+        try:
+            lane = self.code.lane(row)
+        except Exception:
+            if all(getattr(row, column.name) is not None for column in self.columns if column.required):
+                raise
+            lane = None  # the row is in Error, and gets its lane when it is corrected
+        key = "-" if lane is None or lane == "" else str(lane)
+        return key if storable(key, 200) == key else blake2b(key.encode(errors="replace")).hexdigest()
+
+    def admit(self, rows: list[Any]) -> None:
+        """Before new rows get their ids."""
+        if self.has_lanes and rows:
+            for row in rows:
+                row.lane_key = self.lane_key(row)
+            self.enter_lanes({row.lane_key for row in rows})
+
+    def enter_lanes(self, lane_keys: Iterable[str]) -> None:
+        """Ids can become visible out of order, so a lane's arrivals take turns. Posting never holds these locks."""
+        for bucket in sorted({db.lock_key(key) % _INTAKE_LOCKS for key in lane_keys}):
+            db.lock("staging intake", self.name, bucket)
+        self.wake_lanes()
+
+    def wake_lanes(self) -> None:
+        if self.posts_on_arrival:
+            db.notify(db.Topic.SOURCES)
+
+    def _column_type(self, field: "models.Field[Any, Any]") -> str:
+        if self.has_money and field.name in ("amount", "currency"):
+            return "money" if field.name == "amount" else "currency"
+        for field_class, column_type in _COLUMN_TYPES:
+            if isinstance(field, field_class):
+                return column_type
+        raise ImproperlyConfigured(
+            f"{field} cannot be a column. Stage the text that names the thing and look it up in post(), "
+            "or give the field editable=False."
+        )

@@ -1,0 +1,37 @@
+import re
+from typing import TypeVar
+
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+
+from staging.kinds.kind import Kind
+from staging.kinds.registered import RegisteredKind
+from staging.models import StagedRow
+
+K = TypeVar("K", bound=type[Kind])
+
+kinds: dict[str, RegisteredKind] = {}
+
+
+def register(kind_class: K) -> K:
+    title = f"The kind {kind_class.__name__}"
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", getattr(kind_class, "name", "")):
+        raise ImproperlyConfigured(f"{title} needs a name of lower-case letters, digits and hyphens.")
+    if not (isinstance(getattr(kind_class, "model", None), type) and issubclass(kind_class.model, StagedRow)):
+        raise ImproperlyConfigured(f"{title} needs a model that extends StagedRow.")
+    kind = RegisteredKind(kind_class())
+    if not (kind.defines("post") or kind.defines("post_many")):
+        raise ImproperlyConfigured(f"{title} needs post or post_many.")
+    if not kind.columns:
+        raise ImproperlyConfigured(f"{title} has a model with no fields of its own.")
+    for other in kinds.values():
+        if other.name == kind.name or other.model is kind.model:
+            raise ImproperlyConfigured(f"{title} has the name or the model of {type(other.code).__name__}.")
+    kind.model.admit = kind.admit
+    kinds[kind.name] = kind
+    return kind_class
+
+
+def kind_named(name: str) -> RegisteredKind:
+    if name not in kinds:
+        raise ValidationError(f"There is no kind “{name}”. The kinds are: {', '.join(sorted(kinds)) or 'none'}.")
+    return kinds[name]
