@@ -1,6 +1,5 @@
 """`ctx`: what a running task is given."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -10,28 +9,19 @@ from functools import cached_property
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
-import psycopg
 from django.contrib.auth import get_user_model
 from django.db import transaction
 
 from batchjobs import db
 from batchjobs.engine import finish
 from batchjobs.engine.claim import Claim
+from batchjobs.engine.reporter import Reporter
 from batchjobs.engine.runtime import RunHeader
 from batchjobs.engine.side import SideConnection
 from batchjobs.params import plain_json
 from batchjobs.text import storable
 
-logger = logging.getLogger("batchjobs.task")
-
-LOG_LINE_LIMIT = 10_000
-_PAUSE_SECONDS = 0.1  # between writes of progress, and between looks for a cancel
-
-_LOG = "INSERT INTO batchjobs_logline (run_id, task_id, attempt, text) VALUES (%s, %s, %s, %s)"
-_PROGRESS = """
-INSERT INTO batchjobs_progress (task_id, done, total) VALUES (%s, %s, %s)
-ON CONFLICT (task_id) DO UPDATE SET done = excluded.done, total = excluded.total
-"""
+_CANCEL_CHECK_SECONDS = 0.1
 _CANCEL_REQUESTED = """
 SELECT t.status <> 'executing' OR t.attempt <> %s OR r.status = 'canceling'
 FROM batchjobs_taskrun t JOIN batchjobs_run r ON r.id = t.run_id WHERE t.id = %s
@@ -73,8 +63,8 @@ class TaskContext:
         self.state = db.from_json(claim.state)
         self._counts: Counter[str] = Counter(db.from_json(claim.counts))
         self._forgiven = False
-        self._unwritten_progress: tuple[int, int | None] | None = None
-        self._next_progress = self._next_cancel_check = 0.0
+        self._reporter = Reporter(claim, host.side)
+        self._next_cancel_check = 0.0
         self._cancel_requested = False
 
     @property
@@ -98,18 +88,14 @@ class TaskContext:
     def cancel_requested(self) -> bool:
         if not self._cancel_requested and time.monotonic() >= self._next_cancel_check:
             self._cancel_requested = db.query(_CANCEL_REQUESTED, [self.attempt, self._claim.id])[0][0]
-            self._next_cancel_check = time.monotonic() + _PAUSE_SECONDS
+            self._next_cancel_check = time.monotonic() + _CANCEL_CHECK_SECONDS
         return self._cancel_requested
 
     def log(self, text: object) -> None:
-        line = storable(str(text), LOG_LINE_LIMIT)
-        logger.info("%s", line)
-        self._write_aside(_LOG, [self.run_id, self._claim.id, self.attempt, line])
+        self._reporter.log(str(text))
 
     def progress(self, done: int, total: int | None = None) -> None:
-        self._unwritten_progress = (int(done), None if total is None else int(total))
-        if done == total or time.monotonic() >= self._next_progress:
-            self._flush_progress()
+        self._reporter.progress(int(done), None if total is None else int(total))
 
     def count(self, name: str, number: int = 1) -> None:
         """Add to a count that the job shows. It commits with the task's writes."""
@@ -142,11 +128,6 @@ class TaskContext:
         if self._host.is_stopping():
             raise HandBack("The server was stopped.")
 
-    def _give_way(self) -> None:
-        """Between the chunks of a posting worker."""
-        self._heed_stop()
-        self._host.give_way(self._claim)
-
     def _pass_fence(self, state: Any) -> None:
         self.header.save()
         children = bool(self.header.tasks)
@@ -158,13 +139,19 @@ class TaskContext:
         if self._counts or "header" in self.__dict__:
             self._pass_fence(db.from_json(self._claim.state) if self._atomic else self.state)
 
-    def _flush_progress(self) -> None:
-        if self._unwritten_progress:
-            self._write_aside(_PROGRESS, [self._claim.id, *self._unwritten_progress])
-            self._unwritten_progress, self._next_progress = None, time.monotonic() + _PAUSE_SECONDS
 
-    def _write_aside(self, sql: str, params: list[Any]) -> None:
-        try:
-            self._host.side.execute(sql, params)
-        except psycopg.OperationalError as error:  # a lost line is no reason to fail the task
-            logger.warning("Could not write the task's log or progress: %s", error)
+class Underside:
+    """What the workers of staging need of their task, and no other task is offered."""
+
+    def __init__(self, ctx: TaskContext) -> None:
+        self._ctx = ctx
+        self.side, self.counts = ctx._host.side, ctx._counts
+
+    def forgive_crashes(self) -> None:
+        """From now on each checkpoint wipes out the count of this task's lost workers."""
+        self._ctx._forgiven = True
+
+    def give_way(self) -> None:
+        """Between checkpoints."""
+        self._ctx._heed_stop()
+        self._ctx._host.give_way(self._ctx._claim)

@@ -53,7 +53,7 @@ def _run(claim: Claim, host: Host) -> Claim | None:
         try:
             task.function(ctx, **task.arguments(db.from_json(claim.params)))
         finally:
-            ctx._flush_progress()
+            ctx._reporter.flush()
 
     if task.atomic:
         with transaction.atomic():

@@ -9,6 +9,7 @@ from django.db import transaction
 
 from batchjobs import db, queries
 from batchjobs.api import Canceled, TaskContext, batch_task
+from batchjobs.engine.context import Underside
 from batchjobs.models import Run
 from batchjobs.states import Status
 from batchjobs.text import counted
@@ -68,7 +69,7 @@ def coordinate(
         staged, rows.filter(chosen_for_job=ctx.job_id) if chosen else rows, ctx.run_id
     )
     counts = _counts(ctx)  # after a resume, what is done stays counted and the rest is counted anew
-    ctx.count("rows", taken - (counts.get("rows", 0) - _done(counts) if ctx._counts.get("rows") else 0))
+    ctx.count("rows", taken - (counts.get("rows", 0) - _done(counts) if Underside(ctx).counts.get("rows") else 0))
     ctx.log(f"{counted(taken, 'row')} of {kind} to post." if taken else f"There are no rows of {kind} to post.")
     if not taken:
         return
@@ -99,7 +100,8 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
     picker = (
         backlog.LanePicker(staged, ctx.run_id) if staged.has_lanes else backlog.TopPicker(staged, ctx.run_id, **share)
     )
-    ctx._forgiven = True  # a worker that commits chunks is not what kills its process
+    task = Underside(ctx)
+    task.forgive_crashes()  # a worker that commits chunks is not what kills its process
     pause = _SHORTEST_PAUSE
     while True:
         if error_limit is not None and (failed := _counts(ctx).get("in error", 0)) > error_limit:
@@ -108,7 +110,7 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
             raise Canceled
         try:
             with ctx.checkpoint(None):
-                if not (done := picker.post_next(ctx._host.side)):
+                if not (done := picker.post_next(task.side)):
                     raise _NothingUnlocked
                 ctx.count("posted", done.posted)
                 ctx.count("in error", done.failed)
@@ -123,7 +125,7 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
             if pause == _LONGEST_PAUSE and isinstance(picker, backlog.LanePicker):
                 picker.make_way_for_other_runs()
             time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
-        ctx._give_way()
+        task.give_way()
 
 
 class _NothingUnlocked(Exception):

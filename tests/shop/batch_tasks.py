@@ -32,7 +32,8 @@ def gate(ctx, path, text="passed", heed_cancel=False):
     """Says that it has started by making PATH.in, and runs until PATH exists."""
     Mark.objects.create(text=text)
     ctx.log("at the gate")
-    ctx.progress(1, 2)
+    ctx.progress(0, 2)
+    ctx.progress(1, 2)  # too soon after the last to be written at once
     Path(f"{path}.in").touch()
     while not Path(path).exists():
         if heed_cancel and ctx.cancel_requested:

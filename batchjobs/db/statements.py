@@ -1,0 +1,92 @@
+"""Running SQL that the ORM cannot write, or is too slow for."""
+
+import json
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import psycopg
+from django.db import connection
+from django.db.models import Model
+
+Params = Sequence[Any] | Mapping[str, Any]
+
+_kept = threading.local()
+
+
+def query(sql: str, params: Params = ()) -> list[Any]:
+    """Run one statement of the dispatch path. Workers turn preparing on; elsewhere a pooler may be in the way."""
+    connection.validate_no_broken_transaction()
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        cursor, same_sql = _cursor_for(connection.connection, sql)
+        cursor.execute(same_sql, params, prepare=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
+    """A cursor that is given the very same string again keeps its adapters, which cost more than the statement."""
+    if getattr(_kept, "link", None) is not link:
+        _kept.link, _kept.cursors = link, {}
+    cursors: dict[str, tuple[psycopg.Cursor[Any], str]] = _kept.cursors
+    if sql not in cursors:
+        cursors[sql] = psycopg.Cursor(link), sql
+    return cursors[sql]
+
+
+def execute(sql: str, params: Params = ()) -> int:
+    """Run a statement that is planned afresh each time. Returns the number of rows it changed."""
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return int(cursor.rowcount)
+
+
+def fetch(sql: str, params: Params = ()) -> list[Any]:
+    """The same, for its rows."""
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return list(cursor.fetchall())
+
+
+def script(sql: str) -> None:
+    """Several statements without parameters, in one round trip, in an open transaction."""
+    with connection.wrap_database_errors:
+        connection.connection.execute(sql, prepare=False)
+
+
+def now() -> datetime:
+    """The database's clock is the one that every server goes by."""
+    moment: datetime = query("SELECT clock_timestamp()")[0][0]
+    return moment
+
+
+def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = into if isinstance(into, str) else into._meta.db_table
+    statement = f"COPY {quoted(table)} ({', '.join(map(quoted, columns))}) FROM STDIN"
+    with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
+        for row in rows:
+            copy.write_row(row)
+
+
+def reserve_ids(model: type[Model], number: int) -> list[int]:
+    """Rising ids for rows about to be copied in: COPY cannot return them."""
+    reserved = query(
+        "SELECT nextval((SELECT pg_get_serial_sequence(%s, 'id')::regclass)) FROM generate_series(1, %s::int)",
+        [quoted(model._meta.db_table), number],
+    )
+    return [row[0] for row in reserved]
+
+
+def id_array(ids: Iterable[int]) -> str:
+    """For a `%s::bigint[]` parameter. Far quicker than adapting a long list."""
+    return f"{{{','.join(map(str, ids))}}}"
+
+
+def from_json(text: str | None) -> Any:
+    """Django has the connection hand back jsonb as text."""
+    return None if text is None else json.loads(text)
+
+
+def quoted(name: str) -> str:
+    return connection.ops.quote_name(name)
