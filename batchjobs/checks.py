@@ -1,12 +1,15 @@
 """System checks: each names a wrong setting and its fix."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
 from django.core import checks
 from django.db import connection, router
+from django.template import TemplateDoesNotExist
+from django.template.loader import get_template
 
 from batchjobs.conf import DEFAULTS, setting
 from batchjobs.models import BatchJob
@@ -22,6 +25,17 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
         for number, is_wrong, problem, fix in _faults()
         if is_wrong
     ]
+
+
+@checks.register(checks.Tags.templates)
+def check_templates(**kwargs: Any) -> list[checks.CheckMessage]:
+    try:
+        get_template("batchjobs/page.html")
+    except TemplateDoesNotExist:
+        checkout = Path(__file__).resolve().parent.parent / "templates"
+        fix = f"Add '{checkout}' to TEMPLATES[0]['DIRS']." if checkout.is_dir() else "Set TEMPLATES[0]['APP_DIRS']."
+        return [checks.Warning("The admin pages of Batchjobs cannot be found.", hint=fix, id="batchjobs.W001")]
+    return []
 
 
 def _faults() -> Iterator[tuple[int, object, str, str]]:

@@ -51,10 +51,8 @@ class JobEditing(BaseAdmin):
         parts = [dialog, settings, recurrence, alerts]
         if all([part.is_valid() for part in parts]):  # noqa: C419 (every form shows its errors)
             chosen = settings.cleaned_data
-            withhold, names = (
-                chosen.pop("withhold"),
-                {key: chosen[key] and chosen[key].name for key in ("group", "active_period")},
-            )
+            withhold = chosen.pop("withhold")
+            names = {key: chosen[key] and chosen[key].name for key in ("group", "active_period")}
             header = BatchHeader(**chosen | names, owner=request.user, run_by=request.user)
             header.add_task(task, params=forms.answers_of(dialog))
             header.recurrence = recurrence.rule
@@ -91,6 +89,7 @@ class JobEditing(BaseAdmin):
                     Dependency(task=task, depends_on_id=parent, condition=on) for parent, on in settings.parents.items()
                 )
                 runs.record(job, "changed", by=request.user, detail=f"Saved the task “{task}”.")
+                _answer_for_tasks(request, job)
                 return to_job(job_id)
         return self.page(
             request, "batchjobs/form.html", f"Task of “{job}”", forms=[dialog, settings], submit="Save task"
@@ -107,6 +106,7 @@ class JobEditing(BaseAdmin):
         else:
             task.delete()
             runs.record(job, "changed", by=request.user, detail=f"Removed the task “{task}”.")
+            _answer_for_tasks(request, job)
         return to_job(job_id)
 
     @transaction.atomic
@@ -142,6 +142,15 @@ def _job(request: HttpRequest, job_id: int) -> BatchJob:
     """Locked for a change, so that a run never copies half of one."""
     job = get_object_or_404(BatchJob, pk=job_id)
     return runs.lock_job(job_id) if request.method == "POST" else job
+
+
+def _answer_for_tasks(request: HttpRequest, job: BatchJob) -> None:
+    """Tasks act for the run-by user, so only a superuser may choose what they do in another's name."""
+    if job.run_by_id not in (None, request.user.pk) and not getattr(request.user, "is_superuser", False):
+        detail = f"It is now run by {request.user}, and no longer by {job.run_by}."
+        BatchJob.objects.filter(pk=job.pk).update(run_by=request.user)
+        runs.record(job, "changed", by=request.user, detail=detail)
+        messages.warning(request, f"You changed the job's tasks. {detail}")
 
 
 def _chosen_task(request: HttpRequest) -> registry.RegisteredTask | None:

@@ -5,7 +5,7 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
@@ -26,7 +26,7 @@ from staging.intake import originals
 from staging.intake.options import ImportOptions
 from staging.kinds import RegisteredKind, kinds
 from staging.models import Import, ImportProfile, ImportStatus, RowStatus
-from staging.operations import imports, rows
+from staging.operations import imports
 
 
 def to_import(import_id: int) -> HttpResponse:
@@ -51,7 +51,11 @@ class ImportAdmin(ReadOnlyAdmin):
         return request.user.has_perm("staging.add_import") and bool(kinds_for(request, "add"))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Import]:
-        return super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_for(request, "view")])
+        visible = super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_for(request, "view")])
+        # In the same statement, or a page could show the import from before its job's end, and never update.
+        live = BatchJob.objects.filter(pk=OuterRef("job_id")).exclude(status__in=FINISHED)
+        annotated: QuerySet[Import] = visible.annotate(has_live_job=Exists(live))
+        return annotated
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -84,11 +88,8 @@ class ImportAdmin(ReadOnlyAdmin):
             with NamedTemporaryFile() as file, refusals_shown(request):
                 file.writelines(sent.chunks())
                 file.flush()
-                return to_import(
-                    imports.upload(
-                        kinds[form.cleaned_data["kind"]], Path(file.name), sent.name, options, by=request.user
-                    ).pk
-                )
+                kind = kinds[form.cleaned_data["kind"]]
+                return to_import(imports.upload(kind, Path(file.name), sent.name, options, by=request.user).pk)
         return self.page(request, "batchjobs/form.html", "Upload a file", forms=[form], submit="Upload and preview")
 
     def change_view(
@@ -98,7 +99,7 @@ class ImportAdmin(ReadOnlyAdmin):
 
     def live_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, _ = self._find(request, import_id, "view")
-        return render(request, "staging/import_busy.html", {"source": source, **_job_state(source)})
+        return render(request, "staging/import_state.html", self._state(request, source))
 
     def file_view(self, request: HttpRequest, import_id: int) -> StreamingHttpResponse:
         source, _ = self._find(request, import_id, "view")
@@ -132,10 +133,9 @@ class ImportAdmin(ReadOnlyAdmin):
         return to_import(import_id)
 
     def post_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
-        source, kind = self._find(request, import_id, "change")
+        source, _ = self._find(request, import_id, "change")
         with refusals_shown(request):
-            job = rows.start_posting(kind, by=request.user, caption=f"Post {source}", source_import=import_id)
-            actions.tell(request, "Posting this import alone.", job)
+            actions.tell(request, "Posting this import alone.", imports.start_posting(source, by=request.user))
         return to_import(import_id)
 
     def try_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
@@ -163,48 +163,43 @@ class ImportAdmin(ReadOnlyAdmin):
         return found if isinstance(found, StagedRowAdmin) else StagedRowAdmin(kind.model, self.admin_site)
 
     def _show(self, request: HttpRequest, source: Import, form: OptionsForm | None = None) -> HttpResponse:
-        kind, reading, state = kinds[source.kind], source.reading or {}, _job_state(source)
+        return self.page(request, "staging/import.html", str(source), **self._state(request, source, form))
+
+    def _state(self, request: HttpRequest, source: Any, form: OptionsForm | None = None) -> dict[str, Any]:
+        kind, reading = kinds[source.kind], source.reading or {}
         may_change = may(request, "change", kind) and request.user.has_perm("staging.change_import")
-        context = {
+        job = BatchJob.objects.filter(pk=source.job_id or 0).first()
+        state = {
             "source": source,
             "kind": kind,
             "reading": reading,
+            "columns": list(reading.get("mapping", {}).items()),
             "total": self.total(source),
             "may_change": may_change,
-            **state,
+            "job": job,
         }
-        context["columns"] = list(reading.get("mapping", {}).items())
-        if source.status in (ImportStatus.UPLOADED, ImportStatus.STAGING):
-            if not state["is_busy"] and may(request, "add", kind) and request.user.has_perm("staging.add_import"):
-                context["form"] = form or OptionsForm(None, kind, ImportOptions.from_json(source.options), reading)
-            context["labels"] = [field.verbose_name for field in kind.fields.values()]
-            context["may_withdraw"] = may_change and not state["is_busy"]
-        else:
-            context["balance"] = balance = reports.reconcile(kind, source)
-            tallies = balance.by_status
-            context["statuses"] = [
-                (s, tallies[s], kind_url(kind, "changelist", query=f"import={source.pk}&status={s}")) for s in RowStatus
-            ]
-            context["may_post"] = may_change and tallies[RowStatus.TO_BE_PROCESSED].rows
-            untouched = not (
-                tallies[RowStatus.PROCESSED].rows or tallies[RowStatus.IN_PROCESSING].rows or reading.get("mended")
-            )
-            context["may_withdraw"] = may_change and untouched and source.status == ImportStatus.STAGED
-            context["links"] = (
-                self._row_admin(kind).import_links(request, source) if tallies[RowStatus.PROCESSED].rows else []
-            )
-        return self.page(request, "staging/import.html", str(source), **context)
+        if job and source.has_live_job:
+            state |= {"why": queries.why_job_waits(job), "progress": job.last_run and queries.progress_of(job.last_run)}
+        if source.status not in (ImportStatus.UPLOADED, ImportStatus.STAGING):
+            return state | self._reconciliation(request, kind, source, may_change)
+        if not source.has_live_job and may(request, "add", kind) and request.user.has_perm("staging.add_import"):
+            state["form"] = form or OptionsForm(None, kind, ImportOptions.from_json(source.options), reading)
+        return state | {
+            "labels": [field.verbose_name for field in kind.fields.values()],
+            "may_withdraw": may_change and not source.has_live_job,
+        }
 
-
-def _job_state(source: Import) -> dict[str, Any]:
-    job = BatchJob.objects.filter(pk=source.job_id or 0).first()
-    if not (job and job.status not in FINISHED):
-        return {"job": job, "is_busy": False, "job_is_live": False}
-    progress = queries.progress_of(job.last_run) if job.last_run else None
-    return {
-        "job": job,
-        "is_busy": imports.is_busy(source),
-        "job_is_live": True,
-        "progress": progress,
-        "why": queries.why_job_waits(job),
-    }
+    def _reconciliation(
+        self, request: HttpRequest, kind: RegisteredKind, source: Import, may_change: bool
+    ) -> dict[str, Any]:
+        balance = reports.reconcile(kind, source)
+        rows = {status: tally.rows for status, tally in balance.by_status.items()}
+        touched = rows[RowStatus.PROCESSED] or rows[RowStatus.IN_PROCESSING] or (source.reading or {}).get("mended")
+        listing = kind_url(kind, "changelist", query=f"import={source.pk}")
+        return {
+            "balance": balance,
+            "statuses": [(status, balance.by_status[status], f"{listing}&status={status}") for status in RowStatus],
+            "may_post": may_change and rows[RowStatus.TO_BE_PROCESSED],
+            "may_withdraw": may_change and not touched and source.status == ImportStatus.STAGED,
+            "links": self._row_admin(kind).import_links(request, source) if rows[RowStatus.PROCESSED] else [],
+        }

@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 
 _MENDED = ("stagedinvoice", "stageditem", "stagedoutput", "vendor", "item", "location", "productionorder")
-_SEEN = ("stagedvendor", "vendortransaction", "itemledgerentry", "stock", "closedperiod")
+_SEEN = ("stagedvendor", "vendortransaction", "itemledgerentry", "stock", "closedperiod", "periodevent")
 
 
 class LedgerConfig(AppConfig):

@@ -72,6 +72,14 @@ def confirm(import_id: int, *, post: bool, by: object = None) -> Import:
     return Import.objects.get(pk=import_id)
 
 
+@transaction.atomic
+def start_posting(source: Import, *, by: object = None) -> BatchJob:
+    """Post this import alone. Its page follows the job."""
+    job = rows.start_posting(kind_named(source.kind), by=by, caption=f"Post {source}", source_import=source.pk)
+    Import.objects.filter(pk=source.pk).update(job_id=job.pk)
+    return job
+
+
 @db.operation
 def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     """Discard all its rows, if none has been posted. The file can then be imported again."""
@@ -89,12 +97,6 @@ def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     source.save()
 
 
-def is_busy(source: Import) -> bool:
-    """Whether a job is still to read the file."""
-    unread = source.status == ImportStatus.STAGING or (source.status == ImportStatus.UPLOADED and not source.reading)
-    return unread and BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
-
-
 @batch_task(name="staging.read_upload", caption="Read an uploaded file", listed=False)
 def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: str) -> None:
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
@@ -107,7 +109,9 @@ def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: s
 
 def _unconfirmed(import_id: int) -> Import:
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
-    if source.status != ImportStatus.UPLOADED and (source.status != ImportStatus.STAGING or is_busy(source)):
+    job_is_live = BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
+    staging_failed = source.status == ImportStatus.STAGING and not job_is_live
+    if source.status != ImportStatus.UPLOADED and not staging_failed:
         raise ValidationError(f"{source} has been confirmed or withdrawn already.")
     source.status = ImportStatus.UPLOADED
     return source
@@ -138,9 +142,9 @@ def _read(source: Import, by: object, progress: Progress, *, stage: bool, post: 
     if not stage:
         source.refresh_from_db()
         source.status, source.reading = ImportStatus.UPLOADED, found
+        source.save()
     elif post and found["rows"]:
-        source.job_id = rows.start_posting(kind, by=by, caption=f"Post {source}", source_import=source.pk).pk
-    source.save()
+        start_posting(source, by=by)
 
 
 def _take_in(

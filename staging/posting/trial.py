@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 
+from batchjobs import db
 from staging import errorlog
 from staging.errors import RowError
 from staging.kinds import RegisteredKind, Rows
@@ -17,21 +18,21 @@ class Trial(NamedTuple):
     failures: dict[int, list[RowError]]
 
 
+@db.operation
 def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     """Posts the unposted rows among these for real, in one transaction that is rolled back."""
     unposted = rows.filter(status__in=[*PENDING, RowStatus.ERROR]).order_by("pk")
     failures: dict[int, list[RowError]] = {}
-    with transaction.atomic():
-        lanes = dict(unposted.values_list("pk", "lane_key"))
-        for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id__in=unposted.values("pk")):
-            failures.setdefault(entry.row_id, []).append(RowError(entry.code, entry.message))
-        for source in Import.objects.filter(pk__in=unposted.values("source_import")):
-            for row_id, errors in kind.code.screen(kind.rows_of(source)).items():
-                if row_id in lanes:
-                    failures.setdefault(row_id, list(errors))
-        size = 1 if kind.has_lanes else MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
-        ids = [row_id for row_id in lanes if row_id not in failures]
-        for start in range(0, len(ids), size):
-            failures |= {pk: list(errors) for pk, errors in attempt(kind, ids[start : start + size]).items() if errors}
-        transaction.set_rollback(True)
+    lanes = dict(unposted.values_list("pk", "lane_key"))
+    for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id__in=unposted.values("pk")):
+        failures.setdefault(entry.row_id, []).append(RowError(entry.code, entry.message))
+    for source in Import.objects.filter(pk__in=unposted.values("source_import")):
+        for row_id, errors in kind.code.screen(kind.rows_of(source)).items():
+            if row_id in lanes:
+                failures.setdefault(row_id, list(errors))
+    size = 1 if kind.has_lanes else MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
+    ids = [row_id for row_id in lanes if row_id not in failures]
+    for start in range(0, len(ids), size):
+        failures |= {pk: list(errors) for pk, errors in attempt(kind, ids[start : start + size]).items() if errors}
+    transaction.set_rollback(True)
     return Trial(len(lanes), dict(sorted(failures.items())))

@@ -3,7 +3,7 @@ from django.core import checks
 from django.db import connection
 
 from tests.builders import command
-from tests.processes import manage
+from tests.processes import ROOT, manage
 
 
 @pytest.mark.django_db
@@ -28,6 +28,13 @@ def test_checks_name_each_wrong_setting_with_its_fix(settings, monkeypatch):
     found = {message.id: message.hint for message in checks.run_checks(tags=["batchjobs"])}
     assert set(found) == {*(f"batchjobs.E00{n}" for n in (1, 2, 3, 5, 7, 8)), "staging.E002", "staging.W001"}
     assert all(found.values())
+
+
+def test_a_check_says_where_the_templates_of_a_checkout_are(settings):
+    assert not checks.run_checks(tags=["templates"])
+    settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": []}]
+    [warning] = checks.run_checks(tags=["templates"])
+    assert str(ROOT / "templates") in warning.hint
 
 
 @pytest.mark.parametrize(("name", "said"), [("absent", "does not exist"), ("postgres", "Run the command migrate")])

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 from django.contrib import admin
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
@@ -77,7 +77,7 @@ def snapshot():
 
 def test_an_auditor_sees_every_page_with_all_text_escaped(filled, as_role):
     auditor = as_role("Auditor")
-    for page in pages():
+    for page in (*pages(), url(User, "changelist"), url(Group, "changelist")):
         answer = auditor.get(page)
         assert (page, answer.status_code, EVIL in answer.text) == (page, 200, False)
 

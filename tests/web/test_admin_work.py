@@ -104,6 +104,15 @@ def test_editing_a_jobs_settings_and_controlling_it_are_recorded(as_role):
     ]
 
 
+def test_an_operator_cannot_choose_what_a_task_does_in_anothers_name(as_role, admin_client, member):
+    job = job_of("shop.noop", run_by=(ann := member("Finance")))
+    page, data = f"{JOBS}{job.pk}/tasks/add/?task=shop.mark", {"caption": "Mine", "constraint": "all"}
+    admin_client.post(page, data)
+    assert BatchJob.objects.get().run_by == ann
+    assert "no longer by finance" in as_role("Batch operator").post(page, data, follow=True).text
+    assert BatchJob.objects.get().run_by.username == "batch-operator"
+
+
 def test_a_correction_is_re_posted_and_kept_and_a_stale_form_is_refused(as_role):
     finance, [row] = as_role("Finance"), failed(invoice(vendor="V9"))
     data = {
@@ -214,6 +223,12 @@ def test_closing_a_period_first_shows_its_unposted_rows(as_role):
     assert not ClosedPeriod.objects.exists()
     finance.post(page, data | {"seen": "2026-03-01 to 2026-03-31"})
     assert ClosedPeriod.objects.exists()
+    act(as_role("Finance manager"), "/admin/staging_ledger/closedperiod/", "reopen", reason="A late invoice")
+    history = as_role("Auditor").get("/admin/staging_ledger/periodevent/").context["cl"].result_list
+    assert [(event.action, event.actor, event.reason) for event in history] == [
+        ("Reopened", "finance-manager", "A late invoice"),
+        ("Closed", "finance", ""),
+    ]
 
 
 @pytest.mark.parametrize(("role", "allowed"), [("Finance", False), ("Finance manager", True)])

@@ -98,6 +98,7 @@ def test_finance_uploads_a_file_adds_the_missing_vendor_and_re_posts_the_group(b
         click(page, "Add the vendor")
         page.get_by_label("Name").fill("Newcomer Ltd")
         page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.locator(".messagelist")).to_contain_text("was added")
         page.goto("/admin/staging/errorentry/causes/")
         click(page, "Re-post group", "button")
         page.locator(".messagelist").get_by_role("link", name=re.compile("job")).click()

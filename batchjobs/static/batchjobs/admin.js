@@ -10,7 +10,6 @@ function keepLive(part) {
             const answer = busy ? null : await fetch(part.dataset.live, {redirect: "error"});
             if (answer && answer.ok) {
                 const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").body.firstElementChild;
-                if (fresh.dataset.reload !== undefined) return location.reload();
                 const scrolled = [...part.querySelectorAll(".bj-pad")].map((box) => box.scrollLeft);
                 part.replaceWith(fresh);
                 fresh.querySelectorAll(".bj-pad").forEach((box, index) => (box.scrollLeft = scrolled[index] || 0));

@@ -8,6 +8,7 @@ for model, model_admin in {
     models.Vendor: payables.VendorAdmin,
     models.VendorTransaction: payables.TransactionAdmin,
     models.ClosedPeriod: periods.ClosedPeriodAdmin,
+    models.PeriodEvent: periods.PeriodEventAdmin,
     models.Item: production.ItemAdmin,
     models.Location: production.LocationAdmin,
     models.ProductionOrder: production.OrderAdmin,

@@ -2,18 +2,19 @@ from datetime import date
 from typing import Any
 
 from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Coalesce, TruncDate
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from batchjobs.admin.base import ModelForm, ReadOnlyAdmin, answers, require
+from batchjobs.admin.base import ModelForm, ReadOnlyAdmin, answers, require, time_column
 from staging import reports
 from staging.admin.actions import ReasonForm
 from staging.admin.filters import DATE
 from staging.api import admin_url
 from staging.kinds import kinds
-from staging.ledger.models import ClosedPeriod
+from staging.ledger.models import ClosedPeriod, PeriodEvent
 from staging.models import PENDING, RowStatus
 
 _POSTING_DAY = {
@@ -46,7 +47,8 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
         form = PeriodForm(request.POST if request.method == "POST" else None)
         unposted = _unposted(form.instance.start, form.instance.end) if form.is_valid() else []
         if form.is_valid() and (not unposted or request.POST.get("seen") == str(form.instance)):
-            self.log_addition(request, form.save(), "Closed.")
+            with transaction.atomic():
+                _record(request, form.save(), "Closed")
             messages.success(request, f"The period {form.instance} is closed.")
             return redirect(admin_url("staging_ledger_closedperiod_changelist"))
         return self.page(
@@ -64,11 +66,21 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
         names = ", ".join(map(str, periods))
         if not (form := ReasonForm(answers(request))).is_valid():
             return self.ask(request, "Reopen", form, intro=f"Rows can be posted into {names} again.")
-        for period in periods:
-            self.log_change(request, period, f"Reopened: {form.cleaned_data['reason']}")
-        periods.delete()
+        with transaction.atomic():
+            for period in periods.select_for_update():
+                _record(request, period, "Reopened", form.cleaned_data["reason"])
+                period.delete()
         messages.success(request, f"Reopened: {names}.")
         return None
+
+
+class PeriodEventAdmin(ReadOnlyAdmin):
+    list_display = ["period", "action", "actor", time_column("at", "when"), "reason"]
+    list_display_links = None
+
+
+def _record(request: HttpRequest, period: ClosedPeriod, action: str, reason: str = "") -> None:
+    PeriodEvent.objects.create(period=str(period), action=action, actor=str(request.user)[:200], reason=reason)
 
 
 def _unposted(start: date, end: date) -> list[tuple[str, RowStatus, reports.Tally]]:

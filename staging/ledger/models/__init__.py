@@ -1,5 +1,5 @@
 from staging.ledger.models.payables import StagedInvoice, StagedVendor, Vendor, VendorTransaction
-from staging.ledger.models.periods import ClosedPeriod
+from staging.ledger.models.periods import ClosedPeriod, PeriodEvent
 from staging.ledger.models.production import (
     Item,
     ItemLedgerEntry,
@@ -17,6 +17,7 @@ __all__ = [
     "ItemLedgerEntry",
     "Location",
     "NumberSeries",
+    "PeriodEvent",
     "ProductionOrder",
     "StagedInvoice",
     "StagedItem",

@@ -4,6 +4,7 @@ from dateutil.relativedelta import relativedelta
 from django.core.exceptions import ValidationError
 from django.db import connection, models
 from django.db.models import F, Q
+from django.db.models.functions import Now
 from django.utils import timezone
 
 
@@ -37,6 +38,23 @@ class ClosedPeriod(models.Model):
         with connection.cursor() as cursor:
             cursor.execute(f"LOCK TABLE {cls._meta.db_table} IN SHARE MODE")
         return list(cls.objects.all())
+
+
+class PeriodEvent(models.Model):
+    """Who closed or reopened a period. It outlives both the period and the user."""
+
+    period = models.CharField(max_length=30)
+    action = models.CharField(max_length=10)
+    actor = models.CharField("by", max_length=200)
+    at = models.DateTimeField(db_default=Now())
+    reason = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "period history"
+        default_permissions = ("view",)
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.period}"
 
 
 def period_covering(periods: list[ClosedPeriod], day: date) -> ClosedPeriod | None:
