@@ -2,6 +2,20 @@
 
 from .contract import Column, Limits, Problem, ReadOptions, Refusal, Skipped
 from .currencies import currency_digits
+from .dates import is_date
+from .numbers import is_number
 from .table import Table, read_table
 
-__all__ = ["Column", "Limits", "Problem", "ReadOptions", "Refusal", "Skipped", "Table", "currency_digits", "read_table"]
+__all__ = [
+    "Column",
+    "Limits",
+    "Problem",
+    "ReadOptions",
+    "Refusal",
+    "Skipped",
+    "Table",
+    "currency_digits",
+    "is_date",
+    "is_number",
+    "read_table",
+]

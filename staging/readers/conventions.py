@@ -1,6 +1,7 @@
 """A column's decimal mark or date order, decided once from all its cells."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from .contract import Refusal
 from .dates import ORDERS, YEAR_LAST, parse_day, split_time
@@ -81,7 +82,8 @@ class DateOrder(Evidence):
 
     def __init__(self, title: str) -> None:
         super().__init__(title)
-        self._short_dates: set[tuple[str, str]] = set()  # the outer parts of dates like 26-01-15
+        self._short_dates: set[tuple[int, int]] = set()  # the outer parts of dates like 26-01-15
+        self._hyphenated = False
         self._date_cells_swap: set[bool] = set()  # whether a date cell is a date with day and month swapped too
 
     def observe(self, lines: Sequence[int], cells: list[str]) -> None:
@@ -94,12 +96,12 @@ class DateOrder(Evidence):
                 readings = [parse_day(text, order) for order in ORDERS]
                 self._weigh(readings, first_lines[cell], cell)
                 if any(readings) and found.start() == 0 and len(found["year"]) == 2:
-                    self._short_dates.add((found["first"], found["year"]))
+                    self._short_dates.add((int(found["first"]), int(found["year"])))
+                    self._hyphenated = found["gap"] == "-"
 
     def decide(self, warnings: Warnings) -> str:
         order = super().decide(warnings)
-        firsts, lasts = {first for first, _ in self._short_dates}, {last for _, last in self._short_dates}
-        if order == "dmy" and self._only and len(firsts) < len(lasts) and len(firsts) <= 2 and max(lasts) <= "31":
+        if order == "dmy" and self._only and self._year_may_be_first():
             raise Refusal(
                 f"Column {quote(self.title)} may have the year first, as in {self._only[order]}. "
                 "Save the dates with four-digit years, or give --date-order dmy if the day is first."
@@ -111,3 +113,11 @@ class DateOrder(Evidence):
                 "The spreadsheet may have swapped day and month in the date cells: check them.",
             )
         return order
+
+    def _year_may_be_first(self) -> bool:
+        firsts, lasts = {first for first, _ in self._short_dates}, {last for _, last in self._short_dates}
+        this_year = datetime.now(UTC).year % 100
+        if not 0 < len(firsts) <= 2 or max(firsts) > this_year + 1 or max(lasts) > 31:
+            return False
+        is_far_more_recent = min(firsts) >= this_year - 1 and min(lasts) < this_year - 5
+        return len(firsts) < len(lasts) or (self._hyphenated and is_far_more_recent)

@@ -29,6 +29,7 @@ class DelimitedText:
         self.delimiter = delimiter
         self.warnings = warnings
         self.unterminated_line: int | None = None
+        self.currency_formats: dict[int, set[str]] = {}
         self._terminated = True
 
     def head(self) -> list[tuple[int, Row]]:

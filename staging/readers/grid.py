@@ -23,6 +23,7 @@ class DateCell(str):
 
 class Grid(Protocol):
     unterminated_line: int | None  # the last line, if no line break ends it; known once batches() is exhausted
+    currency_formats: dict[int, set[str]]  # by position: the currencies that a workbook shows beside the numbers
 
     def head(self) -> list[tuple[int, Row]]:
         """The first rows that are not empty, among which the header is sought."""

@@ -24,6 +24,7 @@ class Layout:
     def _restart(self) -> None:
         self.skipped: list[Skipped] = []
         self.possible_totals: dict[int, bool] = {}  # by line: whether it has a label and nothing else
+        self.labelled_totals: set[int] = set()  # lines that say "total", and have all that a row needs
         self.short_lines: list[int] = []  # the first two: enough to tell a habit from an accident
         self._last_gap = 0
         self._adopt(self._first_header)
@@ -93,6 +94,8 @@ class Layout:
             return
         if verdict is Line.TOTAL_IF_SUM:
             self.possible_totals[line] = self._judge.has_only_label(row)
+        elif verdict is Line.DATA_THAT_SAYS_TOTAL:
+            self.labelled_totals.add(line)
         if len(cells) > self._width:
             block.overlong[len(block.rows)] = cells
         elif len(self.short_lines) < 2 and len(cells) < self._header.named_width:

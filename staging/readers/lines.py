@@ -15,16 +15,18 @@ from .numbers import is_number
 TOTAL = r"(?:(?:sub-?)?totals?|sum|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaal|totale|totaux)"
 TOTAL_WORD = re.compile(rf"\b{TOTAL}\b", re.IGNORECASE)
 TOTAL_LABEL = re.compile(
-    rf"\W*(?:(?:grand|sub|overall|report|page|monthly)\W+)?{TOTAL}"
+    rf"\W*(?:(?:grand|sub|overall|report|page|monthly|invoice|document)\W+)?{TOTAL}"
     r"(?:\W+(?:amount|value|due|paid|spend|invoices|payments|général|eur|gbp|usd|\d+|(?:for|of)\b.*))*\W*",
     re.IGNORECASE,
 )
 NOTE_OPENING = re.compile(
-    r"[*†]+ ?\w+ |# |(?:notes?|source|n\.?b\.?)\W*:|end of |page \d|\d+ (?:rows|records|lines)\b|.*:$"
+    r"[*†]+ ?\w+ |# |(?:notes?|source|n\.?b\.?)\W*(?::|$)|end of |page \d|\d+ (?:rows|records|lines)\b|.*:$"
     r"|(?:generated|printed|exported|created|prepared|approved|checked) (?:on|by|at|from)\b",
     re.IGNORECASE,
 )
 SENTENCE = re.compile(r": |^(?:\S+ ){6}")
+DELIMITER = re.compile(r"[,;\t|]")
+TOTAL_STEMS = ("tota", "sum", "gesamt")
 CODE = re.compile(r"\S*\d\S*")
 DIGIT = re.compile(r"\d")
 NO_DIGITS = re.compile(r"\0[^0-9\0]*\0")
@@ -35,6 +37,7 @@ class Line(Enum):
     NOTE = "title or note"
     TOTAL = "total"
     TOTAL_IF_SUM = "a total if it equals the sum of the lines above it, and otherwise data"
+    DATA_THAT_SAYS_TOTAL = "data, with a warning if it equals the sum of some lines above it"
 
 
 class LineJudge:
@@ -64,8 +67,9 @@ class LineJudge:
                     found.update(index for index, cell in enumerate(cells) if not DIGIT.search(cell))
             elif not all(map(str.strip, cells)):
                 found.update(index for index, cell in enumerate(cells) if not cell.strip())
-        if not self._required_dates:
-            found.update(index for index, row in enumerate(rows) if TOTAL_WORD.search(" ".join(row)))
+        texts = list(map("\0".join, rows))
+        if _may_say_total("".join(texts)):
+            found.update(index for index, text in enumerate(texts) if _may_say_total(text) and TOTAL_WORD.search(text))
         return sorted(found)
 
     def has_value(self, row: Row) -> bool:
@@ -80,19 +84,21 @@ class LineJudge:
         return dated and self.is_complete(row) and (self._has_number(row) or not self._numbers)
 
     def could_be_header(self, row: Row) -> bool:
-        return len(self._required_values) > 1 and self.is_complete(row) and not DIGIT.search("".join(row))
+        wordy = len(self._required_values) > 1 and self.is_complete(row) and not DIGIT.search("".join(row))
+        return wordy and not self._is_split_sentence(row)
 
     def judge(self, row: Row) -> Line:
         complete, dated = self.is_complete(row), self._has_date(row)
-        if complete and (dated or not self._numbers):
-            return Line.DATA
-        filled = titles(row)
-        naming = self._naming(row)
+        filled, naming = titles(row), self._naming(row)
         says_total = any(TOTAL_LABEL.fullmatch(cell) for cell in filled if len(cell) < 100)
+        if complete and (dated or not self._numbers):
+            return Line.DATA_THAT_SAYS_TOTAL if says_total and self._numbers else Line.DATA
+        if self._is_split_sentence(row):
+            return Line.NOTE
         if says_total and self._numbers and not complete and not dated and self.has_only_label(row):
             return Line.TOTAL
         if self._has_number(row):
-            labelled = any(TOTAL_WORD.search(cell) for cell in filled)
+            labelled = says_total or self.has_only_label(row)
             bare = not complete and all(is_number(cell) or currency_named(cell) for cell in filled)
             if labelled or (bare and not naming):
                 return Line.TOTAL_IF_SUM
@@ -106,14 +112,34 @@ class LineJudge:
         return [row[each] for each in self._required if each not in self._numbers and row[each].strip()]
 
     def _is_note(self, filled: list[str], naming: list[str]) -> bool:
+        if len(filled) == 1 and self._is_unsplit_record(filled[0]):
+            return False
         if NOTE_OPENING.match(filled[0]) or not any(map(str.isalnum, "".join(filled))):
             return True
         if not self._required_values:  # a name alone may be a record that lacks its code
             return len(filled) == 1 and bool(naming) and SENTENCE.search(filled[0]) is not None
         return len(filled) == 1 and not CODE.fullmatch(filled[0]) if naming else len(filled) <= 2
 
+    def _is_split_sentence(self, row: Row) -> bool:
+        """A footnote whose commas were not quoted."""
+        text = " ".join(titles(row))
+        is_prose = text.endswith(".") and len(text.split()) > 5 and not DIGIT.search(text)
+        return is_prose and bool(self._required_values) and all(cell[0].islower() for cell in titles(row)[1:])
+
+    def _is_unsplit_record(self, cell: str) -> bool:
+        """A whole line in quotation marks, or with another delimiter."""
+        parts = [part.strip(' "') for part in DELIMITER.split(cell)]
+        if not self._required_values or len(parts) < len(self._required):
+            return False
+        return any(map(is_date if self._required_dates else is_number, filter(DIGIT.search, parts)))
+
     def _has_date(self, row: Row) -> bool:
         return any(is_date(row[position]) for position in self._dates)
 
     def _has_number(self, row: Row) -> bool:
         return any(DIGIT.search(row[position]) and is_number(row[position]) for position in self._numbers)
+
+
+def _may_say_total(text: str) -> bool:
+    """Many times quicker than the pattern."""
+    return any(map(text.lower().__contains__, TOTAL_STEMS))

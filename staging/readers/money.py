@@ -1,6 +1,7 @@
 """Amounts and their currencies, which can only be read together."""
 
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -17,11 +18,18 @@ SCALED = re.compile(r"(?<!\d)000s?\b|[£€$] ?(?:k|m|bn)\b|thousands|millions",
 
 class MoneyReader:
     def __init__(
-        self, amount: Column, currency: Column | None, mark: str, options: ReadOptions, warnings: Warnings
+        self,
+        amount: Column,
+        currency: Column | None,
+        mark: str,
+        formats: Mapping[int, set[str]],
+        options: ReadOptions,
+        warnings: Warnings,
     ) -> None:
         self._amount = amount
         self._currency = currency
         self._mark = mark
+        self._formats = formats
         self._given = currency_named(options.currency)
         self._fallback = currency_named(options.fallback_currency)
         self._warnings = warnings
@@ -39,6 +47,8 @@ class MoneyReader:
         for index in odd:
             amounts[index], codes[index] = self._read_row(block, index, currency_cells[index], problems)
         self._warn_of_column(block, codes)
+        if self._currency and self._currency.name not in block.header.positions:
+            self._warn_of_unread_currency(block, self._currency, codes)
         return amounts, codes
 
     def _plain_code(self, currency_cell: str, in_header: str) -> str | None:
@@ -115,6 +125,23 @@ class MoneyReader:
             if len(self._currencies_used) > 1:
                 message = f"Column {quote(title)} mixes currencies, but these rows have no field to keep one in."
                 self._warnings.once("mixed currencies", message)
+
+    def _warn_of_unread_currency(self, block: Block, column: Column, codes: list[str | None]) -> None:
+        taken = " and ".join(sorted(set(filter(None, codes))))
+        formats = self._formats.get(block.header.positions.get(self._amount.name, -1), set())
+        if taken and (shown := " and ".join(sorted(formats - set(codes)))):
+            message = f"The workbook shows amounts as {shown}, but they were read as {taken}. Check the currency."
+            self._warnings.once("currency format", message)
+        for position, title in enumerate(block.header.cells):
+            if position in block.header.positions.values() or currency_named(block.rows[0][position]) is None:
+                continue
+            named = {currency_named(row[position]) for row in block.rows if row[position].strip()}
+            if None not in named and named - set(codes):
+                self._warnings.once(
+                    "unread currency",
+                    f"Column {quote(title)} seems to hold other currencies, and was not read. "
+                    f'If they are those of the amounts, give --map "{column.name}={title.strip()}".',
+                )
 
 
 def read_currency(cell: str) -> str:

@@ -18,7 +18,7 @@ from .locate import locate_table
 from .messages import Warnings, line_text, quote
 from .money import MoneyReader, read_currencies
 from .numbers import MARKS
-from .totals import confirmed_totals
+from .totals import confirmed_totals, first_sum
 from .truncation import check_ending
 from .values import ColumnReader, Problems
 
@@ -104,6 +104,8 @@ class Table:
         self.skipped = layout.skipped
         if layout.possible_totals:
             self._settle_totals(layout.possible_totals)
+        if layout.labelled_totals:
+            self._warn_of_total(layout.labelled_totals)
 
     def _undecided_columns(self) -> dict[Column, Evidence]:
         undecided: dict[Column, Evidence] = {}
@@ -116,10 +118,21 @@ class Table:
                     undecided[column] = (DateOrder if is_date else DecimalMark)(self._header.title(column))
         return undecided
 
-    def _settle_totals(self, possible: dict[int, bool]) -> None:
+    def _summed_column(self) -> Column:
         numbers = [column for column in self._columns if column.type in NUMBER_TYPES]
-        column = min(numbers, key=lambda each: (each.name not in self.mapping, each.type != "money"))
-        breaks = {each.line for each in self.skipped}
+        return min(numbers, key=lambda each: (each.name not in self.mapping, each.type != "money"))
+
+    def _warn_of_total(self, labelled: set[int]) -> None:
+        column = self._summed_column()
+        if line := first_sum(self._blocks(), column, self._conventions[column.name], labelled):
+            self._warnings.once(
+                "complete total",
+                f"Line {line} says total and is the sum of lines above it. It was read as data, since it has all "
+                "that a row needs. If it is a total, delete it and any like it from the file.",
+            )
+
+    def _settle_totals(self, possible: dict[int, bool]) -> None:
+        column, breaks = self._summed_column(), {each.line for each in self.skipped}
         totals = confirmed_totals(self._blocks(), column, self._conventions[column.name], possible, breaks)
         self._layout.totals = {each.line for each in totals}
         self.lines -= len(totals)
@@ -131,7 +144,10 @@ class Table:
     def _record_blocks(self) -> Iterator[Iterator[Record]]:
         amount = next((column for column in self._columns if column.type == "money"), None)
         currency = next((column for column in self._columns if column.type == "currency"), None)
-        money = amount and MoneyReader(amount, currency, self._conventions[amount.name], self._options, self._warnings)
+        money = None
+        if amount:
+            mark, formats = self._conventions[amount.name], self._grid.currency_formats
+            money = MoneyReader(amount, currency, mark, formats, self._options, self._warnings)
         readers = {
             column.name: ColumnReader(column, self._conventions.get(column.name, ""), self._warnings)
             for column in self._columns

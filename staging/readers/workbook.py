@@ -37,6 +37,9 @@ class Sheet:
         self._cells = book.get_sheet_by_name(name)
         if self._cells.height * self._cells.width > limits.cells:
             raise too_many_cells(name, limits)
+        first_column = self._cells.start[1] if self._cells.start else 0
+        formats = scan.currency_formats if scan else {}
+        self.currency_formats = {column - first_column: codes for column, codes in formats.items()}
 
     def head(self) -> list[tuple[int, Row]]:
         return list(islice(((line, row) for line, row in self._rows() if not is_empty(row)), HEAD_ROWS))

@@ -1,5 +1,6 @@
-"""What calamine does not tell about an XLSX sheet: its size before it is loaded, and the cells that hold errors."""
+"""What calamine does not tell about an XLSX sheet: its size before it is loaded, errors, and currency formats."""
 
+import re
 from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
@@ -7,9 +8,11 @@ from xml.parsers import expat
 from zipfile import ZipFile
 
 from .contract import Limits, Refusal
+from .currencies import currency_named
 from .messages import quote, size_text
 
 UNCALCULATED = "#UNCALCULATED!"
+CURRENCY_IN_FORMAT = re.compile(r"[£€₹]|(?<=\[\$)[A-Z]{3}\b")
 
 
 def too_many_cells(sheet: str, limits: Limits) -> Refusal:
@@ -41,27 +44,42 @@ def sheet_parts(path: Path, limits: Limits) -> dict[str, str]:
     }
 
 
+def _currencies_by_style(archive: ZipFile) -> dict[str, str]:
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    by_format = {
+        each.get("numFmtId"): currency_named(sign[0])
+        for each in styles.iterfind("{*}numFmts/{*}numFmt")
+        if (sign := CURRENCY_IN_FORMAT.search(each.get("formatCode", "")))
+    }
+    formats = (each.get("numFmtId") for each in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {str(style): code for style, number in enumerate(formats) if (code := by_format.get(number))}
+
+
 class SheetScan:
     """Calamine allocates the whole rectangle around a sheet's cells, so one far cell could exhaust memory."""
 
     def __init__(self, path: Path, part: str, name: str, limits: Limits) -> None:
         self.errors: dict[int, dict[int, str]] = {}  # by line, then by column index
         self.first_hidden_line: int | None = None
+        self.currency_formats: dict[int, set[str]] = {}  # by column index
         self._name = name
         self._limits = limits
         self._line = self._column = self._height = self._width = 0
-        self._type = ""
+        self._type = self._style = ""
         self._hidden = False
         self._parser = expat.ParserCreate()
         self._parser.StartElementHandler = self._start
         with ZipFile(path) as archive, archive.open(part) as xml:
+            self._currencies = _currencies_by_style(archive)
             self._parser.ParseFile(xml)
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = tag.rpartition(":")[2]
         if tag == "c":
             self._parser.CharacterDataHandler = None
-            self._type = attributes.get("t", "")
+            self._type, self._style = attributes.get("t", ""), attributes.get("s", "")
             if reference := attributes.get("r"):
                 letters = reference.rstrip("0123456789")
                 self._line, self._column = int(reference[len(letters) :]), _column_index(letters)
@@ -69,6 +87,8 @@ class SheetScan:
                 self._column += 1
         elif tag in ("v", "is"):
             self._extend()
+            if self._style in self._currencies and self._type in ("", "n"):
+                self.currency_formats.setdefault(self._column, set()).add(self._currencies[self._style])
             if self._type == "e" or self._line in self.errors:
                 self._parser.CharacterDataHandler = self._value
         elif tag == "row":

@@ -42,8 +42,11 @@ def test_two_orders_are_refused_and_never_swapped(tmp_path):
     assert read(tmp_path, content, date_order="dmy")["invoice_date"] == [date(2026, 3, 25), None]
 
 
-def test_dates_that_seem_to_start_with_a_short_year_are_refused(tmp_path):
+def test_dates_that_may_start_with_a_short_year_are_refused(tmp_path, time_machine):
+    time_machine.move_to(date(2026, 6, 1))
     assert "year first" in refusal(tmp_path, with_dates("26-01-15", "26-01-20", "26-02-03"))
+    assert "year first" in refusal(tmp_path, with_dates("26-03-14"))
+    assert read(tmp_path, with_dates("31/12/25", "31/01/26"))["invoice_date"] == [date(2025, 12, 31), date(2026, 1, 31)]
 
 
 def test_a_datetime_keeps_its_time_and_zone(tmp_path):

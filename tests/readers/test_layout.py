@@ -102,3 +102,30 @@ def test_without_dates_only_the_sum_tells_a_total_from_a_payee(tmp_path):
     result = read(tmp_path, "payee,amount\nAcme,1\nTotal,7\n", columns)
     assert result["payee"] == ["Acme", "Total"]
     assert "not the sum" in result.warnings
+
+
+@pytest.mark.parametrize("line", ['"Bolt,B2,2026-01-16,20.50"', "Bolt Ltd;B2;16.01.2026;20", "Total Gas,G7,,30.50"])
+def test_a_line_that_may_be_data_is_never_skipped(tmp_path, line):
+    result = read(tmp_path, HEADER + FIRST + SECOND + line + "\n")
+    assert (result.skipped, {line for line, _ in result.problems}) == ([], {4})
+
+
+def test_further_lines_of_an_invoice_are_not_taken_for_its_total(tmp_path):
+    assert read(tmp_path, f"{HEADER}{FIRST},,,10.00\n,,,20.00\n").lines == [2, 3, 4]
+
+
+@pytest.mark.parametrize("note", ["Figures exclude VAT, payroll, rent, and rates.", "Notes,1. Excludes VAT"])
+def test_a_footnote_that_spreads_over_cells_is_skipped(tmp_path, note):
+    assert read(tmp_path, f"{HEADER}{FIRST}\n{note}\n").skipped == [(4, "title or note")]
+
+
+@pytest.mark.parametrize(("amount", "warned"), [("40.50", True), ("30.50", True), ("20.50", False), ("7.00", False)])
+def test_a_whole_line_that_says_total_is_data_with_a_warning_if_it_adds_up(tmp_path, amount, warned):
+    result = read(tmp_path, f"{HEADER}{FIRST}{FIRST}{SECOND}Grand Total,3,2026-01-31,{amount}\n")
+    assert (result.lines, "Line 5 says total" in result.warnings) == ([2, 3, 4, 5], warned)
+
+
+@pytest.mark.parametrize(("code", "warned"), [("JPY", True), ("EUR", False), ("Paper", False)])
+def test_an_unread_column_of_other_currencies_earns_a_warning(tmp_path, code, warned):
+    content = f"Billed in,{HEADER}EUR,{FIRST}{code},{SECOND}"
+    assert ('--map "currency=Billed in"' in read(tmp_path, content).warnings) == warned

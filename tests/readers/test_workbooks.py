@@ -3,6 +3,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+import xlsxwriter
 
 from staging.readers import Limits
 
@@ -98,3 +99,12 @@ def test_another_kind_of_archive_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "files.zip", "w") as archive:
         archive.writestr("invoices.csv", "vendor")
     assert "not an XLSX workbook" in refusal(tmp_path, tmp_path / "files.zip")
+
+
+@pytest.mark.parametrize(("shown", "warned"), [("[$£-809]#,##0.00", True), ('#,##0.00 "€"', False), ("0.00", False)])
+def test_a_number_format_that_shows_another_currency_earns_a_warning(tmp_path, shown, warned):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 1, TITLES)
+        sheet.write_row(1, 1, ["Acme", "A1", "2026-03-04", 12.5], book.add_format({"num_format": shown}))
+    assert ("shows amounts as GBP, but they were read as EUR" in read(tmp_path, path).warnings) == warned

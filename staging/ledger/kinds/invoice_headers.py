@@ -45,7 +45,16 @@ SYNONYMS = {
         "gross",
         "gross amount",
     ),
-    "currency": ("currency code", "ccy", "curr"),
+    "currency": (
+        "currency code",
+        "invoice currency",
+        "document currency",
+        "transaction currency",
+        "payment currency",
+        "ccy",
+        "curr",
+        "cur",
+    ),
     "description": ("narrative", "memo"),
     "posting_date": ("gl date", "accounting date"),
 }
