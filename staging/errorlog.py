@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 
 from batchjobs import db
 from batchjobs.text import TRACEBACK_LIMIT, storable
 from staging.errors import Verdicts
 from staging.kinds import RegisteredKind, Rows
-from staging.models import ErrorEntry, RowStatus
+from staging.models import ErrorEntry, RowEvent, RowStatus
 
 _COLUMNS = ("kind", "row_id", "run_id", "code", "message", "cause", "wrong_field", "cell", "traceback")
 _NOTICE = """
@@ -19,6 +19,13 @@ SELECT %(kind)s, %(rows)s WHERE EXISTS (SELECT FROM staging_subscription WHERE k
 
 def open_entries(kind: RegisteredKind) -> QuerySet[ErrorEntry]:
     return ErrorEntry.objects.filter(kind=kind.name, resolved_at=None)
+
+
+def versions(kind: RegisteredKind, ids: list[int]) -> dict[int, str]:
+    """For each row, a text that changes whenever it is corrected."""
+    events = RowEvent.objects.filter(kind=kind.name, row_id__in=ids, action="corrected")
+    corrections = dict(events.values_list("row_id").annotate(number=Count("*")))
+    return {row_id: f"{kind} {corrections.get(row_id, 0)}" for row_id in ids}
 
 
 def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> None:

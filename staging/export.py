@@ -11,8 +11,9 @@ from typing import IO, Any
 from django.core.exceptions import ValidationError
 
 from staging import errorlog, values
-from staging.intake.files import ROW_ID_COLUMN
+from staging.intake.files import ROW_ID_COLUMN, VERSION_COLUMN
 from staging.kinds import RegisteredKind, Rows
+from staging.readers import is_date, is_number
 
 Sheet = Iterable[Sequence[Any]]
 BATCH = 2000
@@ -30,25 +31,23 @@ def in_batches(rows: Rows) -> Iterator[list[Any]]:
 
 
 def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
-    """A cell that could not be read comes out as it went in, so that it can be corrected where it stands."""
-    yield [
-        ROW_ID_COLUMN.name,
-        *kind.fields,
-        "row_status",
-        "error_codes",
-        "error_messages",
-        "source_import",
-        "source_line",
-    ]
+    about = ("row_status", "error_codes", "error_messages", "source_import", "source_line", VERSION_COLUMN.name)
+    yield [ROW_ID_COLUMN.name, *kind.fields, *about]
     for batch in in_batches(rows):
-        reasons = defaultdict(list)
-        for entry in errorlog.open_entries(kind).filter(row_id__in=[row.pk for row in batch]).order_by("pk"):
+        ids, reasons = [row.pk for row in batch], defaultdict(list)
+        for entry in errorlog.open_entries(kind).filter(row_id__in=ids).order_by("pk"):
             reasons[entry.row_id].append(entry)
+        versions = errorlog.versions(kind, ids)
         for row in batch:
             unread = {entry.wrong_field: entry.cell for entry in reasons[row.pk] if entry.wrong_field}
-            cells = [unread[name] if name in unread else values.tidy(kind, row, name) for name in kind.fields]
+            cells = [_doubted(unread[name]) if name in unread else values.tidy(kind, row, name) for name in kind.fields]
             codes, messages = (" ".join(getattr(e, part) for e in reasons[row.pk]) for part in ("code", "message"))
-            yield [row.pk, *cells, row.status, codes, messages, row.source_import_id, row.source_line]
+            yield [row.pk, *cells, row.status, codes, messages, row.source_import_id, row.source_line, versions[row.pk]]
+
+
+def _doubted(cell: str) -> str:
+    """A cell that was not taken comes out as it went in. If it could pass for a value in another file, it is marked."""
+    return f"{cell} (?)" if is_number(cell) or is_date(cell) else cell
 
 
 def sheet_of_model(objects: Rows) -> Sheet:
@@ -96,4 +95,6 @@ def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
 def _csv_cell(value: Any) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which the reader takes off again."""
     text = values.spelled(value)
+    if isinstance(value, float | Decimal) and len(text.partition(".")[2]) == 3:
+        return f"{text}0"  # 1.125 would be a thousand to some readers
     return f"'{text}" if text.startswith(_FORMULA_STARTS) and not isinstance(value, int | float | Decimal) else text

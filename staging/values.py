@@ -8,7 +8,10 @@ from typing import Any
 
 from django.core import validators
 from django.core.exceptions import ValidationError
-from django.db import models
+from django.db import DEFAULT_DB_ALIAS, models
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Cast
+from django.db.models.sql import Query
 from django.utils import timezone
 
 from staging import money
@@ -24,9 +27,17 @@ def default_of(field: Any) -> Any:
     """What an empty cell or an omitted key stands for."""
     if field.has_default():
         return field.get_default()
-    if field.db_default is not models.NOT_PROVIDED and not hasattr(field.db_default, "resolve_expression"):
+    if isinstance(field.db_default, Combinable):
+        query = Query(None)
+        query.add_annotation(Cast(field.db_default, field), "value")
+        return next(query.get_compiler(DEFAULT_DB_ALIAS).results_iter())[0]
+    if field.db_default is not models.NOT_PROVIDED:
         return field.db_default
     return "" if is_text(field) and not field.null else None
+
+
+def default_varies(field: Any) -> bool:
+    return callable(field.default) if field.has_default() else isinstance(field.db_default, Combinable)
 
 
 def judge_for(field: Any) -> Callable[[Any], Any] | None:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.paginator import Paginator
+from django.db import DataError, transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
@@ -41,6 +43,15 @@ class BoundedChangeList(ChangeList):
     """Scans once, and only so far: an exact count of millions of rows is what makes a list slow."""
 
     def get_results(self, request: HttpRequest) -> None:
+        try:
+            with transaction.atomic():
+                self._find_page()
+        except (DataError, IndexError, ValueError) as error:  # a lookup typed into the address
+            raise IncorrectLookupParameters(error) from error
+        if isinstance(self.model_admin, BaseAdmin):
+            self.model_admin.prepare_page(list(self.result_list))
+
+    def _find_page(self) -> None:
         start = (min(max(self.page_num, 1), 10**6) - 1) * self.list_per_page
         end, ordering = start + self.list_per_page, self.queryset.query.order_by
         # Unordered, so that the scan can be parallel and stop early. If it finds them all, it is not made again.
@@ -54,8 +65,6 @@ class BoundedChangeList(ChangeList):
         self.paginator = Paginator(range(self.result_count), self.list_per_page)
         self.full_result_count, self.show_full_result_count, self.show_admin_actions = None, False, True
         self.can_show_all, self.multi_page = False, count > self.list_per_page
-        if isinstance(self.model_admin, BaseAdmin):
-            self.model_admin.prepare_page(list(self.result_list))
 
 
 class BaseAdmin(ModelAdmin):

@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from typing import Any
 
@@ -62,10 +63,21 @@ def now() -> datetime:
 
 
 def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Code that makes the rows may use the ORM. The COPY is then ended, and begun again after it."""
     table = into if isinstance(into, str) else into._meta.db_table
     statement = f"COPY {quoted(table)} ({', '.join(map(quoted, columns))}) FROM STDIN"
-    with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
+    copy, copying = None, ExitStack()
+
+    def interrupt(execute: Callable[..., Any], *arguments: Any) -> Any:
+        nonlocal copy
+        copy = None
+        with connection.wrap_database_errors:
+            copying.close()
+        return execute(*arguments)
+
+    with connection.wrap_database_errors, connection.cursor() as cursor, copying, connection.execute_wrapper(interrupt):
         for row in rows:
+            copy = copy or copying.enter_context(cursor.copy(statement))
             copy.write_row(row)
 
 

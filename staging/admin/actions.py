@@ -24,6 +24,7 @@ from staging.operations import rows as operations
 from staging.operations.rows import Outcome
 
 Selection = list[tuple[RegisteredKind, Rows]]
+Operation = Callable[[RegisteredKind, Rows], Outcome]
 
 
 def reason_field(*, required: bool) -> forms.CharField:
@@ -83,6 +84,9 @@ class RowActions(ExportActions):
     def rows_by_kind(self, chosen: Rows) -> Selection:
         raise NotImplementedError
 
+    def actionable(self, chosen: Rows) -> Rows:
+        return chosen
+
     def has_mend_permission(self, request: HttpRequest) -> bool:
         return any(may(request, "change", kind) for kind in self.kinds())
 
@@ -102,10 +106,8 @@ class RowActions(ExportActions):
         )
         return None
 
-    def apply(
-        self, request: HttpRequest, chosen: Rows, verb: str, operation: Callable[[RegisteredKind, Rows], Outcome]
-    ) -> None:
-        for kind, rows in self.rows_by_kind(chosen):
+    def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: Operation) -> None:
+        for kind, rows in self.rows_by_kind(self.actionable(chosen)):
             if not may(request, "change", kind):
                 messages.warning(request, f"Left alone: {kind.label.lower()}, which you may not change.")
                 continue
@@ -115,7 +117,7 @@ class RowActions(ExportActions):
     def summary(self, chosen: Rows) -> str:
         parts = [
             ", ".join(filter(None, [f"{counted(rows.count(), 'row')} of {kind}", money.in_words(kind.totals(rows))]))
-            for kind, rows in self.rows_by_kind(chosen)
+            for kind, rows in self.rows_by_kind(self.actionable(chosen))
         ]
         return f"Chosen: {'; '.join(parts) or 'nothing'}."
 
@@ -146,11 +148,8 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
             return model_admin.ask(
                 request, title, form, intro=f"{model_admin.summary(chosen)} Only rows in Error are changed."
             )
-        value, reason, repost = (
-            form.cleaned_data["value"],
-            form.cleaned_data["reason"],
-            form.cleaned_data.get("repost", True),
-        )
+        data = form.cleaned_data
+        value, reason, repost = data["value"], data["reason"], data.get("repost", True)
 
         def operation(kind: RegisteredKind, rows: Rows) -> Outcome:
             if name not in kind.fields or not (is_date or name in kind.code.bulk_fields):

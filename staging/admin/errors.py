@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -13,6 +13,7 @@ from django.utils.html import format_html
 from batchjobs.admin.base import GET, POST, ReadOnlyAdmin, time_column
 from batchjobs.site import admin_url
 from batchjobs.templatetags.batchjobs import badge, when
+from batchjobs.text import counted
 from staging import export, reports
 from staging.admin import actions, filters
 from staging.admin.access import kind_url, kinds_for, may, must
@@ -58,6 +59,15 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         return [
             (kinds[name], kinds[name].rows.filter(pk__in=chosen.filter(kind=name).values("row_id"))) for name in names
         ]
+
+    def actionable(self, chosen: Rows) -> Rows:
+        """A resolved entry's row may be in Error again, for a reason that the user has not looked at."""
+        return chosen.filter(resolved_at=None)
+
+    def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: actions.Operation) -> None:
+        if resolved := chosen.exclude(resolved_at=None).count():
+            messages.warning(request, f"Left alone: {counted(resolved, 'error')} resolved already.")
+        super().apply(request, chosen, verb, operation)
 
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
         """The rows with their reasons, so that the file can mend them. Of several kinds, the entries themselves."""

@@ -57,7 +57,9 @@ def containing(fields: list[str], text: str) -> Q:
 
 def ranges(name: str, label: str, field: object) -> dict[str, Any]:
     kind, options = (
-        (filters.NumberFilter, {}) if isinstance(field, models.DecimalField) else (filters.DateFilter, {"widget": DATE})
+        (filters.NumberFilter, {"max_digits": 40})
+        if isinstance(field, models.DecimalField)
+        else (filters.DateFilter, {"widget": DATE})
     )
     path = f"{name}__date" if isinstance(field, models.DateTimeField) else name
     return {

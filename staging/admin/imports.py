@@ -115,7 +115,7 @@ class ImportAdmin(ReadOnlyAdmin):
         if not (form := OptionsForm(request.POST, kind, shown, source.reading or {})).is_valid():
             return self._show(request, source, form)
         options, confirmed = form.options(), {"_stage", "_post"} & set(request.POST)
-        if "_post" in confirmed:
+        if "_post" in confirmed or (confirmed and source.mends):
             must(request, "change", kind)
         if name := form.cleaned_data["profile_name"]:
             require(request, "staging.add_importprofile")
@@ -194,7 +194,7 @@ class ImportAdmin(ReadOnlyAdmin):
     ) -> dict[str, Any]:
         balance = reports.reconcile(kind, source)
         rows = {status: tally.rows for status, tally in balance.by_status.items()}
-        touched = rows[RowStatus.PROCESSED] or rows[RowStatus.IN_PROCESSING] or (source.reading or {}).get("mended")
+        touched = rows[RowStatus.PROCESSED] or rows[RowStatus.IN_PROCESSING] or source.mends
         listing = kind_url(kind, "changelist", query=f"import={source.pk}")
         return {
             "balance": balance,

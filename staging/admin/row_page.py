@@ -5,13 +5,13 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db import models, transaction
+from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from batchjobs.admin.base import link_to
 from batchjobs.models import Run
-from staging import values
+from staging import errorlog, values
 from staging.admin import actions
 from staging.admin.access import kind_url, may, must
 from staging.kinds import RegisteredKind
@@ -30,11 +30,8 @@ class RowPage(actions.RowActions):
         must(request, "change" if request.method == "POST" else "view", kind)
         row = get_object_or_404(kind.rows, pk=int(object_id) if object_id.isdecimal() else 0)
         entries = list(ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk"))
-        form = (
-            self._correction_form(request, row, entries)
-            if row.status == RowStatus.ERROR and may(request, "change", kind)
-            else None
-        )
+        may_correct = row.status == RowStatus.ERROR and may(request, "change", kind)
+        form = self._correction_form(request, row, entries) if may_correct else None
         if request.method == "POST" and form is None:
             messages.error(
                 request, f"Row {row.pk} is {row.get_status_display()}. Only a row in Error can be corrected."
@@ -44,6 +41,7 @@ class RowPage(actions.RowActions):
             return redirect(request.path)
         holder = holder_of(kind, row.lane_key, row.pk) if row.status in PENDING else None
         lines = SourceLine.objects.filter(kind=kind.name, row_id=row.pk).order_by("line")
+        postings = kind.code.postings(row) if row.status == RowStatus.PROCESSED else ()
         return self.page(
             request,
             "staging/row.html",
@@ -57,9 +55,7 @@ class RowPage(actions.RowActions):
             ),
             receipt=Receipt.objects.filter(kind=kind.name, row_id=row.pk).select_related("client").first(),
             lines=[(line.line, [line.values.get(name) or "" for name in kind.fields]) for line in lines[:1000]],
-            postings=[link_to(p) if self.admin_site.is_registered(type(p)) else str(p) for p in kind.code.postings(row)]
-            if row.status == RowStatus.PROCESSED
-            else [],
+            postings=[link_to(one) if self.admin_site.is_registered(type(one)) else str(one) for one in postings],
             holder=holder and (holder, kind_url(kind, "change", holder)),
             run=Run.objects.filter(pk=row.run_id).first(),
         )
@@ -80,24 +76,19 @@ class RowPage(actions.RowActions):
             if unread.get(name):
                 form.fields[name].help_text = f"It came as “{unread[name][:200]}”."
         form.fields["_reason"] = actions.reason_field(required=False)
-        # What the user saw, so that a colleague's correction in the meantime is not undone in silence.
-        form.fields["_seen"] = forms.IntegerField(
-            widget=forms.HiddenInput, required=False, initial=self._corrections(row)
-        )
+        version = errorlog.versions(self.kind, [row.pk])[row.pk]
+        form.fields["_seen"] = forms.CharField(widget=forms.HiddenInput, required=False, initial=version)
         return form
 
     def _correct(self, request: HttpRequest, row: Any, form: forms.Form) -> bool:
-        new = {name: form.cleaned_data[name] for name in self.kind.fields}
+        data = form.cleaned_data
+        new = {name: data[name] for name in self.kind.fields}
         if self.kind.has_currency:
             new["currency"] = (new["currency"] or "").upper()
         try:
-            with transaction.atomic():
-                self.kind.rows.select_for_update(no_key=True).get(pk=row.pk)
-                if form.cleaned_data["_seen"] not in (None, self._corrections(row)):
-                    raise ValidationError("Someone has corrected this row since you opened it. Open it again.")
-                changed = operations.correct(
-                    self.kind, row.pk, new, by=request.user, reason=form.cleaned_data["_reason"]
-                )
+            changed = operations.correct(
+                self.kind, row.pk, new, by=request.user, reason=data["_reason"], seen=data["_seen"]
+            )
         except ValidationError as refusal:
             form.add_error(None, refusal)
             return False
@@ -105,6 +96,3 @@ class RowPage(actions.RowActions):
         if "_repost" in request.POST:
             self.repost(request, self.kind.rows.filter(pk=row.pk))
         return True
-
-    def _corrections(self, row: Any) -> int:
-        return RowEvent.objects.filter(kind=self.kind.name, row_id=row.pk, action="corrected").count()

@@ -71,11 +71,9 @@ class OptionsForm(forms.Form):
         chosen = {f"map_{name}": header or _NOT_READ for name, header in options.mapping.items()}
         super().__init__(data, initial=options.as_json() | chosen | {f"flag_{flag}": True for flag in options.flags})
         self._kind = kind
-        headers = [
-            header
-            for header in dict.fromkeys([*reading.get("headers", []), *options.mapping.values()])
-            if header.strip()
-        ]
+        # On one line, since a browser would change a line break in the value that it sends.
+        offered = (" ".join(header.split()) for header in (*reading.get("headers", []), *options.mapping.values()))
+        headers = list(filter(None, dict.fromkeys(offered)))
         for column in kind.columns:
             matched = reading.get("mapping", {}).get(column.name)
             automatic = f"Matched: {matched}" if matched and column.name not in options.mapping else "By its header"

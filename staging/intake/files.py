@@ -21,6 +21,8 @@ from staging.values import shown
 
 # An export carries this column. A file that has it mends rows, and stages none.
 ROW_ID_COLUMN = Column(name="staged_row_id", type="integer", required=False)
+# And this one, which keeps it from undoing a correction that was made since, or mending another kind.
+VERSION_COLUMN = Column(name="staged_row_version", required=False)
 MOST_LISTED = 1000
 SAMPLE_ROWS = 10
 
@@ -83,15 +85,16 @@ def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOpt
     try:
         with transaction.atomic():
             totals = load(kind, table, source, options.posting_date, progress)
+            check_total(totals, options, table)
+            rows = kind.rows_of(source)
+            kind.code.after_import(rows, set(options.flags))
+            if options.group_lines:
+                group_lines(kind, source)
     except Refusal as refusal:
         raise FileRefused(str(refusal), table.headers) from None
     except (IntegrityError, DataError) as error:
         raise FileRefused(f"The staging table refuses the file: {error}", table.headers) from None
-    _check_total(totals, options, table)
-    rows = kind.rows_of(source)
-    kind.code.after_import(rows, set(options.flags))
     if options.group_lines:
-        group_lines(kind, source)
         unsummed = money.add(kind.totals(rows), money.negated(totals))
         source.corrections = money.as_text({currency: amount for currency, amount in unsummed.items() if amount})
     errorlog.screen(kind, rows)
@@ -108,7 +111,7 @@ def record(source: Import, options: ImportOptions, reading: Reading) -> None:
     source.save()
 
 
-def _check_total(totals: money.Totals, options: ImportOptions, table: Table) -> None:
+def check_total(totals: money.Totals, options: ImportOptions, table: Table) -> None:
     """With several currencies this is a hash total, as on a batch's control sheet."""
     if options.expect_total and sum(totals.values()) != Decimal(options.expect_total):
         found = money.in_words(totals) or "0"

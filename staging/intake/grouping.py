@@ -19,8 +19,11 @@ INSERT INTO staging_sourceline (kind, row_id, line, "values")
 SELECT %(kind)s, m.leader, r.source_line, jsonb_build_object({pairs})
 FROM staging_members m JOIN {table} r USING (id) ORDER BY id
 """
+# One line's amount must not be offered for correction as if it were the whole document's.
 _MOVE_ERRORS = """
-UPDATE staging_errorentry e SET row_id = m.leader, message = 'Line ' || r.source_line || ': ' || e.message
+UPDATE staging_errorentry e SET row_id = m.leader, cell = CASE WHEN wrong_field = 'amount' THEN '' ELSE cell END,
+    message = 'Line ' || r.source_line || ': ' || e.message
+        || CASE WHEN wrong_field = 'amount' THEN ' Enter the sum of all the lines of this document.' ELSE '' END
 FROM staging_members m JOIN {table} r USING (id) WHERE e.kind = %(kind)s AND e.row_id = m.id
 """
 # A sum across currencies would be a wrong number, so such a row is left without an amount.

@@ -31,7 +31,7 @@ def judged_records(
     fields = list(kind.fields.values())
     judges = [(index, judge) for index, field in enumerate(fields) if (judge := values.judge_for(field))]
     moments = [index for index, field in enumerate(fields) if isinstance(field, models.DateTimeField)]
-    defaults = [(index, values.default_of(field), callable(field.default)) for index, field in enumerate(fields)]
+    defaults = [(index, values.default_of(field), values.default_varies(field)) for index, field in enumerate(fields)]
     if posting_date:
         position = list(kind.fields).index("posting_date")
         defaults[position] = (position, date.fromisoformat(posting_date), False)

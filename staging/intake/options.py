@@ -3,6 +3,7 @@ from typing import Any, Self
 
 from django.core.exceptions import ValidationError
 
+from batchjobs.plan import blamed_on
 from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.readers import Limits, ReadOptions, currency_digits
@@ -45,6 +46,9 @@ class ImportOptions:
         unfit += ["expect_total"] * (bool(self.expect_total) and not kind.has_money)
         if unfit:
             raise ValidationError(f"--{unfit[0].replace('_', '-')} does not apply to {kind}.")
+        if self.posting_date:
+            with blamed_on(f"The posting date {self.posting_date}"):
+                kind.fields["posting_date"].clean(self.posting_date, None)
         if self.currency and currency_digits(self.currency.upper()) is None:
             raise ValidationError(f"“{self.currency}” is not a currency code. Use one such as EUR.")
 

@@ -36,6 +36,11 @@ class Import(models.Model):
     def __str__(self) -> str:
         return f"{self.file_name} (import {self.pk})"
 
+    @property
+    def mends(self) -> bool:
+        """Whether the file is an export, which corrects rows and stages none."""
+        return bool(self.reading and self.reading.get("lines") and not self.reading["rows"])
+
 
 class FilePart(models.Model):
     """The original file, kept in the database so that it commits with its rows and every host can read it."""

@@ -19,7 +19,7 @@ from staging.intake.files import Reading
 from staging.intake.load import Progress
 from staging.intake.options import ImportOptions
 from staging.kinds import RegisteredKind, kind_named
-from staging.models import Import, ImportStatus, RowStatus
+from staging.models import Import, ImportStatus, RowEvent, RowStatus
 from staging.operations import rows
 from staging.operations.mending import mend
 from staging.posting.backlog import take_turns
@@ -74,8 +74,14 @@ def confirm(import_id: int, *, post: bool, by: object = None) -> Import:
 
 @transaction.atomic
 def start_posting(source: Import, *, by: object = None) -> BatchJob:
-    """Post this import alone. Its page follows the job."""
-    job = rows.start_posting(kind_named(source.kind), by=by, caption=f"Post {source}", source_import=source.pk)
+    """Post this import alone, or the rows that it mended. Its page follows the job."""
+    kind = kind_named(source.kind)
+    if source.mends:
+        mended = RowEvent.objects.filter(kind=kind.name, action="corrected", reason=_credit(source))
+        job = rows.repost(kind, kind.rows.filter(pk__in=mended.values("row_id")), by=by, always_start=True).job
+        assert job
+    else:
+        job = rows.start_posting(kind, by=by, caption=f"Post {source}", source_import=source.pk)
     Import.objects.filter(pk=source.pk).update(job_id=job.pk)
     return job
 
@@ -88,6 +94,8 @@ def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     if source.status == ImportStatus.WITHDRAWN:
         raise ValidationError(f"{source} has been withdrawn already.")
+    if source.status == ImportStatus.STAGED and source.mends:
+        raise ValidationError(f"{source} has corrected rows in place, which cannot be withdrawn.")
     rows.discard(kind, kind.rows_of(source), reason, by=by)
     if posted := kind.rows_of(source).exclude(status=RowStatus.DISCARDED).count():
         raise ValidationError(f"{source} cannot be withdrawn: it has {counted(posted, 'row')} posted or being posted.")
@@ -143,7 +151,7 @@ def _read(source: Import, by: object, progress: Progress, *, stage: bool, post: 
         source.refresh_from_db()
         source.status, source.reading = ImportStatus.UPLOADED, found
         source.save()
-    elif post and found["rows"]:
+    elif post and found["lines"]:
         start_posting(source, by=by)
 
 
@@ -153,8 +161,13 @@ def _take_in(
     files.refuse_repeat(source, options)
     table = files.open_table(kind, path, options)
     if files.is_export(table):
-        reading = mend(kind, path, options, by=by, reason=f"From {source}")
+        reading = mend(kind, path, options, by=by, reason=_credit(source))
     else:
         reading = files.stage(kind, source, table, options, progress)
     files.record(source, options, reading)
     return reading
+
+
+def _credit(source: Import) -> str:
+    """The reason that the history gives for an export's corrections."""
+    return f"From {source}"

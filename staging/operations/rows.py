@@ -132,8 +132,13 @@ def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None)
 
 
 @db.operation
-def correct(kind: RegisteredKind, row_id: int, new: Mapping[str, Any], *, by: object = None, reason: str = "") -> bool:
-    """Give a row in Error these values, which vouches for each of them. Returns whether anything changed."""
+def correct(
+    kind: RegisteredKind, row_id: int, new: Mapping[str, Any], *, by: object = None, reason: str = "", seen: str = ""
+) -> bool:
+    """Give a row in Error these values, which vouches for each of them. Returns whether anything changed.
+
+    `seen` is the version that the user saw, so that a colleague's correction since is not undone in silence.
+    """
     row = kind.rows.select_for_update(no_key=True).filter(pk=row_id, status=RowStatus.ERROR).first()
     if row is None:
         raise ValidationError(f"Row {row_id} is no longer in Error, so it cannot be corrected.")
@@ -147,7 +152,10 @@ def correct(kind: RegisteredKind, row_id: int, new: Mapping[str, Any], *, by: ob
     changes = {name: [old, now] for name, old in before.items() if old != (now := values.shown(kind, row, name))}
     if not mended.update(wrong_field="") and not changes:
         return False
-    new = {**kind.code.reset_on_correction, **new}
+    if seen and seen != errorlog.versions(kind, [row_id])[row_id]:
+        raise ValidationError(f"Row {row_id} has been corrected since you saw it, or is of another kind. Look again.")
+    if set(changes) != {"posting_date"}:
+        new = {**kind.code.reset_on_correction, **new}
     kind.rows.filter(pk=row_id, status=RowStatus.ERROR).update(
         **new, lane_key=kind.lane_key(row) if kind.has_lanes else ""
     )
@@ -191,10 +199,8 @@ def _change(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: object,
         ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
         return sum(correct(kind, row_id, {name: value}, by=by, reason=reason) for row_id in ids)
     selection = db.literal_sql(rows.order_by().values("pk"))
-    if field.editable and kind.code.reset_on_correction:
-        kind.rows.filter(status=RowStatus.ERROR, pk__in=rows.order_by().values("pk")).exclude(
-            **kind.code.reset_on_correction
-        ).update(**kind.code.reset_on_correction)
+    if (reset := kind.code.reset_on_correction) and field.editable and name != "posting_date":
+        kind.rows.filter(status=RowStatus.ERROR, pk__in=rows.order_by().values("pk")).exclude(**reset).update(**reset)
     params = {"value": field.get_db_prep_save(value, connection), "field": name, "kind": kind.name}
     statement = _CHANGE.format(table=kind.table, column=db.quoted(field.column), selection=selection)
     return db.execute(statement, params | {"by": _name(by), "reason": storable(reason)})

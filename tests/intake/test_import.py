@@ -4,6 +4,7 @@ from decimal import Decimal
 import pytest
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
+from django.utils import timezone
 
 from staging import reports
 from staging.intake import originals
@@ -14,7 +15,7 @@ from staging.operations import imports
 from staging.operations import rows as operations
 from staging.testing import errors_of, post_rows
 from tests.builders import codes, command, run_waiting_jobs
-from tests.shop.models import StagedPayment
+from tests.shop.models import StagedPayment, StagedReading
 
 pytestmark = pytest.mark.usefixtures("vendor")
 KIND = kinds["vendor-invoices"]
@@ -200,3 +201,24 @@ def test_a_projects_own_kind_reads_files_by_its_fields(file):
 
 def test_a_fields_default_currency_serves_a_file_without_one(file):
     assert stage(file("Ann,1.00", header="payee,amount"), kind="payments")["totals"] == {"EUR": "1.00"}
+
+
+def test_a_posting_date_over_a_year_ahead_is_refused(file):
+    with pytest.raises(CommandError, match="over a year ahead"):
+        stage(file("V1,1,2026-03-02,1.00,EUR"), "--posting-date", "2999-03-31")
+
+
+def test_a_line_that_is_no_invoice_creates_no_vendor(file):
+    stage(file("Carried forward,x1,,,", "Bolt, Inc,1,2026-03-02,1.00,EUR", "V2,2,soon,1.00,EUR"), "--create-vendors")
+    assert sorted(Vendor.objects.values_list("account", flat=True)) == ["V1", "V2"]
+
+
+def test_a_sum_too_large_for_its_column_refuses_the_file(file):
+    with pytest.raises(CommandError, match="refuses the file"):
+        stage(file(*["V1,1,2026-03-02,900000000000000.00,EUR"] * 2), "--group-lines")
+
+
+def test_lanes_validators_and_defaults_may_use_the_database(file, monkeypatch):
+    monkeypatch.setattr(kinds["readings"].code, "lane", lambda row: Vendor.objects.get().account)
+    assert stage(file("a,1", "b,2", header="meter,value"), kind="readings")["rows"] == 2
+    assert list(StagedReading.objects.values_list("lane_key", "taken_at__date")) == [("V1", timezone.localdate())] * 2

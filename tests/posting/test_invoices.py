@@ -162,3 +162,41 @@ def test_verify_fails_when_ledger_and_rows_disagree(harm):
     harm()
     with pytest.raises(CommandError):
         command("batch_verify")
+
+
+def test_a_name_comes_before_an_account_that_is_spaced_otherwise():
+    Vendor.objects.bulk_create([Vendor(account="ABC", name="Other"), Vendor(account="V2", name="A B C")])
+    staged(invoice("1", "A B C"), invoice("2", "abc"), invoice("3", "V 2"))
+    post_rows("vendor-invoices")
+    assert list(VendorTransaction.objects.order_by("source").values_list("vendor__account", flat=True)) == [
+        "V2",
+        "ABC",
+        "V2",
+    ]
+
+
+def test_a_duplicate_that_was_let_through_stops_a_further_one():
+    def another():
+        [row] = staged(invoice())
+        post_rows("vendor-invoices")
+        return codes(row)
+
+    staged(invoice(duplicate_allowed=True), invoice(duplicate_allowed=True))
+    post_rows("vendor-invoices")
+    first, second = (VendorTransaction.objects.filter(pk=one.pk) for one in VendorTransaction.objects.order_by("pk"))
+    assert another() == ["DUPLICATE_INVOICE"]
+    reverse(first, date(2026, 4, 1), "Wrong")
+    assert another() == ["DUPLICATE_INVOICE"]
+    with pytest.raises(ValidationError, match="before its posting"):
+        reverse(second, date(2026, 3, 1), "Wrong")
+    reverse(second, date(2026, 4, 1), "Wrong")
+    assert another() == []
+
+
+def test_another_posting_date_keeps_a_duplicate_let_through():
+    ClosedPeriod.objects.create(**MARCH)
+    staged(invoice(posting_date=date(2026, 4, 1)), invoice(duplicate_allowed=True))
+    post_rows("vendor-invoices")
+    operations.repost(KIND, KIND.rows, changes={"posting_date": date(2026, 4, 2)})
+    run_waiting_jobs()
+    assert VendorTransaction.objects.count() == 2

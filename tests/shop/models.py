@@ -1,6 +1,7 @@
 """A project's own app, as the tests imagine one."""
 
 from django.db import models
+from django.db.models.functions import Now
 
 from staging.api import StagedRow
 
@@ -36,3 +37,4 @@ class Payment(models.Model):
 class StagedReading(StagedRow):
     meter = models.CharField(max_length=20)
     value = models.IntegerField()
+    taken_at = models.DateTimeField(db_default=Now())

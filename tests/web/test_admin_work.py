@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 
 import pytest
+from django.contrib.auth.models import Permission, User
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from batchjobs.admin import base
@@ -13,7 +14,7 @@ from staging.ledger.models import ClosedPeriod, StagedInvoice, Vendor, VendorTra
 from staging.models import Client, ErrorEntry, Import, ImportProfile, RowEvent
 from staging.models.client import token_hash
 from staging.testing import post_rows
-from tests.builders import command, invoice, job_of, marks, run_waiting_jobs, staged
+from tests.builders import codes, command, invoice, job_of, marks, run_waiting_jobs, staged
 from tests.shop.models import Account
 
 pytestmark = pytest.mark.usefixtures("vendor")
@@ -121,13 +122,16 @@ def test_a_correction_is_re_posted_and_kept_and_a_stale_form_is_refused(as_role)
         "invoice_date": "2026-03-02",
         "amount": "10.00",
         "currency": "eur",
-        "_seen": 0,
+        "_seen": "vendor-invoices 0",
     }
     page = f"{ROWS}{row.pk}/change/"
     assert "more decimals" in finance.post(page, data | {"amount": "10.001"}).text
     finance.post(page, data)
-    assert "Someone has corrected" in finance.post(page, data | {"vendor": "V7"}).text
-    assert "Re-posting 1 row" in finance.post(page, data | {"vendor": "V1", "_seen": 1, "_repost": 1}, follow=True).text
+    assert "corrected since you saw it" in finance.post(page, data | {"vendor": "V7"}).text
+    assert (
+        "Re-posting 1 row"
+        in finance.post(page, data | {"vendor": "V1", "_seen": "vendor-invoices 1", "_repost": 1}, follow=True).text
+    )
     run_waiting_jobs()
     shown = finance.get(page).text
     assert "“V8” → “V1”" in shown
@@ -257,3 +261,54 @@ def test_four_things_are_for_a_finance_manager_alone(as_role, vendor, file, role
 def test_a_new_clients_token_is_shown_once(admin_client):
     page = admin_client.post("/admin/staging/client/add/", {"name": "Line 1", "kinds": ["items"]})
     assert token_hash(page.context["tokens"][0][1]) == Client.objects.get().token_hash
+
+
+def test_reversing_an_import_leaves_nothing_of_it_to_re_post(as_role, file):
+    source = command("staging_import", "vendor-invoices", file(*["V1,A1,2026-03-02,10.00,EUR"] * 2), "--json")["import"]
+    post_rows("vendor-invoices")
+    answers = {"answered": 1, "reason": "Wrong file", "posting_date": "2026-04-01"}
+    page = f"/admin/staging_ledger/vendortransaction/reverse-import/{source}/"
+    assert "Discarded 1 unposted row" in as_role("Finance manager").post(page, answers, follow=True).text
+    command("staging_repost", "vendor-invoices")
+    run_waiting_jobs()
+    assert post_rows("vendor-invoices")["posted"] == {"EUR": "0.00"}
+
+
+def test_a_resolved_entry_of_the_log_reaches_no_row(as_role):
+    finance, [row] = as_role("Finance"), failed(invoice(vendor="V9"))
+    Vendor.objects.create(account="V9", name="Blocked", blocked=True)
+    act(finance, LOG, "repost")
+    run_waiting_jobs()
+    assert "1 error resolved already" in act(finance, f"{LOG}?code=VENDOR_NOT_FOUND", "discard", reason="Old").text
+    assert codes(row) == ["VENDOR_BLOCKED"]
+
+
+def upload(client, content):
+    client.post("/admin/staging/import/add/", {"kind": "vendor-invoices", "file": SimpleUploadedFile("a.csv", content)})
+    return f"/admin/staging/import/{Import.objects.latest('pk').pk}/"
+
+
+def test_an_uploaded_export_needs_the_right_to_mend_and_posts_what_it_mended(as_role):
+    failed(invoice("1", "V9"), invoice("2", "V8"))
+    clerk, finance = as_role("Clerk"), as_role("Finance")
+    rights = [f"{action}_{model}" for action in ("add", "view") for model in ("import", "stagedinvoice")]
+    User.objects.get(username="clerk").user_permissions.set(Permission.objects.filter(codename__in=rights))
+    page = upload(clerk, command("staging_export", "vendor-invoices").replace("V9", "V1").encode())
+    assert clerk.post(f"{page}options/", {"_stage": 1}).status_code == 403
+    finance.post(f"{page}options/", {"_post": 1})
+    run_waiting_jobs()
+    assert (VendorTransaction.objects.count(), RowEvent.objects.filter(action="re-posted").count()) == (1, 1)
+    assert "cannot be withdrawn" in finance.post(f"{page}withdraw/", {"reason": "Oops"}, follow=True).text
+
+
+def test_a_header_with_a_line_break_can_be_mapped(as_role):
+    page = upload(finance := as_role("Finance"), b'Vendor,Invoice,Date,"Sum\nwith VAT"\nV1,7,2026-03-02,12.50\n')
+    options = {"map_amount": "Sum with VAT", "currency": "EUR"}
+    assert "12.50 EUR" in finance.post(f"{page}options/", options, follow=True).text
+
+
+@pytest.mark.parametrize("query", ["amount_to=-1e999999", "id__range=1", "vendor__regex=(", "vendor__exact=%00"])
+def test_a_lookup_that_cannot_be_made_lists_no_row(admin_client, query):
+    staged(invoice())
+    answer = admin_client.get(f"{ROWS}?{query}")
+    assert answer.status_code == 302 or answer.context["cl"].result_count == 0

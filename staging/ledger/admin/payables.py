@@ -3,9 +3,11 @@ from typing import Any
 import django_filters as filters
 from django import forms
 from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import Q, QuerySet, Sum, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils import timezone
 from django.utils.html import format_html_join
@@ -17,8 +19,11 @@ from staging.admin import StagedRowAdmin
 from staging.admin.actions import ExportActions, ReasonForm
 from staging.admin.filters import DATE, InquiryFilter, containing, filterset_of, ranges
 from staging.api import admin_url
+from staging.kinds import kinds
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
 from staging.ledger.reversal import reverse
+from staging.models import Import, RowStatus
+from staging.operations.rows import discard
 
 Transactions = QuerySet[VendorTransaction]
 
@@ -121,10 +126,9 @@ class TransactionAdmin(ReadOnlyAdmin, ExportActions):
     def get_search_results(
         self, request: HttpRequest, queryset: Transactions, search_term: str
     ) -> tuple[Transactions, bool]:
-        term = search_term.strip()
-        return queryset.filter(
-            containing(["invoice_number"], term) | Q(vendor__in=_vendors(term))
-        ) if term else queryset, False
+        if term := search_term.strip():
+            queryset = queryset.filter(containing(["invoice_number"], term) | Q(vendor__in=_vendors(term)))
+        return queryset, False
 
     def prepare_page(self, objects: list[VendorTransaction]) -> None:
         prefetch_related_objects(objects, "reversals")
@@ -147,29 +151,43 @@ class TransactionAdmin(ReadOnlyAdmin, ExportActions):
 
     @admin.action(description="Reverse, with a reason", permissions=["reverse"])
     def reverse(self, request: HttpRequest, chosen: Transactions) -> HttpResponse | None:
-        form, selected = ReversalForm(answers(request)), chosen.count()
-        if form.is_valid():
+        if (form := ReversalForm(answers(request))).is_valid():
             with refusals_shown(request):
-                done = reverse(chosen, form.cleaned_data["posting_date"], form.cleaned_data["reason"], by=request.user)
-                left = (
-                    f" Left alone: {selected - done:,}, reversed already or reversals themselves."
-                    if selected > done
-                    else ""
-                )
-                messages.add_message(
-                    request,
-                    messages.WARNING if left else messages.SUCCESS,
-                    f"Reversed {counted(done, 'transaction')}.{left}",
-                )
+                _reverse(request, chosen, form)
                 return None
-        totals = money.in_words(dict(chosen.order_by().values_list("currency").annotate(total=Sum("amount"))))
-        intro = f"Chosen: {counted(selected, 'transaction')}, {totals}. "
-        intro += "Each gets an opposite entry, and its number is free again."
-        return self.ask(request, "Reverse", form, intro=intro)
+        return self.ask(request, "Reverse", form, intro=_reversal_intro(chosen))
 
     def reverse_import_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
-        chosen = VendorTransaction.objects.filter(source__source_import=import_id)
-        return self.reverse(request, chosen) or redirect(admin_url("staging_import_change", import_id))
+        """What it has not posted is discarded, or the next re-post would bring part of it back."""
+        kind = kinds["vendor-invoices"]
+        rows = kind.rows_of(get_object_or_404(Import, pk=import_id, kind=kind.name))
+        chosen = VendorTransaction.objects.filter(source__in=rows)
+        if (form := ReversalForm(answers(request))).is_valid():
+            with refusals_shown(request), transaction.atomic():
+                discarded = discard(kind, rows, form.cleaned_data["reason"], by=request.user).done
+                if rows.filter(status=RowStatus.IN_PROCESSING).exists():
+                    raise ValidationError("This import is being posted. Wait for its job, or cancel that.")
+                _reverse(request, chosen, form)
+                if discarded:
+                    messages.success(request, f"Discarded {counted(discarded, 'unposted row')}.")
+                return redirect(admin_url("staging_import_change", import_id))
+        return self.ask(request, "Reverse", form, intro=f"{_reversal_intro(chosen)} Unposted rows are discarded.")
+
+
+def _reverse(request: HttpRequest, chosen: Transactions, form: ReversalForm) -> None:
+    selected = chosen.count()
+    done = reverse(chosen, form.cleaned_data["posting_date"], form.cleaned_data["reason"], by=request.user)
+    said = f"Reversed {counted(done, 'transaction')}."
+    if selected > done:
+        messages.warning(request, f"{said} Left alone: {selected - done:,}, reversed already or reversals themselves.")
+    else:
+        messages.success(request, said)
+
+
+def _reversal_intro(chosen: Transactions) -> str:
+    totals = money.in_words(dict(chosen.order_by().values_list("currency").annotate(total=Sum("amount"))))
+    number = counted(chosen.count(), "transaction")
+    return f"Chosen: {number}, {totals}. Each gets an opposite entry, and its number is free again."
 
 
 def _vendors(text: str) -> list[int]:

@@ -1,18 +1,29 @@
-"""Duplicates within one file. They are settled by line, so that timing never picks the winner."""
+"""Duplicate invoice numbers. Within one file they are settled by line, so that timing never picks the winner."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
+from django.db import IntegrityError, transaction
 from django.db.models import CharField, Count, Expression, QuerySet, Value
 from django.db.models.functions import Cast, Coalesce, Concat, NullIf
 from django.db.models.lookups import In
 
 from staging.api import RowError
 from staging.ledger.keys import name_key, number_key
+from staging.ledger.kinds.common import fetch
 from staging.ledger.kinds.vendor_match import VendorId
-from staging.ledger.models import StagedInvoice
+from staging.ledger.models import StagedInvoice, VendorTransaction
 
 CODE = "DUPLICATE_INVOICE"
+
+_STANDING_WITHOUT_NUMBER = """
+SELECT DISTINCT twin.id FROM ({rows}) chosen(vendor_id, key), LATERAL (
+    SELECT id FROM staging_ledger_vendortransaction t
+    WHERE t.vendor_id = chosen.vendor_id AND t.number_key = chosen.key AND t.side IS NULL AND t.reverses_id IS NULL
+      AND NOT EXISTS (SELECT FROM staging_ledger_vendortransaction WHERE reverses_id = t.id) OFFSET 0) twin
+ORDER BY twin.id
+"""
 
 
 class Line(NamedTuple):
@@ -49,6 +60,13 @@ def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
         if who and key:
             twins[who, key, (line[4] or 0) < 0].append(Line(*line))
     return {pk: [error] for lines in twins.values() if len(lines) > 1 for pk, error in _judge(lines).items()}
+
+
+def guard_numbers(transactions: QuerySet[VendorTransaction]) -> None:
+    """A duplicate that was let through holds its number if no other does, so that a further one is still stopped."""
+    for (twin,) in fetch(_STANDING_WITHOUT_NUMBER, transactions.order_by().values_list("vendor", "number_key")):
+        with suppress(IntegrityError), transaction.atomic():
+            VendorTransaction.objects.filter(pk=twin).update(holds_number=True)
 
 
 def _judge(lines: list[Line]) -> dict[int, RowError]:

@@ -16,6 +16,7 @@ from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
 from staging.ledger.models.periods import period_covering
 
+_COPIED = ("pk", "vendor", "invoice_number", "invoice_date", "amount", "currency", "description")
 # Good rows never leave the database. Lookups are subqueries, so the plan does not depend on statistics.
 # The insert goes in key order: two chunks that insert the same numbers in different orders would deadlock.
 _POST = """
@@ -59,22 +60,11 @@ class VendorInvoices(Kind):
 
     def post_many(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
         periods = ClosedPeriod.frozen()
-        staged = rows.order_by().values_list(
-            *(
-                "pk",
-                "vendor",
-                "invoice_number",
-                "invoice_date",
-                "amount",
-                "currency",
-                "description",
-                "duplicate_allowed",
-            ),
-            Coalesce("posting_date", "invoice_date"),
-            number_key("invoice_number"),
-            VendorId(),
-        )
+        day, key = Coalesce("posting_date", "invoice_date"), number_key("invoice_number")
+        staged = rows.order_by().values_list(*_COPIED, "duplicate_allowed", day, key, VendorId())
         rejected = list(map(Rejected._make, fetch(_POST, staged, [f"[{p.start},{p.end}]" for p in periods])))
+        if allowed := list(rows.order_by().filter(duplicate_allowed=True).values_list("pk", flat=True)):
+            duplicates.guard_numbers(VendorTransaction.objects.filter(source__in=allowed))
         ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
         return {row.id: list(_reasons(row, periods, ambiguous)) for row in rejected}
 

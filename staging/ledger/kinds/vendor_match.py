@@ -1,19 +1,22 @@
-"""Which vendor a text means: an account, or else an account or a name that one vendor alone has, however spelled."""
+"""Which vendor a text means: an account, or else a name or an account that one vendor alone has, however spelled."""
 
 import re
 from hashlib import blake2b
 from typing import Any
 
-from django.db.models import BigIntegerField, F, Func, Min, QuerySet, TextField
+from django.db.models import BigIntegerField, F, Func, Min, Q, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 
 from staging.ledger.keys import name_key
 from staging.ledger.kinds.common import fetch
 from staging.ledger.models import StagedInvoice, Vendor
 
-_SOLE = "(SELECT min(v.id) FROM staging_ledger_vendor v WHERE v.{key} = %(spelling)s HAVING count(*) = 1)"
-_MATCH = f"""coalesce((SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s),
-                      {_SOLE.format(key="account_key")}, {_SOLE.format(key="name_key")})"""
+_SOLE = "(SELECT min(v.id) FROM staging_ledger_vendor v WHERE {} HAVING count(*) = 1)"
+_MATCH = f"""coalesce(
+    (SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s),
+    {_SOLE.format("v.account_key = %(spelling)s AND upper(v.account) = upper(%(text)s)")},
+    {_SOLE.format("v.name_key = %(spelling)s")},
+    {_SOLE.format("v.account_key = %(spelling)s OR v.name_key = %(spelling)s")})"""
 
 
 class VendorId(Func):
@@ -26,14 +29,15 @@ class VendorId(Func):
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         (text, _), (spelling, params) = map(compiler.compile, self.source_expressions)
-        return _MATCH % {"text": text, "spelling": spelling}, (*params, *params)
+        return _MATCH % {"text": text, "spelling": spelling}, (*params,) * _MATCH.count("%(spelling)s")
 
 
 def ambiguous(unmatched: set[str]) -> set[str]:
     """Those of the texts that failed to match because several vendors bear the name."""
     if not unmatched:
         return set()
-    namesakes = Vendor.objects.filter(name_key=name_key(RawSQL("sent.text", [], TextField()))).values("pk")
+    spelling = name_key(RawSQL("sent.text", [], TextField()))
+    namesakes = Vendor.objects.filter(Q(name_key=spelling) | Q(account_key=spelling)).values("pk")
     found = fetch(
         "SELECT text, EXISTS ({rows} OFFSET 0) FROM unnest(%s::text[]) sent(text)", namesakes, list(unmatched)
     )
@@ -42,22 +46,19 @@ def ambiguous(unmatched: set[str]) -> set[str]:
 
 def create_missing(rows: QuerySet[StagedInvoice]) -> None:
     """A text that looks like an account becomes one. A name gets an account made from it, the same in every import."""
-    texts = rows.exclude(vendor="").values("vendor").annotate(first=Min("pk"), key=name_key("vendor")).order_by("first")
+    named = rows.exclude(vendor="").exclude(invoice_date=None, amount=None)  # which may be any text
+    texts = named.values("vendor").annotate(first=Min("pk"), key=name_key("vendor")).order_by("first")
     new: dict[str, str] = {}
     for text, key in texts.values_list("vendor", "key"):
         new.setdefault(key, text)
     for column in ("account_key", "name_key"):
         for known in Vendor.objects.filter(**{f"{column}__in": list(new)}).values_list(column, flat=True):
             new.pop(known, None)
-    vendors = [
-        Vendor(
-            account=text
-            if re.fullmatch(r"\S{1,20}", text)
-            else f"V-{blake2b(key.encode(), digest_size=6).hexdigest().upper()}",
-            name=text,
-        )
-        for key, text in new.items()
-    ]
+    vendors = [Vendor(account=_account_for(text, key), name=text) for key, text in new.items()]
     Vendor.objects.bulk_create(
         sorted(vendors, key=lambda vendor: vendor.account), ignore_conflicts=True, batch_size=5000
     )
+
+
+def _account_for(text: str, key: str) -> str:
+    return text if re.fullmatch(r"\S{1,20}", text) else f"V-{blake2b(key.encode(), digest_size=6).hexdigest().upper()}"

@@ -59,7 +59,7 @@ class VendorTransaction(models.Model):
     source = models.OneToOneField(StagedInvoice, models.PROTECT, null=True, related_name="transaction")
     reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
     reversed_by = models.CharField(max_length=200, blank=True, db_default="")
-    # Off for a reversal, for what it reversed, and for a duplicate that was let through.
+    # Off for a reversal, for what it reversed, and for a duplicate that was let through while another holds it.
     holds_number = models.BooleanField(db_default=True)
     number_key = models.GeneratedField(
         expression=number_key("invoice_number"), output_field=models.TextField(), db_persist=True
