@@ -24,7 +24,7 @@ from batchjobs.models import (
     History,
 )
 from batchjobs.models.job import CAPTION_LENGTH
-from batchjobs.plan import Plan, PlannedTask, blamed_on
+from batchjobs.plan import Plan, PlannedTask, blamed_on, check_dependencies
 from batchjobs.recurrence import Recurrence, WorkCalendar
 from batchjobs.registry import RegisteredTask, as_timedelta
 from batchjobs.states import Constraint, Priority
@@ -71,6 +71,7 @@ class BatchHeader(Plan):
         self.recurrence: Recurrence | None = None
         self.alerts: Alerts | Sequence[Alerts] | None = None
         self._job_id: int | None = None
+        self._is_loaded = False
 
     @classmethod
     def load(cls, job_id: int) -> Self:
@@ -86,7 +87,7 @@ class BatchHeader(Plan):
             active_period=job.active_period.name if job.active_period else None,
             history=job.history,
         )
-        header._job_id = job.pk
+        header._job_id, header._is_loaded = job.pk, True
         header.recurrence = timing.rule_of(job)
         alerts = [Alerts(**{f.name: getattr(rule, f.name) for f in fields(Alerts)}) for rule in job.alert_rules.all()]
         header.alerts = alerts[0] if len(alerts) == 1 else alerts or None
@@ -142,11 +143,13 @@ class BatchHeader(Plan):
         if not self.tasks:
             raise ValidationError(f"The job “{self.caption}” has no tasks.")
         columns = [task.checked() for task in self.tasks]
-        self._check_dependencies(set(self.tasks), set(self.tasks))
+        check_dependencies(self._dependencies, set(self.tasks), set(self.tasks))
+        if not (isinstance(self.recurrence, Recurrence | None) and isinstance(self.alerts, Alerts | Sequence | None)):
+            raise ValidationError("“recurrence” takes a Recurrence, and “alerts” takes Alerts or a list of them.")
         if self.recurrence is not None:
             self.recurrence.validate()
         with transaction.atomic():
-            job = runs.lock_job(self._job_id) if self._job_id else BatchJob()
+            job = self._lock_job()
             timing_before = timing.of(job) if job.pk else None
             self._store_settings(job)
             if self._job_id or self.recurrence:
@@ -156,6 +159,14 @@ class BatchHeader(Plan):
             timing.retime(job, timing_before, self.recurrence)
         self._job_id = job.pk
         return job
+
+    def _lock_job(self) -> BatchJob:
+        try:
+            return runs.lock_job(self._job_id) if self._job_id else BatchJob()
+        except BatchJob.DoesNotExist:
+            if self._is_loaded:
+                raise ValidationError(f"Job {self._job_id} has been deleted.") from None
+            return BatchJob()  # the transaction of an earlier save was rolled back
 
     def _store_settings(self, job: BatchJob) -> None:
         if self.start is not None and not (isinstance(self.start, datetime) and timezone.is_aware(self.start)):

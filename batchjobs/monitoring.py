@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from django.contrib.auth.decorators import login_not_required
 from django.db import Error, connection, transaction
 from django.db.models import Count, Min
 from django.http import HttpRequest, HttpResponse
@@ -19,6 +20,7 @@ from batchjobs.models import BatchJob, BatchServer, Run, TaskRun, Worker
 from batchjobs.states import Status
 
 
+@login_not_required
 @never_cache
 @transaction.non_atomic_requests
 def healthz(request: HttpRequest) -> HttpResponse:
@@ -30,6 +32,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
     return HttpResponse("ok\n", content_type="text/plain")
 
 
+@login_not_required
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
     token = setting("METRICS_TOKEN")

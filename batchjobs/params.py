@@ -58,12 +58,12 @@ class _AsStored(forms.Widget):
 
 
 def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[str, Any]:
-    data: dict[str, Any] = {}
+    data = dict(stored)
     form = form_class(data=data)
     if unknown := sorted(set(stored) - set(form.fields)):
         raise ValidationError(f"Unknown parameter {', '.join(unknown)}. It takes: {', '.join(form.fields) or 'none'}.")
     for name, field in form.fields.items():
-        field.widget = _AsStored()
+        field.widget, field.localize = _AsStored(), False
         value = stored[name] if name in stored else _spelled(field, form.get_initial_for_field(field, name))
         data[name] = json.dumps(value) if isinstance(field, forms.JSONField) else value
         if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField) and value is not None:

@@ -1,6 +1,6 @@
 """Tasks and dependencies in the making: what a job's header and a running task's header share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -59,27 +59,30 @@ class PlannedTask:
             }
 
 
+Edges = dict[tuple[PlannedTask, PlannedTask], str]  # (task, the task it runs after): condition
+
+
 class Plan:
     def __init__(self) -> None:
         self.tasks: list[PlannedTask] = []
-        self._dependencies: dict[tuple[PlannedTask, PlannedTask], str] = {}
+        self._dependencies: Edges = {}
 
     def add_dependency(self, task: PlannedTask, depends_on: PlannedTask, condition: str = Condition.FINISHED) -> None:
         """Make `task` run after `depends_on`, if that ends as `condition` expects."""
         self._dependencies[task, depends_on] = condition
 
-    def _check_dependencies(self, may_wait: set[PlannedTask], may_precede: set[PlannedTask]) -> None:
-        for (task, parent), condition in self._dependencies.items():
-            if condition not in Condition.values:
-                raise ValidationError(f"“{condition}” is not a condition of a dependency.")
-            for end in (task, parent):
-                if end not in may_precede:
-                    raise ValidationError(f"“{task}” cannot run after “{parent}”: “{end}” is not a task of this job.")
-            if task not in may_wait:
-                raise ValidationError(f"“{task}” cannot be given a dependency: it may have started already.")
-        families = [(task, task.parent) for task in may_wait if task.parent]
-        if self._dependencies and (cycle := graph.find_cycle(self._dependencies, families)):
-            raise ValidationError(cycle_message(cycle))
+
+def check_dependencies(edges: Edges, may_wait: Collection[PlannedTask], may_precede: Container[PlannedTask]) -> None:
+    for (task, parent), condition in edges.items():
+        if condition not in Condition.values:
+            raise ValidationError(f"“{condition}” is not a condition of a dependency.")
+        for end in (task, parent):
+            if end not in may_precede:
+                raise ValidationError(f"“{task}” cannot run after “{parent}”: “{end}” is not a task of this job.")
+        if task not in may_wait:
+            raise ValidationError(f"“{task}” cannot be given a dependency: it may have started already.")
+    if edges and (cycle := graph.find_cycle(edges, [(task, task.parent) for task in may_wait if task.parent])):
+        raise ValidationError(cycle_message(cycle))
 
 
 def cycle_message(cycle: list[Any]) -> str:

@@ -69,6 +69,12 @@ def lookup(task: RegisteredTask | str) -> RegisteredTask:
     return tasks[name]
 
 
+def is_deferred(function: Callable[..., Any]) -> bool:
+    """Whether calling it runs none of its body."""
+    tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    return any(test(function) for test in tests)
+
+
 def as_timedelta(span: timedelta | float | None) -> timedelta | None:
     return timedelta(seconds=span) if isinstance(span, int | float) else span
 
@@ -103,7 +109,7 @@ def batch_task(
     """Register a function `(ctx, **params)` as a task."""
 
     def register(function: TaskFunction) -> RegisteredTask:
-        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        if is_deferred(function):
             raise ImproperlyConfigured(f"{function.__name__} would end without running: a task is a plain function.")
         app = apps.get_containing_app_config(function.__module__)
         full_name = name or f"{app.label if app else function.__module__}.{function.__name__}"

@@ -63,14 +63,21 @@ def run_task(task: RegisteredTask | str, *, params: Mapping[str, Any] | None = N
     return run
 
 
+def _start(job: BatchJob, *, run_now: bool) -> None:
+    earlier_run = job.last_run_id
+    with transaction.atomic():
+        if run_now:
+            operations.run(job.pk)
+        schedule.start(job.pk, max(filter(None, [db.now(), job.due_at])), recurs=hasattr(job, "recurrence"))
+    job.refresh_from_db()
+    if job.last_run_id == earlier_run and not run_now and not job.problem:  # its occurrence was skipped as missed
+        _start(job, run_now=True)
+
+
 def _run(job_id: int) -> tuple[Run, BaseException | None]:
     job = BatchJob.objects.get(pk=job_id)
     if job.status not in ACTIVE:
-        with transaction.atomic():
-            if job.due_at is None or job.active_period_id:
-                operations.run(job_id)
-            schedule.start(job_id, max(filter(None, [db.now(), job.due_at])), recurs=hasattr(job, "recurrence"))
-        job.refresh_from_db()
+        _start(job, run_now=job.due_at is None or bool(job.active_period_id))
     if job.status not in (*ACTIVE, Status.ENDED) or job.last_run is None:
         raise AssertionError(f"“{job}” did not start. {job.problem or 'Is its serial key in use?'}")
     host, claimer, last_error = _InProcess(), Claimer(0, "test", 0, os.getpid()), None

@@ -34,6 +34,7 @@ def store_rule(job: BatchJob, rule: Recurrence | None) -> None:
         JobRecurrence.objects.create(
             job=job,
             **{name: getattr(rule, name) for name in PLAIN_FIELDS},
+            skipped_start=rule.skipped_start.isoformat() if rule.skipped_start else "",
             weekdays=rule.weekday_numbers,
             calendar=named(Calendar, rule.calendar.name) if rule.calendar else None,
         )

@@ -1,6 +1,7 @@
+from importlib import import_module
 from typing import Any
 
-from django.apps import AppConfig, apps
+from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
 
@@ -8,11 +9,10 @@ class ProjectConfig(AppConfig):
     name = "batchproject"
 
     def ready(self) -> None:
-        post_migrate.connect(_show_users_to_auditors, sender=apps.get_app_config("auth"))
+        post_migrate.connect(_show_users_to_auditors)
 
 
 def _show_users_to_auditors(sender: AppConfig, **kwargs: Any) -> None:
     """The reusable apps leave this to their host, whose users are its own business."""
-    from batchjobs import roles
-
-    roles.grant(sender, {}, ["user", "group"], **kwargs)
+    if sender.label == "auth":
+        import_module("batchjobs.roles").grant(sender, {}, ["user", "group"], **kwargs)

@@ -16,6 +16,7 @@ from django.db.migrations.executor import MigrationExecutor
 from environ import Env
 from filelock import FileLock, Timeout
 
+from batchjobs import db
 from batchproject.home import batch_home
 from batchproject.private_db import PrivateDatabase, PrivateDatabaseError
 
@@ -38,19 +39,7 @@ def main() -> None:
     except (PrivateDatabaseError, ImproperlyConfigured, DatabaseError, psycopg.OperationalError) as error:
         if "--traceback" in sys.argv:
             raise
-        sys.exit(_explain(error))
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, PrivateDatabaseError | ImproperlyConfigured):
-        return str(error)
-    cause, summary = error.__cause__ or error, str(error).partition("\n")[0].rstrip(".")
-    if isinstance(cause, psycopg.errors.UndefinedTable | psycopg.errors.UndefinedColumn):
-        return f"The database is not up to date: {summary}. Run the command migrate."
-    if isinstance(cause, psycopg.OperationalError) and not cause.sqlstate:
-        hint = " Check DATABASE_URL, and that its server is running." if os.environ.get("DATABASE_URL") else ""
-        return f"Cannot reach the database: {summary}.{hint}"
-    return f"{type(error).__name__}: {error}"
+        sys.exit(str(error) if isinstance(error, PrivateDatabaseError | ImproperlyConfigured) else db.explain(error))
 
 
 def _run(command: str) -> None:

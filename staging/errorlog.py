@@ -36,7 +36,7 @@ def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> 
             run_id,
             storable(str(error.code), 60),
             storable(str(error.message)),
-            storable(str(error.cause)),
+            storable(str(error.cause or error.message)),
             error.wrong_field,
             storable(error.cell),
             storable(error.traceback, TRACEBACK_LIMIT),

@@ -10,11 +10,12 @@ WORKER_CRASHED = "WORKER_CRASHED"
 class RowError(Exception):
     """Rejects a row. Errors are grouped by `cause`, so give one if the message differs from row to row."""
 
-    wrong_field = cell = traceback = ""
+    code, message = UNEXPECTED_ERROR, "The row was rejected without a reason."  # for a subclass that sets less
+    cause = wrong_field = cell = traceback = ""
 
     def __init__(self, code: str, message: str, *, cause: str = "") -> None:
         super().__init__(code, message)
-        self.code, self.message, self.cause = code, message, cause or message
+        self.code, self.message, self.cause = code, message, cause
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

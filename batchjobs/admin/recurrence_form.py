@@ -13,7 +13,7 @@ from batchjobs.models import JobRecurrence
 from batchjobs.models.calendar import project_time_zone
 from batchjobs.models.recurrence import PLAIN_FIELDS
 from batchjobs.recurrence import Recurrence
-from batchjobs.recurrence.clock import WEEKDAY_NAMES, instant, zone_named
+from batchjobs.recurrence.clock import WEEKDAY_NAMES, zone_named
 from batchjobs.recurrence.rule import UNITS
 
 _ORDER = "repeat every cron first time_zone weekdays nth working_day calendar on_holiday count last"
@@ -90,7 +90,7 @@ class RecurrenceForm(ModelForm):
             zone = zone_named(stored.time_zone)
             walls = {
                 name: moment and moment.astimezone(zone).replace(tzinfo=None)
-                for name, moment in (("first", stored.start), ("last", stored.until))
+                for name, moment in (("first", stored.rule().start), ("last", stored.until))
             }
             self.initial = {**self.initial, **walls, "repeat": stored.unit or "cron"}
         for name, field in self.fields.items():
@@ -107,7 +107,7 @@ class RecurrenceForm(ModelForm):
         given = {name: data[name] for name in (*PLAIN_FIELDS, "weekdays") if name in data and repeat in _APPLIES[name]}
         zone = zone_named(data["time_zone"])
         moments: dict[str, Any] = {
-            name: instant(data[source], zone)
+            name: data[source].replace(tzinfo=zone)
             for name, source in (("start", "first"), ("until", "last"))
             if data[source]
         }

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import psutil
 from django.conf import settings
 from django.db import connection
 
@@ -55,9 +56,14 @@ class ClusterProcess:
             return False
 
     def kill_worker(self, pid: int) -> None:
+        """With the programs that its task started, which would go on with its work."""
+        family = []
         if self.owns(pid):
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+            with suppress(psutil.Error):
+                family = [worker := psutil.Process(pid), *worker.children(recursive=True)]
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
 
     def drain(self) -> None:
         """Ask the workers to stop. A pipe reaches them even while the database is down."""

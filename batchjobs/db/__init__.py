@@ -16,7 +16,7 @@ from batchjobs.db.statements import (
     reserve_ids,
     script,
 )
-from batchjobs.db.trouble import back_off, is_transient, operation, transaction_is_broken
+from batchjobs.db.trouble import back_off, explain, is_lock_trouble, is_transient, operation, transaction_is_broken
 from batchjobs.db.wakeups import CHANNEL, Topic, notify
 
 __all__ = [
@@ -26,10 +26,12 @@ __all__ = [
     "back_off",
     "copy_rows",
     "execute",
+    "explain",
     "fetch",
     "from_json",
     "id_array",
     "indexes_preferred",
+    "is_lock_trouble",
     "is_transient",
     "literal_sql",
     "lock",

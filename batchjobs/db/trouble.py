@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -13,23 +13,41 @@ from psycopg.pq import TransactionStatus
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Serialization failure, deadlock, lock timeout, too many connections; then the classes of a lost or stopping server.
-_TRANSIENT_STATES = ("40001", "40P01", "55P03", "53300", "08", "57P")
+_LOCK_STATES = ("40001", "40P01", "55P03")  # serialization failure, deadlock, lock timeout
+_CONNECTION_STATES = ("53300", "08", "57P")  # too many connections; the classes of a lost and of a stopping server
+
+
+def is_lock_trouble(error: BaseException) -> bool:
+    return any((cause.sqlstate or "").startswith(_LOCK_STATES) for cause in _database_errors(error))
 
 
 def is_transient(error: BaseException) -> bool:
-    """Whether lock or connection trouble lies behind the error, however it was wrapped."""
+    """Whether lock or connection trouble lies behind the error."""
+    return is_lock_trouble(error) or any(
+        cause.sqlstate.startswith(_CONNECTION_STATES) if cause.sqlstate else isinstance(cause, psycopg.OperationalError)
+        for cause in _database_errors(error)
+    )
+
+
+def explain(error: Exception) -> str:
+    """For a command's user."""
+    cause, summary = error.__cause__ or error, str(error).partition("\n")[0].rstrip(".")
+    if isinstance(cause, psycopg.errors.UndefinedTable | psycopg.errors.UndefinedColumn):
+        return f"The database is not up to date: {summary}. Run the command migrate."
+    if isinstance(cause, psycopg.OperationalError) and not cause.sqlstate:
+        return f"Cannot reach the database: {summary}. Check its address, and that its server is running."
+    return f"{type(error).__name__}: {error}"
+
+
+def _database_errors(error: BaseException) -> Iterator[psycopg.Error]:
+    """However they were wrapped."""
     seen: set[int] = set()
     cause: BaseException | None = error
     while cause is not None and id(cause) not in seen:
         seen.add(id(cause))
-        if isinstance(cause, psycopg.Error) and cause.sqlstate:
-            if cause.sqlstate.startswith(_TRANSIENT_STATES):
-                return True
-        elif isinstance(cause, psycopg.OperationalError):
-            return True
+        if isinstance(cause, psycopg.Error):
+            yield cause
         cause = cause.__cause__ or cause.__context__
-    return False
 
 
 def back_off(tries: int, first: float, longest: float) -> float:

@@ -70,5 +70,7 @@ def raise_overdue() -> None:
                 subject = f"“{job}” has not started {duration(rule.late_after)} after it was due"
                 raise_alert([rule], f"job {job.pk} late {job.due_at}", subject=subject, kind=AlertKind.LATE, job=job)
         elif rule.long_after is not None and run and run.started_at and rule.now > run.started_at + rule.long_after:
+            if job.events.filter(action="resume", at__gt=rule.now - rule.long_after).exists():
+                continue
             subject = f"“{job}” has been running for over {duration(rule.long_after)}"
             raise_alert([rule], f"run {run.pk} long", subject=subject, kind=AlertKind.LONG, job=job, run_id=run.pk)

@@ -8,6 +8,9 @@ from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.core.management.base import BaseCommand, CommandError
+from django.db import DatabaseError
+
+from batchjobs import db
 
 
 class RefusingCommand(BaseCommand):
@@ -23,6 +26,8 @@ class RefusingCommand(BaseCommand):
             raise CommandError(" ".join(error.messages)) from error
         except ObjectDoesNotExist as error:
             raise CommandError(str(error)) from error
+        except DatabaseError as error:
+            raise CommandError(db.explain(error)) from error
 
     def write_json(self, value: object) -> None:
         self.stdout.write(json.dumps(value))

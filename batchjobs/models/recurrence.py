@@ -1,8 +1,11 @@
+from datetime import datetime
+
 from django.db import models
 
 from batchjobs.models.calendar import Calendar, project_time_zone, validate_time_zone
 from batchjobs.models.job import BatchJob
 from batchjobs.recurrence import Recurrence
+from batchjobs.recurrence.clock import zone_named
 from batchjobs.recurrence.rule import UNITS
 
 PLAIN_FIELDS = (
@@ -26,6 +29,8 @@ class JobRecurrence(models.Model):
     every = models.PositiveIntegerField(default=1)
     cron = models.CharField(max_length=200, blank=True, help_text="Five fields, such as 0 6 * * 1-5.")
     start = models.DateTimeField()
+    # The wall time of a start that daylight saving skips. As an instant it would move every run by an hour.
+    skipped_start = models.CharField(max_length=26, blank=True, editable=False)
     time_zone = models.CharField(max_length=60, default=project_time_zone, validators=[validate_time_zone])
     weekdays = models.JSONField(default=list, blank=True)
     nth = models.SmallIntegerField(
@@ -60,8 +65,11 @@ class JobRecurrence(models.Model):
         default_permissions = ()
 
     def rule(self) -> Recurrence:
+        plain = {name: getattr(self, name) for name in PLAIN_FIELDS}
+        if self.skipped_start:
+            plain["start"] = datetime.fromisoformat(self.skipped_start).replace(tzinfo=zone_named(self.time_zone))
         return Recurrence(
-            **{name: getattr(self, name) for name in PLAIN_FIELDS},
+            **plain,
             weekdays=tuple(self.weekdays),
             calendar=self.calendar.rule() if self.calendar else None,
         )

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from batchjobs.recurrence import steps, words
 from batchjobs.recurrence.calendar import WorkCalendar
-from batchjobs.recurrence.clock import weekday_number, zone_named
+from batchjobs.recurrence.clock import instant, weekday_number, zone_named
 
 UNITS = ("minute", "hour", "day", "week", "month", "year")
 HOLIDAY_RULES = ("run", "skip", "next", "previous")
@@ -54,6 +54,13 @@ class Recurrence:
     def weekday_numbers(self) -> list[int]:
         return sorted({weekday_number(day) for day in self.weekdays})
 
+    @property
+    def skipped_start(self) -> datetime | None:
+        """The start's wall time, if daylight saving skips it and the rule follows the wall clock."""
+        wall = self.start.astimezone(self.zone).replace(tzinfo=None)
+        exists = self.start.astimezone(UTC).astimezone(self.zone).replace(tzinfo=None) == wall
+        return None if exists or self.unit not in UNITS[2:] else wall
+
     def preview(self, n: int) -> list[datetime]:
         """The first n occurrences, in the rule's zone."""
         self.validate()
@@ -64,7 +71,7 @@ class Recurrence:
 
     def after(self, moment: datetime | None) -> Iterator[datetime]:
         """Occurrences strictly later than the moment, rising, in UTC. `count` limits runs, so it plays no part."""
-        last = self.start.astimezone(UTC) - TICK
+        last = (instant(self.skipped_start, self.zone) if self.skipped_start else self.start.astimezone(UTC)) - TICK
         if moment is not None:
             last = max(last, moment.astimezone(UTC))
         for occurrence in steps.candidates(self, last):

@@ -42,6 +42,9 @@ def _by_clock(rule: Recurrence, since: datetime) -> Iterator[datetime]:
 
 
 def _ticks(rule: Recurrence, since: datetime) -> Iterator[datetime]:
+    if rule.cron and not rule.cron.split()[1].startswith("*"):  # named hours follow the wall clock
+        walls = CronSim(rule.cron, since.astimezone(rule.zone).replace(tzinfo=None))
+        return (moment for wall in walls if (moment := instant(wall, rule.zone)) > since)
     if rule.cron:
         return (moment.astimezone(UTC) for moment in CronSim(rule.cron, since.astimezone(rule.zone)))
     start, step = rule.start.astimezone(UTC), timedelta(**{f"{rule.unit}s": rule.every})

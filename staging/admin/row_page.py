@@ -15,7 +15,7 @@ from staging import errorlog, values
 from staging.admin import actions
 from staging.admin.access import kind_url, may, must
 from staging.kinds import RegisteredKind
-from staging.models import PENDING, ErrorEntry, Receipt, RowEvent, RowStatus, SourceLine
+from staging.models import PENDING, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
 from staging.operations import rows as operations
 from staging.posting.lanes import holder_of
 
@@ -53,6 +53,7 @@ class RowPage(actions.RowActions):
             history=sorted(
                 [*entries, *RowEvent.objects.filter(kind=kind.name, row_id=row.pk)], key=lambda event: event.at
             ),
+            source=Import.objects.filter(pk=row.source_import_id).first(),
             receipt=Receipt.objects.filter(kind=kind.name, row_id=row.pk).select_related("client").first(),
             lines=[(line.line, [line.values.get(name) or "" for name in kind.fields]) for line in lines[:1000]],
             postings=[link_to(one) if self.admin_site.is_registered(type(one)) else str(one) for one in postings],

@@ -1,6 +1,7 @@
 import logging
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, InterfaceError, OperationalError, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
@@ -65,9 +66,8 @@ def _client_for(request: HttpRequest, kind: RegisteredKind) -> Client:
 def _body_of(request: HttpRequest) -> bytes:
     """Read here, since `request.body` stops at the host project's own, usually lower, limit."""
     declared = request.headers.get("Content-Length", "")
-    if (declared.isdecimal() and int(declared) > schemas.MOST_BYTES) or len(
-        body := request.read(schemas.MOST_BYTES + 1)
-    ) > schemas.MOST_BYTES:
+    is_declared_large = declared.isdecimal() and int(declared) > schemas.MOST_BYTES
+    if is_declared_large or len(body := request.read(schemas.MOST_BYTES + 1)) > schemas.MOST_BYTES:
         raise Refused(413, f"A request holds at most {schemas.MOST_BYTES // 2**20} MB.")
     return body
 
@@ -90,9 +90,10 @@ def _add_routes(kind: RegisteredKind) -> None:
         try:
             answers = receive(kind, client, schemas.parse(kind, schema, _body_of(request)))
         except KeyReused as error:
-            raise Refused(
-                409, str(error), [{"row": error.index, "field": "idempotency_key", "message": str(error)}]
-            ) from None
+            fault = {"row": error.index, "field": "idempotency_key", "message": str(error)}
+            raise Refused(409, str(error), [fault]) from None
+        except ValidationError as error:
+            raise Refused(422, " ".join(error.messages)) from None
         except (IntegrityError, DataError) as error:
             raise Refused(422, f"The staging table refuses the rows: {str(error).splitlines()[0]}") from None
         return JsonResponse({"rows": [answer._asdict() for answer in answers]}, status=202)

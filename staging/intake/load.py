@@ -13,6 +13,7 @@ from django.db import connection, models
 from django.utils import timezone
 
 from batchjobs import db
+from batchjobs.plan import blamed_on
 from staging import errorlog, values
 from staging.errors import invalid_value
 from staging.kinds import RegisteredKind
@@ -70,8 +71,10 @@ def load(
                 spool.write(json.dumps(problems) + "\n")
             if done % _BATCH == 0:
                 progress(done, table.lines)
-            lane = kind.lane_key(kind.model(**dict(zip(names, record, strict=True)))) if has_lanes else ""
-            lanes.add(lane)
+            lane = ""
+            if has_lanes:
+                with blamed_on(f"Line {line}"):
+                    lanes.add(lane := kind.lane_key(kind.model(**dict(zip(names, record, strict=True)))))
             record += ("error" if problems else "to_be_processed", source.pk, line, lane)
             if hidden:
                 record += [_hidden_value(field, blank) for field in hidden]

@@ -25,7 +25,7 @@ class Kind:
     reset_on_correction: ClassVar[Mapping[str, Any]] = {}  # values that a corrected row goes back to
     import_flags: ClassVar[Mapping[str, str]] = {}  # name: help, for `after_import`
 
-    def post(self, row: Any) -> None:
+    def post(self, row: Any) -> object:
         """Post one row, or raise RowError."""
         raise NotImplementedError
 

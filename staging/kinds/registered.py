@@ -6,19 +6,20 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from django.core.exceptions import ImproperlyConfigured
+from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import models
 from django.db.models import Sum, Value
 from django.utils.text import capfirst
 
 from batchjobs import db
-from batchjobs.text import storable
+from batchjobs.text import describe_error, storable
 from staging.conf import setting
 from staging.kinds.kind import Kind, Rows
 from staging.models import Import, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Column
 
+NO_LANE = "-"
 # A request may hold a thousand lanes, and PostgreSQL's lock table is small.
 _INTAKE_LOCKS = 128
 _COLUMN_TYPES: list[tuple[type["models.Field[Any, Any]"], str]] = [
@@ -51,7 +52,7 @@ class RegisteredKind:
         return self.model._base_manager.order_by()  # type: ignore[no-any-return]
 
     def rows_of(self, source: Import) -> Rows:
-        return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import=source)
+        return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import_id=source.pk)
 
     @cached_property
     def table(self) -> str:
@@ -120,11 +121,13 @@ class RegisteredKind:
         """Never empty, which marks the rows of kinds without lanes."""
         try:
             lane = self.code.lane(row)
-        except Exception:
-            if all(getattr(row, column.name) is not None for column in self.columns if column.required):
+        except Exception as error:
+            if db.is_transient(error):
                 raise
+            if all(getattr(row, column.name) is not None for column in self.columns if column.required):
+                raise ValidationError(f"The lane of a row of {self} cannot be told: {describe_error(error)}") from error
             lane = None  # the row is in Error, and gets its lane when it is corrected
-        key = "-" if lane is None or lane == "" else str(lane)
+        key = NO_LANE if lane is None or lane == "" else str(lane)
         return key if storable(key, 200) == key else blake2b(key.encode(errors="replace")).hexdigest()
 
     def admit(self, rows: list[Any]) -> None:

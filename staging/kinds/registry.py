@@ -3,6 +3,7 @@ from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
+from batchjobs.registry import is_deferred
 from staging.kinds.kind import Kind
 from staging.kinds.registered import RegisteredKind
 from staging.models import StagedRow
@@ -21,6 +22,10 @@ def register(kind_class: K) -> K:
     kind = RegisteredKind(kind_class())
     if not (kind.defines("post") or kind.defines("post_many")):
         raise ImproperlyConfigured(f"{title} needs post or post_many.")
+    if any(map(is_deferred, (kind_class.post, kind_class.post_many))):
+        raise ImproperlyConfigured(f"{title} would post nothing: post and post_many are plain functions.")
+    if taken := [name for name in ("idempotency_key", "staged_row_id", "staged_row_version") if name in kind.fields]:
+        raise ImproperlyConfigured(f"{title} cannot have a field named {taken[0]}: requests or exports use that name.")
     if not kind.columns:
         raise ImproperlyConfigured(f"{title} has a model with no fields of its own.")
     for other in kinds.values():

@@ -10,6 +10,7 @@ from batchjobs.management.base import RefusingCommand, whole_number
 from batchjobs.management.waiting import wait_for
 from batchjobs.models import BatchJob
 from batchjobs.states import Status
+from staging.kinds import kind_named
 from staging.posting.tasks import MOST_THREADS
 
 
@@ -32,7 +33,10 @@ class PostingCommand(RefusingCommand):
         job = wait_for(job.pk, options["threads"])
         counts = job.last_run.counts if job.last_run else {}
         tally = f"{counts.get('posted', 0):,} posted, {counts.get('in error', 0):,} in Error"
-        tally = tally if counts.get("rows") else "There were no rows to post"
+        if kind_named(options["kind"]).posts_on_arrival:
+            tally += ", beside any that were posted on arrival"
+        elif not counts.get("rows"):
+            tally = "There were no rows to post"
         prose.write(f"Job {job.pk}: {job.get_status_display()}. {tally}.", str)
         if options["json"]:
             self.write_json({"job": job.pk, "status": job.status, "counts": counts})

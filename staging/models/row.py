@@ -36,21 +36,13 @@ class StagedRow(models.Model):
     status = models.CharField(
         max_length=15, choices=RowStatus, default="to_be_processed", db_default="to_be_processed", editable=False
     )
-    source_import = models.ForeignKey(
-        "staging.Import",
-        models.DO_NOTHING,
-        null=True,
-        editable=False,
-        related_name="+",
-        verbose_name="import",
-        db_constraint=False,
-        db_index=False,
-    )
-    source_line = models.IntegerField("line", null=True, editable=False)
-    lane_key = models.CharField("lane", max_length=200, default="", db_default="", editable=False)
-    # Plain ids: foreign keys would double the snapshot's time, and keep history from being pruned.
+    # Plain ids. Foreign keys would double the snapshot's time, keep history from being pruned, and make a circle of
+    # migrations for an app that also holds the user model.
+    source_import_id = models.BigIntegerField("import", null=True, editable=False)
     run_id = models.BigIntegerField(null=True, editable=False)
     chosen_for_job = models.BigIntegerField(null=True, editable=False)
+    source_line = models.IntegerField("line", null=True, editable=False)
+    lane_key = models.CharField("lane", max_length=200, default="", db_default="", editable=False)
     received_at = models.DateTimeField("received", db_default=Now(), editable=False)
     processed_at = models.DateTimeField("processed", null=True, editable=False)
 
@@ -85,6 +77,8 @@ def _equip(sender: type[models.Model], **kwargs: Any) -> None:
     meta = sender._meta
     if not issubclass(sender, StagedRow) or meta.proxy:
         return
+    if not (meta.pk.name == "id" and isinstance(meta.pk, models.AutoField)):
+        raise ImproperlyConfigured(f"{meta.label} cannot have a primary key of its own: rows are posted by their id.")
     for field in meta.local_fields:
         if field.name in OWN_FIELDS and field.editable and not field.primary_key:
             raise ImproperlyConfigured(f"{meta.label} cannot have a field named {field.name}: StagedRow has it.")

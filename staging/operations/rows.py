@@ -92,7 +92,7 @@ def repost(
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)
     for name, value in (changes or {}).items():
         _change(kind, chosen, name, value, by, reason)
-    sources = list(Import.objects.filter(pk__in=chosen.values("source_import"))) if kind.defines("screen") else []
+    sources = list(Import.objects.filter(pk__in=chosen.values("source_import_id"))) if kind.defines("screen") else []
     uncorrected = Exists(errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id=OuterRef("pk")))
     moved = _move(
         kind, chosen.filter(~uncorrected), [RowStatus.ERROR], RowStatus.TO_BE_PROCESSED, "re-posted", by, job=job.pk

@@ -32,7 +32,7 @@ def attempt(kind: RegisteredKind, ids: Sequence[int]) -> Results:
     except _PostedPastError as overshoot:
         return attempt(kind, ids[: overshoot.reach])
     except (Exception, SystemExit) as error:
-        if db.is_transient(error):
+        if _is_retried(error):
             raise
         if len(ids) == 1:
             return {ids[0]: _reasons(error)}
@@ -65,12 +65,13 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int]) -> Results:
     for row in db.with_ids(kind.rows, ids).order_by("pk"):
         hooks_before = len(connection.run_on_commit)
         try:
-            kind.code.post(row)
+            if isinstance(returned := kind.code.post(row), RowError):
+                raise returned
             _refuse_hidden_failure()
             db.script("RELEASE staged_row; SAVEPOINT staged_row")
             results[row.pk] = ()
         except (Exception, SystemExit) as error:
-            if db.is_transient(error):
+            if _is_retried(error):
                 raise
             db.script("ROLLBACK TO staged_row")
             transaction.set_rollback(False)
@@ -79,6 +80,13 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int]) -> Results:
             if kind.code.errors_hold_lane:
                 break
     return results
+
+
+def _is_retried(error: BaseException) -> bool:
+    """A row may be rejected because some other database is down, but never for a deadlock or the loss of ours."""
+    if isinstance(error, RowError) and connection.connection and not connection.connection.closed:
+        return db.is_lock_trouble(error)
+    return db.is_transient(error)
 
 
 def _refuse_hidden_failure() -> None:

@@ -11,7 +11,7 @@ from batchjobs.models import Run
 from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import RowStatus
 from staging.posting.chunk import ChunkSize, Posted, post_chunk
-from staging.posting.lanes import LaneRounds, lanes_of
+from staging.posting.lanes import LaneRounds, give_strays_lanes, lanes_of
 
 WORKER_TASK = "staging.post_rows"
 # Near the end the rest is shared out, but not in pieces that take less than this.
@@ -30,6 +30,9 @@ def take_turns(kind: RegisteredKind) -> None:
 def snapshot(kind: RegisteredKind, rows: Rows, run_id: int) -> tuple[int, int, int]:
     """Returns how many rows the run took, and bounds for their ids. `rows` must filter on its own columns only."""
     take_turns(kind)
+    if kind.has_lanes:
+        give_strays_lanes(kind)
+        rows = rows.exclude(lane_key="")
     waiting = db.literal_sql(rows.filter(status=RowStatus.TO_BE_PROCESSED).values("pk"))
     # The status is tested in the update's own WHERE, which is checked again after a wait for a row's lock.
     statement = f"""

@@ -1,17 +1,20 @@
 """Posting one chunk of locked rows. Their postings and their statuses commit together."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from django.db import connection
+from django.db import connection, transaction
 
 from batchjobs import db
 from batchjobs.engine.side import SideConnection
 from staging import errorlog
-from staging.errors import WORKER_CRASHED, RowError
+from staging.errors import UNEXPECTED_ERROR, WORKER_CRASHED, RowError
 from staging.kinds import RegisteredKind
 from staging.posting import suspects
 from staging.posting.attempt import MOST_SAVEPOINTS, Results, attempt
+
+logger = logging.getLogger("batchjobs")
 
 TARGET_SECONDS = 0.5
 MOST_ROWS = 5000
@@ -51,25 +54,56 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
         statements += not str(sql).startswith(("SAVEPOINT", "RELEASE", "ROLLBACK", "SET CONSTRAINTS"))
         return execute(sql, *rest)
 
-    results: Results
     if chunk.is_killer:
         message = "Posting this row killed the worker each time it was tried. Tell its programmers."
-        results = {chunk.ids[0]: [RowError(WORKER_CRASHED, message)]}
+        results = _reject(kind, chunk.ids[0], RowError(WORKER_CRASHED, message))
     else:
-        with connection.execute_wrapper(count):
-            results = attempt(kind, chunk.ids)
+        results = _post_and_mark(kind, chunk.ids, count)
     failed = {row_id: reasons for row_id, reasons in results.items() if reasons}
-    reached = list(results)
-    _mark(kind, reached, list(failed))
     if failed:
         errorlog.log(kind, failed, run_id)
     suspects.clear(chunk)
-    return Posted(len(reached) - len(failed), len(failed), reached[-1], statements)
+    connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
+    return Posted(len(results) - len(failed), len(failed), max(results), statements)
 
 
-def _mark(kind: RegisteredKind, ids: list[int], failed: list[int]) -> None:
+def _post_and_mark(kind: RegisteredKind, ids: Sequence[int], count: Callable[..., Any]) -> Results:
+    """The first so many of the rows."""
+    while True:
+        with transaction.atomic():
+            with connection.execute_wrapper(count):
+                results = attempt(kind, ids)
+            if _mark(kind, results):
+                return results
+            transaction.set_rollback(True)
+        if len(ids) == 1:
+            message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
+            return _reject(kind, ids[0], RowError(UNEXPECTED_ERROR, message))
+        ids = ids[: len(ids) // 2]
+
+
+def _logged(hook: Callable[[], object]) -> Callable[[], None]:
+    """The rows have been posted by then, so a commit hook that fails stops neither the other hooks nor the job."""
+
+    def run() -> None:
+        try:
+            hook()
+        except Exception:
+            logger.exception("A commit hook of the posting code failed")
+
+    return run
+
+
+def _reject(kind: RegisteredKind, row_id: int, error: RowError) -> Results:
+    results: Results = {row_id: [error]}
+    _mark(kind, results)
+    return results
+
+
+def _mark(kind: RegisteredKind, results: Results) -> bool:
+    """Whether each of the rows was still as it was claimed."""
+    ids, failed = list(results), [row_id for row_id, reasons in results.items() if reasons]
     has_gaps = ids[-1] - ids[0] + 1 != len(ids)
     statement = _MARK.format(table=kind.table, listed="AND id = ANY(%(ids)s::bigint[])" if has_gaps else "")
     params = {"first": ids[0], "last": ids[-1], "failed": db.id_array(failed), "ids": db.id_array(ids * has_gaps)}
-    if db.execute(statement, params) != len(ids):
-        raise RuntimeError(f"The posting code of {kind} changed the status of its rows, or deleted them.")
+    return db.execute(statement, params) == len(ids)

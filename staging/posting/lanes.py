@@ -2,19 +2,23 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from batchjobs import db
 from batchjobs.engine.side import SideConnection
-from staging.kinds import RegisteredKind
+from staging.kinds import RegisteredKind, Rows
+from staging.kinds.registered import NO_LANE
 from staging.models import RowStatus
 from staging.posting import suspects
 from staging.posting.chunk import ChunkSize, Posted, post_chunk
 
 MOST_ROWS = 500
+STRAYS_SECONDS = 15
 
 _PENDING = "lane_key <> '' AND status IN ('to_be_processed', 'in_processing')"
 _HELD_BY = """(
@@ -64,6 +68,22 @@ def holder_of(kind: RegisteredKind, lane_key: str, row_id: int) -> int | None:
     return ahead.order_by("pk").values_list("pk", flat=True).first()
 
 
+def strays(kind: RegisteredKind) -> Rows:
+    """Rows with no lane yet: from plain SQL, from another manager, or from before the kind had lanes."""
+    return kind.rows.filter(status=RowStatus.TO_BE_PROCESSED, lane_key="")
+
+
+@transaction.atomic
+def give_strays_lanes(kind: RegisteredKind) -> None:
+    with db.indexes_preferred():
+        rows = list(strays(kind).order_by("pk").select_for_update(no_key=True))
+    for row in rows:
+        row.lane_key = NO_LANE
+        with suppress(ValidationError):
+            row.lane_key = kind.lane_key(row)
+    kind.rows.bulk_update(rows, ["lane_key"], batch_size=1000)
+
+
 class LaneRounds:
     """Takes the lanes in turn, a chunk from each, so that a busy one starves no other."""
 
@@ -106,14 +126,18 @@ class Arrivals:
     def __init__(self, kind: RegisteredKind) -> None:
         self._kind, self._rounds = kind, LaneRounds(kind, None)
         self.group = kind.code.group
+        self._next_look_for_strays = 0.0
 
     def __str__(self) -> str:
         return f"the lanes of {self._kind}"
 
     def waiting(self) -> bool:
-        return bool(self._rounds.takeable())
+        return bool(self._rounds.takeable()) or strays(self._kind).exists()
 
     def work(self, side: SideConnection) -> bool:
+        if time.monotonic() >= self._next_look_for_strays:
+            self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
+            give_strays_lanes(self._kind)
         try:
             with transaction.atomic():
                 return self._rounds.post_next(side) is not None

@@ -26,7 +26,7 @@ def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     lanes = dict(unposted.values_list("pk", "lane_key"))
     for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id__in=unposted.values("pk")):
         failures.setdefault(entry.row_id, []).append(RowError(entry.code, entry.message))
-    for source in Import.objects.filter(pk__in=unposted.values("source_import")):
+    for source in Import.objects.filter(pk__in=unposted.values("source_import_id")):
         for row_id, errors in kind.code.screen(kind.rows_of(source)).items():
             if row_id in lanes:
                 failures.setdefault(row_id, list(errors))

@@ -2,11 +2,13 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from django import forms
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import translation
 
-from batchjobs import operations, registry
+from batchjobs import operations, params, registry
 from batchjobs.api import BatchHeader, Condition, Recurrence
 from batchjobs.models import Attempt, BatchJob, BatchTask, LogLine, TaskRun
 from batchjobs.testing import run_job, run_task
@@ -83,11 +85,27 @@ def test_a_dependency_on_another_jobs_task_is_refused():
         header.save()
 
 
-def test_a_job_exists_only_if_the_saving_transaction_commits():
+def test_a_job_exists_only_if_the_saving_transaction_commits_and_can_be_saved_again():
+    (header := BatchHeader("Twice")).add_task(noop)
     with transaction.atomic():
-        job_of(noop)
+        header.save()
         transaction.set_rollback(True)
     assert not BatchJob.objects.exists()
+    assert header.save() == BatchJob.objects.get()
+
+
+def test_a_form_sees_its_data_when_it_is_built_and_reads_it_in_no_locale(settings):
+    class RateForm(forms.Form):
+        rate = forms.DecimalField(localize=True)
+        country = forms.CharField()
+
+        def __init__(self, data=None):
+            super().__init__(data)
+            self.fields["city"] = forms.ChoiceField(choices=[("Bonn", "Bonn")] * (self.data.get("country") == "DE"))
+
+    settings.USE_THOUSAND_SEPARATOR, given = True, {"rate": Decimal("1.250"), "country": "DE", "city": "Bonn"}
+    with translation.override("de"):
+        assert params.clean(RateForm, params.to_json(RateForm, given)) == given
 
 
 def test_a_loaded_job_can_be_changed_and_keeps_what_was_not():

@@ -124,3 +124,13 @@ def test_the_next_occurrence_is_strictly_later_and_the_same_from_wherever_it_is_
 def test_an_active_period_may_cross_midnight(hour, day, opens):
     nights = Period(time(22), time(6), "Europe/Berlin", range(5))
     assert nights.next_open(datetime(2026, 3, day, hour, tzinfo=BERLIN)) == datetime(2026, 3, *opens, tzinfo=BERLIN)
+
+
+@pytest.mark.parametrize(
+    ("day", "expected"),
+    [((3, 29), ["29 03:00 CEST", "30 02:00 CEST"]), ((10, 25), ["25 02:00 CEST", "25 02:30 CEST", "26 02:00 CET"])],
+)
+def test_a_cron_step_within_a_named_hour_follows_the_wall_clock(day, expected):
+    start = datetime(2026, *day, tzinfo=ZoneInfo("Europe/Berlin"))
+    rule = Recurrence(cron="*/30 2 * * *", start=start, time_zone="Europe/Berlin")
+    assert [f"{moment:%d %H:%M %Z}" for moment in rule.preview(len(expected))] == expected

@@ -1,4 +1,5 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -7,7 +8,7 @@ from django.utils import timezone
 
 from batchjobs import operations, queries
 from batchjobs.api import Alerts, BatchHeader, Recurrence
-from batchjobs.engine import schedule, servers
+from batchjobs.engine import alerts, schedule, servers
 from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, JobRecurrence, Run
 from batchjobs.testing import run_job, run_task
 from tests.builders import command, job_of, marks, statuses
@@ -51,6 +52,31 @@ def test_missed_occurrences_can_be_skipped(tick):
     assert not Run.objects.exists()
     assert job.events.get(action="missed").detail.startswith("4 occurrences")
     assert fresh(job).due_at == job.recurrence.start + 4 * HOUR
+
+
+def test_the_test_kit_runs_a_job_whose_occurrence_would_be_skipped():
+    assert run_job(hourly(since=3.5 * HOUR, missed="skip")).status == "ended"
+
+
+def test_a_start_that_daylight_saving_skips_keeps_its_time_of_day():
+    (header := BatchHeader("Nightly")).add_task("shop.noop")
+    start = datetime(2047, 3, 31, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"))
+    header.recurrence = Recurrence(unit="day", start=start, time_zone="Europe/Berlin")
+    for rule in (header.recurrence, BatchHeader.load(header.save().pk).recurrence):
+        assert [f"{moment:%d %H:%M}" for moment in rule.preview(2)] == ["31 03:00", "01 02:30"]
+
+
+def test_a_resumed_run_is_not_too_long_for_the_time_that_it_lay_failed():
+    (header := BatchHeader("Slow")).add_task("shop.mark", params={"fail": True})
+    header.alerts = Alerts(error=False, long_after=HOUR)
+    run_job(job := header.save())
+    Run.objects.update(started_at=timezone.now() - 3 * HOUR)
+    operations.resume(job.pk)
+    alerts.raise_overdue()
+    assert not Alert.objects.exists()
+    job.events.update(at=timezone.now() - 2 * HOUR)
+    alerts.raise_overdue()
+    assert Alert.objects.get().kind == "long"
 
 
 def test_a_recurring_job_waits_again_after_a_failure_and_ends_after_its_count():

@@ -1,5 +1,6 @@
 import ctypes
 import resource
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -40,6 +41,8 @@ def hang(ctx, how, seconds=120, path=None):
             connection.cursor().execute("SELECT pg_sleep(%s)", [seconds])
         case "gil":
             ctypes.PyDLL(None).sleep(seconds)
+        case "program":
+            subprocess.run(["sh", "-c", f'echo $$ > "$0.pid"; exec sleep {seconds}', path], check=True)
         case "commit":
             connection.cursor().execute(_SLOW_COMMIT)
 

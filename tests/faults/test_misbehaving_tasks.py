@@ -1,4 +1,5 @@
 from batchjobs import operations
+from batchjobs.engine.servers import process_status
 from batchjobs.models import Run
 from tests.builders import job_of, marks
 from tests.faults.helpers import attempts, job_at, outcomes, reach
@@ -17,6 +18,10 @@ def test_a_task_can_be_timed_out_and_aborted_however_it_hangs(servers, tmp_path)
         reach(tmp_path / how)
         operations.abort(attempts(job).get().task_id)
     assert [outcomes(finished(job)) for job in jobs] == [["aborted"]] * 4
+    job, pid_file = job_of("faults.hang", {"how": "program", "path": str(tmp_path / "sh")}), tmp_path / "sh.pid"
+    program = int(until(lambda: pid_file.exists() and pid_file.read_text()))
+    operations.abort(attempts(job).get().task_id)
+    until(lambda: process_status(program) == "dead")
     (tmp_path / "gate").touch()
     assert (outcomes(finished(bystander)), marks()) == (["ended"], ["passed"])
 

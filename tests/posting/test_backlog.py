@@ -2,11 +2,13 @@ import json
 from decimal import Decimal
 
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
 
 from batchjobs import operations
 from batchjobs.models import Attempt, BatchJob, LogLine, TaskRun
 from batchjobs.testing import run_job
+from staging.api import Kind, register
 from staging.kinds import kinds
 from staging.ledger.models import VendorTransaction
 from staging.operations.rows import start_posting
@@ -28,7 +30,10 @@ def payments(*payees):
     [
         ("unknown", ["PAYEE_UNKNOWN"]),
         ("twice wrong", ["FIRST", "SECOND"]),
-        *((payee, ["UNEXPECTED_ERROR"]) for payee in ("bug", "exit", "dangling", "swallow")),
+        *((payee, ["UNEXPECTED_ERROR"]) for payee in ("bug", "exit", "dangling", "swallow", "meddle")),
+        ("returned", ["RETURNED"]),
+        ("terse", ["TERSE"]),
+        ("elsewhere", ["UNREACHABLE"]),
     ],
 )
 def test_a_bad_row_alone_is_in_error_and_its_writes_are_rolled_back(payee, expected):
@@ -44,6 +49,23 @@ def test_commit_hooks_run_for_posted_rows_only(django_capture_on_commit_callback
     with django_capture_on_commit_callbacks(execute=True):
         post_rows("payments")
     assert committed_payees == ["first", "last"]
+
+
+def test_a_commit_hook_that_raises_stops_neither_other_hooks_nor_the_job(transactional_db):
+    payments("first", "hook", "last")
+    committed_payees.clear()
+    assert (post_rows("payments")["status"]["processed"], committed_payees) == (3, ["first", "hook", "last"])
+
+
+def test_a_kind_that_would_post_nothing_is_refused():
+    class Idle(Kind):
+        name, model = "idle", StagedPayment
+
+        async def post(self, row):
+            pass
+
+    with pytest.raises(ImproperlyConfigured, match="would post nothing"):
+        register(Idle)
 
 
 def test_a_set_that_raises_is_halved_until_the_bad_row_stands_alone(vendor):

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 from django.contrib.auth.models import User
+from django.core.management import CommandError
 from django.db import connection, transaction
 
 from batchjobs import db
@@ -137,3 +138,18 @@ def test_a_file_that_is_being_read_keeps_no_arrival_waiting(transactional_db, fi
     post_rows("readings")
     assert marks() == ["a=0", "a=1", "a=2"]
     assert "All guarantees hold" in command("batch_verify")
+
+
+def test_rows_from_plain_sql_are_given_their_lanes(servers):
+    insert = "INSERT INTO shop_stagedreading (meter, value) VALUES ('a', %s)"
+    db.execute(insert, [1])
+    post_rows("readings")
+    db.execute(insert, [2])
+    servers.burst(threads=1)
+    assert (marks(), set(StagedReading.objects.values_list("lane_key", flat=True))) == (["a=1", "a=2"], {"a"})
+
+
+def test_a_lane_that_cannot_be_told_refuses_the_file_by_its_line(file, monkeypatch):
+    monkeypatch.setattr(kinds["readings"].code, "lane", lambda row: row.meter.split("-")[1])
+    with pytest.raises(CommandError, match="Line 3.*IndexError"):
+        command("staging_import", "readings", file("a-1,1", "b,2", header="meter,value"))

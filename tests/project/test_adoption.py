@@ -13,14 +13,15 @@ NEEDS_A_PERSON = ("pip install", "createsuperuser")
 HOST = {
     "mysite/settings.py": """
 INSTALLED_APPS += ["people"]
-AUTH_USER_MODEL = "people.Person"
+AUTH_USER_MODEL = "expenses.Person"
 BATCHJOBS = {"ADMIN_SITE": "people.site.back_office"}
 DATABASES["default"]["ATOMIC_REQUESTS"] = True
+MIDDLEWARE += ["django.contrib.auth.middleware.LoginRequiredMiddleware"]
 """,
     "mysite/urls.py": 'from people.site import back_office\nurlpatterns += [path("office/", back_office.urls)]\n',
     "people/__init__.py": "",
     "people/site.py": 'from django.contrib.admin import AdminSite\nback_office = AdminSite("office")\n',
-    "people/models.py": """
+    "expenses/models.py": """
 import uuid
 from django.contrib.auth.models import AbstractBaseUser, BaseUserManager, PermissionsMixin
 from django.db import models
@@ -49,14 +50,14 @@ from django.test import Client
 from django_q.models import OrmQ
 import batchjobs
 from batchjobs.api import BatchHeader
-from expenses.models import Expense, StagedClaim
-from people.models import Person
+from expenses.models import Expense, Person, StagedClaim
 
 assert "site" in batchjobs.__file__
 assert not any(m._meta.app_label in ("batchjobs", "staging") for m in admin.site._registry)
 person = Person.objects.create(badge="B-7")
 person.groups.set(Group.objects.filter(name__in=["Finance", "Batch operator"]))
 client = Client(SERVER_NAME="localhost")
+assert client.post("/api/v1/staging/claims").status_code == 401
 client.force_login(person)
 row = f"expenses/stagedclaim/{StagedClaim.objects.get(status='error').pk}/change/"
 for page in ("", row, "batchjobs/batchjob/overview/", "batchjobs/run/1/change/",
@@ -110,7 +111,6 @@ def test_the_tutorial_works_from_the_wheel_with_a_custom_user_model_and_admin_si
             if "makemigrations" in block:
                 for host_file, text in HOST.items():
                     append(project / host_file, text)
-                shell("python manage.py makemigrations people")
             said += shell(block)
     assert "Posted: 60.50 EUR" in said
     assert said.count("Found 1 test") == 2

@@ -3,12 +3,20 @@ import sys
 import time
 from contextlib import suppress
 
+import psycopg
 from django.db import IntegrityError, transaction
 
 from staging.api import Kind, RowError, register
 from tests.shop.models import Account, Mark, Payment, StagedPayment, StagedReading
 
 committed_payees = []
+
+
+class Terse(RowError):
+    code = "TERSE"
+
+    def __init__(self):
+        pass
 
 
 @register
@@ -34,10 +42,25 @@ class Payments(Kind):
             case "swallow":
                 with suppress(IntegrityError):
                     Account.objects.bulk_create([Account(name="same"), Account(name="same")])
+            case "returned":
+                return RowError("RETURNED", "Not raised")
+            case "terse":
+                raise Terse
+            case "meddle":
+                row.status = "processed"
+                row.save()
+            case "elsewhere":
+                try:
+                    raise psycopg.OperationalError("Another database is down")
+                except psycopg.OperationalError:
+                    raise RowError("UNREACHABLE", "The bank cannot be asked") from None
+            case "hook":
+                transaction.on_commit(lambda: 1 / 0)
             case "killer":
                 os._exit(1)
             case "slow":
                 time.sleep(0.02)
+        return None
 
 
 @register

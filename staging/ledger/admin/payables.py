@@ -116,7 +116,7 @@ class TransactionAdmin(ReadOnlyAdmin, ExportActions):
                 label="Vendor", method=lambda found, name, text: found.filter(vendor__in=_vendors(text))
             ),
             "import": filters.NumberFilter(
-                label="Import number", method=lambda found, name, pk: found.filter(source__source_import=int(pk))
+                label="Import number", method=lambda found, name, pk: found.filter(source__source_import_id=int(pk))
             ),
         }
         for name in ("posting_date", "amount"):

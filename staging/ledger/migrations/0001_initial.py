@@ -9,9 +9,7 @@ import staging.ledger.models.periods
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [
-        ("staging", "0001_initial"),
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
@@ -121,13 +119,14 @@ class Migration(migrations.Migration):
                         max_length=15,
                     ),
                 ),
+                ("source_import_id", models.BigIntegerField(editable=False, null=True, verbose_name="import")),
+                ("run_id", models.BigIntegerField(editable=False, null=True)),
+                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 ("source_line", models.IntegerField(editable=False, null=True, verbose_name="line")),
                 (
                     "lane_key",
                     models.CharField(db_default="", default="", editable=False, max_length=200, verbose_name="lane"),
                 ),
-                ("run_id", models.BigIntegerField(editable=False, null=True)),
-                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 (
                     "received_at",
                     models.DateTimeField(
@@ -162,22 +161,29 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("duplicate_allowed", models.BooleanField(db_default=False, default=False, editable=False)),
-                (
-                    "source_import",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        editable=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="staging.import",
-                        verbose_name="import",
-                    ),
-                ),
             ],
             options={
                 "permissions": [("override_duplicate", "Can let a duplicate invoice number through")],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("status", "processed"), _negated=True),
+                        fields=["status", "id"],
+                        name="staged_8e9fb7ab99ec_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            models.Q(("lane_key", ""), _negated=True),
+                            ("status__in", ("to_be_processed", "in_processing")),
+                        ),
+                        fields=["lane_key", "id"],
+                        name="staged_8e9fb7ab99ec_lane",
+                    ),
+                    models.Index(
+                        condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
+                        fields=["lane_key", "id"],
+                        name="staged_8e9fb7ab99ec_held",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -200,13 +206,14 @@ class Migration(migrations.Migration):
                         max_length=15,
                     ),
                 ),
+                ("source_import_id", models.BigIntegerField(editable=False, null=True, verbose_name="import")),
+                ("run_id", models.BigIntegerField(editable=False, null=True)),
+                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 ("source_line", models.IntegerField(editable=False, null=True, verbose_name="line")),
                 (
                     "lane_key",
                     models.CharField(db_default="", default="", editable=False, max_length=200, verbose_name="lane"),
                 ),
-                ("run_id", models.BigIntegerField(editable=False, null=True)),
-                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 (
                     "received_at",
                     models.DateTimeField(
@@ -215,22 +222,29 @@ class Migration(migrations.Migration):
                 ),
                 ("processed_at", models.DateTimeField(editable=False, null=True, verbose_name="processed")),
                 ("description", models.CharField(max_length=200)),
-                (
-                    "source_import",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        editable=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="staging.import",
-                        verbose_name="import",
-                    ),
-                ),
             ],
             options={
                 "abstract": False,
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("status", "processed"), _negated=True),
+                        fields=["status", "id"],
+                        name="staged_3374502aad6c_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            models.Q(("lane_key", ""), _negated=True),
+                            ("status__in", ("to_be_processed", "in_processing")),
+                        ),
+                        fields=["lane_key", "id"],
+                        name="staged_3374502aad6c_lane",
+                    ),
+                    models.Index(
+                        condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
+                        fields=["lane_key", "id"],
+                        name="staged_3374502aad6c_held",
+                    ),
+                ],
             },
         ),
         migrations.AddField(
@@ -264,13 +278,14 @@ class Migration(migrations.Migration):
                         max_length=15,
                     ),
                 ),
+                ("source_import_id", models.BigIntegerField(editable=False, null=True, verbose_name="import")),
+                ("run_id", models.BigIntegerField(editable=False, null=True)),
+                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 ("source_line", models.IntegerField(editable=False, null=True, verbose_name="line")),
                 (
                     "lane_key",
                     models.CharField(db_default="", default="", editable=False, max_length=200, verbose_name="lane"),
                 ),
-                ("run_id", models.BigIntegerField(editable=False, null=True)),
-                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 (
                     "received_at",
                     models.DateTimeField(
@@ -296,23 +311,30 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("finished", models.BooleanField(default=False, help_text="Closes the order.", null=True)),
-                (
-                    "source_import",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        editable=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="staging.import",
-                        verbose_name="import",
-                    ),
-                ),
             ],
             options={
                 "verbose_name": "staged production output",
                 "verbose_name_plural": "staged production output",
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("status", "processed"), _negated=True),
+                        fields=["status", "id"],
+                        name="staged_68263ec1daa0_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            models.Q(("lane_key", ""), _negated=True),
+                            ("status__in", ("to_be_processed", "in_processing")),
+                        ),
+                        fields=["lane_key", "id"],
+                        name="staged_68263ec1daa0_lane",
+                    ),
+                    models.Index(
+                        condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
+                        fields=["lane_key", "id"],
+                        name="staged_68263ec1daa0_held",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -365,13 +387,14 @@ class Migration(migrations.Migration):
                         max_length=15,
                     ),
                 ),
+                ("source_import_id", models.BigIntegerField(editable=False, null=True, verbose_name="import")),
+                ("run_id", models.BigIntegerField(editable=False, null=True)),
+                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 ("source_line", models.IntegerField(editable=False, null=True, verbose_name="line")),
                 (
                     "lane_key",
                     models.CharField(db_default="", default="", editable=False, max_length=200, verbose_name="lane"),
                 ),
-                ("run_id", models.BigIntegerField(editable=False, null=True)),
-                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
                 (
                     "received_at",
                     models.DateTimeField(
@@ -382,43 +405,29 @@ class Migration(migrations.Migration):
                 ("account", models.CharField(max_length=60)),
                 ("name", models.CharField(max_length=200)),
                 ("blocked", models.BooleanField(blank=True, null=True)),
-                (
-                    "source_import",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        editable=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="staging.import",
-                        verbose_name="import",
-                    ),
-                ),
             ],
             options={
                 "abstract": False,
-            },
-        ),
-        migrations.CreateModel(
-            name="Stock",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("quantity", models.DecimalField(decimal_places=4, default=0, max_digits=22, verbose_name="on hand")),
-                (
-                    "item",
-                    models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.PROTECT, to="staging_ledger.item"
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("status", "processed"), _negated=True),
+                        fields=["status", "id"],
+                        name="staged_dd2fdac03280_open",
                     ),
-                ),
-                (
-                    "location",
-                    models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, to="staging_ledger.location"),
-                ),
-            ],
-            options={
-                "verbose_name_plural": "stock on hand",
-                "default_permissions": ("view",),
+                    models.Index(
+                        condition=models.Q(
+                            models.Q(("lane_key", ""), _negated=True),
+                            ("status__in", ("to_be_processed", "in_processing")),
+                        ),
+                        fields=["lane_key", "id"],
+                        name="staged_dd2fdac03280_lane",
+                    ),
+                    models.Index(
+                        condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
+                        fields=["lane_key", "id"],
+                        name="staged_dd2fdac03280_held",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -469,6 +478,28 @@ class Migration(migrations.Migration):
                     models.Index(fields=["account_key"], name="ledger_vendor_account_key"),
                     models.Index(fields=["name_key"], name="ledger_vendor_name_key"),
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Stock",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("quantity", models.DecimalField(decimal_places=4, default=0, max_digits=22, verbose_name="on hand")),
+                (
+                    "item",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.PROTECT, to="staging_ledger.item"
+                    ),
+                ),
+                (
+                    "location",
+                    models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, to="staging_ledger.location"),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "stock on hand",
+                "default_permissions": ("view",),
+                "constraints": [models.UniqueConstraint(fields=("item", "location"), name="ledger_stock_once")],
             },
         ),
         migrations.CreateModel(
@@ -542,130 +573,17 @@ class Migration(migrations.Migration):
             options={
                 "permissions": [("reverse_vendortransaction", "Can reverse a posting")],
                 "default_permissions": ("view",),
+                "constraints": [
+                    models.UniqueConstraint(fields=("vendor", "number_key", "side"), name="ledger_number_once"),
+                    models.UniqueConstraint(
+                        condition=models.Q(("reverses__isnull", False)),
+                        fields=("reverses",),
+                        name="ledger_reversed_once",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(("currency", ""), _negated=True), name="ledger_has_currency"
+                    ),
+                ],
             },
-        ),
-        migrations.AddIndex(
-            model_name="stagedinvoice",
-            index=models.Index(
-                condition=models.Q(("status", "processed"), _negated=True),
-                fields=["status", "id"],
-                name="staged_8e9fb7ab99ec_open",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedinvoice",
-            index=models.Index(
-                condition=models.Q(
-                    models.Q(("lane_key", ""), _negated=True), ("status__in", ("to_be_processed", "in_processing"))
-                ),
-                fields=["lane_key", "id"],
-                name="staged_8e9fb7ab99ec_lane",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedinvoice",
-            index=models.Index(
-                condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
-                fields=["lane_key", "id"],
-                name="staged_8e9fb7ab99ec_held",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stageditem",
-            index=models.Index(
-                condition=models.Q(("status", "processed"), _negated=True),
-                fields=["status", "id"],
-                name="staged_3374502aad6c_open",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stageditem",
-            index=models.Index(
-                condition=models.Q(
-                    models.Q(("lane_key", ""), _negated=True), ("status__in", ("to_be_processed", "in_processing"))
-                ),
-                fields=["lane_key", "id"],
-                name="staged_3374502aad6c_lane",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stageditem",
-            index=models.Index(
-                condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
-                fields=["lane_key", "id"],
-                name="staged_3374502aad6c_held",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedoutput",
-            index=models.Index(
-                condition=models.Q(("status", "processed"), _negated=True),
-                fields=["status", "id"],
-                name="staged_68263ec1daa0_open",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedoutput",
-            index=models.Index(
-                condition=models.Q(
-                    models.Q(("lane_key", ""), _negated=True), ("status__in", ("to_be_processed", "in_processing"))
-                ),
-                fields=["lane_key", "id"],
-                name="staged_68263ec1daa0_lane",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedoutput",
-            index=models.Index(
-                condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
-                fields=["lane_key", "id"],
-                name="staged_68263ec1daa0_held",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedvendor",
-            index=models.Index(
-                condition=models.Q(("status", "processed"), _negated=True),
-                fields=["status", "id"],
-                name="staged_dd2fdac03280_open",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedvendor",
-            index=models.Index(
-                condition=models.Q(
-                    models.Q(("lane_key", ""), _negated=True), ("status__in", ("to_be_processed", "in_processing"))
-                ),
-                fields=["lane_key", "id"],
-                name="staged_dd2fdac03280_lane",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stagedvendor",
-            index=models.Index(
-                condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
-                fields=["lane_key", "id"],
-                name="staged_dd2fdac03280_held",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="stock",
-            constraint=models.UniqueConstraint(fields=("item", "location"), name="ledger_stock_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="vendortransaction",
-            constraint=models.UniqueConstraint(fields=("vendor", "number_key", "side"), name="ledger_number_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="vendortransaction",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("reverses__isnull", False)), fields=("reverses",), name="ledger_reversed_once"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="vendortransaction",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("currency", ""), _negated=True), name="ledger_has_currency"
-            ),
         ),
     ]
