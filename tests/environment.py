@@ -15,6 +15,7 @@ DATABASE = PrivateDatabase(HOME)
 os.environ.update(BATCH_HOME=str(HOME), DATABASE_URL=DATABASE.url(), DJANGO_SETTINGS_MODULE="tests.settings")
 for name in ("TIME_ZONE", "STAGING_CURRENCY", "HTTPS", "DEBUG", "ALLOWED_HOSTS", "EMAIL_URL", "LOG_LEVEL"):
     os.environ.pop(name, None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes would compile the project anew
 
 
 def pytest_unconfigure():

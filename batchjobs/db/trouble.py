@@ -35,7 +35,7 @@ def explain(error: Exception) -> str:
     if isinstance(cause, psycopg.errors.UndefinedTable | psycopg.errors.UndefinedColumn):
         return f"The database is not up to date: {summary}. Run the command migrate."
     if isinstance(cause, psycopg.OperationalError) and not cause.sqlstate:
-        return f"Cannot reach the database: {summary}. Check its address, and that its server is running."
+        return f"Cannot reach the database: {summary}. Check DATABASE_URL or DATABASES, and that its server is running."
     return f"{type(error).__name__}: {error}"
 
 

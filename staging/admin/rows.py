@@ -37,13 +37,8 @@ class StagedRowAdmin(RowPage):
         listed = [name for name, field in kind.fields.items() if not isinstance(field, models.TextField)]
         listed = [name for name in listed if not (kind.has_currency and name == "currency")][:MOST_COLUMNS]
         if tuple(self.list_display) == ("__str__",):
-            self.list_display = [
-                "id",
-                "state",
-                "why",
-                *map(self._column, listed),
-                time_column("received_at", "received"),
-            ]
+            received = [time_column("received_at", "received")] if kind.posts_on_arrival else []
+            self.list_display = ["id", "state", "why", *map(self._column, listed), *received]
         self._texts = [name for name in listed if is_text(kind.fields[name])]
         common: list[Any] = [
             "repost",
