@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
@@ -14,6 +16,15 @@ def fetch(statement: str, rows: QuerySet[Any, Any], *params: Any) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(statement.replace("{rows}", sql), [*own, *params])
         return list(cursor.fetchall())
+
+
+@contextmanager
+def by_index() -> Iterator[None]:
+    """For a lookup that is made once a row, the planner would scan a table of a few hundred vendors each time."""
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL enable_seqscan = off")
+        yield
+        cursor.execute("SET LOCAL enable_seqscan TO DEFAULT")
 
 
 def period_closed(day: date, period: ClosedPeriod) -> RowError:

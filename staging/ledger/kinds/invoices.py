@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 from staging.api import Kind, RowError, admin_url
 from staging.ledger.keys import number_key
 from staging.ledger.kinds import duplicates, vendor_match
-from staging.ledger.kinds.common import fetch, period_closed
+from staging.ledger.kinds.common import by_index, fetch, period_closed
 from staging.ledger.kinds.invoice_headers import SYNONYMS
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
@@ -62,10 +62,11 @@ class VendorInvoices(Kind):
         periods = ClosedPeriod.frozen()
         day, key = Coalesce("posting_date", "invoice_date"), number_key("invoice_number")
         staged = rows.order_by().values_list(*_COPIED, "duplicate_allowed", day, key, VendorId())
-        rejected = list(map(Rejected._make, fetch(_POST, staged, [f"[{p.start},{p.end}]" for p in periods])))
+        with by_index():
+            rejected = list(map(Rejected._make, fetch(_POST, staged, [f"[{p.start},{p.end}]" for p in periods])))
+            ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
         if allowed := list(rows.order_by().filter(duplicate_allowed=True).values_list("pk", flat=True)):
             duplicates.guard_numbers(VendorTransaction.objects.filter(source__in=allowed))
-        ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
         return {row.id: list(_reasons(row, periods, ambiguous)) for row in rejected}
 
     def screen(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:

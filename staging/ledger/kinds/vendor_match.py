@@ -4,7 +4,7 @@ import re
 from hashlib import blake2b
 from typing import Any
 
-from django.db.models import BigIntegerField, F, Func, Min, Q, QuerySet, TextField
+from django.db.models import BigIntegerField, F, Func, Min, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 
 from staging.ledger.keys import name_key
@@ -12,11 +12,13 @@ from staging.ledger.kinds.common import fetch
 from staging.ledger.models import StagedInvoice, Vendor
 
 _SOLE = "(SELECT min(v.id) FROM staging_ledger_vendor v WHERE {} HAVING count(*) = 1)"
-_MATCH = f"""coalesce(
-    (SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s),
-    {_SOLE.format("v.account_key = %(spelling)s AND upper(v.account) = upper(%(text)s)")},
-    {_SOLE.format("v.name_key = %(spelling)s")},
-    {_SOLE.format("v.account_key = %(spelling)s OR v.name_key = %(spelling)s")})"""
+# The spelling is worked out once: in a scan of the vendors it would be for each of them.
+_MATCH = f"""coalesce((SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s), (
+    SELECT coalesce({_SOLE.format("v.account_key = sent.key AND upper(v.account) = upper(%(text)s)")},
+                    {_SOLE.format("v.name_key = sent.key")},
+                    CASE WHEN NOT EXISTS (SELECT FROM staging_ledger_vendor v WHERE v.name_key = sent.key OFFSET 0)
+                         THEN {_SOLE.format("v.account_key = sent.key")} END)
+    FROM (SELECT %(spelling)s AS key OFFSET 0) sent))"""
 
 
 class VendorId(Func):
@@ -29,7 +31,7 @@ class VendorId(Func):
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         (text, _), (spelling, params) = map(compiler.compile, self.source_expressions)
-        return _MATCH % {"text": text, "spelling": spelling}, (*params,) * _MATCH.count("%(spelling)s")
+        return _MATCH % {"text": text, "spelling": spelling}, params
 
 
 def ambiguous(unmatched: set[str]) -> set[str]:
@@ -37,10 +39,9 @@ def ambiguous(unmatched: set[str]) -> set[str]:
     if not unmatched:
         return set()
     spelling = name_key(RawSQL("sent.text", [], TextField()))
-    namesakes = Vendor.objects.filter(Q(name_key=spelling) | Q(account_key=spelling)).values("pk")
-    found = fetch(
-        "SELECT text, EXISTS ({rows} OFFSET 0) FROM unnest(%s::text[]) sent(text)", namesakes, list(unmatched)
-    )
+    namesakes = Vendor.objects.filter(name_key=spelling).values("pk")
+    statement = "SELECT text, EXISTS ({rows} OFFSET 0) FROM unnest(%s::text[]) sent(text)"
+    found = fetch(statement, namesakes, list(unmatched))
     return {text for text, is_borne in found if is_borne}
 
 
