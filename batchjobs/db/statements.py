@@ -8,8 +8,9 @@ from datetime import datetime
 from typing import Any
 
 import psycopg
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Model
+from psycopg.pq import ExecStatus
 
 Params = Sequence[Any] | Mapping[str, Any]
 
@@ -18,10 +19,11 @@ _kept = threading.local()
 
 def query(sql: str, params: Params = ()) -> list[Any]:
     """Run one statement of the dispatch path. Workers turn preparing on; elsewhere a pooler may be in the way."""
-    connection.validate_no_broken_transaction()
-    connection.ensure_connection()
-    with connection.wrap_database_errors:
-        cursor, same_sql = _cursor_for(connection.connection, sql)
+    wrapper = transaction.get_connection()  # once: each use of the usual proxy costs microseconds
+    wrapper.validate_no_broken_transaction()
+    wrapper.ensure_connection()
+    with wrapper.wrap_database_errors:
+        cursor, same_sql = _cursor_for(wrapper.connection, sql)
         cursor.execute(same_sql, params, prepare=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
@@ -51,9 +53,12 @@ def fetch(sql: str, params: Params = ()) -> list[Any]:
 
 
 def script(sql: str) -> None:
-    """Several statements without parameters, in one round trip, in an open transaction."""
-    with connection.wrap_database_errors:
-        connection.connection.execute(sql, prepare=False)
+    """Instant statements without parameters, in one round trip, in an open transaction. A cursor would cost more."""
+    result = connection.connection.pgconn.exec_(sql.encode())
+    if result.status == ExecStatus.FATAL_ERROR:
+        with connection.wrap_database_errors:
+            error = psycopg.errors.error_from_result(result)
+            raise error if error.sqlstate else psycopg.OperationalError(str(error))  # the connection was lost
 
 
 def now() -> datetime:

@@ -7,7 +7,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 import psycopg
-from django.db import connection, transaction
+from django.db import transaction
 from psycopg.pq import TransactionStatus
 
 P = ParamSpec("P")
@@ -75,4 +75,5 @@ def operation(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def transaction_is_broken() -> bool:
-    return connection.needs_rollback or connection.connection.info.transaction_status == TransactionStatus.INERROR
+    link = transaction.get_connection()
+    return bool(link.needs_rollback or link.connection.pgconn.transaction_status == TransactionStatus.INERROR)

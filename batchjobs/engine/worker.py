@@ -28,6 +28,8 @@ logger = logging.getLogger("batchjobs")
 SOURCES_SLICE_SECONDS = 0.25
 # Work that has been ready this long has evidently found no idle worker.
 _UNCLAIMED = timedelta(milliseconds=100)
+# How often a worker that could give way looks for urgent work of which it has heard nothing, such as a retry.
+_LOOK_UP_SECONDS = 2
 
 _SECONDS_TO_NEXT_DUE = f"""
 SELECT extract(epoch FROM least(
@@ -47,7 +49,7 @@ class WorkerLoop:
         self.side = SideConnection(token)
         self._claimer = Claimer(server_id, "", 0, os.getpid())
         self._worker_id = 0
-        self._next_poll = 0.0
+        self._next_poll = self._next_look_up = 0.0
         self._next_source = 0
 
     def run(self) -> None:
@@ -83,13 +85,18 @@ class WorkerLoop:
 
     def give_way(self, claim: Claim) -> None:
         self._work_sources()
+        heard = self.side.heard
+        if heard.isdisjoint((Topic.JOBS, Topic.TASKS)) and time.monotonic() < self._next_look_up:
+            return
+        heard.discard(Topic.TASKS)
         with transaction.atomic():
             db.prefer_indexes()
-            if Topic.JOBS in self.side.heard and self._start_job():
+            if Topic.JOBS in heard and self._start_job():
                 db.notify(Topic.TASKS)
-            queues = self._claimer.queues()
-        if any(q.priority > claim.priority and q.ready_at < timezone.now() - _UNCLAIMED for q in queues):
+            higher = [queue for queue in self._claimer.queues() if queue.priority > claim.priority]
+        if any(queue.ready_at < timezone.now() - _UNCLAIMED for queue in higher):
             raise HandBack("It gave its thread to work of a higher priority.")
+        self._next_look_up = 0 if higher else time.monotonic() + _LOOK_UP_SECONDS
 
     def _step(self) -> None:
         self._work_sources()

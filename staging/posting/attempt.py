@@ -1,6 +1,8 @@
 """Calling a kind's code on locked rows, so that a bad row takes no other with it."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from math import inf
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
@@ -14,6 +16,8 @@ from staging.kinds import RegisteredKind
 Results = dict[int, Sequence[RowError]]
 # PostgreSQL caches 64 subtransactions for each backend, and slows everyone down beyond that.
 MOST_SAVEPOINTS = 60
+# Django defers foreign keys, and one bad row would fail the commit.
+_CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 
 
 class _PostedPastError(Exception):
@@ -21,26 +25,33 @@ class _PostedPastError(Exception):
         self.reach = reach
 
 
-def attempt(kind: RegisteredKind, ids: Sequence[int]) -> Results:
-    """Post the rows in order. Where errors hold up a lane, stop at the first. Only lock trouble is raised."""
+def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], object], until: float = inf) -> Results:
+    """Post the rows in order. Where errors hold up a lane, stop at the first. Only lock trouble is raised.
+
+    `mark` is given the results in parts, under the savepoint of their postings. Row by row, posting also stops once
+    the monotonic clock has passed `until`.
+    """
     try:
         with transaction.atomic():
-            results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids)
+            results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids, until)
             _refuse_hidden_failure()
-            connection.check_constraints()  # Django defers foreign keys, and one bad row would fail the commit
+            db.execute(_CHECK_CONSTRAINTS)
+            mark(results)
         return results
     except _PostedPastError as overshoot:
-        return attempt(kind, ids[: overshoot.reach])
+        return attempt(kind, ids[: overshoot.reach], mark)
     except (Exception, SystemExit) as error:
         if _is_retried(error):
             raise
         if len(ids) == 1:
-            return {ids[0]: _reasons(error)}
+            results = {ids[0]: _reasons(error)}
+            mark(results)
+            return results
     middle = len(ids) // 2
-    results = attempt(kind, ids[:middle])
+    results = attempt(kind, ids[:middle], mark)
     if kind.code.errors_hold_lane and any(results.values()):
         return results
-    return results | attempt(kind, ids[middle:])
+    return results | attempt(kind, ids[middle:], mark)
 
 
 def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
@@ -58,7 +69,7 @@ def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
     return results
 
 
-def _post_each(kind: RegisteredKind, ids: Sequence[int]) -> Results:
+def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Results:
     """A savepoint for each row, at one round trip where `transaction.atomic` takes two."""
     results: Results = {}
     db.script("SAVEPOINT staged_row")
@@ -79,6 +90,8 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int]) -> Results:
             results[row.pk] = _reasons(error)
             if kind.code.errors_hold_lane:
                 break
+        if time.monotonic() > until:
+            break
     return results
 
 

@@ -72,18 +72,26 @@ class TopPicker:
 
     def post_next(self, side: SideConnection) -> Posted | None:
         started = time.monotonic()
-        share = math.ceil(
-            max((self._last_id - self._cursor + 1) * self._share_per_id, self._size.rate * _SHORTEST_SECONDS, 1)
-        )
-        claimable = self._rows.filter(pk__gte=self._cursor).select_for_update(skip_locked=True, no_key=True)
         with db.indexes_preferred():
-            ids = list(claimable[: min(self._size.rows, share)])
+            if self._size.rate and self._share() < 2 * self._size.rows:  # see how far the others have come
+                self._cursor = next(iter(self._lock(1)), self._last_id + 1)
+            ids = self._lock(min(self._size.rows, self._share()))
         if not ids:
             return None
         done = post_chunk(self._kind, ids, side, self._run_id)
         self._cursor = done.last_id + 1
         self._size.took(done.posted + done.failed, time.monotonic() - started)
         return done
+
+    def _lock(self, number: int) -> list[int]:
+        if self._cursor > self._last_id:
+            return []
+        return list(self._rows.filter(pk__gte=self._cursor).select_for_update(skip_locked=True, no_key=True)[:number])
+
+    def _share(self) -> int:
+        """One thread's part of the rest. Until it is known how long a row takes, half of that."""
+        share = (self._last_id - self._cursor + 1) * self._share_per_id
+        return math.ceil(max(share, self._size.rate * _SHORTEST_SECONDS) if self._size.rate else share // 2) or 1
 
     def has_rows_left(self) -> bool:
         """Read without locks: a locked row may yet be rolled back, and must not be left behind."""

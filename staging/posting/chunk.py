@@ -1,10 +1,12 @@
 """Posting one chunk of locked rows. Their postings and their statuses commit together."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from django.db import connection, transaction
+from django.db import connection
 
 from batchjobs import db
 from batchjobs.engine.side import SideConnection
@@ -19,7 +21,8 @@ logger = logging.getLogger("batchjobs")
 TARGET_SECONDS = 0.5
 MOST_ROWS = 5000
 
-_MARK = """
+_OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "SET ", "-- mark")
+_MARK = """-- mark
 UPDATE {table} SET status = CASE WHEN id = ANY(%(failed)s::bigint[]) THEN 'error' ELSE 'processed' END,
     processed_at = CASE WHEN id <> ALL(%(failed)s::bigint[]) THEN statement_timestamp() END
 WHERE id BETWEEN %(first)s AND %(last)s {listed} AND status || '' IN ('to_be_processed', 'in_processing')
@@ -37,8 +40,9 @@ class ChunkSize:
     """Grows or shrinks toward a fraction of a second for each chunk."""
 
     def __init__(self, kind: RegisteredKind, most: int = MOST_ROWS) -> None:
-        self._most = most if kind.defines("post_many") else MOST_SAVEPOINTS
-        self.rows, self.rate = 1, 0.0
+        # Row by row, a chunk that proves too slow is cut short, so the first need not be small.
+        self.rows, self._most = (1, most) if kind.defines("post_many") else (16, MOST_SAVEPOINTS)
+        self.rate = 0.0
 
     def took(self, rows: int, seconds: float) -> None:
         self.rate = rows / max(seconds, 1e-6)
@@ -51,35 +55,23 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
 
     def count(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         nonlocal statements
-        statements += not str(sql).startswith(("SAVEPOINT", "RELEASE", "ROLLBACK", "SET CONSTRAINTS"))
+        statements += not str(sql).startswith(_OUR_STATEMENTS)
         return execute(sql, *rest)
 
+    results: Results
     if chunk.is_killer:
         message = "Posting this row killed the worker each time it was tried. Tell its programmers."
-        results = _reject(kind, chunk.ids[0], RowError(WORKER_CRASHED, message))
+        results = {chunk.ids[0]: [RowError(WORKER_CRASHED, message)]}
+        _mark(kind, results)
     else:
-        results = _post_and_mark(kind, chunk.ids, count)
+        with connection.execute_wrapper(count):
+            results = attempt(kind, chunk.ids, partial(_mark, kind), until=time.monotonic() + 1.5 * TARGET_SECONDS)
     failed = {row_id: reasons for row_id, reasons in results.items() if reasons}
     if failed:
         errorlog.log(kind, failed, run_id)
     suspects.clear(chunk)
     connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
     return Posted(len(results) - len(failed), len(failed), max(results), statements)
-
-
-def _post_and_mark(kind: RegisteredKind, ids: Sequence[int], count: Callable[..., Any]) -> Results:
-    """The first so many of the rows."""
-    while True:
-        with transaction.atomic():
-            with connection.execute_wrapper(count):
-                results = attempt(kind, ids)
-            if _mark(kind, results):
-                return results
-            transaction.set_rollback(True)
-        if len(ids) == 1:
-            message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
-            return _reject(kind, ids[0], RowError(UNEXPECTED_ERROR, message))
-        ids = ids[: len(ids) // 2]
 
 
 def _logged(hook: Callable[[], object]) -> Callable[[], None]:
@@ -94,16 +86,11 @@ def _logged(hook: Callable[[], object]) -> Callable[[], None]:
     return run
 
 
-def _reject(kind: RegisteredKind, row_id: int, error: RowError) -> Results:
-    results: Results = {row_id: [error]}
-    _mark(kind, results)
-    return results
-
-
-def _mark(kind: RegisteredKind, results: Results) -> bool:
-    """Whether each of the rows was still as it was claimed."""
+def _mark(kind: RegisteredKind, results: Results) -> None:
     ids, failed = list(results), [row_id for row_id, reasons in results.items() if reasons]
     has_gaps = ids[-1] - ids[0] + 1 != len(ids)
     statement = _MARK.format(table=kind.table, listed="AND id = ANY(%(ids)s::bigint[])" if has_gaps else "")
     params = {"first": ids[0], "last": ids[-1], "failed": db.id_array(failed), "ids": db.id_array(ids * has_gaps)}
-    return db.execute(statement, params) == len(ids)
+    if db.execute(statement, params) != len(ids):
+        message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
+        raise RowError(UNEXPECTED_ERROR, message)

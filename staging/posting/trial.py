@@ -33,6 +33,7 @@ def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     size = 1 if kind.has_lanes else MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
     ids = [row_id for row_id in lanes if row_id not in failures]
     for start in range(0, len(ids), size):
-        failures |= {pk: list(errors) for pk, errors in attempt(kind, ids[start : start + size]).items() if errors}
+        results = attempt(kind, ids[start : start + size], mark=lambda results: None)
+        failures |= {pk: list(errors) for pk, errors in results.items() if errors}
     transaction.set_rollback(True)
     return Trial(len(lanes), dict(sorted(failures.items())))

@@ -1,7 +1,10 @@
+import os
+import socket
 import time
 
 import psutil
-from django.db import connection, transaction
+import pytest
+from django.db import OperationalError, connection, transaction
 
 from batchjobs import db
 from batchjobs.engine.claim import Claimer
@@ -68,3 +71,11 @@ def test_a_claim_takes_one_task_and_reads_few_rows_however_many_are_done(transac
     for claimed in (1, 2, 3):
         assert claim_and_count_reads(claimer) < 50
         assert TaskRun.objects.filter(status="executing").count() == claimed
+
+
+def test_a_connection_that_is_lost_between_two_rows_is_not_laid_to_a_row(transactional_db):
+    with pytest.raises(OperationalError) as lost, transaction.atomic():
+        with socket.socket(fileno=os.dup(connection.connection.fileno())) as link:
+            link.shutdown(socket.SHUT_RDWR)
+        db.script("SAVEPOINT staged_row")
+    assert db.is_transient(lost.value)

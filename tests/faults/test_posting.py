@@ -1,6 +1,7 @@
 import os
 import signal
 from collections import Counter
+from itertools import groupby
 
 from django.db import transaction
 
@@ -72,7 +73,7 @@ def test_a_row_that_kills_its_worker_is_in_error_and_the_rest_are_posted(servers
 
 def test_canceled_and_aborted_runs_strand_no_row_and_count_right_when_resumed(servers, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
-    rows = scripts(wait_at(first), wait_at(second), *[""] * 100)
+    rows = scripts(wait_at(first), *[""] * 99, wait_at(second), "")
     servers.start()
     job = post(threads=1)
     reach(first)
@@ -85,7 +86,8 @@ def test_canceled_and_aborted_runs_strand_no_row_and_count_right_when_resumed(se
     reach(second)
     operations.abort(attempts(job).last().task_id)
     finished(job)
-    assert Counter(StagedScript.objects.values_list("status", flat=True)) == {"processed": 1, "to_be_processed": 101}
+    statuses = list(StagedScript.objects.order_by("pk").values_list("status", flat=True))
+    assert [status for status, _ in groupby(statuses)] == ["processed", "to_be_processed"]
     second.touch()
     operations.resume(job.pk)
     run = finished(job).last_run

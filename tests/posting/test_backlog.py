@@ -6,12 +6,14 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
 
 from batchjobs import operations
+from batchjobs.engine.side import SideConnection
 from batchjobs.models import Attempt, BatchJob, LogLine, TaskRun
 from batchjobs.testing import run_job
 from staging.api import Kind, register
 from staging.kinds import kinds
 from staging.ledger.models import VendorTransaction
 from staging.operations.rows import start_posting
+from staging.posting import chunk
 from staging.testing import post_rows
 from tests.builders import codes, command, invoice, job_of, staged, statuses
 from tests.processes import finished, manage, until
@@ -55,6 +57,13 @@ def test_a_commit_hook_that_raises_stops_neither_other_hooks_nor_the_job(transac
     payments("first", "hook", "last")
     committed_payees.clear()
     assert (post_rows("payments")["status"]["processed"], committed_payees) == (3, ["first", "hook", "last"])
+
+
+def test_a_chunk_of_slow_rows_is_cut_short(monkeypatch):
+    monkeypatch.setattr(chunk, "TARGET_SECONDS", 0)
+    rows = payments("a", "b", "c")
+    done = chunk.post_chunk(kinds["payments"], [row.pk for row in rows], SideConnection(""), None)
+    assert (done.posted, done.last_id, Payment.objects.count()) == (1, rows[0].pk, 1)
 
 
 def test_a_kind_that_would_post_nothing_is_refused():
