@@ -41,15 +41,20 @@ def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor
 def execute(sql: str, params: Params = ()) -> int:
     """Run a statement that is planned afresh each time. Returns the number of rows it changed."""
     with connection.cursor() as cursor:
-        cursor.execute(sql, params)
+        cursor.execute(_bound(sql, params))
         return int(cursor.rowcount)
 
 
 def fetch(sql: str, params: Params = ()) -> list[Any]:
     """The same, for its rows."""
     with connection.cursor() as cursor:
-        cursor.execute(sql, params)
+        cursor.execute(_bound(sql, params))
         return list(cursor.fetchall())
+
+
+def _bound(sql: str, params: Params) -> str:
+    """With the values quoted in, even if the host binds them on the server, which could not infer all their types."""
+    return psycopg.ClientCursor(connection.connection).mogrify(sql, params)
 
 
 def script(sql: str) -> None:

@@ -16,6 +16,7 @@ INSTALLED_APPS += ["people"]
 AUTH_USER_MODEL = "expenses.Person"
 BATCHJOBS = {"ADMIN_SITE": "people.site.back_office"}
 DATABASES["default"]["ATOMIC_REQUESTS"] = True
+DATABASES["default"]["OPTIONS"]["server_side_binding"] = True
 MIDDLEWARE += ["django.contrib.auth.middleware.LoginRequiredMiddleware"]
 """,
     "mysite/urls.py": 'from people.site import back_office\nurlpatterns += [path("office/", back_office.urls)]\n',
