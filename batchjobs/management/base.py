@@ -2,8 +2,10 @@
 
 import getpass
 import json
+import sys
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+from io import TextIOWrapper
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
@@ -18,6 +20,11 @@ class RefusingCommand(BaseCommand):
 
     # The URL checks would import the admin and the HTTP API, which is most of a short command's time.
     requires_system_checks = ["batchjobs"]
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):  # a narrower locale must not fail a command whose work is done
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+        super().run_from_argv(argv)
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:

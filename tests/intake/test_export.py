@@ -12,6 +12,7 @@ from staging.models import RowEvent
 from staging.operations.rows import correct
 from staging.testing import post_rows
 from tests.builders import command, invoice, run_waiting_jobs, staged
+from tests.processes import manage
 
 pytestmark = pytest.mark.usefixtures("vendor")
 
@@ -101,3 +102,8 @@ def test_an_export_undoes_no_later_correction_and_heeds_its_controls(tmp_path):
     with pytest.raises(CommandError, match="corrected since"):
         send_back(sheet, tmp_path)
     assert StagedInvoice.objects.values_list("vendor", "amount").get() == ("V9", 99)
+
+
+def test_output_is_utf_8_in_any_locale(transactional_db):
+    staged(invoice(vendor="Müller"))
+    assert "Müller" in manage("staging_export", "vendor-invoices", PYTHONIOENCODING="ascii").stdout
