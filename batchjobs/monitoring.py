@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error, connection, transaction
-from django.db.models import Count, Min
+from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.utils.crypto import constant_time_compare
@@ -51,24 +52,19 @@ def _measures() -> Iterator[Measure]:
     now = db.now()
     yield "batchjobs_servers_alive", "Batch servers seen within a lease.", {}, BatchServer.objects.alive().count()
     yield "batchjobs_workers", "Workers with a lease.", {}, Worker.objects.filter(lease_until__gt=now, fate="").count()
-    due = BatchJob.objects.filter(status=Status.WAITING, due_at__lte=now).aggregate(
-        number=Count("*"), since=Min("due_at")
-    )
-    ready = TaskRun.objects.filter(status=Status.READY, ready_at__lte=now).aggregate(
-        number=Count("*"), since=Min("ready_at")
-    )
+    due = _backlog(BatchJob.objects.filter(status=Status.WAITING, due_at__lte=now), "due_at")
+    ready = _backlog(TaskRun.objects.filter(status=Status.READY, ready_at__lte=now), "ready_at")
     yield "batchjobs_jobs_due", "Jobs that are due and have not started.", {}, due["number"]
     yield "batchjobs_tasks_ready", "Tasks that wait for a thread.", {}, ready["number"]
     yield "batchjobs_tasks_executing", "Tasks on a worker.", {}, TaskRun.objects.filter(worker_id__isnull=False).count()
-    oldest = min(filter(None, [due["since"], ready["since"], now]))
-    yield (
-        "batchjobs_oldest_waiting_seconds",
-        "Age of the oldest due job or ready task.",
-        {},
-        (now - oldest).total_seconds(),
-    )
+    age = now - min(filter(None, [due["since"], ready["since"], now]))
+    yield "batchjobs_oldest_waiting_seconds", "Age of the oldest due job or ready task.", {}, age.total_seconds()
     failed = Run.objects.filter(status=Status.ERROR, ended_at__gt=now - timedelta(days=1)).count()
     yield "batchjobs_runs_failed_last_day", "Runs that ended in Error in the last 24 hours.", {}, failed
+
+
+def _backlog(waiting: QuerySet[Any], since: str) -> dict[str, Any]:
+    return waiting.aggregate(number=Count("*"), since=Min(since))
 
 
 urlpatterns = [path("healthz", healthz), path("metrics", metrics)]

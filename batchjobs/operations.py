@@ -139,11 +139,8 @@ def _begin(job_id: int, action: str, by: object) -> BatchJob:
     except BatchJob.DoesNotExist as error:
         raise ValidationError(str(error)) from None
     if action not in allowed_actions(job):
-        why = (
-            "it has no failed or canceled run"
-            if action == "resume" and job.status in AT_REST
-            else f"it is {Status(job.status).label}"
-        )
+        has_nothing_to_resume = action == "resume" and job.status in AT_REST
+        why = "it has no failed or canceled run" if has_nothing_to_resume else f"it is {Status(job.status).label}"
         raise ValidationError(f"Cannot {action} “{job}”: {why}.")
     runs.record(job, action, by=by)
     return job

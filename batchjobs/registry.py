@@ -28,7 +28,7 @@ class RegisteredTask:
     retries: int
     timeout: timedelta | None
     listed: bool
-    replans: bool
+    replans: bool  # not public: on resume it runs again, in place of the unfinished run-time tasks that it added
     do_not_call_in_templates = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

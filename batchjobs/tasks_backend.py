@@ -30,18 +30,15 @@ class BatchBackend(BaseTaskBackend):
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
         self.validate_task(task)
-        priority = None  # the group's
-        if task.priority:
-            priority = (
-                Priority.LOW if task.priority < 0 else Priority.HIGH if task.priority <= 50 else Priority.CRITICAL
-            )
         params = {
             "path": task.module_path,
             "args": normalize_json(args),
             "kwargs": normalize_json(kwargs),
             "using": {"backend": self.alias, "priority": task.priority, "queue_name": task.queue_name},
         }
-        header = BatchHeader(task.module_path, group=task.queue_name, priority=priority, start=task.run_after)
+        header = BatchHeader(
+            task.module_path, group=task.queue_name, priority=_weight(task.priority), start=task.run_after
+        )
         header.add_task(TASK_NAME, params=params, caption=task.name)
         result = _result(task, header.save(), params, None)
         task_enqueued.send(type(self), task_result=result)
@@ -80,6 +77,13 @@ def run(ctx: TaskContext, params: dict[str, Any]) -> None:
             )
             task_finished.send_robust(type(backend), task_result=failed)
         raise
+
+
+def _weight(priority: int) -> Priority | None:
+    """None is the group's."""
+    if priority <= 0:
+        return Priority.LOW if priority else None
+    return Priority.HIGH if priority <= 50 else Priority.CRITICAL
 
 
 def _task_of(params: dict[str, Any], run_after: datetime | None) -> Any:

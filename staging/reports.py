@@ -82,14 +82,11 @@ def reconcile(kind: RegisteredKind, source: Import) -> Reconciliation:
 
 
 def report(kind: RegisteredKind) -> dict[str, Any]:
-    counts = dict.fromkeys(RowStatus.values, 0) | dict(
-        kind.rows.order_by().values_list("status").annotate(n=Count("*"))
-    )
-    codes = (
-        errorlog.open_entries(kind).values_list("code").annotate(rows=Count("row_id", distinct=True)).order_by("code")
-    )
+    counts = dict.fromkeys(RowStatus.values, 0)
+    counts.update(kind.rows.values_list("status").annotate(number=Count("*")))
+    codes = errorlog.open_entries(kind).values_list("code").annotate(rows=Count("row_id", distinct=True))
     posted = money.as_text(kind.posted_totals())
-    return {"received": sum(counts.values()), "status": counts, "errors": dict(codes), "posted": posted}
+    return {"received": sum(counts.values()), "status": counts, "errors": dict(sorted(codes)), "posted": posted}
 
 
 def causes(kind: RegisteredKind, limit: int) -> list[Cause]:
@@ -99,36 +96,20 @@ def causes(kind: RegisteredKind, limit: int) -> list[Cause]:
         amount = f"r.{db.quoted(kind.fields['amount'].column or '')}"
     if kind.has_currency:
         currency = f"coalesce(r.{db.quoted(kind.fields['currency'].column or '')}, '')"
-    found = db.fetch(
-        _CAUSES.format(table=kind.table, currency=currency, amount=amount), {"kind": kind.name, "limit": limit}
-    )
-    return [
-        Cause(
-            code, cause, Tally(rows, {c: t for c, t in zip(currencies, totals, strict=True) if t is not None}), *first
-        )
-        for code, cause, rows, *first, currencies, totals in found
-    ]
+    statement, found = _CAUSES.format(table=kind.table, currency=currency, amount=amount), []
+    for code, cause, rows, *first, currencies, sums in db.fetch(statement, {"kind": kind.name, "limit": limit}):
+        totals = {currency: total for currency, total in zip(currencies, sums, strict=True) if total is not None}
+        found.append(Cause(code, cause, Tally(rows, totals), *first))
+    return found
 
 
 def measures() -> Iterator[Measure]:
     now = db.now()
     for kind in kinds.values():
+        labels = {"kind": kind.name}
         for status in (*PENDING, RowStatus.ERROR.value):
-            labels = {"kind": kind.name, "status": status}
-            yield (
-                "staging_rows",
-                "Rows that are not posted or discarded.",
-                labels,
-                kind.rows.filter(status=status).count(),
-            )
-        first = (
-            kind.rows.filter(status=status).order_by("pk").values_list("received_at", flat=True).first()
-            for status in PENDING
-        )
-        age = now - min(filter(None, [*first, now]))
-        yield (
-            "staging_oldest_waiting_seconds",
-            "Age of the oldest row to be posted.",
-            {"kind": kind.name},
-            age.total_seconds(),
-        )
+            number = kind.rows.filter(status=status).count()
+            yield "staging_rows", "Rows that are not posted or discarded.", labels | {"status": status}, number
+        arrivals = kind.rows.order_by("pk").values_list("received_at", flat=True)
+        age = now - min(arrivals.filter(status=status).first() or now for status in PENDING)
+        yield "staging_oldest_waiting_seconds", "Age of the oldest row to be posted.", labels, age.total_seconds()

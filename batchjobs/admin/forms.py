@@ -73,9 +73,8 @@ class TaskForm(ModelForm):
 
     def clean(self) -> None:
         own = self.instance.pk or 0
-        edges = [(child, parent) for child, parent, _ in self._edges if child != own] + [
-            (own, pk) for pk in self.parents
-        ]
+        edges = [(child, parent) for child, parent, _ in self._edges if child != own]
+        edges += [(own, parent) for parent in self.parents]
         if cycle := graph.find_cycle(edges):
             raise ValidationError(
                 cycle_message([self._captions.get(pk, self.cleaned_data.get("caption")) for pk in cycle])

@@ -116,16 +116,13 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
     done, total, unit = queries.progress_of(run)
     rate = done / run.elapsed.total_seconds() if run.elapsed else 0
     statements = counts["statements"] / done if done and unit == "rows" and "statements" in counts else None
-    is_latest = run.job.last_run_id == run.pk
+    fitting = ("cancel" if run.status in ACTIVE else "resume") if run.job.last_run_id == run.pk else None
+    log = LogLine.objects.filter(run_id=run.pk).select_related("task").order_by("-id")[:MOST_LOG_LINES]
     return {
         "run": run,
         "job": run.job,
         "is_live": run.status in ACTIVE,
-        "controls": [
-            c
-            for c in controls_for(request, run.job)
-            if is_latest and c[0] == ("cancel" if run.status in ACTIVE else "resume")
-        ],
+        "controls": [(action, label) for action, label in controls_for(request, run.job) if action == fitting],
         "counts": counts,
         "progress": {"done": done, "total": total, "unit": unit, "rate": rate},
         "time_left": timedelta(seconds=max(total - done, 0) / rate) if rate and run.status in ACTIVE else None,
@@ -135,7 +132,5 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
         "is_row_by_row": statements is not None and statements > ROW_BY_ROW and done >= 100,
         "tasks": [(task, why.get(task.pk), task.status in RUNNING and not task.aborting) for task in tasks],
         "has_more_tasks": len(tasks) == MOST_TASKS,
-        "log": list(LogLine.objects.filter(run_id=run.pk).select_related("task").order_by("-id")[:MOST_LOG_LINES])[
-            ::-1
-        ],
+        "log": list(log)[::-1],
     }

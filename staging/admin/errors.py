@@ -94,14 +94,10 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         for kind in kinds_for(request, "view"):
             if causes := reports.causes(kind, MOST_CAUSES):
                 samples = kind.rows.in_bulk([cause.row_id for cause in causes])
-                listed = [
-                    (
-                        c,
-                        kind_url(kind, "changelist", query=f"like_entry={c.entry_id}"),
-                        kind.code.mend_link(c.code, samples[c.row_id]),
-                    )
-                    for c in causes
-                ]
+                listed = []
+                for cause in causes:
+                    rows_url = kind_url(kind, "changelist", query=f"like_entry={cause.entry_id}")
+                    listed.append((cause, rows_url, kind.code.mend_link(cause.code, samples[cause.row_id])))
                 sections.append((kind, listed, may(request, "change", kind), len(causes) == MOST_CAUSES))
         return self.page(request, "staging/causes.html", "Errors by cause", sections=sections)
 
@@ -114,14 +110,9 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
 
 def overview_panel(request: HttpRequest) -> str:
-    lines = [
-        (
-            kind,
-            [
-                (kind.rows.filter(status=status).count(), kind_url(kind, "changelist", query=f"status={status}"))
-                for status in (RowStatus.ERROR, RowStatus.TO_BE_PROCESSED)
-            ],
-        )
-        for kind in kinds_for(request, "view")
-    ]
+    def tally(kind: RegisteredKind, status: str) -> tuple[int, str]:
+        return kind.rows.filter(status=status).count(), kind_url(kind, "changelist", query=f"status={status}")
+
+    shown = (RowStatus.ERROR, RowStatus.TO_BE_PROCESSED)
+    lines = [(kind, [tally(kind, status) for status in shown]) for kind in kinds_for(request, "view")]
     return render_to_string("staging/overview.html", {"lines": lines}, request) if lines else ""

@@ -1,6 +1,7 @@
 """Inquiry filters: a django-filter FilterSet, shown in the admin's sidebar."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import django_filters as filters
@@ -17,7 +18,7 @@ from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
 
-DATE = forms.DateInput({"type": "date"})
+DATE = forms.DateInput({"type": "date"}, "%Y-%m-%d")
 
 
 class InquiryFilter(admin.ListFilter):
@@ -56,14 +57,11 @@ def containing(fields: list[str], text: str) -> Q:
 
 
 def ranges(name: str, label: str, field: object) -> dict[str, Any]:
-    kind, options = (
-        (filters.NumberFilter, {"max_digits": 40})
-        if isinstance(field, models.DecimalField)
-        else (filters.DateFilter, {"widget": DATE})
-    )
+    is_number = isinstance(field, models.DecimalField)
+    make = partial(filters.NumberFilter, max_digits=40) if is_number else partial(filters.DateFilter, widget=DATE)
     path = f"{name}__date" if isinstance(field, models.DateTimeField) else name
     return {
-        f"{name}_{end}": kind(path, lookup_expr=lookup, label=f"{label.capitalize()} {end}", **options)
+        f"{name}_{end}": make(path, lookup_expr=lookup, label=f"{label.capitalize()} {end}")
         for end, lookup in (("from", "gte"), ("to", "lte"))
     }
 

@@ -14,6 +14,7 @@ from batchjobs.models import Run
 from staging import errorlog, values
 from staging.admin import actions
 from staging.admin.access import kind_url, may, must
+from staging.admin.filters import DATE
 from staging.kinds import RegisteredKind
 from staging.models import PENDING, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
 from staging.operations import rows as operations
@@ -66,9 +67,7 @@ class RowPage(actions.RowActions):
         initial = {name: None if name in unread else values.tidy(self.kind, row, name) for name in self.kind.fields}
         form = forms.Form(request.POST if request.method == "POST" else None, initial=initial)
         for name, field in self.kind.fields.items():
-            dated: dict[str, Any] = (
-                {"widget": forms.DateInput({"type": "date"}, "%Y-%m-%d")} if type(field) is models.DateField else {}
-            )
+            dated: dict[str, Any] = {"widget": DATE} if type(field) is models.DateField else {}
             if isinstance(field, models.BooleanField) and field.has_default():
                 form.fields[name] = forms.BooleanField(label=field.verbose_name.capitalize(), required=False)
             elif form_field := field.formfield(**dated):

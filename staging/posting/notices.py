@@ -28,23 +28,21 @@ def alert_subscribers(last_pass: bool = False) -> None:
 
 @transaction.atomic
 def _alert(kind: RegisteredKind) -> None:
-    if not (
-        notices := dict(
-            ErrorNotice.objects.filter(kind=kind.name).order_by("pk").select_for_update().values_list("pk", "rows")
-        )
-    ):
+    pending = ErrorNotice.objects.filter(kind=kind.name).order_by("pk").select_for_update()
+    if not (notices := dict(pending.values_list("pk", "rows"))):
         return
     ErrorNotice.objects.filter(pk__in=notices).delete()
     causes = errorlog.open_entries(kind).values_list("cause").annotate(rows=Count("*")).order_by("-rows")[:5]
     lines = [f"{cause} ({counted(rows, 'row')})" for cause, rows in causes]
     held = [lane.key for lane in lanes_of(kind) if lane.is_held] if kind.code.errors_hold_lane else []
+    subject = f"{kind.label}: {counted(sum(notices.values()), 'new error')}"
     if held:
+        subject += f", {counted(len(held), 'lane')} held up"
         lines.append(f"Held up: {', '.join(held[:20])}{' and more' if len(held) > 20 else ''}")
     raise_alert(
         Subscription.objects.filter(kind=kind.name),
         f"rows {kind} {max(notices)}",
-        subject=f"{kind.label}: {counted(sum(notices.values()), 'new error')}"
-        + (f", {counted(len(held), 'lane')} held up" if held else ""),
+        subject=subject,
         message="\n".join(lines),
         kind=AlertKind.ROWS,
         page="staging_errorentry_causes",

@@ -16,6 +16,7 @@ from batchjobs.text import counted
 from staging.kinds import RegisteredKind, kind_named, kinds
 from staging.models import Import, ImportStatus
 from staging.posting import backlog
+from staging.posting.backlog import LanePicker, TopPicker
 
 MOST_THREADS = 16
 MOST_TASKS = 100_000
@@ -65,11 +66,13 @@ def coordinate(
 ) -> None:
     staged = kind_named(kind)
     rows = staged.rows_of(Import.objects.get(pk=source_import)) if source_import else staged.rows
-    taken, first_id, last_id = backlog.snapshot(
-        staged, rows.filter(chosen_for_job=ctx.job_id) if chosen else rows, ctx.run_id
-    )
-    counts = _counts(ctx)  # after a resume, what is done stays counted and the rest is counted anew
-    ctx.count("rows", taken - (counts.get("rows", 0) - _done(counts) if Underside(ctx).counts.get("rows") else 0))
+    if chosen:
+        rows = rows.filter(chosen_for_job=ctx.job_id)
+    taken, first_id, last_id = backlog.snapshot(staged, rows, ctx.run_id)
+    counts = _counts(ctx)
+    ctx.count("rows", taken)
+    if Underside(ctx).counts["rows"] > taken:  # resumed: what it gave back must not count twice
+        ctx.count("rows", _done(counts) - counts["rows"])
     ctx.log(f"{counted(taken, 'row')} of {kind} to post." if taken else f"There are no rows of {kind} to post.")
     if not taken:
         return
@@ -97,15 +100,13 @@ def coordinate(
 @batch_task(name=backlog.WORKER_TASK, caption="Post rows", atomic=False, listed=False)
 def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int) -> None:
     staged = kind_named(kind)
-    picker = (
-        backlog.LanePicker(staged, ctx.run_id) if staged.has_lanes else backlog.TopPicker(staged, ctx.run_id, **share)
-    )
+    picker: LanePicker | TopPicker
+    picker = LanePicker(staged, ctx.run_id) if staged.has_lanes else TopPicker(staged, ctx.run_id, **share)
     task = Underside(ctx)
     task.forgive_crashes()  # a worker that commits chunks is not what kills its process
     pause = _SHORTEST_PAUSE
     while True:
-        if error_limit is not None and (failed := _counts(ctx).get("in error", 0)) > error_limit:
-            raise ValidationError(f"{counted(failed, 'row')} failed, and the limit is {error_limit:,}.")
+        _heed_limit(ctx, error_limit)
         if ctx.cancel_requested:
             raise Canceled
         try:
@@ -118,11 +119,11 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
             pause = _SHORTEST_PAUSE
         except _NothingUnlocked:
             with transaction.atomic():
-                if not picker.has_rows_left() and (
-                    error_limit is None or _counts(ctx).get("in error", 0) <= error_limit
-                ):
-                    return
-            if pause == _LONGEST_PAUSE and isinstance(picker, backlog.LanePicker):
+                has_rows_left = picker.has_rows_left()
+            if not has_rows_left:
+                _heed_limit(ctx, error_limit)
+                return
+            if pause == _LONGEST_PAUSE and isinstance(picker, LanePicker):
                 picker.make_way_for_other_runs()
             time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
         task.give_way()
@@ -130,6 +131,11 @@ def post_rows(ctx: TaskContext, kind: str, error_limit: int | None, **share: int
 
 class _NothingUnlocked(Exception):
     pass
+
+
+def _heed_limit(ctx: TaskContext, limit: int | None) -> None:
+    if limit is not None and (failed := _counts(ctx).get("in error", 0)) > limit:
+        raise ValidationError(f"{counted(failed, 'row')} failed, and the limit is {limit:,}.")
 
 
 def _counts(ctx: TaskContext) -> dict[str, int]:

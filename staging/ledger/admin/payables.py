@@ -20,6 +20,7 @@ from staging.admin.actions import ExportActions, ReasonForm
 from staging.admin.filters import DATE, InquiryFilter, containing, filterset_of, ranges
 from staging.api import admin_url
 from staging.kinds import kinds
+from staging.ledger.admin.source import PostingAdmin
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
 from staging.ledger.reversal import reverse
 from staging.models import Import, RowStatus
@@ -79,7 +80,7 @@ class ReversalForm(ReasonForm):
     )
 
 
-class TransactionAdmin(ReadOnlyAdmin, ExportActions):
+class TransactionAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
     list_display = ["id", "vendor", "invoice_number", "invoice_date", "posting_date", "money", "reversal", "staged_row"]
     list_select_related = ["vendor"]
     list_filter = [InquiryFilter]
@@ -136,13 +137,6 @@ class TransactionAdmin(ReadOnlyAdmin, ExportActions):
     @admin.display(description="amount", ordering="amount")
     def money(self, posted: VendorTransaction) -> str:
         return money.in_words({posted.currency: posted.amount})
-
-    def staged_row(self, posted: VendorTransaction) -> str:
-        return (
-            link(f"Row {posted.source_id}", "staging_ledger_stagedinvoice_change", posted.source_id)
-            if posted.source_id
-            else ""
-        )
 
     def reversal(self, posted: VendorTransaction) -> str:
         if posted.reverses_id:

@@ -4,9 +4,10 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from batchjobs.admin.base import BaseAdmin, ReadOnlyAdmin, link
+from batchjobs.admin.base import BaseAdmin, ReadOnlyAdmin
 from staging.admin.actions import ExportActions
-from staging.ledger.models import Item, ItemLedgerEntry, ProductionOrder
+from staging.ledger.admin.source import PostingAdmin
+from staging.ledger.models import Item, ProductionOrder
 
 
 def _quantity(field: str, description: str) -> Any:
@@ -17,7 +18,7 @@ def _quantity(field: str, description: str) -> Any:
     return admin.display(column, description=description, ordering=field)
 
 
-class ItemAdmin(BaseAdmin):
+class ItemAdmin(PostingAdmin):
     list_display = ["number", "description", "blocked"]
     list_filter = ["blocked"]
     search_fields = ["number", "description"]
@@ -26,11 +27,6 @@ class ItemAdmin(BaseAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # it would leave a gap in the numbers
-
-    def staged_row(self, item: Item) -> str:
-        return (
-            link(f"Row {item.source_id}", "staging_ledger_stageditem_change", item.source_id) if item.source_id else ""
-        )
 
     def save_model(self, request: HttpRequest, obj: Item, form: Any, change: bool) -> None:
         obj.number = obj.number or Item.issue_numbers(1)[0]
@@ -57,19 +53,12 @@ class OrderAdmin(BaseAdmin):
         obj.save(update_fields=form.changed_data if change else None)
 
 
-class EntryAdmin(ReadOnlyAdmin, ExportActions):
+class EntryAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
     list_display = ["id", "order", "item", "location", _quantity("quantity", "quantity"), "posting_date", "staged_row"]
     list_select_related = ["order", "item", "location"]
     search_fields = ["order__number", "item__number"]
     fields = ["order", "item", "location", "quantity", "posting_date", "staged_row"]
     actions = ["export_csv", "export_xlsx"]
-
-    def staged_row(self, entry: ItemLedgerEntry) -> str:
-        return (
-            link(f"Row {entry.source_id}", "staging_ledger_stagedoutput_change", entry.source_id)
-            if entry.source_id
-            else ""
-        )
 
 
 class StockAdmin(ReadOnlyAdmin, ExportActions):

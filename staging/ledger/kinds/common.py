@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from staging.api import RowError
 from staging.ledger.models import ClosedPeriod
+from staging.ledger.models.periods import period_covering
 
 
 def fetch(statement: str, rows: QuerySet[Any, Any], *params: Any) -> list[Any]:
@@ -27,9 +28,8 @@ def by_index() -> Iterator[None]:
         cursor.execute("SET LOCAL enable_seqscan TO DEFAULT")
 
 
-def period_closed(day: date, period: ClosedPeriod) -> RowError:
-    return RowError(
-        "PERIOD_CLOSED",
-        f"The posting date {day} lies in the closed period {period}. Re-post with another date, or reopen the period.",
-        cause=f"The period {period} is closed",
-    )
+def closed_on(day: date, periods: list[ClosedPeriod]) -> Iterator[RowError]:
+    if period := period_covering(periods, day):
+        message = f"The posting date {day} lies in the closed period {period}."
+        remedy = "Re-post with another date, or reopen the period."
+        yield RowError("PERIOD_CLOSED", f"{message} {remedy}", cause=f"The period {period} is closed")

@@ -10,11 +10,10 @@ from django.db.models.functions import Coalesce
 from staging.api import Kind, RowError, admin_url
 from staging.ledger.keys import number_key
 from staging.ledger.kinds import duplicates, vendor_match
-from staging.ledger.kinds.common import by_index, fetch, period_closed
+from staging.ledger.kinds.common import by_index, closed_on, fetch
 from staging.ledger.kinds.invoice_headers import SYNONYMS
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
-from staging.ledger.models.periods import period_covering
 
 _COPIED = ("pk", "vendor", "invoice_number", "invoice_date", "amount", "currency", "description")
 # Good rows never leave the database. Lookups are subqueries, so the plan does not depend on statistics.
@@ -103,14 +102,10 @@ class VendorInvoices(Kind):
         ledger = VendorTransaction.objects.all()
         yield "transactions that no row posted", ledger.filter(source=None, reverses=None)
         differs = ~Q(amount=F("source__amount")) | ~Q(currency=F("source__currency"))
-        yield (
-            "rows whose transaction has another amount",
-            StagedInvoice.objects.filter(pk__in=ledger.exclude(source=None).filter(differs).values("source")),
-        )
-        yield (
-            "reversals that do not cancel their transaction",
-            ledger.exclude(reverses=None).exclude(amount=-F("reverses__amount")),
-        )
+        altered = ledger.exclude(source=None).filter(differs).values("source")
+        yield "rows whose transaction has another amount", StagedInvoice.objects.filter(pk__in=altered)
+        reversals = ledger.exclude(reverses=None)
+        yield "reversals that do not cancel their transaction", reversals.exclude(amount=-F("reverses__amount"))
 
 
 def _reasons(row: Rejected, periods: list[ClosedPeriod], ambiguous: set[str]) -> Iterator[RowError]:
@@ -122,8 +117,7 @@ def _reasons(row: Rejected, periods: list[ClosedPeriod], ambiguous: set[str]) ->
         yield RowError("VENDOR_NOT_FOUND", f"Vendor {row.vendor} not found")
     if row.blocked:
         yield RowError("VENDOR_BLOCKED", f"Vendor {row.vendor} is blocked")
-    if period := period_covering(periods, row.day):
-        yield period_closed(row.day, period)
+    yield from closed_on(row.day, periods)
     if row.duplicate:
         message = f"Invoice {row.number} of vendor {row.vendor} has been posted already"
         yield RowError(duplicates.CODE, message, cause="The invoice has been posted already")

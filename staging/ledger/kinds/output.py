@@ -10,9 +10,8 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from staging.api import Kind, RowError, admin_url
-from staging.ledger.kinds.common import period_closed
+from staging.ledger.kinds.common import closed_on
 from staging.ledger.models import ClosedPeriod, ItemLedgerEntry, Location, ProductionOrder, StagedOutput
-from staging.ledger.models.periods import period_covering
 
 _ADD_STOCK = """
 INSERT INTO staging_ledger_stock AS stock (item_id, location_id, quantity) VALUES (%s, %s, %s)
@@ -37,10 +36,7 @@ class ProductionOutput(Kind):
         orders = ProductionOrder.objects.select_related("item").select_for_update(no_key=True, of=("self",))
         if not (order := orders.filter(number=reports[0].order).first()):
             missing = RowError("ORDER_NOT_FOUND", f"Production order {reports[0].order} not found")
-            day = _posting_date(reports[0])
-            return {
-                reports[0].pk: [missing, *([period_closed(day, p)] if (p := period_covering(periods, day)) else [])]
-            }
+            return {reports[0].pk: [missing, *closed_on(_posting_date(reports[0]), periods)]}
         codes = {report.location for report in reports} - {""}
         locations = {"": order.location_id, **dict(Location.objects.filter(code__in=codes).values_list("code", "pk"))}
         entries, failures = [], {}
@@ -87,10 +83,8 @@ class ProductionOutput(Kind):
         yield from super().verify()
         entries = ItemLedgerEntry.objects.all()
         yield "item ledger entries that no row posted", entries.filter(source=None)
-        yield (
-            "item ledger entries that differ from their row",
-            entries.exclude(source=None).exclude(quantity=F("source__quantity")),
-        )
+        altered = entries.exclude(source=None).exclude(quantity=F("source__quantity"))
+        yield "item ledger entries that differ from their row", altered
 
 
 def _posting_date(report: StagedOutput) -> date:
@@ -102,17 +96,13 @@ def _reasons(
 ) -> Iterator[RowError]:
     if order.finished:
         yield RowError("ORDER_FINISHED", f"Production order {order} is finished")
-    if location_id is None:
-        missing = (
-            f"Location {report.location} not found"
-            if report.location
-            else f"Production order {order} has no location, and the report names none"
-        )
-        yield RowError("LOCATION_MISSING", missing)
+    if location_id is None and report.location:
+        yield RowError("LOCATION_MISSING", f"Location {report.location} not found")
+    elif location_id is None:
+        yield RowError("LOCATION_MISSING", f"Production order {order} has no location, and the report names none")
     if order.item.blocked:
         yield RowError("ITEM_BLOCKED", f"Item {order.item.number} is blocked")
-    if period := period_covering(periods, _posting_date(report)):
-        yield period_closed(_posting_date(report), period)
+    yield from closed_on(_posting_date(report), periods)
 
 
 def _add_stock(order: ProductionOrder, entries: list[ItemLedgerEntry]) -> None:
