@@ -83,6 +83,10 @@ def server(threads: int) -> Iterator[psutil.Process]:
         yield psutil.Process(process.pid)
 
 
+def worker_megabytes() -> float:
+    return max(psutil.Process(pid).memory_info().rss for pid in Worker.objects.values_list("pid", flat=True)) / 2**20
+
+
 def finish(job: BatchJob) -> float:
     """Seconds from the job's saving to the end of its run, by the database's clock."""
     ended = (

@@ -1,10 +1,7 @@
 """Cost must not grow with size or history, nor depend on the planner's statistics."""
 
-import psutil
-
 from batchjobs import db
-from batchjobs.models import Worker
-from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, wipe
+from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, wipe, worker_megabytes
 from staging.kinds import kinds
 from staging.operations.rows import start_posting
 
@@ -46,8 +43,7 @@ def run(report: Report) -> None:
         large = posting_rate(INVOICES, LARGE)
         report.line("2,000,000 invoices, once", large, "rows/s")
         report.line("against 200,000", 100 * large / usual, "%")
-        memory = max(psutil.Process(pid).memory_info().rss for pid in Worker.objects.values_list("pid", flat=True))
-        report.line("the larger worker afterwards", memory / 2**20, "MB")
+        report.line("the larger worker afterwards", worker_megabytes(), "MB")
         _small_runs(report, "2,000 invoices after those, at once", LARGE)
         db.execute("VACUUM ANALYZE")  # as autovacuum does within minutes
         _small_runs(report, "2,000 invoices after those, vacuumed", LARGE + SMALL * report.repeats)
