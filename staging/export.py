@@ -13,6 +13,7 @@ from django.core.exceptions import ValidationError
 from staging import errorlog, values
 from staging.intake.files import ROW_ID_COLUMN, VERSION_COLUMN
 from staging.kinds import RegisteredKind, Rows
+from staging.models.row import is_text
 from staging.readers import is_date, is_number
 
 Sheet = Iterable[Sequence[Any]]
@@ -40,14 +41,17 @@ def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
         versions = errorlog.versions(kind, ids)
         for row in batch:
             unread = {entry.wrong_field: entry.cell for entry in reasons[row.pk] if entry.wrong_field}
-            cells = [_doubted(unread[name]) if name in unread else values.tidy(kind, row, name) for name in kind.fields]
+            cells = [
+                _doubted(kind.fields[name], unread[name]) if name in unread else values.tidy(kind, row, name)
+                for name in kind.fields
+            ]
             codes, messages = (" ".join(getattr(e, part) for e in reasons[row.pk]) for part in ("code", "message"))
             yield [row.pk, *cells, row.status, codes, messages, row.source_import_id, row.source_line, versions[row.pk]]
 
 
-def _doubted(cell: str) -> str:
+def _doubted(field: Any, cell: str) -> str:
     """A cell that was not taken comes out as it went in. If it could pass for a value in another file, it is marked."""
-    return f"{cell} (?)" if is_number(cell) or is_date(cell) else cell
+    return f"{cell} (?)" if not is_text(field) and (is_number(cell) or is_date(cell)) else cell
 
 
 def sheet_of_model(objects: Rows) -> Sheet:

@@ -6,8 +6,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Max, QuerySet
 
+from staging.ledger.kinds import duplicates
 from staging.ledger.kinds.common import fetch
-from staging.ledger.kinds.duplicates import guard_numbers
 from staging.ledger.models import ClosedPeriod, VendorTransaction
 from staging.ledger.models.periods import at_most_a_year_ahead, period_covering
 
@@ -37,6 +37,8 @@ def reverse(transactions: QuerySet[VendorTransaction], day: date, reason: str, *
         raise ValidationError(f"{day} lies in the closed period {period}. Choose a date in an open one.")
     if (latest := transactions.filter(reverses=None).aggregate(day=Max("posting_date"))["day"]) and day < latest:
         raise ValidationError(f"A reversal cannot come before its posting. Choose {latest} or later.")
+    duplicates.hold_numbers_still()
+    twins = duplicates.twins_of(transactions)
     done = fetch(_REVERSE, transactions.order_by().values("pk"), day, reason, str(by or "")[:200])[0][0]
-    guard_numbers(transactions)
+    duplicates.guard_numbers(twins)
     return int(done)

@@ -29,21 +29,21 @@ def _unwatched(done: int, total: int) -> None:
     """For a caller that shows no progress."""
 
 
+@db.operation
 def import_file(
     kind: RegisteredKind, path: Path, options: ImportOptions, *, by: object = None, dry_run: bool = False
 ) -> tuple[Import | None, Reading]:
     source = originals.describe(kind, path, path.name, by)
-    with transaction.atomic():
-        source.save()
-        if not dry_run:
-            originals.keep(source, path)
-        reading = _take_in(kind, source, path, options, by, _unwatched)
-        originals.refuse_if_changed(source, path)
-        transaction.set_rollback(dry_run)
+    source.save()
+    if not dry_run:
+        originals.keep(source, path)
+    reading = _take_in(kind, source, path, options, by, _unwatched)
+    originals.refuse_if_changed(source, path)
+    transaction.set_rollback(dry_run)
     return None if dry_run else source, reading
 
 
-@transaction.atomic
+@db.operation
 def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
     """Keep the file, and preview it. It has no rows until it is confirmed, so no coordinator can take them."""
     source = originals.describe(kind, path, name, by)
@@ -53,7 +53,7 @@ def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, 
     return source
 
 
-@transaction.atomic
+@db.operation
 def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
     source = _unconfirmed(import_id)
     source.options, source.reading = options.as_json(), None
@@ -61,7 +61,7 @@ def preview(import_id: int, options: ImportOptions, *, by: object = None) -> Non
     _read_now_or_later(source, by, stage=False, post=False)
 
 
-@transaction.atomic
+@db.operation
 def confirm(import_id: int, *, post: bool, by: object = None) -> Import:
     source = _unconfirmed(import_id)
     if not source.reading or "refusal" in source.reading:
@@ -72,7 +72,7 @@ def confirm(import_id: int, *, post: bool, by: object = None) -> Import:
     return Import.objects.get(pk=import_id)
 
 
-@transaction.atomic
+@db.operation
 def start_posting(source: Import, *, by: object = None) -> BatchJob:
     """Post this import alone, or the rows that it mended. Its page follows the job."""
     kind = kind_named(source.kind)

@@ -79,7 +79,7 @@ def give_strays_lanes(kind: RegisteredKind) -> None:
         rows = list(strays(kind).order_by("pk").select_for_update(no_key=True))
     for row in rows:
         row.lane_key = NO_LANE
-        with suppress(ValidationError):
+        with suppress(ValidationError), transaction.atomic():
             row.lane_key = kind.lane_key(row)
     kind.rows.bulk_update(rows, ["lane_key"], batch_size=1000)
 

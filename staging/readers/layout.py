@@ -87,7 +87,7 @@ class Layout:
         row = cells + [""] * (self._width - len(cells))
         if not self._judge.has_value(row) and self._took_as_header(line, cells, row):
             return
-        verdict = Line.TOTAL if line in self.totals else self._judge.judge(row)
+        verdict = Line.TOTAL if line in self.totals else self._judge.judge(row, after_gap=self._last_gap == line - 1)
         if verdict in (Line.NOTE, Line.TOTAL):
             self._last_gap = line
             self.skipped.append(Skipped(line, verdict.value, line_text(row)))

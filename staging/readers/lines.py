@@ -14,6 +14,7 @@ from .numbers import is_number
 
 TOTAL = r"(?:(?:sub-?)?totals?|sum|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaal|totale|totaux)"
 TOTAL_WORD = re.compile(rf"\b{TOTAL}\b", re.IGNORECASE)
+ENDS_IN_TOTAL = re.compile(rf"\b{TOTAL}\W*$", re.IGNORECASE)
 TOTAL_LABEL = re.compile(
     rf"\W*(?:(?:grand|sub|overall|report|page|monthly|invoice|document)\W+)?{TOTAL}"
     r"(?:\W+(?:amount|value|due|paid|spend|invoices|payments|général|eur|gbp|usd|\d+|(?:for|of)\b.*))*\W*",
@@ -87,18 +88,18 @@ class LineJudge:
         wordy = len(self._required_values) > 1 and self.is_complete(row) and not DIGIT.search("".join(row))
         return wordy and not self._is_split_sentence(row)
 
-    def judge(self, row: Row) -> Line:
+    def judge(self, row: Row, *, after_gap: bool) -> Line:
         complete, dated = self.is_complete(row), self._has_date(row)
         filled, naming = titles(row), self._naming(row)
         says_total = any(TOTAL_LABEL.fullmatch(cell) for cell in filled if len(cell) < 100)
+        labelled = says_total or self._hints_at_total(row)
         if complete and (dated or not self._numbers):
-            return Line.DATA_THAT_SAYS_TOTAL if says_total and self._numbers else Line.DATA
-        if self._is_split_sentence(row):
+            return Line.DATA_THAT_SAYS_TOTAL if labelled and self._numbers else Line.DATA
+        if after_gap and self._is_split_sentence(row):
             return Line.NOTE
         if says_total and self._numbers and not complete and not dated and self.has_only_label(row):
             return Line.TOTAL
         if self._has_number(row):
-            labelled = says_total or self.has_only_label(row)
             bare = not complete and all(is_number(cell) or currency_named(cell) for cell in filled)
             if labelled or (bare and not naming):
                 return Line.TOTAL_IF_SUM
@@ -108,14 +109,20 @@ class LineJudge:
         """A word for "total", and no vendor, number or the like beside it."""
         return bool(TOTAL_WORD.search(" ".join(row))) and all(map(TOTAL_WORD.search, self._naming(row)))
 
+    def _hints_at_total(self, row: Row) -> bool:
+        """A word for "total" anywhere, except in a name such as Total Gas that has its number beside it."""
+        naming = self._naming(row)
+        others = (cell for cell in titles(row) if cell not in map(str.strip, naming[:1]) or ENDS_IN_TOTAL.search(cell))
+        return self.has_only_label(row) or any(map(TOTAL_WORD.search, others))
+
     def _naming(self, row: Row) -> list[str]:
         return [row[each] for each in self._required if each not in self._numbers and row[each].strip()]
 
     def _is_note(self, filled: list[str], naming: list[str]) -> bool:
-        if len(filled) == 1 and self._is_unsplit_record(filled[0]):
-            return False
         if NOTE_OPENING.match(filled[0]) or not any(map(str.isalnum, "".join(filled))):
             return True
+        if len(filled) == 1 and self._is_unsplit_record(filled[0]):
+            return False
         if not self._required_values:  # a name alone may be a record that lacks its code
             return len(filled) == 1 and bool(naming) and SENTENCE.search(filled[0]) is not None
         return len(filled) == 1 and not CODE.fullmatch(filled[0]) if naming else len(filled) <= 2

@@ -133,15 +133,20 @@ class MoneyReader:
             message = f"The workbook shows amounts as {shown}, but they were read as {taken}. Check the currency."
             self._warnings.once("currency format", message)
         for position, title in enumerate(block.header.cells):
-            if position in block.header.positions.values() or currency_named(block.rows[0][position]) is None:
+            cells = filter(None, (row[position].strip() for row in block.rows))
+            if position in block.header.positions.values() or not _is_currency(first := next(cells, "")):
                 continue
-            named = {currency_named(row[position]) for row in block.rows if row[position].strip()}
-            if None not in named and named - set(codes):
+            found = {first, *cells}
+            if all(map(_is_currency, found)) and set(map(currency_named, found)) - set(codes):
                 self._warnings.once(
                     "unread currency",
                     f"Column {quote(title)} seems to hold other currencies, and was not read. "
                     f'If they are those of the amounts, give --map "{column.name}={title.strip()}".',
                 )
+
+
+def _is_currency(cell: str) -> bool:
+    return cell == cell.upper() and currency_named(cell) is not None  # "All" is a word
 
 
 def read_currency(cell: str) -> str:

@@ -12,7 +12,7 @@ from .currencies import currency_named
 from .messages import quote, size_text
 
 UNCALCULATED = "#UNCALCULATED!"
-CURRENCY_IN_FORMAT = re.compile(r"[£€₹]|(?<=\[\$)[A-Z]{3}\b")
+CURRENCY_IN_FORMAT = re.compile(r"(?<!_)[£€₹]|(?<=\[\$)[A-Z]{3}\b")
 
 
 def too_many_cells(sheet: str, limits: Limits) -> Refusal:

@@ -1,11 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
 import pytest
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
 
+from batchjobs import db
 from staging.kinds import kinds
 from staging.ledger.models import ClosedPeriod, StagedInvoice, StagedVendor, Vendor, VendorTransaction
 from staging.ledger.reversal import reverse
@@ -13,6 +16,7 @@ from staging.models import ErrorEntry, RowEvent
 from staging.operations import rows as operations
 from staging.testing import errors_of, post_rows
 from tests.builders import codes, command, invoice, run_waiting_jobs, staged
+from tests.processes import until
 
 pytestmark = pytest.mark.usefixtures("vendor")
 KIND = kinds["vendor-invoices"]
@@ -200,3 +204,22 @@ def test_another_posting_date_keeps_a_duplicate_let_through():
     operations.repost(KIND, KIND.rows, changes={"posting_date": date(2026, 4, 2)})
     run_waiting_jobs()
     assert VendorTransaction.objects.count() == 2
+
+
+def test_two_twins_that_are_reversed_at_once_free_their_number(transactional_db):
+    staged(invoice(), invoice(duplicate_allowed=True))
+    post_rows("vendor-invoices")
+    holder, twin = (VendorTransaction.objects.filter(holds_number=holds, reverses=None) for holds in (True, False))
+
+    def reverse_the_holder():
+        with closing(connection):
+            reverse(holder, date(2026, 4, 1), "Wrong")
+
+    with ThreadPoolExecutor() as other_connection:
+        with transaction.atomic():
+            reverse(twin, date(2026, 4, 1), "Wrong")
+            rival = other_connection.submit(reverse_the_holder)
+            until(lambda: db.fetch("SELECT FROM pg_locks WHERE NOT granted"))
+        rival.result()
+    staged(invoice())
+    assert post_rows("vendor-invoices")["posted"] == {"EUR": "10.00"}

@@ -125,7 +125,21 @@ def test_a_whole_line_that_says_total_is_data_with_a_warning_if_it_adds_up(tmp_p
     assert (result.lines, "Line 5 says total" in result.warnings) == ([2, 3, 4, 5], warned)
 
 
-@pytest.mark.parametrize(("code", "warned"), [("JPY", True), ("EUR", False), ("Paper", False)])
+@pytest.mark.parametrize(("code", "warned"), [("JPY", True), ("EUR", False), ("All", False)])
 def test_an_unread_column_of_other_currencies_earns_a_warning(tmp_path, code, warned):
-    content = f"Billed in,{HEADER}EUR,{FIRST}{code},{SECOND}"
+    content = f"Billed in,{HEADER},{FIRST}{code},{SECOND}"
     assert ('--map "currency=Billed in"' in read(tmp_path, content).warnings) == warned
+
+
+@pytest.mark.parametrize("line", ["Acme,Payee total,30", "Acme,Total of Acme,30", "Acme Total,2 payments,30"])
+def test_a_subtotal_is_known_wherever_its_label_stands(tmp_path, line):
+    columns = [Column("payee"), Column("note", required=False), Column("amount", "money")]
+    assert read(tmp_path, f"payee,note,amount\nAcme,rent,10\nAcme,power,20\n{line}\n", columns).lines == [2, 3]
+
+
+def test_prose_is_data_among_the_data_and_a_dated_footer_is_not(tmp_path):
+    content = (
+        f'{HEADER}Bolt Trading Ltd,pending,tbc,awaiting their invoice.\n"Printed by Jo, Finance, Acme, 16/03/2026"\n'
+    )
+    result = read(tmp_path, content)
+    assert (result.lines, result.skipped) == ([2], [(3, "title or note")])

@@ -101,7 +101,7 @@ def test_another_kind_of_archive_is_refused(tmp_path):
     assert "not an XLSX workbook" in refusal(tmp_path, tmp_path / "files.zip")
 
 
-@pytest.mark.parametrize(("shown", "warned"), [("[$£-809]#,##0.00", True), ('#,##0.00 "€"', False), ("0.00", False)])
+@pytest.mark.parametrize(("shown", "warned"), [("[$£-809]#,##0.00", True), ('#,##0.00 "€"', False), ("0.00_£", False)])
 def test_a_number_format_that_shows_another_currency_earns_a_warning(tmp_path, shown, warned):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
         sheet = book.add_worksheet()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
 from django.db.models import CharField, Count, Expression, QuerySet, Value
 from django.db.models.functions import Cast, Coalesce, Concat, NullIf
 from django.db.models.lookups import In
@@ -62,11 +62,24 @@ def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
     return {pk: [error] for lines in twins.values() if len(lines) > 1 for pk, error in _judge(lines).items()}
 
 
-def guard_numbers(transactions: QuerySet[VendorTransaction]) -> None:
-    """A duplicate that was let through holds its number if no other does, so that a further one is still stopped."""
-    for (twin,) in fetch(_STANDING_WITHOUT_NUMBER, transactions.order_by().values_list("vendor", "number_key")):
+def hold_numbers_still() -> None:
+    """Reversals and postings of let-through duplicates take turns, since each decides by what the other leaves."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('staging_ledger invoice numbers'))")
+
+
+def twins_of(transactions: QuerySet[VendorTransaction]) -> list[int]:
+    """The standing transactions with these numbers that do not hold them: duplicates that were let through."""
+    return [
+        pk for (pk,) in fetch(_STANDING_WITHOUT_NUMBER, transactions.order_by().values_list("vendor", "number_key"))
+    ]
+
+
+def guard_numbers(twins: list[int]) -> None:
+    """Each takes its number if no other holds it, so that a further duplicate is still stopped."""
+    for twin in twins:
         with suppress(IntegrityError), transaction.atomic():
-            VendorTransaction.objects.filter(pk=twin).update(holds_number=True)
+            VendorTransaction.objects.filter(pk=twin, reversals=None).update(holds_number=True)
 
 
 def _judge(lines: list[Line]) -> dict[int, RowError]:

@@ -59,13 +59,15 @@ class VendorInvoices(Kind):
 
     def post_many(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
         periods = ClosedPeriod.frozen()
+        if allowed := list(rows.order_by().filter(duplicate_allowed=True).values_list("pk", flat=True)):
+            duplicates.hold_numbers_still()
         day, key = Coalesce("posting_date", "invoice_date"), number_key("invoice_number")
         staged = rows.order_by().values_list(*_COPIED, "duplicate_allowed", day, key, VendorId())
         with by_index():
             rejected = list(map(Rejected._make, fetch(_POST, staged, [f"[{p.start},{p.end}]" for p in periods])))
             ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
-        if allowed := list(rows.order_by().filter(duplicate_allowed=True).values_list("pk", flat=True)):
-            duplicates.guard_numbers(VendorTransaction.objects.filter(source__in=allowed))
+        if allowed:
+            duplicates.guard_numbers(duplicates.twins_of(VendorTransaction.objects.filter(source__in=allowed)))
         return {row.id: list(_reasons(row, periods, ambiguous)) for row in rejected}
 
     def screen(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
