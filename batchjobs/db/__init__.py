@@ -5,6 +5,7 @@ from batchjobs.db.planner import indexes_preferred, plan_as_usual, prefer_indexe
 from batchjobs.db.querysets import literal_sql, with_ids
 from batchjobs.db.statements import (
     Params,
+    any_row,
     copy_rows,
     execute,
     fetch,
@@ -23,6 +24,7 @@ __all__ = [
     "CHANNEL",
     "Params",
     "Topic",
+    "any_row",
     "back_off",
     "copy_rows",
     "execute",

@@ -66,6 +66,11 @@ def script(sql: str) -> None:
             raise error if error.sqlstate else psycopg.OperationalError(str(error))  # the connection was lost
 
 
+def any_row(model: type[Model], condition: str = "true") -> bool:
+    """For an idle server's polls, where compiling a queryset would be most of the cost."""
+    return bool(query(f"SELECT 1 FROM {quoted(model._meta.db_table)} WHERE {condition} LIMIT 1"))
+
+
 def now() -> datetime:
     """The database's clock is the one that every server goes by."""
     moment: datetime = query("SELECT clock_timestamp()")[0][0]

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
+from batchjobs import db
 from batchjobs.models import Alert, AlertKind, AlertRule, BatchJob, Run
 from batchjobs.states import ACTIVE, Status
 from batchjobs.text import duration, storable
@@ -60,6 +61,8 @@ def cannot_start(job: BatchJob) -> None:
 
 def raise_overdue() -> None:
     """Alert for jobs that are late to start and runs that take too long."""
+    if not db.any_row(AlertRule, "late_after IS NOT NULL OR long_after IS NOT NULL"):
+        return
     rules: QuerySet[AlertRule] = AlertRule.objects.select_related("job__last_run")
     timed = rules.exclude(late_after=None, long_after=None).filter(job__status__in=[Status.WAITING, *ACTIVE])
     for rule in timed.annotate(now=Now(), due_at=F("job__due_at")).exclude(due_at__gt=F("now"), job__status="waiting"):

@@ -19,7 +19,7 @@ BATCH = 100
 
 
 def send_signals() -> None:
-    for _ in range(BATCH):
+    for _ in range(BATCH if db.any_row(Alert, "signal_due") else 0):
         with transaction.atomic():
             alert = Alert.objects.select_for_update(skip_locked=True).filter(signal_due=True).order_by("id").first()
             if alert is None:
@@ -32,7 +32,7 @@ def send_signals() -> None:
 
 
 def send_mail() -> None:
-    for _ in range(BATCH):
+    for _ in range(BATCH if db.any_row(Alert, "email_due <= statement_timestamp()") else 0):
         with transaction.atomic():
             due = Alert.objects.select_for_update(skip_locked=True).filter(email_due__lte=Now())
             if (alert := due.order_by("email_due").first()) is None:

@@ -14,7 +14,7 @@ from batchjobs.api import BatchHeader
 from batchjobs.models import Attempt, BatchJob
 from benchmarks.speed import q2
 from benchmarks.speed.batch_tasks import empty, fan_out, long_transaction, stamped
-from benchmarks.speed.harness import Report, expect, finish, server, until, worker_megabytes
+from benchmarks.speed.harness import Report, expect, finish, server, until
 
 TASKS, STEPS, PINGS = 5000, 50, 40
 
@@ -80,8 +80,6 @@ def run(report: Report) -> None:
 def _product(report: Report, stamps: Stamps) -> None:
     path = stamps.path
     with server(2) as process:
-        finish(save(fan_out, tasks=10_000))
-        report.line("the larger worker after 10,000 tasks", worker_megabytes(), "MB")
         report.medians(
             "tasks/s",
             {
@@ -102,7 +100,6 @@ def _product(report: Report, stamps: Stamps) -> None:
                 ),
             },
         )
-        report.line(f"the same after {Attempt.objects.count():,} tasks", worker_megabytes(), "MB")
         report.medians("% of a core", {"an idle server": lambda: idle_share(process)})
     with server(3):
         stamps.after(lambda: save(long_transaction, path=path), 1)

@@ -1,6 +1,8 @@
 """Cost must not grow with size or history, nor depend on the planner's statistics."""
 
 from batchjobs import db
+from benchmarks.speed.batch_tasks import empty
+from benchmarks.speed.dispatch import TASKS, save
 from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, wipe, worker_megabytes
 from staging.kinds import kinds
 from staging.operations.rows import start_posting
@@ -47,3 +49,8 @@ def run(report: Report) -> None:
         _small_runs(report, "2,000 invoices after those, at once", LARGE)
         db.execute("VACUUM ANALYZE")  # as autovacuum does within minutes
         _small_runs(report, "2,000 invoices after those, vacuumed", LARGE + SMALL * report.repeats)
+    with server(1):
+        for jobs in range(1, 11):
+            finish(save(empty, TASKS))
+            if jobs in (2, 10):
+                report.line(f"one worker after {jobs * TASKS:,} tasks", worker_megabytes(), "MB")

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import Count, Max, Min, Q
 from django.db.models.functions import Now
 
+from batchjobs import db
 from batchjobs.engine.alerts import raise_alert
 from batchjobs.models import AlertKind
 from batchjobs.text import counted
@@ -20,6 +21,8 @@ LONGEST_BURST = timedelta(minutes=5)
 
 
 def alert_subscribers(last_pass: bool = False) -> None:
+    if not db.any_row(ErrorNotice):
+        return
     quiet = timedelta(seconds=0 if last_pass else setting("ALERT_QUIET_SECONDS"))
     bursts = ErrorNotice.objects.filter(kind__in=kinds).values("kind").annotate(first=Min("at"), last=Max("at"))
     for burst in bursts.filter(Q(last__lte=Now() - quiet) | Q(first__lte=Now() - LONGEST_BURST)):

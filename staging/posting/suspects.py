@@ -6,10 +6,7 @@ Once would not do, since workers are also killed by chance.
 """
 
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any, NamedTuple
-
-from django.db.models.functions import Now
 
 from batchjobs import db
 from batchjobs.engine.side import SideConnection
@@ -74,4 +71,4 @@ def on_worker_lost(token: str, crashed: bool, **kwargs: Any) -> bool:
 
 
 def forget_old() -> None:
-    ChunkInFlight.objects.filter(at__lt=Now() - timedelta(days=1), crashed=True).delete()
+    db.query("DELETE FROM staging_chunkinflight WHERE crashed AND at < now() - interval '1 day'")
