@@ -3,7 +3,7 @@
 from batchjobs import db
 from benchmarks.speed.batch_tasks import empty
 from benchmarks.speed.dispatch import TASKS, save
-from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, wipe, worker_megabytes
+from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, worker_megabytes
 from staging.kinds import kinds
 from staging.operations.rows import start_posting
 
@@ -33,17 +33,15 @@ def _small_runs(report: Report, name: str, rows_before: int) -> None:
 
 def run(report: Report) -> None:
     with server(2):
-        usual, _ = report.medians(
+        _small_runs(report, "2,000 invoices on empty tables", 0)
+        _, usual, large = report.medians(
             "rows/s",
             {
-                "200,000 invoices, without statistics": lambda: posting_rate(INVOICES, USUAL),
                 "200,000 invoices, after ANALYZE": lambda: posting_rate(INVOICES, USUAL, _post_analysed),
+                "200,000 invoices, without statistics": lambda: posting_rate(INVOICES, USUAL),
+                "2,000,000 invoices": lambda: posting_rate(INVOICES, LARGE),
             },
         )
-        wipe()
-        _small_runs(report, "2,000 invoices on empty tables", 0)
-        large = posting_rate(INVOICES, LARGE)
-        report.line("2,000,000 invoices, once", large, "rows/s")
         report.line("against 200,000", 100 * large / usual, "%")
         report.line("the larger worker afterwards", worker_megabytes(), "MB")
         _small_runs(report, "2,000 invoices after those, at once", LARGE)
