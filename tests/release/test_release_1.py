@@ -1,0 +1,57 @@
+"""The two promises: programs written against a release keep working, and its data opens."""
+
+from pathlib import Path
+
+import pytest
+from django.db.migrations.loader import MigrationLoader
+
+from batchproject.private_db import PrivateDatabase
+from tests.processes import manage
+
+PROJECT = Path(__file__).parent / "v1"
+HOST = {"PYTHONPATH": str(PROJECT), "DJANGO_SETTINGS_MODULE": "host_settings"}
+
+
+def run(*arguments, **env):
+    done = manage(*arguments, **HOST | env)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def run_script(name, **env):
+    return run("shell", "-v0", "-c", f"import runpy; runpy.run_path({str(PROJECT / name)!r})", **env)
+
+
+def restore(database, name):
+    database.start()
+    database.create_database(name)
+    with database.connect(name) as link:
+        link.execute((PROJECT / "dump.sql").read_bytes())
+
+
+@pytest.fixture
+def private(tmp_path):
+    database = PrivateDatabase(tmp_path / "home")
+    yield database
+    database.stop("immediate")
+
+
+def test_a_program_written_against_it_runs(database):
+    database.start()
+    database.create_database("program")
+    run("migrate", DATABASE_URL=database.url("program"))
+    assert run_script("program.py", DATABASE_URL=database.url("program")) == "All guarantees hold.\n"
+
+
+def test_its_data_is_migrated_and_work_goes_on(database):
+    restore(database, "upgraded")
+    run("migrate", DATABASE_URL=database.url("upgraded"))
+    assert run_script("carry_on.py", DATABASE_URL=database.url("upgraded")) == "All guarantees hold.\n"
+
+
+def test_the_next_command_migrates_its_private_database(private):
+    restore(private, "batchjobs")
+    assert "Nightly" in run("batch_status", 1, BATCH_HOME=str(private.home), DATABASE_URL="")
+    with private.connect("batchjobs") as link:
+        applied = set(link.execute("SELECT app, name FROM django_migrations"))
+    assert applied >= set(MigrationLoader(None).graph.leaf_nodes())
