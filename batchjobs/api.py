@@ -1,11 +1,12 @@
 """The Batch API. What is named here is public, and stays."""
 
-from batchjobs.engine.context import Canceled, TaskContext
-from batchjobs.header import Alerts, BatchHeader, work_calendar
-from batchjobs.recurrence import Recurrence
-from batchjobs.registry import batch_task
-from batchjobs.signals import alert_raised
-from batchjobs.states import Condition, Constraint, Priority
+from batchjobs.alerts.delivery import alert_raised
+from batchjobs.jobs.header import Alerts, BatchHeader
+from batchjobs.models import Condition, Constraint, Priority
+from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling.stored import work_calendar
+from batchjobs.tasks.context import Canceled, TaskContext
+from batchjobs.tasks.registry import batch_task
 
 __all__ = [
     "Alerts",

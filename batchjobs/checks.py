@@ -64,7 +64,7 @@ def _faults() -> Iterator[tuple[int, object, str, str]]:
         6,
         router.db_for_write(BatchJob) != "default" or router.db_for_read(BatchJob) != "default",
         "A database router sends jobs away from the default database, where tasks commit their work.",
-        "Let DATABASE_ROUTERS answer 'default' for the apps batchjobs and staging.",
+        "Let DATABASE_ROUTERS answer 'default' for batchjobs and the apps that build on it.",
     )
     for name in getattr(settings, "BATCHJOBS", {}):
         yield 7, name not in DEFAULTS, f"BATCHJOBS has no setting {name}.", f"It knows {', '.join(DEFAULTS)}."

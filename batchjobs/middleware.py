@@ -5,8 +5,8 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
+from batchjobs.kit.site import admin_site, admin_url
 from batchjobs.models import Alert, AlertKind
-from batchjobs.site import admin_site, admin_url
 
 MOST_AT_ONCE = 5
 

@@ -15,11 +15,10 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
-from batchjobs import db
 from batchjobs.api import BatchHeader, Priority, TaskContext
-from batchjobs.models import Attempt, BatchJob, BatchTask, TaskRun
-from batchjobs.states import RUNNING, Outcome, Status
-from batchjobs.text import traceback_of
+from batchjobs.kit import db
+from batchjobs.kit.text import traceback_of
+from batchjobs.models import RUNNING, Attempt, BatchJob, BatchTask, Outcome, Status, TaskRun
 
 TASK_NAME = "batchjobs.django_task"
 _FAILURES = (Outcome.ERROR, Outcome.TIMED_OUT, Outcome.CRASHED, Outcome.ABORTED, Outcome.CANCELED)

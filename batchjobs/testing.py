@@ -4,17 +4,18 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 
-from batchjobs import db, operations
-from batchjobs.engine import deliver, schedule
+from batchjobs.alerts import delivery
 from batchjobs.engine.claim import Claim, Claimer
 from batchjobs.engine.execute import NotCompleted, execute
 from batchjobs.engine.side import SideConnection
-from batchjobs.header import BatchHeader
-from batchjobs.models import BatchJob, Run, TaskRun
-from batchjobs.registry import RegisteredTask
-from batchjobs.states import ACTIVE, Status
+from batchjobs.engine.start import start_job
+from batchjobs.jobs import controls
+from batchjobs.jobs.header import BatchHeader
+from batchjobs.kit import db
+from batchjobs.models import ACTIVE, BatchJob, Run, Status, TaskRun
+from batchjobs.tasks.registry import RegisteredTask
 
 __all__ = ["run_job", "run_task"]
 
@@ -32,8 +33,8 @@ class _DeferredSide(SideConnection):
 
 
 class _InProcess:
-    def __init__(self) -> None:
-        self.side: SideConnection = _DeferredSide()
+    def __init__(self, side: SideConnection) -> None:
+        self.side = side
 
     def is_stopping(self) -> bool:
         return False
@@ -67,36 +68,42 @@ def _start(job: BatchJob, *, run_now: bool) -> None:
     earlier_run = job.last_run_id
     with transaction.atomic():
         if run_now:
-            operations.run(job.pk)
-        schedule.start(job.pk, max(filter(None, [db.now(), job.due_at])), recurs=hasattr(job, "recurrence"))
+            controls.run(job.pk)
+        start_job(job.pk, max(filter(None, [db.now(), job.due_at])), recurs=hasattr(job, "recurrence"))
     job.refresh_from_db()
     if job.last_run_id == earlier_run and not run_now and not job.problem:  # its occurrence was skipped as missed
         _start(job, run_now=True)
 
 
 def _run(job_id: int) -> tuple[Run, BaseException | None]:
+    """Returns the run, and the last error that a task raised."""
     job = BatchJob.objects.get(pk=job_id)
     if job.status not in ACTIVE:
         _start(job, run_now=job.due_at is None or bool(job.active_period_id))
     if job.status not in (*ACTIVE, Status.ENDED) or job.last_run is None:
         raise AssertionError(f"“{job}” did not start. {job.problem or 'Is its serial key in use?'}")
-    host, claimer, last_error = _InProcess(), Claimer(0, "test", 0, os.getpid()), None
+    last_error = None
     ready = TaskRun.objects.filter(run=job.last_run, status=Status.READY).order_by("ready_at", "id")
-    while task_id := ready.values_list("pk", flat=True).first():
-        with transaction.atomic():
-            claim = claimer.claim_task(task_id)
-        try:
-            if claim:
-                execute(claim, host)
-        except NotCompleted as failure:
-            last_error = failure.__cause__
-            if isinstance(last_error, KeyboardInterrupt):
-                raise last_error from None
-        assert isinstance(host.side, _DeferredSide)
-        while host.side.writes:
-            db.query(*host.side.writes.pop(0))
-    deliver.send_signals()
-    deliver.send_mail()
-    if connection.in_atomic_block:
-        db.plan_as_usual()
+    while task := ready.first():
+        with db.planner_restored():  # the engine takes the test's transaction for its own
+            last_error = _attempt(task) or last_error
+    delivery.send_signals()
+    delivery.send_mail()
     return Run.objects.get(pk=job.last_run.pk), last_error
+
+
+def _attempt(task: TaskRun) -> BaseException | None:
+    side = _DeferredSide()
+    with transaction.atomic():
+        claim = Claimer(0, "test", 0, os.getpid()).claim_task(task)
+    try:
+        if claim:
+            execute(claim, _InProcess(side))
+    except NotCompleted as failure:
+        if isinstance(failure.__cause__, KeyboardInterrupt):
+            raise failure.__cause__ from None
+        return failure.__cause__
+    finally:
+        for write in side.writes:
+            db.query(*write)
+    return None

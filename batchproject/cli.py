@@ -16,7 +16,7 @@ from django.db.migrations.executor import MigrationExecutor
 from environ import Env
 from filelock import FileLock, Timeout
 
-from batchjobs import db
+from batchjobs.kit import db
 from batchproject.home import batch_home
 from batchproject.private_db import PrivateDatabase, PrivateDatabaseError
 

@@ -91,7 +91,10 @@ BATCHJOBS = {
     "GRACE_SECONDS": env.float("BATCH_GRACE_SECONDS", 20),
     "METRICS_TOKEN": env.str("METRICS_TOKEN", ""),
 }
-STAGING = {"CURRENCY": env.str("STAGING_CURRENCY", "")}
+STAGING = {
+    "CURRENCY": env.str("STAGING_CURRENCY", ""),
+    "ARRIVAL_TIMEOUT_SECONDS": env.float("STAGING_ARRIVAL_TIMEOUT_SECONDS", 300),
+}
 if django.VERSION >= (6,):
     TASKS = {"default": {"BACKEND": "batchjobs.tasks_backend.BatchBackend", "QUEUES": []}}
 

@@ -9,7 +9,7 @@ from django.core.management.base import CommandError
 from django.core.wsgi import get_wsgi_application
 from waitress.server import create_server
 
-from batchjobs.cluster.companion import companion_server
+from batchjobs.server.companion import companion_server
 from staging.conf import setting
 
 

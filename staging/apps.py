@@ -4,17 +4,20 @@ from django.apps import AppConfig, apps
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import autodiscover_modules
 
-_ALL = ("view", "add", "change", "delete")
-
 
 class StagingConfig(AppConfig):
     name = "staging"
     verbose_name = "Staging"
     default_auto_field = "django.db.models.BigAutoField"
-    batch_roles = {
+
+    finance_roles = {
         "Finance": [
             *("view_errorentry", "view_import", "add_import", "change_import"),
-            *(f"{action}_{model}" for action in _ALL for model in ("importprofile", "subscription")),
+            *(
+                f"{action}_{model}"
+                for action in ("view", "add", "change", "delete")
+                for model in ("importprofile", "subscription")
+            ),
         ],
         "Finance manager": ["view_client", "add_client", "change_client"],
     }
@@ -25,6 +28,5 @@ class StagingConfig(AppConfig):
         super().import_models()
 
     def ready(self) -> None:
-        import_module("staging.checks")
         autodiscover_modules("staging_kinds")
-        import_module("staging.wiring").join_engine()
+        import_module("staging.wiring")

@@ -1,6 +1,7 @@
 """Registers staging's tasks."""
 
-from staging.operations.imports import read_upload
-from staging.posting.tasks import coordinate, post_rows
+from staging.imports.lifecycle import read_upload
+from staging.posting.coordinator import coordinate
+from staging.posting.worker import post_rows
 
 __all__ = ["coordinate", "post_rows", "read_upload"]

@@ -9,6 +9,7 @@ DEFAULTS: dict[str, Any] = {
     "MAX_FILE_BYTES": 200 * 1024 * 1024,
     "INLINE_BYTES": 1024 * 1024,
     "ALERT_QUIET_SECONDS": 10,
+    "ARRIVAL_TIMEOUT_SECONDS": 300,
 }
 
 

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from batchjobs.testing import run_task
-from staging import errorlog, reports
-from staging.intake.options import ImportOptions
+from staging.errors import errorlog
+from staging.imports.lifecycle import import_file
+from staging.imports.options import ImportOptions
 from staging.kinds import kind_named, kinds
-from staging.operations.imports import import_file
-from staging.posting.tasks import coordinate
+from staging.posting.coordinator import coordinate
+from staging.reports import totals
 
 __all__ = ["errors_of", "post_rows", "stage_file"]
 
@@ -21,7 +22,7 @@ def stage_file(kind: str, path: str | Path, **options: Any) -> None:
 def post_rows(kind: str) -> dict[str, Any]:
     """Post all that is To be processed. Returns what `staging_report --json` prints."""
     run_task(coordinate, params={"kind": kind, "threads": 1})
-    return reports.report(kind_named(kind))
+    return totals.report(kind_named(kind))
 
 
 def errors_of(row: Any) -> list[tuple[str, str]]:

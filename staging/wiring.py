@@ -1,30 +1,50 @@
-"""Joins staging to the batch engine."""
-
-from typing import Any
+"""Imported once, when the kinds are known: joins staging to the batch engine."""
 
 from django.apps import AppConfig
-from django.db.models.signals import post_migrate
 
-from batchjobs import roles
-from batchjobs.engine import hooks
-from staging import reports, verify
+from batchjobs.extension import hooks
+from batchjobs.kit import roles
+from batchjobs.kit.html import add_tones
+from batchjobs.models import ALERT_LABELS
+from staging import checks  # noqa: F401 (they register themselves)
 from staging.kinds import kinds
-from staging.posting import backlog, lanes, notices, suspects
+from staging.posting import arrivals, backlog, counts, notices, suspects
+from staging.posting.arrivals import Arrivals
+from staging.reports import metrics, verify
+
+FINANCE, MANAGER = "Finance", "Finance manager"
 
 
-def join_engine() -> None:
-    hooks.run_finishing.connect(backlog.on_run_finishing)
-    hooks.worker_lost.connect(suspects.on_worker_lost)
-    hooks.sources[:] = [lanes.Arrivals(kind) for kind in kinds.values() if kind.posts_on_arrival]
-    hooks.duties[:] = [notices.alert_subscribers, lambda last_pass: suspects.forget_old()]
-    hooks.verifiers[:] = [verify.broken_guarantees]
-    hooks.measures[:] = [reports.measures]
-    post_migrate.connect(_grant_kinds)
+def _grants(app: AppConfig) -> roles.Grants:
+    """A manager may do all that Finance may, and an auditor sees all that either does."""
+    if app.label == "batchjobs":
+        jobs = roles.codenames("view", ["batchjob", "run", "taskrun"])
+        return {FINANCE: jobs, MANAGER: jobs}
+    if stated := getattr(app, "finance_roles", None):
+        return {
+            FINANCE: stated[FINANCE],
+            MANAGER: stated[FINANCE] + stated[MANAGER],
+            roles.AUDITOR: roles.view_all(app),
+        }
+    if names := [kind.model._meta.model_name for kind in kinds.values() if kind.model._meta.app_label == app.label]:
+        work = roles.codenames("view add change", names)
+        return {FINANCE: work, MANAGER: work, roles.AUDITOR: roles.codenames("view", names)}
+    return {}
 
 
-def _grant_kinds(sender: AppConfig, using: str, **kwargs: Any) -> None:
-    """Finance may stage and mend the rows of every kind, unless the kind's app says otherwise."""
-    names = [kind.model._meta.model_name for kind in kinds.values() if kind.model._meta.app_label == sender.label]
-    if using == "default" and names and not hasattr(sender, "batch_roles"):
-        finance = [f"{action}_{name}" for action in ("view", "add", "change") for name in names]
-        roles.grant(sender, {roles.FINANCE: finance}, names, **kwargs)
+roles.offers.append(_grants)
+hooks.run_finishing.connect(backlog.on_run_finishing)
+hooks.worker_lost.connect(suspects.on_worker_lost)
+hooks.sources.extend(Arrivals(kind) for kind in kinds.values() if kind.posts_on_arrival)
+hooks.watchdogs.append(arrivals.stop_overdue)
+hooks.duties.extend([notices.alert_subscribers, lambda last_pass: suspects.forget_old()])
+hooks.verifiers.append(verify.checks)
+hooks.measures.append(metrics.measures)
+hooks.tallies.append(counts.TALLY)
+ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
+add_tones(
+    good=["processed", "staged"],
+    busy=["in_processing", "staging"],
+    soon=["to_be_processed", "uploaded"],
+    halt=[notices.ALERT_KIND],
+)

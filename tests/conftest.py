@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from tests.environment import DATABASE
+from tests.mail import MailServer
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -12,23 +13,80 @@ def django_db_setup(django_db_blocker):
     from django.core.management import call_command
 
     DATABASE.start()
+    with DATABASE.connect() as link:
+        link.execute("ALTER SYSTEM SET fsync = off")  # the tests crash PostgreSQL, but not the machine
+        link.execute("SELECT pg_reload_conf()")
     DATABASE.create_database("batchjobs")
     with django_db_blocker.unblock():
         call_command("migrate", run_syncdb=True, verbosity=0)
 
 
 @pytest.fixture
-def database():
-    return DATABASE
-
-
-@pytest.fixture
 def servers(transactional_db, tmp_path):
+    """Starts real servers, for this test alone."""
     from tests.processes import Servers
 
     running = Servers(tmp_path)
     yield running
     running.close()
+
+
+@pytest.fixture(scope="module")
+def _module_server(django_db_setup, django_db_blocker, tmp_path_factory):
+    from tests.processes import SharedServer
+
+    shared = SharedServer(tmp_path_factory.mktemp("shared"))
+    yield shared
+    with django_db_blocker.unblock():
+        shared.stop()
+
+
+@pytest.fixture
+def shared_server(transactional_db, _module_server):
+    """A real server that a module's tests share. No other test of that module may commit work."""
+    _module_server.make_ready()
+    yield
+    _module_server.stop_unless_idle()
+
+
+@pytest.fixture
+def new_worker(transactional_db):
+    """Makes real workers in the test's own process, which the test steps."""
+    from tests.workers import SteppedWorker
+
+    made = []
+
+    def make(*arguments, **options):
+        made.append(SteppedWorker(*arguments, **options))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def worker(new_worker):
+    return new_worker()
+
+
+@pytest.fixture
+def rival(transactional_db):
+    """A second connection, in autocommit."""
+    with DATABASE.connect("batchjobs") as link:
+        yield link
+
+
+@pytest.fixture
+def gate(tmp_path):
+    from tests.gates import Gate
+
+    return lambda name="gate": Gate(tmp_path / name)
+
+
+@pytest.fixture
+def database():
+    return DATABASE
 
 
 @pytest.fixture
@@ -48,3 +106,10 @@ def file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def smtp():
+    server = MailServer()
+    yield server
+    server.stop()

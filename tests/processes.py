@@ -5,12 +5,15 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
+from django.db import connection
 
-from batchjobs.models import BatchJob, Worker
+from batchjobs.kit import db
+from batchjobs.models import ACTIVE, BatchJob, BatchServer, Worker
 
 ROOT = Path(__file__).resolve().parent.parent
 MANAGE = [sys.executable, str(ROOT / "manage.py")]
@@ -74,3 +77,39 @@ class Servers:
             process.wait()
         if self.log.exists():
             print(self.log.read_text())  # pytest shows it if the test failed
+
+
+class SharedServer(Servers):
+    THREADS = 4
+
+    def make_ready(self):
+        if not self.processes:
+            self.spawn("batch_server", "--name", "shared", "--threads", self.THREADS, POLL_SECONDS="3600")
+        until(lambda: Worker.objects.filter(fate="").count() == Worker.objects.count() == self.THREADS)
+
+    def stop_unless_idle(self):
+        """A test that left work behind, as one that fails does, must not trouble the next."""
+        if BatchJob.objects.filter(status__in=ACTIVE).exists():
+            self.stop()
+
+    def stop(self):
+        self.close()
+        self.processes.clear()
+        BatchServer.objects.filter(name="shared").delete()
+
+
+def in_thread(function, *arguments, **options):
+    """A future of the call, made over a connection of its own."""
+
+    def call():
+        with closing(connection):
+            return function(*arguments, **options)
+
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(call)
+    pool.shutdown(wait=False)
+    return future
+
+
+def until_blocked(connections=1):
+    until(lambda: db.fetch("SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted") == [(connections,)])

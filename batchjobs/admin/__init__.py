@@ -1,6 +1,6 @@
 from batchjobs import models
 from batchjobs.admin import alerts, jobs, runs, setup
-from batchjobs.site import admin_site
+from batchjobs.kit.site import admin_site
 
 for model, model_admin in {
     models.BatchJob: jobs.JobAdmin,

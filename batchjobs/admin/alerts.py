@@ -10,11 +10,11 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from batchjobs.admin.base import ReadOnlyAdmin, time_column
+from batchjobs.kit.admin import ReadOnlyAdmin
+from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import counted
 from batchjobs.models import Alert, Run
-from batchjobs.site import admin_url
-from batchjobs.templatetags.batchjobs import badge
-from batchjobs.text import counted
 
 
 class AlertAdmin(ReadOnlyAdmin):

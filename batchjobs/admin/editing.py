@@ -1,5 +1,7 @@
 """The pages that start a job, and change its tasks and its recurrence."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -10,15 +12,18 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils import timezone
 
-from batchjobs import operations, registry, timing
 from batchjobs.admin import forms
-from batchjobs.admin.base import FORM, GET, POST, BaseAdmin, refusals_shown, require
 from batchjobs.admin.recurrence_form import RecurrenceForm
-from batchjobs.engine import runs
-from batchjobs.header import Alerts, BatchHeader
-from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence
-from batchjobs.recurrence import Recurrence
-from batchjobs.site import admin_url
+from batchjobs.jobs import editing
+from batchjobs.jobs.definition import TASK_COLUMNS, columns, new_task_ids
+from batchjobs.jobs.header import Alerts, BatchHeader
+from batchjobs.kit.actors import require
+from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
+from batchjobs.kit.site import admin_url
+from batchjobs.models import BatchJob, BatchTask, JobRecurrence
+from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling.stored import columns_of
+from batchjobs.tasks import registry
 
 
 def next_runs(rule: Recurrence, number: int = 5) -> list[str]:
@@ -42,7 +47,7 @@ class JobEditing(BaseAdmin):
         ]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        require(request, "batchjobs.add_batchjob")
+        require(request.user, "batchjobs.add_batchjob")
         if not (task := _chosen_task(request)):
             return self.page(request, "batchjobs/pick_task.html", "Start a job", tasks=forms.startable_tasks())
         data = request.POST if request.method == "POST" else None
@@ -58,17 +63,13 @@ class JobEditing(BaseAdmin):
             header.recurrence = recurrence.rule
             header.alerts = Alerts(**alerts.cleaned_data) if any(alerts.cleaned_data.values()) else None
             with refusals_shown(request), transaction.atomic():
-                job = header.save()
-                runs.record(job, "created", by=request.user)
-                if withhold:
-                    operations.withhold(job.pk, by=request.user)
+                job = editing.create(header.as_definition(), by=request.user, withheld=withhold)
                 messages.success(request, f"“{job}” is saved as job {job.pk}.")
                 return to_job(job.pk)
         return self.page(request, "batchjobs/form.html", f"Start “{task.caption}”", forms=parts, submit="Save job")
 
-    @transaction.atomic
     def task_view(self, request: HttpRequest, job_id: int, task_id: int | None = None) -> HttpResponse:
-        job = _job(request, job_id)
+        job = get_object_or_404(BatchJob, pk=job_id)
         if task_id is not None:
             task = get_object_or_404(job.tasks, pk=task_id)
         elif chosen := _chosen_task(request):
@@ -80,46 +81,34 @@ class JobEditing(BaseAdmin):
         registered, data = registry.tasks.get(task.name), request.POST if request.method == "POST" else None
         dialog, settings = forms.dialog_of(registered, data, task.params), forms.TaskForm(data, instance=task)
         if all([dialog.is_valid(), settings.is_valid()]):
-            with refusals_shown(request):
+            with (
+                refusals_shown(request),
+                _run_by_watched(request, job),
+                editing.changing(job_id, by=request.user) as definition,
+            ):
                 if registered and registered.form:
                     task.params = registered.store(forms.answers_of(dialog))
-                task.save()
-                task.dependencies.all().delete()
-                Dependency.objects.bulk_create(
-                    Dependency(task=task, depends_on_id=parent, condition=on) for parent, on in settings.parents.items()
-                )
-                runs.record(job, "changed", by=request.user, detail=f"Saved the task “{task}”.")
-                _answer_for_tasks(request, job)
+                task_id = task_id or new_task_ids(1)[0]
+                definition.tasks[task_id] = columns(task, TASK_COLUMNS)
+                definition.set_parents(task_id, settings.parents)
                 return to_job(job_id)
         return self.page(
             request, "batchjobs/form.html", f"Task of “{job}”", forms=[dialog, settings], submit="Save task"
         )
 
-    @transaction.atomic
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
-        job = _job(request, job_id)
-        task = get_object_or_404(job.tasks, pk=task_id)
-        if dependant := task.dependants.first():
-            messages.error(request, f"“{dependant.task}” runs after “{task}”. Change that dependency first.")
-        elif job.tasks.count() == 1:
-            messages.error(request, "A job needs at least one task.")
-        else:
-            task.delete()
-            runs.record(job, "changed", by=request.user, detail=f"Removed the task “{task}”.")
-            _answer_for_tasks(request, job)
+        with refusals_shown(request), _run_by_watched(request, get_object_or_404(BatchJob, pk=job_id)):
+            editing.remove_task(job_id, task_id, by=request.user)
         return to_job(job_id)
 
-    @transaction.atomic
     def recurrence_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
-        job = _job(request, job_id)
+        job = get_object_or_404(BatchJob, pk=job_id)
         stored = JobRecurrence.objects.filter(job=job).first()
         form = RecurrenceForm(request.POST if request.method == "POST" else None, instance=stored)
         if form.is_valid():
-            before = timing.of(job)
-            timing.store_rule(job, form.rule)
-            timing.retime(job, before, form.rule)
-            runs.record(job, "changed", by=request.user, detail=form.rule.describe() if form.rule else "No recurrence.")
-            return to_job(job_id)
+            with refusals_shown(request), editing.changing(job_id, by=request.user) as definition:
+                definition.recurrence = columns_of(form.rule) if form.rule else None
+                return to_job(job_id)
         return self.page(
             request, "batchjobs/form.html", f"Recurrence of “{job}”", forms=[form], submit="Save recurrence"
         )
@@ -138,19 +127,12 @@ class JobEditing(BaseAdmin):
         )
 
 
-def _job(request: HttpRequest, job_id: int) -> BatchJob:
-    """Locked for a change, so that a run never copies half of one."""
-    job = get_object_or_404(BatchJob, pk=job_id)
-    return runs.lock_job(job_id) if request.method == "POST" else job
-
-
-def _answer_for_tasks(request: HttpRequest, job: BatchJob) -> None:
-    """Tasks act for the run-by user, so only a superuser may choose what they do in another's name."""
-    if job.run_by_id not in (None, request.user.pk) and not getattr(request.user, "is_superuser", False):
-        detail = f"It is now run by {request.user}, and no longer by {job.run_by}."
-        BatchJob.objects.filter(pk=job.pk).update(run_by=request.user)
-        runs.record(job, "changed", by=request.user, detail=detail)
-        messages.warning(request, f"You changed the job's tasks. {detail}")
+@contextmanager
+def _run_by_watched(request: HttpRequest, job: BatchJob) -> Iterator[None]:
+    yield
+    if not BatchJob.objects.filter(pk=job.pk, run_by=job.run_by).exists():
+        told = f"You changed the job's tasks. It is now run by {request.user}, and no longer by {job.run_by}."
+        messages.warning(request, told)
 
 
 def _chosen_task(request: HttpRequest) -> registry.RegisteredTask | None:

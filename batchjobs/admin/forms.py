@@ -7,12 +7,10 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
-from batchjobs import graph, registry
-from batchjobs.admin.base import ModelForm
 from batchjobs.admin.recurrence_form import WallClockField
-from batchjobs.models import AlertRule, BatchJob, BatchTask, Dependency
-from batchjobs.plan import cycle_message
-from batchjobs.states import Condition
+from batchjobs.kit.admin import ModelForm
+from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency
+from batchjobs.tasks import registry
 
 MOST_PARENTS_OFFERED = 100
 
@@ -54,10 +52,8 @@ class TaskForm(ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         task = self.instance
-        self._edges = list(Dependency.objects.filter(task__job=task.job).values_list("task", "depends_on", "condition"))
-        current = {parent: condition for child, parent, condition in self._edges if child == task.pk}
+        current = dict(Dependency.objects.filter(task=task.pk).values_list("depends_on", "condition"))
         others = dict(task.job.tasks.exclude(pk=task.pk).values_list("pk", "caption"))
-        self._captions = others
         self._offered = sorted({*list(others)[-MOST_PARENTS_OFFERED:], *current})
         for pk in self._offered:
             self.fields[f"after_{pk}"] = forms.ChoiceField(
@@ -70,15 +66,6 @@ class TaskForm(ModelForm):
     @property
     def parents(self) -> dict[int, str]:
         return {pk: condition for pk in self._offered if (condition := self.cleaned_data.get(f"after_{pk}"))}
-
-    def clean(self) -> None:
-        own = self.instance.pk or 0
-        edges = [(child, parent) for child, parent, _ in self._edges if child != own]
-        edges += [(own, parent) for parent in self.parents]
-        if cycle := graph.find_cycle(edges):
-            raise ValidationError(
-                cycle_message([self._captions.get(pk, self.cleaned_data.get("caption")) for pk in cycle])
-            )
 
 
 def startable_tasks() -> list[registry.RegisteredTask]:

@@ -8,9 +8,8 @@ from typing import Any
 from django.db.models import Count
 from django.utils.text import Truncator
 
-from batchjobs.models import Run, RunDependency, TaskRun
-from batchjobs.states import Condition, Status
-from batchjobs.templatetags.batchjobs import look
+from batchjobs.kit.html import look
+from batchjobs.models import Condition, Run, RunDependency, Status, TaskRun
 
 MOST_NODES = 150
 MOST_UNFOLDED = 8

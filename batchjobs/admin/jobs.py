@@ -1,23 +1,27 @@
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.auth import get_user_model
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet, prefetch_related_objects
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 
-from batchjobs import operations, queries, timing
-from batchjobs.admin.base import GET, POST, link, refusals_shown, require, time_column
 from batchjobs.admin.editing import JobEditing, next_runs, to_job
-from batchjobs.engine import runs
-from batchjobs.models import AlertRule, BatchJob
-from batchjobs.site import admin_url
-from batchjobs.states import ACTIVE, Status
-from batchjobs.templatetags.batchjobs import look, row_counts, status_of
-from batchjobs.text import counted
+from batchjobs.jobs import controls, editing
+from batchjobs.jobs.definition import ALERT_COLUMNS, SETTINGS, columns
+from batchjobs.jobs.status import counts_in_words, counts_of, live_counts
+from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.kit.admin import GET, POST, refusals_shown, report
+from batchjobs.kit.effects import Effect
+from batchjobs.kit.html import link, look, status_of, time_column
+from batchjobs.kit.refusals import details_of, message_of
+from batchjobs.kit.site import admin_url
+from batchjobs.models import ACTIVE, AlertRule, BatchJob, Status
+from batchjobs.scheduling.stored import rule_from
 
 CONTROLS = {
     "run": "Run now",
@@ -32,25 +36,26 @@ RUNS_IN_STRIP = 40
 
 
 def _list_action(action: str) -> Callable[..., None]:
+    operation = editing.copy if action == "copy" else getattr(controls, action)
+
     def apply(model_admin: "JobAdmin", request: HttpRequest, jobs: QuerySet[BatchJob]) -> None:
-        done, refusals = 0, []
+        done, left = 0, Counter[str]()
         for job_id in jobs.order_by("pk").values_list("pk", flat=True):
             try:
-                getattr(operations, action)(job_id, by=request.user)
+                operation(job_id, by=request.user)
                 done += 1
             except ValidationError as refusal:
-                refusals += refusal.messages
-        if done:
-            messages.success(request, f"{CONTROLS[action]}: {counted(done, 'job')}.")
-        if refusals:
-            messages.warning(request, f"Left alone: {counted(len(refusals), 'job')}. {' '.join(refusals[:5])}")
+                left[f"({details_of(refusal).get('why') or message_of(refusal)})"] += 1
+        report(request, f"{CONTROLS[action]}:", Effect("job", done, left))
 
     apply.__name__ = action
     return admin.action(apply, description=CONTROLS[action], permissions=["add" if action == "copy" else "control"])
 
 
 def controls_for(request: HttpRequest, job: BatchJob) -> list[tuple[str, str]]:
-    allowed = operations.allowed_actions(job) if request.user.has_perm("batchjobs.control_batchjob") else []
+    allowed = controls.fitting_controls(job) if request.user.has_perm(controls.PERMISSION) else []
+    if request.user.has_perm("batchjobs.add_batchjob"):
+        allowed.append("copy")
     return [(action, label) for action, label in CONTROLS.items() if action in allowed]
 
 
@@ -65,7 +70,7 @@ class JobAdmin(JobEditing):
         "caption",
         "id",
         "state",
-        "rows",
+        "counts",
         time_column("due_at", "next run"),
         "latest_run",
         "repeats",
@@ -97,7 +102,7 @@ class JobAdmin(JobEditing):
 
     def prepare_page(self, objects: list[BatchJob]) -> None:
         prefetch_related_objects(objects, "recurrence__calendar__days")
-        live = queries.live_counts([job.last_run_id for job in objects if job.last_run_id and job.status in ACTIVE])
+        live = live_counts([job.last_run_id for job in objects if job.last_run_id and job.status in ACTIVE])
         for job in objects:
             if job.last_run and job.last_run.pk in live:
                 job.last_run.counts = live[job.last_run.pk]
@@ -106,8 +111,8 @@ class JobAdmin(JobEditing):
     def state(self, job: BatchJob) -> str:
         return status_of(job)
 
-    def rows(self, job: BatchJob) -> str:
-        return row_counts(job.last_run.counts) if job.last_run else ""
+    def counts(self, job: BatchJob) -> str:
+        return counts_in_words(job.last_run.counts) if job.last_run else ""
 
     def repeats(self, job: BatchJob) -> str:
         return _describe(job)[0]
@@ -124,18 +129,22 @@ class JobAdmin(JobEditing):
         return form
 
     def save_model(self, request: HttpRequest, obj: BatchJob, form: Any, change: bool) -> None:
-        """Only the form's own fields: the engine may have moved the job on since it was read."""
-        before = timing.of(runs.lock_job(obj.pk))
-        obj.save(update_fields=form.changed_data)
-        job = runs.lock_job(obj.pk)
-        timing.retime(job, before, timing.rule_of(job))
-        if form.changed_data:
-            runs.record(job, "changed", by=request.user, detail=f"Changed: {', '.join(form.changed_data)}.")
+        """The settings are saved together with the alerts, in `save_related`."""
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        changed = [column for column in SETTINGS if column.removesuffix("_id") in form.changed_data]
+        with editing.changing(form.instance.pk, by=request.user) as definition:
+            definition.settings |= columns(form.instance, changed)
+            for formset in formsets:
+                formset.save(commit=False)  # which sorts them into new, changed and deleted, for the admin's own log
+                for edited in formset.initial_forms:
+                    definition.alerts.pop(edited.initial["user"], None)
+                for edited in formset.forms:
+                    if edited not in formset.deleted_forms and (edited.instance.pk or edited.has_changed()):
+                        definition.alerts[edited.instance.user_id] = columns(edited.instance, ALERT_COLUMNS)
 
     def delete_model(self, request: HttpRequest, obj: BatchJob) -> None:
-        if runs.lock_job(obj.pk).runs.exists():
-            raise PermissionDenied
-        obj.delete()
+        editing.delete(obj.pk, by=request.user)
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
@@ -164,11 +173,14 @@ class JobAdmin(JobEditing):
     def control_view(self, request: HttpRequest, job_id: int, action: str) -> HttpResponse:
         if action not in CONTROLS:
             raise Http404
-        require(request, "batchjobs.add_batchjob" if action == "copy" else "batchjobs.control_batchjob")
+        get_object_or_404(BatchJob, pk=job_id)
         with refusals_shown(request):
-            copy = getattr(operations, action)(job_id, by=request.user)
-            messages.success(request, "This is the copy. It is withheld." if copy else f"{CONTROLS[action]}: done.")
-            job_id = copy.pk if copy else job_id
+            if action == "copy":
+                job_id = editing.copy(job_id, by=request.user).pk
+                messages.success(request, "This is the copy. It is withheld.")
+            else:
+                getattr(controls, action)(job_id, by=request.user)
+                messages.success(request, f"{CONTROLS[action]}: done.")
         run_id = request.POST.get("run", "")
         return redirect(admin_url("batchjobs_run_change", run_id)) if run_id.isdecimal() else to_job(job_id)
 
@@ -177,9 +189,9 @@ class JobAdmin(JobEditing):
         seconds = [run.elapsed.total_seconds() if run.elapsed else 0 for run in history]
         return {
             "job": job,
-            "why": queries.why_job_waits(job),
-            "counts": queries.counts_of(job.last_run) if job.last_run else {},
-            "controls": controls_for(request, job) + [("copy", CONTROLS["copy"])] * self.has_add_permission(request),
+            "why": why_job_waits(job),
+            "counts": counts_of(job.last_run) if job.last_run else {},
+            "controls": controls_for(request, job),
             "strip": [
                 (run, *look(run.status), round(4 + 36 * took / (max(seconds) or 1)))
                 for run, took in zip(history, seconds, strict=True)
@@ -192,7 +204,7 @@ def _describe(job: BatchJob, *, with_runs: bool = False) -> tuple[str, list[str]
     if not hasattr(job, "recurrence"):
         return "", []
     try:
-        rule = job.recurrence.rule()
+        rule = rule_from(job.recurrence)
         return rule.describe(), next_runs(rule) if with_runs else []
     except Exception:  # a broken rule must not take down the page on which it is mended
         return "The rule is broken.", []

@@ -8,13 +8,13 @@ from zoneinfo import available_timezones
 from django import forms
 from django.utils import timezone
 
-from batchjobs.admin.base import ModelForm
+from batchjobs.kit.admin import ModelForm
+from batchjobs.kit.clock import WEEKDAY_NAMES, zone_named
 from batchjobs.models import JobRecurrence
 from batchjobs.models.calendar import project_time_zone
-from batchjobs.models.recurrence import PLAIN_FIELDS
-from batchjobs.recurrence import Recurrence
-from batchjobs.recurrence.clock import WEEKDAY_NAMES, zone_named
-from batchjobs.recurrence.rule import UNITS
+from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling.recurrence.pattern import UNITS
+from batchjobs.scheduling.stored import PLAIN_FIELDS, calendar_from, rule_from
 
 _ORDER = "repeat every cron first time_zone weekdays nth working_day calendar on_holiday count last"
 _ANY_RULE = (*UNITS, "cron")
@@ -90,7 +90,7 @@ class RecurrenceForm(ModelForm):
             zone = zone_named(stored.time_zone)
             walls = {
                 name: moment and moment.astimezone(zone).replace(tzinfo=None)
-                for name, moment in (("first", stored.rule().start), ("last", stored.until))
+                for name, moment in (("first", rule_from(stored).start), ("last", stored.until))
             }
             self.initial = {**self.initial, **walls, "repeat": stored.unit or "cron"}
         for name, field in self.fields.items():
@@ -113,7 +113,7 @@ class RecurrenceForm(ModelForm):
         }
         rule = Recurrence(
             unit="" if repeat == "cron" else repeat,
-            calendar=data["calendar"] and data["calendar"].rule(),
+            calendar=data["calendar"] and calendar_from(data["calendar"]),
             **given,
             **moments,
         )

@@ -7,19 +7,19 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 
-from batchjobs import operations, queries
 from batchjobs.admin import graph, timeline
-from batchjobs.admin.base import GET, POST, ReadOnlyAdmin, link_to, refusals_shown, time_column
 from batchjobs.admin.jobs import controls_for
-from batchjobs.models import LogLine, Run, TaskRun
-from batchjobs.site import admin_url
-from batchjobs.states import ACTIVE, RUNNING, Status
-from batchjobs.templatetags.batchjobs import duration, row_counts, status_of
+from batchjobs.jobs import controls
+from batchjobs.jobs.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
+from batchjobs.jobs.waiting import why_tasks_wait
+from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown
+from batchjobs.kit.html import link_to, status_of, time_column
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import duration
+from batchjobs.models import ACTIVE, RUNNING, LogLine, Run, Status, TaskRun
 
 MOST_TASKS = 100
 MOST_LOG_LINES = 200
-# Above this many statements a row, more threads buy less than a set-based function does.
-ROW_BY_ROW = 0.9
 
 
 class HistoryAdmin(ReadOnlyAdmin):
@@ -36,7 +36,7 @@ class RunAdmin(HistoryAdmin):
         "id",
         "of_job",
         "state",
-        "rows",
+        "counted",
         time_column("scheduled_for", "due"),
         time_column("started_at", "started"),
         "took",
@@ -49,7 +49,7 @@ class RunAdmin(HistoryAdmin):
         return [self.route("<int:run_id>/live/", self.live_view, "live", "view_run", GET), *super().get_urls()]
 
     def prepare_page(self, objects: list[Run]) -> None:
-        live = queries.live_counts([run.pk for run in objects if run.status in ACTIVE])
+        live = live_counts([run.pk for run in objects if run.status in ACTIVE])
         for run in objects:
             run.counts = live.get(run.pk, run.counts)
 
@@ -57,8 +57,9 @@ class RunAdmin(HistoryAdmin):
     def of_job(self, run: Run) -> str:
         return link_to(run.job)
 
-    def rows(self, run: Run) -> str:
-        return row_counts(run.counts)
+    @admin.display(description="counts")
+    def counted(self, run: Run) -> str:
+        return counts_in_words(run.counts)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -95,7 +96,7 @@ class TaskRunAdmin(HistoryAdmin):
             "batchjobs/task.html",
             task.caption,
             task=task,
-            why=queries.why_tasks_wait([task]).get(task.pk),
+            why=why_tasks_wait([task]).get(task.pk),
             attempts=task.attempts.order_by("-number")[:50],
             log=list(task.log.order_by("-id")[:1000])[::-1],
         )
@@ -103,7 +104,7 @@ class TaskRunAdmin(HistoryAdmin):
     def abort_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
         task = get_object_or_404(TaskRun, pk=task_id)
         with refusals_shown(request):
-            operations.abort(task_id, by=request.user)
+            controls.abort(task_id, by=request.user)
             messages.success(request, f"“{task}” is being aborted. What it has not committed is rolled back.")
         return redirect(admin_url("batchjobs_run_change", task.run_id))
 
@@ -112,10 +113,10 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
     telling = Case(When(status__in=[Status.ERROR, *RUNNING], then=0), When(parent=None, then=1), default=2)
     ids = list(run.tasks.order_by(telling, "id").values_list("pk", flat=True)[:MOST_TASKS])
     tasks = list(TaskRun.objects.filter(pk__in=ids).select_related("progress").order_by("id"))
-    why, counts = queries.why_tasks_wait(tasks), queries.counts_of(run)
-    done, total, unit = queries.progress_of(run)
+    why, counts = why_tasks_wait(tasks), counts_of(run)
+    done, total, unit = progress_of(run)
     rate = done / run.elapsed.total_seconds() if run.elapsed else 0
-    statements = counts["statements"] / done if done and unit == "rows" and "statements" in counts else None
+    tally = tally_for(counts)
     fitting = ("cancel" if run.status in ACTIVE else "resume") if run.job.last_run_id == run.pk else None
     log = LogLine.objects.filter(run_id=run.pk).select_related("task").order_by("-id")[:MOST_LOG_LINES]
     return {
@@ -128,8 +129,7 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
         "time_left": timedelta(seconds=max(total - done, 0) / rate) if rate and run.status in ACTIVE else None,
         "graph": graph.lay_out(run),
         "timeline": timeline.lay_out(run),
-        "statements": statements,
-        "is_row_by_row": statements is not None and statements > ROW_BY_ROW and done >= 100,
+        "remark": tally.remark(counts) if tally else "",
         "tasks": [(task, why.get(task.pk), task.status in RUNNING and not task.aborting) for task in tasks],
         "has_more_tasks": len(tasks) == MOST_TASKS,
         "log": list(log)[::-1],

@@ -3,15 +3,17 @@
 from typing import Any
 
 from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
-from batchjobs import db, timing
-from batchjobs.admin.base import BaseAdmin, ModelForm, time_column
 from batchjobs.admin.recurrence_form import weekdays_field
-from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, TaskRun
-from batchjobs.states import Status
-from batchjobs.templatetags.batchjobs import badge
+from batchjobs.kit.admin import BaseAdmin, ModelForm
+from batchjobs.kit.html import badge, time_column
+from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, Status, TaskRun
+from batchjobs.scheduling import timetable
+from batchjobs.scheduling.recurrence.calendar import public_holidays
+from batchjobs.scheduling.wakeups import Topic, wake
 
 
 class WakingAdmin(BaseAdmin):
@@ -22,14 +24,14 @@ class WakingAdmin(BaseAdmin):
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         own = [name for name in form.changed_data if not self.opts.get_field(name).many_to_many]
         obj.save(update_fields=own if change else None)
-        db.notify(db.Topic.CONTROL)
+        wake(Topic.CONTROL)
 
     def switch(self, request: HttpRequest, chosen: QuerySet[Any], done: str, **values: bool) -> None:
         for instance in chosen:
             self.log_change(request, instance, f"{done}.")
         messages.success(request, f"{done}: {', '.join(map(str, chosen))}.")
         chosen.update(**values)
-        db.notify(db.Topic.CONTROL)
+        wake(Topic.CONTROL)
 
 
 class GroupAdmin(WakingAdmin):
@@ -107,8 +109,20 @@ class WeekdaysForm(ModelForm):
     weekdays = weekdays_field("Weekdays", required=True)
 
 
+class CalendarForm(WeekdaysForm):
+    def clean_country(self) -> str:
+        return str(self.cleaned_data["country"]).upper()
+
+    def clean(self) -> None:
+        super().clean()
+        country, subdivision = self.cleaned_data.get("country", ""), self.cleaned_data.get("subdivision", "")
+        if subdivision and not country:
+            raise ValidationError("A subdivision needs its country.")
+        public_holidays(country, subdivision)
+
+
 class TimetableAdmin(BaseAdmin):
-    form = WeekdaysForm
+    form: type[ModelForm] = WeekdaysForm
     ordering = ["name"]
     used_as: str
 
@@ -120,7 +134,7 @@ class TimetableAdmin(BaseAdmin):
             .order_by("pk")
             .values_list("pk", flat=True)
         ):
-            timing.refresh(job_id)
+            timetable.refresh(BatchJob.locked(job_id))
 
 
 class CalendarDayInline(admin.TabularInline):  # type: ignore[type-arg]
@@ -129,6 +143,7 @@ class CalendarDayInline(admin.TabularInline):  # type: ignore[type-arg]
 
 
 class CalendarAdmin(TimetableAdmin):
+    form = CalendarForm
     list_display = ["name", "country", "subdivision"]
     inlines = [CalendarDayInline]
     used_as = "recurrence__calendar"

@@ -6,22 +6,23 @@ from typing import Any
 from django.db.models import Count, DurationField, F, Max, Min, Sum
 from django.db.models.functions import Coalesce, Now
 
-from batchjobs import db
-from batchjobs.models import Attempt, Run
-from batchjobs.states import Outcome
-from batchjobs.templatetags.batchjobs import look
-from batchjobs.text import counted, duration
+from batchjobs.kit import db
+from batchjobs.kit.html import look
+from batchjobs.kit.text import counted, duration
+from batchjobs.models import Attempt, Outcome, Run
 
 LEFT, WIDTH, ROW = 170, 830, 22
 MOST_BARS = 600
 MOST_WORKERS = 64
 
-# Too many to draw one by one: those of a worker that start within a few pixels make one bar.
-_MERGED = """
+# With a `width`, a worker's attempts that start within that time of one another make one bar.
+_BARS = """
 SELECT a.server, a.pid, a.outcome, min(a.started_at), max(coalesce(a.ended_at, now())),
        count(*), min(t.caption), min(t.id)
-FROM batchjobs_attempt a JOIN batchjobs_taskrun t ON t.id = a.task_id WHERE t.run_id = %s
-GROUP BY a.server, a.pid, a.outcome, {} ORDER BY 4
+FROM batchjobs_attempt a JOIN batchjobs_taskrun t ON t.id = a.task_id WHERE t.run_id = {run}
+GROUP BY a.server, a.pid, a.outcome, date_bin({width}::interval, a.started_at, {origin}),
+         CASE WHEN {width}::interval IS NULL THEN a.id END
+ORDER BY 4
 """
 
 
@@ -36,10 +37,8 @@ def lay_out(run: Run) -> dict[str, Any] | None:
     if not whole["bars"]:
         return None
     elapsed = max(whole["last"] - whole["first"], timedelta(microseconds=1))
-    if whole["bars"] > MOST_BARS:
-        found = db.fetch(_MERGED.format("date_bin(%s, a.started_at, %s)"), [run.pk, elapsed / 150, whole["first"]])
-    else:
-        found = db.fetch(_MERGED.format("a.id"), [run.pk])
+    merged_within = elapsed / 150 if whole["bars"] > MOST_BARS else None
+    found = db.fetch(_BARS, run=run.pk, width=merged_within, origin=whole["first"])
     rows: dict[str, int] = {}
     bars = []
     for server, pid, outcome, started, ended, number, caption, task_id in found:

@@ -8,14 +8,19 @@ from typing import TypeVar
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
-from batchjobs import db, logs, registry
-from batchjobs.engine import finish, runs
+from batchjobs import logs
+from batchjobs.engine import finish
 from batchjobs.engine.advance import advance
 from batchjobs.engine.claim import Claim, mark_started
-from batchjobs.engine.context import Canceled, HandBack, Host, TaskContext
 from batchjobs.engine.finish import Ending
-from batchjobs.states import Outcome, Status
-from batchjobs.text import describe_error, storable, traceback_of
+from batchjobs.engine.running import HandBack, Host, RunningTask
+from batchjobs.kit import db
+from batchjobs.kit.refusals import message_of
+from batchjobs.kit.text import describe_error, storable, traceback_of
+from batchjobs.models import BatchJob, Outcome, Status
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import registry
+from batchjobs.tasks.context import Canceled
 
 logger = logging.getLogger("batchjobs")
 T = TypeVar("T")
@@ -44,16 +49,18 @@ def _run(claim: Claim, host: Host) -> Claim | None:
     if claim.run_status == Status.CANCELING:
         raise Canceled("The run was canceled as this task was about to start.")
     if claim.run_status == Status.READY:
-        mark_started(claim, wait=True)
+        with transaction.atomic():  # the claim found the job locked, and could not wait
+            BatchJob.locked(claim.job_id)
+            mark_started(claim)
     if (task := registry.tasks.get(claim.name)) is None:
         raise LookupError(f"The task {claim.name} is not registered on this server. Has its code been removed?")
-    ctx = TaskContext(claim, host, atomic=task.atomic)
+    ctx = RunningTask(claim, host, atomic=task.atomic)
 
     def body() -> None:
         try:
             task.function(ctx, **task.arguments(db.from_json(claim.params)))
         finally:
-            ctx._reporter.flush()
+            ctx.reporter.flush()
 
     if task.atomic:
         with transaction.atomic():
@@ -63,18 +70,19 @@ def _run(claim: Claim, host: Host) -> Claim | None:
     return _until_stored(transaction.atomic(lambda: _complete(ctx, claim, host)))
 
 
-def _complete(ctx: TaskContext, claim: Claim, host: Host) -> Claim | None:
+def _complete(ctx: RunningTask, claim: Claim, host: Host) -> Claim | None:
     db.prefer_indexes()
-    ctx._commit_leftovers()
+    ctx.write_leftovers()
     finished = finish.complete(claim)
-    # A task claimed now would have to wait for the commit hooks of this one.
-    may_go_on = not connection.run_on_commit
-    if may_go_on and finished.family_status and not finished.has_dependants and (sibling := host.claim_sibling(claim)):
+    may_go_on = not connection.run_on_commit  # a task claimed now would have to wait for this one's commit hooks
+    nothing_follows = finished.family_status and not finished.has_dependants
+    if may_go_on and nothing_follows and (sibling := host.claim_sibling(claim)):
         return sibling
-    ready = advance(runs.lock_job(claim.job_id), claim.run_id, [finished])
+    ready = advance(BatchJob.locked(claim.job_id), claim.run_id, [finished])
     following = host.claim_next() if may_go_on else None
-    if claim.limited or (ready and ready != [following and following.id]):
-        db.notify(db.Topic.TASKS)
+    left_for_others = [task_id for task_id in ready if not following or task_id != following.id]
+    if left_for_others or claim.limited:
+        wake(Topic.TASKS)
     return following
 
 
@@ -85,7 +93,7 @@ def _ending_for(error: BaseException) -> Ending:
         return Ending(Outcome.HANDED_BACK, str(error), delay=error.delay)
     if isinstance(error, finish.Superseded):
         return Ending(Outcome.HANDED_BACK)
-    message = storable(" ".join(error.messages)) if isinstance(error, ValidationError) else describe_error(error)
+    message = storable(message_of(error)) if isinstance(error, ValidationError) else describe_error(error)
     error_class = storable(f"{type(error).__module__}.{type(error).__qualname__}")
     return Ending(
         Outcome.CONTENDED if db.is_transient(error) else Outcome.ERROR, message, error_class, traceback_of(error)

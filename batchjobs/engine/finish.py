@@ -1,19 +1,18 @@
 """Ending an attempt. Every write here is the fence: it holds only while the attempt is the task's current one."""
 
-import json
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 
-from batchjobs import db, registry
 from batchjobs.conf import setting
-from batchjobs.engine import runs
 from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.claim import Claim
-from batchjobs.models import TaskRun
-from batchjobs.states import MOVES, Outcome, Status, sql_sources
+from batchjobs.kit import db
+from batchjobs.models import RUNNING, BatchJob, Outcome, Status, TaskRun
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import registry
 
 MAX_CRASHES = 3
 MAX_CONTENTIONS = 25
@@ -33,17 +32,17 @@ class Ending:
     delay: float = 0
 
 
-_CURRENT = f"id = %(id)s AND attempt = %(attempt)s AND status IN ({sql_sources('task: finish')}) AND NOT aborting"
+_STILL_OURS = "id = %(id)s AND attempt = %(attempt)s AND status IN ('executing', 'canceling') AND NOT aborting"
 _FENCE = f"""
 UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::jsonb, contentions = 0,
     has_children = has_children OR %(children)s, crashes = CASE WHEN %(forgiven)s THEN 0 ELSE crashes END
-WHERE {_CURRENT} RETURNING id
+WHERE {_STILL_OURS} RETURNING id
 """
 _COMPLETE = f"""
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
         family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
-    WHERE {_CURRENT} RETURNING id, parent_id, has_dependants, family_status
+    WHERE {_STILL_OURS} RETURNING id, parent_id, has_dependants, family_status
 ), attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
     WHERE task_id = (SELECT id FROM task) AND number = %(attempt)s
@@ -55,8 +54,8 @@ SELECT * FROM task
 def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, forgiven: bool) -> None:
     """Let the transaction commit, with the task's state, if the attempt is still current."""
     values = {
-        "state": None if state is None else json.dumps(state),
-        "counts": json.dumps(counts) if counts else None,
+        "state": None if state is None else db.to_json(state),
+        "counts": db.to_json(counts) if counts else None,
         "children": children,
         "forgiven": forgiven,
     }
@@ -73,11 +72,11 @@ def complete(claim: Claim) -> Finished:
 @transaction.atomic
 def settle(task_id: int, attempt: int, ending: Ending) -> None:
     """End an attempt that did not complete. Does nothing if it has been ended already."""
-    current = TaskRun.objects.filter(pk=task_id, attempt=attempt, status__in=MOVES["task: finish"])
+    current = TaskRun.objects.filter(pk=task_id, attempt=attempt, status__in=RUNNING)
     task = current.select_related("run").select_for_update(no_key=True, of=("self",)).first()
     if task is None:
         return
-    job = runs.lock_job(task.run.job_id)
+    job = BatchJob.locked(task.run.job_id)
     if task.aborting:
         ending = Ending(Outcome.ABORTED, task.reason)
     status, ending = _decide(task, ending)
@@ -107,7 +106,7 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
     if status != Status.READY:
         db.prefer_indexes()
         advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, family_status)])
-    db.notify(db.Topic.TASKS)
+    wake(Topic.TASKS)
 
 
 def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:

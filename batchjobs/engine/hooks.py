@@ -1,13 +1,14 @@
-"""Where the staging app joins the engine. Not public."""
+"""Where other apps join the engine. Each adds to these lists, and never replaces what another has added."""
 
-from collections.abc import Callable, Iterable
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, Protocol
 
 from django.dispatch import Signal
+from django.http import HttpRequest
 
 from batchjobs.engine.side import SideConnection
 
-# In the transaction that finishes a run, with `run`.
+# In the transaction that finishes a run, with `run`. Not sent for one that Ended and counted nothing.
 run_finishing = Signal()
 # In the transaction that recovers a worker, with `token` and `crashed`. A true answer excuses the worker's task.
 worker_lost = Signal()
@@ -25,11 +26,34 @@ class Source(Protocol):
         """Do a moment's work, and say whether there was any."""
 
 
+class Measure(NamedTuple):
+    name: str
+    meaning: str
+    labels: dict[str, str]
+    value: float
+
+
+class Tally(NamedTuple):
+    """Names of counts that together show a run's progress."""
+
+    total: str  # and the unit that progress is shown in
+    done: tuple[str, ...]
+    unlisted: tuple[str, ...]
+    remark: Callable[[Mapping[str, int]], str]  # HTML about the counts, for the run's page
+
+
+# Kills the worker with that token if it is this server's, and says whether it was.
+StopWorker = Callable[[str], bool]
+
 sources: list[Source] = []
+# Called every second, to stop workers whose work for a source has gone on too long.
+watchdogs: list[Callable[[StopWorker], None]] = []
 # Passes that batch servers make every few seconds. The argument is true for a server's last pass.
 duties: list[Callable[[bool], object]] = []
-# Each yields a line per broken guarantee.
-verifiers: list[Callable[[], Iterable[str]]] = []
-# Each yields gauges for /metrics: name, meaning, labels and value.
-Measure = tuple[str, str, dict[str, str], float]
+# For batch_verify. Each yields a fault, and a queryset or list of what shows it.
+verifiers: list[Callable[[], Iterable[tuple[str, Iterable[object]]]]] = []
+# Gauges for /metrics.
 measures: list[Callable[[], Iterable[Measure]]] = []
+tallies: list[Tally] = []
+# Panels of the overview. Each returns its HTML, or nothing.
+panels: list[Callable[[HttpRequest], str]] = []

@@ -9,7 +9,7 @@ import psycopg
 
 from batchjobs.engine.claim import Claim
 from batchjobs.engine.side import SideConnection
-from batchjobs.text import storable
+from batchjobs.kit.text import storable
 
 logger = logging.getLogger("batchjobs.task")
 

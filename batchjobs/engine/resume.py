@@ -1,43 +1,73 @@
-"""Opening a finished run again. The caller holds the job's lock."""
+"""Opening a finished run again. The caller holds the job's lock.
 
-from batchjobs import registry
-from batchjobs.models import RunDependency, TaskRun
-from batchjobs.states import MOVES, Status
+Tasks that failed, were canceled or didn't run wait again. The exception is a family whose head is registered with
+`replans`: if any of it is unfinished, the head runs again and adds new run-time tasks, which replace the unfinished.
+"""
 
-REPLACED = "Replaced when the run was resumed."
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError
+from django.db.models.functions import Coalesce, Now
+
+from batchjobs.engine.advance import advance
+from batchjobs.models import BatchJob, Run, RunDependency, Status, TaskRun
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import registry
+
+_UNFINISHED = (Status.ERROR, Status.CANCELED, Status.DID_NOT_RUN)
 
 
-def reopen(run_id: int) -> set[int]:
+class _Task(NamedTuple):
+    id: int
+    parent_id: int | None
+    name: str
+    status: str
+    family_status: str
+
+
+def resume_run(job: BatchJob, run_id: int) -> None:
+    try:
+        Run.objects.filter(pk=run_id, status__in=[Status.ERROR, Status.CANCELED]).update(
+            status=Status.EXECUTING, ended_at=None, serial_key=job.serial_key, started_at=Coalesce("started_at", Now())
+        )
+    except IntegrityError:
+        raise ValidationError(f"Another job with the serial key “{job.serial_key}” is running.") from None
+    job.status = Status.EXECUTING
+    job.store_state()
+    advance(job, run_id, weigh=_reopen_tasks(run_id))
+    wake(Topic.TASKS)
+
+
+def _reopen_tasks(run_id: int) -> set[int]:
     """Returns the tasks that wait again."""
-    tasks = TaskRun.objects.filter(run_id=run_id)
-    parents: dict[int, int | None] = {}
-    waiting, replanning, reopened = set(), set(), set()
-    replaced: list[int] = []
-    # A run-time task's id is higher than its parent's.
-    columns = ("pk", "parent_id", "name", "status", "family_status", "reason")
-    for pk, parent_id, name, status, family_status, reason in tasks.order_by("pk").values_list(*columns):
-        parents[pk] = parent_id
-        unfinished = status in MOVES["task: resume"]
-        if parent_id in replanning:
-            replanning.add(pk)
-            replaced += [pk] if unfinished or family_status != status else []
-        elif reason == REPLACED:
-            continue
-        elif family_status != Status.ENDED and getattr(registry.tasks.get(name), "replans", False):
-            replanning.add(pk)
-            waiting.add(pk)
-        elif unfinished:
-            waiting.add(pk)
-    for pk in waiting:
-        member: int | None = pk
-        while member is not None and member not in reopened:
-            reopened.add(member)
-            member = parents[member]
-    tasks.filter(pk__in=replaced).update(family_status=Status.DID_NOT_RUN)
-    tasks.filter(pk__in=replaced, status__in=MOVES["task: resume"]).update(status=Status.DID_NOT_RUN, reason=REPLACED)
-    tasks.filter(pk__in=reopened).update(family_status="")
-    tasks.filter(pk__in=waiting).update(
+    stored = TaskRun.objects.filter(run_id=run_id, replaced=False)
+    tasks = {row[0]: _Task(*row) for row in stored.values_list(*_Task._fields)}
+    replanning = {task.id for task in tasks.values() if _replans(task) and task.family_status != Status.ENDED}
+    waiting, replaced = set(), set()
+    for task in tasks.values():
+        if replanning.intersection(_ancestors(task, tasks)):
+            if task.family_status != Status.ENDED:
+                replaced.add(task.id)
+        elif task.id in replanning or task.status in _UNFINISHED:
+            waiting.add(task.id)
+    open_families = waiting.union(*(_ancestors(tasks[task_id], tasks) for task_id in waiting))
+
+    stored.filter(pk__in=replaced).update(replaced=True, family_status=Status.DID_NOT_RUN)
+    stored.filter(pk__in=open_families).update(family_status="")
+    stored.filter(pk__in=waiting).update(
         status=Status.WAITING, reason="", ended_at=None, failures=0, crashes=0, contentions=0
     )
-    RunDependency.objects.filter(depends_on__in=reopened).update(state=RunDependency.State.OPEN)
+    RunDependency.objects.filter(depends_on__in=open_families).update(state=RunDependency.State.OPEN)
     return waiting
+
+
+def _replans(task: _Task) -> bool:
+    return task.name in registry.tasks and registry.tasks[task.name].replans
+
+
+def _ancestors(task: _Task, tasks: dict[int, _Task]) -> Iterator[int]:
+    while task.parent_id in tasks:
+        task = tasks[task.parent_id]
+        yield task.id

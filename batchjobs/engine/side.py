@@ -7,7 +7,8 @@ from typing import Any
 import psycopg
 from django.db import connection
 
-from batchjobs.db import CHANNEL, Params, Topic
+from batchjobs.kit.db import Params
+from batchjobs.scheduling.wakeups import CHANNEL, Topic
 
 
 class SideConnection:

@@ -1,12 +1,29 @@
-from batchjobs.models.alert import Alert, AlertKind, AlertRule
+from batchjobs.models.alert import ALERT_LABELS, Alert, AlertKind, AlertRule
 from batchjobs.models.calendar import ActivePeriod, Calendar, CalendarDay
-from batchjobs.models.job import BatchJob, BatchTask, Dependency, History, JobEvent
+from batchjobs.models.job import CAPTION_LENGTH, BatchJob, BatchTask, Dependency, History, JobEvent
 from batchjobs.models.recurrence import JobRecurrence
 from batchjobs.models.run import Attempt, LogLine, Progress, Run, RunDependency, TaskRun
 from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, Worker
+from batchjobs.models.states import (
+    ACTIVE,
+    FINISHED,
+    RUNNING,
+    UNSTARTED,
+    Condition,
+    Constraint,
+    Outcome,
+    Priority,
+    Status,
+)
 
 __all__ = [
+    "ACTIVE",
+    "ALERT_LABELS",
+    "CAPTION_LENGTH",
     "DEFAULT_GROUP",
+    "FINISHED",
+    "RUNNING",
+    "UNSTARTED",
     "ActivePeriod",
     "Alert",
     "AlertKind",
@@ -18,15 +35,20 @@ __all__ = [
     "BatchTask",
     "Calendar",
     "CalendarDay",
+    "Condition",
+    "Constraint",
     "Dependency",
     "Fate",
     "History",
     "JobEvent",
     "JobRecurrence",
     "LogLine",
+    "Outcome",
+    "Priority",
     "Progress",
     "Run",
     "RunDependency",
+    "Status",
     "TaskRun",
     "Worker",
 ]

@@ -14,7 +14,14 @@ class AlertKind(models.TextChoices):
     CANCELED = "canceled", "Canceled"
     LATE = "late", "Late to start"
     LONG = "long", "Running too long"
-    ROWS = "rows", "Rows need attention"
+
+
+# Other apps add the kinds of their own alerts.
+ALERT_LABELS: dict[str, str] = {kind.value: kind.label for kind in AlertKind}
+
+
+def alert_kinds() -> list[tuple[str, str]]:
+    return list(ALERT_LABELS.items())
 
 
 class AlertRule(models.Model):
@@ -61,7 +68,7 @@ class Alert(models.Model):
 
     key = models.CharField(max_length=200, unique=True)  # names the event and the user, so that it is raised once
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
-    kind = models.CharField(max_length=10, choices=AlertKind)
+    kind = models.CharField(max_length=10, choices=alert_kinds)
     job = models.ForeignKey(BatchJob, models.SET_NULL, null=True, related_name="alerts")
     run_id = models.BigIntegerField(null=True)
     subject = models.CharField(max_length=300)

@@ -1,10 +1,7 @@
 from django.conf import settings
-from django.core.exceptions import ValidationError
 from django.db import models
 
-from batchjobs.recurrence import Period, WorkCalendar
-from batchjobs.recurrence.calendar import public_holidays
-from batchjobs.recurrence.clock import zone_named
+from batchjobs.kit.clock import zone_named
 
 
 def project_time_zone() -> str:
@@ -36,23 +33,6 @@ class Calendar(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def clean(self) -> None:
-        self.country = self.country.upper()
-        if self.subdivision and not self.country:
-            raise ValidationError("A subdivision needs its country.")
-        public_holidays(self.country, self.subdivision)
-
-    def rule(self) -> WorkCalendar:
-        days = list(self.days.all())
-        return WorkCalendar(
-            name=self.name,
-            country=self.country,
-            subdivision=self.subdivision,
-            weekdays=tuple(self.weekdays),
-            closed=frozenset(day.date for day in days if not day.working),
-            open=frozenset(day.date for day in days if day.working),
-        )
-
 
 class CalendarDay(models.Model):
     calendar = models.ForeignKey(Calendar, models.CASCADE, related_name="days")
@@ -81,6 +61,3 @@ class ActivePeriod(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.start:%H:%M} to {self.end:%H:%M}, {self.time_zone})"
-
-    def rule(self) -> Period:
-        return Period(self.start, self.end, self.time_zone, self.weekdays)

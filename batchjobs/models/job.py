@@ -8,9 +8,11 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of
 from batchjobs.models.calendar import ActivePeriod
 from batchjobs.models.server import BatchGroup
-from batchjobs.states import Condition, Constraint, Priority, Status
+from batchjobs.models.states import Condition, Constraint, Priority, Status
 
 CAPTION_LENGTH = 200
 
@@ -68,6 +70,33 @@ class BatchJob(models.Model):
 
     def __str__(self) -> str:
         return self.caption
+
+    @classmethod
+    def locked(cls, job_id: int) -> "BatchJob":
+        """Locked until the transaction ends. A job has one active run at most, so this is the run's lock too."""
+        if not (found := db.query(_LOCK, [job_id])):
+            raise cls.DoesNotExist(f"There is no job {job_id}.")
+        return cls.from_db("default", _COLUMNS, found[0])
+
+    def store_state(self) -> None:
+        """Write the engine's columns, and no part of the definition."""
+        db.query(_STORE_STATE, vars(self) | {"status": str(self.status)})
+
+    def record(self, action: str, *, by: object = None, detail: str = "") -> None:
+        db.query(_RECORD, [self.pk, action, name_of(by), detail])
+
+
+# Prepared, since they are on the path of every run.
+_COLUMNS = [field.attname for field in BatchJob._meta.concrete_fields]
+_LOCK = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = %s FOR NO KEY UPDATE"
+_STORE_STATE = """
+UPDATE batchjobs_batchjob
+SET status = %(status)s, held = %(held)s, next_occurrence = %(next_occurrence)s, last_occurrence = %(last_occurrence)s,
+    requested_at = %(requested_at)s, due_at = %(due_at)s, scheduled_runs = %(scheduled_runs)s,
+    last_run_id = %(last_run_id)s, problem = %(problem)s
+WHERE id = %(id)s
+"""
+_RECORD = "INSERT INTO batchjobs_jobevent (job_id, action, actor, detail) VALUES (%s, %s, %s, %s)"
 
 
 class TaskSettings(models.Model):

@@ -1,31 +1,14 @@
-from datetime import datetime
-
 from django.db import models
 
 from batchjobs.models.calendar import Calendar, project_time_zone, validate_time_zone
 from batchjobs.models.job import BatchJob
-from batchjobs.recurrence import Recurrence
-from batchjobs.recurrence.clock import zone_named
-from batchjobs.recurrence.rule import UNITS
 
-PLAIN_FIELDS = (
-    "unit",
-    "every",
-    "cron",
-    "start",
-    "time_zone",
-    "count",
-    "until",
-    "nth",
-    "working_day",
-    "on_holiday",
-    "missed",
-)
+_UNITS = ("minute", "hour", "day", "week", "month", "year")
 
 
 class JobRecurrence(models.Model):
     job = models.OneToOneField(BatchJob, models.CASCADE, related_name="recurrence")
-    unit = models.CharField(max_length=6, blank=True, choices=[(unit, f"{unit.capitalize()}s") for unit in UNITS])
+    unit = models.CharField(max_length=6, blank=True, choices=[(unit, f"{unit.capitalize()}s") for unit in _UNITS])
     every = models.PositiveIntegerField(default=1)
     cron = models.CharField(max_length=200, blank=True, help_text="Five fields, such as 0 6 * * 1-5.")
     start = models.DateTimeField()
@@ -63,13 +46,3 @@ class JobRecurrence(models.Model):
 
     class Meta:
         default_permissions = ()
-
-    def rule(self) -> Recurrence:
-        plain = {name: getattr(self, name) for name in PLAIN_FIELDS}
-        if self.skipped_start:
-            plain["start"] = datetime.fromisoformat(self.skipped_start).replace(tzinfo=zone_named(self.time_zone))
-        return Recurrence(
-            **plain,
-            weekdays=tuple(self.weekdays),
-            calendar=self.calendar.rule() if self.calendar else None,
-        )

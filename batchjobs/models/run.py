@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from batchjobs.models.job import BatchJob, TaskSettings
 from batchjobs.models.server import BatchGroup
-from batchjobs.states import Condition, Outcome, Priority, Status
+from batchjobs.models.states import Condition, Outcome, Priority, Status
 
 _ACTIVE = Q(status__in=["ready", "executing", "canceling"])
 
@@ -57,6 +57,9 @@ class Run(Timed):
     def __str__(self) -> str:
         return f"Run {self.pk} of {self.job}"
 
+    def failures(self) -> "models.QuerySet[TaskRun]":
+        return self.tasks.filter(status=Status.ERROR, replaced=False).order_by("id")
+
 
 class TaskRun(TaskSettings, Timed):
     run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False)
@@ -76,6 +79,8 @@ class TaskRun(TaskSettings, Timed):
     ready_at = models.DateTimeField(null=True)
     worker_id = models.BigIntegerField(null=True)
     aborting = models.BooleanField(db_default=False)
+    # Its parent planned anew when the run was resumed. It stays as history, and no longer counts for the run's status.
+    replaced = models.BooleanField(db_default=False)
     attempt = models.PositiveIntegerField("attempts", db_default=0)
     # Three separate budgets: see engine.finish.
     failures = models.PositiveIntegerField(db_default=0)

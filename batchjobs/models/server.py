@@ -1,12 +1,13 @@
 from datetime import timedelta
 
+from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from batchjobs.conf import setting
-from batchjobs.states import Priority
+from batchjobs.models.states import Priority
 
 DEFAULT_GROUP = "default"
 
@@ -33,6 +34,16 @@ class BatchGroup(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def named(cls, name: str) -> "BatchGroup":
+        """Naming a group creates it."""
+        if "\0" in name:
+            raise ValidationError("A group's name cannot hold a NUL character.")
+        if group := cls.objects.filter(name=name).first():
+            return group
+        cls(name=name).clean_fields()
+        return cls.objects.get_or_create(name=name)[0]
 
 
 class ServerQuerySet(models.QuerySet["BatchServer"]):

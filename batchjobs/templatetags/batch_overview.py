@@ -1,20 +1,16 @@
 """`{% batch_overview %}`: the home page's panels, for any admin template."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django import template
 from django.db.models.functions import Now
-from django.http import HttpRequest
 
-from batchjobs.models import Alert, BatchJob, BatchServer, Run, TaskRun
-from batchjobs.states import ACTIVE, Status
+from batchjobs.engine import hooks
+from batchjobs.models import ACTIVE, Alert, BatchJob, BatchServer, Run, Status, TaskRun
 
 register = template.Library()
 
 LISTED = 6
-# Other apps' panels: each returns its HTML, or nothing.
-panels: list[Callable[[HttpRequest], str]] = []
 
 
 @register.inclusion_tag("batchjobs/overview.html", takes_context=True)
@@ -24,7 +20,7 @@ def batch_overview(context: template.RequestContext) -> dict[str, Any]:
     found = {
         "alerts": unread.order_by("-id")[:LISTED],
         "unread": unread.count(),
-        "panels": [panel(request) for panel in panels],
+        "panels": [panel(request) for panel in hooks.panels],
     }
     if not request.user.has_perm("batchjobs.view_batchjob"):
         return found

@@ -7,7 +7,7 @@ from typing import Any
 
 from batchjobs.api import Alerts, BatchHeader, Condition, Recurrence, TaskContext, batch_task, work_calendar
 from batchjobs.models import BatchJob, Calendar
-from staging.intake.messages import Message, receive
+from staging.http.receiving import Message, receive
 from staging.kinds import kinds
 from staging.ledger.models import Item, Location, ProductionOrder
 from staging.models import Client, Subscription

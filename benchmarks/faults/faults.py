@@ -10,17 +10,18 @@ import psutil
 from django.core.exceptions import ValidationError
 from django.db import connection
 
-from batchjobs import db, operations
+from batchjobs.jobs import controls
+from batchjobs.kit import db
 from batchjobs.models import BatchJob, TaskRun, Worker
 from batchproject.private_db import PrivateDatabase
 from benchmarks.faults.fleet import LEASE_SECONDS
 from staging.kinds import kinds
-from staging.operations.rows import repost
+from staging.mending import repost
 
 Roles = dict[str, list[psutil.Process]]
 
 _END_CONNECTIONS = """
-SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %%' AND pid %% 2 = %s
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %' AND pid % 2 = {half}
 """
 
 
@@ -39,8 +40,8 @@ class Faults:
             "restart PostgreSQL": (1, partial(self._restart_database, "fast")),
             "crash PostgreSQL": (1, partial(self._restart_database, "immediate")),
             "stop a server gracefully": (1, self._stop_server),
-            "cancel": (3, partial(self._control, operations.cancel, ["ready", "executing"])),
-            "resume": (3, partial(self._control, operations.resume, ["canceled", "error"])),
+            "cancel": (3, partial(self._control, controls.cancel, ["ready", "executing"])),
+            "resume": (3, partial(self._control, controls.resume, ["canceled", "error"])),
             "abort": (3, self._abort),
             "re-post": (2, self._repost),
         }
@@ -79,7 +80,7 @@ class Faults:
         return True
 
     def _end_connections(self, roles: Roles) -> bool:
-        return bool(db.fetch(_END_CONNECTIONS, [self._random.randrange(2)]))
+        return bool(db.fetch(_END_CONNECTIONS, half=self._random.randrange(2)))
 
     def _restart_database(self, mode: str, roles: Roles) -> bool:
         connection.close()
@@ -99,7 +100,7 @@ class Faults:
 
     def _abort(self, roles: Roles) -> bool:
         if task := TaskRun.objects.filter(worker_id__isnull=False).last():
-            operations.abort(task.pk)
+            controls.abort(task.pk)
         return bool(task)
 
     def _repost(self, roles: Roles) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from batchjobs import db
+from batchjobs.kit import db
 from benchmarks.faults.batch_tasks import STEPS
 from benchmarks.faults.models import Effect, Tick
 from benchmarks.faults.workload import Workload

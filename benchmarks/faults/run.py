@@ -11,17 +11,19 @@ from random import Random
 import psutil
 from django.core.exceptions import ValidationError
 
-from batchjobs import db, operations
+from batchjobs.jobs import controls
+from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run
-from batchjobs.verify import broken_guarantees
+from batchjobs.monitoring.verify import broken_guarantees
 from batchproject.private_db import PrivateDatabase
 from benchmarks.faults import oracle
 from benchmarks.faults.faults import Faults
 from benchmarks.faults.fleet import Fleet, until
 from benchmarks.faults.workload import INVOICES, Workload
 from staging.kinds import kinds
+from staging.mending import repost
 from staging.models import ErrorEntry
-from staging.operations.rows import repost, start_posting
+from staging.posting.start import start_posting
 
 _ACTIVE = ["ready", "executing", "canceling"]
 
@@ -86,7 +88,7 @@ class FaultRun:
             fleet.whole_servers()
             for graph in self.sent.graphs:
                 with suppress(ValidationError):  # withheld already
-                    operations.withhold(graph.pk)
+                    controls.withhold(graph.pk)
             return not BatchJob.objects.filter(status__in=["waiting", *_ACTIVE]).exists()
 
         until(is_quiet, 90)

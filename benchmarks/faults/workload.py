@@ -14,7 +14,7 @@ from benchmarks.faults.batch_tasks import parts, step
 from benchmarks.faults.models import StagedTick
 from staging.kinds import kinds
 from staging.ledger.models import Vendor
-from staging.operations.rows import start_posting
+from staging.posting.start import start_posting
 from staging.testing import stage_file
 
 INVOICES = "vendor-invoices"

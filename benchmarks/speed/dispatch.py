@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 import psutil
 from django_q.models import OrmQ
 
-from batchjobs import db
 from batchjobs.api import BatchHeader
+from batchjobs.kit import db
 from batchjobs.models import Attempt, BatchJob
 from benchmarks.speed import q2
 from benchmarks.speed.batch_tasks import empty, fan_out, long_transaction, stamped
@@ -63,7 +63,7 @@ def task_rate(job: BatchJob, tasks: int) -> float:
 
 def idle_share(process: psutil.Process, seconds: int = 10) -> float:
     """Of one core: the server's processes and their database connections."""
-    backends = db.fetch("SELECT pid FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %%'")
+    backends = db.fetch("SELECT pid FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %'")
     family = [process, *process.children(recursive=True), *(psutil.Process(pid) for (pid,) in backends)]
     before = sum(sum(member.cpu_times()[:2]) for member in family)
     time.sleep(seconds)

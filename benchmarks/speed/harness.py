@@ -12,23 +12,23 @@ from typing import Any
 
 import psutil
 
-from batchjobs import db
-from batchjobs.cluster.companion import companion_server
+from batchjobs.kit import db
 from batchjobs.models import BatchJob, Worker
+from batchjobs.server.companion import companion_server
 from staging.kinds import kinds
 from staging.ledger.models import Vendor
-from staging.operations.rows import start_posting
+from staging.posting.start import start_posting
 
 VENDORS = 1000
 _TABLES = """batchjobs_batchjob, batchjobs_logline, staging_errorentry, staging_rowevent, staging_import,
     staging_ledger_stagedinvoice, speed_stagedcharge"""
-_VENDOR = f"CASE WHEN n %% 100 < %(bad)s THEN 'X' ELSE 'V' END || n * 7919 %% {VENDORS}"
-_AMOUNT = "(n * 37 %% 100000 + 1) / 100.0"
+_VENDOR = f"CASE WHEN n % 100 < {{bad}} THEN 'X' ELSE 'V' END || n * 7919 % {VENDORS}"
+_AMOUNT = "(n * 37 % 100000 + 1) / 100.0"
 _SEED = {
     "vendor-invoices": f"""
         INSERT INTO staging_ledger_stagedinvoice (vendor, invoice_number, invoice_date, amount, currency, description)
-        SELECT {_VENDOR}, 'INV-' || lpad(n::text, 9, '0'), DATE '2026-01-01' + (n %% 90)::int, {_AMOUNT}, 'EUR', ''""",
-    "charges": f"INSERT INTO speed_stagedcharge (vendor, amount, work) SELECT {_VENDOR}, {_AMOUNT}, %(work)s",
+        SELECT {_VENDOR}, 'INV-' || lpad(n::text, 9, '0'), DATE '2026-01-01' + (n % 90)::int, {_AMOUNT}, 'EUR', ''""",
+    "charges": f"INSERT INTO speed_stagedcharge (vendor, amount, work) SELECT {_VENDOR}, {_AMOUNT}, {{work}}",
 }
 _LEDGERS = {"vendor-invoices": "staging_ledger_vendortransaction", "charges": "speed_charge"}
 
@@ -89,10 +89,10 @@ def worker_megabytes() -> float:
 
 def finish(job: BatchJob) -> float:
     """Seconds from the job's saving to the end of its run, by the database's clock."""
-    ended = (
-        "SELECT status, extract(epoch FROM ended_at - %s) FROM batchjobs_run WHERE job_id = %s AND ended_at IS NOT NULL"
-    )
-    status, seconds = until(lambda: db.fetch(ended, [job.created_at, job.pk]))[0]
+    ended = """
+        SELECT status, extract(epoch FROM ended_at - {saved}) FROM batchjobs_run
+        WHERE job_id = {job} AND ended_at IS NOT NULL"""
+    status, seconds = until(lambda: db.fetch(ended, saved=job.created_at, job=job.pk))[0]
     expect("the run's status", status, "ended")
     return float(seconds)
 
@@ -106,7 +106,7 @@ def wipe() -> None:
 def seed(kind: str, rows: int, *, bad: int = 1, first: int = 1, work: str = "orm") -> None:
     """`bad` in a hundred name no vendor. Nothing is analysed, as after a real import."""
     params = {"bad": bad, "first": first, "last": first + rows - 1, "work": work}
-    db.execute(f"{_SEED[kind]} FROM generate_series(%(first)s::bigint, %(last)s) n", params)
+    db.execute(_SEED[kind] + " FROM generate_series({first}::bigint, {last}) n", **params)
     db.execute("CHECKPOINT")
 
 
@@ -114,7 +114,7 @@ def check_posted(kind: str, rows: int, bad: int = 1) -> None:
     good = [n for n in range(1, rows + 1) if n % 100 >= bad]
     total = Decimal(sum(n * 37 % 100_000 + 1 for n in good)) / 100
     expect("the ledger", db.fetch(f"SELECT count(*), sum(amount) FROM {_LEDGERS[kind]}"), [(len(good), total)])
-    statuses = dict(db.fetch(f"SELECT status, count(*) FROM {kinds[kind].table} GROUP BY 1"))
+    statuses = dict(db.fetch("SELECT status, count(*) FROM {table} GROUP BY 1", table=kinds[kind].table))
     expect("the statuses", {"error": 0} | statuses, {"processed": len(good), "error": rows - len(good)})
     expect("the error log", db.fetch("SELECT count(*) FROM staging_errorentry"), [(rows - len(good),)])
 

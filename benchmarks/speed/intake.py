@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from django.db import transaction
 
-from batchjobs.cluster.process import child_environment
+from batchjobs.server.process import child_environment
 from benchmarks.speed.harness import VENDORS, Report, expect, wipe
 from staging.ledger.models import StagedInvoice
 

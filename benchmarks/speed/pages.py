@@ -7,7 +7,7 @@ from functools import partial
 from django.contrib.auth.models import User
 from django.test import Client
 
-from batchjobs import db
+from batchjobs.kit import db
 from benchmarks.speed.batch_tasks import empty
 from benchmarks.speed.dispatch import save
 from benchmarks.speed.harness import Report, expect, finish, posting_rate, server

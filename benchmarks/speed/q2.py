@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from django.db import transaction
 from django_q.tasks import async_chain, async_task
 
-from batchjobs.cluster.process import child_environment
+from batchjobs.server.process import child_environment
 
 STAMP = "benchmarks.speed.batch_tasks.stamp"
 

@@ -1,11 +1,11 @@
 """Cost must not grow with size or history, nor depend on the planner's statistics."""
 
-from batchjobs import db
+from batchjobs.kit import db
 from benchmarks.speed.batch_tasks import empty
 from benchmarks.speed.dispatch import TASKS, save
 from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, worker_megabytes
 from staging.kinds import kinds
-from staging.operations.rows import start_posting
+from staging.posting.start import start_posting
 
 INVOICES = "vendor-invoices"
 LARGE, USUAL, SMALL = 2_000_000, 200_000, 2000

@@ -2,8 +2,8 @@
 
 from django.utils.module_loading import autodiscover_modules
 
-from batchjobs.site import admin_site
-from batchjobs.templatetags import batch_overview
+from batchjobs.extension import hooks
+from batchjobs.kit.site import admin_site
 from staging import models
 from staging.admin import errors, imports, setup
 from staging.admin.rows import StagedRowAdmin
@@ -18,4 +18,4 @@ admin_site().register(models.Import, imports.ImportAdmin)
 admin_site().register(models.ImportProfile, setup.ProfileAdmin)
 admin_site().register(models.Client, setup.ClientAdmin)
 admin_site().register(models.Subscription, setup.SubscriptionAdmin)
-batch_overview.panels.append(errors.overview_panel)
+hooks.panels.append(errors.overview_panel)

@@ -12,19 +12,19 @@ from django.http.response import HttpResponseBase
 from django.utils.html import format_html
 from django.utils.text import slugify
 
-from batchjobs import queries
-from batchjobs.admin.base import BaseAdmin, answers, link, refusals_shown
+from batchjobs.extension import is_served
+from batchjobs.kit.admin import BaseAdmin, answers, refusals_shown, report
+from batchjobs.kit.effects import Effect
+from batchjobs.kit.html import link
+from batchjobs.kit.text import counted
 from batchjobs.models import BatchJob
-from batchjobs.text import counted
-from staging import export, money
-from staging.admin.access import may
+from staging import mending
 from staging.admin.filters import DATE
-from staging.kinds import RegisteredKind, Rows
-from staging.operations import rows as operations
-from staging.operations.rows import Outcome
+from staging.kinds import RegisteredKind, Rows, money
+from staging.mending import export
 
 Selection = list[tuple[RegisteredKind, Rows]]
-Operation = Callable[[RegisteredKind, Rows], Outcome]
+Operation = Callable[[RegisteredKind, Rows], Effect]
 
 
 def reason_field(*, required: bool) -> forms.CharField:
@@ -35,15 +35,15 @@ class ReasonForm(forms.Form):
     reason = reason_field(required=True)
 
 
-def tell(request: HttpRequest, text: str, job: BatchJob | None, *, warn: bool = False) -> None:
-    if job:
-        idle = "" if queries.is_served(job.group.name) else " It waits, because no batch server is running."
-        text = format_html("{} Started {}.{}", text, link(f"job {job.pk}", "batchjobs_batchjob_change", job.pk), idle)
-    messages.add_message(request, messages.WARNING if warn else messages.SUCCESS, text)
+def job_started(job: BatchJob | None) -> str:
+    if job is None:
+        return ""
+    idle = "" if is_served(job.group.name) else " It waits, because no batch server is running."
+    return format_html("Started {}.{}", link(f"job {job.pk}", "batchjobs_batchjob_change", job.pk), idle)
 
 
-def report(request: HttpRequest, verb: str, outcome: Outcome) -> None:
-    tell(request, outcome.in_words(verb), outcome.job, warn=not outcome.done or any(outcome.left.values()))
+def tell(request: HttpRequest, text: str, job: BatchJob) -> None:
+    messages.success(request, format_html("{} {}", text, job_started(job)))
 
 
 def download(name: str, sheet: export.Sheet, extension: str) -> HttpResponseBase:
@@ -59,6 +59,9 @@ def download(name: str, sheet: export.Sheet, extension: str) -> HttpResponseBase
 
 
 class ExportActions(BaseAdmin):
+    class Media:
+        css = {"all": ["staging/admin.css"]}
+
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
         return export.sheet_of_model(chosen)
 
@@ -88,11 +91,11 @@ class RowActions(ExportActions):
         return chosen
 
     def has_mend_permission(self, request: HttpRequest) -> bool:
-        return any(may(request, "change", kind) for kind in self.kinds())
+        return any(kind.allows(request.user, "change") for kind in self.kinds())
 
     @admin.action(description="Re-post", permissions=["mend"])
     def repost(self, request: HttpRequest, chosen: Rows) -> None:
-        self.apply(request, chosen, "Re-posting", lambda kind, rows: operations.repost(kind, rows, by=request.user))
+        self.apply(request, chosen, "Re-posting", lambda kind, rows: mending.repost(kind, rows, by=request.user))
 
     @admin.action(description="Discard, with a reason", permissions=["mend"])
     def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
@@ -102,17 +105,18 @@ class RowActions(ExportActions):
             )
         reason = form.cleaned_data["reason"]
         self.apply(
-            request, chosen, "Discarded", lambda kind, rows: operations.discard(kind, rows, reason, by=request.user)
+            request, chosen, "Discarded", lambda kind, rows: mending.discard(kind, rows, reason, by=request.user)
         )
         return None
 
     def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: Operation) -> None:
         for kind, rows in self.rows_by_kind(self.actionable(chosen)):
-            if not may(request, "change", kind):
+            if not kind.allows(request.user, "change"):
                 messages.warning(request, f"Left alone: {kind.label.lower()}, which you may not change.")
                 continue
             with refusals_shown(request):
-                report(request, verb, operation(kind, rows))
+                effect = operation(kind, rows)
+                report(request, verb, effect, job_started(effect.started))
 
     def summary(self, chosen: Rows) -> str:
         parts = [
@@ -151,12 +155,12 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
         data = form.cleaned_data
         value, reason, repost = data["value"], data["reason"], data.get("repost", True)
 
-        def operation(kind: RegisteredKind, rows: Rows) -> Outcome:
+        def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             if name not in kind.fields or not (is_date or name in kind.code.bulk_fields):
-                return Outcome(0, {f"of {kind}, which has no {field.verbose_name} to change": rows.count()})
+                return Effect("row", 0, {f"of {kind}, which has no {field.verbose_name} to change": rows.count()})
             if repost:
-                return operations.repost(kind, rows, by=request.user, changes={name: value}, reason=reason)
-            return operations.change(kind, rows, name, value, by=request.user, reason=reason)
+                return mending.repost(kind, rows, by=request.user, changes={name: value}, reason=reason)
+            return mending.change(kind, rows, name, value, by=request.user, reason=reason)
 
         model_admin.apply(request, chosen, "Re-posting" if repost else "Changed", operation)
         return None

@@ -10,16 +10,16 @@ from django.template.loader import render_to_string
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from batchjobs.admin.base import GET, POST, ReadOnlyAdmin, time_column
-from batchjobs.site import admin_url
-from batchjobs.templatetags.batchjobs import badge, when
-from batchjobs.text import counted
-from staging import export, reports
+from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin
+from batchjobs.kit.html import badge, time_column, when
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import counted
 from staging.admin import actions, filters
-from staging.admin.access import kind_url, kinds_for, may, must
+from staging.admin.access import kind_url, kinds_for
+from staging.errors.causes import causes_of, same_cause
 from staging.kinds import RegisteredKind, Rows, kinds
+from staging.mending import export
 from staging.models import ErrorEntry, RowStatus
-from staging.operations import rows as operations
 
 MOST_CAUSES = 50
 
@@ -92,20 +92,19 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def causes_view(self, request: HttpRequest) -> HttpResponse:
         sections = []
         for kind in kinds_for(request, "view"):
-            if causes := reports.causes(kind, MOST_CAUSES):
+            if causes := causes_of(kind, MOST_CAUSES):
                 samples = kind.rows.in_bulk([cause.row_id for cause in causes])
                 listed = []
                 for cause in causes:
                     rows_url = kind_url(kind, "changelist", query=f"like_entry={cause.entry_id}")
                     listed.append((cause, rows_url, kind.code.mend_link(cause.code, samples[cause.row_id])))
-                sections.append((kind, listed, may(request, "change", kind), len(causes) == MOST_CAUSES))
+                sections.append((kind, listed, kind.allows(request.user, "change"), len(causes) == MOST_CAUSES))
         return self.page(request, "staging/causes.html", "Errors by cause", sections=sections)
 
     def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
         kind = kinds[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
-        must(request, "change", kind)
-        rows = kind.rows.filter(pk__in=filters.same_cause(kind, entry_id).values("row_id"))
-        actions.report(request, "Re-posting", operations.repost(kind, rows, by=request.user))
+        kind.require(request.user, "change")
+        self.repost(request, same_cause(kind, entry_id))
         return redirect(admin_url("staging_errorentry_causes"))
 
 

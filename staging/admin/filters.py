@@ -13,7 +13,8 @@ from django.db.models.functions import Collate, Upper
 from django.db.models.lookups import Contains
 from django.http import HttpRequest
 
-from staging import errorlog
+from staging.errors import errorlog
+from staging.errors.causes import same_cause
 from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
@@ -104,11 +105,6 @@ def row_filterset(kind: RegisteredKind) -> Any:
         if isinstance(field, models.DateField | models.DecimalField):
             declared |= ranges(name, str(field.verbose_name), field)
     return filterset_of(declared)
-
-
-def same_cause(kind: RegisteredKind, entry_id: int) -> QuerySet[ErrorEntry]:
-    like = ErrorEntry.objects.filter(pk=entry_id, kind=kind.name).first()
-    return errorlog.open_entries(kind).filter(code=like.code, cause=like.cause) if like else ErrorEntry.objects.none()
 
 
 def log_filterset() -> Any:

@@ -11,22 +11,21 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 from django.utils.http import content_disposition_header
 
-from batchjobs import queries
-from batchjobs.admin.base import FORM, GET, POST, ReadOnlyAdmin, refusals_shown, require, time_column
-from batchjobs.models import BatchJob
-from batchjobs.site import admin_url
-from batchjobs.states import FINISHED
-from batchjobs.templatetags.batchjobs import status_of
-from staging import money, reports
+from batchjobs.extension import progress_of, why_job_waits
+from batchjobs.kit.actors import require
+from batchjobs.kit.admin import FORM, GET, POST, ReadOnlyAdmin, refusals_shown
+from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.site import admin_url
+from batchjobs.models import FINISHED, BatchJob
 from staging.admin import actions
-from staging.admin.access import kind_url, kinds_for, may, must
+from staging.admin.access import kind_url, kinds_for
 from staging.admin.rows import StagedRowAdmin
 from staging.admin.upload_forms import OptionsForm, UploadForm
-from staging.intake import originals
-from staging.intake.options import ImportOptions
-from staging.kinds import RegisteredKind, kinds
+from staging.imports import lifecycle, originals
+from staging.imports.options import ImportOptions
+from staging.kinds import RegisteredKind, kinds, money
 from staging.models import Import, ImportProfile, ImportStatus, RowStatus
-from staging.operations import imports
+from staging.reports.totals import reconcile
 
 
 def to_import(import_id: int) -> HttpResponse:
@@ -73,13 +72,13 @@ class ImportAdmin(ReadOnlyAdmin):
         return status_of(source)
 
     def rows(self, source: Import) -> str:
-        return f"{(source.reading or {}).get('rows', 0):,}"
+        return f"{source.found.rows:,}" if source.found else "0"
 
     def total(self, source: Import) -> str:
-        return money.in_words(money.from_text((source.reading or {}).get("totals", {})))
+        return money.in_words(money.from_text(source.found.totals)) if source.found else ""
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        require(request, "staging.add_import")
+        require(request.user, "staging.add_import")
         bound = (request.POST, request.FILES) if request.method == "POST" else ()
         form = UploadForm(*bound, kinds=kinds_for(request, "add"), initial={"kind": request.GET.get("kind")})
         if form.is_valid():
@@ -89,7 +88,7 @@ class ImportAdmin(ReadOnlyAdmin):
                 file.writelines(sent.chunks())
                 file.flush()
                 kind = kinds[form.cleaned_data["kind"]]
-                return to_import(imports.upload(kind, Path(file.name), sent.name, options, by=request.user).pk)
+                return to_import(lifecycle.upload(kind, Path(file.name), sent.name, options, by=request.user).pk)
         return self.page(request, "batchjobs/form.html", "Upload a file", forms=[form], submit="Upload and preview")
 
     def change_view(
@@ -112,22 +111,20 @@ class ImportAdmin(ReadOnlyAdmin):
     def options_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, kind = self._find(request, import_id, "add")
         shown = ImportOptions.from_json(source.options)
-        if not (form := OptionsForm(request.POST, kind, shown, source.reading or {})).is_valid():
+        if not (form := OptionsForm(request.POST, kind, source)).is_valid():
             return self._show(request, source, form)
         options, confirmed = form.options(), {"_stage", "_post"} & set(request.POST)
-        if "_post" in confirmed or (confirmed and source.mends):
-            must(request, "change", kind)
         if name := form.cleaned_data["profile_name"]:
-            require(request, "staging.add_importprofile")
+            require(request.user, "staging.add_importprofile")
             ImportProfile.objects.update_or_create(
                 kind=kind.name, name=name, defaults={"options": options.as_profile()}
             )
             messages.success(request, f"The profile “{name}” is saved.")
         with refusals_shown(request):
             if confirmed and options == shown:
-                imports.confirm(import_id, post="_post" in confirmed, by=request.user)
+                lifecycle.confirm(import_id, post="_post" in confirmed, by=request.user)
             else:
-                imports.preview(import_id, options, by=request.user)
+                lifecycle.preview(import_id, options, by=request.user)
                 if confirmed:
                     messages.warning(request, "The options have changed. Check this new preview, and confirm again.")
         return to_import(import_id)
@@ -135,7 +132,7 @@ class ImportAdmin(ReadOnlyAdmin):
     def post_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, _ = self._find(request, import_id, "change")
         with refusals_shown(request):
-            actions.tell(request, "Posting this import alone.", imports.start_posting(source, by=request.user))
+            actions.tell(request, "Posting this import alone.", lifecycle.post_import(source, by=request.user))
         return to_import(import_id)
 
     def try_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
@@ -150,12 +147,12 @@ class ImportAdmin(ReadOnlyAdmin):
                 request, "batchjobs/form.html", f"Withdraw {source}", forms=[form], intro=intro, submit="Withdraw"
             )
         with refusals_shown(request):
-            imports.withdraw(import_id, form.cleaned_data["reason"], by=request.user)
+            lifecycle.withdraw(import_id, form.cleaned_data["reason"], by=request.user)
         return to_import(import_id)
 
     def _find(self, request: HttpRequest, import_id: int, action: str) -> tuple[Import, RegisteredKind]:
         source = get_object_or_404(self.get_queryset(request), pk=import_id)
-        must(request, action, kinds[source.kind])
+        kinds[source.kind].require(request.user, action)
         return source, kinds[source.kind]
 
     def _row_admin(self, kind: RegisteredKind) -> StagedRowAdmin:
@@ -166,24 +163,24 @@ class ImportAdmin(ReadOnlyAdmin):
         return self.page(request, "staging/import.html", str(source), **self._state(request, source, form))
 
     def _state(self, request: HttpRequest, source: Any, form: OptionsForm | None = None) -> dict[str, Any]:
-        kind, reading = kinds[source.kind], source.reading or {}
-        may_change = may(request, "change", kind) and request.user.has_perm("staging.change_import")
+        kind, reading = kinds[source.kind], source.found
+        may_change = kind.allows(request.user, "change") and request.user.has_perm("staging.change_import")
         job = BatchJob.objects.filter(pk=source.job_id or 0).first()
         state = {
             "source": source,
             "kind": kind,
             "reading": reading,
-            "columns": list(reading.get("mapping", {}).items()),
+            "columns": list(reading.mapping.items()) if reading else [],
             "total": self.total(source),
             "may_change": may_change,
             "job": job,
         }
         if job and source.has_live_job:
-            state |= {"why": queries.why_job_waits(job), "progress": job.last_run and queries.progress_of(job.last_run)}
+            state |= {"why": why_job_waits(job), "progress": job.last_run and progress_of(job.last_run)}
         if source.status not in (ImportStatus.UPLOADED, ImportStatus.STAGING):
             return state | self._reconciliation(request, kind, source, may_change)
-        if not source.has_live_job and may(request, "add", kind) and request.user.has_perm("staging.add_import"):
-            state["form"] = form or OptionsForm(None, kind, ImportOptions.from_json(source.options), reading)
+        if not source.has_live_job and kind.allows(request.user, "add") and request.user.has_perm("staging.add_import"):
+            state["form"] = form or OptionsForm(None, kind, source)
         return state | {
             "labels": [field.verbose_name for field in kind.fields.values()],
             "may_withdraw": may_change and not source.has_live_job,
@@ -192,7 +189,7 @@ class ImportAdmin(ReadOnlyAdmin):
     def _reconciliation(
         self, request: HttpRequest, kind: RegisteredKind, source: Import, may_change: bool
     ) -> dict[str, Any]:
-        balance = reports.reconcile(kind, source)
+        balance = reconcile(kind, source)
         rows = {status: tally.rows for status, tally in balance.by_status.items()}
         touched = rows[RowStatus.PROCESSED] or rows[RowStatus.IN_PROCESSING] or source.mends
         listing = kind_url(kind, "changelist", query=f"import={source.pk}")

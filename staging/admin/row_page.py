@@ -9,15 +9,15 @@ from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from batchjobs.admin.base import link_to
+from batchjobs.kit.html import link_to
 from batchjobs.models import Run
-from staging import errorlog, values
+from staging import mending
 from staging.admin import actions
-from staging.admin.access import kind_url, may, must
+from staging.admin.access import kind_url
 from staging.admin.filters import DATE
-from staging.kinds import RegisteredKind
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind, values
 from staging.models import PENDING, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
-from staging.operations import rows as operations
 from staging.posting.lanes import holder_of
 
 
@@ -28,10 +28,10 @@ class RowPage(actions.RowActions):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         kind = self.kind
-        must(request, "change" if request.method == "POST" else "view", kind)
+        kind.require(request.user, "change" if request.method == "POST" else "view")
         row = get_object_or_404(kind.rows, pk=int(object_id) if object_id.isdecimal() else 0)
         entries = list(ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk"))
-        may_correct = row.status == RowStatus.ERROR and may(request, "change", kind)
+        may_correct = row.status == RowStatus.ERROR and kind.allows(request.user, "change")
         form = self._correction_form(request, row, entries) if may_correct else None
         if request.method == "POST" and form is None:
             messages.error(
@@ -86,7 +86,7 @@ class RowPage(actions.RowActions):
         if self.kind.has_currency:
             new["currency"] = (new["currency"] or "").upper()
         try:
-            changed = operations.correct(
+            changed = mending.correct(
                 self.kind, row.pk, new, by=request.user, reason=data["_reason"], seen=data["_seen"]
             )
         except ValidationError as refusal:

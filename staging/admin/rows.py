@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import HttpRequest, HttpResponse
@@ -12,16 +12,20 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html, format_html_join
 
-from batchjobs.admin.base import POST, refusals_shown, time_column
-from batchjobs.templatetags.batchjobs import status_of
-from staging import errorlog, export, money, values
+from batchjobs.kit.admin import POST, refusals_shown
+from batchjobs.kit.effects import Effect
+from batchjobs.kit.html import status_of, time_column
+from staging import mending
 from staging.admin import actions, filters
-from staging.admin.access import kind_url, may
+from staging.admin.access import kind_url
 from staging.admin.row_page import RowPage
-from staging.kinds import RegisteredKind, Rows, kinds
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind, Rows, kinds, money, values
+from staging.mending import export
 from staging.models import PENDING, Import, RowStatus
 from staging.models.row import is_text
-from staging.operations import rows as operations
+from staging.posting import arrivals
+from staging.posting.start import post_chosen, start_posting
 from staging.posting.trial import dry_run
 
 MOST_COLUMNS = 7
@@ -81,15 +85,16 @@ class StagedRowAdmin(RowPage):
         failing = chosen.filter(pk__in=errorlog.open_entries(self.kind).filter(code=code).values("row_id"))
         others = {f"without the error {code}": chosen.count() - failing.count()}
 
-        def operation(kind: RegisteredKind, rows: Rows) -> operations.Outcome:
-            outcome = operations.repost(kind, rows, by=request.user, changes=changes, reason=reason)
-            return outcome._replace(left={**outcome.left, **others})
+        def operation(kind: RegisteredKind, rows: Rows) -> Effect:
+            effect = mending.repost(kind, rows, by=request.user, changes=changes, reason=reason)
+            return effect._replace(left={**effect.left, **others})
 
         self.apply(request, failing, "Re-posting", operation)
 
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("post/", self.post_all_view, "post", f"change_{self.opts.model_name}", POST),
+            self.route("abort/<int:chunk_id>/", self.abort_view, "abort", f"change_{self.opts.model_name}", POST),
             *super().get_urls(),
         ]
 
@@ -104,8 +109,9 @@ class StagedRowAdmin(RowPage):
         context = {
             "title": self.kind.label,
             "kind": self.kind,
-            "may_import": may(request, "add", self.kind),
-            "may_post": may(request, "change", self.kind),
+            "slow_chunks": arrivals.slow_chunks(self.kind) if self.kind.posts_on_arrival else [],
+            "may_import": self.kind.allows(request.user, "add"),
+            "may_post": self.kind.allows(request.user, "change"),
         }
         return super().changelist_view(request, context | (extra_context or {}))
 
@@ -136,7 +142,7 @@ class StagedRowAdmin(RowPage):
 
     @admin.action(description="Post now", permissions=["mend"])
     def post(self, request: HttpRequest, chosen: Rows) -> None:
-        self.apply(request, chosen, "Posting", lambda kind, rows: operations.post(kind, rows, by=request.user))
+        self.apply(request, chosen, "Posting", lambda kind, rows: post_chosen(kind, rows, by=request.user))
 
     @admin.action(description="Dry run: which would fail?", permissions=["mend"])
     def try_posting(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
@@ -149,9 +155,16 @@ class StagedRowAdmin(RowPage):
         return None
 
     def post_all_view(self, request: HttpRequest) -> HttpResponse:
-        actions.tell(
-            request, "Posting all rows that are To be processed.", operations.start_posting(self.kind, by=request.user)
-        )
+        actions.tell(request, "Posting all rows that are To be processed.", start_posting(self.kind, by=request.user))
+        return redirect(kind_url(self.kind, "changelist"))
+
+    def abort_view(self, request: HttpRequest, chunk_id: int) -> HttpResponse:
+        with refusals_shown(request):
+            arrivals.abort(self.kind, chunk_id, by=request.user)
+            messages.success(
+                request,
+                "The posting is being aborted. A single row ends in Error. Several are tried again in smaller sets.",
+            )
         return redirect(kind_url(self.kind, "changelist"))
 
     def _column(self, name: str) -> Callable[[Any], str]:

@@ -7,9 +7,9 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from batchjobs.admin.base import BaseAdmin, ModelForm, time_column
-from batchjobs.templatetags.batchjobs import badge
-from batchjobs.text import counted
+from batchjobs.kit.admin import BaseAdmin, ModelForm
+from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.text import counted
 from staging.admin.access import kinds_for
 from staging.kinds import kinds
 from staging.models import Client, Subscription

@@ -3,10 +3,10 @@ from typing import Any
 from django import forms
 
 from staging.admin.filters import DATE
-from staging.intake.options import ImportOptions
-from staging.intake.originals import check_size
+from staging.imports.options import ImportOptions, options_not_for
+from staging.imports.originals import check_size
 from staging.kinds import RegisteredKind
-from staging.models import ImportProfile
+from staging.models import Import, ImportProfile
 
 _NOT_READ = "(none)"
 
@@ -67,34 +67,30 @@ class OptionsForm(forms.Form):
         help_text="For later uploads, and for staging_import --profile.",
     )
 
-    def __init__(self, data: Any, kind: RegisteredKind, options: ImportOptions, reading: dict[str, Any]) -> None:
+    def __init__(self, data: Any, kind: RegisteredKind, source: Import) -> None:
+        options, matches = ImportOptions.from_json(source.options), source.found.mapping if source.found else {}
         chosen = {f"map_{name}": header or _NOT_READ for name, header in options.mapping.items()}
         super().__init__(data, initial=options.as_json() | chosen | {f"flag_{flag}": True for flag in options.flags})
         self._kind = kind
         # On one line, since a browser would change a line break in the value that it sends.
-        offered = (" ".join(header.split()) for header in (*reading.get("headers", []), *options.mapping.values()))
+        offered = (" ".join(header.split()) for header in (*source.headers, *options.mapping.values()))
         headers = list(filter(None, dict.fromkeys(offered)))
         for column in kind.columns:
-            matched = reading.get("mapping", {}).get(column.name)
+            matched = matches.get(column.name)
             automatic = f"Matched: {matched}" if matched and column.name not in options.mapping else "By its header"
-            choices = [
-                ("", automatic),
-                *((header, header) for header in headers),
-                *[(_NOT_READ, "Do not read")] * (not column.required),
-            ]
+            choices = [("", automatic), *((header, header) for header in headers)]
+            if not column.required:
+                choices.append((_NOT_READ, "Do not read"))
             label = f"{str(kind.fields[column.name].verbose_name).capitalize()} column"
             self.fields[f"map_{column.name}"] = forms.ChoiceField(label=label, choices=choices, required=False)
         for flag, text in kind.code.import_flags.items():
             self.fields[f"flag_{flag}"] = forms.BooleanField(
                 label=flag.replace("_", " ").capitalize(), help_text=text, required=False
             )
-        applies = {
-            "currency": kind.has_currency,
-            "expect_total": kind.has_money,
-            "posting_date": "posting_date" in kind.fields,
-            "group_lines": kind.defines("document_key"),
-        }
-        self.fields = {name: field for name, field in self.fields.items() if applies.get(name, True)}
+        for name in options_not_for(kind):
+            del self.fields[name]
+        if not kind.has_currency:
+            del self.fields["currency"]
         self.order_fields([name for name in self.fields if name.startswith(("map_", "flag_"))])
 
     def options(self) -> ImportOptions:

@@ -8,10 +8,10 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError
 from ninja.security import HttpBearer
 
-from staging import errorlog
+from batchjobs.kit.refusals import Refusal, details_of, message_of
+from staging.errors import errorlog
 from staging.http import schemas
-from staging.http.schemas import Refusal, Refused
-from staging.intake.messages import KeyReused, receive
+from staging.http.receiving import receive
 from staging.kinds import RegisteredKind, kinds
 from staging.models import PENDING, Client, Receipt
 from staging.models.client import token_hash
@@ -20,6 +20,7 @@ from staging.posting.lanes import holder_of
 logger = logging.getLogger("batchjobs")
 
 RETRY_AFTER_SECONDS = 5
+_STATUS_BY_CODE = {"malformed": 400, "forbidden": 403, "not_found": 404, "conflict": 409, "too_large": 413}
 
 
 class ClientToken(HttpBearer):
@@ -36,9 +37,10 @@ api = NinjaAPI(
 )
 
 
-@api.exception_handler(Refused)
-def _refused(request: HttpRequest, error: Any) -> HttpResponse:
-    return JsonResponse({"detail": error.detail, "errors": error.faults}, status=error.status)
+@api.exception_handler(ValidationError)
+def _refused(request: HttpRequest, refusal: Any) -> HttpResponse:
+    body = {"detail": message_of(refusal), "errors": details_of(refusal).get("faults", [])}
+    return JsonResponse(body, status=_STATUS_BY_CODE.get(getattr(refusal, "code", ""), 422))
 
 
 @api.exception_handler(AuthenticationError)
@@ -59,7 +61,7 @@ def _database_down(request: HttpRequest, error: Any) -> HttpResponse:
 def _client_for(request: HttpRequest, kind: RegisteredKind) -> Client:
     client: Client = request.auth  # type: ignore[attr-defined]
     if kind.name not in client.kinds:
-        raise Refused(403, f"This token may not be used for {kind}.")
+        raise Refusal(f"This token may not be used for {kind}.", code="forbidden")
     return client
 
 
@@ -68,7 +70,7 @@ def _body_of(request: HttpRequest) -> bytes:
     declared = request.headers.get("Content-Length", "")
     is_declared_large = declared.isdecimal() and int(declared) > schemas.MOST_BYTES
     if is_declared_large or len(body := request.read(schemas.MOST_BYTES + 1)) > schemas.MOST_BYTES:
-        raise Refused(413, f"A request holds at most {schemas.MOST_BYTES // 2**20} MB.")
+        raise Refusal(f"A request holds at most {schemas.MOST_BYTES // 2**20} MB.", code="too_large")
     return body
 
 
@@ -82,20 +84,15 @@ def _add_routes(kind: RegisteredKind) -> None:
         operation_id=f"send-{kind}",
         summary="Send one row or many, stored all or nothing",
         tags=[kind.label],
-        response={202: schemas.Accepted, frozenset({400, 401, 403, 409, 413, 422, 503}): Refusal},
+        response={202: schemas.Accepted, frozenset({400, 401, 403, 409, 413, 422, 503}): schemas.RefusalBody},
         openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}},
     )
     def send(request: HttpRequest) -> HttpResponse:
         client = _client_for(request, kind)
         try:
             answers = receive(kind, client, schemas.parse(kind, schema, _body_of(request)))
-        except KeyReused as error:
-            fault = {"row": error.index, "field": "idempotency_key", "message": str(error)}
-            raise Refused(409, str(error), [fault]) from None
-        except ValidationError as error:
-            raise Refused(422, " ".join(error.messages)) from None
         except (IntegrityError, DataError) as error:
-            raise Refused(422, f"The staging table refuses the rows: {str(error).splitlines()[0]}") from None
+            raise Refusal(f"The staging table refuses the rows: {str(error).splitlines()[0]}") from None
         return JsonResponse({"rows": [answer._asdict() for answer in answers]}, status=202)
 
     @api.get(
@@ -103,13 +100,13 @@ def _add_routes(kind: RegisteredKind) -> None:
         operation_id=f"read-{kind}",
         summary="See what became of a row that this client sent",
         tags=[kind.label],
-        response={200: schemas.RowState, frozenset({401, 403, 404, 503}): Refusal},
+        response={200: schemas.RowState, frozenset({401, 403, 404, 503}): schemas.RefusalBody},
     )
     def read(request: HttpRequest, row_id: int) -> HttpResponse:
         client = _client_for(request, kind)
         sent = Receipt.objects.filter(client=client, kind=kind.name, row_id=row_id).exists()
         if not (sent and (row := kind.rows.filter(pk=row_id).first())):
-            raise Refused(404, f"This client has sent no row {row_id} of {kind}.")
+            raise Refusal(f"This client has sent no row {row_id} of {kind}.", code="not_found")
         reasons = errorlog.open_entries(kind).filter(row_id=row_id).order_by("pk").values("code", "message")
         state = {"id": row_id, "status": row.status, "errors": list(reasons) if row.status == "error" else []}
         if row.status in PENDING and (holder := holder_of(kind, row.lane_key, row_id)):
@@ -123,4 +120,4 @@ for _kind in kinds.values():
 
 @api.api_operation(["GET", "POST"], "/staging/{path:unknown}", include_in_schema=False)
 def _unknown_kind(request: HttpRequest, unknown: str) -> HttpResponse:
-    raise Refused(404, f"There is nothing at staging/{unknown}. The kinds are: {', '.join(kinds)}.")
+    raise Refusal(f"There is nothing at staging/{unknown}. The kinds are: {', '.join(kinds)}.", code="not_found")

@@ -21,10 +21,10 @@ from pydantic import (
 )
 from pydantic import ValidationError as SchemaError
 
-from batchjobs.text import storable
-from staging import values
-from staging.intake.messages import Message
-from staging.kinds import RegisteredKind
+from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import storable
+from staging.http.receiving import Message, fault
+from staging.kinds import RegisteredKind, values
 from staging.readers import Column, Limits
 
 MOST_ROWS = 1000
@@ -60,14 +60,11 @@ class Fault(Schema):
     message: str
 
 
-class Refusal(Schema):
+class RefusalBody(Schema):
+    model_config = ConfigDict(title="Refusal")
+
     detail: str
     errors: list[Fault] = []
-
-
-class Refused(Exception):
-    def __init__(self, status: int, detail: str, faults: list[dict[str, Any]] | None = None) -> None:
-        self.status, self.detail, self.faults = status, detail, faults or []
 
 
 def _storable_text(text: str) -> str:
@@ -127,32 +124,28 @@ def parse(kind: RegisteredKind, schema: type[BaseModel], body: bytes) -> list[Me
     try:
         sent = json.loads(body, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError, ArithmeticError) as error:
-        raise Refused(400, f"The body is not valid JSON: {storable(str(error), 200)}") from None
+        raise Refusal(f"The body is not valid JSON: {storable(str(error), 200)}", code="malformed") from None
     rows = sent if isinstance(sent, list) else [sent]
     if len(rows) > MOST_ROWS:
-        raise Refused(413, f"A request holds at most {MOST_ROWS:,} rows, and this one has {len(rows):,}.")
+        raise Refusal(f"A request holds at most {MOST_ROWS:,} rows, and this one has {len(rows):,}.", code="too_large")
     if not rows:
-        raise Refused(422, "The request holds no rows.")
+        raise Refusal("The request holds no rows.")
     messages, faults = [], []
     for index, row in enumerate(rows):
         try:
             content = schema.model_validate(row).model_dump()
         except SchemaError as error:
-            faults += [_fault(index, "".join(map(str, e["loc"][:1])), e["msg"]) for e in error.errors()[:_MOST_FAULTS]]
+            faults += [fault(index, "".join(map(str, e["loc"][:1])), e["msg"]) for e in error.errors()[:_MOST_FAULTS]]
             continue
         messages.append(Message(content.pop("idempotency_key") or None, content))
         if kind.has_currency:
             money = {"amount": content["amount"], "currency": (content["currency"] or kind.default_currency).upper()}
             faults += [
-                _fault(index, p.field, p.message) for p in values.currency_problems(kind, money) if p.field == "amount"
+                fault(index, p.field, p.message) for p in values.currency_problems(kind, money) if p.field == "amount"
             ]
     if faults:
-        raise Refused(422, "Row {row}, {field}: {message}".format(**faults[0]), faults[:_MOST_FAULTS])
+        raise Refusal("Row {row}, {field}: {message}".format(**faults[0]), faults=faults[:_MOST_FAULTS])
     return messages
-
-
-def _fault(row: int, field: str, message: str) -> dict[str, Any]:
-    return {"row": row, "field": storable(field, 100), "message": storable(message.removeprefix("Value error, "))}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from django.db import models
 from django.db.models import Expression, QuerySet
 
-from staging.errors import Verdicts
+from staging.kinds.reasons import Verdicts
 from staging.models import RowStatus
 
 Rows = QuerySet[Any]

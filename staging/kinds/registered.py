@@ -6,13 +6,17 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
 from django.db import models
-from django.db.models import Sum, Value
+from django.db.models import F, Sum, Value
+from django.db.models.functions import Cast
 from django.utils.text import capfirst
+from psycopg.sql import Composable
 
-from batchjobs import db
-from batchjobs.text import describe_error, storable
+from batchjobs.extension import wake_sources
+from batchjobs.kit import db
+from batchjobs.kit.actors import may
+from batchjobs.kit.text import describe_error, storable
 from staging.conf import setting
 from staging.kinds.kind import Kind, Rows
 from staging.models import Import, RowStatus
@@ -55,8 +59,23 @@ class RegisteredKind:
         return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import_id=source.pk)
 
     @cached_property
-    def table(self) -> str:
-        return db.quoted(self.model._meta.db_table)
+    def table(self) -> Composable:
+        return db.table(self.model)
+
+    def allows(self, by: object, action: str) -> bool:
+        """The rights to a kind are the permissions on its model: view, add to import, and change to mend and post."""
+        meta = self.model._meta
+        if may(by, f"{meta.app_label}.{action}_{meta.model_name}"):
+            return True
+        return action == "view" and self.allows(by, "change")
+
+    def require(self, by: object, action: str) -> None:
+        if not self.allows(by, action):
+            raise PermissionDenied
+
+    def take_turns(self) -> None:
+        """Snapshots and other changes to many rows of a kind go one at a time, so they cannot deadlock."""
+        db.lock("staging rows", self.name)
 
     @cached_property
     def fields(self) -> dict[str, "models.Field[Any, Any]"]:
@@ -89,6 +108,12 @@ class RegisteredKind:
     @cached_property
     def has_currency(self) -> bool:
         return self.has_money and "currency" in self.fields
+
+    @property
+    def money_columns(self) -> tuple[Any, Any]:
+        """Expressions for a row's currency and amount, which are null where the kind has none."""
+        currency = F("currency") if self.has_currency else Cast(Value(None), models.TextField())
+        return currency, F("amount") if self.has_money else Cast(Value(None), models.IntegerField())
 
     @property
     def default_currency(self) -> str:
@@ -145,7 +170,7 @@ class RegisteredKind:
 
     def wake_lanes(self) -> None:
         if self.posts_on_arrival:
-            db.notify(db.Topic.SOURCES)
+            wake_sources()
 
     def _column_type(self, field: "models.Field[Any, Any]") -> str:
         if self.has_money and field.name in ("amount", "currency"):

@@ -3,7 +3,7 @@ from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
-from batchjobs.registry import is_deferred
+from batchjobs.kit.functions import is_deferred
 from staging.kinds.kind import Kind
 from staging.kinds.registered import RegisteredKind
 from staging.models import StagedRow

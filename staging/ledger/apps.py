@@ -9,7 +9,7 @@ class LedgerConfig(AppConfig):
     label = "staging_ledger"
     verbose_name = "Ledger"
     default_auto_field = "django.db.models.BigAutoField"
-    batch_roles = {
+    finance_roles = {
         "Finance": [
             *(f"{action}_{model}" for action in ("view", "add", "change") for model in _MENDED),
             *(f"view_{model}" for model in _SEEN),

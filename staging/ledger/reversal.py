@@ -6,8 +6,10 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Max, QuerySet
 
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of, require
+from batchjobs.kit.effects import Effect
 from staging.ledger.kinds import duplicates
-from staging.ledger.kinds.common import fetch
 from staging.ledger.models import ClosedPeriod, VendorTransaction
 from staging.ledger.models.periods import at_most_a_year_ahead, period_covering
 
@@ -17,7 +19,7 @@ WITH chosen AS ({rows}), opposite AS (
     INSERT INTO staging_ledger_vendortransaction
         (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description,
          reverses_id, reversed_by, holds_number)
-    SELECT vendor_id, invoice_number, invoice_date, %s, -amount, currency, %s, id, %s, false
+    SELECT vendor_id, invoice_number, invoice_date, {day}, -amount, currency, {reason}, id, {by}, false
     FROM staging_ledger_vendortransaction WHERE id IN (SELECT * FROM chosen) AND reverses_id IS NULL ORDER BY id
     ON CONFLICT DO NOTHING RETURNING reverses_id
 ), freed AS (
@@ -28,8 +30,8 @@ SELECT count(*) FROM opposite
 
 
 @transaction.atomic
-def reverse(transactions: QuerySet[VendorTransaction], day: date, reason: str, *, by: object = None) -> int:
-    """Returns how many were reversed. Reversals, and what has been reversed, are left alone."""
+def reverse(transactions: QuerySet[VendorTransaction], day: date, reason: str, *, by: object = None) -> Effect:
+    require(by, "staging_ledger.reverse_vendortransaction")
     if not reason.strip():
         raise ValidationError("Give a reason for reversing.")
     at_most_a_year_ahead(day)
@@ -39,6 +41,7 @@ def reverse(transactions: QuerySet[VendorTransaction], day: date, reason: str, *
         raise ValidationError(f"A reversal cannot come before its posting. Choose {latest} or later.")
     duplicates.hold_numbers_still()
     twins = duplicates.twins_of(transactions)
-    done = fetch(_REVERSE, transactions.order_by().values("pk"), day, reason, str(by or "")[:200])[0][0]
+    selected = transactions.count()
+    [(done,)] = db.fetch(_REVERSE, rows=transactions.order_by().values("pk"), day=day, reason=reason, by=name_of(by))
     duplicates.guard_numbers(twins)
-    return int(done)
+    return Effect("transaction", done, {"reversed already, or a reversal": selected - done})

@@ -5,13 +5,12 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs import queries
-from batchjobs.management.base import RefusingCommand, whole_number
-from batchjobs.management.waiting import wait_for
-from batchjobs.models import BatchJob
-from batchjobs.states import Status
+from batchjobs.extension import is_served, wait_for
+from batchjobs.kit.commands import RefusingCommand, whole_number
+from batchjobs.models import BatchJob, Status
 from staging.kinds import kind_named
-from staging.posting.tasks import MOST_THREADS
+from staging.posting.coordinator import MOST_THREADS
+from staging.posting.counts import IN_ERROR, POSTED, ROWS
 
 
 class PostingCommand(RefusingCommand):
@@ -25,21 +24,21 @@ class PostingCommand(RefusingCommand):
         prose = self.stderr if options["json"] else self.stdout
         prose.write(f"{note} Started job {job.pk}.".strip(), str)
         if not options["wait"]:
-            if not queries.is_served(job.group.name):
+            if not is_served(job.group.name):
                 prose.write("No batch server is running. Start one with batch_server, or use --wait.", str)
             if options["json"]:
                 self.write_json({"job": job.pk})
             return
         job = wait_for(job.pk, options["threads"])
         counts = job.last_run.counts if job.last_run else {}
-        tally = f"{counts.get('posted', 0):,} posted, {counts.get('in error', 0):,} in Error"
+        tally = f"{counts.get(POSTED, 0):,} posted, {counts.get(IN_ERROR, 0):,} in Error"
         if kind_named(options["kind"]).posts_on_arrival:
             tally += ", beside any that were posted on arrival"
-        elif not counts.get("rows"):
+        elif not counts.get(ROWS):
             tally = "There were no rows to post"
         prose.write(f"Job {job.pk}: {job.get_status_display()}. {tally}.", str)
         if options["json"]:
             self.write_json({"job": job.pk, "status": job.status, "counts": counts})
         if job.status != Status.ENDED:
-            failed = job.last_run and job.last_run.tasks.filter(status=Status.ERROR).first()
+            failed = job.last_run and job.last_run.failures().first()
             raise CommandError(failed.reason if failed else f"Job {job.pk} was canceled.")

@@ -1,7 +1,7 @@
 from staging.models.client import Client, Receipt
-from staging.models.engine import ChunkInFlight, ErrorNotice, Subscription
-from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, SourceLine
+from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceLine
 from staging.models.log import ErrorEntry, RowEvent
+from staging.models.posting import ChunkInFlight, ErrorNotice, StopCause, Subscription
 from staging.models.row import PENDING, RowStatus, StagedRow
 
 __all__ = [
@@ -14,10 +14,12 @@ __all__ = [
     "Import",
     "ImportProfile",
     "ImportStatus",
+    "Reading",
     "Receipt",
     "RowEvent",
     "RowStatus",
     "SourceLine",
     "StagedRow",
+    "StopCause",
     "Subscription",
 ]

@@ -1,3 +1,6 @@
+from dataclasses import dataclass, field
+from typing import Any
+
 from django.db import models
 from django.db.models.functions import Now
 
@@ -9,6 +12,22 @@ class ImportStatus(models.TextChoices):
     WITHDRAWN = "withdrawn", "Withdrawn"
 
 
+@dataclass
+class Reading:
+    """What a file was found to hold."""
+
+    mapping: dict[str, str] = field(default_factory=dict)
+    lines: int = 0
+    skipped: int = 0
+    skipped_lines: list[Any] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    rows: int = 0
+    errors: int = 0
+    mended: int = 0
+    totals: dict[str, str] = field(default_factory=dict)
+    sample: list[Any] = field(default_factory=list)
+
+
 class Import(models.Model):
     """A file. It has no rows until it is confirmed and staged."""
 
@@ -18,8 +37,10 @@ class Import(models.Model):
     sha256 = models.CharField("SHA-256", max_length=64, db_index=True)
     status = models.CharField(max_length=10, choices=ImportStatus)
     options = models.JSONField(default=dict)
-    # What reading the file found: see intake.files.Reading. For an upload, until it is staged, its preview.
+    # The last try at reading it gave a Reading, which for an upload is its preview, or else a refusal.
     reading = models.JSONField(null=True)
+    refusal = models.TextField(blank=True, db_default="", default="")
+    headers = models.JSONField(default=list, db_default=[])  # as far as that try came
     # By currency, what corrections have added to the file's totals since.
     corrections = models.JSONField(default=dict)
     # Its rows lie between these, which spares the staging tables an index.
@@ -37,9 +58,13 @@ class Import(models.Model):
         return f"{self.file_name} (import {self.pk})"
 
     @property
+    def found(self) -> Reading | None:
+        return Reading(**self.reading) if self.reading else None
+
+    @property
     def mends(self) -> bool:
         """Whether the file is an export, which corrects rows and stages none."""
-        return bool(self.reading and self.reading.get("lines") and not self.reading["rows"])
+        return bool(self.found and self.found.lines and not self.found.rows)
 
 
 class FilePart(models.Model):

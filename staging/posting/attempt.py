@@ -7,10 +7,11 @@ from math import inf
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
-from batchjobs import db
-from batchjobs.text import describe_error, traceback_of
-from staging.errors import INVALID_VALUE, UNEXPECTED_ERROR, RowError
+from batchjobs.kit import db
+from batchjobs.kit.refusals import message_of
+from batchjobs.kit.text import describe_error, traceback_of
 from staging.kinds import RegisteredKind
+from staging.kinds.reasons import INVALID_VALUE, UNEXPECTED_ERROR, RowError
 
 # A row that is absent was not reached. One with no reasons was posted.
 Results = dict[int, Sequence[RowError]]
@@ -113,7 +114,7 @@ def _reasons(error: BaseException) -> list[RowError]:
     if isinstance(error, BaseExceptionGroup):
         return [reason for member in error.exceptions for reason in _reasons(member)]
     if isinstance(error, ValidationError):
-        return [RowError(INVALID_VALUE, " ".join(error.messages))]
+        return [RowError(INVALID_VALUE, message_of(error))]
     reason = RowError(
         UNEXPECTED_ERROR,
         f"The posting code failed on this row. Tell its programmers: {describe_error(error)}",

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
-from batchjobs import db
-from batchjobs.engine.side import SideConnection
-from staging import errorlog
-from staging.errors import UNEXPECTED_ERROR, WORKER_CRASHED, RowError
+from batchjobs.extension import SideConnection
+from batchjobs.kit import db
+from staging.errors import errorlog
 from staging.kinds import RegisteredKind
+from staging.kinds.reasons import UNEXPECTED_ERROR, RowError
 from staging.posting import suspects
 from staging.posting.attempt import MOST_SAVEPOINTS, Results, attempt
 
@@ -23,9 +23,10 @@ MOST_ROWS = 5000
 
 _OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "SET ", "-- mark")
 _MARK = """-- mark
-UPDATE {table} SET status = CASE WHEN id = ANY(%(failed)s::bigint[]) THEN 'error' ELSE 'processed' END,
-    processed_at = CASE WHEN id <> ALL(%(failed)s::bigint[]) THEN statement_timestamp() END
-WHERE id BETWEEN %(first)s AND %(last)s {listed} AND status || '' IN ('to_be_processed', 'in_processing')
+UPDATE {table} SET status = CASE WHEN id = ANY({failed}::bigint[]) THEN 'error' ELSE 'processed' END,
+    processed_at = CASE WHEN id <> ALL({failed}::bigint[]) THEN statement_timestamp() END
+WHERE id BETWEEN {first} AND {last} AND ({is_range} OR id = ANY({listed}::bigint[]))
+  AND status || '' IN ('to_be_processed', 'in_processing')
 """
 
 
@@ -51,17 +52,17 @@ class ChunkSize:
 
 
 def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
-    chunk, statements = suspects.take(kind, ids, side), 0
+    chunk, statements = suspects.take(kind, ids, side, on_arrival=run_id is None), 0
 
     def count(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         nonlocal statements
-        statements += not str(sql).startswith(_OUR_STATEMENTS)
+        if not str(sql).startswith(_OUR_STATEMENTS):
+            statements += 1
         return execute(sql, *rest)
 
     results: Results
-    if chunk.is_killer:
-        message = "Posting this row killed the worker each time it was tried. Tell its programmers."
-        results = {chunk.ids[0]: [RowError(WORKER_CRASHED, message)]}
+    if chunk.blame:
+        results = {chunk.ids[0]: [chunk.blame]}
         _mark(kind, results)
     else:
         with connection.execute_wrapper(count):
@@ -88,9 +89,8 @@ def _logged(hook: Callable[[], object]) -> Callable[[], None]:
 
 def _mark(kind: RegisteredKind, results: Results) -> None:
     ids, failed = list(results), [row_id for row_id, reasons in results.items() if reasons]
-    has_gaps = ids[-1] - ids[0] + 1 != len(ids)
-    statement = _MARK.format(table=kind.table, listed="AND id = ANY(%(ids)s::bigint[])" if has_gaps else "")
-    params = {"first": ids[0], "last": ids[-1], "failed": db.id_array(failed), "ids": db.id_array(ids * has_gaps)}
-    if db.execute(statement, params) != len(ids):
+    is_range = db.is_range(ids)
+    bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
+    if db.execute(_MARK, table=kind.table, failed=db.id_array(failed), **bounds) != len(ids):
         message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
         raise RowError(UNEXPECTED_ERROR, message)

@@ -9,39 +9,38 @@ from typing import NamedTuple
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from batchjobs import db
-from batchjobs.engine.side import SideConnection
+from batchjobs.extension import SideConnection
+from batchjobs.kit import db
 from staging.kinds import RegisteredKind, Rows
 from staging.kinds.registered import NO_LANE
 from staging.models import RowStatus
-from staging.posting import suspects
 from staging.posting.chunk import ChunkSize, Posted, post_chunk
 
 MOST_ROWS = 500
-STRAYS_SECONDS = 15
 
-_PENDING = "lane_key <> '' AND status IN ('to_be_processed', 'in_processing')"
-_HELD_BY = """(
-    SELECT id FROM {table} WHERE lane_key = {lane} AND lane_key <> '' AND status = 'error' AND %(holds)s
-    ORDER BY lane_key, id LIMIT 1)"""
-# Steps from lane to lane along the index, so a long lane costs no more than a short one.
-_HEADS = f"""
+# Both repeat the conditions of the partial indexes, so that those are used.
+# This one steps from lane to lane along the index, so a long lane costs no more than a short one.
+_HEADS = """
 WITH RECURSIVE heads AS (
-    (SELECT lane_key, id, status, run_id FROM {{table}} WHERE {_PENDING} ORDER BY lane_key, id LIMIT 1)
+    (SELECT lane_key, id, status, run_id FROM {table}
+     WHERE lane_key <> '' AND status IN ('to_be_processed', 'in_processing') ORDER BY lane_key, id LIMIT 1)
     UNION ALL
     SELECT following.* FROM heads, LATERAL (
-        SELECT lane_key, id, status, run_id FROM {{table}} WHERE {_PENDING} AND lane_key > heads.lane_key
+        SELECT lane_key, id, status, run_id FROM {table}
+        WHERE lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND lane_key > heads.lane_key
         ORDER BY lane_key, id LIMIT 1) following
 )
-SELECT lane_key, id, CASE WHEN status = 'in_processing' THEN run_id END,
-       coalesce({_HELD_BY.replace("{lane}", "heads.lane_key")} < id, false)
+SELECT lane_key, id, CASE WHEN status = 'in_processing' THEN run_id END, coalesce(id > (
+    SELECT id FROM {table} WHERE lane_key = heads.lane_key AND lane_key <> '' AND status = 'error' AND %(holds)s
+    ORDER BY lane_key, id LIMIT 1), false)
 FROM heads
 """
 # One statement, so that a row that is re-posted or arrives in Error meanwhile is seen on one side or the other.
-_FRONT = f"""
-SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM {{table}}
-WHERE lane_key = %(lane)s AND {_PENDING}
-    AND id < coalesce({_HELD_BY.replace("{lane}", "%(lane)s")}, 9223372036854775807)
+_FRONT = """
+SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM {table}
+WHERE lane_key = %(lane)s AND lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND id < coalesce((
+    SELECT id FROM {table} WHERE lane_key = %(lane)s AND lane_key <> '' AND status = 'error' AND %(holds)s
+    ORDER BY lane_key, id LIMIT 1), 9223372036854775807)
 ORDER BY lane_key, id LIMIT %(size)s FOR NO KEY UPDATE
 """
 
@@ -56,7 +55,7 @@ class Lane(NamedTuple):
 def lanes_of(kind: RegisteredKind) -> list[Lane]:
     """Those with rows to post, longest waiting first."""
     with transaction.atomic(), db.indexes_preferred():
-        found = db.query(_HEADS.format(table=kind.table), {"holds": kind.code.errors_hold_lane})
+        found = db.query(db.compose(_HEADS, table=kind.table), {"holds": kind.code.errors_hold_lane})
     return sorted(map(Lane._make, found), key=lambda lane: lane.head_id)
 
 
@@ -97,15 +96,18 @@ class LaneRounds:
 
     def post_next(self, side: SideConnection) -> Posted | None:
         """In the caller's transaction, which keeps the lane. None only after a fresh look has found nothing."""
-        for look_again in (False, True):
-            if look_again:
-                self._round.extend(self.takeable())
-            while self._round:
-                if ids := self._claim(self._round.popleft()):
-                    started = time.monotonic()
-                    done = post_chunk(self._kind, ids, side, self._run_id)
-                    self._size.took(done.posted + done.failed, time.monotonic() - started)
-                    return done
+        if done := self._go_round(side):
+            return done
+        self._round.extend(self.takeable())
+        return self._go_round(side)
+
+    def _go_round(self, side: SideConnection) -> Posted | None:
+        while self._round:
+            if ids := self._claim(self._round.popleft()):
+                started = time.monotonic()
+                done = post_chunk(self._kind, ids, side, self._run_id)
+                self._size.took(done.posted + done.failed, time.monotonic() - started)
+                return done
         return None
 
     def _claim(self, lane: str) -> list[int]:
@@ -114,33 +116,7 @@ class LaneRounds:
             if db.try_lock("staging lane", self._kind.name, lane):
                 params = {"lane": lane, "size": self._size.rows, "holds": self._kind.code.errors_hold_lane}
                 with db.indexes_preferred():
-                    front = db.query(_FRONT.format(table=self._kind.table), params)
+                    front = db.query(db.compose(_FRONT, table=self._kind.table), params)
                 ids = [row_id for row_id, _ in takewhile(lambda row: row[1] == self._run_id, front)]
             transaction.set_rollback(not ids)  # gives back a lane that has nothing for us
         return ids
-
-
-class Arrivals:
-    """The work source of a kind that posts on arrival."""
-
-    def __init__(self, kind: RegisteredKind) -> None:
-        self._kind, self._rounds = kind, LaneRounds(kind, None)
-        self.group = kind.code.group
-        self._next_look_for_strays = 0.0
-
-    def __str__(self) -> str:
-        return f"the lanes of {self._kind}"
-
-    def waiting(self) -> bool:
-        return bool(self._rounds.takeable()) or strays(self._kind).exists()
-
-    def work(self, side: SideConnection) -> bool:
-        if time.monotonic() >= self._next_look_for_strays:
-            self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
-            give_strays_lanes(self._kind)
-        try:
-            with transaction.atomic():
-                return self._rounds.post_next(side) is not None
-        except Exception:
-            suspects.forget_unfinished(side.token)
-            raise

@@ -6,16 +6,16 @@ from django.db import transaction
 from django.db.models import Count, Max, Min, Q
 from django.db.models.functions import Now
 
-from batchjobs import db
-from batchjobs.engine.alerts import raise_alert
-from batchjobs.models import AlertKind
-from batchjobs.text import counted
-from staging import errorlog
+from batchjobs.extension import raise_alert
+from batchjobs.kit import db
+from batchjobs.kit.text import counted, first_of
 from staging.conf import setting
+from staging.errors import errorlog
 from staging.kinds import RegisteredKind, kinds
 from staging.models import ErrorNotice, Subscription
 from staging.posting.lanes import lanes_of
 
+ALERT_KIND = "rows"
 # A burst ends with a quiet spell. One that never ends is reported this often.
 LONGEST_BURST = timedelta(minutes=5)
 
@@ -41,12 +41,12 @@ def _alert(kind: RegisteredKind) -> None:
     subject = f"{kind.label}: {counted(sum(notices.values()), 'new error')}"
     if held:
         subject += f", {counted(len(held), 'lane')} held up"
-        lines.append(f"Held up: {', '.join(held[:20])}{' and more' if len(held) > 20 else ''}")
+        lines.append(f"Held up: {first_of(held, 20)}")
     raise_alert(
         Subscription.objects.filter(kind=kind.name),
         f"rows {kind} {max(notices)}",
         subject=subject,
         message="\n".join(lines),
-        kind=AlertKind.ROWS,
+        kind=ALERT_KIND,
         page="staging_errorentry_causes",
     )

@@ -1,54 +1,72 @@
-"""Finding the row that kills its worker.
+"""Finding the row that kills or hangs its worker.
 
-A chunk is recorded before it is posted. If we hold rows that another record names, that chunk's worker is gone, and
-the rows are suspects: they go in much smaller chunks, and at last alone. A row that has twice died alone is to blame.
-Once would not do, since workers are also killed by chance.
+A chunk is recorded before it is posted, and its own transaction deletes the record. If a worker dies, the record stays,
+and the rows of its chunk become suspects. They go in much smaller chunks, and at last alone. A row is blamed when it
+has been timed out or aborted alone, or has died alone twice. Once would not do, since workers also die by chance.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from batchjobs import db
-from batchjobs.engine.side import SideConnection
+from batchjobs.extension import SideConnection
+from batchjobs.kit import db
 from staging.kinds import RegisteredKind
-from staging.models import ChunkInFlight
+from staging.kinds.reasons import ABORTED, TIMED_OUT, WORKER_CRASHED, RowError
+from staging.models import ChunkInFlight, StopCause
 
 SHRINK = 64
 DEATHS_ALONE = 2
-
 _EARLIER = """
-SELECT id, first_id, last_id, row_ids, crashed FROM staging_chunkinflight
+SELECT id, first_id, last_id, row_ids, crashed, stop_cause, stop_message FROM staging_chunkinflight
 WHERE kind = %s AND last_id >= %s AND first_id <= %s
 """
+_EARLIER_COLUMNS = ("id", "first_id", "last_id", "row_ids", "crashed", "stop_cause", "stop_message")
 _RECORD = """
-INSERT INTO staging_chunkinflight (worker, kind, first_id, last_id, row_ids) VALUES (%s, %s, %s, %s, %s) RETURNING id
+INSERT INTO staging_chunkinflight (worker, kind, first_id, last_id, row_ids, on_arrival)
+VALUES (%s, %s, %s, %s, %s, %s) RETURNING id
 """
 _FORGET = "DELETE FROM staging_chunkinflight WHERE id = ANY(%s::bigint[])"
 
 
 class Chunk(NamedTuple):
     ids: Sequence[int]
-    is_killer: bool
-    records: list[int]
+    records: list[int]  # to delete when it is done
+    blame: RowError | None = None  # for a chunk of one row, which is not to be tried again
 
 
-def take(kind: RegisteredKind, ids: Sequence[int], side: SideConnection) -> Chunk:
+def take(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, *, on_arrival: bool) -> Chunk:
     """Of the locked rows, the first so many that may be posted together."""
     if not side.token:  # the test kit has no second connection, and no worker to lose
-        return Chunk(ids, False, [])
-    size, deaths_alone = len(ids), []
-    for record_id, first_id, last_id, listed, crashed in db.query(_EARLIER, [kind.name, ids[0], ids[-1]]):
-        suspects = set(map(int, listed.split(","))) if listed else range(first_id, last_id + 1)
-        if ids[0] in suspects:
-            size = min(size, max(len(suspects) // SHRINK, 1))
-            deaths_alone += [record_id] * (crashed and len(suspects) == 1)
-        else:
-            size = next((index for index, row_id in enumerate(ids[:size]) if row_id in suspects), size)
-    ids = ids[:size]
-    if len(deaths_alone) >= DEATHS_ALONE:
-        return Chunk(ids, True, deaths_alone)
-    listed = "" if ids[-1] - ids[0] + 1 == len(ids) else ",".join(map(str, ids))
-    return Chunk(ids, False, [side.execute(_RECORD, [side.token, kind.name, ids[0], ids[-1], listed])[0][0]])
+        return Chunk(ids, [])
+    found = db.query(_EARLIER, [kind.name, ids[0], ids[-1]])
+    earlier = [ChunkInFlight(**dict(zip(_EARLIER_COLUMNS, record, strict=True))) for record in found]
+    died_alone = [record for record in earlier if record.crashed and record.first_id == record.last_id == ids[0]]
+    if blame := _blame(died_alone):
+        return Chunk(ids[:1], [record.pk for record in died_alone], blame)
+    for record in earlier:
+        ids = _apart_from(record.ids, ids)
+    listed = "" if db.is_range(ids) else ",".join(map(str, ids))
+    [(record_id,)] = side.execute(_RECORD, [side.token, kind.name, ids[0], ids[-1], listed, on_arrival])
+    return Chunk(ids, [record_id])
+
+
+def _apart_from(suspects: Collection[int], ids: Sequence[int]) -> Sequence[int]:
+    """A small chunk of the suspects if they come first, and otherwise the rows before them."""
+    if ids[0] in suspects:
+        return ids[: max(len(suspects) // SHRINK, 1)]
+    return list(takewhile(lambda row_id: row_id not in suspects, ids))
+
+
+def _blame(died_alone: list[ChunkInFlight]) -> RowError | None:
+    for record in died_alone:
+        if record.stop_cause:
+            return RowError(TIMED_OUT if record.stop_cause == StopCause.TIMEOUT else ABORTED, record.stop_message)
+    if len(died_alone) >= DEATHS_ALONE:
+        return RowError(
+            WORKER_CRASHED, "Posting this row killed the worker each time it was tried. Tell its programmers."
+        )
+    return None
 
 
 def clear(chunk: Chunk) -> None:
@@ -63,7 +81,7 @@ def forget_unfinished(token: str) -> None:
 
 
 def on_worker_lost(token: str, crashed: bool, **kwargs: Any) -> bool:
-    """A death during a chunk is laid to its rows, and not to the task."""
+    """If a worker dies, the rows of its chunk become suspects, and its task is excused."""
     if not crashed:
         forget_unfinished(token)
         return False

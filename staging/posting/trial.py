@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from django.db import transaction
 
-from batchjobs import db
-from staging import errorlog
-from staging.errors import RowError
+from batchjobs.kit import db
+from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
+from staging.kinds.reasons import RowError
 from staging.models import PENDING, Import, RowStatus
 from staging.posting.attempt import MOST_SAVEPOINTS, attempt
 from staging.posting.chunk import MOST_ROWS
@@ -23,17 +23,19 @@ def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     """Posts the unposted rows among these for real, in one transaction that is rolled back."""
     unposted = rows.filter(status__in=[*PENDING, RowStatus.ERROR]).order_by("pk")
     failures: dict[int, list[RowError]] = {}
-    lanes = dict(unposted.values_list("pk", "lane_key"))
+    tried = set(unposted.values_list("pk", flat=True))
     for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id__in=unposted.values("pk")):
         failures.setdefault(entry.row_id, []).append(RowError(entry.code, entry.message))
     for source in Import.objects.filter(pk__in=unposted.values("source_import_id")):
         for row_id, errors in kind.code.screen(kind.rows_of(source)).items():
-            if row_id in lanes:
+            if row_id in tried:
                 failures.setdefault(row_id, list(errors))
-    size = 1 if kind.has_lanes else MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
-    ids = [row_id for row_id in lanes if row_id not in failures]
+    size = MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
+    if kind.has_lanes:  # a set must be of one lane
+        size = 1
+    ids = sorted(tried - failures.keys())
     for start in range(0, len(ids), size):
         results = attempt(kind, ids[start : start + size], mark=lambda results: None)
         failures |= {pk: list(errors) for pk, errors in results.items() if errors}
     transaction.set_rollback(True)
-    return Trial(len(lanes), dict(sorted(failures.items())))
+    return Trial(len(tried), dict(sorted(failures.items())))

@@ -1,6 +1,6 @@
-"""Files to cells, and cells to values. Nothing here knows Django or the database."""
+"""Files to cells, and cells to values. Nothing here knows the database. A file that would take a guess is a Refusal."""
 
-from .contract import Column, Limits, Problem, ReadOptions, Refusal, Skipped
+from .contract import Column, Limits, Problem, ReadOptions, Skipped
 from .currencies import currency_digits
 from .dates import is_date
 from .numbers import is_number
@@ -11,7 +11,6 @@ __all__ = [
     "Limits",
     "Problem",
     "ReadOptions",
-    "Refusal",
     "Skipped",
     "Table",
     "currency_digits",

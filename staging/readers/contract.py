@@ -1,6 +1,6 @@
 """What a caller declares, and what it gets back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,14 +43,6 @@ class ReadOptions:
     encoding: str = ""
     sheet: str = ""
     limits: Limits = Limits()
-
-
-class Refusal(Exception):
-    """The file cannot be read without a guess. The message gives the cause and what settles it."""
-
-    def __init__(self, message: str, headers: Iterable[str] = ()) -> None:
-        super().__init__(message)
-        self.headers = list(headers)
 
 
 class Problem(NamedTuple):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from .contract import Refusal
+from batchjobs.kit.refusals import Refusal
+
 from .dates import ORDERS, YEAR_LAST, parse_day, split_time
 from .grid import DateCell, NumberCell
 from .messages import Warnings, quote

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
-from .contract import Refusal
+from batchjobs.kit.refusals import Refusal
 
 BLOCK = 64 * 1024
 LONGEST_LINE = 1_000_000
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+# Latin-1 reads any bytes. It comes last, so that what the others cannot read is refused and not guessed at.
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 NOT_TEXT = (
     "The file is not a workbook, nor text in UTF-8, UTF-16 or Windows-1252. "
     "Save it as CSV or XLSX, or name its encoding with --encoding."
@@ -17,17 +16,18 @@ NOT_TEXT = (
 
 
 def detect_encoding(path: Path) -> str:
-    # Its scores expect prose: they reject codes as noise, and best() takes a UTF-8 "€5" for Windows-1252.
-    matches = from_bytes(_sample(path), cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    if not matches:
+    from bs4 import UnicodeDammit  # slow to import, and most processes read no file
+
+    encoding = UnicodeDammit(_sample(path), user_encodings=ENCODINGS).original_encoding
+    if encoding in (None, "latin-1"):
         raise Refusal(NOT_TEXT)
-    return min((match.encoding for match in matches), key=ENCODINGS.index)
+    return str(encoding)
 
 
 def _sample(path: Path) -> bytes:
     """The first block that is more than ASCII, since the only £ may be on the last line of a huge file."""
     with path.open("rb") as file:
-        block = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), b"")
+        block = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), b"ASCII")
         while not block[-1:].isascii() and len(block) < 2 * BLOCK and (rest_of_character := file.read(2)):
             block += rest_of_character
         return block

@@ -8,7 +8,9 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from .contract import ReadOptions, Refusal
+from batchjobs.kit.refusals import Refusal
+
+from .contract import ReadOptions
 from .decoding import NOT_TEXT, detect_encoding, text_blocks
 from .grid import BATCH_ROWS, HEAD_ROWS, Batch, Row, is_empty, without_nul
 from .messages import Warnings

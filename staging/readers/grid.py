@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from .contract import Refusal
+from batchjobs.kit.refusals import Refusal
 
 BATCH_ROWS = 500  # enough to work a column at a time, few enough to stay in the processor's cache
 HEAD_ROWS = 100

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .contract import Column, Refusal
+from batchjobs.kit.refusals import Refusal
+
+from .contract import Column
 from .currencies import currency_named
 from .grid import Row
 from .messages import quote, quote_all
@@ -111,7 +113,7 @@ class HeaderMatcher:
                 raise Refusal(
                     f"Column {quote(row[position])} could be {' or '.join(sharing)}. "
                     f'Say which, as in --map "{field}={row[position].strip()}".',
-                    titles(row),
+                    headers=titles(row),
                 )
         money = [
             row[chosen[column.name]] for column in self.columns if column.type == "money" and column.name in chosen
@@ -126,7 +128,7 @@ class HeaderMatcher:
             raise Refusal(
                 f"The file has no column for {', '.join(names)}. Columns found: {quote_all(titles(row))}. "
                 f"Name the right one with --map {missing[0]}=COLUMN.",
-                titles(row),
+                headers=titles(row),
             )
 
     def _refuse_rivals(self, field: str, rivals: list[str], line: int, row: Row) -> None:
@@ -135,7 +137,7 @@ class HeaderMatcher:
             if len(set(rivals)) == 1:
                 remedy = f"Rename one of them in the file, so that --map {field}=COLUMN can tell them apart."
             message = f"More than one column on line {line} could be {field}: {quote_all(rivals)}. {remedy}"
-            raise Refusal(message, titles(row))
+            raise Refusal(message, headers=titles(row))
 
 
 def _matching(column: Column, row: Row, keys: set[str]) -> list[int]:

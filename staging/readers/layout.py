@@ -4,8 +4,10 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from copy import copy
 
+from batchjobs.kit.refusals import Refusal
+
 from .block import Block
-from .contract import Refusal, Skipped
+from .contract import Skipped
 from .grid import Batch, Row, is_empty
 from .headers import Header, HeaderMatcher, key, titles
 from .lines import DIGIT, Line, LineJudge

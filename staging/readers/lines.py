@@ -1,4 +1,7 @@
-"""Whether a line under the header is data. In doubt it is: a row in Error is seen, and a skipped one is not."""
+"""The skip rule: whether a line under the header is data, a note or a total.
+
+In doubt it is data, because a row in Error is seen and a skipped line is not.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,26 +14,11 @@ from .dates import is_date
 from .grid import Row
 from .headers import Header, titles
 from .numbers import is_number
+from .wording import CODE, ENDS_IN_TOTAL, NOTE_OPENING, SENTENCE, TOTAL_WORD, is_total_label, may_say_total
 
-TOTAL = r"(?:(?:sub-?)?totals?|sum|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaal|totale|totaux)"
-TOTAL_WORD = re.compile(rf"\b{TOTAL}\b", re.IGNORECASE)
-ENDS_IN_TOTAL = re.compile(rf"\b{TOTAL}\W*$", re.IGNORECASE)
-TOTAL_LABEL = re.compile(
-    rf"\W*(?:(?:grand|sub|overall|report|page|monthly|invoice|document)\W+)?{TOTAL}"
-    r"(?:\W+(?:amount|value|due|paid|spend|invoices|payments|général|eur|gbp|usd|\d+|(?:for|of)\b.*))*\W*",
-    re.IGNORECASE,
-)
-NOTE_OPENING = re.compile(
-    r"[*†]+ ?\w+ |# |(?:notes?|source|n\.?b\.?)\W*(?::|$)|end of |page \d|\d+ (?:rows|records|lines)\b|.*:$"
-    r"|(?:generated|printed|exported|created|prepared|approved|checked) (?:on|by|at|from)\b",
-    re.IGNORECASE,
-)
-SENTENCE = re.compile(r": |^(?:\S+ ){6}")
 DELIMITER = re.compile(r"[,;\t|]")
-TOTAL_STEMS = ("tota", "sum", "gesamt")
-CODE = re.compile(r"\S*\d\S*")
 DIGIT = re.compile(r"\d")
-NO_DIGITS = re.compile(r"\0[^0-9\0]*\0")
+CELL_WITHOUT_DIGITS = re.compile(r"\0[^0-9\0]*\0")
 
 
 class Line(Enum):
@@ -42,6 +30,8 @@ class Line(Enum):
 
 
 class LineJudge:
+    """Knows where a table's cells stand. A value is a date or a number."""
+
     def __init__(self, header: Header, columns: Sequence[Column], required: Sequence[Column]) -> None:
         def positions(among: Iterable[Column], types: Sequence[str] | None = None) -> list[int]:
             chosen = (column.name for column in among if types is None or column.type in types)
@@ -53,8 +43,21 @@ class LineJudge:
         self._required_dates = positions(required, DATE_TYPES)
         self._required_values = positions(required, DATE_TYPES + NUMBER_TYPES)
 
+    def judge(self, row: Row, *, after_gap: bool) -> Line:
+        if self._has_all_a_row_needs(row):
+            return Line.DATA_THAT_SAYS_TOTAL if self._numbers and self._mentions_total(row) else Line.DATA
+        if after_gap and self._is_split_sentence(row):
+            return Line.NOTE
+        if self._is_plain_total(row):
+            return Line.TOTAL
+        if self._has_number(row) and (self._mentions_total(row) or self._is_bare_amount(row)):
+            return Line.TOTAL_IF_SUM
+        if not self.is_complete(row) and not self.has_value(row) and self._reads_as_note(row):
+            return Line.NOTE
+        return Line.DATA
+
     def suspects(self, rows: list[Row], width: int) -> Sequence[int]:
-        """The indexes of rows that need a closer look, found a column at a time for speed."""
+        """The indexes of the rows that need judging. It looks at a column at a time, for speed."""
         if not self._required_values:
             return range(len(rows))
         found: set[int] = set()
@@ -62,15 +65,10 @@ class LineJudge:
             found.update(index for index, row in enumerate(rows) if len(row) != width)
             rows = [row if len(row) == width else [""] * width for row in rows]
         for position in self._required:
-            cells = list(map(itemgetter(position), rows))
-            if position in self._required_values:
-                if NO_DIGITS.search("\0".join(["", *cells, ""])):
-                    found.update(index for index, cell in enumerate(cells) if not DIGIT.search(cell))
-            elif not all(map(str.strip, cells)):
-                found.update(index for index, cell in enumerate(cells) if not cell.strip())
+            found.update(self._lacking(position, list(map(itemgetter(position), rows))))
         texts = list(map("\0".join, rows))
-        if _may_say_total("".join(texts)):
-            found.update(index for index, text in enumerate(texts) if _may_say_total(text) and TOTAL_WORD.search(text))
+        if may_say_total("".join(texts)):
+            found.update(index for index, text in enumerate(texts) if may_say_total(text) and TOTAL_WORD.search(text))
         return sorted(found)
 
     def has_value(self, row: Row) -> bool:
@@ -88,44 +86,52 @@ class LineJudge:
         wordy = len(self._required_values) > 1 and self.is_complete(row) and not DIGIT.search("".join(row))
         return wordy and not self._is_split_sentence(row)
 
-    def judge(self, row: Row, *, after_gap: bool) -> Line:
-        complete, dated = self.is_complete(row), self._has_date(row)
-        filled, naming = titles(row), self._naming(row)
-        says_total = any(TOTAL_LABEL.fullmatch(cell) for cell in filled if len(cell) < 100)
-        labelled = says_total or self._hints_at_total(row)
-        if complete and (dated or not self._numbers):
-            return Line.DATA_THAT_SAYS_TOTAL if labelled and self._numbers else Line.DATA
-        if after_gap and self._is_split_sentence(row):
-            return Line.NOTE
-        if says_total and self._numbers and not complete and not dated and self.has_only_label(row):
-            return Line.TOTAL
-        if self._has_number(row):
-            bare = not complete and all(is_number(cell) or currency_named(cell) for cell in filled)
-            if labelled or (bare and not naming):
-                return Line.TOTAL_IF_SUM
-        return Line.NOTE if not complete and not self.has_value(row) and self._is_note(filled, naming) else Line.DATA
-
     def has_only_label(self, row: Row) -> bool:
         """A word for "total", and no vendor, number or the like beside it."""
-        return bool(TOTAL_WORD.search(" ".join(row))) and all(map(TOTAL_WORD.search, self._naming(row)))
+        return bool(TOTAL_WORD.search(" ".join(row))) and all(map(TOTAL_WORD.search, self._names(row)))
 
-    def _hints_at_total(self, row: Row) -> bool:
+    def _lacking(self, position: int, cells: list[str]) -> list[int]:
+        """Which cells of a required column are empty or, where it holds values, have no digit."""
+        if position not in self._required_values:
+            return [] if all(map(str.strip, cells)) else [index for index, cell in enumerate(cells) if not cell.strip()]
+        if not CELL_WITHOUT_DIGITS.search("\0".join(["", *cells, ""])):
+            return []
+        return [index for index, cell in enumerate(cells) if not DIGIT.search(cell)]
+
+    def _has_all_a_row_needs(self, row: Row) -> bool:
+        """Where a table has amounts, a total can fill every required cell too. Only a date then tells them apart."""
+        return self.is_complete(row) and (self._has_date(row) or not self._numbers)
+
+    def _is_plain_total(self, row: Row) -> bool:
+        """Such as `Total,,,30.50`: skipped whatever its amount."""
+        could_be_data = self.is_complete(row) or self._has_date(row) or not self._numbers
+        return not could_be_data and any(map(is_total_label, titles(row))) and self.has_only_label(row)
+
+    def _is_bare_amount(self, row: Row) -> bool:
+        """Such as `,,,30.50 EUR`."""
+        only_money = all(is_number(cell) or currency_named(cell) for cell in titles(row))
+        return only_money and not self.is_complete(row) and not self._names(row)
+
+    def _mentions_total(self, row: Row) -> bool:
         """A word for "total" anywhere, except in a name such as Total Gas that has its number beside it."""
-        naming = self._naming(row)
-        others = (cell for cell in titles(row) if cell not in map(str.strip, naming[:1]) or ENDS_IN_TOTAL.search(cell))
-        return self.has_only_label(row) or any(map(TOTAL_WORD.search, others))
-
-    def _naming(self, row: Row) -> list[str]:
-        return [row[each] for each in self._required if each not in self._numbers and row[each].strip()]
-
-    def _is_note(self, filled: list[str], naming: list[str]) -> bool:
-        if NOTE_OPENING.match(filled[0]) or not any(map(str.isalnum, "".join(filled))):
+        cells, first_name = titles(row), "".join(self._names(row)[:1]).strip()
+        if any(map(is_total_label, cells)) or self.has_only_label(row):
             return True
-        if len(filled) == 1 and self._is_unsplit_record(filled[0]):
+        return any((ENDS_IN_TOTAL if cell == first_name else TOTAL_WORD).search(cell) for cell in cells)
+
+    def _reads_as_note(self, row: Row) -> bool:
+        cells = titles(row)
+        is_rule = not any(map(str.isalnum, "".join(cells)))  # such as a line of dashes
+        if is_rule or NOTE_OPENING.match(cells[0]):
+            return True
+        has_name = bool(self._names(row))
+        if len(cells) > 1:
+            return len(cells) == 2 and not has_name and bool(self._required_values)
+        if self._is_unsplit_record(cells[0]):
             return False
         if not self._required_values:  # a name alone may be a record that lacks its code
-            return len(filled) == 1 and bool(naming) and SENTENCE.search(filled[0]) is not None
-        return len(filled) == 1 and not CODE.fullmatch(filled[0]) if naming else len(filled) <= 2
+            return has_name and bool(SENTENCE.search(cells[0]))
+        return not (has_name and CODE.fullmatch(cells[0]))
 
     def _is_split_sentence(self, row: Row) -> bool:
         """A footnote whose commas were not quoted."""
@@ -140,13 +146,12 @@ class LineJudge:
             return False
         return any(map(is_date if self._required_dates else is_number, filter(DIGIT.search, parts)))
 
+    def _names(self, row: Row) -> list[str]:
+        """The required cells that are filled, other than numbers."""
+        return [row[position] for position in self._required if position not in self._numbers and row[position].strip()]
+
     def _has_date(self, row: Row) -> bool:
         return any(is_date(row[position]) for position in self._dates)
 
     def _has_number(self, row: Row) -> bool:
         return any(DIGIT.search(row[position]) and is_number(row[position]) for position in self._numbers)
-
-
-def _may_say_total(text: str) -> bool:
-    """Many times quicker than the pattern."""
-    return any(map(text.lower().__contains__, TOTAL_STEMS))

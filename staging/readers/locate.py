@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from .contract import ReadOptions, Refusal
+from batchjobs.kit.refusals import Refusal
+
+from .contract import ReadOptions
 from .delimited import possible_readings
 from .grid import Grid, Row
 from .headers import Header, HeaderMatcher, titles
@@ -75,14 +77,16 @@ def _choose_sheet(
     sheet, candidate = best
     headers = titles(candidate.row)
     if len(complete) > 1:
-        raise Refusal(f"Several sheets have the columns: {', '.join(complete)}. Choose one with --sheet.", headers)
+        raise Refusal(
+            f"Several sheets have the columns: {', '.join(complete)}. Choose one with --sheet.", headers=headers
+        )
     if complete and sheet.hidden and not options.sheet:
-        raise Refusal(f'Only a hidden sheet has the columns. To read it, give --sheet "{sheet.name}".', headers)
+        raise Refusal(f'Only a hidden sheet has the columns. To read it, give --sheet "{sheet.name}".', headers=headers)
     if not complete and len(filled) > 1:
         raise Refusal(
             f"No sheet has all the columns needed: {', '.join(filled)}. Sheet {quote(sheet.name)} has "
             f"{quote_all(headers)}. Choose the sheet with --sheet, and name its columns with --map FIELD=COLUMN.",
-            headers,
+            headers=headers,
         )
     if others := [label for label in filled if label != _label(sheet)]:
         warnings.once(

@@ -6,8 +6,10 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+from batchjobs.kit.refusals import Refusal
+
 from .block import Block
-from .contract import DATE_TYPES, NUMBER_TYPES, Column, Problem, ReadOptions, Refusal, Skipped
+from .contract import DATE_TYPES, NUMBER_TYPES, Column, Problem, ReadOptions, Skipped
 from .conventions import DateOrder, DecimalMark, Evidence
 from .currencies import currency_named
 from .dates import ORDERS
@@ -37,7 +39,7 @@ def read_table(path: Path, columns: Sequence[Column], options: ReadOptions) -> "
     try:
         return Table(grid, header, matcher, columns, options, warnings)
     except Refusal as refusal:
-        refusal.headers = titles(header.cells)
+        refusal.details["headers"] = titles(header.cells)
         raise
 
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from batchjobs.kit.refusals import Refusal
+
 from .block import Block
-from .contract import DATE_TYPES, NUMBER_TYPES, Column, Refusal, Skipped
+from .contract import DATE_TYPES, NUMBER_TYPES, Column, Skipped
 from .layout import Layout
 from .lines import Line
 from .messages import Warnings, quote

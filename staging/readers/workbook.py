@@ -10,7 +10,9 @@ from pathlib import Path
 
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from .contract import Limits, ReadOptions, Refusal
+from batchjobs.kit.refusals import Refusal
+
+from .contract import Limits, ReadOptions
 from .grid import BATCH_ROWS, HEAD_ROWS, Batch, DateCell, NumberCell, Row, is_empty, without_nul
 from .messages import quote, quote_all
 from .xlsx_scan import SheetScan, sheet_parts, too_many_cells

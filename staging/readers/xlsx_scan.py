@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 from zipfile import ZipFile
 
-from .contract import Limits, Refusal
+from batchjobs.kit.refusals import Refusal
+
+from .contract import Limits
 from .currencies import currency_named
 from .messages import quote, size_text
 

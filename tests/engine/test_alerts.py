@@ -1,15 +1,19 @@
-import socket
+from datetime import timedelta
 
 import pytest
-from aiosmtpd.controller import Controller
 from django.contrib.auth.models import User
 from django.db import connection
+from django.db.models import F
+from django.db.models.functions import Now
+from django.utils import timezone
 
+from batchjobs.alerts import delivery, raising
 from batchjobs.api import Alerts, BatchHeader, alert_raised
-from batchjobs.engine import deliver, prune
-from batchjobs.models import Alert
+from batchjobs.engine.claim import Claimer
+from batchjobs.engine.start import start_job
+from batchjobs.models import Alert, BatchJob, Run, TaskRun
+from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 from batchjobs.testing import run_job
-from tests.processes import finished, until
 
 pytestmark = pytest.mark.django_db
 
@@ -26,7 +30,7 @@ def test_each_user_gets_what_they_asked_for_whatever_the_history_setting():
     job = alerting([Alerts(ended=True, user=ann), Alerts(user=bob)], history="errors_only")
     run_job(job)
     run_job(job)
-    assert prune.prune_runs(prune.unwanted_runs(), limit=10) == 1
+    assert prune_runs(unwanted_runs(), limit=10) == 1
     assert list(Alert.objects.values_list("user__username", "kind")) == [("ann", "ended")] * 2
 
 
@@ -40,7 +44,7 @@ def test_the_signal_fires_once_and_a_broken_receiver_harms_nothing():
     alert_raised.connect(receiver)
     try:
         run_job(alerting(Alerts(), fail=True))
-        deliver.send_signals()
+        delivery.send_signals()
     finally:
         alert_raised.disconnect(receiver)
     assert heard == ["Mark: ValueError: done failed"]
@@ -52,26 +56,29 @@ def test_a_pop_up_is_shown_once(admin_client, admin_user):
     assert "ended in Error" not in admin_client.get("/admin/auth/group/").text
 
 
-def test_a_mail_server_that_is_down_delays_the_mail_and_harms_no_job(servers):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    received = []
-
-    class Inbox:
-        async def handle_DATA(self, server, session, envelope):
-            received.append(envelope)
-            return "250 OK"
-
-    servers.start(threads=1, EMAIL_URL=f"smtp://127.0.0.1:{port}")
+def test_a_mail_server_that_is_down_delays_the_mail_and_harms_no_job(settings, smtp):
+    settings.EMAIL_BACKEND, settings.EMAIL_PORT = "django.core.mail.backends.smtp.EmailBackend", smtp.port
     owner = User.objects.create(username="ann", email="ann@example.com")
-    assert finished(alerting(Alerts(ended=True, email=True), owner=owner)).status == "ended"
-    until(lambda: Alert.objects.get().email_problem)
-    smtp = Controller(Inbox(), hostname="127.0.0.1", port=port)
+    assert run_job(alerting(Alerts(ended=True, email=True), owner=owner)).status == "ended"
+    assert Alert.objects.get().email_problem
     smtp.start()
-    try:
-        until(lambda: Alert.objects.get().email_due is None)
-    finally:
-        smtp.stop()
-    assert [envelope.rcpt_tos for envelope in received] == [["ann@example.com"]]
-    assert "“Month end” ended" in received[0].content.decode()
+    Alert.objects.update(email_due=Now())
+    delivery.send_mail()
+    [envelope] = smtp.received
+    assert (envelope.rcpt_tos, Alert.objects.get().email_due) == (["ann@example.com"], None)
+    assert "“Month end” ended" in envelope.content.decode()
+
+
+@pytest.mark.parametrize(("kind", "started"), [("late", False), ("long", True)])
+def test_late_and_long_alerts_are_raised_once_and_only_when_the_time_has_passed(kind, started):
+    job = alerting(Alerts(late_after=3600, long_after=3600))
+    if started:
+        start_job(job.pk, timezone.now(), recurs=False)
+        Claimer(0, "", 0, 0).claim_task(TaskRun.objects.get())
+    raising.raise_overdue()
+    assert not Alert.objects.exists()
+    BatchJob.objects.update(due_at=F("due_at") - timedelta(hours=2))
+    Run.objects.update(started_at=F("started_at") - timedelta(hours=2))
+    for _ in range(2):
+        raising.raise_overdue()
+    assert Alert.objects.get().kind == kind

@@ -8,9 +8,10 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import translation
 
-from batchjobs import operations, params, registry
 from batchjobs.api import BatchHeader, Condition, Recurrence
+from batchjobs.jobs import controls
 from batchjobs.models import Attempt, BatchJob, BatchTask, LogLine, TaskRun
+from batchjobs.tasks import params, registry
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of, marks, statuses
 from tests.shop.batch_tasks import close, mark, noop
@@ -170,7 +171,7 @@ def test_resume_goes_on_from_the_checkpoint_and_repeats_nothing_that_ended():
     header.add_dependency(header.add_task(mark, params={"text": "after"}, caption="after"), steps)
     job = header.save()
     assert run_job(job).status == "error"
-    operations.resume(job.pk)
+    controls.resume(job.pk)
     assert run_job(job).status == "ended"
     assert marks() == ["before", "step 0", "step 1", "step 2", "after"]
 

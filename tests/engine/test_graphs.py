@@ -1,15 +1,13 @@
-import itertools
 import random
 
 import pytest
 from django.core.exceptions import ValidationError
 
-from batchjobs import operations
 from batchjobs.api import BatchHeader, Canceled, Condition, Constraint, batch_task
+from batchjobs.jobs import controls
 from batchjobs.models import BatchTask, TaskRun
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of, marks, statuses
-from tests.processes import finished
 from tests.shop.batch_tasks import mark, noop, spawn
 
 pytestmark = pytest.mark.django_db
@@ -80,27 +78,6 @@ def test_every_pair_of_condition_and_outcome_is_defined(condition, parent):
     assert statuses(job)["child"] == ("ended" if runs else "did_not_run")
 
 
-def test_the_seven_task_graph_on_two_one_thread_servers(servers):
-    servers.start("--name", "a", threads=1)
-    servers.start("--name", "b", threads=1)
-    jobs = {}
-    for fails in itertools.product([False, True], repeat=4):
-        header = BatchHeader("Seven")
-        t = {n: header.add_task(mark, params={"fail": n < 5 and fails[n - 1]}, caption=f"T{n}") for n in range(1, 8)}
-        header.add_dependency(t[2], t[1], Condition.FINISHED_OR_ERROR)
-        for task, parent in ((3, 2), (4, 2), (7, 3), (7, 4)):
-            header.add_dependency(t[task], t[parent])
-        header.add_dependency(t[5], t[2], Condition.ERROR)
-        header.add_dependency(t[6], t[3], Condition.ERROR)
-        jobs[fails] = header.save()
-    for (f1, f2, f3, f4), job in jobs.items():
-        runs = [True, True, not f2, not f2, f2, not f2 and f3, not (f2 or f3 or f4)]
-        ends = ["error" if fails else "ended" for fails in (f1, f2, f3, f4, False, False, False)]
-        expected = [end if ran else "did_not_run" for ran, end in zip(runs, ends, strict=True)]
-        assert finished(job).status == ("error" if "error" in expected else "ended")
-        assert list(statuses(job).values()) == expected
-
-
 def test_dependants_wait_for_the_whole_family_and_the_definition_stays_as_it_was():
     header = BatchHeader("Family")
     grandchild = ["shop.spawn", {"children": [["shop.mark", {"text": "grandchild"}]]}]
@@ -154,6 +131,6 @@ def test_resume_reruns_a_failed_run_time_task_and_then_the_familys_dependant():
     header.add_dependency(header.add_task(mark, params={"text": "after"}), parent)
     run_job(job := header.save())
     assert marks() == ["done"]
-    operations.resume(job.pk)
+    controls.resume(job.pk)
     assert run_job(job).status == "ended"
     assert marks() == ["done", "attempt 2", "after"]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batchjobs.api import Recurrence
-from batchjobs.recurrence import Period, WorkCalendar
+from batchjobs.scheduling.recurrence import Period, WorkCalendar
 
 BERLIN = ZoneInfo("Europe/Berlin")
 BAVARIA = WorkCalendar(name="Bavaria", country="DE", subdivision="BY")

@@ -1,15 +1,20 @@
+from dataclasses import replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
+from django.db import IntegrityError
 from django.utils import timezone
 
-from batchjobs import operations, queries
+from batchjobs.alerts import raising
 from batchjobs.api import Alerts, BatchHeader, Recurrence
-from batchjobs.engine import alerts, schedule, servers
+from batchjobs.engine.start import start_due_jobs, start_job
+from batchjobs.jobs import controls, editing
+from batchjobs.jobs.waiting import why_job_waits
 from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, JobRecurrence, Run
+from batchjobs.server import registration
 from batchjobs.testing import run_job, run_task
 from tests.builders import command, job_of, marks, statuses
 
@@ -19,8 +24,8 @@ HOUR = timedelta(hours=1)
 
 @pytest.fixture
 def tick():
-    server = servers.register("test", 1, [])
-    return lambda: schedule.start_due_jobs(server.pk)
+    server = registration.register("test", 1, [])
+    return lambda: start_due_jobs(server.pk)
 
 
 def hourly(since=timedelta(0), params=None, header=None, **rule):
@@ -71,11 +76,11 @@ def test_a_resumed_run_is_not_too_long_for_the_time_that_it_lay_failed():
     header.alerts = Alerts(error=False, long_after=HOUR)
     run_job(job := header.save())
     Run.objects.update(started_at=timezone.now() - 3 * HOUR)
-    operations.resume(job.pk)
-    alerts.raise_overdue()
+    controls.resume(job.pk)
+    raising.raise_overdue()
     assert not Alert.objects.exists()
     job.events.update(at=timezone.now() - 2 * HOUR)
-    alerts.raise_overdue()
+    raising.raise_overdue()
     assert Alert.objects.get().kind == "long"
 
 
@@ -94,13 +99,27 @@ def test_runs_of_one_job_never_overlap(tick):
     tick()
     assert job.runs.count() == 1
     with pytest.raises(ValidationError, match="Cannot run"):
-        operations.run(job.pk)
+        controls.run(job.pk)
+
+
+def test_an_occurrence_that_has_run_is_not_run_again_when_the_rule_is_changed():
+    header = BatchHeader.load((job := hourly(since=-HOUR)).pk)
+    first = run_job(job).scheduled_for  # early, as the test kit does
+    header.recurrence = replace(header.recurrence, missed="skip")
+    assert header.save().due_at == first + HOUR
+
+
+def test_the_database_refuses_a_second_run_of_an_occurrence():
+    run = run_job(hourly())
+    run.pk = None
+    with pytest.raises(IntegrityError, match="occurrence_once"):
+        run.save()
 
 
 def test_a_job_released_just_before_the_hour_runs_once_on_the_hour(tick):
     job = hourly(since=timedelta(hours=2, minutes=55))
-    operations.withhold(job.pk)
-    operations.release(job.pk)
+    controls.withhold(job.pk)
+    controls.release(job.pk)
     tick()
     assert not Run.objects.exists()
     assert fresh(job).due_at == job.recurrence.start + 3 * HOUR
@@ -117,8 +136,8 @@ def test_a_broken_schedule_is_flagged_and_the_others_run(tick):
 
 def test_run_now_leaves_the_recurrence_and_a_hold_as_they_were():
     job = hourly(since=-HOUR)
-    operations.withhold(job.pk)
-    operations.run(job.pk)
+    controls.withhold(job.pk)
+    controls.run(job.pk)
     run_job(job)
     assert (fresh(job).status, fresh(job).next_occurrence, marks()) == ("withhold", job.next_occurrence, ["done"])
 
@@ -126,7 +145,7 @@ def test_run_now_leaves_the_recurrence_and_a_hold_as_they_were():
 def test_a_recurring_job_can_be_withheld_while_it_runs(tick):
     job = hourly()
     tick()
-    operations.withhold(job.pk)
+    controls.withhold(job.pk)
     assert (run_job(job).status, fresh(job).status) == ("ended", "withhold")
 
 
@@ -136,7 +155,7 @@ def test_an_active_period_puts_the_start_off(tick):
     job = job_of("shop.noop", active_period="Later")
     tick()
     assert (fresh(job).status, fresh(job).due_at) == ("waiting", opens)
-    assert "“Later” opens" in queries.why_job_waits(fresh(job))
+    assert "“Later” opens" in why_job_waits(fresh(job))
 
 
 def test_a_serial_key_goes_by_due_time_and_a_failure_releases_the_next(tick):
@@ -145,21 +164,21 @@ def test_a_serial_key_goes_by_due_time_and_a_failure_releases_the_next(tick):
     first = job_of("shop.mark", {"fail": True}, serial_key="k", start=now - 2 * HOUR)
     tick()
     assert (fresh(first).status, fresh(second).status) == ("ready", "waiting")
-    assert f"job {first.pk}" in queries.why_job_waits(fresh(second))
+    assert f"job {first.pk}" in why_job_waits(fresh(second))
     run_job(first)
     tick()
     assert fresh(second).status == "ready"
     with pytest.raises(ValidationError, match="serial key"):
-        operations.resume(first.pk)
+        controls.resume(first.pk)
 
 
 def test_a_waiting_job_says_why(tick):
     job = job_of("shop.noop", group="nights")
-    assert "free thread" in queries.why_job_waits(fresh(job))
-    servers.register("test", 1, ["days"])
-    assert "No live server" in queries.why_job_waits(fresh(job))
+    assert "free thread" in why_job_waits(fresh(job))
+    registration.register("test", 1, ["days"])
+    assert "No live server" in why_job_waits(fresh(job))
     BatchGroup.objects.update(paused=True)
-    assert "paused" in queries.why_job_waits(fresh(job))
+    assert "paused" in why_job_waits(fresh(job))
 
 
 @pytest.mark.parametrize("started", [False, True])
@@ -189,7 +208,7 @@ def test_editing_a_job_never_changes_a_run_in_progress(tick):
 def test_a_copy_starts_withheld_with_the_whole_definition(tick):
     header = BatchHeader.load(hourly().pk)
     header.add_dependency(header.add_task("shop.noop"), header.tasks[0], "error")
-    copy = operations.copy(header.save().pk, by="ann")
+    copy = editing.copy(header.save().pk, by="ann")
     tick()
     assert (fresh(copy).status, copy.recurrence.unit, copy.alert_rules.count()) == ("withhold", "hour", 1)
     run_job(copy)
@@ -204,7 +223,7 @@ def test_a_control_that_does_not_fit_is_refused(arguments):
     for job_id in (job.pk, 10**6):
         with pytest.raises(CommandError):
             command(*arguments, job_id)
-    assert (fresh(job).status, job.events.count()) == ("waiting", 0)
+    assert (fresh(job).status, job.events.get().action) == ("waiting", "created")
 
 
 def test_the_clean_up_deletes_old_and_unwanted_runs_and_nothing_else():
@@ -213,8 +232,8 @@ def test_the_clean_up_deletes_old_and_unwanted_runs_and_nothing_else():
     failing = job_of("shop.mark", {"fail": True}, history="errors_only")
     failures = [run_job(failing), run_job(failing)]
     old = job_of("shop.noop")
-    schedule.start(old.pk, timezone.now(), recurs=False)
-    operations.cancel(old.pk)
+    start_job(old.pk, timezone.now(), recurs=False)
+    controls.cancel(old.pk)
     long_ago = timezone.now() - timedelta(days=100)
     old.runs.update(ended_at=long_ago)
     BatchJob.objects.update(created_at=long_ago)

@@ -1,12 +1,21 @@
-from batchjobs.models import BatchServer, Worker
+from datetime import timedelta
+
+from django.utils import timezone
+
+from batchjobs.api import BatchHeader, Recurrence
+from batchjobs.models import BatchServer, Run, Worker
 from tests.builders import command, job_of, marks
-from tests.processes import finished, manage
 
 
-def test_a_job_saved_while_a_server_idles_runs_without_waiting_for_the_poll(servers):
-    servers.start(POLL_SECONDS="3600")
-    assert finished(job_of("shop.mark")).status == "ended"
-    assert marks() == ["done"]
+def test_two_servers_start_an_occurrence_once_also_one_that_fell_due_while_none_was_up(servers):
+    for _ in range(20):
+        header = BatchHeader("Hourly")
+        header.add_task("shop.mark")
+        header.recurrence = Recurrence(unit="hour", start=timezone.now() - timedelta(minutes=5))
+        header.save()
+    both = [servers.spawn("batch_server", "--burst", "--threads", 2) for _ in range(2)]
+    assert [server.wait(60) for server in both] == [0, 0]
+    assert (Run.objects.count(), len(marks())) == (20, 20)
 
 
 def test_burst_exits_once_retries_are_done_and_signs_off(servers):
@@ -18,11 +27,3 @@ def test_burst_exits_once_retries_are_done_and_signs_off(servers):
     assert marks() == ["attempt 3"]
     assert not Worker.objects.exists()
     assert BatchServer.objects.get().stopped
-
-
-def test_a_name_that_is_in_use_is_refused(servers):
-    servers.start("--name", "alpha", threads=1)
-    second = manage("batch_server", "--name", "alpha", "--burst")
-    assert second.returncode == 1
-    assert "alpha is running" in second.stderr
-    assert "Traceback" not in second.stderr

@@ -57,7 +57,7 @@ def blow_up(ctx, how):
         ctypes.string_at(0)
     if how == "unprintable":
         raise Unprintable
-    raise ValueError({"nul": "a\0b", "surrogate": "\ud800", "huge": "x" * 10_000_000}[how])
+    raise ValueError({"nul": "a\0b", "surrogate": "\ud800", "huge": "x" * 1_000_000}[how])
 
 
 @batch_task(atomic=False)

@@ -7,3 +7,9 @@ class StagedScript(StagedRow):
     """Its steps say what posting it does."""
 
     steps = models.TextField(blank=True)
+
+
+class StagedSignal(StagedRow):
+    """The same, but posted on arrival."""
+
+    steps = models.TextField(blank=True)

@@ -2,9 +2,9 @@ import os
 import time
 from pathlib import Path
 
-from batchjobs import db
+from batchjobs.kit import db
 from staging.api import Kind, register
-from tests.faults.models import StagedScript
+from tests.faults.models import StagedScript, StagedSignal
 from tests.shop.models import Mark
 
 
@@ -23,8 +23,15 @@ class Scripts(Kind):
                     while not Path(path).exists():
                         time.sleep(0.005)
                 case ["lock", key]:
-                    db.execute("SELECT pg_advisory_xact_lock(%s)", [int(key)])
+                    db.execute("SELECT pg_advisory_xact_lock({key})", key=int(key))
                 case ["impatient"]:
                     db.execute("SET LOCAL lock_timeout = '20ms'")
                 case ["die"]:
                     os._exit(1)
+
+
+@register
+class Signals(Scripts):
+    name = "signals"
+    model = StagedSignal
+    post_on_arrival = True

@@ -6,13 +6,13 @@ import psutil
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from batchjobs import db
 from batchjobs.engine.claim import Claimer
-from batchjobs.engine.schedule import start_due_jobs
-from batchjobs.engine.servers import register
+from batchjobs.engine.start import start_due_jobs
+from batchjobs.kit import db
 from batchjobs.models import TaskRun, Worker
+from batchjobs.server import registration
 from tests.builders import job_of, marks
-from tests.faults.helpers import LEASE, SHORT, job_at, outcomes
+from tests.gates import LEASE, SHORT, outcomes
 from tests.processes import finished, until
 
 
@@ -20,15 +20,15 @@ def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def test_a_server_rides_out_an_outage_longer_than_the_lease(servers, database, tmp_path):
+def test_a_server_rides_out_an_outage_longer_than_the_lease(servers, database, gate):
     server = servers.start(threads=3, **SHORT)
-    atomic, loose = job_at(gate := tmp_path / "gate"), job_at(tmp_path / "gate", "faults.loose_gate")
+    atomic, loose = (held := gate()).job(), held.job("faults.loose_gate")
     family = [psutil.Process(server.pid), *psutil.Process(server.pid).children(recursive=True)]
     workers = set(Worker.objects.values_list("pk", "pid"))
     connection.close()
     database.stop("immediate")
     try:
-        gate.touch()  # so both finishing writes fail
+        held.open()  # so both finishing writes fail
         before = cpu_seconds(family)
         time.sleep(LEASE + 1)  # the outage itself
         assert cpu_seconds(family) - before < 1
@@ -37,7 +37,7 @@ def test_a_server_rides_out_an_outage_longer_than_the_lease(servers, database, t
     assert outcomes(finished(atomic)) == ["contended", "ended"]
     assert (outcomes(finished(loose)), marks()) == (["ended"], ["passed", "passed"])
     listening = """
-        SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs worker%%'
+        SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs worker%'
         GROUP BY application_name"""
     until(lambda: db.fetch(listening) == [(2,)] * 3)
     assert finished(job_of("shop.noop"), seconds=4).status == "ended"  # sooner than the poll
@@ -45,7 +45,7 @@ def test_a_server_rides_out_an_outage_longer_than_the_lease(servers, database, t
 
 
 def ready_tasks_and_a_claimer(count):
-    server = register("alone", 1, [])
+    server = registration.register("alone", 1, [])
     worker = Worker.objects.create(server=server, token="test", pid=1, lease_until=db.now())
     job_of("shop.noop")
     start_due_jobs(server.pk)

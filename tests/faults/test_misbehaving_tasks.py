@@ -1,44 +1,57 @@
-from batchjobs import operations
-from batchjobs.engine.servers import process_status
-from batchjobs.models import Run
+"""Each test has a bystander, a task that runs all the while and must come to no harm."""
+
+import pytest
+
+from batchjobs.jobs import controls
+from batchjobs.server.registration import process_status
 from tests.builders import job_of, marks
-from tests.faults.helpers import attempts, job_at, outcomes, reach
+from tests.gates import attempts, outcomes
 from tests.processes import finished, until
 
 HANGS = ["spin", "sleep", "sql", "gil"]
 
 
-def test_a_task_can_be_timed_out_and_aborted_however_it_hangs(servers, tmp_path):
-    servers.start(threads=6)
-    bystander = job_at(tmp_path / "gate")
-    for job in [job_of("faults.hang", {"how": how}, options={"timeout": 0.5}) for how in [*HANGS, "commit"]]:
-        assert (finished(job).status, outcomes(job)[-1]) == ("error", "timed_out")
-    jobs = [job_of("faults.hang", {"how": how, "path": str(tmp_path / f"{how}.in")}) for how in HANGS]
-    for how, job in zip(HANGS, jobs, strict=True):
-        reach(tmp_path / how)
-        operations.abort(attempts(job).get().task_id)
-    assert [outcomes(finished(job)) for job in jobs] == [["aborted"]] * 4
+@pytest.fixture(autouse=True)
+def bystander(shared_server, gate):
+    job = (held := gate("bystander")).job()
+    yield
+    held.open()
+    assert (outcomes(finished(job)), "passed" in marks()) == (["ended"], True)
+
+
+def test_a_task_times_out_however_it_hangs():
+    jobs = [job_of("faults.hang", {"how": how}, options={"timeout": 0.3}) for how in [*HANGS, "commit"]]
+    assert [(finished(job).status, outcomes(job)[-1]) for job in jobs] == [("error", "timed_out")] * 5
+    assert marks() == []
+
+
+def test_a_task_can_be_aborted_however_it_hangs(gate):
+    jobs = {how: job_of("faults.hang", {"how": how, "path": f"{gate(how).path}.in"}) for how in HANGS}
+    for how, job in jobs.items():
+        gate(how).wait()
+        controls.abort(attempts(job).get().task_id)
+    assert ([outcomes(finished(job)) for job in jobs.values()], marks()) == ([["aborted"]] * 4, [])
+
+
+def test_an_abort_kills_the_programs_that_the_task_started(tmp_path):
     job, pid_file = job_of("faults.hang", {"how": "program", "path": str(tmp_path / "sh")}), tmp_path / "sh.pid"
     program = int(until(lambda: pid_file.exists() and pid_file.read_text()))
-    operations.abort(attempts(job).get().task_id)
+    controls.abort(attempts(job).get().task_id)
     until(lambda: process_status(program) == "dead")
-    (tmp_path / "gate").touch()
-    assert (outcomes(finished(bystander)), marks()) == (["ended"], ["passed"])
+    assert outcomes(finished(job)) == ["aborted"]
 
 
-def test_a_task_that_blows_up_ends_in_error_and_harms_no_other(servers, tmp_path):
-    servers.start(threads=3)
-    bystander = job_at(tmp_path / "gate")
-    ways = ["segfault", "exit", "unprintable", "nul", "surrogate", "huge"]
-    jobs = [job_of("faults.blow_up", {"how": how}) for how in ways]
-    assert {finished(job).status for job in jobs} == {"error"}
-    assert [outcomes(job) for job in jobs] == [["crashed"] * 3, *[["error"]] * 5]
-    (tmp_path / "gate").touch()
-    assert (outcomes(finished(bystander)), marks()) == (["ended"], ["passed"])
+@pytest.mark.parametrize("how", ["exit", "unprintable", "nul", "surrogate", "huge"])
+def test_a_task_that_blows_up_ends_in_error(how):
+    job = finished(job_of("faults.blow_up", {"how": how}))
+    assert (job.status, outcomes(job), marks()) == ("error", ["error"], [])
 
 
-def test_a_checkpoint_stays_committed_when_its_commit_hook_raises(servers):
-    servers.start(threads=1)
-    job = job_of("faults.survive_a_hook")
-    run = until(Run.objects.filter(job=job, ended_at__isnull=False).first)
-    assert (run.status, run.counts, marks()) == ("ended", {"things": 1}, ["saved", "child"])
+def test_a_task_that_kills_its_worker_ends_in_error_the_third_time():
+    job = finished(job_of("faults.blow_up", {"how": "segfault"}))
+    assert (job.status, outcomes(job), marks()) == ("error", ["crashed"] * 3, [])
+
+
+def test_a_checkpoint_stays_committed_when_its_commit_hook_raises():
+    run = finished(job_of("faults.survive_a_hook")).last_run
+    assert (run.status, run.counts, sorted(marks())) == ("ended", {"things": 1}, ["child", "saved"])

@@ -1,22 +1,27 @@
 import json
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
+from django.db.models.functions import Now
 
-from batchjobs import operations
+from batchjobs.api import BatchHeader
 from batchjobs.engine.side import SideConnection
-from batchjobs.models import Attempt, BatchJob, LogLine, TaskRun
+from batchjobs.engine.start import start_due_jobs
+from batchjobs.jobs import controls
+from batchjobs.models import BatchJob, LogLine, TaskRun
 from batchjobs.testing import run_job
 from staging.api import Kind, register
 from staging.kinds import kinds
 from staging.ledger.models import VendorTransaction
-from staging.operations.rows import start_posting
-from staging.posting import chunk
+from staging.posting import chunk, pickers
+from staging.posting.start import start_posting
 from staging.testing import post_rows
-from tests.builders import codes, command, invoice, job_of, staged, statuses
-from tests.processes import finished, manage, until
+from tests.builders import codes, command, invoice, job_of, marks, staged, statuses
+from tests.gates import outcomes
+from tests.processes import in_thread, manage
 from tests.shop.models import Payment, StagedPayment
 from tests.shop.staging_kinds import committed_payees
 
@@ -120,7 +125,7 @@ def test_past_its_error_limit_a_job_fails_and_resuming_it_snapshots_again():
     assert left > 0
     assert not StagedPayment.objects.filter(status="in_processing").exists()
     payments("late")
-    operations.resume(job.pk)
+    controls.resume(job.pk)
     run = run_job(job)
     assert (run.status, run.counts["rows"], run.counts["posted"], Payment.objects.count()) == ("ended", 104, 101, 101)
 
@@ -133,15 +138,54 @@ def test_wait_runs_a_server_if_none_is_up_and_exits_0_with_rows_in_error(transac
     assert "All guarantees hold" in command("batch_verify")
 
 
-def test_between_chunks_a_worker_gives_way_to_a_higher_priority_and_later_rows_wait(servers):
-    payments(*["slow"] * 2000)
-    servers.start(threads=1)
-    posting = start_posting(kinds["payments"], threads=1)
-    until(Payment.objects.exists)
-    [late] = payments("late")
-    assert finished(job_of("shop.noop", priority="critical")).status == "ended"
-    assert Attempt.objects.filter(outcome="handed_back").exists()
-    assert TaskRun.objects.get(caption="thread 1 of 1").failures == 0
-    assert StagedPayment.objects.get(pk=late.pk).status == "to_be_processed"
-    operations.cancel(posting.pk)
-    assert finished(posting).status == "canceled"
+def test_between_chunks_a_worker_gives_way_to_a_higher_priority(worker, monkeypatch):
+    payments(*["good"] * 200)
+    posting, post = start_posting(kinds["payments"], threads=1), kinds["payments"].code.post
+
+    def post_and_meet_urgent_work(row):
+        if not Payment.objects.exists():
+            in_thread(job_of, "shop.mark", priority="critical").result()
+            in_thread(start_due_jobs, worker.server.pk).result()
+            in_thread(TaskRun.objects.filter(status="ready").update, ready_at=Now() - timedelta(seconds=1)).result()
+        post(row)
+
+    monkeypatch.setattr(kinds["payments"].code, "post", post_and_meet_urgent_work)
+    worker.drain()
+    assert ("handed_back" in outcomes(posting), marks()) == (True, ["done"])
+    assert (TaskRun.objects.get(caption="thread 1 of 1").failures, Payment.objects.count()) == (0, 200)
+
+
+def test_rows_that_arrive_after_the_snapshot_wait_for_the_next_run(monkeypatch):
+    payments("first")
+    monkeypatch.setattr(kinds["payments"].code, "post", lambda row: payments("late"))
+    assert post_rows("payments")["status"]["to_be_processed"] == 1
+
+
+def test_a_run_that_fails_strands_no_row():
+    payments(*["unknown"] * 100)
+    assert run_job(start_posting(kinds["payments"], threads=2, error_limit=0)).status == "error"
+    assert set(StagedPayment.objects.values_list("status", flat=True)) == {"error", "to_be_processed"}
+
+
+def test_each_posting_task_of_a_job_has_an_error_count_of_its_own(vendor):
+    payments("unknown")
+    staged(invoice())
+    header = BatchHeader("Two kinds")
+    for kind in ("payments", "vendor-invoices"):
+        header.add_task("staging.post", params={"kind": kind, "threads": 1, "error_limit": 0}, caption=kind)
+    run = run_job(header.save())
+    assert ([task.parent.caption for task in run.failures()], VendorTransaction.objects.count()) == (["payments"], 1)
+
+
+def test_a_posting_tasks_retries_reach_its_workers(monkeypatch):
+    payments("a")
+    troubles = [RuntimeError("Only once")]
+
+    def post_chunk(*arguments):
+        if troubles:
+            raise troubles.pop()
+        return chunk.post_chunk(*arguments)
+
+    monkeypatch.setattr(pickers, "post_chunk", post_chunk)
+    job = job_of("staging.post", {"kind": "payments", "threads": 1}, options={"retries": 1})
+    assert (run_job(job).status, outcomes(job), Payment.objects.count()) == ("ended", ["ended", "error", "ended"], 1)

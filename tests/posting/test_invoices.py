@@ -1,22 +1,19 @@
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
 import pytest
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, transaction
 
-from batchjobs import db
+from staging import mending
 from staging.kinds import kinds
 from staging.ledger.models import ClosedPeriod, StagedInvoice, StagedVendor, Vendor, VendorTransaction
 from staging.ledger.reversal import reverse
 from staging.models import ErrorEntry, RowEvent
-from staging.operations import rows as operations
 from staging.testing import errors_of, post_rows
 from tests.builders import codes, command, invoice, run_waiting_jobs, staged
-from tests.processes import until
+from tests.processes import in_thread, until_blocked
 
 pytestmark = pytest.mark.usefixtures("vendor")
 KIND = kinds["vendor-invoices"]
@@ -92,7 +89,7 @@ def test_a_re_post_takes_its_rows_and_nobody_elses_and_twice_posts_once():
 def test_a_change_and_re_post_keeps_hold_of_rows_that_leave_the_filter():
     staged(invoice("1", "V9"), invoice("2", "V9"), invoice("3"))
     post_rows("vendor-invoices")
-    outcome = operations.repost(KIND, KIND.rows.filter(vendor="V9"), changes={"vendor": "V1"}, by="ann", reason="Typo")
+    outcome = mending.repost(KIND, KIND.rows.filter(vendor="V9"), changes={"vendor": "V1"}, by="ann", reason="Typo")
     run_waiting_jobs()
     assert (outcome.done, VendorTransaction.objects.count()) == (2, 3)
     event = RowEvent.objects.filter(action="corrected").first()
@@ -103,10 +100,10 @@ def test_a_processed_row_can_be_neither_corrected_nor_discarded():
     [row] = staged(invoice())
     post_rows("vendor-invoices")
     with pytest.raises(ValidationError, match="no longer in Error"):
-        operations.correct(KIND, row.pk, {"amount": Decimal(1)})
-    outcome = operations.discard(KIND, KIND.rows, "No")
+        mending.correct(KIND, row.pk, {"amount": Decimal(1)})
+    outcome = mending.discard(KIND, KIND.rows, "No")
     assert outcome.in_words("Discarded").startswith("Discarded 0 rows. Left alone: 1 row")
-    assert operations.change(KIND, KIND.rows, "vendor", "V2").done == 0
+    assert mending.change(KIND, KIND.rows, "vendor", "V2").done == 0
 
 
 def test_a_reversal_happens_once_in_an_open_period_and_frees_the_number():
@@ -115,7 +112,10 @@ def test_a_reversal_happens_once_in_an_open_period_and_frees_the_number():
     ClosedPeriod.objects.create(**MARCH)
     with pytest.raises(ValidationError, match="closed period"):
         reverse(VendorTransaction.objects.all(), date(2026, 3, 2), "Wrong")
-    assert [reverse(VendorTransaction.objects.all(), date(2026, 4, 1), "Wrong", by="ann") for _ in range(2)] == [1, 0]
+    assert [reverse(VendorTransaction.objects.all(), date(2026, 4, 1), "Wrong", by="ann").done for _ in range(2)] == [
+        1,
+        0,
+    ]
     staged(invoice(amount="7.00", posting_date=date(2026, 4, 1)))
     assert post_rows("vendor-invoices")["posted"] == {"EUR": "7.00"}
     assert "All guarantees hold" in command("batch_verify")
@@ -125,7 +125,7 @@ def test_letting_a_duplicate_through_does_not_outlast_a_correction():
     ClosedPeriod.objects.create(**MARCH)
     [row] = staged(invoice(duplicate_allowed=True))
     post_rows("vendor-invoices")
-    operations.correct(KIND, row.pk, {"invoice_number": "B2"})
+    mending.correct(KIND, row.pk, {"invoice_number": "B2"})
     assert not StagedInvoice.objects.get().duplicate_allowed
 
 
@@ -201,7 +201,7 @@ def test_another_posting_date_keeps_a_duplicate_let_through():
     ClosedPeriod.objects.create(**MARCH)
     staged(invoice(posting_date=date(2026, 4, 1)), invoice(duplicate_allowed=True))
     post_rows("vendor-invoices")
-    operations.repost(KIND, KIND.rows, changes={"posting_date": date(2026, 4, 2)})
+    mending.repost(KIND, KIND.rows, changes={"posting_date": date(2026, 4, 2)})
     run_waiting_jobs()
     assert VendorTransaction.objects.count() == 2
 
@@ -210,16 +210,37 @@ def test_two_twins_that_are_reversed_at_once_free_their_number(transactional_db)
     staged(invoice(), invoice(duplicate_allowed=True))
     post_rows("vendor-invoices")
     holder, twin = (VendorTransaction.objects.filter(holds_number=holds, reverses=None) for holds in (True, False))
-
-    def reverse_the_holder():
-        with closing(connection):
-            reverse(holder, date(2026, 4, 1), "Wrong")
-
-    with ThreadPoolExecutor() as other_connection:
-        with transaction.atomic():
-            reverse(twin, date(2026, 4, 1), "Wrong")
-            rival = other_connection.submit(reverse_the_holder)
-            until(lambda: db.fetch("SELECT FROM pg_locks WHERE NOT granted"))
-        rival.result()
+    with transaction.atomic():
+        reverse(twin, date(2026, 4, 1), "Wrong")
+        other = in_thread(reverse, holder, date(2026, 4, 1), "Wrong")
+        until_blocked()
+    other.result()
     staged(invoice())
     assert post_rows("vendor-invoices")["posted"] == {"EUR": "10.00"}
+
+
+def test_a_period_cannot_be_closed_while_a_chunk_is_posting_into_it(transactional_db):
+    staged(invoice())
+    with transaction.atomic():
+        KIND.code.post_many(KIND.rows)
+        closing = in_thread(ClosedPeriod.objects.create, **MARCH)
+        until_blocked()
+    assert closing.result()
+
+
+def test_a_chunk_waits_for_a_period_that_is_being_closed_and_posts_nothing_into_it(transactional_db):
+    [row] = staged(invoice())
+    with transaction.atomic():
+        ClosedPeriod.objects.create(**MARCH)
+        posting = in_thread(post_rows, "vendor-invoices")
+        until_blocked()
+    assert (posting.result()["posted"], codes(row)) == ({}, ["PERIOD_CLOSED"])
+
+
+def test_a_row_that_is_posted_while_a_discard_waits_for_it_stays_posted(transactional_db):
+    staged(invoice())
+    with transaction.atomic():
+        KIND.rows.update(status="processed")
+        discarding = in_thread(mending.discard, KIND, KIND.rows.filter(status="to_be_processed"), "Too late")
+        until_blocked()
+    assert (discarding.result().done, StagedInvoice.objects.get().status) == (0, "processed")

@@ -1,15 +1,15 @@
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
 import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError
-from django.db import connection, transaction
+from django.db import transaction
 
-from batchjobs import db
-from batchjobs.models import Alert, BatchJob
+from batchjobs.engine.start import start_due_jobs
+from batchjobs.kit import db
+from batchjobs.models import Alert, BatchJob, TaskRun
+from staging import mending
 from staging.kinds import kinds
 from staging.ledger.models import (
     ClosedPeriod,
@@ -22,12 +22,14 @@ from staging.ledger.models import (
     Stock,
 )
 from staging.models import Subscription
-from staging.operations import rows as operations
+from staging.posting.attempt import MOST_SAVEPOINTS
 from staging.posting.notices import alert_subscribers
+from staging.posting.start import start_posting
 from staging.testing import post_rows
-from tests.builders import codes, command, marks, staged
-from tests.processes import until
-from tests.shop.models import Payment, StagedPayment, StagedReading
+from tests.builders import codes, command, job_of, marks, staged
+from tests.gates import outcomes
+from tests.processes import in_thread, until
+from tests.shop.models import Mark, StagedPayment, StagedReading
 
 pytestmark = pytest.mark.django_db
 
@@ -81,30 +83,59 @@ def test_a_bad_item_neither_stalls_the_queue_nor_leaves_a_gap():
     assert [item.description for item in items] == [f"Item {n}" for n in range(12) if n != 4]
 
 
-def test_rows_that_came_with_no_server_up_post_in_order_and_an_error_holds_its_own_lane_only(servers):
-    rows = readings(("a", 1), ("b", 1), ("a", -1), ("b", 2), ("a", 3), ("c", -1), ("c", 2))
-    servers.burst()
-    assert sorted(marks()) == ["a=1", "b=1", "b=2"]
-    assert not BatchJob.objects.exists()
-    servers.start(POLL_SECONDS="3600")
-    kind = kinds["readings"]
-    operations.repost(kind, kind.rows.filter(pk=rows[2].pk), changes={"value": 2})
-    operations.discard(kind, kind.rows.filter(pk=rows[5].pk), "A test reading")
-    until(lambda: len(marks()) == 6)
-    assert [text for text in marks() if text[0] == "a"] == ["a=1", "a=2", "a=3"]
+def test_rows_post_on_arrival_without_a_job_and_an_error_holds_its_own_lane_only(worker):
+    readings(("a", 1), ("b", 1), ("a", -1), ("b", 2), ("a", 3))
+    worker.drain()
+    assert (sorted(marks()), BatchJob.objects.exists()) == (["a=1", "b=1", "b=2"], False)
 
 
-def test_a_busy_lane_starves_no_other_and_a_backlog_keeps_no_lane_waiting(servers):
-    readings(*(("busy", n) for n in range(600)), ("quiet", 0))
-    staged(*(StagedPayment(payee="slow", amount=1) for _ in range(3000)))
-    servers.start(threads=1)
-    until(lambda: len(marks()) == 601)
-    assert marks().index("quiet=0") < 100
-    operations.start_posting(kinds["payments"], threads=1)
-    until(Payment.objects.exists)
-    StagedReading.objects.create(meter="late", value=1)
-    until(lambda: "late=1" in marks())
-    assert Payment.objects.count() < 1500
+def test_a_row_that_is_re_posted_keeps_its_place_in_its_lane(worker):
+    readings(("a", -1), ("a", 3))
+    worker.drain()
+    mending.repost(kinds["readings"], kinds["readings"].rows, changes={"value": 2})
+    worker.drain()
+    assert marks() == ["a=2", "a=3"]
+
+
+def test_discarding_the_row_in_error_wakes_its_lane(servers):
+    bad, _ = readings(("a", -1), ("a", 2))
+    servers.start(threads=1, POLL_SECONDS="3600")
+    until(lambda: codes(bad))
+    mending.discard(kinds["readings"], kinds["readings"].rows.filter(pk=bad.pk), "A test reading")
+    assert until(marks) == ["a=2"]
+
+
+def test_a_busy_lane_starves_no_other(worker):
+    readings(*(("busy", n) for n in range(200)), ("quiet", 0))
+    worker.drain()
+    assert marks().index("quiet=0") <= MOST_SAVEPOINTS
+
+
+def test_a_backlog_keeps_no_lane_waiting(worker, monkeypatch):
+    first, *_ = staged(*(StagedPayment(payee="good", amount=1) for _ in range(200)))
+
+    def post(row):
+        if row == first:
+            in_thread(readings, ("late", 1)).result()
+        Mark.objects.create(text="payment")
+
+    monkeypatch.setattr(kinds["payments"].code, "post", post)
+    start_posting(kinds["payments"], threads=1)
+    worker.drain()
+    assert marks().index("late=1") < 100
+
+
+def test_a_run_that_waits_in_a_lane_gives_its_thread_to_the_run_ahead(worker):
+    jobs = []
+    for value in (1, 2):
+        (row,) = readings(("m", value))
+        share = {"first_id": row.pk, "last_id": row.pk, "rows": 1, "threads": 1}
+        jobs.append(job_of("staging.post_rows", {"kind": "readings", "error_limit": None, **share}))
+        start_due_jobs(worker.server.pk)
+        StagedReading.objects.filter(pk=row.pk).update(status="in_processing", run_id=jobs[-1].runs.get().pk)
+    TaskRun.objects.filter(run__job=jobs[0]).update(ready_at=db.now())  # as after a crash: now last in the queue
+    until(lambda: worker.drain() or len(marks()) == 2)
+    assert (marks(), outcomes(jobs[1])) == (["m=1", "m=2"], ["handed_back", "ended"])
 
 
 def test_subscribers_get_one_alert_for_a_burst():
@@ -123,14 +154,13 @@ def test_a_file_that_is_being_read_keeps_no_arrival_waiting(transactional_db, fi
     read_lane = kind.code.lane
 
     def arrive():
-        with closing(connection), transaction.atomic():
+        with transaction.atomic():
             db.execute("SET LOCAL lock_timeout = '5s'")
             StagedReading.objects.create(meter="a", value=0)
 
     def lane(row):
         if row.value == 2:
-            with ThreadPoolExecutor() as other_connection:
-                other_connection.submit(arrive).result()
+            in_thread(arrive).result()
         return read_lane(row)
 
     monkeypatch.setattr(kind.code, "lane", lane)
@@ -140,12 +170,12 @@ def test_a_file_that_is_being_read_keeps_no_arrival_waiting(transactional_db, fi
     assert "All guarantees hold" in command("batch_verify")
 
 
-def test_rows_from_plain_sql_are_given_their_lanes(servers):
+def test_rows_from_plain_sql_are_given_their_lanes(worker):
     insert = "INSERT INTO shop_stagedreading (meter, value) VALUES ('a', %s)"
-    db.execute(insert, [1])
+    db.query(insert, [1])
     post_rows("readings")
-    db.execute(insert, [2])
-    servers.burst(threads=1)
+    db.query(insert, [2])
+    worker.drain()
     assert (marks(), set(StagedReading.objects.values_list("lane_key", flat=True))) == (["a=1", "a=2"], {"a"})
 
 

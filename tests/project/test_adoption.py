@@ -7,6 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.processes import ROOT
 
 NEEDS_A_PERSON = ("pip install", "createsuperuser")
@@ -80,6 +82,7 @@ def append(path, text):
         file.write(f"\n{text}")
 
 
+@pytest.mark.slow
 def test_the_tutorial_works_from_the_wheel_with_a_custom_user_model_and_admin_site(django_db_setup, database, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

@@ -270,6 +270,7 @@ def test_it_starts_after_being_killed_though_another_program_has_its_process_id(
         assert link.execute("SELECT answer FROM kept").fetchone() == (42,)
 
 
+@pytest.mark.slow
 def test_the_demo_posts_and_serves_and_ctrl_c_leaves_no_process(private, tmp_path):
     private.start()
     private.create_database("demo")  # as an earlier demo leaves it

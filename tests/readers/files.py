@@ -7,7 +7,8 @@ import pytest
 import xlsxwriter
 import xlwt
 
-from staging.readers import Column, ReadOptions, Refusal, Table, read_table
+from batchjobs.kit.refusals import Refusal
+from staging.readers import Column, ReadOptions, Table, read_table
 
 INVOICE = [
     Column("vendor", synonyms=("supplier", "vendor name"), max_length=40),

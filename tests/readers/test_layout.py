@@ -2,7 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from staging.readers import Column, Refusal
+from batchjobs.kit.refusals import Refusal
+from staging.readers import Column
 
 from .files import FIRST, HEADER, SECOND, read, refusal
 
@@ -38,7 +39,7 @@ def test_a_mapping_that_cannot_apply_is_refused(tmp_path, mapping):
 def test_a_missing_column_lists_those_found(tmp_path):
     with pytest.raises(Refusal, match="no column for vendor.*--map vendor=") as caught:
         read(tmp_path, "May report\nPayee;Invoice;Date;Amount\nAcme;A1;2026-01-15;1,50\n")
-    assert caught.value.headers == ["Payee", "Invoice", "Date", "Amount"]
+    assert caught.value.details["headers"] == ["Payee", "Invoice", "Date", "Amount"]
 
 
 def test_titles_repeated_headers_totals_and_notes_are_skipped_and_listed(tmp_path):

@@ -8,7 +8,7 @@ from decimal import Decimal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from staging.readers import Refusal
+from batchjobs.kit.refusals import Refusal
 
 from .files import TITLES, read, xlsx
 

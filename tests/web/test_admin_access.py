@@ -3,18 +3,30 @@
 from datetime import date
 
 import pytest
+from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import Group, User
+from django.contrib.sessions.models import Session
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
+from django.utils.html import escape
 
 from batchjobs.api import Alerts, BatchHeader, Recurrence
-from batchjobs.engine import servers
 from batchjobs.models import ActivePeriod, Alert, BatchJob, Calendar, TaskRun
+from batchjobs.server import registration
 from batchjobs.testing import run_job
-from staging.ledger.models import ClosedPeriod, Item, Location, ProductionOrder, StagedInvoice, StagedOutput, Vendor
-from staging.models import ErrorEntry, Import, ImportProfile
+from staging.ledger.models import (
+    ClosedPeriod,
+    Item,
+    Location,
+    ProductionOrder,
+    StagedInvoice,
+    StagedOutput,
+    Vendor,
+    VendorTransaction,
+)
+from staging.models import Client, ErrorEntry, Import, ImportProfile
 from staging.testing import post_rows
 from tests.builders import command, invoice, job_of, staged
 
@@ -42,7 +54,7 @@ def filled(vendor, file):
     staged(*(StagedOutput(order=order.number, quantity=1, location=code) for code in ("A", "B", "A")))
     post_rows("vendor-invoices")
     post_rows("production-output")
-    servers.register(EVIL, 1, [])
+    registration.register(EVIL, 1, [])
     command("staging_token", EVIL, "--kinds", "items")
     ClosedPeriod.objects.create(start=date(2025, 1, 1), end=date(2025, 1, 31))
     Calendar.objects.create(name=EVIL)
@@ -72,31 +84,43 @@ def changing_urls():
 
 
 def snapshot():
-    return {model: list(model._base_manager.order_by("pk").values()) for model in OURS if model is not Alert}
+    """Every table, also those with no page of their own. Seeing a pop-up and signing in are no changes."""
+    models = set(apps.get_models(include_auto_created=True)) - {Alert, Session, User}
+    return {model: list(model._base_manager.order_by("pk").values()) for model in models}
 
 
-def test_an_auditor_sees_every_page_with_all_text_escaped(filled, as_role):
+def assert_shown_with_text_escaped(client, some_pages):
+    texts = {}
+    for page in some_pages:
+        answer = client.get(page)
+        assert (page, answer.status_code, EVIL in answer.text) == (page, 200, False)
+        texts[page] = answer.text
+    return texts
+
+
+def test_an_auditor_sees_every_page_with_all_its_objects_and_all_text_escaped(filled, as_role):
     auditor = as_role("Auditor")
-    for page in (*pages(), url(User, "changelist"), url(Group, "changelist")):
-        answer = auditor.get(page)
-        assert (page, answer.status_code, EVIL in answer.text) == (page, 200, False)
+    texts = assert_shown_with_text_escaped(auditor, [*pages(), url(User, "changelist"), url(Group, "changelist")])
+    for model in (BatchJob, TaskRun, StagedInvoice, ErrorEntry, VendorTransaction, Item, Calendar, Client):
+        assert escape(EVIL) in texts[url(model, "changelist")], model
+    for model in OURS:
+        listed = auditor.get(url(model, "changelist")).context["cl"].result_count
+        assert (model, listed) == (model, model._base_manager.count())
 
 
-def test_a_superuser_opens_every_page_and_form(filled, admin_client):
-    job = BatchJob.objects.earliest("pk")
-    forms = [
-        url(BatchJob, "recurrence", job.pk),
-        url(BatchJob, "task", job.pk, job.tasks.first().pk),
-        url(BatchJob, "live", job.pk),
-    ]
-    forms += [
-        url(model, "add")
-        for model in OURS
-        if admin.site._registry[model].has_add_permission(admin_client.get("/admin/").wsgi_request)
-    ]
-    for page in (*pages(), *forms):
-        answer = admin_client.get(page)
-        assert (page, answer.status_code, EVIL in answer.text) == (page, 200, False)
+def test_a_superuser_opens_every_form(filled, admin_client):
+    job, request = BatchJob.objects.earliest("pk"), admin_client.get("/admin/").wsgi_request
+    forms = [url(BatchJob, "recurrence", job.pk), url(BatchJob, "task", job.pk, job.tasks.first().pk)]
+    for model in OURS:
+        model_admin, first = admin.site._registry[model], model._base_manager.first()
+        if model_admin.has_add_permission(request):
+            forms.append(url(model, "add"))
+        if first and model_admin.has_change_permission(request, first):
+            forms.append(url(model, "change", first.pk))
+    assert_shown_with_text_escaped(admin_client, forms)
+
+
+def test_django_qs_own_pages_are_not_offered(admin_client):
     assert "django_q" not in admin_client.get("/admin/").text
 
 
@@ -114,37 +138,63 @@ def test_staff_without_a_role_see_only_their_inbox(filled, as_role):
     assert "evil" not in nobody.get("/admin/").text + nobody.get(url(Alert, "changelist")).text
 
 
-def test_an_auditor_changes_nothing_and_nobody_does_by_get(filled, as_role, admin_client):
-    auditor, before, everything = as_role("Auditor"), snapshot(), admin_client.get("/admin/").wsgi_request
+def test_a_button_is_refused_to_an_auditor_and_to_anyones_get(filled, as_role, admin_client):
+    auditor, before = as_role("Auditor"), snapshot()
     for page in changing_urls():
         assert (page, auditor.post(page).status_code, admin_client.get(page).status_code) == (page, 403, 405)
+    assert snapshot() == before
+
+
+def test_an_auditor_can_send_no_form(filled, as_role):
+    auditor = as_role("Auditor")
     for model in set(OURS) - {Alert}:
         ids = list(model._base_manager.values_list("pk", flat=True))
         for page in (url(model, "add"), *(url(model, view, pk) for pk in ids[:2] for view in ("change", "delete"))):
             assert (page, auditor.post(page, {"post": "yes"}).status_code) == (page, 403)
-        for action in admin.site._registry[model].get_actions(everything):
-            answers = {"answered": 1, "reason": "x", "value": "V1", "posting_date": "2026-03-02", "post": "yes"}
-            auditor.post(url(model, "changelist"), {"action": action, "_selected_action": ids, **answers})
-    assert snapshot() == before
+
+
+def test_the_list_actions_that_change_things_for_a_superuser_change_nothing_for_an_auditor(
+    filled, as_role, admin_client
+):
+    auditor, everything = as_role("Auditor"), admin_client.get("/admin/").wsgi_request
+    answers = {"answered": 1, "reason": "x", "value": "2026-03-02", "posting_date": "2026-12-02", "post": "yes"}
+
+    def send_all(client):
+        for model in set(OURS) - {Alert}:
+            ids = list(model._base_manager.values_list("pk", flat=True))
+            for action in admin.site._registry[model].get_actions(everything):
+                client.post(url(model, "changelist"), {"action": action, "_selected_action": ids, **answers})
+        return snapshot()
+
+    before = snapshot()
+    assert send_all(auditor) == before
+    after = send_all(admin_client)
+    changed = {model for model in before if after[model] != before[model]}
+    assert changed >= {BatchJob, StagedInvoice, VendorTransaction, ClosedPeriod, Client}
 
 
 def test_not_even_a_superuser_edits_or_deletes_postings_history_or_the_log(filled, admin_client):
-    before = snapshot()
     names = ("vendortransaction", "itemledgerentry", "stock", "run", "taskrun", "errorentry", "import")
     for model in (model for model in OURS if model._meta.model_name in names):
-        pk = model.objects.earliest("pk").pk
-        assert [
-            admin_client.post(url(model, view, pk), {"post": "yes"}).status_code for view in ("change", "delete")
-        ] == [403, 403]
-    posted = StagedInvoice.objects.get(status="processed")
-    admin_client.post(url(StagedInvoice, "change", posted.pk), {"vendor": "V2", "amount": "9"})
-    for model, pk in (
-        (StagedInvoice, posted.pk),
-        (BatchJob, BatchJob.objects.earliest("pk").pk),
-        (Vendor, Vendor.objects.get().pk),
-    ):
-        admin_client.post(url(model, "delete", pk), {"post": "yes"})
-    assert snapshot() == before
+        for view in ("change", "delete"):
+            page = url(model, view, model.objects.earliest("pk").pk)
+            assert (page, admin_client.post(page, {"post": "yes"}).status_code) == (page, 403)
+
+
+@pytest.mark.parametrize(("status", "amount"), [("error", 9), ("processed", 1)])
+def test_a_valid_correction_changes_a_row_in_error_and_never_a_posted_one(filled, admin_client, status, amount):
+    row = StagedInvoice.objects.filter(status=status).earliest("pk")
+    values = {"vendor": "V1", "invoice_number": "7", "invoice_date": "2026-03-02", "amount": "9", "currency": "EUR"}
+    admin_client.post(url(StagedInvoice, "change", row.pk), values)
+    assert StagedInvoice.objects.get(pk=row.pk).amount == amount
+
+
+def test_a_job_or_a_vendor_can_be_deleted_only_while_it_has_no_history(filled, admin_client):
+    used = [BatchJob.objects.earliest("pk"), Vendor.objects.get()]
+    unused = [job_of("shop.noop"), Vendor.objects.create(account="V2", name="Unused")]
+    for one in (*used, *unused):
+        admin_client.post(url(type(one), "delete", one.pk), {"post": "yes"})
+    assert [type(one).objects.filter(pk=one.pk).exists() for one in (*used, *unused)] == [True, True, False, False]
 
 
 def test_a_user_with_jobs_and_alerts_can_be_deleted(admin_client):

@@ -6,9 +6,9 @@ import pytest
 from django.contrib.auth.models import Permission, User
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from batchjobs.admin import base
-from batchjobs.engine import servers
+from batchjobs.kit.admin import lists
 from batchjobs.models import BatchJob, Dependency
+from batchjobs.server import registration
 from batchjobs.testing import run_job
 from staging.ledger.models import ClosedPeriod, StagedInvoice, Vendor, VendorTransaction
 from staging.models import Client, ErrorEntry, Import, ImportProfile, RowEvent
@@ -41,7 +41,7 @@ def failed(*rows):
 
 def test_the_home_page_says_when_no_server_is_running(admin_client):
     assert "No batch server is running" in admin_client.get("/admin/").text
-    servers.register("alpha", 1, [])
+    registration.register("alpha", 1, [])
     assert "No batch server is running" not in admin_client.get("/admin/").text
 
 
@@ -102,6 +102,7 @@ def test_editing_a_jobs_settings_and_controlling_it_are_recorded(as_role):
     assert list(job.events.values_list("action", "actor")) == [
         ("withhold", "batch-operator"),
         ("changed", "batch-operator"),
+        ("created", ""),
     ]
 
 
@@ -138,35 +139,40 @@ def test_a_correction_is_re_posted_and_kept_and_a_stale_form_is_refused(as_role)
     assert f"vendortransaction/{VendorTransaction.objects.get().pk}/" in shown
 
 
-def test_actions_reach_all_that_a_filter_matches_and_say_what_they_left(as_role):
+def test_an_action_reaches_all_that_a_filter_matches_and_first_says_how_much_that_is(as_role):
     finance = as_role("Finance")
-    ClosedPeriod.objects.create(start=date(2026, 1, 1), end=date(2026, 1, 31))
-    failed(
-        *(invoice(f"A{n}", "V9") for n in range(60)),
-        invoice("B", day=date(2026, 1, 5)),
-        invoice("C", "V8"),
-        invoice("D"),
-    )
+    failed(*(invoice(f"A{n}", "V9") for n in range(60)), invoice("C", "V8"))
     assert "60 rows of vendor-invoices, 600.00 EUR" in act(finance, f"{ROWS}?vendor=v9", "change_vendor").text
     assert "Re-posting 60 rows" in act(finance, f"{ROWS}?vendor=v9", "change_vendor", value="V1", repost="on").text
-    assert (
-        "Re-posting 1 row" in act(finance, f"{LOG}?code=PERIOD_CLOSED", "change_posting_date", value="2026-02-01").text
-    )
     run_waiting_jobs()
-    assert "Discarded 0 rows" in act(finance, f"{ROWS}?amount_from=much", "discard", reason="Typo in the filter").text
-    assert "Discarded 1 row. Left alone: 62 rows" in act(finance, ROWS, "discard", reason="Not ours").text
-    assert VendorTransaction.objects.count() == 62
+    assert VendorTransaction.objects.count() == 60
+
+
+def test_rows_are_re_posted_with_another_date_from_the_error_log(as_role):
+    ClosedPeriod.objects.create(start=date(2026, 1, 1), end=date(2026, 1, 31))
+    failed(invoice("B", day=date(2026, 1, 5)), invoice("C", "V8"))
+    answer = act(as_role("Finance"), f"{LOG}?code=PERIOD_CLOSED", "change_posting_date", value="2026-02-01")
+    run_waiting_jobs()
+    assert ("Re-posting 1 row" in answer.text, VendorTransaction.objects.get().posting_date) == (True, date(2026, 2, 1))
+
+
+def test_a_filter_that_cannot_be_read_selects_nothing(as_role):
+    failed(invoice(vendor="V9"))
+    assert "Discarded 0 rows" in act(as_role("Finance"), f"{ROWS}?amount_from=much", "discard", reason="Typo").text
+
+
+def test_a_discard_keeps_its_reason_and_says_what_it_left(as_role):
+    failed(invoice("1", "V9"), invoice("2"), invoice("3"))
+    assert "Discarded 1 row. Left alone: 2 rows" in act(as_role("Finance"), ROWS, "discard", reason="Not ours").text
     assert RowEvent.objects.get(action="discarded").reason == "Not ours"
-    lines = b"".join(act(finance, f"{ROWS}?status=discarded", "export_csv").streaming_content).splitlines()
-    assert len(lines) == 2
-    assert (
-        len(
-            b"".join(
-                act(finance, "/admin/staging_ledger/vendortransaction/", "export_csv").streaming_content
-            ).splitlines()
-        )
-        == 63
-    )
+
+
+@pytest.mark.parametrize(
+    ("page", "rows"), [(f"{ROWS}?status=error", 1), ("/admin/staging_ledger/vendortransaction/", 2)]
+)
+def test_a_list_exports_what_its_filter_matches(as_role, page, rows):
+    failed(invoice("1", "V9"), invoice("2"), invoice("3"))
+    assert len(b"".join(act(as_role("Finance"), page, "export_csv").streaming_content).splitlines()) == 1 + rows
 
 
 def test_errors_are_grouped_by_cause_with_their_totals(as_role):
@@ -180,7 +186,7 @@ def test_errors_are_grouped_by_cause_with_their_totals(as_role):
 
 
 def test_a_list_counts_only_so_far_and_loses_no_row_between_pages(admin_client, monkeypatch):
-    monkeypatch.setattr(base, "COUNTED_AHEAD", 60)
+    monkeypatch.setattr(lists, "COUNTED_AHEAD", 60)
     rows = staged(*(invoice(str(n)) for n in range(130)))
     assert "60+" in admin_client.get(ROWS).text
     seen = [

@@ -49,6 +49,7 @@ def click(page, name, role="link"):
     page.locator("#content").get_by_role(role, name=name).first.click()
 
 
+@pytest.mark.slow
 def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, tmp_path):
     def story(page):
         page.goto("/admin/batchjobs/batchjob/")
@@ -80,6 +81,7 @@ def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, 
     browse("Batch operator", story)
 
 
+@pytest.mark.slow
 def test_finance_uploads_a_file_adds_the_missing_vendor_and_re_posts_the_group(browse, vendor, file):
     path = file("V1,1,2026-03-02,10.00,EUR", "V1042,2,2026-03-02,1000.00,EUR", "V1042,3,2026-03-02,5.50,EUR")
 
@@ -110,6 +112,7 @@ def test_finance_uploads_a_file_adds_the_missing_vendor_and_re_posts_the_group(b
     assert VendorTransaction.objects.count() == 3
 
 
+@pytest.mark.slow
 def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
     [row] = staged(invoice(vendor="V9"))
     post_rows("vendor-invoices")

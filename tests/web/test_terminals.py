@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
+import pytest
 from django.db import connection
 
 from batchjobs.models import Worker
@@ -35,6 +36,7 @@ class Terminal:
         return body["rows"][0]
 
 
+@pytest.mark.slow
 def test_twenty_terminals_with_retries_and_a_killed_worker(servers):
     store = Location.objects.create(code="MAIN")
     items = [Item.objects.create(number=f"X{n}", description="Shared") for n in range(2)]

@@ -3,10 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs import operations
-from batchjobs.management.base import RefusingCommand, operator, row_id
-from batchjobs.models import BatchJob, TaskRun
-from batchjobs.states import RUNNING
+from batchjobs.jobs import controls, editing
+from batchjobs.kit.commands import RefusingCommand, object_id, operator
+from batchjobs.models import RUNNING, BatchJob, TaskRun
 
 
 class Command(RefusingCommand):
@@ -14,14 +13,16 @@ class Command(RefusingCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("action", choices=["withhold", "release", "run", "cancel", "resume", "copy", "abort"])
-        parser.add_argument("job_id", type=row_id)
+        parser.add_argument("job_id", type=object_id)
         parser.add_argument("--task", metavar="CAPTION", help="Which task to abort, if several are executing.")
 
     def handle(self, *args: Any, action: str, job_id: int, task: str | None, **options: Any) -> None:
         if action == "abort":
-            operations.abort(self._executing(job_id, task), by=operator())
-        elif copy := getattr(operations, action)(job_id, by=operator()):
-            job_id = copy.pk
+            controls.abort(self._executing(job_id, task), by=operator())
+        elif action == "copy":
+            job_id = editing.copy(job_id, by=operator()).pk
+        else:
+            getattr(controls, action)(job_id, by=operator())
         job = BatchJob.objects.get(pk=job_id)
         self.stdout.write(f"Job {job.pk}, {job}: {job.get_status_display()}")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs.cluster.supervisor import ServerFailure, Supervisor
 from batchjobs.conf import setting
-from batchjobs.management.base import RefusingCommand, names, whole_number
-from batchjobs.text import counted
+from batchjobs.kit.commands import RefusingCommand, names, whole_number
+from batchjobs.kit.text import counted
+from batchjobs.server.supervisor import ServerFailure, Supervisor
 
 
 class Command(RefusingCommand):

@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs.management.base import RefusingCommand
-from batchjobs.text import counted
-from batchjobs.verify import broken_guarantees
+from batchjobs.kit.commands import RefusingCommand
+from batchjobs.kit.text import counted
+from batchjobs.monitoring.verify import broken_guarantees
 
 
 class Command(RefusingCommand):

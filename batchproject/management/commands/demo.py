@@ -13,14 +13,14 @@ from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError
 from django.db import connection, transaction
 
-from batchjobs.cluster.companion import companion_server
-from batchjobs.management.base import whole_number
-from batchjobs.management.waiting import wait_for
+from batchjobs.kit.commands import whole_number
 from batchjobs.models import Worker
+from batchjobs.server.companion import companion_server
+from batchjobs.server.following import wait_for
 from batchproject.demo import invoices
 from batchproject.web import serve
 from staging.kinds import kinds
-from staging.operations.rows import start_posting
+from staging.posting.start import start_posting
 
 THREADS = 4
 

@@ -5,7 +5,7 @@ from django.contrib.auth import get_user_model
 from django.core.management.base import BaseCommand
 
 from batchjobs.conf import setting
-from batchjobs.management.base import whole_number
+from batchjobs.kit.commands import whole_number
 from batchproject.web import serve
 
 

@@ -8,7 +8,7 @@ from batchproject.home import checkout
 
 
 class Command(BaseCommand):
-    help = "Run all tests on a throwaway database. Further arguments go to pytest."
+    help = "Run the tests on a throwaway database. Further arguments go to pytest: -m slow runs the long ones."
     requires_system_checks = []
 
     def run_from_argv(self, argv: list[str]) -> None:

@@ -1,4 +1,4 @@
-from batchjobs.site import admin_site
+from batchjobs.kit.site import admin_site
 from staging.ledger import models
 from staging.ledger.admin import payables, periods, production
 

@@ -12,19 +12,19 @@ from django.urls import URLPattern
 from django.utils import timezone
 from django.utils.html import format_html_join
 
-from batchjobs.admin.base import FORM, ReadOnlyAdmin, answers, link, link_to, refusals_shown
-from batchjobs.text import counted
-from staging import money
+from batchjobs.kit.admin import FORM, ReadOnlyAdmin, answers, refusals_shown, report
+from batchjobs.kit.html import link, link_to
+from batchjobs.kit.text import counted
 from staging.admin import StagedRowAdmin
 from staging.admin.actions import ExportActions, ReasonForm
 from staging.admin.filters import DATE, InquiryFilter, containing, filterset_of, ranges
 from staging.api import admin_url
-from staging.kinds import kinds
+from staging.kinds import kinds, money
 from staging.ledger.admin.source import PostingAdmin
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
 from staging.ledger.reversal import reverse
+from staging.mending import discard
 from staging.models import Import, RowStatus
-from staging.operations.rows import discard
 
 Transactions = QuerySet[VendorTransaction]
 
@@ -169,13 +169,8 @@ class TransactionAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
 
 
 def _reverse(request: HttpRequest, chosen: Transactions, form: ReversalForm) -> None:
-    selected = chosen.count()
-    done = reverse(chosen, form.cleaned_data["posting_date"], form.cleaned_data["reason"], by=request.user)
-    said = f"Reversed {counted(done, 'transaction')}."
-    if selected > done:
-        messages.warning(request, f"{said} Left alone: {selected - done:,}, reversed already or reversals themselves.")
-    else:
-        messages.success(request, said)
+    data = form.cleaned_data
+    report(request, "Reversed", reverse(chosen, data["posting_date"], data["reason"], by=request.user))
 
 
 def _reversal_intro(chosen: Transactions) -> str:

@@ -8,14 +8,17 @@ from django.db.models.functions import Coalesce, TruncDate
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from batchjobs.admin.base import ModelForm, ReadOnlyAdmin, answers, require, time_column
-from staging import reports
+from batchjobs.kit.actors import require
+from batchjobs.kit.admin import ModelForm, ReadOnlyAdmin, answers
+from batchjobs.kit.html import time_column
 from staging.admin.actions import ReasonForm
 from staging.admin.filters import DATE
 from staging.api import admin_url
 from staging.kinds import kinds
+from staging.kinds.money import Sums
 from staging.ledger.models import ClosedPeriod, PeriodEvent
 from staging.models import PENDING, RowStatus
+from staging.reports.totals import by_status
 
 _POSTING_DAY = {
     "vendor-invoices": Coalesce("posting_date", "invoice_date"),
@@ -43,7 +46,7 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         """Shows the period's unposted rows first, if it has any."""
-        require(request, "staging_ledger.add_closedperiod")
+        require(request.user, "staging_ledger.add_closedperiod")
         form = PeriodForm(request.POST if request.method == "POST" else None)
         unposted = _unposted(form.instance.start, form.instance.end) if form.is_valid() else []
         if form.is_valid() and (not unposted or request.POST.get("seen") == str(form.instance)):
@@ -83,10 +86,10 @@ def _record(request: HttpRequest, period: ClosedPeriod, action: str, reason: str
     PeriodEvent.objects.create(period=str(period), action=action, actor=str(request.user)[:200], reason=reason)
 
 
-def _unposted(start: date, end: date) -> list[tuple[str, RowStatus, reports.Tally]]:
+def _unposted(start: date, end: date) -> list[tuple[str, RowStatus, Sums]]:
     found = []
     for name, day in _POSTING_DAY.items():
         rows = kinds[name].rows.alias(day=day).filter(status__in=[*PENDING, RowStatus.ERROR], day__range=(start, end))
-        tallies = reports.by_status(kinds[name], rows)
+        tallies = by_status(kinds[name], rows)
         found += [(kinds[name].label, status, tallies[status]) for status in RowStatus if tallies[status].rows]
     return found

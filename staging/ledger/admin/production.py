@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from batchjobs.admin.base import BaseAdmin, ReadOnlyAdmin
+from batchjobs.kit.admin import BaseAdmin, ReadOnlyAdmin
 from staging.admin.actions import ExportActions
 from staging.ledger.admin.source import PostingAdmin
 from staging.ledger.models import Item, ProductionOrder

@@ -1,6 +1,7 @@
 from typing import Any
 
-from batchjobs.admin.base import BaseAdmin, link
+from batchjobs.kit.admin import BaseAdmin
+from batchjobs.kit.html import link
 
 
 class PostingAdmin(BaseAdmin):

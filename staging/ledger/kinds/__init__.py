@@ -1,1 +1,1 @@
-"""The ready-made kinds. They use only what a project's own kinds can."""
+"""The ready-made kinds. They use the public API, and the kit only for its SQL and text helpers."""

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from decimal import Decimal
 from typing import NamedTuple
 
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, transaction
 from django.db.models import CharField, Count, Expression, QuerySet, Value
 from django.db.models.functions import Cast, Coalesce, Concat, NullIf
 from django.db.models.lookups import In
 
+from batchjobs.kit import db
+from batchjobs.kit.text import first_of
 from staging.api import RowError
 from staging.ledger.keys import name_key, number_key
-from staging.ledger.kinds.common import fetch
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import StagedInvoice, VendorTransaction
 
@@ -31,7 +33,7 @@ class Line(NamedTuple):
     line: int
     status: str
     number: str
-    amount: object
+    amount: Decimal | None
     currency: str
 
 
@@ -56,23 +58,23 @@ def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
     candidates = open_rows.annotate(who=vendor, key=number).filter(In(number_key("invoice_number"), numbers))
     twins = defaultdict(list)
     columns = ("pk", "source_line", "status", "invoice_number", "amount", "currency")
-    for who, key, *line in candidates.order_by("pk").values_list("who", "key", *columns):
+    for who, key, *cells in candidates.order_by("pk").values_list("who", "key", *columns):
         if who and key:
-            twins[who, key, (line[4] or 0) < 0].append(Line(*line))
+            line = Line(*cells)
+            is_credit_note = (line.amount or 0) < 0
+            twins[who, key, is_credit_note].append(line)
     return {pk: [error] for lines in twins.values() if len(lines) > 1 for pk, error in _judge(lines).items()}
 
 
 def hold_numbers_still() -> None:
     """Reversals and postings of let-through duplicates take turns, since each decides by what the other leaves."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('staging_ledger invoice numbers'))")
+    db.lock("staging_ledger", "invoice numbers")
 
 
 def twins_of(transactions: QuerySet[VendorTransaction]) -> list[int]:
     """The standing transactions with these numbers that do not hold them: duplicates that were let through."""
-    return [
-        pk for (pk,) in fetch(_STANDING_WITHOUT_NUMBER, transactions.order_by().values_list("vendor", "number_key"))
-    ]
+    numbers = transactions.order_by().values_list("vendor", "number_key")
+    return [pk for (pk,) in db.fetch(_STANDING_WITHOUT_NUMBER, rows=numbers)]
 
 
 def guard_numbers(twins: list[int]) -> None:
@@ -84,7 +86,7 @@ def guard_numbers(twins: list[int]) -> None:
 
 def _judge(lines: list[Line]) -> dict[int, RowError]:
     if len({(line.amount, line.currency) for line in lines}) > 1:
-        places = ", ".join(str(line.line) for line in lines[:10]) + (" and more" if len(lines) > 10 else "")
+        places = first_of((line.line for line in lines), 10)
         error = RowError(
             CODE,
             f"Invoice {lines[0].number} stands on lines {places} with different amounts. "

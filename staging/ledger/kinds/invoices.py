@@ -7,10 +7,11 @@ from urllib.parse import urlencode
 from django.db.models import Expression, F, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
+from batchjobs.kit import db
 from staging.api import Kind, RowError, admin_url
 from staging.ledger.keys import number_key
 from staging.ledger.kinds import duplicates, vendor_match
-from staging.ledger.kinds.common import by_index, closed_on, fetch
+from staging.ledger.kinds.common import closed_on
 from staging.ledger.kinds.invoice_headers import SYNONYMS
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
@@ -23,7 +24,7 @@ WITH staged(id, vendor, number, invoice_date, amount, currency, description, all
     AS MATERIALIZED ({rows}),
 checked AS MATERIALIZED (
     SELECT *, (SELECT blocked FROM staging_ledger_vendor WHERE id = vendor_id) AS blocked,
-           day <@ ANY(%s::daterange[]) AS closed, CASE WHEN amount < 0 THEN -1 ELSE 1 END AS side
+           day <@ ANY({closed}::daterange[]) AS closed, CASE WHEN amount < 0 THEN -1 ELSE 1 END AS side
     FROM staged
 ), posted AS (
     INSERT INTO staging_ledger_vendortransaction
@@ -63,8 +64,9 @@ class VendorInvoices(Kind):
             duplicates.hold_numbers_still()
         day, key = Coalesce("posting_date", "invoice_date"), number_key("invoice_number")
         staged = rows.order_by().values_list(*_COPIED, "duplicate_allowed", day, key, VendorId())
-        with by_index():
-            rejected = list(map(Rejected._make, fetch(_POST, staged, [f"[{p.start},{p.end}]" for p in periods])))
+        closed = [f"[{period.start},{period.end}]" for period in periods]
+        with db.indexes_preferred():  # or the planner would scan a table of a few hundred vendors for each row
+            rejected = list(map(Rejected._make, db.fetch(_POST, rows=staged, closed=closed)))
             ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
         if allowed:
             duplicates.guard_numbers(duplicates.twins_of(VendorTransaction.objects.filter(source__in=allowed)))

@@ -5,16 +5,16 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db import connection
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from batchjobs.kit import db
 from staging.api import Kind, RowError, admin_url
 from staging.ledger.kinds.common import closed_on
 from staging.ledger.models import ClosedPeriod, ItemLedgerEntry, Location, ProductionOrder, StagedOutput
 
 _ADD_STOCK = """
-INSERT INTO staging_ledger_stock AS stock (item_id, location_id, quantity) VALUES (%s, %s, %s)
+INSERT INTO staging_ledger_stock AS stock (item_id, location_id, quantity) VALUES ({item}, {location}, {quantity})
 ON CONFLICT (item_id, location_id) DO UPDATE SET quantity = stock.quantity + excluded.quantity
 """
 
@@ -110,6 +110,5 @@ def _add_stock(order: ProductionOrder, entries: list[ItemLedgerEntry]) -> None:
     added: dict[int, Decimal] = defaultdict(Decimal)
     for entry in entries:
         added[entry.location_id] += entry.quantity
-    with connection.cursor() as cursor:
-        for location_id, quantity in sorted(added.items()):
-            cursor.execute(_ADD_STOCK, [order.item_id, location_id, quantity])
+    for location_id, quantity in sorted(added.items()):
+        db.execute(_ADD_STOCK, item=order.item_id, location=location_id, quantity=quantity)

@@ -7,18 +7,21 @@ from typing import Any
 from django.db.models import BigIntegerField, F, Func, Min, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 
+from batchjobs.kit import db
 from staging.ledger.keys import name_key
-from staging.ledger.kinds.common import fetch
 from staging.ledger.models import StagedInvoice, Vendor
 
-_SOLE = "(SELECT min(v.id) FROM staging_ledger_vendor v WHERE {} HAVING count(*) = 1)"
-# The spelling is worked out once: in a scan of the vendors it would be for each of them.
-_MATCH = f"""coalesce((SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s), (
-    SELECT coalesce({_SOLE.format("v.account_key = sent.key AND upper(v.account) = upper(%(text)s)")},
-                    {_SOLE.format("v.name_key = sent.key")},
-                    CASE WHEN NOT EXISTS (SELECT FROM staging_ledger_vendor v WHERE v.name_key = sent.key OFFSET 0)
-                         THEN {_SOLE.format("v.account_key = sent.key")} END)
-    FROM (SELECT %(spelling)s AS key OFFSET 0) sent))"""
+# In turn: the exact account; the one account that differs only in case; the one name; and, if no vendor bears the name,
+# the one account that is spaced otherwise. The key is worked out once: in a scan of the vendors it would be for each.
+_MATCH = """coalesce(
+    (SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s),
+    (SELECT coalesce(
+        (SELECT min(v.id) FROM staging_ledger_vendor v
+         WHERE v.account_key = sent.key AND upper(v.account) = upper(%(text)s) HAVING count(*) = 1),
+        (SELECT min(v.id) FROM staging_ledger_vendor v WHERE v.name_key = sent.key HAVING count(*) = 1),
+        CASE WHEN NOT EXISTS (SELECT FROM staging_ledger_vendor v WHERE v.name_key = sent.key OFFSET 0) THEN
+            (SELECT min(v.id) FROM staging_ledger_vendor v WHERE v.account_key = sent.key HAVING count(*) = 1) END)
+     FROM (SELECT %(spelling)s AS key OFFSET 0) sent))"""
 
 
 class VendorId(Func):
@@ -40,9 +43,8 @@ def ambiguous(unmatched: set[str]) -> set[str]:
         return set()
     spelling = name_key(RawSQL("sent.text", [], TextField()))
     namesakes = Vendor.objects.filter(name_key=spelling).values("pk")
-    statement = "SELECT text, EXISTS ({rows} OFFSET 0) FROM unnest(%s::text[]) sent(text)"
-    found = fetch(statement, namesakes, list(unmatched))
-    return {text for text, is_borne in found if is_borne}
+    statement = "SELECT text FROM unnest({texts}::text[]) sent(text) WHERE EXISTS ({namesakes} OFFSET 0)"
+    return {text for (text,) in db.fetch(statement, texts=list(unmatched), namesakes=namesakes)}
 
 
 def create_missing(rows: QuerySet[StagedInvoice]) -> None:

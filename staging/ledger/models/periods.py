@@ -2,10 +2,12 @@ from datetime import date
 
 from dateutil.relativedelta import relativedelta
 from django.core.exceptions import ValidationError
-from django.db import connection, models
+from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Now
 from django.utils import timezone
+
+from batchjobs.kit import db
 
 
 def at_most_a_year_ahead(day: date) -> None:
@@ -35,8 +37,7 @@ class ClosedPeriod(models.Model):
     @classmethod
     def frozen(cls) -> list["ClosedPeriod"]:
         """All of them. None can be closed until this transaction ends, so nothing lands in one after its closing."""
-        with connection.cursor() as cursor:
-            cursor.execute(f"LOCK TABLE {cls._meta.db_table} IN SHARE MODE")
+        db.execute("LOCK TABLE {table} IN SHARE MODE", table=db.table(cls))
         return list(cls.objects.all())
 
 

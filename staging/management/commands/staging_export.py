@@ -4,9 +4,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs.management.base import RefusingCommand
-from staging import export
+from batchjobs.kit.commands import RefusingCommand
 from staging.kinds import kind_named
+from staging.mending import export
 from staging.models import RowStatus
 
 

@@ -6,14 +6,12 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs.management.base import RefusingCommand, operator, whole_number
-from batchjobs.text import counted
-from staging import money
-from staging.intake.files import Reading
-from staging.intake.options import ImportOptions
-from staging.kinds import RegisteredKind, kind_named, kinds
-from staging.models import ImportProfile
-from staging.operations.imports import import_file
+from batchjobs.kit.commands import RefusingCommand, operator, whole_number
+from batchjobs.kit.text import counted
+from staging.imports.lifecycle import import_file
+from staging.imports.options import ImportOptions, flag_for
+from staging.kinds import RegisteredKind, kind_named, kinds, money
+from staging.models import ImportProfile, Reading
 
 MOST_SHOWN = 20
 
@@ -38,6 +36,10 @@ def amount(text: str) -> str:
     return text.replace(",", "")
 
 
+def _flags_of_kinds() -> dict[str, str]:
+    return {flag: text for kind in kinds.values() for flag, text in kind.code.import_flags.items()}
+
+
 class Command(RefusingCommand):
     help = "Stage a CSV or Excel file: all of it, or nothing. Lines with unreadable values are staged in Error."
 
@@ -51,10 +53,8 @@ class Command(RefusingCommand):
         parser.add_argument("--currency", metavar="CODE", help="For rows without one.")
         parser.add_argument("--posting-date", type=iso_date, metavar="DATE", help="For rows without one.")
         parser.add_argument("--group-lines", action="store_true", help="Add up the lines of each document.")
-        for flag, text in {
-            flag: text for kind in kinds.values() for flag, text in kind.code.import_flags.items()
-        }.items():
-            parser.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=text)
+        for flag, text in _flags_of_kinds().items():
+            parser.add_argument(flag_for(flag), action="store_true", help=text)
         parser.add_argument("--date-order", choices=["dmy", "mdy"])
         parser.add_argument("--decimal-mark", choices=[".", ","], metavar=".|,")
         parser.add_argument("--encoding", metavar="NAME")
@@ -86,9 +86,7 @@ class Command(RefusingCommand):
         given = {name: value for name, value in options.items() if value is not None and value is not False}
         chosen = ImportOptions.from_json(saved | given)
         chosen.mapping |= dict(field_and_column(pair) if isinstance(pair, str) else pair for pair in options["map"])
-        chosen.flags = sorted(
-            {*chosen.flags, *(flag for k in kinds.values() for flag in k.code.import_flags if options[flag])}
-        )
+        chosen.flags = sorted({*chosen.flags, *(flag for flag in _flags_of_kinds() if options[flag])})
         return chosen
 
     def _describe(self, title: str, reading: Reading) -> None:

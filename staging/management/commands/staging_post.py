@@ -1,13 +1,13 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from batchjobs.management.base import row_id, whole_number
-from batchjobs.text import counted
+from batchjobs.kit.commands import object_id, operator, whole_number
+from batchjobs.kit.text import counted
 from staging.kinds import RegisteredKind, kind_named
 from staging.management.base import PostingCommand
 from staging.models import Import
-from staging.operations.rows import start_posting
-from staging.posting.tasks import STRATEGIES
+from staging.posting.coordinator import STRATEGIES
+from staging.posting.start import start_posting
 from staging.posting.trial import dry_run
 
 
@@ -18,7 +18,9 @@ class Command(PostingCommand):
         super().add_arguments(parser)
         parser.add_argument("--strategy", choices=STRATEGIES, default="top-picking")
         parser.add_argument("--bundle-size", type=whole_number(1, 10**9), help="Default: a bundle per thread.")
-        parser.add_argument("--import", dest="source_import", type=row_id, metavar="ID", help="Post this import alone.")
+        parser.add_argument(
+            "--import", dest="source_import", type=object_id, metavar="ID", help="Post this import alone."
+        )
         parser.add_argument(
             "--error-limit", type=whole_number(0, 10**9), help="End in Error once more rows have failed."
         )
@@ -32,9 +34,8 @@ class Command(PostingCommand):
             self._try(kind, options)
             return
         names = ("threads", "strategy", "bundle_size", "source_import", "error_limit")
-        self.follow(
-            start_posting(kind, **{name: options[name] for name in names if options[name] is not None}), options
-        )
+        params = {name: options[name] for name in names if options[name] is not None}
+        self.follow(start_posting(kind, by=operator(), **params), options)
 
     def _try(self, kind: RegisteredKind, options: dict[str, Any]) -> None:
         number = options["source_import"]

@@ -1,10 +1,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from batchjobs.management.base import RefusingCommand
-from staging import money, reports
-from staging.kinds import kind_named
+from batchjobs.kit.commands import RefusingCommand
+from staging.kinds import kind_named, money
 from staging.models import RowStatus
+from staging.reports import totals
 
 
 class Command(RefusingCommand):
@@ -15,7 +15,7 @@ class Command(RefusingCommand):
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        report = reports.report(kind_named(options["kind"]))
+        report = totals.report(kind_named(options["kind"]))
         if options["json"]:
             self.write_json(report)
             return

@@ -1,12 +1,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from batchjobs.management.base import operator
-from staging import errorlog
+from batchjobs.kit.commands import operator
+from staging import mending
+from staging.errors import errorlog
 from staging.kinds import kind_named
 from staging.management.base import PostingCommand
 from staging.models import RowStatus
-from staging.operations.rows import repost
 
 
 class Command(PostingCommand):
@@ -21,6 +21,5 @@ class Command(PostingCommand):
         rows = kind.rows.filter(status=RowStatus.ERROR)
         if options["code"]:
             rows = rows.filter(pk__in=errorlog.open_entries(kind).filter(code__iexact=options["code"]).values("row_id"))
-        outcome = repost(kind, rows, by=operator(), always_start=True, threads=options["threads"])
-        assert outcome.job
-        self.follow(outcome.job, options, outcome.in_words("Re-posting"))
+        effect = mending.repost(kind, rows, by=operator(), always_start=True, threads=options["threads"])
+        self.follow(effect.started, options, effect.in_words("Re-posting"))

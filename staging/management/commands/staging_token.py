@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs.management.base import RefusingCommand, names
+from batchjobs.kit.commands import RefusingCommand, names
 from staging.kinds import kind_named
 from staging.models import Client
 

@@ -6,69 +6,151 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='Note',
+            name="Note",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('text', models.TextField()),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("text", models.TextField()),
             ],
         ),
         migrations.CreateModel(
-            name='StagedAccount',
+            name="StagedAccount",
             fields=[
-                ('id', models.BigAutoField(primary_key=True, serialize=False)),
-                ('status', models.CharField(choices=[('to_be_processed', 'To be processed'), ('in_processing', 'In processing'), ('processed', 'Processed'), ('error', 'Error'), ('discarded', 'Discarded')], db_default='to_be_processed', default='to_be_processed', editable=False, max_length=15)),
-                ('source_import_id', models.BigIntegerField(editable=False, null=True, verbose_name='import')),
-                ('run_id', models.BigIntegerField(editable=False, null=True)),
-                ('chosen_for_job', models.BigIntegerField(editable=False, null=True)),
-                ('source_line', models.IntegerField(editable=False, null=True, verbose_name='line')),
-                ('lane_key', models.CharField(db_default='', default='', editable=False, max_length=200, verbose_name='lane')),
-                ('received_at', models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), editable=False, verbose_name='received')),
-                ('processed_at', models.DateTimeField(editable=False, null=True, verbose_name='processed')),
-                ('number', models.CharField(max_length=20)),
-                ('company', models.CharField(blank=True, max_length=20)),
-                ('lines', models.IntegerField(default=0, null=True)),
-                ('amount', models.DecimalField(decimal_places=2, max_digits=12, null=True)),
-                ('currency', models.CharField(default='EUR', max_length=3)),
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("to_be_processed", "To be processed"),
+                            ("in_processing", "In processing"),
+                            ("processed", "Processed"),
+                            ("error", "Error"),
+                            ("discarded", "Discarded"),
+                        ],
+                        db_default="to_be_processed",
+                        default="to_be_processed",
+                        editable=False,
+                        max_length=15,
+                    ),
+                ),
+                ("source_import_id", models.BigIntegerField(editable=False, null=True, verbose_name="import")),
+                ("run_id", models.BigIntegerField(editable=False, null=True)),
+                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
+                ("source_line", models.IntegerField(editable=False, null=True, verbose_name="line")),
+                (
+                    "lane_key",
+                    models.CharField(db_default="", default="", editable=False, max_length=200, verbose_name="lane"),
+                ),
+                (
+                    "received_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), editable=False, verbose_name="received"
+                    ),
+                ),
+                ("processed_at", models.DateTimeField(editable=False, null=True, verbose_name="processed")),
+                ("number", models.CharField(max_length=20)),
+                ("company", models.CharField(blank=True, max_length=20)),
+                ("lines", models.IntegerField(default=0, null=True)),
+                ("amount", models.DecimalField(decimal_places=2, max_digits=12, null=True)),
+                ("currency", models.CharField(default="EUR", max_length=3)),
             ],
             options={
-                'abstract': False,
-                'indexes': [models.Index(condition=models.Q(('status', 'processed'), _negated=True), fields=['status', 'id'], name='staged_0a6c169e0682_open'), models.Index(condition=models.Q(models.Q(('lane_key', ''), _negated=True), ('status__in', ('to_be_processed', 'in_processing'))), fields=['lane_key', 'id'], name='staged_0a6c169e0682_lane'), models.Index(condition=models.Q(models.Q(('lane_key', ''), _negated=True), ('status', 'error')), fields=['lane_key', 'id'], name='staged_0a6c169e0682_held')],
+                "abstract": False,
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("status", "processed"), _negated=True),
+                        fields=["status", "id"],
+                        name="staged_0a6c169e0682_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            models.Q(("lane_key", ""), _negated=True),
+                            ("status__in", ("to_be_processed", "in_processing")),
+                        ),
+                        fields=["lane_key", "id"],
+                        name="staged_0a6c169e0682_lane",
+                    ),
+                    models.Index(
+                        condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
+                        fields=["lane_key", "id"],
+                        name="staged_0a6c169e0682_held",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Account',
+            name="Account",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('number', models.CharField(max_length=20)),
-                ('source', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, to='books.stagedaccount')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.CharField(max_length=20)),
+                ("source", models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, to="books.stagedaccount")),
             ],
         ),
         migrations.CreateModel(
-            name='StagedTick',
+            name="StagedTick",
             fields=[
-                ('id', models.BigAutoField(primary_key=True, serialize=False)),
-                ('status', models.CharField(choices=[('to_be_processed', 'To be processed'), ('in_processing', 'In processing'), ('processed', 'Processed'), ('error', 'Error'), ('discarded', 'Discarded')], db_default='to_be_processed', default='to_be_processed', editable=False, max_length=15)),
-                ('source_import_id', models.BigIntegerField(editable=False, null=True, verbose_name='import')),
-                ('run_id', models.BigIntegerField(editable=False, null=True)),
-                ('chosen_for_job', models.BigIntegerField(editable=False, null=True)),
-                ('source_line', models.IntegerField(editable=False, null=True, verbose_name='line')),
-                ('lane_key', models.CharField(db_default='', default='', editable=False, max_length=200, verbose_name='lane')),
-                ('received_at', models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), editable=False, verbose_name='received')),
-                ('processed_at', models.DateTimeField(editable=False, null=True, verbose_name='processed')),
-                ('terminal', models.CharField(max_length=20)),
-                ('value', models.IntegerField(null=True)),
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("to_be_processed", "To be processed"),
+                            ("in_processing", "In processing"),
+                            ("processed", "Processed"),
+                            ("error", "Error"),
+                            ("discarded", "Discarded"),
+                        ],
+                        db_default="to_be_processed",
+                        default="to_be_processed",
+                        editable=False,
+                        max_length=15,
+                    ),
+                ),
+                ("source_import_id", models.BigIntegerField(editable=False, null=True, verbose_name="import")),
+                ("run_id", models.BigIntegerField(editable=False, null=True)),
+                ("chosen_for_job", models.BigIntegerField(editable=False, null=True)),
+                ("source_line", models.IntegerField(editable=False, null=True, verbose_name="line")),
+                (
+                    "lane_key",
+                    models.CharField(db_default="", default="", editable=False, max_length=200, verbose_name="lane"),
+                ),
+                (
+                    "received_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), editable=False, verbose_name="received"
+                    ),
+                ),
+                ("processed_at", models.DateTimeField(editable=False, null=True, verbose_name="processed")),
+                ("terminal", models.CharField(max_length=20)),
+                ("value", models.IntegerField(null=True)),
             ],
             options={
-                'abstract': False,
-                'indexes': [models.Index(condition=models.Q(('status', 'processed'), _negated=True), fields=['status', 'id'], name='staged_009ccb90886f_open'), models.Index(condition=models.Q(models.Q(('lane_key', ''), _negated=True), ('status__in', ('to_be_processed', 'in_processing'))), fields=['lane_key', 'id'], name='staged_009ccb90886f_lane'), models.Index(condition=models.Q(models.Q(('lane_key', ''), _negated=True), ('status', 'error')), fields=['lane_key', 'id'], name='staged_009ccb90886f_held')],
+                "abstract": False,
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("status", "processed"), _negated=True),
+                        fields=["status", "id"],
+                        name="staged_009ccb90886f_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            models.Q(("lane_key", ""), _negated=True),
+                            ("status__in", ("to_be_processed", "in_processing")),
+                        ),
+                        fields=["lane_key", "id"],
+                        name="staged_009ccb90886f_lane",
+                    ),
+                    models.Index(
+                        condition=models.Q(models.Q(("lane_key", ""), _negated=True), ("status", "error")),
+                        fields=["lane_key", "id"],
+                        name="staged_009ccb90886f_held",
+                    ),
+                ],
             },
         ),
     ]

@@ -1,0 +1,1 @@
+"""Raising alerts, and taking them to people and programs."""

@@ -1,0 +1,76 @@
+"""Raising alerts. Each is stored with the event that it tells of, and `delivery` takes it from there."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import F
+from django.db.models.functions import Now
+
+from batchjobs.kit import db
+from batchjobs.kit.text import duration, storable
+from batchjobs.models import RUNNING, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status
+
+_VERBS = {Status.ENDED: "ended", Status.ERROR: "ended in Error", Status.CANCELED: "was canceled"}
+
+
+def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, **fields: Any) -> None:
+    """Alert each receiver, which has `user_id`, `popup` and `email`, unless this event has reached it before."""
+    alerts = [
+        Alert(
+            key=f"{event}:{receiver.user_id}",
+            user_id=receiver.user_id,
+            subject=storable(" ".join(subject.split()), 300),
+            popup_due=receiver.popup,
+            email_due=Now() if receiver.email else None,
+            **fields,
+        )
+        for receiver in receivers
+    ]
+    if alerts:
+        Alert.objects.bulk_create(alerts, ignore_conflicts=True)
+
+
+def run_finished(job: BatchJob, run: Run) -> None:
+    if not (rules := list(AlertRule.objects.filter(job=job, **{run.status: True}))):
+        return
+    failed = run.failures().values_list("caption", "reason")[:10]
+    lines = [f"{caption}: {reason}" for caption, reason in failed]
+    lines += [f"{name}: {number:,}" for name, number in run.counts.items()]
+    raise_alert(
+        rules,
+        f"run {run.pk} finished {run.ended_at}",
+        subject=f"“{job}” {_VERBS[Status(run.status)]}",
+        message="\n".join(lines),
+        kind=run.status,
+        job=job,
+        run_id=run.pk,
+    )
+
+
+def cannot_start(job: BatchJob, problem: str) -> None:
+    raise_alert(
+        job.alert_rules.filter(error=True),
+        f"job {job.pk} broken {job.due_at}",
+        subject=f"“{job}” cannot be started",
+        message=problem,
+        kind=AlertKind.ERROR,
+        job=job,
+    )
+
+
+def raise_overdue() -> None:
+    """Alert for jobs that are late to start and runs that take too long."""
+    if not db.any_row(AlertRule, "late_after IS NOT NULL OR long_after IS NOT NULL"):
+        return
+    rules = AlertRule.objects.select_related("job__last_run")
+    # A job keeps its due time until its first task starts, so both statuses make the same key.
+    for rule in rules.filter(job__status__in=UNSTARTED, job__due_at__lt=Now() - F("late_after")):
+        job = rule.job
+        subject = f"“{job}” has not started {duration(rule.late_after)} after it was due"
+        raise_alert([rule], f"job {job.pk} late {job.due_at}", subject=subject, kind=AlertKind.LATE, job=job)
+    long_ago = Now() - F("long_after")
+    for rule in rules.filter(job__status__in=RUNNING, job__last_run__started_at__lt=long_ago):
+        job, run_id = rule.job, rule.job.last_run_id
+        if not job.events.filter(action="resume", at__gt=Now() - rule.long_after).exists():
+            subject = f"“{job}” has been running for over {duration(rule.long_after)}"
+            raise_alert([rule], f"run {run_id} long", subject=subject, kind=AlertKind.LONG, job=job, run_id=run_id)

@@ -1,0 +1,164 @@
+"""The workings of `ctx`, for one attempt."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol
+from zoneinfo import ZoneInfo
+
+from django.contrib.auth import get_user_model
+from django.db import transaction
+
+from batchjobs.engine import finish, runtime_tasks
+from batchjobs.engine.claim import Claim
+from batchjobs.engine.reporter import Reporter
+from batchjobs.engine.side import SideConnection
+from batchjobs.kit import db
+from batchjobs.kit.text import storable
+from batchjobs.tasks.context import TaskContext
+from batchjobs.tasks.params import plain_json
+from batchjobs.tasks.plan import PlannedTask
+from batchjobs.tasks.runtime import RunHeader
+
+_CANCEL_CHECK_SECONDS = 0.1
+_CANCEL_REQUESTED = """
+SELECT t.status <> 'executing' OR t.attempt <> %s OR r.status = 'canceling'
+FROM batchjobs_taskrun t JOIN batchjobs_run r ON r.id = t.run_id WHERE t.id = %s
+"""
+_FAMILY_COUNTS = """
+SELECT key, sum(value::bigint)::bigint FROM (
+    SELECT counts FROM batchjobs_taskrun WHERE id = %(head)s
+    UNION ALL
+    SELECT counts FROM batchjobs_taskrun WHERE run_id = %(run)s AND parent_id = %(head)s
+) family, jsonb_each_text(counts)
+GROUP BY key
+"""
+
+
+class HandBack(BaseException):
+    """Gives up the thread at no cost. The task goes on from its last checkpoint."""
+
+    def __init__(self, reason: str, delay: float = 0) -> None:
+        super().__init__(reason)
+        self.delay = delay
+
+
+class Host(Protocol):
+    """Whatever runs tasks: a worker, or the test kit."""
+
+    side: SideConnection
+
+    def is_stopping(self) -> bool: ...
+
+    def give_way(self, claim: Claim) -> None:
+        """Let more urgent work use the thread, raising HandBack if need be."""
+
+    def claim_sibling(self, finished: Claim) -> Claim | None: ...
+
+    def claim_next(self) -> Claim | None: ...
+
+
+class RunningTask(TaskContext):
+    """What it has beyond TaskContext is for the engine and its extensions, and is not public."""
+
+    def __init__(self, claim: Claim, host: Host, *, atomic: bool) -> None:
+        self.claim, self.side, self.reporter = claim, host.side, Reporter(claim, host.side)
+        self.attempt, self.job_id, self.run_id = claim.attempt, claim.job_id, claim.run_id
+        self.state = db.from_json(claim.state)
+        self.checkpoints_forgive_crashes = False  # if set, each wipes out the count of this task's lost workers
+        self._host, self._atomic = host, atomic
+        self._counts: Counter[str] = Counter(db.from_json(claim.counts))
+        self._next_cancel_check, self._cancel_requested = 0.0, False
+
+    @property
+    def key(self) -> str:
+        return f"{self.claim.run_key}-{self.claim.id}"
+
+    @property
+    def scheduled_for(self) -> datetime:
+        return self.claim.scheduled_for.astimezone(ZoneInfo(self.claim.time_zone))
+
+    @cached_property
+    def run_by(self) -> Any:
+        return get_user_model()._default_manager.filter(pk=self.claim.run_by_id).first()  # type: ignore[misc]
+
+    @cached_property
+    def header(self) -> RunHeader:
+        claim = self.claim
+        return RunHeader(
+            PlannedTask(task=claim.name, caption=claim.caption, ignore_failure=claim.ignore_failure, pk=claim.id)
+        )
+
+    @property
+    def cancel_requested(self) -> bool:
+        if not self._cancel_requested and time.monotonic() >= self._next_cancel_check:
+            self._cancel_requested = db.query(_CANCEL_REQUESTED, [self.attempt, self.claim.id])[0][0]
+            self._next_cancel_check = time.monotonic() + _CANCEL_CHECK_SECONDS
+        return self._cancel_requested
+
+    def log(self, text: object) -> None:
+        self.reporter.log(str(text))
+
+    def progress(self, done: int, total: int | None = None) -> None:
+        self.reporter.progress(int(done), None if total is None else int(total))
+
+    def count(self, name: str, number: int = 1) -> None:
+        self._counts[storable(name, 60)] += int(number)
+
+    @contextmanager
+    def checkpoint(self, state: Any) -> Iterator[None]:
+        if self._atomic:
+            raise RuntimeError(
+                "An atomic task commits once, at its end. Use @batch_task(atomic=False) for checkpoints."
+            )
+        counts_before, tasks_before = self._counts.copy(), len(self.header.tasks)
+        committed = False
+
+        def note_commit() -> None:
+            nonlocal committed
+            committed = True
+
+        try:
+            with transaction.atomic(durable=True):
+                transaction.on_commit(note_commit)  # ahead of the task's own hooks, which may raise
+                yield
+                stored = plain_json(state, "A checkpoint's state")
+                self._pass_fence(stored)
+            note_commit()  # inside a test's transaction no hook runs
+        finally:
+            if committed:
+                self.state = stored
+                self.header.mark_written()
+            else:
+                self._counts = counts_before
+                self.header.roll_back_to(tasks_before)
+        self._heed_stop()
+
+    def family_counts(self, head_id: int) -> Counter[str]:
+        """What a task of this run and the run-time tasks that it added have committed so far."""
+        return Counter(dict(db.query(_FAMILY_COUNTS, {"run": self.run_id, "head": head_id})))
+
+    def give_way(self) -> None:
+        """Between checkpoints: let more urgent work use the thread, or hand the task back."""
+        self._heed_stop()
+        self._host.give_way(self.claim)
+
+    def write_leftovers(self) -> None:
+        """With the task's completion: the counts and run-time tasks that no checkpoint has written."""
+        has_used_header = "header" in vars(self)
+        if self._counts or has_used_header:
+            self._pass_fence(db.from_json(self.claim.state) if self._atomic else self.state)
+
+    def _heed_stop(self) -> None:
+        if self._host.is_stopping():
+            raise HandBack("The server was stopped.")
+
+    def _pass_fence(self, state: Any) -> None:
+        self.header.save()
+        has_children, forgiven = bool(self.header.saved), self.checkpoints_forgive_crashes
+        finish.fence(self.claim, state=state, counts=self._counts, children=has_children, forgiven=forgiven)
+        if has_children:
+            runtime_tasks.write(self.header, self.claim)

@@ -1,0 +1,96 @@
+"""The one place that writes a job's definition. It checks the whole, works out when the job is due, and records it."""
+
+from django.core.exceptions import ValidationError
+from django.db.models.expressions import RawSQL
+
+from batchjobs.jobs.changes import describe_changes
+from batchjobs.jobs.definition import SETTINGS, TASK_COLUMNS, Definition
+from batchjobs.kit import db
+from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence
+from batchjobs.scheduling import timetable
+from batchjobs.scheduling.stored import rule_of
+from batchjobs.tasks import graph
+
+
+def create(definition: Definition, *, by: object, withheld: bool = False, note: str = "") -> BatchJob:
+    """In the caller's transaction, like `update`."""
+    _check(definition)
+    job = BatchJob.objects.create(**definition.settings, held=withheld)
+    _write_parts(job, Definition(), definition)
+    rule = rule_of(job) if definition.recurrence else None
+    timetable.plan(job, rule)
+    if rule and job.next_occurrence is None:
+        raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
+    timetable.reschedule(job)
+    job.record("created", by=by, detail=note)
+    return job
+
+
+def update(job: BatchJob, before: Definition, after: Definition, *, by: object) -> None:
+    """`before` is what is stored, and was read under the job's lock."""
+    if after == before:
+        return
+    _check(after)
+    for name, value in after.settings.items():
+        setattr(job, name, value)
+    job.save(update_fields=SETTINGS)
+    _write_parts(job, before, after)
+    if after.timing != before.timing:
+        _retime(job, before, after)
+    timetable.reschedule(job)
+    job.record("changed", by=by, detail=describe_changes(before, after))
+
+
+def _check(definition: Definition) -> None:
+    if not definition.tasks:
+        raise ValidationError(f"The job “{definition.settings['caption']}” has no tasks, and needs at least one.")
+    if cycle := graph.find_cycle(definition.dependencies):
+        raise graph.cycle_refusal(definition.tasks[task_id]["caption"] for task_id in cycle)
+
+
+def _retime(job: BatchJob, before: Definition, after: Definition) -> None:
+    if after.recurrence is None and after.settings["start"] == before.settings["start"]:
+        timetable.drop_rule(job)
+        return
+    if before.recurrence and after.recurrence and before.recurrence["start"] != after.recurrence["start"]:
+        job.scheduled_runs = 0  # a rule with another start counts its runs afresh
+    timetable.plan(job, rule_of(job))
+
+
+def _write_parts(job: BatchJob, before: Definition, after: Definition) -> None:
+    if after.recurrence != before.recurrence:
+        JobRecurrence.objects.filter(job=job).delete()
+        if after.recurrence:
+            JobRecurrence.objects.create(job=job, **after.recurrence)
+    if after.alerts != before.alerts:
+        _write_alerts(job, before, after)
+    if before.dependencies and after.dependencies != before.dependencies:
+        Dependency.objects.filter(task__job=job).delete()
+    _write_tasks(job, before, after)
+    if after.dependencies and after.dependencies != before.dependencies:
+        edges = ((task, parent, str(on)) for (task, parent), on in after.dependencies.items())
+        db.copy_rows(Dependency, ["task_id", "depends_on_id", "condition"], edges)
+
+
+def _write_alerts(job: BatchJob, before: Definition, after: Definition) -> None:
+    for user_id in before.alerts.keys() - after.alerts.keys():
+        job.alert_rules.filter(user_id=user_id).delete()
+    for user_id, rule in after.alerts.items():
+        if user_id not in before.alerts:
+            job.alert_rules.create(user_id=user_id, **rule)
+        elif rule != before.alerts[user_id]:
+            job.alert_rules.filter(user_id=user_id).update(**rule)
+
+
+def _write_tasks(job: BatchJob, before: Definition, after: Definition) -> None:
+    """Tasks keep their ids, so that a page that is open on one stays good."""
+    if removed := before.tasks.keys() - after.tasks.keys():
+        job.tasks.filter(pk__in=removed).delete()
+    added = []
+    for task_id, task in after.tasks.items():
+        if task_id not in before.tasks:
+            stored = task | {"params": db.to_json(task["params"])}
+            added.append([task_id, job.pk, *(stored[name] for name in TASK_COLUMNS)])
+        elif task != before.tasks[task_id]:
+            job.tasks.filter(pk=task_id).update(**task | {"params": RawSQL("%s::jsonb", [db.to_json(task["params"])])})
+    db.copy_rows(BatchTask, ["id", "job_id", *TASK_COLUMNS], added)

@@ -1,0 +1,67 @@
+"""Why a job or a task waits, in words."""
+
+from collections import defaultdict
+
+from django.db.models import Q
+from django.utils import timezone
+
+from batchjobs.kit.text import first_of, moment
+from batchjobs.models import ACTIVE, BatchGroup, BatchJob, BatchServer, RunDependency, Status, TaskRun
+from batchjobs.scheduling.stored import period_from
+
+
+def is_served(group_name: str) -> bool:
+    return BatchServer.objects.serving().filter(Q(groups=None) | Q(groups__name=group_name)).exists()
+
+
+def why_job_waits(job: BatchJob) -> str:
+    if job.problem:
+        return f"It cannot be started: {job.problem}"
+    if job.status == Status.WITHHOLD:
+        return "It is withheld until someone releases it."
+    if job.status != Status.WAITING or job.due_at is None:
+        return ""
+    now = timezone.now()
+    if job.active_period and not job.requested_at:
+        earliest = max(now, job.next_occurrence or now)
+        if (opening := period_from(job.active_period).next_open(earliest)) > earliest:
+            return f"Its active period “{job.active_period.name}” opens at {moment(opening)}."
+    if job.due_at > now:
+        return f"Its start time is {moment(job.due_at)}."
+    if job.serial_key:
+        ahead = Q(status=Status.WAITING) & (Q(due_at__lt=job.due_at) | Q(due_at=job.due_at, pk__lt=job.pk))
+        rivals = BatchJob.objects.filter(ahead | Q(status__in=ACTIVE), serial_key=job.serial_key)
+        if rival := rivals.order_by("status", "due_at").first():
+            return f"“{rival}” (job {rival.pk}) comes first on the serial key “{job.serial_key}”."
+    return _why_group_waits(job.group)
+
+
+def why_tasks_wait(tasks: list[TaskRun]) -> dict[int, str]:
+    reasons = _awaited_parents([task.pk for task in tasks if task.status == Status.WAITING])
+    ready = [task for task in tasks if task.status == Status.READY]
+    groups = BatchGroup.objects.filter(pk__in={task.group_id for task in ready})
+    by_group = {group.pk: _why_group_waits(group) for group in groups}
+    for task in ready:
+        if task.ready_at and task.ready_at > timezone.now():
+            reasons[task.pk] = f"It is tried again at {moment(task.ready_at)}."
+        else:
+            reasons[task.pk] = by_group.get(task.group_id, "Its group has been deleted.")
+    return reasons
+
+
+def _awaited_parents(task_ids: list[int]) -> dict[int, str]:
+    parents = defaultdict(list)
+    edges = RunDependency.objects.filter(task__in=task_ids, state=RunDependency.State.OPEN).order_by("depends_on_id")
+    for task_id, caption in edges.values_list("task_id", "depends_on__caption")[:5000]:
+        parents[task_id].append(f"“{caption}”")
+    return {task_id: f"It waits for {first_of(parents[task_id], 3) or 'a dependency'}." for task_id in task_ids}
+
+
+def _why_group_waits(group: BatchGroup) -> str:
+    if group.paused:
+        return f"The group “{group}” is paused."
+    if not is_served(group.name):
+        return f"No live server takes the group “{group}”."
+    if group.limit and TaskRun.objects.filter(group=group, worker_id__isnull=False).count() >= group.limit:
+        return f"The group “{group}” is full: its limit is {group.limit}."
+    return "It waits for a free thread."

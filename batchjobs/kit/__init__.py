@@ -1,0 +1,1 @@
+"""Database, text, command and admin helpers that know nothing of jobs."""

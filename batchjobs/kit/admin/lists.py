@@ -1,0 +1,47 @@
+"""Lists that stay quick over millions of rows."""
+
+from typing import Any
+
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.views.main import ChangeList
+from django.core.paginator import Paginator
+from django.db import DataError, transaction
+from django.http import HttpRequest
+
+from batchjobs.kit import db
+
+COUNTED_AHEAD = 10_000
+
+
+class _AtLeast(int):
+    def __str__(self) -> str:
+        return f"{int(self)}+"
+
+
+class BoundedChangeList(ChangeList):
+    """Scans once, and only so far: an exact count of millions of rows is what makes a list slow."""
+
+    model_admin: Any
+
+    def get_results(self, request: HttpRequest) -> None:
+        try:
+            with transaction.atomic():
+                self._find_page()
+        except (DataError, IndexError, ValueError) as error:  # a lookup typed into the address
+            raise IncorrectLookupParameters(error) from error
+        self.model_admin.prepare_page(list(self.result_list))
+
+    def _find_page(self) -> None:
+        start = (min(max(self.page_num, 1), 10**6) - 1) * self.list_per_page
+        end, ordering = start + self.list_per_page, self.queryset.query.order_by
+        # Unordered, so that the scan can be parallel and stop early. If it finds them all, it is not made again.
+        found = list(self.queryset.order_by().values_list("pk", flat=True)[: start + COUNTED_AHEAD + 1])
+        count, is_cut = len(found), len(found) > start + COUNTED_AHEAD
+        matches = self.queryset if is_cut else db.with_ids(self.root_queryset, sorted(found)).order_by(*ordering)
+        page = self.root_queryset.filter(pk__in=list(matches.values_list("pk", flat=True)[start:end]))
+        self.result_list = self.apply_select_related(page).order_by(*ordering)
+        self.result_count = _AtLeast(count - 1) if is_cut else count
+        self.paginator = Paginator(range(self.result_count), self.list_per_page)
+        self.page_num = min(end // self.list_per_page, self.paginator.num_pages)
+        self.full_result_count, self.show_full_result_count, self.show_admin_actions = None, False, True
+        self.can_show_all, self.multi_page = False, count > self.list_per_page

@@ -1,0 +1,65 @@
+"""What the commands share."""
+
+import getpass
+import json
+import sys
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from io import TextIOWrapper
+from typing import Any
+
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.management.base import BaseCommand, CommandError
+from django.db import DatabaseError
+
+from batchjobs.kit import db
+from batchjobs.kit.refusals import message_of
+
+
+class RefusingCommand(BaseCommand):
+    """A refusal is one message and a non-zero exit."""
+
+    # The URL checks would import the admin and the HTTP API, which is most of a short command's time.
+    requires_system_checks = ["batchjobs"]
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):  # a narrower locale must not fail a command whose work is done
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+        super().run_from_argv(argv)
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except ValidationError as error:
+            raise CommandError(message_of(error)) from error
+        except ObjectDoesNotExist as error:
+            raise CommandError(str(error)) from error
+        except DatabaseError as error:
+            raise CommandError(db.explain(error)) from error
+
+    def write_json(self, value: object) -> None:
+        self.stdout.write(json.dumps(value))
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and low <= int(text) <= high):
+            raise ArgumentTypeError(f"must be a whole number from {low} to {high:,}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def operator() -> str:
+    """Who the record says did it."""
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):
+        return "command line"
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+object_id = whole_number(0, 2**63 - 1)

@@ -1,0 +1,147 @@
+"""Running SQL that the ORM cannot write, or is too slow for.
+
+`query` is for small statements that run often. They are prepared, and take `%(name)s` parameters. `execute` and `fetch`
+are for bulk work. They are planned afresh, and take `{name}` parts: values, tables, columns and querysets.
+"""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import psycopg
+from django.db import connection, transaction
+from django.db.models import Model, QuerySet
+from psycopg.pq import ExecStatus
+from psycopg.sql import SQL, Composable, Identifier
+
+Params = Sequence[Any] | Mapping[str, Any]
+
+_kept = threading.local()
+_STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
+
+
+def query(sql: str, params: Params = ()) -> list[Any]:
+    """Workers turn preparing on; elsewhere a pooler may be in the way."""
+    wrapper = transaction.get_connection()  # once: each use of the usual proxy costs microseconds
+    wrapper.validate_no_broken_transaction()
+    wrapper.ensure_connection()
+    with wrapper.wrap_database_errors:
+        cursor, same_sql = _cursor_for(wrapper.connection, sql)
+        cursor.execute(same_sql, params, prepare=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
+    """A cursor that is given the very same string again keeps its adapters, which cost more than the statement."""
+    if getattr(_kept, "link", None) is not link:
+        _kept.link, _kept.cursors = link, {}
+    cursors: dict[str, tuple[psycopg.Cursor[Any], str]] = _kept.cursors
+    if sql not in cursors:
+        cursors[sql] = psycopg.Cursor(link), sql
+    return cursors[sql]
+
+
+def execute(sql: str, /, **parts: Any) -> int:
+    """Returns the number of rows that the statement changed."""
+    with connection.cursor() as cursor:
+        cursor.execute(compose(sql, **parts))
+        return int(cursor.rowcount)
+
+
+def fetch(sql: str, /, **parts: Any) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(compose(sql, **parts))
+        return list(cursor.fetchall())
+
+
+def compose(sql: str, /, **parts: Any) -> str:
+    """The statement with each part quoted in, so that it also suits a host that binds parameters on the server."""
+    connection.ensure_connection()
+    quotable = {name: _subquery(part) if isinstance(part, QuerySet) else part for name, part in parts.items()}
+    return SQL(sql).format(**quotable).as_string(connection.connection)
+
+
+def table(model: type[Model]) -> Composable:
+    return SQL(connection.ops.quote_name(model._meta.db_table))  # as Django does, which lets a schema through
+
+
+def column(field: Any) -> Composable:
+    return Identifier(field.column)
+
+
+def _subquery(queryset: QuerySet[Any, Any]) -> Composable:
+    compiler = queryset.query.get_compiler(connection=connection, elide_empty=False)
+    return SQL(connection.ops.compose_sql(*compiler.as_sql()))  # type: ignore[attr-defined]
+
+
+def script(sql: str) -> None:
+    """Instant statements without parameters, in one round trip, in an open transaction. A cursor would cost more."""
+    result = connection.connection.pgconn.exec_(sql.encode())
+    if result.status == ExecStatus.FATAL_ERROR:
+        with connection.wrap_database_errors:
+            error = psycopg.errors.error_from_result(result)
+            raise error if error.sqlstate else psycopg.OperationalError(str(error))  # the connection was lost
+
+
+def any_row(model: type[Model], condition: str = "true") -> bool:
+    """For an idle server's polls, where compiling a queryset would be most of the cost."""
+    return bool(query(f'SELECT 1 FROM "{model._meta.db_table}" WHERE {condition} LIMIT 1'))
+
+
+def now() -> datetime:
+    """The database's clock is the one that every server goes by."""
+    moment: datetime = query("SELECT clock_timestamp()")[0][0]
+    return moment
+
+
+def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Code that makes the rows may use the ORM. The COPY is then ended, and begun again after it."""
+    target = Identifier(into) if isinstance(into, str) else table(into)
+    statement = compose(
+        "COPY {target} ({names}) FROM STDIN", target=target, names=SQL(", ").join(map(Identifier, columns))
+    )
+    copy, copying = None, ExitStack()
+
+    def interrupt(execute: Callable[..., Any], *arguments: Any) -> Any:
+        nonlocal copy
+        copy = None
+        with connection.wrap_database_errors:
+            copying.close()
+        return execute(*arguments)
+
+    with connection.wrap_database_errors, connection.cursor() as cursor, copying, connection.execute_wrapper(interrupt):
+        for row in rows:
+            copy = copy or copying.enter_context(cursor.copy(statement))
+            copy.write_row(row)
+
+
+def reserve_ids(model: type[Model], number: int) -> list[int]:
+    """Rising ids for rows about to be copied in: COPY cannot return them."""
+    reserved = query(
+        "SELECT nextval((SELECT pg_get_serial_sequence(%s, 'id')::regclass)) FROM generate_series(1, %s::int)",
+        [table(model).as_string(), number],
+    )
+    return [row[0] for row in reserved]
+
+
+def id_array(ids: Iterable[int]) -> str:
+    """For a `%s::bigint[]` parameter. Far quicker than adapting a long list."""
+    return f"{{{','.join(map(str, ids))}}}"
+
+
+def to_json(value: Any) -> str:
+    """For a jsonb column. That would turn the float 1e+16 into an integer, but keeps 10000000000000000.0."""
+    text = json.dumps(value)
+    if "e+" not in text:
+        return text
+    return _STRING_OR_LARGE_FLOAT.sub(lambda found: f"{Decimal(found[1]):.1f}" if found[1] else found[0], text)
+
+
+def from_json(text: str | None) -> Any:
+    """Django has the connection hand back jsonb as text."""
+    return None if text is None else json.loads(text)

@@ -1,0 +1,57 @@
+"""Pieces of pages: badges, times and links."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any
+
+from django.contrib import admin
+from django.utils.html import format_html
+
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import moment
+
+# Status never depends on colour alone: each tone has a sign, and each badge a word.
+_SIGNS = {"good": "✓", "bad": "✕", "busy": "▶", "soon": "◷", "halt": "■", "off": "–"}
+_tones: dict[str, str] = {}
+
+
+def add_tones(**statuses_by_tone: Iterable[str]) -> None:
+    _tones.update({status: tone for tone, statuses in statuses_by_tone.items() for status in statuses})
+
+
+def look(status: str) -> tuple[str, str]:
+    """The tone, which is a CSS class, and its sign."""
+    tone = _tones.get(status, "off")
+    return tone, _SIGNS[tone]
+
+
+def badge(status: str, label: object) -> str:
+    return format_html('<span class="bj-badge bj-{}">{} {}</span>', *look(status), label)
+
+
+def status_of(instance: Any) -> str:
+    return badge(instance.status, instance.get_status_display())
+
+
+def when(instant: datetime | None) -> str:
+    if instant is None:
+        return "–"
+    return format_html('<time class="nowrap"><span>{}</span> <span>{}</span></time>', *moment(instant).split(" ", 1))
+
+
+def link(text: object, name: str, *args: object) -> str:
+    return format_html('<a href="{}">{}</a>', admin_url(name, *args), text)
+
+
+def link_to(instance: Any) -> str:
+    return link(instance, f"{instance._meta.app_label}_{instance._meta.model_name}_change", instance.pk)
+
+
+def time_column(field: str, description: str) -> Callable[[Any], str]:
+    """For `list_display`: a time with its zone."""
+
+    def column(instance: Any) -> str:
+        return when(getattr(instance, field))
+
+    column.__name__ = field
+    return admin.display(column, description=description, ordering=field)

@@ -1,0 +1,57 @@
+"""Text that is safe to store and pleasant to read."""
+
+import traceback
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import islice
+
+from django.utils import timezone
+
+MESSAGE_LIMIT = 2_000
+TRACEBACK_LIMIT = 20_000
+
+
+def storable(text: str, limit: int = MESSAGE_LIMIT) -> str:
+    """PostgreSQL refuses NUL and lone surrogates. Long text keeps both its ends."""
+    if len(text) > limit:
+        half = (limit - 3) // 2
+        text = f"{text[:half]} … {text[-half:]}"
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def describe_error(error: BaseException) -> str:
+    # The traceback module survives a __str__ that raises.
+    message = str(traceback.TracebackException(type(error), error, None, compact=True))
+    return storable(f"{type(error).__name__}: {message}".removesuffix(": "))
+
+
+def traceback_of(error: BaseException) -> str:
+    return storable("".join(traceback.format_exception(error)), TRACEBACK_LIMIT)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_of(things: Iterable[object], most: int) -> str:
+    """Such as "a, b and more"."""
+    names = [str(thing) for thing in islice(things, most + 1)]
+    return ", ".join(names[:most]) + (" and more" if len(names) > most else "")
+
+
+def duration(span: timedelta | None) -> str:
+    if span is None:
+        return "–"
+    seconds = span.total_seconds()
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, seconds = divmod(int(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {seconds} s"
+    return f"{minutes // 60} h {minutes % 60} min" if minutes < 48 * 60 else f"{span.days} days"
+
+
+def moment(when: datetime) -> str:
+    return f"{timezone.localtime(when):%Y-%m-%d %H:%M:%S %Z}"

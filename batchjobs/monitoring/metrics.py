@@ -1,0 +1,55 @@
+"""`/metrics`."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.db.models import Count, Min, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.cache import never_cache
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+
+from batchjobs.conf import setting
+from batchjobs.engine import hooks
+from batchjobs.engine.hooks import Measure
+from batchjobs.kit import db
+from batchjobs.models import BatchJob, BatchServer, Run, Status, TaskRun, Worker
+
+
+@login_not_required
+@never_cache
+def metrics(request: HttpRequest) -> HttpResponse:
+    token = setting("METRICS_TOKEN")
+    if not (token and constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {token}")):
+        refusal = "Send METRICS_TOKEN as a bearer token.\n"
+        return HttpResponse(refusal, status=401, content_type="text/plain", headers={"WWW-Authenticate": "Bearer"})
+    registry, gauges = CollectorRegistry(), {}
+    for name, meaning, labels, value in (m for measures in (_measures, *hooks.measures) for m in measures()):
+        if name not in gauges:
+            gauges[name] = Gauge(name, meaning, list(labels), registry=registry)
+        (gauges[name].labels(**labels) if labels else gauges[name]).set(value)
+    return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+
+def _measures() -> Iterator[Measure]:
+    now = db.now()
+    due = _backlog(BatchJob.objects.filter(status=Status.WAITING, due_at__lte=now), "due_at")
+    ready = _backlog(TaskRun.objects.filter(status=Status.READY, ready_at__lte=now), "ready_at")
+    age = now - min(filter(None, [due["since"], ready["since"], now]))
+    failed = Run.objects.filter(status=Status.ERROR, ended_at__gt=now - timedelta(days=1))
+    for name, meaning, value in (
+        ("servers_alive", "Batch servers seen within a lease.", BatchServer.objects.alive().count()),
+        ("workers", "Workers with a lease.", Worker.objects.filter(lease_until__gt=now, fate="").count()),
+        ("jobs_due", "Jobs that are due and have not started.", due["number"]),
+        ("tasks_ready", "Tasks that wait for a thread.", ready["number"]),
+        ("tasks_executing", "Tasks on a worker.", TaskRun.objects.filter(worker_id__isnull=False).count()),
+        ("oldest_waiting_seconds", "Age of the oldest due job or ready task.", age.total_seconds()),
+        ("runs_failed_last_day", "Runs that ended in Error in the last 24 hours.", failed.count()),
+    ):
+        yield Measure(f"batchjobs_{name}", meaning, {}, value)
+
+
+def _backlog(waiting: QuerySet[Any], since: str) -> dict[str, Any]:
+    return waiting.aggregate(number=Count("*"), since=Min(since))

@@ -1,0 +1,103 @@
+"""Candidate instants of a rule. Each is computed from the rule's start, never from the one before."""
+
+from calendar import monthrange
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import count
+
+from cronsim import CronSim
+from dateutil.relativedelta import relativedelta
+
+from batchjobs.kit.clock import instant
+from batchjobs.scheduling.recurrence.pattern import Pattern
+
+LAST_YEAR = 9000
+# A rule that yields nothing for this many steps in a row is taken never to fire again.
+BARREN_STEPS = 1500
+_LONGEST_DAYS = {"day": 1, "week": 7, "month": 31, "year": 366}
+
+
+def candidates(rule: Pattern, since: datetime) -> Iterator[datetime]:
+    """In UTC and in order. They may repeat, and may begin before `since`."""
+    return _by_days(rule, since) if rule.unit in _LONGEST_DAYS else _by_clock(rule, since)
+
+
+def _by_clock(rule: Pattern, since: datetime) -> Iterator[datetime]:
+    zone, barren = rule.zone, 0
+    ticks = _ticks(rule, since)
+    while barren < BARREN_STEPS and (moment := next(ticks, None)) and moment.year < LAST_YEAR:
+        day = moment.astimezone(zone).date()
+        if _on_chosen_weekday(rule, day) and _observed(rule, day):
+            barren = 0
+            yield moment
+        else:
+            barren += 1
+            midnight = instant(datetime.combine(day + timedelta(days=1), time()), zone)
+            ticks = _ticks(rule, max(moment, midnight - timedelta(microseconds=1)))
+
+
+def _ticks(rule: Pattern, since: datetime) -> Iterator[datetime]:
+    if rule.cron and not rule.cron.split()[1].startswith("*"):  # named hours follow the wall clock
+        walls = CronSim(rule.cron, since.astimezone(rule.zone).replace(tzinfo=None))
+        return (moment for wall in walls if (moment := instant(wall, rule.zone)) > since)
+    if rule.cron:
+        return (moment.astimezone(UTC) for moment in CronSim(rule.cron, since.astimezone(rule.zone)))
+    start, step = rule.start.astimezone(UTC), timedelta(**{f"{rule.unit}s": rule.every})
+    return (start + step * index for index in count((since - start) // step + 1))
+
+
+def _by_days(rule: Pattern, since: datetime) -> Iterator[datetime]:
+    zone, barren = rule.zone, 0
+    # A start given in the rule's own zone keeps its wall time, even one that daylight saving skips on that day.
+    start = rule.start.astimezone(zone).replace(tzinfo=None)
+    # An earlier day may have moved forward past `since`.
+    margin = 367 if rule.on_holiday == "next" else 2
+    behind = ((since.date() - start.date()).days - margin) // (_LONGEST_DAYS[rule.unit] * rule.every)
+    for index in count(max(behind - 1, 0)):
+        try:
+            anchor = start.date() + relativedelta(**{f"{rule.unit}s": index * rule.every})  # type: ignore[arg-type]
+        except (OverflowError, ValueError):
+            return
+        if barren > BARREN_STEPS or anchor.year >= LAST_YEAR:
+            return
+        barren += 1
+        for planned in _days_of_step(rule, anchor):
+            if planned >= start.date() and (day := _observed(rule, planned)):
+                barren = 0
+                is_start = day == start.date()  # which may be the second pass of a repeated time
+                yield (
+                    rule.start.astimezone(UTC)
+                    if is_start and start.fold
+                    else instant(datetime.combine(day, start.time()), zone)
+                )
+
+
+def _days_of_step(rule: Pattern, anchor: date) -> list[date]:
+    if rule.unit == "day":
+        return [anchor] if _on_chosen_weekday(rule, anchor) else []
+    if rule.unit == "week":
+        return [anchor + timedelta(days=number - anchor.weekday()) for number in rule.weekday_numbers] or [anchor]
+    month = [anchor.replace(day=day + 1) for day in range(monthrange(anchor.year, anchor.month)[1])]
+    if rule.working_day and rule.calendar:
+        return _nth(list(filter(rule.calendar.is_working, month)), rule.working_day)
+    if rule.nth:
+        by_weekday = ([day for day in month if day.weekday() == number] for number in rule.weekday_numbers)
+        return sorted(day for days in by_weekday for day in _nth(days, rule.nth))
+    return [anchor]
+
+
+def _nth(days: list[date], n: int) -> list[date]:
+    return [days[n - 1 if n > 0 else n]] if abs(n) <= len(days) else []
+
+
+def _on_chosen_weekday(rule: Pattern, day: date) -> bool:
+    return not rule.weekdays or day.weekday() in rule.weekday_numbers
+
+
+def _observed(rule: Pattern, day: date) -> date | None:
+    """The day on which an occurrence planned for this day takes place, if any."""
+    if rule.calendar is None or rule.on_holiday == "run" or rule.calendar.is_working(day):
+        return day
+    if rule.on_holiday == "skip":
+        return None
+    return rule.calendar.nearest_working(day, 1 if rule.on_holiday == "next" else -1)

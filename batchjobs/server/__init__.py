@@ -1,0 +1,1 @@
+"""The processes of a batch server: its django-q2 cluster, its workers and its housekeeping."""

@@ -1,0 +1,49 @@
+"""Keeps every worker of the cluster supplied with the one function that it runs."""
+
+import os
+import signal
+import threading
+import time
+from uuid import uuid4
+
+from django_q.brokers import Broker
+from django_q.tasks import async_task
+
+from batchjobs.server.registration import prepare_connections
+from batchjobs.server.worker import WorkerLoop
+
+
+class WorkerSupply(Broker):  # type: ignore[misc]
+    """A message per task cannot work: django-q2 never renews a message's lock, and acknowledges it after the commit."""
+
+    def __init__(self, *worker_arguments: int) -> None:
+        super().__init__(list_key="batchjobs")
+        async_task(f"{__name__}.work", *worker_arguments, broker=self, save=False, cached=False, timeout=-1)
+
+    def enqueue(self, task: str) -> None:
+        self.package = task
+
+    def dequeue(self) -> list[tuple[None, str]]:
+        return [(None, self.package)]  # with no id, there is nothing to acknowledge
+
+    def ping(self) -> bool:
+        return True
+
+    @staticmethod
+    def get_cache() -> None:
+        """The sentinel would write its statistics to the host's cache twice a second."""
+
+
+def work(server_id: int, stop_fd: int, life_fd: int) -> None:
+    threading.Thread(target=die_with_server, args=[life_fd], daemon=True).start()
+    token = f"batchjobs worker {uuid4().hex}"
+    prepare_connections(token)
+    WorkerLoop(server_id, token, stop_fd).run()
+    while True:  # returning would fetch this function again
+        time.sleep(60)
+
+
+def die_with_server(life_fd: int) -> None:
+    """The pipe's other end closes when the batch server's process goes, however it goes."""
+    os.read(life_fd, 1)
+    os.killpg(0, signal.SIGKILL)

@@ -1,0 +1,38 @@
+"""`--wait`: following a job to its end."""
+
+import time
+from contextlib import ExitStack
+
+from django.core.management.base import CommandError
+
+from batchjobs.jobs.status import progress_of
+from batchjobs.jobs.waiting import is_served, why_job_waits
+from batchjobs.models import FINISHED, BatchJob, Status
+from batchjobs.server.companion import companion_server
+
+
+def wait_for(job_id: int, threads: int) -> BatchJob:
+    """Shows progress on standard error, and runs a batch server whenever none takes the job's group."""
+    from rich.console import Console  # slow to import, and most processes never wait
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, markup=False)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with ExitStack() as stack, Progress(*columns, console=console, refresh_per_second=4) as bar:
+        line, server, next_look, said = bar.add_task("Starting", total=None), None, 0.0, ""
+        while True:
+            job = BatchJob.objects.select_related("group", "last_run").get(pk=job_id)
+            if job.status in FINISHED or time.monotonic() >= next_look:
+                next_look = time.monotonic() + 0.5
+                if job.last_run:
+                    done, total, _ = progress_of(job.last_run)
+                    bar.update(line, description=job.caption, completed=done, total=total)
+                if job.status in FINISHED:
+                    return job
+                if server is None and not is_served(job.group.name):
+                    server = stack.enter_context(companion_server(threads, "--verbosity=0"))
+                elif server is not None and server.poll() is not None:
+                    raise CommandError(f"The batch server stopped. Job {job_id} goes on when another is started.")
+                if (job.group.paused or job.status == Status.WITHHOLD) and said != (why := why_job_waits(job)):
+                    console.print(said := why)
+            time.sleep(0.05)

@@ -1,0 +1,78 @@
+"""The cluster's process group, as its batch server sees it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+from django.conf import settings
+from django.db import connection
+
+from batchjobs.models import BatchServer
+
+
+def child_environment() -> dict[str, str]:
+    """Lets a new interpreter find the same settings and apps as this one."""
+    ours = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONUNBUFFERED": "1"}
+    if module := getattr(settings, "SETTINGS_MODULE", None):
+        ours["DJANGO_SETTINGS_MODULE"] = module
+    return os.environ | ours
+
+
+class ClusterProcess:
+    """In a session of its own, so that a signal to the server's group does not kill tasks in mid-flight."""
+
+    def __init__(self, server: BatchServer) -> None:
+        stop_fd, stop_end = os.pipe()
+        life_fd, life_end = os.pipe()
+        self._stop_end, self._life_end = os.fdopen(stop_end, "wb"), os.fdopen(life_end, "wb")
+        launch = {
+            "server": server.pk,
+            "threads": server.threads,
+            "database": connection.settings_dict["NAME"],
+            "stop_fd": stop_fd,
+            "life_fd": life_fd,
+        }
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "batchjobs.server", json.dumps(launch)],
+            env=child_environment(),
+            stdin=subprocess.DEVNULL,
+            pass_fds=(stop_fd, life_fd),
+            start_new_session=True,
+        )
+        os.close(stop_fd)
+        os.close(life_fd)
+
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def owns(self, pid: int) -> bool:
+        try:
+            return os.getpgid(pid) == self._process.pid
+        except ProcessLookupError:
+            return False
+
+    def kill_worker(self, pid: int) -> None:
+        """With the programs that its task started, which would go on with its work."""
+        family = []
+        if self.owns(pid):
+            with suppress(psutil.Error):
+                family = [worker := psutil.Process(pid), *worker.children(recursive=True)]
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
+
+    def drain(self) -> None:
+        """Ask the workers to stop. A pipe reaches them even while the database is down."""
+        self._stop_end.close()
+
+    def kill(self) -> None:
+        if not self._life_end.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._stop_end.close()
+            self._life_end.close()

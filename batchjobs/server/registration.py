@@ -1,0 +1,111 @@
+"""A batch server's row: taking a name, renewing leases, and signing off."""
+
+import os
+import socket
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import count
+from uuid import uuid4
+
+import psutil
+from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+from django.db.models.functions import Now
+
+from batchjobs.conf import setting
+from batchjobs.engine import hooks
+from batchjobs.engine.eligible import SERVED_GROUPS
+from batchjobs.engine.start import NEXT_DUE
+from batchjobs.kit import db
+from batchjobs.models import BatchGroup, BatchServer, Fate
+
+_HEARTBEAT = """
+WITH server AS (
+    UPDATE batchjobs_batchserver SET last_seen = clock_timestamp() WHERE id = %(server)s AND instance = %(instance)s
+    RETURNING id
+), leases AS (
+    UPDATE batchjobs_worker SET lease_until = clock_timestamp() + %(lease)s WHERE id = ANY(ARRAY(
+        SELECT id FROM batchjobs_worker WHERE id = ANY(%(workers)s::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))
+)
+SELECT id FROM server
+"""
+_HAS_TASKS = f"""
+SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id IN (SELECT id FROM {SERVED_GROUPS} g))
+    OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
+        group_id IN (SELECT id FROM {SERVED_GROUPS} g)
+        OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = %(server)s)))
+    OR EXISTS ({NEXT_DUE})
+"""
+
+
+def prepare_connections(application_name: str) -> None:
+    """Make this process's connections lasting, able to prepare statements, and quick to notice a dead network."""
+    connection.close()
+    connection.settings_dict.update(CONN_MAX_AGE=None, CONN_HEALTH_CHECKS=False)
+    defaults = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+    ours = {"application_name": application_name, "prepare_threshold": 5}
+    connection.settings_dict["OPTIONS"] = defaults | connection.settings_dict["OPTIONS"] | ours
+
+
+@transaction.atomic
+def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
+    """With no name, take the host's, numbered if that is in use."""
+    db.lock("batchjobs", "server names")
+    host = socket.gethostname()
+    taken = {server.name: server for server in BatchServer.objects.alive() if not _has_died(server, host)}
+    if name in taken:
+        raise ValidationError(f"A batch server named {name} is running on {taken[name].host}. Choose another name.")
+    names = (host[:90] if number == 1 else f"{host[:90]}-{number}" for number in count(1))
+    server, _ = BatchServer.objects.update_or_create(
+        name=name or next(candidate for candidate in names if candidate not in taken),
+        defaults={
+            "instance": uuid4(),
+            "host": host,
+            "pid": os.getpid(),
+            "threads": threads,
+            "max_threads": None,
+            "draining": False,
+            "stopped": False,
+            "started_at": Now(),
+            "last_seen": Now(),
+        },
+    )
+    server.groups.set([BatchGroup.named(group) for group in groups])
+    server.workers.filter(fate="").update(fate=Fate.CRASHED)
+    return server
+
+
+def heartbeat(server: BatchServer, healthy_workers: list[int]) -> bool:
+    """False if another process has taken over the server's name."""
+    lease = timedelta(seconds=setting("LEASE_SECONDS"))
+    params = {"server": server.pk, "instance": server.instance, "lease": lease, "workers": db.id_array(healthy_workers)}
+    return bool(db.query(_HEARTBEAT, params))
+
+
+def sign_off(server: BatchServer) -> None:
+    BatchServer.objects.filter(pk=server.pk, instance=server.instance).update(stopped=True, last_seen=Now())
+
+
+def has_work(server: BatchServer) -> bool:
+    """Whether anything that the server could take is due, ready, executing or about to be retried."""
+    listed = set(server.groups.values_list("name", flat=True))
+    paused = set(BatchGroup.objects.filter(paused=True).values_list("name", flat=True))
+    sources = [s for s in hooks.sources if s.group not in paused and (not listed or s.group in listed)]
+    # Sources are asked twice, since each sort of work can give rise to the other.
+    return (
+        any(source.waiting() for source in sources)
+        or db.query(_HAS_TASKS, {"server": server.pk})[0][0]
+        or any(source.waiting() for source in sources)
+    )
+
+
+def process_status(pid: int) -> str:
+    try:
+        status = psutil.Process(pid).status()
+    except psutil.NoSuchProcess:
+        return psutil.STATUS_DEAD
+    return psutil.STATUS_DEAD if status == psutil.STATUS_ZOMBIE else status
+
+
+def _has_died(server: BatchServer, host: str) -> bool:
+    return server.host == host and (server.pid == os.getpid() or process_status(server.pid) == psutil.STATUS_DEAD)

@@ -1,0 +1,204 @@
+"""The loop that each worker process runs."""
+
+import logging
+import os
+import select
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import connection, connections, transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from batchjobs.conf import setting
+from batchjobs.engine import finish, hooks
+from batchjobs.engine.claim import Claim, Claimer
+from batchjobs.engine.eligible import PRIORITIES, SERVED_GROUPS
+from batchjobs.engine.execute import NotCompleted, execute
+from batchjobs.engine.running import HandBack
+from batchjobs.engine.side import SideConnection
+from batchjobs.engine.start import start_next_job
+from batchjobs.kit import db
+from batchjobs.models import BatchServer, Outcome, TaskRun, Worker
+from batchjobs.scheduling.wakeups import Topic, wake
+
+logger = logging.getLogger("batchjobs")
+
+SOURCES_SLICE_SECONDS = 0.25
+# Work that has been ready this long has evidently found no idle worker.
+_UNCLAIMED = timedelta(milliseconds=100)
+# How often a worker that could give way looks for urgent work of which it has heard nothing, such as a retry.
+_LOOK_UP_SECONDS = 2
+
+_SECONDS_TO_NEXT_DUE = f"""
+SELECT extract(epoch FROM least(
+    (SELECT min(due_at) FROM batchjobs_batchjob WHERE status = 'waiting' AND due_at > now()),
+    (SELECT min(soonest) FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
+        SELECT min(ready_at) AS soonest FROM batchjobs_taskrun
+        WHERE group_id = g.id AND priority = p.weight AND status = 'ready' AND ready_at > now()) q)
+) - clock_timestamp())::float8
+"""
+
+
+class WorkerLoop:
+    def __init__(self, server_id: int, token: str, stop_fd: int) -> None:
+        self._server_id, self._stop_fd = server_id, stop_fd
+        self.side = SideConnection(token)
+        self._claimer = Claimer(server_id, "", 0, os.getpid())
+        self._worker_id = 0
+        self._next_poll = self._next_look_up = 0.0
+        self._next_source = 0
+
+    def run(self) -> None:
+        """Until the server stops. Trouble is waited out here: django-q2 would call us again at once."""
+        troubles = 0
+        while not self.is_stopping():
+            try:
+                self.report_in()
+                while not self.is_stopping():
+                    if not self.step():
+                        self.side.wait(self._next_poll - time.monotonic(), self._stop_fd)
+                    troubles = 0
+            except Exception as error:
+                troubles += 1
+                if troubles == 1 or not db.is_transient(error):
+                    logger.warning(
+                        "A worker met trouble and will go on: %s", error, exc_info=not db.is_transient(error)
+                    )
+                self.side.close()
+                connection.close()
+                self._sleep(db.back_off(troubles, 0.1, 2))
+        with suppress(Exception):  # failing that, its server recovers it
+            self._release_held()
+            Worker.objects.filter(pk=self._worker_id, fate="").delete()
+
+    def is_stopping(self) -> bool:
+        return self._sleep(0)
+
+    def claim_sibling(self, finished: Claim) -> Claim | None:
+        return self._claimer.claim_sibling(finished) if self._is_free() else None
+
+    def claim_next(self) -> Claim | None:
+        return self._claimer.claim() if self._is_free() else None
+
+    def give_way(self, claim: Claim) -> None:
+        self._work_sources()
+        heard = self.side.heard
+        if heard.isdisjoint((Topic.JOBS, Topic.TASKS)) and time.monotonic() < self._next_look_up:
+            return
+        heard.discard(Topic.TASKS)
+        with transaction.atomic():
+            db.prefer_indexes()
+            if Topic.JOBS in heard and self._start_job():
+                wake(Topic.TASKS)
+            higher = [queue for queue in self._claimer.queues() if queue.priority > claim.priority]
+        if any(queue.ready_at < timezone.now() - _UNCLAIMED for queue in higher):
+            raise HandBack("It gave its thread to work of a higher priority.")
+        self._next_look_up = 0 if higher else time.monotonic() + _LOOK_UP_SECONDS
+
+    def step(self) -> bool:
+        """Serve the sources, start a due job, and run tasks while one leads to the next. False if there was no task."""
+        self._work_sources()
+        heard = self.side.heard
+        heard.discard(Topic.TASKS)
+        with transaction.atomic():
+            db.prefer_indexes()
+            ready = self._start_job() if Topic.JOBS in heard else 0
+            claim = self._claimer.claim()
+            if ready > 1 or (ready and (claim is None or self._claimer.queues())):  # work is left for other workers
+                wake(Topic.TASKS)
+            if not claim and not heard:
+                self._poll_when_next_due()
+        if claim:
+            self._execute_from(claim)
+        return bool(claim)
+
+    def _poll_when_next_due(self) -> None:
+        if (due_in := db.query(_SECONDS_TO_NEXT_DUE, {"server": self._server_id})[0][0]) is not None:
+            self._next_poll = min(self._next_poll, time.monotonic() + due_in)
+
+    def _execute_from(self, claim: Claim | None) -> None:
+        try:
+            while claim:
+                claim = execute(claim, self)
+        except NotCompleted:
+            self.report_in()
+        finally:
+            for other in connections.all(initialized_only=True):
+                if other.alias != connection.alias:
+                    other.close_if_unusable_or_obsolete()
+
+    def _start_job(self) -> int:
+        self.side.heard.discard(Topic.JOBS)
+        ready = start_next_job(self._server_id)
+        if ready is not None:
+            self.side.heard.add(Topic.JOBS)  # more may be due
+        return ready or 0
+
+    def _listen(self) -> set[str]:
+        """Wake-ups, with a slow poll behind them."""
+        heard = self.side.listen()
+        if Topic.CONTROL in heard or time.monotonic() >= self._next_poll:
+            heard.discard(Topic.CONTROL)
+            heard.update((Topic.JOBS, Topic.SOURCES))
+            self._next_poll = time.monotonic() + setting("POLL_SECONDS")
+        return heard
+
+    def _is_free(self) -> bool:
+        """Whether the next task may be claimed straight away. This must never fail the one that is finishing."""
+        try:
+            return Topic.SOURCES not in self._listen() and not self.is_stopping()
+        except Exception:
+            return False
+
+    def _work_sources(self) -> None:
+        if Topic.SOURCES not in self._listen():
+            return
+        self.side.heard.discard(Topic.SOURCES)
+        allowed = self._claimer.open_groups([source.group for source in hooks.sources]) if hooks.sources else set()
+        sources = [source for source in hooks.sources if source.group in allowed]
+        deadline, idle = time.monotonic() + SOURCES_SLICE_SECONDS, 0
+        while idle < len(sources) and not self.is_stopping():
+            if time.monotonic() > deadline:
+                self.side.heard.add(Topic.SOURCES)
+                return
+            self._next_source += 1
+            idle = 0 if self._work(sources[self._next_source % len(sources)]) else idle + 1
+
+    def _work(self, source: hooks.Source) -> bool:
+        try:
+            return source.work(self.side)
+        except Exception as error:  # one broken source must not keep this worker from all else
+            if not db.is_transient(error):
+                logger.exception("Could not work on %s", source)
+            elif not connection.connection or not connection.is_usable():
+                raise
+            else:
+                self._next_poll = min(self._next_poll, time.monotonic() + db.back_off(1, 0.05, 1))
+            return False
+
+    def report_in(self) -> None:
+        """Register, afresh if this worker was given up for dead, and let go of anything it may hold unawares."""
+        # A row whose fate is sealed is about to be deleted, and under it this worker could never claim again.
+        while Worker.objects.filter(token=self.side.token).exclude(fate="").exists():
+            if self._sleep(0.1):
+                return
+        lease = Now() + timedelta(seconds=setting("LEASE_SECONDS"))
+        server = BatchServer.objects.get(pk=self._server_id)
+        worker, _ = Worker.objects.get_or_create(
+            token=self.side.token, defaults={"server": server, "pid": os.getpid(), "lease_until": lease}
+        )
+        if worker.pk != self._worker_id:
+            self._worker_id = worker.pk
+            self._claimer = Claimer(server.pk, server.name, worker.pk, os.getpid())
+        self._release_held()
+        hooks.worker_lost.send(Worker, token=worker.token, crashed=False)
+
+    def _release_held(self) -> None:
+        """A commit whose answer was lost may have claimed a task."""
+        for task_id, attempt in TaskRun.objects.filter(worker_id=self._worker_id).values_list("pk", "attempt"):
+            finish.settle(task_id, attempt, finish.Ending(Outcome.HANDED_BACK, "The connection was lost."))
+
+    def _sleep(self, seconds: float) -> bool:
+        return bool(select.select([self._stop_fd], [], [], seconds)[0])

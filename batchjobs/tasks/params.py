@@ -1,0 +1,79 @@
+"""A task's parameters: stored as JSON, and cleaned by the task's form on save and on every attempt."""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
+from django.utils.duration import duration_string
+
+from batchjobs.kit.text import storable
+
+
+def plain_json(value: Any, what: str) -> Any:
+    """The value, if it comes back from the database as it went in."""
+    if isinstance(value, list | tuple):
+        return [plain_json(item, what) for item in value]
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {plain_json(key, what): plain_json(item, what) for key, item in value.items()}
+    if (
+        value is None
+        or isinstance(value, int)
+        or (isinstance(value, float) and math.isfinite(value))
+        or (isinstance(value, str) and storable(value, len(value)) == value)
+    ):
+        return value
+    raise ValidationError(f"{what} must be plain JSON, and {storable(repr(value), 80)} is not.")
+
+
+def to_json(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any]) -> dict[str, Any]:
+    fields = form_class().fields if form_class else {}
+    return {
+        name: plain_json(_spelled(fields[name], value) if name in fields else value, f"The parameter “{name}”")
+        for name, value in params.items()
+    }
+
+
+def _spelled(field: forms.Field, value: Any) -> Any:
+    """The value as the field would accept it from a browser."""
+    if isinstance(value, Model):
+        return _spelled(field, value.serializable_value(getattr(field, "to_field_name", None) or "pk"))
+    if isinstance(value, list | tuple | set | QuerySet):
+        return [_spelled(field, item) for item in value]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return duration_string(value)
+    return str(value) if isinstance(value, Decimal | UUID) else value
+
+
+class _AsStored(forms.Widget):
+    """Real widgets expect a browser's spelling, such as one key for each part of a split field."""
+
+
+def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[str, Any]:
+    data = dict(stored)
+    form = form_class(data=data)
+    if unknown := sorted(set(stored) - set(form.fields)):
+        raise ValidationError(f"Unknown parameter {', '.join(unknown)}. It takes: {', '.join(form.fields) or 'none'}.")
+    for name, field in form.fields.items():
+        field.widget, field.localize = _AsStored(), False
+        value = stored[name] if name in stored else _spelled(field, form.get_initial_for_field(field, name))
+        data[name] = json.dumps(value) if isinstance(field, forms.JSONField) else value
+        if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField) and value is not None:
+            data[name] = str(value)  # these fields crash on a number
+    if not form.is_valid():
+        raise ValidationError(
+            [
+                f"{'' if name == '__all__' else f'{name}: '}{message}"
+                for name, messages in form.errors.items()
+                for message in messages
+            ]
+        )
+    return form.cleaned_data

@@ -1,0 +1,83 @@
+"""Tasks and dependencies in the making: what a job's header and a running task's header share."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.text import storable
+from batchjobs.models import Condition, Constraint
+from batchjobs.models.job import CAPTION_LENGTH
+from batchjobs.tasks import registry
+
+
+@dataclass(eq=False, kw_only=True)
+class PlannedTask:
+    """The handle that `add_task` returns. Its attributes may be changed until the next save."""
+
+    task: registry.RegisteredTask | str
+    params: Mapping[str, Any] | None = None
+    caption: str = ""
+    constraint: str = Constraint.ALL
+    ignore_failure: bool = False
+    retries: int | None = None
+    timeout: timedelta | float | None = None
+    group: str | None = None
+    parent: "PlannedTask | None" = field(default=None, repr=False)
+    pk: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.task if isinstance(self.task, str) else getattr(self.task, "name", repr(self.task))
+
+    def __str__(self) -> str:
+        return self.caption or self.name
+
+    def checked(self) -> dict[str, Any]:
+        """The columns of the task's row."""
+        with blamed_on(f"Task “{self}”"):
+            registered = registry.lookup(self.task)
+            timeout = registry.as_timedelta(self.timeout)
+            if self.constraint not in Constraint.values:
+                raise ValidationError(f"The constraint “{self.constraint}” is neither ALL nor ANY.")
+            if self.retries is not None and self.retries not in range(32_768):
+                raise ValidationError("Retries must be a whole number from 0 to 32,767.")
+            if timeout is not None and not (isinstance(timeout, timedelta) and timeout > timedelta(0)):
+                raise ValidationError("A timeout must be a positive number of seconds or a timedelta.")
+            self.caption = storable(str(self.caption or registered.caption), CAPTION_LENGTH)
+            return {
+                "name": registered.name,
+                "caption": self.caption,
+                "params": registered.store(self.params),
+                "constraint": str(self.constraint),
+                "ignore_failure": bool(self.ignore_failure),
+                "retries": self.retries,
+                "timeout": timeout,
+            }
+
+
+Edges = dict[tuple[PlannedTask, PlannedTask], str]  # (task, the task it runs after): condition
+
+
+class Plan:
+    def __init__(self) -> None:
+        self.tasks: list[PlannedTask] = []
+        self._dependencies: Edges = {}
+
+    def add_dependency(self, task: PlannedTask, depends_on: PlannedTask, condition: str = Condition.FINISHED) -> None:
+        """Make `task` run after `depends_on`, if that ends as `condition` expects."""
+        self._dependencies[task, depends_on] = condition
+
+
+def check_dependencies(edges: Edges, may_wait: Container[PlannedTask], may_precede: Container[PlannedTask]) -> None:
+    for (task, parent), condition in edges.items():
+        if condition not in Condition.values:
+            raise ValidationError(f"“{condition}” is not a condition of a dependency.")
+        for end in (task, parent):
+            if end not in may_precede:
+                raise ValidationError(f"“{task}” cannot run after “{parent}”: “{end}” is not a task of this job.")
+        if task not in may_wait:
+            raise ValidationError(f"“{task}” cannot be given a dependency: it may have started already.")

@@ -1,0 +1,123 @@
+"""Registered tasks: the only code that a job can run."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, overload
+
+from django import forms
+from django.apps import apps
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.utils.text import capfirst
+
+from batchjobs.kit.functions import is_deferred
+from batchjobs.tasks import params as parameters
+
+TaskFunction = Callable[..., Any]
+tasks: dict[str, "RegisteredTask"] = {}
+
+
+@dataclass(frozen=True)
+class RegisteredTask:
+    function: TaskFunction
+    name: str
+    caption: str
+    form: type[forms.BaseForm] | None
+    atomic: bool
+    retries: int
+    timeout: timedelta | None
+    listed: bool
+    replans: bool  # not public: on resume it runs again, in place of the unfinished run-time tasks that it added
+    do_not_call_in_templates = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def store(self, params: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The parameters as JSON, once they have passed the contract."""
+        if not isinstance(params, Mapping | None):
+            raise ValidationError("Parameters are a dict of names and values.")
+        stored = parameters.to_json(self.form, params or {})
+        arguments = self.arguments(stored)
+        try:
+            self.signature.bind(None, **arguments)
+        except TypeError as error:
+            unknown = ", ".join(name for name in arguments if name not in self.signature.parameters)
+            raise ValidationError(f"Wrong parameters{f' ({unknown})' if unknown else ''}: {error}.") from None
+        return stored
+
+    def arguments(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+        return parameters.clean(self.form, stored) if self.form else stored
+
+
+def lookup(task: RegisteredTask | str) -> RegisteredTask:
+    name = task.name if isinstance(task, RegisteredTask) else task
+    if not isinstance(name, str) or name not in tasks:
+        raise ValidationError(
+            f"“{getattr(name, '__name__', name)}” is not a registered task. "
+            "Decorate it with @batch_task in an installed app's batch_tasks module."
+        )
+    return tasks[name]
+
+
+def as_timedelta(span: timedelta | float | None) -> timedelta | None:
+    return timedelta(seconds=span) if isinstance(span, int | float) else span
+
+
+@overload
+def batch_task(function: TaskFunction, /) -> RegisteredTask: ...
+@overload
+def batch_task(
+    *,
+    name: str = ...,
+    caption: str = ...,
+    form: type[forms.BaseForm] | None = ...,
+    atomic: bool = ...,
+    retries: int = ...,
+    timeout: timedelta | float | None = ...,
+    listed: bool = ...,
+    replans: bool = ...,
+) -> Callable[[TaskFunction], RegisteredTask]: ...
+def batch_task(
+    function: TaskFunction | None = None,
+    /,
+    *,
+    name: str = "",
+    caption: str = "",
+    form: type[forms.BaseForm] | None = None,
+    atomic: bool = True,
+    retries: int = 0,
+    timeout: timedelta | float | None = None,
+    listed: bool = True,
+    replans: bool = False,
+) -> RegisteredTask | Callable[[TaskFunction], RegisteredTask]:
+    """Register a function `(ctx, **params)` as a task."""
+
+    def register(function: TaskFunction) -> RegisteredTask:
+        if is_deferred(function):
+            raise ImproperlyConfigured(f"{function.__name__} would end without running: a task is a plain function.")
+        app = apps.get_containing_app_config(function.__module__)
+        full_name = name or f"{app.label if app else function.__module__}.{function.__name__}"
+        if (other := tasks.get(full_name)) and _origin(other.function) != _origin(function):
+            raise ImproperlyConfigured(f"{_origin(other.function)} and {_origin(function)} are both named {full_name}.")
+        title = caption or str(capfirst(function.__name__.replace("_", " ")))
+        tasks[full_name] = RegisteredTask(
+            function, full_name, title, form, atomic, retries, as_timedelta(timeout), listed, replans
+        )
+        return tasks[full_name]
+
+    return register(function) if function else register
+
+
+def _origin(function: TaskFunction) -> str:
+    return f"{function.__module__}.{function.__qualname__}"

@@ -1,0 +1,36 @@
+"""Imported once, when the app is ready: its checks, its roles, and the tones of its badges."""
+
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+from batchjobs import checks  # noqa: F401 (they register themselves)
+from batchjobs.kit import roles
+from batchjobs.kit.html import add_tones
+
+OPERATOR = "Batch operator"
+
+
+def _grants(app: AppConfig) -> roles.Grants:
+    if app.label != "batchjobs":
+        return {}
+    set_up = ["batchjob", "alertrule", "batchgroup", "calendar", "calendarday", "activeperiod"]
+    return {
+        OPERATOR: [
+            *roles.codenames("view add change delete", set_up),
+            *roles.codenames("view change delete", ["batchserver"]),
+            *roles.codenames("view", ["run", "taskrun"]),
+            "control_batchjob",
+        ],
+        roles.AUDITOR: roles.view_all(app),
+    }
+
+
+roles.offers.append(_grants)
+post_migrate.connect(roles.on_migrated)
+add_tones(
+    good=["ended", "alive"],
+    bad=["error", "timed_out", "crashed", "missing"],
+    busy=["executing", ""],
+    soon=["waiting", "ready"],
+    halt=["canceling", "canceled", "aborted", "withhold", "draining", "contended", "late", "long"],
+)

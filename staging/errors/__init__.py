@@ -1,0 +1,1 @@
+"""The error log: putting rows in Error, and grouping them by cause."""

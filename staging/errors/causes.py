@@ -1,0 +1,50 @@
+"""Rows in Error, grouped by cause."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+
+from batchjobs.kit import db
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind
+from staging.kinds.money import Sums
+from staging.models import ErrorEntry, RowStatus
+
+_CAUSES = """
+SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), min(entry_id), array_agg(currency), array_agg(total)
+FROM (
+    SELECT e.code, e.cause, r.currency, count(*) AS rows, sum(r.amount) AS total,
+           min(r.received_at) AS oldest, min(r.id) AS row_id, min(e.id) AS entry_id
+    FROM (SELECT code, cause, row_id, id FROM staging_errorentry
+          WHERE kind = {kind} AND resolved_at IS NULL AND code <> 'INVALID_VALUE'
+          UNION ALL  -- several lines of one row can be unreadable in the same way
+          SELECT code, cause, row_id, min(id) FROM staging_errorentry
+          WHERE kind = {kind} AND resolved_at IS NULL AND code = 'INVALID_VALUE' GROUP BY row_id, code, cause) e
+    JOIN ({failed}) r(id, received_at, currency, amount) ON r.id = e.row_id GROUP BY 1, 2, 3) by_currency
+GROUP BY code, cause ORDER BY 3 DESC, code, cause LIMIT {limit}
+"""
+
+
+class Cause(NamedTuple):
+    code: str
+    cause: str
+    tally: Sums
+    oldest: datetime
+    row_id: int
+    entry_id: int
+
+
+def causes_of(kind: RegisteredKind, limit: int) -> list[Cause]:
+    """The largest group first."""
+    failed = kind.rows.filter(status=RowStatus.ERROR).values_list("pk", "received_at", *kind.money_columns)
+    found = []
+    for code, cause, rows, *first, currencies, sums in db.fetch(_CAUSES, kind=kind.name, failed=failed, limit=limit):
+        totals = {currency or "": total for currency, total in zip(currencies, sums, strict=True) if total is not None}
+        found.append(Cause(code, cause, Sums(rows, totals), *first))
+    return found
+
+
+def same_cause(kind: RegisteredKind, entry_id: int) -> QuerySet[ErrorEntry]:
+    like = ErrorEntry.objects.filter(pk=entry_id, kind=kind.name).first()
+    return errorlog.open_entries(kind).filter(code=like.code, cause=like.cause) if like else ErrorEntry.objects.none()

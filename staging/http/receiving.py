@@ -1,0 +1,98 @@
+"""Staging rows that a client sent: all of them, or none."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from batchjobs.kit import db
+from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import storable
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind, values
+from staging.kinds.reasons import invalid_value
+from staging.models import Client, Receipt, RowStatus
+from staging.readers import Problem
+
+# In key order: two requests that insert the same keys in different orders would deadlock.
+_TAKE_KEYS = """
+INSERT INTO staging_receipt (client_id, kind, key, digest, row_id)
+SELECT %s, %s, * FROM unnest(%s::text[], %s::text[], %s::bigint[]) AS sent(key, digest, row_id) ORDER BY key, row_id
+ON CONFLICT (client_id, kind, key) DO NOTHING RETURNING row_id
+"""
+
+
+class Message(NamedTuple):
+    key: str | None
+    values: Mapping[str, Any]
+
+
+class Answer(NamedTuple):
+    id: int
+    status: str
+    replayed: bool
+
+
+def fault(row: int, field: str, message: str) -> dict[str, Any]:
+    """One of the `errors` of a refusal."""
+    return {"row": row, "field": storable(field, 100), "message": storable(message.removeprefix("Value error, "))}
+
+
+def build_row(kind: RegisteredKind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:
+    """An unsaved row, and what is wrong with its values. It is staged in Error if anything is."""
+    stored, problems = {}, []
+    for name, field in kind.fields.items():
+        value, judge = sent.get(name), values.judge_for(field)
+        if judge and value not in (None, ""):
+            value = judge(value)
+        if isinstance(value, Problem):
+            problems.append(value)
+            value = None
+        stored[name] = values.default_of(field) if value in (None, "") else value
+    if kind.has_currency:
+        stored["currency"] = (stored["currency"] or kind.default_currency).upper()
+    problems += values.currency_problems(kind, stored)
+    return kind.model(**stored, status=RowStatus.ERROR if problems else RowStatus.TO_BE_PROCESSED), problems
+
+
+@db.operation
+def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -> list[Answer]:
+    built = [build_row(kind, message.values) for message in messages]
+    rows = [row for row, _ in built]
+    kind.admit(rows)
+    ids, digests = db.reserve_ids(kind.model, len(rows)), [_digest(message.values) for message in messages]
+    keys = [message.key for message in messages]
+    # A request that races with this one waits here until the other commits, and then finds its receipts.
+    new = {row_id for (row_id,) in db.query(_TAKE_KEYS, [client.pk, kind.name, keys, digests, ids])}
+    for row, row_id in zip(rows, ids, strict=True):
+        row.pk = row_id
+    QuerySet(kind.model).bulk_create([row for row in rows if row.pk in new])  # they have been admitted
+    if failed := {
+        row.pk: [invalid_value(*p) for p in problems] for row, problems in built if problems and row.pk in new
+    }:
+        errorlog.log(kind, failed)
+    answers = [Answer(row.pk, row.status, replayed=False) for row in rows]
+    if repeats := [index for index, row_id in enumerate(ids) if row_id not in new]:
+        receipts = {
+            r.key: r for r in Receipt.objects.filter(client=client, kind=kind.name, key__in=[keys[i] for i in repeats])
+        }
+        statuses = dict(kind.rows.filter(pk__in=[r.row_id for r in receipts.values()]).values_list("pk", "status"))
+        for index in repeats:
+            first = receipts[keys[index]]
+            if first.digest != digests[index]:
+                message = f"The key “{keys[index]}” has been used for a row with other content."
+                raise Refusal(message, code="conflict", faults=[fault(index, "idempotency_key", message)])
+            answers[index] = Answer(first.row_id, statuses[first.row_id], replayed=True)
+    return answers
+
+
+def _digest(sent: Mapping[str, Any]) -> str:
+    """The same for 5 and 5.0, for keys in any order, and for a null and an omitted key."""
+    content = sorted(
+        (name, str(value.normalize() + 0 if isinstance(value, Decimal) else value))
+        for name, value in sent.items()
+        if value is not None and value != ""
+    )
+    return blake2b(ascii(content).encode(), digest_size=16).hexdigest()

@@ -1,0 +1,95 @@
+"""Staging a file: all of it, or nothing."""
+
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from django.db import DataError, IntegrityError, transaction
+
+from batchjobs.kit import db
+from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import counted, moment, storable
+from staging.errors import errorlog
+from staging.imports.grouping import group_lines
+from staging.imports.load import OnProgress, load
+from staging.imports.options import ImportOptions
+from staging.kinds import RegisteredKind, money
+from staging.kinds.values import shown
+from staging.mending.export import ROW_ID_COLUMN
+from staging.models import Import, ImportStatus, Reading, RowStatus
+from staging.readers import Table, read_table
+
+MOST_LISTED = 1000
+SAMPLE_ROWS = 10
+
+
+def reading_of(table: Table) -> Reading:
+    listed = [(line, reason, storable(text, 300)) for line, reason, text in table.skipped[:MOST_LISTED]]
+    return Reading(table.mapping, table.lines, len(table.skipped), listed, table.warnings)
+
+
+def open_table(kind: RegisteredKind, path: Path, options: ImportOptions) -> Table:
+    options.check(kind)
+    return read_table(path, kind.columns, options.for_reader(kind))
+
+
+def check_lines(table: Table, options: ImportOptions) -> None:
+    if options.expect_lines not in (None, table.lines):
+        raise Refusal(f"The file has {counted(table.lines, 'data line')}, and {options.expect_lines:,} were expected.")
+
+
+def is_export(table: Table) -> bool:
+    return ROW_ID_COLUMN.name in ("_".join(header.casefold().split()) for header in table.headers)
+
+
+def refuse_repeat(source: Import, options: ImportOptions) -> None:
+    db.lock("staging file", source.kind, source.sha256)
+    same = Import.objects.filter(kind=source.kind, sha256=source.sha256, status=ImportStatus.STAGED)
+    if not options.again and (earlier := same.exclude(pk=source.pk).order_by("id").first()):
+        raise Refusal(
+            f"This file was imported on {moment(earlier.created_at)} as {earlier}. Use --again to import it again."
+        )
+
+
+def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: OnProgress) -> Reading:
+    """In the caller's transaction, for a saved import."""
+    try:
+        with transaction.atomic():
+            totals = load(kind, table, source, options.posting_date, progress)
+            check_total(totals, options)
+            rows = kind.rows_of(source)
+            kind.code.after_import(rows, set(options.flags))
+            if options.group_lines:
+                group_lines(kind, source)
+    except (IntegrityError, DataError) as error:
+        raise Refusal(f"The staging table refuses the file: {error}") from None
+    if options.group_lines:
+        unsummed = money.add(kind.totals(rows), money.negated(totals))
+        source.corrections = money.as_text({currency: amount for currency, amount in unsummed.items() if amount})
+    errorlog.screen(kind, rows)
+    reading = reading_of(table)
+    reading.totals = money.as_text(totals)
+    reading.rows = rows.count() if options.group_lines else table.lines
+    reading.errors = rows.filter(status=RowStatus.ERROR).count()
+    reading.sample = _sample(kind, source)
+    return reading
+
+
+def check_total(totals: money.Totals, options: ImportOptions) -> None:
+    """With several currencies this is a hash total, as on a batch's control sheet."""
+    if options.expect_total and sum(totals.values()) != Decimal(options.expect_total):
+        found = money.in_words(totals) or "0"
+        raise Refusal(f"The file's total is {found}, and {Decimal(options.expect_total):,f} was expected.")
+
+
+def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
+    rows = list(kind.rows_of(source).order_by("pk")[:SAMPLE_ROWS])
+    entries = list(errorlog.open_entries(kind).filter(row_id__in=[row.pk for row in rows]))
+    return [
+        [
+            row.source_line,
+            *(shown(kind, row, name) for name in kind.fields),
+            " ".join(e.message for e in entries if e.row_id == row.pk),
+        ]
+        for row in rows
+    ]

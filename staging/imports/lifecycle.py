@@ -1,0 +1,182 @@
+"""The life of an import: from a file, or from an upload through its preview, to staged rows or withdrawal."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from batchjobs.api import BatchHeader, TaskContext, batch_task
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of, user_of
+from batchjobs.kit.refusals import details_of, message_of
+from batchjobs.kit.text import counted
+from batchjobs.models import FINISHED, BatchJob
+from staging import mending
+from staging.conf import setting
+from staging.imports import files, originals
+from staging.imports.corrections import mend
+from staging.imports.load import OnProgress
+from staging.imports.options import ImportOptions
+from staging.kinds import RegisteredKind, kind_named
+from staging.models import Import, ImportStatus, Reading, RowEvent, RowStatus
+from staging.posting.start import start_posting
+
+
+def _unwatched(done: int, total: int) -> None:
+    """For a caller that shows no progress."""
+
+
+@db.operation
+def import_file(
+    kind: RegisteredKind, path: Path, options: ImportOptions, *, by: object = None, dry_run: bool = False
+) -> tuple[Import | None, Reading]:
+    kind.require(by, "add")
+    source = originals.describe(kind, path, path.name, by)
+    source.options = options.as_json()
+    source.save()
+    if not dry_run:
+        originals.keep(source, path)
+    reading = _take_in(source, path, by, _unwatched)
+    originals.refuse_if_changed(source, path)
+    transaction.set_rollback(dry_run)
+    return None if dry_run else source, reading
+
+
+@db.operation
+def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
+    """Keep the file, and preview it. It has no rows until it is confirmed, so no coordinator can take them."""
+    kind.require(by, "add")
+    source = originals.describe(kind, path, name, by)
+    source.save()
+    originals.keep(source, path)
+    preview(source.pk, options, by=by)
+    return source
+
+
+@db.operation
+def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
+    source = _unconfirmed(import_id, by)
+    source.options, source.reading, source.refusal = options.as_json(), None, ""
+    source.save()
+    _read_now_or_later(source, by, stage=False, post=False)
+
+
+@db.operation
+def confirm(import_id: int, *, post: bool, by: object = None) -> None:
+    source = _unconfirmed(import_id, by)
+    if post or source.mends:
+        kind_named(source.kind).require(by, "change")
+    if not source.reading:
+        raise ValidationError("Only a file with a clean preview can be confirmed.")
+    source.status = ImportStatus.STAGING
+    source.save()
+    _read_now_or_later(source, by, stage=True, post=post)
+
+
+@db.operation
+def post_import(source: Import, *, by: object = None) -> BatchJob:
+    """Post this import alone, or the rows that it mended. Its page follows the job."""
+    kind = kind_named(source.kind)
+    if source.mends:
+        mended = RowEvent.objects.filter(kind=kind.name, action="corrected", reason=_credit(source))
+        job: BatchJob = mending.repost(
+            kind, kind.rows.filter(pk__in=mended.values("row_id")), by=by, always_start=True
+        ).started
+    else:
+        job = start_posting(kind, by=by, caption=f"Post {source}", source_import=source.pk)
+    Import.objects.filter(pk=source.pk).update(job_id=job.pk)
+    return job
+
+
+@db.operation
+def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
+    """Discard all its rows, if none has been posted. The file can then be imported again."""
+    kind = kind_named(Import.objects.get(pk=import_id).kind)
+    kind.take_turns()
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    if source.status == ImportStatus.WITHDRAWN:
+        raise ValidationError(f"{source} has been withdrawn already.")
+    if source.status == ImportStatus.STAGED and source.mends:
+        raise ValidationError(f"{source} has corrected rows in place, which cannot be withdrawn.")
+    mending.discard(kind, kind.rows_of(source), reason, by=by)
+    if posted := kind.rows_of(source).exclude(status=RowStatus.DISCARDED).count():
+        raise ValidationError(f"{source} cannot be withdrawn: it has {counted(posted, 'row')} posted or being posted.")
+    if source.status != ImportStatus.STAGED:
+        source.reading, source.refusal = None, ""
+    source.status, source.note = ImportStatus.WITHDRAWN, f"Withdrawn by {by}: {reason}"
+    source.save()
+
+
+@batch_task(name="staging.read_upload", caption="Read an uploaded file", listed=False)
+def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: str) -> None:
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    if source.job_id != ctx.job_id or source.status != (ImportStatus.STAGING if stage else ImportStatus.UPLOADED):
+        ctx.log("The upload has been changed or withdrawn since this job was made.")
+        return
+    _read(source, ctx.run_by or by, ctx.progress, stage=stage, post=post)
+    ctx.log(source.refusal or f"Read {source}.")
+
+
+def _unconfirmed(import_id: int, by: object) -> Import:
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    kind_named(source.kind).require(by, "add")
+    job_is_live = BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
+    staging_failed = source.status == ImportStatus.STAGING and not job_is_live
+    if source.status != ImportStatus.UPLOADED and not staging_failed:
+        raise ValidationError(f"{source} has been confirmed or withdrawn already.")
+    source.status = ImportStatus.UPLOADED
+    return source
+
+
+def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -> None:
+    if source.size <= setting("INLINE_BYTES"):
+        _read(source, by, _unwatched, stage=stage, post=post)
+        return
+    caption = f"{'Stage' if stage else 'Preview'} {source}"
+    header = BatchHeader(caption, group=kind_named(source.kind).code.group, run_by=user_of(by))
+    header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": name_of(by)})
+    source.job_id = header.save(by=by).pk
+    source.save()
+
+
+def _read(source: Import, by: object, progress: OnProgress, *, stage: bool, post: bool) -> None:
+    """A preview is the real thing, undone. So the user may see the corrections of an export that they may not make."""
+    try:
+        with transaction.atomic(), originals.on_disk(source) as path:
+            reading = _take_in(source, path, by if stage else name_of(by), progress)
+            transaction.set_rollback(not stage)
+    except ValidationError as refusal:
+        headers = details_of(refusal).get("headers", source.headers)
+        _leave_unconfirmed(source, reading=None, refusal=message_of(refusal), headers=headers)
+        return
+    if not stage:
+        _leave_unconfirmed(source, reading=asdict(reading), refusal="", headers=source.headers)
+    elif post and reading.lines:
+        post_import(source, by=by)
+
+
+def _leave_unconfirmed(source: Import, **found: Any) -> None:
+    Import.objects.filter(pk=source.pk).update(status=ImportStatus.UPLOADED, **found)
+    source.refresh_from_db()
+
+
+def _take_in(source: Import, path: Path, by: object, progress: OnProgress) -> Reading:
+    kind, options = kind_named(source.kind), ImportOptions.from_json(source.options)
+    files.refuse_repeat(source, options)
+    table = files.open_table(kind, path, options)
+    source.headers = table.headers
+    files.check_lines(table, options)
+    if files.is_export(table):
+        reading = mend(kind, path, options, by=by, reason=_credit(source))
+    else:
+        reading = files.stage(kind, source, table, options, progress)
+    source.status, source.reading = ImportStatus.STAGED, asdict(reading)
+    source.save()
+    return reading
+
+
+def _credit(source: Import) -> str:
+    """The reason that the history gives for an export's corrections."""
+    return f"From {source}"

@@ -1,0 +1,141 @@
+"""Copying a table's records into a kind's staging table."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import islice
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from django.db import connection, models
+from django.utils import timezone
+from psycopg.sql import SQL, Identifier
+
+from batchjobs.kit import db
+from batchjobs.kit.refusals import blamed_on
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind, values
+from staging.kinds.reasons import invalid_value
+from staging.models import Import, RowStatus
+from staging.models.row import OWN_FIELDS
+from staging.readers import Problem, Table
+
+OnProgress = Callable[[int, int], object]
+_BATCH = 5000
+
+
+def judged_records(
+    kind: RegisteredKind, table: Table, posting_date: str = ""
+) -> Iterator[tuple[int, list[Any], Sequence[Problem]]]:
+    """The table's records, with defaults filled in and the model's own rules applied."""
+    fields = list(kind.fields.values())
+    judges = [(index, judge) for index, field in enumerate(fields) if (judge := values.judge_for(field))]
+    moments = [index for index, field in enumerate(fields) if isinstance(field, models.DateTimeField)]
+    defaults = [(index, values.default_of(field), values.default_varies(field)) for index, field in enumerate(fields)]
+    if posting_date:
+        position = list(kind.fields).index("posting_date")
+        defaults[position] = (position, date.fromisoformat(posting_date), False)
+    defaults = [default for default in defaults if default[1] is not None]
+    for line, record, problems in table.records():
+        for index in moments:
+            if isinstance(record[index], datetime) and timezone.is_naive(record[index]):
+                record[index] = timezone.make_aware(record[index])
+        for index, judge in judges:
+            if record[index] is not None:
+                record[index] = judge(record[index])
+                if isinstance(record[index], Problem):
+                    problems, record[index] = [*problems, record[index]], None
+        for index, default, varies in defaults:
+            if record[index] is None:
+                record[index] = values.default_of(fields[index]) if varies else default
+        yield line, record, problems
+
+
+def load(
+    kind: RegisteredKind, table: Table, source: Import, posting_date: str, progress: OnProgress
+) -> dict[str, Decimal]:
+    """Sets the import's range of rows, and returns the totals of all readable amounts."""
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    names, hidden = list(kind.fields), _hidden_fields(kind)
+    amount_at = names.index("amount") if kind.has_money else None
+    currency_at = names.index("currency") if kind.has_currency else None
+    has_lanes, blank = kind.has_lanes, kind.model()
+    lanes: set[str] = set()
+
+    def rows(spool: IO[str]) -> Iterator[list[Any]]:
+        for done, (line, record, problems) in enumerate(judged_records(kind, table, posting_date)):
+            if amount_at is not None and record[amount_at] is not None:
+                totals["" if currency_at is None else record[currency_at] or ""] += record[amount_at]
+            if problems:
+                spool.write(json.dumps(problems) + "\n")
+            if done % _BATCH == 0:
+                progress(done, table.lines)
+            lane = ""
+            if has_lanes:
+                with blamed_on(f"Line {line}"):
+                    lanes.add(lane := kind.lane_key(kind.model(**dict(zip(names, record, strict=True)))))
+            record += ("error" if problems else "to_be_processed", source.pk, line, lane)
+            if hidden:
+                record += [_hidden_value(field, blank) for field in hidden]
+            yield record
+
+    columns = [*(str(f.column) for f in kind.fields.values()), "status", "source_import_id", "source_line", "lane_key"]
+    columns += [field.column for field in hidden]
+    source.first_row_id = _last_id(kind) + 1
+    with TemporaryFile("w+", encoding="ascii") as spool:  # every line of a file may have a problem
+        if has_lanes:
+            _copy_into_lanes(kind, columns, rows(spool), lanes)
+        else:
+            db.copy_rows(kind.model, columns, rows(spool))
+        source.last_row_id = _last_id(kind)
+        spool.seek(0)
+        _log_problems(kind, source, spool)
+    progress(table.lines, table.lines)
+    return dict(totals)
+
+
+def _copy_into_lanes(kind: RegisteredKind, columns: list[str], rows: Iterator[list[Any]], lanes: set[str]) -> None:
+    """By way of a temporary table, so that terminals that send to these lanes do not wait while the file is read."""
+    parts = {"table": kind.table, "columns": SQL(", ").join(map(Identifier, columns))}
+    db.execute("CREATE TEMPORARY TABLE staging_arrivals AS SELECT {columns} FROM {table} WITH NO DATA", **parts)
+    db.copy_rows("staging_arrivals", columns, rows)
+    kind.enter_lanes(lanes)
+    db.execute("INSERT INTO {table} ({columns}) SELECT * FROM staging_arrivals ORDER BY source_line", **parts)
+    db.execute("DROP TABLE staging_arrivals")
+
+
+def _log_problems(kind: RegisteredKind, source: Import, spool: IO[str]) -> None:
+    """The rows in Error are in the order of their lines, and so of the spool."""
+    failed, after = kind.rows_of(source).filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True), 0
+    while batch := list(islice(spool, _BATCH)):
+        with db.indexes_preferred():
+            ids = list(failed.filter(pk__gt=after)[: len(batch)])
+        reasons = ([invalid_value(*problem) for problem in json.loads(line)] for line in batch)
+        errorlog.log(kind, dict(zip(ids, reasons, strict=True)))
+        after = ids[-1]
+
+
+def _last_id(kind: RegisteredKind) -> int:
+    last = db.query(
+        "SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, 'id')::regclass)", [kind.table.as_string()]
+    )
+    return last[0][0] or 0
+
+
+def _hidden_fields(kind: RegisteredKind) -> list[Any]:
+    """The model's fields that are not columns, and that the database does not fill."""
+    return [
+        field
+        for field in kind.model._meta.concrete_fields
+        if field.name not in OWN_FIELDS | set(kind.fields)
+        and not field.generated
+        and field.db_default is models.NOT_PROVIDED
+    ]
+
+
+def _hidden_value(field: Any, blank: models.Model) -> Any:
+    return field.get_db_prep_save(
+        field.get_default() if field.has_default() else field.pre_save(blank, True), connection
+    )

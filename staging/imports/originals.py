@@ -1,0 +1,73 @@
+"""Keeping the original file."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from django.core.exceptions import ValidationError
+
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of
+from batchjobs.kit.text import storable
+from staging.conf import setting
+from staging.kinds import RegisteredKind
+from staging.models import Import, ImportStatus
+
+PART_BYTES = 4 * 1024 * 1024
+
+
+def check_size(size: int) -> None:
+    if size > (limit := setting("MAX_FILE_BYTES")):
+        raise ValidationError(f"The file has {size:,} bytes, and the limit is {limit:,}. Split it.")
+
+
+def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
+    """An unsaved import for the file."""
+    digest = _digest(path)
+    return Import(
+        kind=kind.name,
+        file_name=storable(name, 255),
+        size=path.stat().st_size,
+        sha256=digest,
+        status=ImportStatus.UPLOADED,
+        created_by=name_of(by),
+    )
+
+
+def keep(source: Import, path: Path) -> None:
+    with path.open("rb") as file:
+        while part := file.read(PART_BYTES):
+            insert = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES (%s, %b)"
+            db.query(insert, [source.pk, zlib.compress(part, 1)])
+
+
+def refuse_if_changed(source: Import, path: Path) -> None:
+    if _digest(path) != source.sha256:
+        raise ValidationError("The file changed while it was being read. Import it once it is complete.")
+
+
+def content(source: Import) -> Iterator[bytes]:
+    for part_id in source.parts.order_by("id").values_list("pk", flat=True):
+        yield zlib.decompress(source.parts.get(pk=part_id).deflated)
+
+
+@contextmanager
+def on_disk(source: Import) -> Iterator[Path]:
+    with NamedTemporaryFile() as file:
+        file.writelines(content(source))
+        file.flush()
+        yield Path(file.name)
+
+
+def _digest(path: Path) -> str:
+    try:
+        if path.exists() and not path.is_file():
+            raise ValidationError(f"{path} is not a regular file.")
+        check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ValidationError(f"Cannot read {path}: {error.strerror}.") from None

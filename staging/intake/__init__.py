@@ -1,1 +1,0 @@
-"""How rows get into staging tables: from files and from clients."""

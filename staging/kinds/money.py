@@ -1,0 +1,52 @@
+"""Amounts by currency. They are never added across currencies, and never rounded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from staging.readers import currency_digits
+
+Totals = Mapping[str, Decimal]
+
+
+@dataclass
+class Sums:
+    """Some rows: how many, and for how much."""
+
+    rows: int = 0
+    totals: dict[str, Decimal] = field(default_factory=dict)
+
+    @property
+    def amounts(self) -> str:
+        return in_words(self.totals)
+
+
+def exact(amount: Decimal, currency: str) -> Decimal:
+    """With the currency's usual decimals, or as many more as the amount needs."""
+    digits = currency_digits(currency)
+    usual = amount.quantize(Decimal(1).scaleb(-(2 if digits is None else digits)))
+    return (usual if usual == amount else amount.normalize()) + 0
+
+
+def as_text(totals: Totals) -> dict[str, str]:
+    return {currency: f"{exact(amount, currency):f}" for currency, amount in sorted(totals.items())}
+
+
+def from_text(totals: Mapping[str, str]) -> dict[str, Decimal]:
+    return {currency: Decimal(amount) for currency, amount in totals.items()}
+
+
+def add(*parts: Totals) -> dict[str, Decimal]:
+    sums: dict[str, Decimal] = {}
+    for part in parts:
+        for currency, amount in part.items():
+            sums[currency] = sums.get(currency, Decimal(0)) + amount
+    return sums
+
+
+def negated(totals: Totals) -> dict[str, Decimal]:
+    return {currency: -amount for currency, amount in totals.items()}
+
+
+def in_words(totals: Totals) -> str:
+    return ", ".join(f"{exact(amount, currency):,f} {currency}".strip() for currency, amount in sorted(totals.items()))

@@ -1,0 +1,33 @@
+"""Why a row cannot be posted."""
+
+from collections.abc import Mapping, Sequence
+
+INVALID_VALUE = "INVALID_VALUE"
+UNEXPECTED_ERROR = "UNEXPECTED_ERROR"
+WORKER_CRASHED = "WORKER_CRASHED"
+TIMED_OUT = "TIMED_OUT"
+ABORTED = "ABORTED"
+
+
+class RowError(Exception):
+    """Rejects a row. Errors are grouped by `cause`, so give one if the message differs from row to row."""
+
+    code, message = UNEXPECTED_ERROR, "The row was rejected without a reason."  # for a subclass that sets less
+    cause = wrong_field = cell = traceback = ""
+
+    def __init__(self, code: str, message: str, *, cause: str = "") -> None:
+        super().__init__(code, message)
+        self.code, self.message, self.cause = code, message, cause
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+Verdicts = Mapping[int, Sequence[RowError]]
+
+
+def invalid_value(field: str, cell: str, message: str) -> RowError:
+    """A reason that stands until someone corrects the field."""
+    error = RowError(INVALID_VALUE, message, cause=f"The {field.replace('_', ' ')} is missing or cannot be taken.")
+    error.wrong_field, error.cell = field, cell
+    return error

@@ -1,0 +1,113 @@
+"""Changing the values of rows in Error. The history keeps the old and the new."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import connection
+
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of
+from batchjobs.kit.effects import Effect
+from batchjobs.kit.text import storable
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind, Rows, money, values
+from staging.models import Import, RowEvent, RowStatus
+
+_CHANGE = """
+WITH old AS (
+    SELECT id, {column} AS value FROM {table} WHERE status = 'error' AND id IN ({selection}) FOR NO KEY UPDATE
+), changed AS (
+    UPDATE {table} r SET {column} = {value} FROM old WHERE r.id = old.id AND r.status = 'error'
+    RETURNING r.id, old.value::text AS before, r.{column}::text AS after
+), mended AS (
+    UPDATE staging_errorentry SET wrong_field = ''
+    WHERE kind = {kind} AND resolved_at IS NULL AND wrong_field = {field} AND row_id IN (SELECT id FROM changed)
+)
+INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, changes)
+SELECT {kind}, id, 'corrected', {by}, {reason}, jsonb_build_object({field}, jsonb_build_array(before, after))
+FROM changed
+"""
+
+
+@db.operation
+def correct(
+    kind: RegisteredKind, row_id: int, new: Mapping[str, Any], *, by: object = None, reason: str = "", seen: str = ""
+) -> bool:
+    """Give a row in Error these values, which vouches for each of them. Returns whether anything changed.
+
+    `seen` is the version that the user saw, so that a colleague's correction since is not undone in silence.
+    """
+    kind.require(by, "change")
+    row = kind.rows.select_for_update(no_key=True).filter(pk=row_id, status=RowStatus.ERROR).first()
+    if row is None:
+        raise ValidationError(f"Row {row_id} is no longer in Error, so it cannot be corrected.")
+    before, amount_before = {name: values.shown(kind, row, name) for name in new}, _amount_of(kind, row)
+    for name, value in new.items():
+        setattr(row, name, value)
+    if {"amount", "currency"} & set(new) and (problems := list(values.currency_problems(kind, vars(row)))):
+        raise ValidationError({problem.field: problem.message for problem in problems})
+    unread = errorlog.open_entries(kind).filter(row_id=row_id, wrong_field__in=list(new))
+    before |= dict(unread.exclude(cell="").values_list("wrong_field", "cell"))
+    changes = {name: [old, now] for name, old in before.items() if old != (now := values.shown(kind, row, name))}
+    if not unread.update(wrong_field="") and not changes:
+        return False
+    if seen and seen != errorlog.versions(kind, [row_id])[row_id]:
+        raise ValidationError(f"Row {row_id} has been corrected since you saw it, or is of another kind. Look again.")
+    if set(changes) != {"posting_date"}:
+        new = {**kind.code.reset_on_correction, **new}
+    lane_key = kind.lane_key(row) if kind.has_lanes else ""
+    kind.rows.filter(pk=row_id, status=RowStatus.ERROR).update(**new, lane_key=lane_key)
+    RowEvent.objects.create(
+        kind=kind.name, row_id=row_id, action="corrected", actor=name_of(by), changes=changes, reason=storable(reason)
+    )
+    if row.source_import_id and (amount := _amount_of(kind, row)) != amount_before:
+        _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
+    kind.wake_lanes()  # the row may have left the lane that it held up
+    return True
+
+
+@db.operation
+def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: object = None, reason: str = "") -> Effect:
+    """Set one field of the chosen rows that are in Error. They stay in Error until they are re-posted."""
+    kind.require(by, "change")
+    kind.take_turns()
+    selected = rows.count()
+    done = set_field(kind, rows, name, value, by, reason)
+    return Effect("row", done, {"not in Error": selected - done})
+
+
+def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: object, reason: str) -> int:
+    field = kind.model._meta.get_field(name)
+    if field.editable:
+        value = field.clean(value, None)
+    if kind.has_lanes or name in ("amount", "currency"):  # lanes and totals follow from the whole row
+        ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
+        return sum(correct(kind, row_id, {name: value}, by=by, reason=reason) for row_id in ids)
+    selection = rows.order_by().values("pk")
+    if (reset := kind.code.reset_on_correction) and field.editable and name != "posting_date":
+        kind.rows.filter(status=RowStatus.ERROR, pk__in=selection).exclude(**reset).update(**reset)
+    return db.execute(
+        _CHANGE,
+        table=kind.table,
+        selection=selection,
+        column=db.column(field),
+        value=field.get_db_prep_save(value, connection),
+        kind=kind.name,
+        field=name,
+        by=name_of(by),
+        reason=storable(reason),
+    )
+
+
+def _amount_of(kind: RegisteredKind, row: Any) -> money.Totals:
+    if not kind.has_money or row.amount is None:
+        return {}
+    return {(row.currency or "") if kind.has_currency else "": row.amount}
+
+
+def _add_to_corrections(import_id: int, difference: money.Totals) -> None:
+    """So that the import still balances."""
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    source.corrections = money.as_text(money.add(money.from_text(source.corrections), difference))
+    source.save(update_fields=["corrections"])

@@ -1,0 +1,107 @@
+"""Rows as CSV or XLSX, a batch at a time."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import IO, Any
+
+from django.core.exceptions import ValidationError
+
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind, Rows, values
+from staging.models.row import is_text
+from staging.readers import Column, is_date, is_number
+
+Sheet = Iterable[Sequence[Any]]
+# An export carries this column. A file that has it mends rows, and stages none.
+ROW_ID_COLUMN = Column(name="staged_row_id", type="integer", required=False)
+# And this one, which keeps it from undoing a correction that was made since, or mending another kind.
+VERSION_COLUMN = Column(name="staged_row_version", required=False)
+BATCH = 2000
+SHEET_ROWS = 1_048_576
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'=", "'+", "'-", "'@")
+_EXACT_DIGITS = 15  # of a spreadsheet's numbers
+
+
+def in_batches(rows: Rows) -> Iterator[list[Any]]:
+    """By id, so that no cursor or transaction stays open while a slow client reads."""
+    after = 0
+    while batch := list(rows.filter(pk__gt=after).order_by("pk")[:BATCH]):
+        yield batch
+        after = batch[-1].pk
+
+
+def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
+    about = ("row_status", "error_codes", "error_messages", "source_import", "source_line", VERSION_COLUMN.name)
+    yield [ROW_ID_COLUMN.name, *kind.fields, *about]
+    for batch in in_batches(rows):
+        ids, reasons = [row.pk for row in batch], defaultdict(list)
+        for entry in errorlog.open_entries(kind).filter(row_id__in=ids).order_by("pk"):
+            reasons[entry.row_id].append(entry)
+        versions = errorlog.versions(kind, ids)
+        for row in batch:
+            unread = {entry.wrong_field: entry.cell for entry in reasons[row.pk] if entry.wrong_field}
+            cells = [
+                _doubted(kind.fields[name], unread[name]) if name in unread else values.tidy(kind, row, name)
+                for name in kind.fields
+            ]
+            codes, messages = (" ".join(getattr(e, part) for e in reasons[row.pk]) for part in ("code", "message"))
+            yield [row.pk, *cells, row.status, codes, messages, row.source_import_id, row.source_line, versions[row.pk]]
+
+
+def _doubted(field: Any, cell: str) -> str:
+    """A cell that was not taken comes out as it went in. If it could pass for a value in another file, it is marked."""
+    return f"{cell} (?)" if not is_text(field) and (is_number(cell) or is_date(cell)) else cell
+
+
+def sheet_of_model(objects: Rows) -> Sheet:
+    """For any other list: its stored fields, with what they refer to by name."""
+    fields = [field for field in objects.model._meta.concrete_fields if not field.generated]
+    named = [field.name for field in fields if field.many_to_one and field.related_model is not objects.model]
+    yield [field.name for field in fields]
+    for batch in in_batches(objects.select_related(*named) if named else objects):
+        for one in batch:
+            yield [getattr(one, field.name if field.name in named else field.attname) for field in fields]
+
+
+def as_csv(sheet: Sheet) -> Iterator[str]:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    for row in sheet:
+        writer.writerow(map(_csv_cell, row))
+        if buffer.tell() > 64 * 1024:
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    yield buffer.getvalue()
+
+
+def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
+    import xlsxwriter  # slow to import, and seldom needed
+
+    with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+        page, day = book.add_worksheet(), book.add_format({"num_format": "yyyy-mm-dd"})
+        text = book.add_format({"num_format": "@"})  # so that retyping 00042 keeps its zeros
+        page.freeze_panes(1, 0)
+        page.set_column(0, 30, 16)
+        for line, row in enumerate(sheet):
+            if line == SHEET_ROWS:
+                raise ValidationError(f"A sheet holds {SHEET_ROWS - 1:,} rows. Export these as CSV.")
+            for column, value in enumerate(row):
+                if type(value) is date and value.year > 1900:
+                    page.write_datetime(line, column, value, day)
+                elif type(value) in (int, float, Decimal) and len(Decimal(value).as_tuple().digits) <= _EXACT_DIGITS:
+                    page.write_number(line, column, value)
+                elif value not in (None, ""):
+                    page.write_string(line, column, values.spelled(value), text)
+
+
+def _csv_cell(value: Any) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which the reader takes off again."""
+    text = values.spelled(value)
+    if isinstance(value, float | Decimal) and len(text.partition(".")[2]) == 3:
+        return f"{text}0"  # 1.125 would be a thousand to some readers
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not isinstance(value, int | float | Decimal) else text

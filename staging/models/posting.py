@@ -1,0 +1,61 @@
+"""What posting keeps for itself, and who wants to hear of its failures."""
+
+from collections.abc import Collection
+
+from django.conf import settings
+from django.db import models
+from django.db.models.functions import Now
+
+
+class StopCause(models.TextChoices):
+    TIMEOUT = "timeout"
+    ABORT = "abort"
+
+
+class ChunkInFlight(models.Model):
+    """Written over a second connection and deleted by the chunk's own transaction, so it outlives only a death."""
+
+    worker = models.CharField(max_length=60)
+    kind = models.CharField(max_length=60)
+    first_id = models.BigIntegerField()
+    last_id = models.BigIntegerField()
+    row_ids = models.TextField()  # empty for every id from the first to the last
+    crashed = models.BooleanField(db_default=False)
+    at = models.DateTimeField(db_default=Now())
+    # A chunk that is posted on arrival has no task, so its timeout and its abort are kept here.
+    on_arrival = models.BooleanField(db_default=False)
+    stop_cause = models.CharField(max_length=7, choices=StopCause, blank=True, db_default="")
+    stop_message = models.TextField(blank=True, db_default="")
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["kind", "last_id"], name="staging_chunk_of_kind")]
+
+    @property
+    def ids(self) -> Collection[int]:
+        return set(map(int, self.row_ids.split(","))) if self.row_ids else range(self.first_id, self.last_id + 1)
+
+
+class ErrorNotice(models.Model):
+    """Rows have failed, and subscribers are yet to be told. Only ever inserted by posting, so it is no hot row."""
+
+    kind = models.CharField(max_length=60)
+    rows = models.IntegerField()
+    at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = ()
+
+
+class Subscription(models.Model):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=60)
+    popup = models.BooleanField("pop-up", default=False)
+    email = models.BooleanField("e-mail", default=False)
+
+    class Meta:
+        verbose_name = "error subscription"
+        constraints = [models.UniqueConstraint(fields=["kind", "user"], name="staging_subscription_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} for {self.user}"

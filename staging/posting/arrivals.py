@@ -1,0 +1,92 @@
+"""Posting on arrival. It needs no job, so its timeout and its abort go by the record of the chunk in flight."""
+
+import time
+from datetime import timedelta
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from batchjobs.extension import SideConnection, StopWorker
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of
+from batchjobs.kit.text import duration
+from staging.conf import setting
+from staging.kinds import RegisteredKind
+from staging.models import ChunkInFlight, StopCause
+from staging.posting import suspects
+from staging.posting.lanes import LaneRounds, give_strays_lanes, strays
+
+STRAYS_SECONDS = 15
+# A chunk is meant to take a fraction of a second. After this long it is shown to users, who may abort it.
+SLOW = timedelta(seconds=3)
+_OVERDUE = """
+SELECT id FROM staging_chunkinflight
+WHERE on_arrival AND NOT crashed AND (stop_cause <> '' OR at < clock_timestamp() - %s::interval)
+"""
+_IS_BLOCKED = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s AND wait_event_type = 'Lock'"
+
+
+class Arrivals:
+    """The work source of a kind that posts on arrival."""
+
+    def __init__(self, kind: RegisteredKind) -> None:
+        self._kind, self._rounds = kind, LaneRounds(kind, None)
+        self.group = kind.code.group
+        self._next_look_for_strays = 0.0
+
+    def __str__(self) -> str:
+        return f"the lanes of {self._kind}"
+
+    def waiting(self) -> bool:
+        return bool(self._rounds.takeable()) or strays(self._kind).exists()
+
+    def work(self, side: SideConnection) -> bool:
+        if time.monotonic() >= self._next_look_for_strays:
+            self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
+            give_strays_lanes(self._kind)
+        try:
+            with transaction.atomic():
+                return self._rounds.post_next(side) is not None
+        except Exception:
+            suspects.forget_unfinished(side.token)
+            raise
+
+
+def slow_chunks(kind: RegisteredKind) -> QuerySet[ChunkInFlight]:
+    return _in_flight().filter(kind=kind.name, stop_cause="", at__lt=Now() - SLOW).order_by("pk")
+
+
+@db.operation
+def abort(kind: RegisteredKind, chunk_id: int, *, by: object = None) -> None:
+    kind.require(by, "change")
+    message = f"Posting this row was aborted by {name_of(by) or 'a program'}."
+    chunk = _in_flight().filter(pk=chunk_id, kind=kind.name, stop_cause="")
+    if not chunk.update(stop_cause=StopCause.ABORT, stop_message=message):
+        raise ValidationError("That posting has ended, or is being stopped already.")
+
+
+def stop_overdue(stop_worker: StopWorker) -> None:
+    seconds = setting("ARRIVAL_TIMEOUT_SECONDS")
+    timeout = timedelta(seconds=seconds) if seconds else None
+    for (chunk_id,) in db.query(_OVERDUE, [timeout]):
+        with transaction.atomic():
+            # While we hold the record its worker cannot move on, so the kill can hit no other work.
+            if chunk := _in_flight().filter(pk=chunk_id).select_for_update(skip_locked=True).first():
+                _stop(chunk, stop_worker, timeout)
+
+
+def _stop(chunk: ChunkInFlight, stop_worker: StopWorker, timeout: timedelta | None) -> None:
+    waits_for_a_lock = not chunk.stop_cause and db.query(_IS_BLOCKED, [chunk.worker])
+    if not stop_worker(chunk.worker) or waits_for_a_lock:  # which is no fault of its rows
+        return
+    if not chunk.stop_cause:
+        chunk.stop_cause = StopCause.TIMEOUT
+        chunk.stop_message = f"Posting this row took longer than the timeout of {duration(timeout)}."
+    chunk.crashed = True
+    chunk.save()
+
+
+def _in_flight() -> QuerySet[ChunkInFlight]:
+    return ChunkInFlight.objects.filter(on_arrival=True, crashed=False)

@@ -1,0 +1,116 @@
+"""The task `staging.post`: it takes a snapshot of the rows, and adds workers for them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+from batchjobs.api import batch_task
+from batchjobs.extension import RunningTask
+from batchjobs.kit import db
+from batchjobs.kit.text import counted
+from staging.kinds import Rows, kind_named, kinds
+from staging.models import Import, ImportStatus
+from staging.posting import backlog
+from staging.posting.backlog import Slice
+from staging.posting.counts import IN_ERROR, ROWS, rows_done
+from staging.posting.worker import post_rows
+
+MOST_THREADS = 16
+MOST_TASKS = 100_000
+STRATEGIES = {"top-picking": "Top picking", "bundling": "Bundling", "individual": "Individual"}
+
+_SLICES_OF_A_SIZE = """
+SELECT count(*), min(id), max(id)
+FROM (SELECT id, (row_number() OVER (ORDER BY id) - 1) / {size} AS slice FROM ({rows}) r(id)) numbered
+GROUP BY slice ORDER BY slice
+"""
+_EVEN_SLICES = """
+SELECT count(*), min(id), max(id)
+FROM (SELECT id, ntile({number}) OVER (ORDER BY id) AS slice FROM ({rows}) r(id)) numbered
+GROUP BY slice ORDER BY slice
+"""
+
+
+class PostForm(forms.Form):
+    kind = forms.ChoiceField(choices=lambda: [(kind.name, kind.label) for kind in kinds.values()])
+    threads = forms.IntegerField(min_value=1, max_value=MOST_THREADS, initial=4)
+    strategy = forms.ChoiceField(
+        choices=list(STRATEGIES.items()),
+        initial="top-picking",
+        help_text="Top picking suits almost everything. Bundling suits even rows, and individual a few heavy ones.",
+    )
+    bundle_size = forms.IntegerField(
+        min_value=1, required=False, help_text="For bundling. Empty for a bundle per thread."
+    )
+    source_import = forms.IntegerField(
+        label="Import", min_value=1, required=False, help_text="Its number, to post it alone."
+    )
+    error_limit = forms.IntegerField(
+        min_value=0, required=False, help_text="Stop in Error once more rows than this have failed."
+    )
+    chosen = forms.BooleanField(required=False, widget=forms.HiddenInput)
+
+    def clean(self) -> None:
+        number, kind = self.cleaned_data.get("source_import"), self.cleaned_data.get("kind")
+        if number and kind and not Import.objects.filter(pk=number, kind=kind, status=ImportStatus.STAGED).exists():
+            raise ValidationError(f"There is no staged import {number} of {kind}.")
+
+
+@batch_task(name="staging.post", caption="Post staged rows", form=PostForm, replans=True)
+def coordinate(
+    ctx: RunningTask,
+    kind: str,
+    threads: int,
+    strategy: str,
+    bundle_size: int | None,
+    source_import: int | None,
+    error_limit: int | None,
+    chosen: bool,
+) -> None:
+    staged = kind_named(kind)
+    source = Import.objects.get(pk=source_import) if source_import else None
+    taken = backlog.snapshot(staged, ctx.run_id, source=source, chosen_for_job=ctx.job_id if chosen else None)
+    earlier = ctx.family_counts(ctx.claim.id)  # from before a resume. What was given back then must not count twice.
+    ctx.count(ROWS, rows_done(earlier) + taken.rows - earlier[ROWS])
+    if not taken.rows:
+        ctx.log(f"There are no rows of {kind} to post.")
+        return
+    ctx.log(f"{counted(taken.rows, 'row')} of {kind} to post.")
+    if staged.has_lanes and strategy != "top-picking":
+        ctx.log("These rows keep their order in lanes, so the workers pick lanes and not slices.")
+        strategy = "top-picking"
+
+    params = {"kind": kind, "error_limit": error_limit, "earlier_errors": earlier[IN_ERROR]}
+    if strategy == "top-picking":
+        _add_workers(ctx, "thread", [taken] * threads, params | {"threads": threads})
+    else:
+        size = 1 if strategy == "individual" else bundle_size
+        slices = _slices(backlog.rows_of_run(staged, ctx.run_id), taken, threads, size)
+        _add_workers(ctx, "row" if size == 1 else "bundle", slices, params | {"threads": 1})
+
+
+def _add_workers(ctx: RunningTask, title: str, slices: list[Slice], params: Mapping[str, Any]) -> None:
+    """They do the work, so the timeout and retries that were set on the coordinator are theirs too."""
+    for number, part in enumerate(slices, 1):
+        ctx.header.add_runtime_task(
+            post_rows,
+            params={**params, **part._asdict()},
+            caption=f"{title} {number} of {len(slices)}",
+            timeout=ctx.claim.timeout,
+            retries=ctx.claim.retries,
+        )
+    ctx.header.save()
+
+
+def _slices(rows: Rows, taken: Slice, threads: int, size: int | None) -> list[Slice]:
+    if size and taken.rows / size > MOST_TASKS:
+        raise ValidationError(
+            f"{taken.rows:,} rows would make over {MOST_TASKS:,} tasks. Use top picking, or larger bundles."
+        )
+    ids = rows.filter(pk__range=(taken.first_id, taken.last_id)).values("pk")
+    found = (
+        db.fetch(_SLICES_OF_A_SIZE, rows=ids, size=size) if size else db.fetch(_EVEN_SLICES, rows=ids, number=threads)
+    )
+    return list(map(Slice._make, found))

@@ -1,0 +1,83 @@
+"""How a run's worker finds its next chunk."""
+
+import math
+import time
+
+from batchjobs.extension import HandBack, SideConnection
+from batchjobs.kit import db
+from staging.kinds import RegisteredKind
+from staging.posting.backlog import Slice, give_back, rows_of_run
+from staging.posting.chunk import ChunkSize, Posted, post_chunk
+from staging.posting.lanes import LaneRounds, lanes_of
+
+# Near the end the rest is shared out, but not in pieces that take less than this.
+_SHORTEST_SECONDS = 0.06
+
+
+class TopPicker:
+    """Takes the next unlocked rows of a slice, until none is left."""
+
+    def __init__(self, kind: RegisteredKind, run_id: int, part: Slice, threads: int) -> None:
+        self._kind, self._run_id, self._last_id = kind, run_id, part.last_id
+        self._rows = rows_of_run(kind, run_id).filter(pk__lte=part.last_id).order_by("pk").values_list("pk", flat=True)
+        self._floor = self._cursor = part.first_id  # the cursor steps over the dead index entries of what is done
+        self._share_per_id = part.rows / (part.last_id - part.first_id + 1) / threads
+        self._size = ChunkSize(kind)
+
+    def post_next(self, side: SideConnection) -> Posted | None:
+        started = time.monotonic()
+        with db.indexes_preferred():
+            if self._size.rate and self._share() < 2 * self._size.rows:  # see how far the others have come
+                self._cursor = next(iter(self._lock(1)), self._last_id + 1)
+            ids = self._lock(min(self._size.rows, self._share()))
+        if not ids:
+            return None
+        done = post_chunk(self._kind, ids, side, self._run_id)
+        self._cursor = done.last_id + 1
+        self._size.took(done.posted + done.failed, time.monotonic() - started)
+        return done
+
+    def has_rows_left(self) -> bool:
+        """Read without locks: a locked row may yet be rolled back, and must not be left behind."""
+        with db.indexes_preferred():
+            first = self._rows.filter(pk__gte=self._floor).first()
+        self._floor = self._cursor = first or self._floor
+        return first is not None
+
+    def _lock(self, number: int) -> list[int]:
+        if self._cursor > self._last_id:
+            return []
+        return list(self._rows.filter(pk__gte=self._cursor).select_for_update(skip_locked=True, no_key=True)[:number])
+
+    def _share(self) -> int:
+        """One thread's part of the rest. Until it is known how long a row takes, half of that."""
+        share = (self._last_id - self._cursor + 1) * self._share_per_id
+        if not self._size.rate:
+            return max(int(share / 2), 1)
+        return max(math.ceil(max(share, self._size.rate * _SHORTEST_SECONDS)), 1)
+
+
+class LanePicker(LaneRounds):
+    """Takes the run's rows lane by lane."""
+
+    def __init__(self, kind: RegisteredKind, run_id: int) -> None:
+        super().__init__(kind, run_id)
+        self._rows = rows_of_run(kind, run_id)
+
+    def post_next(self, side: SideConnection) -> Posted | None:
+        if done := super().post_next(side):
+            self._kind.wake_lanes()  # later arrivals may have been waiting behind these
+        return done
+
+    def has_rows_left(self) -> bool:
+        """Rows behind one in Error, or one that no run has taken, wait for it outside this run."""
+        if stuck := [lane.key for lane in lanes_of(self._kind) if lane.is_held or lane.run_id is None]:
+            self._kind.take_turns()
+            if self._rows.filter(lane_key__in=stuck).exists():
+                give_back(self._kind, self._rows.filter(lane_key__in=stuck))
+        return self._rows.exists()
+
+    def make_way_for_other_runs(self) -> None:
+        """If our rows all wait behind another run's, that run may be waiting for this very thread."""
+        if not self.takeable():
+            raise HandBack("Its rows wait in their lanes behind those of another run.", delay=1)

@@ -1,0 +1,37 @@
+"""Starting a posting job."""
+
+from typing import Any
+
+from django.db import transaction
+
+from batchjobs.api import BatchHeader
+from batchjobs.kit import db
+from batchjobs.kit.actors import user_of
+from batchjobs.kit.effects import Effect
+from batchjobs.models import BatchJob
+from staging.kinds import RegisteredKind, Rows
+from staging.models import RowStatus
+from staging.posting.coordinator import coordinate
+
+
+def start_posting(kind: RegisteredKind, *, by: object = None, caption: str = "", **params: Any) -> BatchJob:
+    """Save a coordinator job. `params` are those of its form."""
+    kind.require(by, "change")
+    header = BatchHeader(caption or f"Post {kind}", group=kind.code.group, run_by=user_of(by))
+    header.add_task(coordinate, params={"kind": kind.name, **params}, caption="Coordinator")
+    return header.save(by=by)
+
+
+@db.operation
+def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effect:
+    """Post the chosen rows that are To be processed, and no others."""
+    kind.take_turns()
+    selected, job = rows.count(), start_posting(kind, by=by, caption=f"Post chosen {kind}", chosen=True)
+    done = choose(kind, rows, RowStatus.TO_BE_PROCESSED, job)
+    transaction.set_rollback(not done)
+    return Effect("row", done, {"not To be processed": selected - done}, started=job if done else None)
+
+
+def choose(kind: RegisteredKind, rows: Rows, status: str, job: BatchJob) -> int:
+    """Mark those of the rows that have this status, for a job that posts only what was chosen for it."""
+    return kind.rows.filter(status=status, pk__in=rows.order_by().values("pk")).update(chosen_for_job=job.pk)
