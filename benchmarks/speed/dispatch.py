@@ -7,16 +7,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from django.db import transaction
+from django.db.models import Max, Min
 from django_q.models import OrmQ
 
 from batchjobs.api import BatchHeader
 from batchjobs.kit import db
-from batchjobs.models import Attempt, BatchJob
+from batchjobs.models import Attempt, BatchJob, Run
 from benchmarks.speed import q2
 from benchmarks.speed.batch_tasks import empty, fan_out, long_transaction, stamped
 from benchmarks.speed.harness import Report, expect, finish, server, until
 
-TASKS, STEPS, PINGS = 5000, 50, 40
+TASKS, JOBS, STEPS, PINGS = 5000, 2000, 50, 40
 
 
 class Stamps:
@@ -61,6 +63,16 @@ def task_rate(job: BatchJob, tasks: int) -> float:
     return tasks / job.runs.get().elapsed.total_seconds()
 
 
+def job_rate() -> float:
+    """Separate jobs of one task, which is the work of django-q2's figure. From the first start to the last end."""
+    with transaction.atomic():
+        jobs = [save(empty) for _ in range(JOBS)]
+    runs = Run.objects.filter(job__gte=jobs[0], status="ended")
+    until(lambda: runs.count() == JOBS, pause=0.5)
+    span = runs.aggregate(span=Max("ended_at") - Min("started_at"))["span"]
+    return JOBS / span.total_seconds()
+
+
 def idle_share(process: psutil.Process, seconds: int = 10) -> float:
     """Of one core: the server's processes and their database connections."""
     backends = db.fetch("SELECT pid FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %'")
@@ -84,6 +96,7 @@ def _product(report: Report, stamps: Stamps) -> None:
             "tasks/s",
             {
                 "5,000 empty tasks in one job": lambda: task_rate(save(empty, TASKS), TASKS),
+                "2,000 jobs of one empty task": job_rate,
                 "1,000 run-time tasks": lambda: task_rate(save(fan_out, tasks=1000), 1001),
                 "10,000 run-time tasks": lambda: task_rate(save(fan_out, tasks=10_000), 10_001),
             },

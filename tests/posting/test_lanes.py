@@ -23,6 +23,7 @@ from staging.ledger.models import (
 )
 from staging.models import Subscription
 from staging.posting.attempt import MOST_SAVEPOINTS
+from staging.posting.lanes import LaneRounds
 from staging.posting.notices import alert_subscribers
 from staging.posting.start import start_posting
 from staging.testing import post_rows
@@ -183,3 +184,12 @@ def test_a_lane_that_cannot_be_told_refuses_the_file_by_its_line(file, monkeypat
     monkeypatch.setattr(kinds["readings"].code, "lane", lambda row: row.meter.split("-")[1])
     with pytest.raises(CommandError, match="Line 3.*IndexError"):
         command("staging_import", "readings", file("a-1,1", "b,2", header="meter,value"))
+
+
+def test_a_lane_that_one_worker_is_posting_is_passed_by_the_others(worker):
+    readings(("a", 1), ("b", 1))
+    first, second = (LaneRounds(kinds["readings"], None) for _ in range(2))
+    with transaction.atomic():
+        first.post_next(worker.side)
+        assert in_thread(transaction.atomic(second.post_next), worker.side).result(10).posted == 1
+    assert marks() == ["a=1", "b=1"]
