@@ -3,9 +3,9 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.utils.html import format_html
 
-from batchjobs.kit.site import admin_site, admin_url
+from batchjobs.kit.html import link
+from batchjobs.kit.site import admin_site
 from batchjobs.models import Alert, AlertKind
 
 MOST_AT_ONCE = 5
@@ -22,12 +22,12 @@ class PopupAlerts:
 
     def process_view(self, request: HttpRequest, *view: Any) -> None:
         in_admin = request.resolver_match and request.resolver_match.namespace == admin_site().name
-        if not (in_admin and request.method == "GET" and admin_site().has_permission(request)):
+        is_page = request.method == "GET" and "X-Live" not in request.headers
+        if not (in_admin and is_page and admin_site().has_permission(request)):
             return
-        due = Alert.objects.visible_to(request.user).filter(popup_due=True, read_at=None)
+        user: Any = request.user
+        due = Alert.objects.visible_to(user).filter(popup_due=True, read_at=None).exclude(popped_up_for=user)
         for alert in due.order_by("id")[:MOST_AT_ONCE]:
-            if Alert.objects.filter(pk=alert.pk, popup_due=True).update(popup_due=False):
-                link = format_html('<a href="{}">{}</a>', admin_url("batchjobs_alert_change", alert.pk), alert.subject)
-                messages.add_message(
-                    request, messages.INFO if alert.kind == AlertKind.ENDED else messages.WARNING, link
-                )
+            alert.popped_up_for.add(user)
+            level = messages.INFO if alert.kind == AlertKind.ENDED else messages.WARNING
+            messages.add_message(request, level, link(alert.subject, "batchjobs_alert_change", alert.pk))

@@ -1,7 +1,7 @@
 """Imported once, when the app is ready: its checks, its roles, and the tones of its badges."""
 
 from django.apps import AppConfig
-from django.db.models.signals import post_migrate
+from django.db.models.signals import post_migrate, pre_migrate
 
 from batchjobs import checks  # noqa: F401 (they register themselves)
 from batchjobs.kit import roles
@@ -26,6 +26,7 @@ def _grants(app: AppConfig) -> roles.Grants:
 
 
 roles.offers.append(_grants)
+pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)
 add_tones(
     good=["ended", "alive"],

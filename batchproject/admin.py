@@ -1,7 +1,11 @@
 from importlib import import_module
+from typing import Any
 
 from django.apps import apps
 from django.contrib import admin
+from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.models import User
+from django.http import HttpRequest
 
 admin.site.site_header = admin.site.site_title = "Batchjobs"
 admin.site.index_title = "Overview"
@@ -13,3 +17,19 @@ import_module("django_q.admin")
 admin.site.unregister(
     [model for model in apps.get_app_config("django_q").get_models() if admin.site.is_registered(model)]
 )
+
+
+admin.site.unregister(User)
+
+
+@admin.register(User)
+class ProjectUserAdmin(UserAdmin):  # type: ignore[type-arg]
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        """Django offers Reset password also to those who may only look."""
+        fieldsets: Any = super().get_fieldsets(request, obj)
+        if obj is None or self.has_change_permission(request, obj):
+            return fieldsets
+        return [
+            (title, part | {"fields": [name for name in part["fields"] if name != "password"]})
+            for title, part in fieldsets
+        ]

@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.auth import get_permission_codename, get_user_model
 from django.db.models import QuerySet
 from django.db.models.functions import Now
@@ -10,10 +10,11 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from batchjobs.kit.admin import ReadOnlyAdmin
+from batchjobs.jobs.rights import CONTROL
+from batchjobs.kit.admin import ReadOnlyAdmin, report
+from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import badge, time_column
 from batchjobs.kit.site import admin_url
-from batchjobs.kit.text import counted
 from batchjobs.models import Alert, Run
 
 
@@ -54,11 +55,10 @@ class AlertAdmin(ReadOnlyAdmin):
 
     @admin.action(description="Mark as read")
     def mark_read(self, request: HttpRequest, alerts: QuerySet[Alert]) -> None:
-        if not request.user.has_perm("batchjobs.control_batchjob"):  # an alert to everyone is read for everyone
-            alerts = alerts.exclude(user=None)
-        messages.success(
-            request, f"Marked {counted(alerts.filter(read_at=None).update(read_at=Now()), 'alert')} as read."
-        )
+        unread = alerts.filter(read_at=None)
+        shared = 0 if _reads_for_everyone(request) else unread.filter(user=None).count()
+        done = (unread.exclude(user=None) if shared else unread).update(read_at=Now())
+        report(request, "Marked as read:", Effect("alert", done, {"for everyone, which an operator marks": shared}))
 
     def read_view(self, request: HttpRequest, alert_id: int) -> HttpResponse:
         self.mark_read(request, self.get_queryset(request).filter(pk=alert_id))
@@ -68,6 +68,10 @@ class AlertAdmin(ReadOnlyAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         alert = self.object_to_show(request, object_id)
-        return self.page(
-            request, "batchjobs/alert.html", alert.subject, alert=alert, run=Run.objects.filter(pk=alert.run_id).first()
-        )
+        run = Run.objects.filter(pk=alert.run_id).first()
+        may_mark = not alert.read_at and (alert.user_id or _reads_for_everyone(request))
+        return self.page(request, "batchjobs/alert.html", alert.subject, alert=alert, run=run, may_mark=may_mark)
+
+
+def _reads_for_everyone(request: HttpRequest) -> bool:
+    return request.user.has_perm(CONTROL)

@@ -2,129 +2,162 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 from django.contrib import messages
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
-from django.utils import timezone
 
 from batchjobs.admin import forms
 from batchjobs.admin.recurrence_form import RecurrenceForm
 from batchjobs.jobs import editing
 from batchjobs.jobs.definition import TASK_COLUMNS, columns, new_task_ids
 from batchjobs.jobs.header import Alerts, BatchHeader
-from batchjobs.kit.actors import require
+from batchjobs.jobs.outlook import outlook_of, outlook_of_new, outlook_with_rule
+from batchjobs.jobs.rights import ADD, CHANGE, SCHEDULE, Rights
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
 from batchjobs.kit.site import admin_url
 from batchjobs.models import BatchJob, BatchTask, JobRecurrence
-from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import columns_of
 from batchjobs.tasks import registry
-
-
-def next_runs(rule: Recurrence, number: int = 5) -> list[str]:
-    moments = islice(rule.after(timezone.now()), min(number, rule.count or number))
-    return [f"{moment.astimezone(rule.zone):%a %Y-%m-%d %H:%M %Z}" for moment in moments]
+from batchjobs.tasks.registry import RegisteredTask
 
 
 def to_job(job_id: int) -> HttpResponse:
     return redirect(admin_url("batchjobs_batchjob_change", job_id))
 
 
+def tell_outlook(request: HttpRequest, job_id: int, said: str) -> None:
+    messages.success(request, f"{said} {outlook_of(BatchJob.objects.get(pk=job_id))}".strip())
+
+
 class JobEditing(BaseAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm(ADD) or request.user.has_perm(SCHEDULE)
+
+    def has_change_permission(self, request: HttpRequest, obj: BatchJob | None = None) -> bool:
+        if obj:
+            return Rights.on(obj, request.user).has(CHANGE)
+        return request.user.has_perm(CHANGE) or request.user.has_perm(SCHEDULE)
+
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("preview/", self.preview_view, "preview", "view_batchjob", GET),
-            self.route("<int:job_id>/recurrence/", self.recurrence_view, "recurrence", "change_batchjob", FORM),
-            self.route("<int:job_id>/tasks/add/", self.task_view, "add_task", "change_batchjob", FORM),
-            self.route("<int:job_id>/tasks/<int:task_id>/", self.task_view, "task", "change_batchjob", FORM),
-            self.route("<int:job_id>/tasks/<int:task_id>/remove/", self.remove_view, "remove", "change_batchjob", POST),
+            self.route("<int:job_id>/recurrence/", self.recurrence_view, "recurrence", "view_batchjob", FORM),
+            self.route("<int:job_id>/tasks/add/", self.task_view, "add_task", "view_batchjob", FORM),
+            self.route("<int:job_id>/tasks/<int:task_id>/", self.task_view, "task", "view_batchjob", FORM),
+            self.route("<int:job_id>/tasks/<int:task_id>/remove/", self.remove_view, "remove", "view_batchjob", POST),
             *super().get_urls(),
         ]
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        require(request.user, "batchjobs.add_batchjob")
-        if not (task := _chosen_task(request)):
-            return self.page(request, "batchjobs/pick_task.html", "Start a job", tasks=forms.startable_tasks())
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        if not (task := _chosen_task(request, ADD)):
+            return self._pick_task(request, "Start a job", ADD)
         data = request.POST if request.method == "POST" else None
         dialog, settings = forms.dialog_of(task, data, {}), forms.StartForm(data, initial={"caption": task.caption})
         recurrence, alerts = RecurrenceForm(data), forms.MyAlertsForm(data)
         parts = [dialog, settings, recurrence, alerts]
         if all([part.is_valid() for part in parts]):  # noqa: C419 (every form shows its errors)
             chosen = settings.cleaned_data
-            withhold = chosen.pop("withhold")
+            withheld = chosen.pop("withhold")
             names = {key: chosen[key] and chosen[key].name for key in ("group", "active_period")}
             header = BatchHeader(**chosen | names, owner=request.user, run_by=request.user)
             header.add_task(task, params=forms.answers_of(dialog))
             header.recurrence = recurrence.rule
             header.alerts = Alerts(**alerts.cleaned_data) if any(alerts.cleaned_data.values()) else None
-            with refusals_shown(request), transaction.atomic():
-                job = editing.create(header.as_definition(), by=request.user, withheld=withhold)
-                messages.success(request, f"“{job}” is saved as job {job.pk}.")
+            with _refusals_shown(request), transaction.atomic():
+                job = editing.create(
+                    header.as_definition(), by=request.user, withheld=withheld, catch_up=recurrence.catches_up
+                )
+                tell_outlook(request, job.pk, f"“{job}” is saved as job {job.pk}.")
                 return to_job(job.pk)
         return self.page(request, "batchjobs/form.html", f"Start “{task.caption}”", forms=parts, submit="Save job")
 
     def task_view(self, request: HttpRequest, job_id: int, task_id: int | None = None) -> HttpResponse:
-        job = get_object_or_404(BatchJob, pk=job_id)
-        if task_id is not None:
-            task = get_object_or_404(job.tasks, pk=task_id)
-        elif chosen := _chosen_task(request):
+        job = _job_to_edit(request, job_id)
+        if task_id is None:
+            if not (chosen := _chosen_task(request, CHANGE)):
+                return self._pick_task(request, f"Add a task to “{job}”", CHANGE)
             task = BatchTask(job=job, name=chosen.name, caption=chosen.caption)
+        elif stored := job.tasks.filter(pk=task_id).first():
+            task = stored
         else:
-            return self.page(
-                request, "batchjobs/pick_task.html", f"Add a task to “{job}”", tasks=forms.startable_tasks()
-            )
+            messages.error(request, "That task has been removed.")
+            return to_job(job_id)
         registered, data = registry.tasks.get(task.name), request.POST if request.method == "POST" else None
         dialog, settings = forms.dialog_of(registered, data, task.params), forms.TaskForm(data, instance=task)
         if all([dialog.is_valid(), settings.is_valid()]):
-            with (
-                refusals_shown(request),
-                _run_by_watched(request, job),
-                editing.changing(job_id, by=request.user) as definition,
-            ):
-                if registered and registered.form:
-                    task.params = registered.store(forms.answers_of(dialog))
-                task_id = task_id or new_task_ids(1)[0]
-                definition.tasks[task_id] = columns(task, TASK_COLUMNS)
-                definition.set_parents(task_id, settings.parents)
+            with _refusals_shown(request), _run_by_watched(request, job):
+                if registered and registered.form and (task_id is None or dialog.changed_data):
+                    task.params = registered.store(forms.answers_of(dialog, task.params))
+                with editing.changing(job_id, by=request.user) as definition:
+                    task_id = task_id or new_task_ids(1)[0]
+                    definition.tasks[task_id] = columns(task, TASK_COLUMNS)
+                    definition.set_parents(task_id, settings.parents)
+                messages.success(request, f"The task “{task}” is saved.")
                 return to_job(job_id)
         return self.page(
             request, "batchjobs/form.html", f"Task of “{job}”", forms=[dialog, settings], submit="Save task"
         )
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
-        with refusals_shown(request), _run_by_watched(request, get_object_or_404(BatchJob, pk=job_id)):
+        with refusals_shown(request), _run_by_watched(request, _job_to_edit(request, job_id)):
             editing.remove_task(job_id, task_id, by=request.user)
+            messages.success(request, "The task is removed.")
         return to_job(job_id)
 
     def recurrence_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
-        job = get_object_or_404(BatchJob, pk=job_id)
+        job = _job_to_edit(request, job_id)
         stored = JobRecurrence.objects.filter(job=job).first()
         form = RecurrenceForm(request.POST if request.method == "POST" else None, instance=stored)
         if form.is_valid():
-            with refusals_shown(request), editing.changing(job_id, by=request.user) as definition:
-                definition.recurrence = columns_of(form.rule) if form.rule else None
+            with refusals_shown(request):
+                with editing.changing(job_id, by=request.user, catch_up=form.catches_up) as definition:
+                    definition.recurrence = columns_of(form.rule) if form.rule else None
+                tell_outlook(request, job_id, "The recurrence is saved." if form.rule else "It no longer repeats.")
                 return to_job(job_id)
-        return self.page(
-            request, "batchjobs/form.html", f"Recurrence of “{job}”", forms=[form], submit="Save recurrence"
-        )
+        title, carried = f"Recurrence of “{job}”", [("job", str(job_id))]
+        return self.page(request, "batchjobs/form.html", title, forms=[form], carried=carried, submit="Save recurrence")
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
-        form = RecurrenceForm(request.GET)
+        """What saving the start form, or a job's recurrence, would lead to."""
+        job_id = request.GET.get("job", "")
+        job = get_object_or_404(BatchJob, pk=job_id) if job_id.isdecimal() else None
+        form = RecurrenceForm(request.GET, instance=job and JobRecurrence.objects.filter(job=job).first())
         if not form.is_valid():
-            problems = [
-                f"{form[name].label}: {e}" if name in form.fields else e
-                for name, errors in form.errors.items()
-                for e in errors
-            ]
-            return JsonResponse({"words": " ".join(map(str, problems)), "runs": []})
-        return JsonResponse(
-            {"words": form.rule.describe(), "runs": next_runs(form.rule)} if form.rule else {"words": "", "runs": []}
+            return JsonResponse({"words": " ".join(_errors_of(form)), "runs": [], "note": ""})
+        if job:
+            outlook = outlook_with_rule(job, form.rule, catch_up=form.catches_up)
+        else:
+            outlook = outlook_of_new(forms.StartForm(request.GET).unsaved_job(), form.rule, catch_up=form.catches_up)
+        return JsonResponse({"words": outlook.rule, "runs": outlook.runs, "note": outlook.note})
+
+    def _pick_task(self, request: HttpRequest, title: str, permission: str) -> HttpResponse:
+        return self.page(
+            request, "batchjobs/pick_task.html", title, tasks=forms.startable_tasks(request.user, permission)
         )
+
+
+def _job_to_edit(request: HttpRequest, job_id: int) -> BatchJob:
+    """Locked for a save, so that the form is compared with what it will overwrite."""
+    job = get_object_or_404(BatchJob, pk=job_id)
+    Rights.on(job, request.user).require(CHANGE, to_run=True)
+    return BatchJob.locked(job_id) if request.method == "POST" else job
+
+
+@contextmanager
+def _refusals_shown(request: HttpRequest) -> Iterator[None]:
+    """A task's permission may follow from what was typed, so its lack is an error of the form too."""
+    try:
+        with refusals_shown(request):
+            yield
+    except PermissionDenied as refusal:
+        messages.error(request, str(refusal))
 
 
 @contextmanager
@@ -135,5 +168,12 @@ def _run_by_watched(request: HttpRequest, job: BatchJob) -> Iterator[None]:
         messages.warning(request, told)
 
 
-def _chosen_task(request: HttpRequest) -> registry.RegisteredTask | None:
-    return next((task for task in forms.startable_tasks() if task.name == request.GET.get("task")), None)
+def _chosen_task(request: HttpRequest, permission: str) -> RegisteredTask | None:
+    tasks = forms.startable_tasks(request.user, permission)
+    return next((task for task in tasks if task.name == request.GET.get("task")), None)
+
+
+def _errors_of(form: RecurrenceForm) -> Iterator[str]:
+    for name, errors in form.errors.items():
+        for error in errors:
+            yield f"{form[name].label}: {error}" if name in form.fields else str(error)

@@ -1,5 +1,6 @@
 """The forms that define a job and its tasks."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,9 +9,11 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from batchjobs.admin.recurrence_form import WallClockField
-from batchjobs.kit.admin import ModelForm
+from batchjobs.jobs.rights import could_start
+from batchjobs.kit.admin import KeepsOthersChanges, ModelForm, SpanField
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency
 from batchjobs.tasks import registry
+from batchjobs.tasks.registry import RegisteredTask
 
 MOST_PARENTS_OFFERED = 100
 
@@ -30,6 +33,14 @@ class StartForm(ModelForm):
         self.fields["group"].required, self.fields["group"].help_text = False, "Empty for the default group."
         self.fields["start"].help_text = f"In {timezone.get_current_timezone_name()}. Empty to start at once."
 
+    def unsaved_job(self) -> BatchJob:
+        """With those of its times that are valid, for a preview."""
+        self.is_valid()
+        data = self.cleaned_data
+        return BatchJob(
+            start=data.get("start"), active_period=data.get("active_period"), held=bool(data.get("withhold"))
+        )
+
 
 class MyAlertsForm(ModelForm):
     prefix = "alerts"
@@ -38,6 +49,7 @@ class MyAlertsForm(ModelForm):
     class Meta:
         model = AlertRule
         fields = ["ended", "error", "canceled", "late_after", "long_after", "popup", "email"]
+        field_classes = {"late_after": SpanField, "long_after": SpanField}
 
 
 class TaskForm(ModelForm):
@@ -48,6 +60,7 @@ class TaskForm(ModelForm):
     class Meta:
         model = BatchTask
         fields = ["caption", "group", "retries", "timeout", "ignore_failure", "constraint"]
+        field_classes = {"timeout": SpanField}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -68,35 +81,39 @@ class TaskForm(ModelForm):
         return {pk: condition for pk in self._offered if (condition := self.cleaned_data.get(f"after_{pk}"))}
 
 
-def startable_tasks() -> list[registry.RegisteredTask]:
-    """Those whose parameters a form can ask for."""
+def startable_tasks(user: Any, permission: str) -> list[RegisteredTask]:
+    """Those that the user may start, and whose parameters a form can ask for."""
 
-    def is_startable(task: registry.RegisteredTask) -> bool:
+    def is_startable(task: RegisteredTask) -> bool:
         try:
-            return task.listed and (task.form is not None or task.store({}) == {})
+            return (
+                task.listed and could_start(user, task, permission) and (task.form is not None or task.store({}) == {})
+            )
         except ValidationError:
             return False
 
     return sorted(filter(is_startable, registry.tasks.values()), key=lambda task: task.caption)
 
 
-def dialog_of(task: registry.RegisteredTask | None, data: Any, stored: dict[str, Any]) -> forms.BaseForm:
+def dialog_of(task: RegisteredTask | None, data: Any, stored: dict[str, Any]) -> forms.BaseForm:
     """The task's own form. One without has an empty dialog, and keeps the parameters it was given."""
     if task is None or task.form is None:
         return forms.Form(data)
-    dialog = task.form(data, prefix="params")
+    dialog_class = type(task.form.__name__, (KeepsOthersChanges, task.form), {"legend": task.caption})
+    dialog: forms.BaseForm = dialog_class(data, prefix="params")
     with suppress(ValidationError):  # what no longer passes is shown as it is stored
         stored = dict(task.arguments(stored)) if stored else stored
     dialog.initial = {**dialog.initial, **stored}
-    dialog.legend = task.caption  # type: ignore[attr-defined]
     return dialog
 
 
-def answers_of(dialog: forms.BaseForm) -> dict[str, Any]:
-    """As typed, since every attempt cleans them again."""
+def answers_of(dialog: forms.BaseForm, stored: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """As typed, since every attempt cleans them again. What is stored stays, where the user changed nothing."""
     typed = {field.name: field.data for field in dialog}
     for name, field in dialog.fields.items():
-        if isinstance(field, forms.JSONField):
+        if stored and name in stored and name not in dialog.changed_data:
+            typed[name] = stored[name]
+        elif isinstance(field, forms.JSONField):
             typed[name] = dialog.cleaned_data[name]
         elif isinstance(field, forms.DateField | forms.DateTimeField | forms.DecimalField | forms.IntegerField):
             typed[name] = field.to_python(typed[name])  # out of the user's own locale and zone

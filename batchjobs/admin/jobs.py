@@ -1,71 +1,41 @@
-from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.auth import get_user_model
-from django.core.exceptions import ValidationError
-from django.db.models import QuerySet, prefetch_related_objects
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.db.models import prefetch_related_objects
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
 from django.urls import URLPattern
 
-from batchjobs.admin.editing import JobEditing, next_runs, to_job
-from batchjobs.jobs import controls, editing
+from batchjobs.admin.buttons import JobButtons, buttons_for, may_end_schedule
+from batchjobs.admin.editing import JobEditing, tell_outlook
+from batchjobs.jobs import editing
 from batchjobs.jobs.definition import ALERT_COLUMNS, SETTINGS, columns
+from batchjobs.jobs.outlook import outlook_of
+from batchjobs.jobs.rights import CHANGE, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts
 from batchjobs.jobs.waiting import why_job_waits
-from batchjobs.kit.admin import GET, POST, refusals_shown, report
-from batchjobs.kit.effects import Effect
+from batchjobs.kit.admin import GET, BaseInline
 from batchjobs.kit.html import link, look, status_of, time_column
-from batchjobs.kit.refusals import details_of, message_of
-from batchjobs.kit.site import admin_url
 from batchjobs.models import ACTIVE, AlertRule, BatchJob, Status
 from batchjobs.scheduling.stored import rule_from
 
-CONTROLS = {
-    "run": "Run now",
-    "withhold": "Withhold",
-    "release": "Release",
-    "cancel": "Cancel",
-    "resume": "Resume from failed tasks",
-    "copy": "Copy",
-}
 MOST_TASKS_LISTED = 200
 RUNS_IN_STRIP = 40
 
 
-def _list_action(action: str) -> Callable[..., None]:
-    operation = editing.copy if action == "copy" else getattr(controls, action)
-
-    def apply(model_admin: "JobAdmin", request: HttpRequest, jobs: QuerySet[BatchJob]) -> None:
-        done, left = 0, Counter[str]()
-        for job_id in jobs.order_by("pk").values_list("pk", flat=True):
-            try:
-                operation(job_id, by=request.user)
-                done += 1
-            except ValidationError as refusal:
-                left[f"({details_of(refusal).get('why') or message_of(refusal)})"] += 1
-        report(request, f"{CONTROLS[action]}:", Effect("job", done, left))
-
-    apply.__name__ = action
-    return admin.action(apply, description=CONTROLS[action], permissions=["add" if action == "copy" else "control"])
-
-
-def controls_for(request: HttpRequest, job: BatchJob) -> list[tuple[str, str]]:
-    allowed = controls.fitting_controls(job) if request.user.has_perm(controls.PERMISSION) else []
-    if request.user.has_perm("batchjobs.add_batchjob"):
-        allowed.append("copy")
-    return [(action, label) for action, label in CONTROLS.items() if action in allowed]
-
-
-class AlertRuleInline(admin.TabularInline):  # type: ignore[type-arg]
+class AlertRuleInline(BaseInline):
     model = AlertRule
-    extra = 0
     verbose_name_plural = "Alerts"
 
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """They are a part of the job."""
+        return self.admin_site.get_model_admin(BatchJob).has_change_permission(request, obj)
 
-class JobAdmin(JobEditing):
+    has_add_permission = has_delete_permission = has_change_permission
+
+
+class JobAdmin(JobButtons, JobEditing):
     list_display = [
         "caption",
         "id",
@@ -79,14 +49,10 @@ class JobAdmin(JobEditing):
     list_select_related = ["group", "last_run", "recurrence__calendar"]
     list_filter = ["status", "group", ("recurrence", admin.EmptyFieldListFilter)]
     search_fields = ["caption"]
-    actions = [_list_action(action) for action in CONTROLS]
     fields = ["caption", "group", "priority", "start", "serial_key", "active_period", "history", "owner", "run_by"]
     inlines = [AlertRuleInline]
     change_form_template = "batchjobs/job.html"
     change_list_template = "batchjobs/job_list.html"
-
-    def has_control_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm("batchjobs.control_batchjob")
 
     def has_delete_permission(self, request: HttpRequest, obj: BatchJob | None = None) -> bool:
         """Only a job that has never run: the rest is history."""
@@ -95,7 +61,6 @@ class JobAdmin(JobEditing):
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("overview/", self.overview_view, "overview", "view_batchjob", GET),
-            self.route("<int:job_id>/control/<slug:action>/", self.control_view, "control", "view_batchjob", POST),
             self.route("<int:job_id>/live/", self.live_view, "live", "view_batchjob", GET),
             *super().get_urls(),
         ]
@@ -115,10 +80,17 @@ class JobAdmin(JobEditing):
         return counts_in_words(job.last_run.counts) if job.last_run else ""
 
     def repeats(self, job: BatchJob) -> str:
-        return _describe(job)[0]
+        try:
+            return rule_from(job.recurrence).describe() if hasattr(job, "recurrence") else ""
+        except Exception:  # a broken rule must not take down the list
+            return "The rule is broken."
 
     def latest_run(self, job: BatchJob) -> str:
         return link(status_of(job.last_run), "batchjobs_run_change", job.last_run.pk) if job.last_run else ""
+
+    def get_readonly_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
+        """Without the permission for its tasks, only its alerts can be changed."""
+        return self.fields if obj and not Rights.on(obj, request.user).may_run else []
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
@@ -143,6 +115,10 @@ class JobAdmin(JobEditing):
                     if edited not in formset.deleted_forms and (edited.instance.pk or edited.has_changed()):
                         definition.alerts[edited.instance.user_id] = columns(edited.instance, ALERT_COLUMNS)
 
+    def response_change(self, request: HttpRequest, obj: BatchJob) -> HttpResponse:
+        tell_outlook(request, obj.pk, "")
+        return super().response_change(request, obj)
+
     def delete_model(self, request: HttpRequest, obj: BatchJob) -> None:
         editing.delete(obj.pk, by=request.user)
 
@@ -150,14 +126,14 @@ class JobAdmin(JobEditing):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         job = BatchJob.objects.get(pk=kwargs["obj"].pk)
-        words, upcoming = _describe(job, with_runs=True)
+        rights = Rights.on(job, request.user)
         context |= self._state(request, job) | {
             "title": job.caption,
             "subtitle": None,
             "tasks": job.tasks.select_related("group").prefetch_related("dependencies__depends_on")[:MOST_TASKS_LISTED],
             "unlisted": max(job.tasks.count() - MOST_TASKS_LISTED, 0),
-            "rule_in_words": words,
-            "upcoming": upcoming if job.next_occurrence else [],
+            "outlook": outlook_of(job),
+            "may_edit": rights.has(CHANGE) and rights.may_run,
             "events": job.events.all()[:20],
             "show_save_and_add_another": False,
         }
@@ -170,20 +146,6 @@ class JobAdmin(JobEditing):
     def overview_view(self, request: HttpRequest) -> HttpResponse:
         return self.page(request, "batchjobs/overview_page.html", "Overview")
 
-    def control_view(self, request: HttpRequest, job_id: int, action: str) -> HttpResponse:
-        if action not in CONTROLS:
-            raise Http404
-        get_object_or_404(BatchJob, pk=job_id)
-        with refusals_shown(request):
-            if action == "copy":
-                job_id = editing.copy(job_id, by=request.user).pk
-                messages.success(request, "This is the copy. It is withheld.")
-            else:
-                getattr(controls, action)(job_id, by=request.user)
-                messages.success(request, f"{CONTROLS[action]}: done.")
-        run_id = request.POST.get("run", "")
-        return redirect(admin_url("batchjobs_run_change", run_id)) if run_id.isdecimal() else to_job(job_id)
-
     def _state(self, request: HttpRequest, job: BatchJob) -> dict[str, Any]:
         history = list(job.runs.order_by("-id")[:RUNS_IN_STRIP])[::-1]
         seconds = [run.elapsed.total_seconds() if run.elapsed else 0 for run in history]
@@ -191,20 +153,11 @@ class JobAdmin(JobEditing):
             "job": job,
             "why": why_job_waits(job),
             "counts": counts_of(job.last_run) if job.last_run else {},
-            "controls": controls_for(request, job),
+            "controls": buttons_for(request.user, job),
+            "may_end_schedule": may_end_schedule(request.user, job),
             "strip": [
                 (run, *look(run.status), round(4 + 36 * took / (max(seconds) or 1)))
                 for run, took in zip(history, seconds, strict=True)
             ],
             "is_live": job.status in (*ACTIVE, Status.WAITING),
         }
-
-
-def _describe(job: BatchJob, *, with_runs: bool = False) -> tuple[str, list[str]]:
-    if not hasattr(job, "recurrence"):
-        return "", []
-    try:
-        rule = rule_from(job.recurrence)
-        return rule.describe(), next_runs(rule) if with_runs else []
-    except Exception:  # a broken rule must not take down the page on which it is mended
-        return "The rule is broken.", []

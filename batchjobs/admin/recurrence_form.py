@@ -6,6 +6,7 @@ from typing import Any
 from zoneinfo import available_timezones
 
 from django import forms
+from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from batchjobs.kit.admin import ModelForm
@@ -16,7 +17,7 @@ from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.recurrence.pattern import UNITS
 from batchjobs.scheduling.stored import PLAIN_FIELDS, calendar_from, rule_from
 
-_ORDER = "repeat every cron first time_zone weekdays nth working_day calendar on_holiday count last"
+_ORDER = "repeat every cron first catch_up time_zone weekdays nth working_day calendar on_holiday count last"
 _ANY_RULE = (*UNITS, "cron")
 # The kinds of rule that each field applies to. The page hides it for the others, and the form ignores it.
 _APPLIES = {
@@ -63,6 +64,7 @@ class RecurrenceForm(ModelForm):
         ],
     )
     first = WallClockField(label="Starting", required=False, help_text="In the time zone below. Empty for now.")
+    catch_up = forms.BooleanField(required=False, help_text="If the start has passed, run at once for what was missed.")
     last = WallClockField(label="End on", required=False)
     weekdays = weekdays_field("On weekdays", required=False)
     time_zone = forms.ChoiceField(choices=_zones, initial=project_time_zone)
@@ -96,7 +98,18 @@ class RecurrenceForm(ModelForm):
         for name, field in self.fields.items():
             if name != "repeat":
                 field.widget.attrs["data-applies"] = " ".join(_APPLIES.get(name, _ANY_RULE))
-                field.disabled = self.is_bound and self["repeat"].data not in _APPLIES.get(name, _ANY_RULE)
+
+    @property
+    def catches_up(self) -> bool:
+        return bool(self.cleaned_data.get("catch_up"))
+
+    def clean_repeat(self) -> str:
+        """It is cleaned first. The fields that do not apply to it are then ignored."""
+        repeat: str = self.cleaned_data["repeat"]
+        for name, field in self.fields.items():
+            if name != "repeat" and repeat not in _APPLIES.get(name, _ANY_RULE):
+                field.disabled = True
+        return repeat
 
     def clean(self) -> None:
         data, repeat = self.cleaned_data, self.cleaned_data.get("repeat")
@@ -118,4 +131,6 @@ class RecurrenceForm(ModelForm):
             **moments,
         )
         rule.validate()
+        if self.changed_data and next(rule.after(timezone.now()), None) is None:
+            raise ValidationError(f"This recurrence has already ended: {rule.describe()}")
         self.rule = rule

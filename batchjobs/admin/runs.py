@@ -8,11 +8,12 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 
 from batchjobs.admin import graph, timeline
-from batchjobs.admin.jobs import controls_for
+from batchjobs.admin.buttons import buttons_for
 from batchjobs.jobs import controls
+from batchjobs.jobs.rights import CONTROL, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
 from batchjobs.jobs.waiting import why_tasks_wait
-from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown
+from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
 from batchjobs.kit.html import link_to, status_of, time_column
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import duration
@@ -79,7 +80,7 @@ class TaskRunAdmin(HistoryAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.route("<int:task_id>/abort/", self.abort_view, "abort", "control_batchjob", POST),
+            self.route("<int:task_id>/abort/", self.abort_view, "abort", "view_taskrun", POST),
             *super().get_urls(),
         ]
 
@@ -104,7 +105,7 @@ class TaskRunAdmin(HistoryAdmin):
     def abort_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
         task = get_object_or_404(TaskRun, pk=task_id)
         with refusals_shown(request):
-            controls.abort(task_id, by=request.user)
+            controls.abort(task_id, sent_number(request, "attempt"), by=request.user)
             messages.success(request, f"“{task}” is being aborted. What it has not committed is rolled back.")
         return redirect(admin_url("batchjobs_run_change", task.run_id))
 
@@ -123,7 +124,9 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
         "run": run,
         "job": run.job,
         "is_live": run.status in ACTIVE,
-        "controls": [(action, label) for action, label in controls_for(request, run.job) if action == fitting],
+        "controls": [(action, label) for action, label in buttons_for(request.user, run.job) if action == fitting],
+        "may_abort": Rights.on(run.job, request.user).has(CONTROL),
+        "events": run.job.events.filter(run_id=run.pk).order_by("pk"),
         "counts": counts,
         "progress": {"done": done, "total": total, "unit": unit, "rate": rate},
         "time_left": timedelta(seconds=max(total - done, 0) / rate) if rate and run.status in ACTIVE else None,

@@ -8,7 +8,7 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
 from batchjobs.admin.recurrence_form import weekdays_field
-from batchjobs.kit.admin import BaseAdmin, ModelForm
+from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge, time_column
 from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, Status, TaskRun
 from batchjobs.scheduling import timetable
@@ -22,8 +22,7 @@ class WakingAdmin(BaseAdmin):
     ordering = ["name"]
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        own = [name for name in form.changed_data if not self.opts.get_field(name).many_to_many]
-        obj.save(update_fields=own if change else None)
+        super().save_model(request, obj, form, change)
         wake(Topic.CONTROL)
 
     def switch(self, request: HttpRequest, chosen: QuerySet[Any], done: str, **values: bool) -> None:
@@ -137,9 +136,8 @@ class TimetableAdmin(BaseAdmin):
             timetable.refresh(BatchJob.locked(job_id))
 
 
-class CalendarDayInline(admin.TabularInline):  # type: ignore[type-arg]
+class CalendarDayInline(BaseInline):
     model = CalendarDay
-    extra = 0
 
 
 class CalendarAdmin(TimetableAdmin):

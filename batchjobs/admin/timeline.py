@@ -1,6 +1,6 @@
 """A run's attempts by worker: whether its threads really ran in parallel."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Count, DurationField, F, Max, Min, Sum
@@ -36,7 +36,13 @@ def lay_out(run: Run) -> dict[str, Any] | None:
     )
     if not whole["bars"]:
         return None
-    elapsed = max(whole["last"] - whole["first"], timedelta(microseconds=1))
+    pauses = _pauses(run)
+
+    def since_start(moment: datetime) -> timedelta:
+        paused = sum((resumed - stopped for stopped, resumed in pauses if resumed <= moment), timedelta(0))
+        return moment - whole["first"] - paused  # type: ignore[no-any-return]
+
+    elapsed = max(since_start(whole["last"]), timedelta(microseconds=1))
     merged_within = elapsed / 150 if whole["bars"] > MOST_BARS else None
     found = db.fetch(_BARS, run=run.pk, width=merged_within, origin=whole["first"])
     rows: dict[str, int] = {}
@@ -49,7 +55,7 @@ def lay_out(run: Run) -> dict[str, Any] | None:
         style, sign = look(outcome)
         bars.append(
             {
-                "x": round(LEFT + WIDTH * ((started - whole["first"]) / elapsed), 1),
+                "x": round(LEFT + WIDTH * (since_start(started) / elapsed), 1),
                 "y": row * ROW + 2,
                 "width": round(width, 1),
                 "style": style,
@@ -68,3 +74,13 @@ def lay_out(run: Run) -> dict[str, Any] | None:
         "busy": whole["busy"],
         "speed_up": whole["busy"] / elapsed,
     }
+
+
+def _pauses(run: Run) -> list[tuple[datetime, datetime]]:
+    """From the last attempt before each resume to that resume. The timeline leaves them out."""
+    pauses = {}
+    for resumed in run.job.events.filter(action="resume", run_id=run.pk).order_by("pk").values_list("at", flat=True):
+        earlier = Attempt.objects.filter(task__run=run, ended_at__lte=resumed)
+        if stopped := earlier.aggregate(last=Max("ended_at"))["last"]:
+            pauses[stopped] = resumed
+    return list(pauses.items())

@@ -1,10 +1,11 @@
 """Raising alerts. Each is stored with the event that it tells of, and `delivery` takes it from there."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 from django.db.models import F
-from django.db.models.functions import Now
+from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
 from batchjobs.kit.text import duration, storable
@@ -68,9 +69,8 @@ def raise_overdue() -> None:
         job = rule.job
         subject = f"“{job}” has not started {duration(rule.late_after)} after it was due"
         raise_alert([rule], f"job {job.pk} late {job.due_at}", subject=subject, kind=AlertKind.LATE, job=job)
-    long_ago = Now() - F("long_after")
+    long_ago = Now() - F("long_after") - Coalesce("job__last_run__idle", timedelta(0))
     for rule in rules.filter(job__status__in=RUNNING, job__last_run__started_at__lt=long_ago):
         job, run_id = rule.job, rule.job.last_run_id
-        if not job.events.filter(action="resume", at__gt=Now() - rule.long_after).exists():
-            subject = f"“{job}” has been running for over {duration(rule.long_after)}"
-            raise_alert([rule], f"run {run_id} long", subject=subject, kind=AlertKind.LONG, job=job, run_id=run_id)
+        subject = f"“{job}” has been running for over {duration(rule.long_after)}"
+        raise_alert([rule], f"run {run_id} long", subject=subject, kind=AlertKind.LONG, job=job, run_id=run_id)

@@ -5,10 +5,12 @@ Tasks that failed, were canceled or didn't run wait again. The exception is a fa
 """
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError
+from django.db.models import Case, F, When
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.engine.advance import advance
@@ -17,6 +19,8 @@ from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
 _UNFINISHED = (Status.ERROR, Status.CANCELED, Status.DID_NOT_RUN)
+_IDLE_SO_FAR = Coalesce("idle", timedelta(0)) + (Now() - F("ended_at"))
+_REOPENED = {"ended_at": None, "idle": Case(When(started_at__isnull=False, then=_IDLE_SO_FAR))}
 
 
 class _Task(NamedTuple):
@@ -30,7 +34,7 @@ class _Task(NamedTuple):
 def resume_run(job: BatchJob, run_id: int) -> None:
     try:
         Run.objects.filter(pk=run_id, status__in=[Status.ERROR, Status.CANCELED]).update(
-            status=Status.EXECUTING, ended_at=None, serial_key=job.serial_key, started_at=Coalesce("started_at", Now())
+            status=Status.EXECUTING, serial_key=job.serial_key, started_at=Coalesce("started_at", Now()), **_REOPENED
         )
     except IntegrityError:
         raise ValidationError(f"Another job with the serial key “{job.serial_key}” is running.") from None
@@ -57,7 +61,7 @@ def _reopen_tasks(run_id: int) -> set[int]:
     stored.filter(pk__in=replaced).update(replaced=True, family_status=Status.DID_NOT_RUN)
     stored.filter(pk__in=open_families).update(family_status="")
     stored.filter(pk__in=waiting).update(
-        status=Status.WAITING, reason="", ended_at=None, failures=0, crashes=0, contentions=0
+        status=Status.WAITING, reason="", failures=0, crashes=0, contentions=0, **_REOPENED
     )
     RunDependency.objects.filter(depends_on__in=open_families).update(state=RunDependency.State.OPEN)
     return waiting

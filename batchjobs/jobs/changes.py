@@ -8,8 +8,7 @@ from django.utils.text import capfirst
 
 from batchjobs.jobs.definition import SETTINGS, Definition
 from batchjobs.kit.text import counted, moment
-from batchjobs.models import AlertRule, BatchJob, JobRecurrence
-from batchjobs.scheduling.stored import rule_from
+from batchjobs.models import AlertRule, BatchJob
 
 MOST_SENTENCES = 20
 
@@ -45,7 +44,7 @@ def _shown(job: BatchJob, name: str) -> str:
 
 def _recurrence(before: Definition, after: Definition) -> Iterator[str]:
     if after.recurrence != before.recurrence:
-        yield rule_from(JobRecurrence(**after.recurrence)).describe() if after.recurrence else "No recurrence."
+        yield rule.describe() if (rule := after.rule()) else "No recurrence."
 
 
 def _alerts(before: Definition, after: Definition) -> Iterator[str]:

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence
-from batchjobs.scheduling.stored import RULE_COLUMNS
+from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling.stored import RULE_COLUMNS, rule_from
 
 Columns = dict[str, Any]
 SETTINGS = (
@@ -47,6 +48,9 @@ class Definition:
     @property
     def timing(self) -> tuple[datetime | None, Columns | None]:
         return self.settings.get("start"), self.recurrence
+
+    def rule(self) -> Recurrence | None:
+        return rule_from(JobRecurrence(**self.recurrence)) if self.recurrence else None
 
     def parents_of(self, task_id: int) -> dict[int, str]:
         return {parent: on for (task, parent), on in self.dependencies.items() if task == task_id}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -10,28 +11,31 @@ from django.db import transaction
 
 from batchjobs.jobs import store
 from batchjobs.jobs.definition import Definition
+from batchjobs.jobs.rights import ADD, CHANGE, Rights
 from batchjobs.kit import db
 from batchjobs.kit.actors import require, user_of
 from batchjobs.models import CAPTION_LENGTH, BatchJob
 
 
 @db.operation
-def create(definition: Definition, *, by: object, withheld: bool = False) -> BatchJob:
-    require(by, "batchjobs.add_batchjob")
-    return store.create(definition, by=by, withheld=withheld)
+def create(definition: Definition, *, by: object, withheld: bool = False, catch_up: bool = False) -> BatchJob:
+    Rights(by, definition.tasks.values()).require(ADD, to_run=True)
+    return store.create(definition, by=by, withheld=withheld, catch_up=catch_up)
 
 
 @contextmanager
-def changing(job_id: int, *, by: object) -> Iterator[Definition]:
+def changing(job_id: int, *, by: object, catch_up: bool = False) -> Iterator[Definition]:
     """Yields the job's definition under its lock, and stores what the block makes of it."""
-    require(by, "batchjobs.change_batchjob")
     with transaction.atomic():
         job = BatchJob.locked(job_id)
         before = Definition.of(job)
+        Rights(by, before.tasks.values()).require(CHANGE)
         yield (after := deepcopy(before))
+        if replace(after, alerts=before.alerts) != before:  # anyone who may change jobs may ask to be alerted
+            Rights(by, [*before.tasks.values(), *after.tasks.values()]).require(CHANGE, to_run=True)
         if (after.tasks, after.dependencies) != (before.tasks, before.dependencies):
             _take_over_run_by(after, user_of(by))
-        store.update(job, before, after, by=by)
+        store.update(job, before, after, by=by, catch_up=catch_up, revive=False)
 
 
 def remove_task(job_id: int, task_id: int, *, by: object) -> None:
@@ -47,10 +51,12 @@ def remove_task(job_id: int, task_id: int, *, by: object) -> None:
 
 @db.operation
 def copy(job_id: int, *, by: object = None) -> BatchJob:
-    """A withheld copy of the job's definition."""
-    require(by, "batchjobs.add_batchjob")
+    """A withheld copy of the job's definition. It belongs to the user who makes it."""
     original = BatchJob.locked(job_id)
     definition = Definition.of(original).with_new_task_ids()
+    Rights(by, definition.tasks.values()).require(ADD, to_run=True)
+    if user := user_of(by):
+        definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
     definition.settings["caption"] = f"Copy of {original.caption}"[:CAPTION_LENGTH]
     job = store.create(definition, by=by, withheld=True, note=f"As a copy of job {original.pk}.")
     original.record("copy", by=by, detail=f"To job {job.pk}.")

@@ -23,12 +23,11 @@ from batchjobs.models import (
     BatchJob,
     Constraint,
     History,
-    JobRecurrence,
     Priority,
 )
 from batchjobs.models.job import CAPTION_LENGTH
 from batchjobs.scheduling.recurrence import Recurrence
-from batchjobs.scheduling.stored import columns_of, named, rule_from
+from batchjobs.scheduling.stored import columns_of, named
 from batchjobs.tasks.plan import Plan, PlannedTask, check_dependencies
 from batchjobs.tasks.registry import RegisteredTask, as_timedelta
 
@@ -89,7 +88,7 @@ class BatchHeader(Plan):
             history=job.history,
         )
         header._job_id, header._is_loaded, header._known = job.pk, True, [stored]
-        header.recurrence = rule_from(JobRecurrence(**stored.recurrence)) if stored.recurrence else None
+        header.recurrence = stored.rule()
         alerts = [
             Alerts(**rule, user=AlertRule(user_id=user_id).user, everyone=user_id is None)
             for user_id, rule in stored.alerts.items()

@@ -6,19 +6,19 @@ from django.db.models.expressions import RawSQL
 from batchjobs.jobs.changes import describe_changes
 from batchjobs.jobs.definition import SETTINGS, TASK_COLUMNS, Definition
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence
+from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence, Status
 from batchjobs.scheduling import timetable
-from batchjobs.scheduling.stored import rule_of
 from batchjobs.tasks import graph
 
 
-def create(definition: Definition, *, by: object, withheld: bool = False, note: str = "") -> BatchJob:
+def create(
+    definition: Definition, *, by: object, withheld: bool = False, catch_up: bool = True, note: str = ""
+) -> BatchJob:
     """In the caller's transaction, like `update`."""
     _check(definition)
     job = BatchJob.objects.create(**definition.settings, held=withheld)
     _write_parts(job, Definition(), definition)
-    rule = rule_of(job) if definition.recurrence else None
-    timetable.plan(job, rule)
+    timetable.plan(job, rule := definition.rule(), catch_up=catch_up)
     if rule and job.next_occurrence is None:
         raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
     timetable.reschedule(job)
@@ -26,8 +26,16 @@ def create(definition: Definition, *, by: object, withheld: bool = False, note: 
     return job
 
 
-def update(job: BatchJob, before: Definition, after: Definition, *, by: object) -> None:
-    """`before` is what is stored, and was read under the job's lock."""
+def update(
+    job: BatchJob,
+    before: Definition,
+    after: Definition,
+    *,
+    by: object,
+    catch_up: bool | None = None,
+    revive: bool = True,
+) -> None:
+    """`before` is what is stored, and was read under the job's lock. `retime` explains the options."""
     if after == before:
         return
     _check(after)
@@ -35,10 +43,29 @@ def update(job: BatchJob, before: Definition, after: Definition, *, by: object) 
         setattr(job, name, value)
     job.save(update_fields=SETTINGS)
     _write_parts(job, before, after)
-    if after.timing != before.timing:
-        _retime(job, before, after)
+    retime(job, before, after, catch_up=catch_up, revive=revive)
     timetable.reschedule(job)
     job.record("changed", by=by, detail=describe_changes(before, after))
+
+
+def retime(job: BatchJob, before: Definition, after: Definition, *, catch_up: bool | None, revive: bool) -> None:
+    """What a change of start or rule does to the job. It stores nothing, so a preview can use it.
+
+    Unless `catch_up` says otherwise, a job that has never run catches up with the past. Without `revive`, a job that
+    had nothing ahead of it does not run again until it is released.
+    """
+    if after.timing == before.timing:
+        return
+    if after.recurrence is None and after.settings["start"] == before.settings["start"]:
+        timetable.drop_rule(job)
+        return
+    if before.recurrence and after.recurrence and before.recurrence["start"] != after.recurrence["start"]:
+        job.scheduled_runs = 0  # a rule with another start counts its runs afresh
+    if not revive and job.next_occurrence is None:
+        if job.status == Status.CANCELED and after.recurrence:
+            return
+        job.held = True
+    timetable.plan(job, after.rule(), catch_up=job.last_run_id is None if catch_up is None else catch_up)
 
 
 def _check(definition: Definition) -> None:
@@ -46,15 +73,6 @@ def _check(definition: Definition) -> None:
         raise ValidationError(f"The job “{definition.settings['caption']}” has no tasks, and needs at least one.")
     if cycle := graph.find_cycle(definition.dependencies):
         raise graph.cycle_refusal(definition.tasks[task_id]["caption"] for task_id in cycle)
-
-
-def _retime(job: BatchJob, before: Definition, after: Definition) -> None:
-    if after.recurrence is None and after.settings["start"] == before.settings["start"]:
-        timetable.drop_rule(job)
-        return
-    if before.recurrence and after.recurrence and before.recurrence["start"] != after.recurrence["start"]:
-        job.scheduled_runs = 0  # a rule with another start counts its runs afresh
-    timetable.plan(job, rule_of(job))
 
 
 def _write_parts(job: BatchJob, before: Definition, after: Definition) -> None:

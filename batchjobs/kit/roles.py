@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.db import connection
+from django.db.models import Q
 
 AUDITOR = "Auditor"
 Grants = Mapping[str, Iterable[str]]  # role: codenames of one app's permissions
 # Each is asked about every app, and says what roles may do there.
 offers: list[Callable[[AppConfig], Grants]] = []
+
+_known_before_migrating: set[int] | None = None
 
 
 def codenames(actions: str, model_names: Iterable[str]) -> list[str]:
@@ -21,21 +24,34 @@ def view_all(app: AppConfig) -> list[str]:
     return [f"view_{model._meta.model_name}" for model in app.get_models()]
 
 
+def on_migrating(sender: AppConfig, using: str, **kwargs: Any) -> None:
+    """Notes which permissions there are, so that those which an upgrade brings can be told from them."""
+    global _known_before_migrating
+    if using == "default" and sender.label == "auth" and _has_groups():
+        _known_before_migrating = set(apps.get_model("auth", "Permission").objects.values_list("pk", flat=True))
+
+
 def on_migrated(sender: AppConfig, using: str, **kwargs: Any) -> None:
-    """A group that has any permission on a model keeps just those, so an administrator's choice survives an upgrade."""
+    """A role gains new permissions, and those on a model where it has none. So an administrator's choice survives."""
     wanted: dict[str, set[str]] = defaultdict(set)
     for offer in offers:
         for role, names in offer(sender).items():
             wanted[role].update(names)
-    if not wanted or using != "default":
+    if not wanted or using != "default" or not _has_groups():
         return
     from django.contrib.auth.management import create_permissions  # not every host's commands have the auth app
     from django.contrib.auth.models import Group, Permission
 
-    if Group._meta.db_table not in connection.introspection.table_names():
-        return  # only some apps have been migrated so far
     create_permissions(**{**kwargs, "app_config": sender, "verbosity": 0})
     for role, names in wanted.items():
         group = Group.objects.get_or_create(name=role)[0]
-        permissions = Permission.objects.filter(content_type__app_label=sender.label, codename__in=names)
-        group.permissions.add(*permissions.exclude(content_type__in=group.permissions.values("content_type")))
+        narrowed = Q(content_type__in=group.permissions.values("content_type"))
+        if _known_before_migrating is not None:
+            narrowed &= Q(pk__in=_known_before_migrating)
+        offered = Permission.objects.filter(content_type__app_label=sender.label, codename__in=names)
+        group.permissions.add(*offered.exclude(narrowed))
+
+
+def _has_groups() -> bool:
+    """Not if only some apps have been migrated so far."""
+    return "auth_group" in connection.introspection.table_names()

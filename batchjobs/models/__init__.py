@@ -1,3 +1,4 @@
+from batchjobs.kit.submissions import Submission
 from batchjobs.models.alert import ALERT_LABELS, Alert, AlertKind, AlertRule
 from batchjobs.models.calendar import ActivePeriod, Calendar, CalendarDay
 from batchjobs.models.job import CAPTION_LENGTH, BatchJob, BatchTask, Dependency, History, JobEvent
@@ -49,6 +50,7 @@ __all__ = [
     "Run",
     "RunDependency",
     "Status",
+    "Submission",
     "TaskRun",
     "Worker",
 ]

@@ -38,9 +38,9 @@ class AlertRule(models.Model):
     error = models.BooleanField(default=True)
     canceled = models.BooleanField(default=False)
     late_after = models.DurationField(
-        null=True, blank=True, help_text="Not started this long after it was due (hh:mm:ss)."
+        null=True, blank=True, help_text="Not started this long after it was due (hh:mm)."
     )
-    long_after = models.DurationField(null=True, blank=True, help_text="Still running after this long (hh:mm:ss).")
+    long_after = models.DurationField(null=True, blank=True, help_text="Still running after this long (hh:mm).")
     popup = models.BooleanField("pop-up", default=False)
     email = models.BooleanField("e-mail", default=False)
 
@@ -77,6 +77,8 @@ class Alert(models.Model):
     raised_at = models.DateTimeField("raised", db_default=Now())
     read_at = models.DateTimeField("read", null=True)
     popup_due = models.BooleanField(default=False)
+    # An alert for everyone pops up once for each.
+    popped_up_for = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="+")
     signal_due = models.BooleanField(default=True)
     email_due = models.DateTimeField(null=True)
     email_tries = models.PositiveIntegerField(default=0)

@@ -58,7 +58,14 @@ class BatchJob(models.Model):
     problem = models.TextField(blank=True, editable=False)
 
     class Meta:
-        permissions = [("control_batchjob", "Can withhold, release, run, cancel, abort and resume batch jobs")]
+        permissions = [
+            ("control_batchjob", "Can withhold, release, run, cancel, abort and resume batch jobs"),
+            (
+                "schedule_batchjob",
+                "Can set up and control the jobs whose tasks all ask for a permission that they have",
+            ),
+            ("clean_up_history", "Can clean up batch history"),
+        ]
         indexes = [
             models.Index(fields=["due_at", "id"], condition=Q(status="waiting"), name="batchjobs_job_due"),
             models.Index(
@@ -82,8 +89,8 @@ class BatchJob(models.Model):
         """Write the engine's columns, and no part of the definition."""
         db.query(_STORE_STATE, vars(self) | {"status": str(self.status)})
 
-    def record(self, action: str, *, by: object = None, detail: str = "") -> None:
-        db.query(_RECORD, [self.pk, action, name_of(by), detail])
+    def record(self, action: str, *, by: object = None, detail: str = "", run_id: int | None = None) -> None:
+        db.query(_RECORD, [self.pk, action, name_of(by), detail, run_id])
 
 
 # Prepared, since they are on the path of every run.
@@ -96,7 +103,7 @@ SET status = %(status)s, held = %(held)s, next_occurrence = %(next_occurrence)s,
     last_run_id = %(last_run_id)s, problem = %(problem)s
 WHERE id = %(id)s
 """
-_RECORD = "INSERT INTO batchjobs_jobevent (job_id, action, actor, detail) VALUES (%s, %s, %s, %s)"
+_RECORD = "INSERT INTO batchjobs_jobevent (job_id, action, actor, detail, run_id) VALUES (%s, %s, %s, %s, %s)"
 
 
 class TaskSettings(models.Model):
@@ -114,7 +121,7 @@ class TaskSettings(models.Model):
         null=True,
         blank=True,
         validators=[MinValueValidator(timedelta(milliseconds=1))],
-        help_text="As hh:mm:ss. Empty for the task's own setting.",
+        help_text="As hh:mm or hh:mm:ss. Empty for the task's own setting.",
     )
 
     class Meta:
@@ -160,6 +167,7 @@ class JobEvent(models.Model):
     action = models.CharField(max_length=20)
     actor = models.CharField("by", max_length=200, blank=True)
     detail = models.TextField(blank=True)
+    run_id = models.BigIntegerField(null=True)  # the run that it was done to, if any
 
     class Meta:
         default_permissions = ()

@@ -27,7 +27,19 @@ class Timed(models.Model):
         return (self.ended_at or timezone.now()) - self.started_at if self.started_at else None
 
 
-class Run(Timed):
+class Resumable(Timed):
+    idle = models.DurationField(null=True)  # how long it lay finished before it was resumed
+
+    class Meta:
+        abstract = True
+
+    @property
+    def elapsed(self) -> timedelta | None:
+        whole = super().elapsed
+        return whole and whole - (self.idle or timedelta(0))
+
+
+class Run(Resumable):
     job = models.ForeignKey(BatchJob, models.CASCADE, related_name="runs", db_index=False)
     key = models.UUIDField(db_default=models.Func(function="gen_random_uuid", output_field=models.UUIDField()))
     status = models.CharField(max_length=12, choices=Status)
@@ -61,7 +73,7 @@ class Run(Timed):
         return self.tasks.filter(status=Status.ERROR, replaced=False).order_by("id")
 
 
-class TaskRun(TaskSettings, Timed):
+class TaskRun(TaskSettings, Resumable):
     run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False)
     # Unconstrained references: a check would lock one row for all of a run's tasks.
     parent = models.ForeignKey(

@@ -4,6 +4,7 @@ A job has two claims on a run: `next_occurrence`, from its start or recurrence, 
 `held` suspends the first. `reschedule` turns these into the status and the `due_at` that servers look for.
 """
 
+from copy import copy
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -41,23 +42,39 @@ def reschedule(job: BatchJob) -> None:
         elif job.held and job.next_occurrence:
             job.status = Status.WITHHOLD
         elif job.status not in FINISHED:
-            job.status = Status.ENDED
+            job.status = job.last_run.status if job.last_run else Status.ENDED
     job.store_state()
     if job.status == Status.WAITING:
         wake(Topic.JOBS)
 
 
-def plan(job: BatchJob, rule: Recurrence | None) -> None:
-    """The job is new, or has been given another start or rule. One that has never run catches up with the past."""
+def plan(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> None:
+    """The job is new, or has been given another start or rule."""
     if rule:
-        job.next_occurrence = _occurrence_after(job, rule, db.now() if job.last_run_id else None)
+        job.next_occurrence = _occurrence_after(job, rule, None if catch_up else db.now())
     else:
         job.next_occurrence = job.start or db.now()
     job.problem = ""
 
 
 def drop_rule(job: BatchJob) -> None:
-    job.next_occurrence, job.problem = None, ""
+    """A job that is withheld, or has never run, is kept as a one-off job that waits to be released."""
+    job.held = job.held or job.last_run_id is None
+    job.next_occurrence, job.problem = (job.start or db.now()) if job.held else None, ""
+
+
+def upcoming(job: BatchJob, rule: Recurrence | None, number: int) -> list[datetime]:
+    """When its next runs will start, if a server is free then. It takes the job's turns on a copy."""
+    job, starts, now = copy(job), list[datetime](), db.now()
+    for _ in range(_MOST_COUNTED):  # every occurrence may be skipped
+        if job.held or job.next_occurrence is None or len(starts) == number:
+            break
+        now = _opening(job, max(now, job.next_occurrence))
+        if rule is None:
+            return [now]
+        if _pass_due(job, rule, now).runs:
+            starts.append(now)
+    return starts
 
 
 def end(job: BatchJob) -> None:
@@ -109,7 +126,7 @@ def take_turn(job: BatchJob, rule: Recurrence | None, now: datetime) -> Turn | N
     zone = rule.time_zone if rule else settings.TIME_ZONE
     if job.requested_at:
         turn, job.requested_at = Turn(job.requested_at, zone), None
-    elif job.active_period and (opening := period_from(job.active_period).next_open(now)) > now:
+    elif (opening := _opening(job, now)) > now:
         job.due_at = opening
         job.store_state()
         wake(Topic.JOBS)
@@ -141,18 +158,33 @@ def _occurrence_after(job: BatchJob, rule: Recurrence, moment: datetime | None) 
     return next(rule.after(max(filter(None, bounds), default=None)), None)
 
 
-def _take_occurrence(job: BatchJob, rule: Recurrence, now: datetime) -> datetime | None:
-    """Move the job past all that has fallen due, and return the occurrence to run, unless it is skipped."""
-    rule.validate()
+def _opening(job: BatchJob, moment: datetime) -> datetime:
+    return period_from(job.active_period).next_open(moment) if job.active_period else moment
+
+
+class _Due(NamedTuple):
+    first: datetime
+    latest: datetime
+    runs: bool  # whether the latest gets a run
+
+
+def _pass_due(job: BatchJob, rule: Recurrence, now: datetime) -> _Due:
+    """Move the job past all the occurrences that have fallen due."""
     first = job.next_occurrence or now
     latest = rule.latest(first, now)
-    is_skipped = rule.missed == "skip" and now - latest > ON_TIME
-    _record_missed(job, rule, first, latest if is_skipped else latest - TICK)
-    if not is_skipped:
+    runs = rule.missed != "skip" or now - latest <= ON_TIME
+    if runs:
         job.scheduled_runs += 1
     job.last_occurrence = latest
     job.next_occurrence = _occurrence_after(job, rule, now)
-    return None if is_skipped else latest
+    return _Due(first, latest, runs)
+
+
+def _take_occurrence(job: BatchJob, rule: Recurrence, now: datetime) -> datetime | None:
+    rule.validate()
+    due = _pass_due(job, rule, now)
+    _record_missed(job, rule, due.first, due.latest - TICK if due.runs else due.latest)
+    return due.latest if due.runs else None
 
 
 def _record_missed(job: BatchJob, rule: Recurrence, first: datetime, until: datetime) -> None:

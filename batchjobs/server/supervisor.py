@@ -12,6 +12,7 @@ from batchjobs.conf import setting
 from batchjobs.engine import force, hooks, recover
 from batchjobs.engine.start import start_due_jobs
 from batchjobs.kit import db
+from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
 from batchjobs.server import registration
 from batchjobs.server.chores import Chores, Link
@@ -82,6 +83,7 @@ class Supervisor:
             (3, raising.raise_overdue),
             *((3, partial(duty, False)) for duty in hooks.duties),
             (60, lambda: prune_runs(unwanted_runs(), limit=100)),
+            (3600, forget_old_submissions),
         ]
 
     def _start_due_jobs(self) -> None:

@@ -31,7 +31,7 @@ class CleanUpForm(forms.Form):
     days = forms.IntegerField(min_value=0, max_value=36_500, initial=90, label="Days of history to keep")
 
 
-@batch_task(caption="Clean up batch history", form=CleanUpForm, atomic=False)
+@batch_task(caption="Clean up batch history", form=CleanUpForm, atomic=False, permission="batchjobs.clean_up_history")
 def clean_up(ctx: TaskContext, days: int) -> None:
     """Deletes old runs and alerts, and nothing that tasks have written."""
     before = timezone.now() - timedelta(days=days)

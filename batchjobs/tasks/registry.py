@@ -16,6 +16,7 @@ from batchjobs.kit.functions import is_deferred
 from batchjobs.tasks import params as parameters
 
 TaskFunction = Callable[..., Any]
+Permission = str | Callable[..., str | None] | None
 tasks: dict[str, "RegisteredTask"] = {}
 
 
@@ -29,7 +30,9 @@ class RegisteredTask:
     retries: int
     timeout: timedelta | None
     listed: bool
+    permission: Permission
     replans: bool  # not public: on resume it runs again, in place of the unfinished run-time tasks that it added
+    offered_to: Callable[[Any], bool] | None  # not public: whether a user could have a permission that varies
     do_not_call_in_templates = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -59,6 +62,21 @@ class RegisteredTask:
     def arguments(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
         return parameters.clean(self.form, stored) if self.form else stored
 
+    def permission_for(self, stored: Mapping[str, Any]) -> str | None:
+        """A function gets the parameters that it names, or, if it names none of them, all in one dict."""
+        if not callable(self.permission):
+            return self.permission
+        try:
+            arguments = self.arguments(stored)
+        except ValidationError:  # they no longer pass, and someone must still be able to mend them
+            arguments = stored
+        wanted = inspect.signature(self.permission).parameters
+        if any(one.kind == one.VAR_KEYWORD for one in wanted.values()):
+            return self.permission(**arguments)
+        if wanted.keys() <= arguments.keys():
+            return self.permission(**{name: arguments[name] for name in wanted})
+        return self.permission(arguments)
+
 
 def lookup(task: RegisteredTask | str) -> RegisteredTask:
     name = task.name if isinstance(task, RegisteredTask) else task
@@ -86,7 +104,9 @@ def batch_task(
     retries: int = ...,
     timeout: timedelta | float | None = ...,
     listed: bool = ...,
+    permission: Permission = ...,
     replans: bool = ...,
+    offered_to: Callable[[Any], bool] | None = ...,
 ) -> Callable[[TaskFunction], RegisteredTask]: ...
 def batch_task(
     function: TaskFunction | None = None,
@@ -99,7 +119,9 @@ def batch_task(
     retries: int = 0,
     timeout: timedelta | float | None = None,
     listed: bool = True,
+    permission: Permission = None,
     replans: bool = False,
+    offered_to: Callable[[Any], bool] | None = None,
 ) -> RegisteredTask | Callable[[TaskFunction], RegisteredTask]:
     """Register a function `(ctx, **params)` as a task."""
 
@@ -112,7 +134,17 @@ def batch_task(
             raise ImproperlyConfigured(f"{_origin(other.function)} and {_origin(function)} are both named {full_name}.")
         title = caption or str(capfirst(function.__name__.replace("_", " ")))
         tasks[full_name] = RegisteredTask(
-            function, full_name, title, form, atomic, retries, as_timedelta(timeout), listed, replans
+            function,
+            full_name,
+            title,
+            form,
+            atomic,
+            retries,
+            as_timedelta(timeout),
+            listed,
+            permission,
+            replans,
+            offered_to,
         )
         return tasks[full_name]
 

@@ -1,6 +1,6 @@
 """List actions for staged rows and for the error log, over a selection or all that a filter matches."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import Any
@@ -9,19 +9,18 @@ from django import forms
 from django.contrib import admin, messages
 from django.http import FileResponse, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
-from django.utils.html import format_html
 from django.utils.text import slugify
 
-from batchjobs.extension import is_served
-from batchjobs.kit.admin import BaseAdmin, answers, refusals_shown, report
+from batchjobs.kit.admin import BaseAdmin, Question, may_open, refusals_shown, report
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.html import link
 from batchjobs.kit.text import counted
-from batchjobs.models import BatchJob
 from staging import mending
 from staging.admin.filters import DATE
+from staging.admin.outcomes import job_outcome
 from staging.kinds import RegisteredKind, Rows, money
 from staging.mending import export
+from staging.mending.moves import DISCARD
+from staging.models import RowStatus
 
 Selection = list[tuple[RegisteredKind, Rows]]
 Operation = Callable[[RegisteredKind, Rows], Effect]
@@ -35,15 +34,13 @@ class ReasonForm(forms.Form):
     reason = reason_field(required=True)
 
 
-def job_started(job: BatchJob | None) -> str:
-    if job is None:
-        return ""
-    idle = "" if is_served(job.group.name) else " It waits, because no batch server is running."
-    return format_html("Started {}.{}", link(f"job {job.pk}", "batchjobs_batchjob_change", job.pk), idle)
+def rows_in_words(kind: RegisteredKind, rows: Rows) -> str:
+    return ", ".join(filter(None, [f"{counted(rows.count(), 'row')} of {kind}", money.in_words(kind.totals(rows))]))
 
 
-def tell(request: HttpRequest, text: str, job: BatchJob) -> None:
-    messages.success(request, format_html("{} {}", text, job_started(job)))
+def mend_link_for(request: HttpRequest, kind: RegisteredKind, code: str, row: Any) -> tuple[str, str] | None:
+    found = kind.code.mend_link(code, row)
+    return found if found and may_open(request, found[1]) else None
 
 
 def download(name: str, sheet: export.Sheet, extension: str) -> HttpResponseBase:
@@ -73,7 +70,15 @@ class ExportActions(BaseAdmin):
     def export_xlsx(self, request: HttpRequest, chosen: Rows) -> HttpResponseBase | None:
         return self._export(request, chosen, "xlsx")
 
+    def export_caveat(self, chosen: Rows) -> str:
+        """What the user should know before this export, if anything."""
+        return ""
+
     def _export(self, request: HttpRequest, chosen: Rows, extension: str) -> HttpResponseBase | None:
+        if caveat := self.export_caveat(chosen):
+            question = Question(request, "Export", caveat, about=chosen)
+            if not question.is_confirmed:
+                return self.ask(request, question, submit="Export all the same")
         with refusals_shown(request):
             return download(slugify(str(self.opts.verbose_name_plural)), self.sheet(request, chosen), extension)
         return None
@@ -99,11 +104,11 @@ class RowActions(ExportActions):
 
     @admin.action(description="Discard, with a reason", permissions=["mend"])
     def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
-        if not (form := ReasonForm(answers(request))).is_valid():
-            return self.ask(
-                request, "Discard", form, intro=f"{self.summary(chosen)} Discarded rows are kept, and never posted."
-            )
-        reason = form.cleaned_data["reason"]
+        chosen_words = self.summary(chosen, DISCARD.sources)
+        intro = f"{chosen_words} Discarded rows are kept and not posted, and can be restored."
+        if not (question := Question(request, "Discard", intro, about=chosen, form=ReasonForm)).is_confirmed:
+            return self.ask(request, question)
+        reason = question.answers["reason"]
         self.apply(
             request, chosen, "Discarded", lambda kind, rows: mending.discard(kind, rows, reason, by=request.user)
         )
@@ -116,14 +121,13 @@ class RowActions(ExportActions):
                 continue
             with refusals_shown(request):
                 effect = operation(kind, rows)
-                report(request, verb, effect, job_started(effect.started))
+                report(request, verb, effect, job_outcome(kind, effect.started, effect.done))
 
-    def summary(self, chosen: Rows) -> str:
-        parts = [
-            ", ".join(filter(None, [f"{counted(rows.count(), 'row')} of {kind}", money.in_words(kind.totals(rows))]))
-            for kind, rows in self.rows_by_kind(self.actionable(chosen))
-        ]
-        return f"Chosen: {'; '.join(parts) or 'nothing'}."
+    def summary(self, chosen: Rows, statuses: Sequence[str] = (RowStatus.ERROR,)) -> str:
+        """Of the chosen rows, those that an action on rows with these statuses will reach."""
+        selection = self.rows_by_kind(self.actionable(chosen))
+        parts = [rows_in_words(kind, rows.filter(status__in=statuses)) for kind, rows in selection]
+        return f"It applies to {'; '.join(parts) or 'no row'}."
 
 
 def change_actions(kinds: Iterable[RegisteredKind]) -> list[Callable[..., Any]]:
@@ -141,19 +145,24 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
     is_date = name == "posting_date"
     title = "Re-post with another posting date" if is_date else f"Change the {field.verbose_name}"
 
-    def action(model_admin: RowActions, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
-        form = forms.Form(answers(request))
+    def change_form(data: Any) -> forms.Form:
+        form = forms.Form(data)
         form.fields["value"] = field.formfield(required=True, help_text="", **{"widget": DATE} if is_date else {})
         form.fields["value"].validators += field.validators
         form.fields["reason"] = reason_field(required=False)
         if not is_date:
             form.fields["repost"] = forms.BooleanField(label="Re-post them now", required=False, initial=True)
-        if not form.is_valid():
-            return model_admin.ask(
-                request, title, form, intro=f"{model_admin.summary(chosen)} Only rows in Error are changed."
-            )
-        data = form.cleaned_data
-        value, reason, repost = data["value"], data["reason"], data.get("repost", True)
+        return form
+
+    def action(model_admin: RowActions, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
+        intro = f"{model_admin.summary(chosen)} Only rows in Error are changed."
+        if not (question := Question(request, title, intro, about=chosen, form=change_form)).is_confirmed:
+            return model_admin.ask(request, question)
+        value, reason, repost = (
+            question.answers["value"],
+            question.answers["reason"],
+            question.answers.get("repost", True),
+        )
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             if name not in kind.fields or not (is_date or name in kind.code.bulk_fields):

@@ -10,10 +10,11 @@ from django.template.loader import render_to_string
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin
+from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, not_newer
 from batchjobs.kit.html import badge, time_column, when
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import counted
+from batchjobs.models import ACTIVE, BatchTask, Status
 from staging.admin import actions, filters
 from staging.admin.access import kind_url, kinds_for
 from staging.errors.causes import causes_of, same_cause
@@ -74,6 +75,14 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         selection = self.rows_by_kind(chosen)
         return export.sheet_of(*selection[0]) if len(selection) == 1 else export.sheet_of_model(chosen)
 
+    def export_caveat(self, chosen: Rows) -> str:
+        if len(selection := self.rows_by_kind(chosen)) < 2:
+            return ""
+        return (
+            f"These errors are of several kinds: {', '.join(str(kind) for kind, _ in selection)}. The file will list "
+            "the errors, and cannot be uploaded back. To correct rows in a spreadsheet, filter by one kind first."
+        )
+
     @admin.display(description="row")
     def staged_row(self, entry: ErrorEntry) -> str:
         url = kind_url(kinds[entry.kind], "change", entry.row_id)
@@ -97,14 +106,23 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
                 listed = []
                 for cause in causes:
                     rows_url = kind_url(kind, "changelist", query=f"like_entry={cause.entry_id}")
-                    listed.append((cause, rows_url, kind.code.mend_link(cause.code, samples[cause.row_id])))
+                    listed.append(
+                        (cause, rows_url, actions.mend_link_for(request, kind, cause.code, samples[cause.row_id]))
+                    )
                 sections.append((kind, listed, kind.allows(request.user, "change"), len(causes) == MOST_CAUSES))
-        return self.page(request, "staging/causes.html", "Errors by cause", sections=sections)
+        # Rows that are being re-posted may be back in a moment.
+        reposts = BatchTask.objects.filter(
+            job__status__in=[Status.WAITING, *ACTIVE], name="staging.post", params__chosen=True
+        )
+        return self.page(request, "staging/causes.html", "Errors by cause", sections=sections, is_live=reposts.exists())
 
     def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
         kind = kinds[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
         kind.require(request.user, "change")
-        self.repost(request, same_cause(kind, entry_id))
+        if (seen := not_newer(request, same_cause(kind, entry_id))).exists():
+            self.repost(request, seen)
+        else:
+            messages.warning(request, "Those rows have been re-posted or discarded since. Nothing was done.")
         return redirect(admin_url("staging_errorentry_causes"))
 
 

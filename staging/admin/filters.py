@@ -81,7 +81,9 @@ def row_filterset(kind: RegisteredKind) -> Any:
 
     def of_import(rows: Rows, number: int) -> Rows:
         source = Import.objects.filter(pk=int(number), kind=kind.name).first()
-        return rows & kind.rows_of(source) if source else rows.none()
+        if source is None:
+            return rows.none()
+        return rows & (kind.rows_mended_by(source) if source.mends else kind.rows_of(source))
 
     entries = errorlog.open_entries(kind)
     declared = {
@@ -99,7 +101,7 @@ def row_filterset(kind: RegisteredKind) -> Any:
         if is_text(field := kind.fields[name]):
             declared[name] = filters.CharFilter(
                 label=str(field.verbose_name).capitalize(),
-                method=lambda rows, name, text: rows.filter(containing([name], text)),
+                lookup_expr="iexact",  # an action on all that it matches must not take QA10 with QA1
             )
     for name, field in kind.fields.items():
         if isinstance(field, models.DateField | models.DecimalField):

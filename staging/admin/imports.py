@@ -13,19 +13,20 @@ from django.utils.http import content_disposition_header
 
 from batchjobs.extension import progress_of, why_job_waits
 from batchjobs.kit.actors import require
-from batchjobs.kit.admin import FORM, GET, POST, ReadOnlyAdmin, refusals_shown
-from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.admin import FORM, GET, POST, Question, ReadOnlyAdmin, refusals_shown
+from batchjobs.kit.html import badge, status_of, time_column
 from batchjobs.kit.site import admin_url
 from batchjobs.models import FINISHED, BatchJob
 from staging.admin import actions
 from staging.admin.access import kind_url, kinds_for
+from staging.admin.actions import rows_in_words
 from staging.admin.rows import StagedRowAdmin
 from staging.admin.upload_forms import OptionsForm, UploadForm
 from staging.imports import lifecycle, originals
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, kinds, money
-from staging.models import Import, ImportProfile, ImportStatus, RowStatus
-from staging.reports.totals import reconcile
+from staging.models import Import, ImportStatus, RowStatus
+from staging.reports.totals import by_status, reconcile
 
 
 def to_import(import_id: int) -> HttpResponse:
@@ -69,7 +70,7 @@ class ImportAdmin(ReadOnlyAdmin):
 
     @admin.display(description="status", ordering="status")
     def state(self, source: Import) -> str:
-        return status_of(source)
+        return badge("canceled", "Reversed") if source.reversed else status_of(source)
 
     def rows(self, source: Import) -> str:
         return f"{source.found.rows:,}" if source.found else "0"
@@ -110,29 +111,32 @@ class ImportAdmin(ReadOnlyAdmin):
 
     def options_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, kind = self._find(request, import_id, "add")
-        shown = ImportOptions.from_json(source.options)
-        if not (form := OptionsForm(request.POST, kind, source)).is_valid():
+        if not (form := OptionsForm(request.POST, kind, source, request.user)).is_valid():
+            messages.error(request, "Nothing was done. See the options below.")
             return self._show(request, source, form)
         options, confirmed = form.options(), {"_stage", "_post"} & set(request.POST)
-        if name := form.cleaned_data["profile_name"]:
-            require(request.user, "staging.add_importprofile")
-            ImportProfile.objects.update_or_create(
-                kind=kind.name, name=name, defaults={"options": options.as_profile()}
-            )
-            messages.success(request, f"The profile “{name}” is saved.")
+        is_as_shown = options == ImportOptions.from_json(source.options)
         with refusals_shown(request):
-            if confirmed and options == shown:
-                lifecycle.confirm(import_id, post="_post" in confirmed, by=request.user)
-            else:
+            if not is_as_shown:
                 lifecycle.preview(import_id, options, by=request.user)
                 if confirmed:
                     messages.warning(request, "The options have changed. Check this new preview, and confirm again.")
+            if name := form.cleaned_data.get("profile_name"):
+                lifecycle.save_profile(import_id, name, by=request.user, replace="replace_profile" in form.fields)
+                messages.success(request, f"The profile “{name}” is saved.")
+            if is_as_shown and confirmed:
+                lifecycle.confirm(import_id, post="_post" in confirmed, by=request.user)
+            elif is_as_shown and not name:
+                lifecycle.preview(import_id, options, by=request.user)
         return to_import(import_id)
 
     def post_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, _ = self._find(request, import_id, "change")
         with refusals_shown(request):
-            actions.tell(request, "Posting this import alone.", lifecycle.post_import(source, by=request.user))
+            lifecycle.post_import(source, by=request.user)
+            messages.success(
+                request, "Re-posting the rows that it mended." if source.mends else "Posting this import alone."
+            )
         return to_import(import_id)
 
     def try_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
@@ -140,14 +144,16 @@ class ImportAdmin(ReadOnlyAdmin):
         return self._row_admin(kind).try_posting(request, kind.rows_of(source)) or to_import(import_id)
 
     def withdraw_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
-        source, _ = self._find(request, import_id, "change")
-        if not (form := actions.ReasonForm(request.POST if request.method == "POST" else None)).is_valid():
-            intro = "All its rows are discarded, and the file can be imported again."
-            return self.page(
-                request, "batchjobs/form.html", f"Withdraw {source}", forms=[form], intro=intro, submit="Withdraw"
-            )
+        source, kind = self._find(request, import_id, "change")
+        rows = kind.rows_of(source)
+        intro = (
+            f"{source} has {rows_in_words(kind, rows)}. All are discarded for good, and the file can be imported again."
+        )
+        if not (question := Question(request, "Withdraw", intro, about=rows, form=actions.ReasonForm)).is_confirmed:
+            return self.ask(request, question)
         with refusals_shown(request):
-            lifecycle.withdraw(import_id, form.cleaned_data["reason"], by=request.user)
+            lifecycle.withdraw(import_id, question.answers["reason"], by=request.user)
+            messages.success(request, f"{source} is withdrawn.")
         return to_import(import_id)
 
     def _find(self, request: HttpRequest, import_id: int, action: str) -> tuple[Import, RegisteredKind]:
@@ -172,6 +178,7 @@ class ImportAdmin(ReadOnlyAdmin):
             "reading": reading,
             "columns": list(reading.mapping.items()) if reading else [],
             "total": self.total(source),
+            "badge": self.state(source),
             "may_change": may_change,
             "job": job,
         }
@@ -180,7 +187,7 @@ class ImportAdmin(ReadOnlyAdmin):
         if source.status not in (ImportStatus.UPLOADED, ImportStatus.STAGING):
             return state | self._reconciliation(request, kind, source, may_change)
         if not source.has_live_job and kind.allows(request.user, "add") and request.user.has_perm("staging.add_import"):
-            state["form"] = form or OptionsForm(None, kind, source)
+            state["form"] = form or OptionsForm(None, kind, source, request.user)
         return state | {
             "labels": [field.verbose_name for field in kind.fields.values()],
             "may_withdraw": may_change and not source.has_live_job,
@@ -189,14 +196,18 @@ class ImportAdmin(ReadOnlyAdmin):
     def _reconciliation(
         self, request: HttpRequest, kind: RegisteredKind, source: Import, may_change: bool
     ) -> dict[str, Any]:
-        balance = reconcile(kind, source)
-        rows = {status: tally.rows for status, tally in balance.by_status.items()}
+        """An export has no rows of its own. Its page follows those that it mended."""
+        balance = None if source.mends else reconcile(kind, source)
+        found = balance.by_status if balance else by_status(kind, kind.rows_mended_by(source))
+        rows = {status: sums.rows for status, sums in found.items()}
         touched = rows[RowStatus.PROCESSED] or rows[RowStatus.IN_PROCESSING] or source.mends
-        listing = kind_url(kind, "changelist", query=f"import={source.pk}")
+        listing, row_admin = kind_url(kind, "changelist", query=f"import={source.pk}"), self._row_admin(kind)
         return {
             "balance": balance,
-            "statuses": [(status, balance.by_status[status], f"{listing}&status={status}") for status in RowStatus],
-            "may_post": may_change and rows[RowStatus.TO_BE_PROCESSED],
+            "in_error": rows[RowStatus.ERROR],
+            "statuses": [(status, found[status], f"{listing}&status={status}") for status in RowStatus],
+            "undone": row_admin.undone_postings(source) if rows[RowStatus.PROCESSED] and balance else None,
+            "may_post": may_change and rows[RowStatus.ERROR if source.mends else RowStatus.TO_BE_PROCESSED],
             "may_withdraw": may_change and not touched and source.status == ImportStatus.STAGED,
-            "links": self._row_admin(kind).import_links(request, source) if rows[RowStatus.PROCESSED] else [],
+            "links": row_admin.import_links(request, source) if rows[RowStatus.PROCESSED] and balance else [],
         }

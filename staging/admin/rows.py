@@ -8,21 +8,24 @@ from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils.html import format_html, format_html_join
 
-from batchjobs.kit.admin import POST, refusals_shown
+from batchjobs.kit.admin import GET, POST, refusals_shown, sent_number
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import status_of, time_column
+from batchjobs.models import BatchJob
 from staging import mending
 from staging.admin import actions, filters
 from staging.admin.access import kind_url
+from staging.admin.outcomes import job_outcome
 from staging.admin.row_page import RowPage
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows, kinds, money, values
+from staging.kinds.money import Sums
 from staging.mending import export
-from staging.models import PENDING, Import, RowStatus
+from staging.models import PENDING, Import, RowEvent, RowStatus
 from staging.models.row import is_text
 from staging.posting import arrivals
 from staging.posting.start import post_chosen, start_posting
@@ -48,6 +51,7 @@ class StagedRowAdmin(RowPage):
             "repost",
             *actions.change_actions([kind]),
             "discard",
+            "restore",
             "post",
             "try_posting",
             "export_csv",
@@ -78,11 +82,18 @@ class StagedRowAdmin(RowPage):
         """Labels and URLs of further buttons on the page of one of this kind's imports."""
         return []
 
+    def undone_postings(self, source: Import) -> Sums | None:
+        """Those of an import's Processed rows whose postings have been reversed, if the kind knows of such a thing."""
+        return None
+
+    def failing_with(self, chosen: Rows, code: str) -> Rows:
+        return chosen.filter(pk__in=errorlog.open_entries(self.kind).filter(code=code).values("row_id"))
+
     def repost_changed(
         self, request: HttpRequest, chosen: Rows, changes: dict[str, Any], reason: str, *, code: str
     ) -> None:
         """For an action of a subclass: change and re-post those of the chosen rows that have this error code."""
-        failing = chosen.filter(pk__in=errorlog.open_entries(self.kind).filter(code=code).values("row_id"))
+        failing = self.failing_with(chosen, code)
         others = {f"without the error {code}": chosen.count() - failing.count()}
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
@@ -94,6 +105,13 @@ class StagedRowAdmin(RowPage):
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("post/", self.post_all_view, "post", f"change_{self.opts.model_name}", POST),
+            self.route(
+                "outcome/<int:job_id>/<int:chosen>/",
+                self.outcome_view,
+                "outcome",
+                f"change_{self.opts.model_name}",
+                GET,
+            ),
             self.route("abort/<int:chunk_id>/", self.abort_view, "abort", f"change_{self.opts.model_name}", POST),
             *super().get_urls(),
         ]
@@ -109,6 +127,7 @@ class StagedRowAdmin(RowPage):
         context = {
             "title": self.kind.label,
             "kind": self.kind,
+            "newest": self.kind.rows.aggregate(newest=models.Max("pk", default=0))["newest"],
             "slow_chunks": arrivals.slow_chunks(self.kind) if self.kind.posts_on_arrival else [],
             "may_import": self.kind.allows(request.user, "add"),
             "may_post": self.kind.allows(request.user, "change"),
@@ -116,9 +135,14 @@ class StagedRowAdmin(RowPage):
         return super().changelist_view(request, context | (extra_context or {}))
 
     def prepare_page(self, objects: list[Any]) -> None:
-        reasons = defaultdict(list)
+        reasons, failed_at = defaultdict(list), {}
         for entry in errorlog.open_entries(self.kind).filter(row_id__in=[row.pk for row in objects]).order_by("pk"):
             reasons[entry.row_id].append(entry.message if len(entry.message) < 80 else entry.cause)
+            failed_at[entry.row_id] = entry.at
+        corrections = RowEvent.objects.filter(kind=self.kind.name, row_id__in=failed_at, action="corrected")
+        for row_id, corrected_at in corrections.values_list("row_id").annotate(latest=models.Max("at")):
+            if corrected_at > failed_at[row_id]:
+                reasons[row_id].insert(0, "Corrected, and not yet re-posted. It failed with:")
         holders: dict[str, int] = {}
         if self.kind.code.errors_hold_lane:
             failed = self.kind.rows.exclude(lane_key="").filter(
@@ -144,6 +168,10 @@ class StagedRowAdmin(RowPage):
     def post(self, request: HttpRequest, chosen: Rows) -> None:
         self.apply(request, chosen, "Posting", lambda kind, rows: post_chosen(kind, rows, by=request.user))
 
+    @admin.action(description="Restore discarded rows", permissions=["mend"])
+    def restore(self, request: HttpRequest, chosen: Rows) -> None:
+        self.apply(request, chosen, "Restored", lambda kind, rows: mending.restore(kind, rows, by=request.user))
+
     @admin.action(description="Dry run: which would fail?", permissions=["mend"])
     def try_posting(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
         with refusals_shown(request):
@@ -155,8 +183,15 @@ class StagedRowAdmin(RowPage):
         return None
 
     def post_all_view(self, request: HttpRequest) -> HttpResponse:
-        actions.tell(request, "Posting all rows that are To be processed.", start_posting(self.kind, by=request.user))
+        job = start_posting(self.kind, by=request.user, up_to=sent_number(request, "up_to"))
+        messages.success(
+            request, format_html("Posting all rows that were To be processed. {}", job_outcome(self.kind, job))
+        )
         return redirect(kind_url(self.kind, "changelist"))
+
+    def outcome_view(self, request: HttpRequest, job_id: int, chosen: int) -> HttpResponse:
+        postings = BatchJob.objects.filter(tasks__name="staging.post", tasks__params__kind=self.kind.name).distinct()
+        return HttpResponse(job_outcome(self.kind, get_object_or_404(postings, pk=job_id), chosen))
 
     def abort_view(self, request: HttpRequest, chunk_id: int) -> HttpResponse:
         with refusals_shown(request):

@@ -6,13 +6,19 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
 
-from batchjobs.kit.admin import BaseAdmin, ModelForm
+from batchjobs.kit.admin import GET, BaseAdmin, ModelForm, Question, report
+from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import badge, time_column
-from batchjobs.kit.text import counted
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import first_of
 from staging.admin.access import kinds_for
 from staging.kinds import kinds
 from staging.models import Client, Subscription
+
+_NEW_TOKENS = "staging_new_tokens"
 
 
 class ClientForm(ModelForm):
@@ -38,32 +44,51 @@ class ClientAdmin(BaseAdmin):
     def may_send(self, client: Client) -> str:
         return ", ".join(client.kinds)
 
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("tokens/", self.tokens_view, "tokens", "view_client", GET), *super().get_urls()]
+
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if not change:
             obj.token = obj.new_token()
-        obj.save(update_fields=form.changed_data if change else None)
+        super().save_model(request, obj, form, change)
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
-        return self._show_tokens(request, [(obj, obj.token)])
+        return _to_tokens(request, [(obj.name, obj.token)])
 
     @admin.action(description="Revoke", permissions=["change"])
     def revoke(self, request: HttpRequest, clients: QuerySet[Client]) -> None:
-        for client in clients:
+        active = list(clients.filter(revoked=False))
+        for client in active:
             self.log_change(request, client, "Revoked.")
-        messages.success(request, f"Revoked {counted(clients.update(revoked=True), 'client')}.")
+        clients.update(revoked=True)
+        report(request, "Revoked", Effect("client", len(active), {"revoked already": clients.count() - len(active)}))
 
     @admin.action(description="Replace the token", permissions=["change"])
-    def renew(self, request: HttpRequest, clients: QuerySet[Client]) -> HttpResponse:
-        tokens = [(client, client.new_token()) for client in clients]
-        for client, _ in tokens:
-            client.revoked = False
-            client.save(update_fields=["token_hash", "revoked"])
+    def renew(self, request: HttpRequest, clients: QuerySet[Client]) -> HttpResponse | None:
+        active = clients.filter(revoked=False)
+        if revoked := first_of(clients.filter(revoked=True), 20):
+            messages.warning(request, f"Left alone, and still revoked: {revoked}.")
+        if not active:
+            return None
+        intro = f"The present token stops working at once, for: {', '.join(map(str, active))}."
+        if not (question := Question(request, "Replace the token", intro, about=active)).is_confirmed:
+            return self.ask(request, question)
+        tokens = [(client.name, client.new_token()) for client in active]
+        for client in active:
+            client.save(update_fields=["token_hash"])
             self.log_change(request, client, "Replaced the token.")
-        return self._show_tokens(request, tokens)
+        return _to_tokens(request, tokens)
 
-    def _show_tokens(self, request: HttpRequest, tokens: list[tuple[Client, str]]) -> HttpResponse:
-        """On a page of its own: a message would carry the token through a cookie."""
-        return self.page(request, "staging/tokens.html", "New token", tokens=tokens)
+    def tokens_view(self, request: HttpRequest) -> HttpResponse:
+        return self.page(request, "staging/tokens.html", "New token", tokens=request.session.pop(_NEW_TOKENS, []))
+
+
+def _to_tokens(request: HttpRequest, tokens: list[tuple[str, str]]) -> HttpResponse:
+    """They wait in the session for a page of their own, which a reload cannot make replace them again."""
+    request.session[_NEW_TOKENS] = tokens
+    request.session.save()  # now, since the second request of a double click may come for them first
+
+    return redirect(admin_url("staging_client_tokens"))
 
 
 class ProfileAdmin(BaseAdmin):
@@ -79,13 +104,15 @@ class ProfileAdmin(BaseAdmin):
 
 
 class SubscriptionAdmin(BaseAdmin):
-    """Each user's own."""
+    """Each user's own. Someone who may only look, as an auditor may, sees everyone's."""
 
-    list_display = ["kind", "popup", "email"]
+    list_display = ["kind", "user", "popup", "email"]
+    list_select_related = ["user"]
     fields = ["kind", "popup", "email"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Subscription]:
-        return super().get_queryset(request).filter(user=request.user)
+        only_looks = not (self.has_change_permission(request) or self.has_delete_permission(request))
+        return super().get_queryset(request).filter(**{} if only_looks else {"user": request.user})
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)

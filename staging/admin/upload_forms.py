@@ -60,6 +60,9 @@ class OptionsForm(forms.Form):
     again = forms.BooleanField(
         label="Import it again", required=False, help_text="If this file was imported before. (--again)"
     )
+    accept_lost_zeros = forms.BooleanField(
+        required=False, help_text="Let 00042 become 42, which is usually a spreadsheet's doing. (--accept-lost-zeros)"
+    )
     profile_name = forms.CharField(
         label="Save as profile",
         required=False,
@@ -67,11 +70,11 @@ class OptionsForm(forms.Form):
         help_text="For later uploads, and for staging_import --profile.",
     )
 
-    def __init__(self, data: Any, kind: RegisteredKind, source: Import) -> None:
+    def __init__(self, data: Any, kind: RegisteredKind, source: Import, user: Any) -> None:
         options, matches = ImportOptions.from_json(source.options), source.found.mapping if source.found else {}
         chosen = {f"map_{name}": header or _NOT_READ for name, header in options.mapping.items()}
         super().__init__(data, initial=options.as_json() | chosen | {f"flag_{flag}": True for flag in options.flags})
-        self._kind = kind
+        self._kind, self._user = kind, user
         # On one line, since a browser would change a line break in the value that it sends.
         offered = (" ".join(header.split()) for header in (*source.headers, *options.mapping.values()))
         headers = list(filter(None, dict.fromkeys(offered)))
@@ -83,7 +86,7 @@ class OptionsForm(forms.Form):
                 choices.append((_NOT_READ, "Do not read"))
             label = f"{str(kind.fields[column.name].verbose_name).capitalize()} column"
             self.fields[f"map_{column.name}"] = forms.ChoiceField(label=label, choices=choices, required=False)
-        for flag, text in kind.code.import_flags.items():
+        for flag, text in kind.flags_for(user).items():
             self.fields[f"flag_{flag}"] = forms.BooleanField(
                 label=flag.replace("_", " ").capitalize(), help_text=text, required=False
             )
@@ -91,7 +94,31 @@ class OptionsForm(forms.Form):
             del self.fields[name]
         if not kind.has_currency:
             del self.fields["currency"]
+        if not (source.mends or options.accept_lost_zeros):
+            del self.fields["accept_lost_zeros"]
+        if not user.has_perm("staging.add_importprofile"):
+            del self.fields["profile_name"]
         self.order_fields([name for name in self.fields if name.startswith(("map_", "flag_"))])
+
+    def clean(self) -> None:
+        """Profiles are shared, so one is replaced only after a question."""
+        name = self.cleaned_data.get("profile_name")
+        other = ImportProfile.objects.filter(kind=self._kind.name, name=name).first()
+        if (
+            self.errors
+            or not other
+            or ImportOptions.from_json(other.options).as_profile() == self.options().as_profile()
+        ):
+            return
+        if not self._user.has_perm("staging.change_importprofile"):
+            self.add_error("profile_name", "Another profile has this name. Choose another.")
+            return
+        # The box holds the name, so that a tick for one profile cannot replace another.
+        self.fields["replace_profile"] = forms.CharField(
+            label="Replace it", required=False, widget=forms.CheckboxInput({"value": name}, lambda value: False)
+        )
+        if self.data.get("replace_profile") != name:
+            self.add_error("profile_name", f"There is a profile “{name}” with other options. Replace it for everyone?")
 
     def options(self) -> ImportOptions:
         data = self.cleaned_data
@@ -100,5 +127,5 @@ class OptionsForm(forms.Form):
             data
             | {name: "" if data.get(name) is None else str(data[name]) for name in ("posting_date", "expect_total")}
             | {"mapping": {name: "" if header == _NOT_READ else header for name, header in mapping.items()}}
-            | {"flags": sorted(flag for flag in self._kind.code.import_flags if data[f"flag_{flag}"])}
+            | {"flags": sorted(flag for flag in self._kind.code.import_flags if data.get(f"flag_{flag}"))}
         )

@@ -12,10 +12,10 @@ from staging.kinds.money import Sums
 from staging.models import ErrorEntry, RowStatus
 
 _CAUSES = """
-SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), min(entry_id), array_agg(currency), array_agg(total)
+SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), max(entry_id), array_agg(currency), array_agg(total)
 FROM (
     SELECT e.code, e.cause, r.currency, count(*) AS rows, sum(r.amount) AS total,
-           min(r.received_at) AS oldest, min(r.id) AS row_id, min(e.id) AS entry_id
+           min(r.received_at) AS oldest, min(r.id) AS row_id, max(e.id) AS entry_id
     FROM (SELECT code, cause, row_id, id FROM staging_errorentry
           WHERE kind = {kind} AND resolved_at IS NULL AND code <> 'INVALID_VALUE'
           UNION ALL  -- several lines of one row can be unreadable in the same way
@@ -32,7 +32,7 @@ class Cause(NamedTuple):
     tally: Sums
     oldest: datetime
     row_id: int
-    entry_id: int
+    entry_id: int  # its newest entry
 
 
 def causes_of(kind: RegisteredKind, limit: int) -> list[Cause]:

@@ -71,7 +71,7 @@ def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOpt
     reading.totals = money.as_text(totals)
     reading.rows = rows.count() if options.group_lines else table.lines
     reading.errors = rows.filter(status=RowStatus.ERROR).count()
-    reading.sample = _sample(kind, source)
+    reading.sample, reading.problems = _sample(kind, source), _problems(kind, source)
     return reading
 
 
@@ -93,3 +93,11 @@ def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
         ]
         for row in rows
     ]
+
+
+def _problems(kind: RegisteredKind, source: Import) -> list[Any]:
+    failed = kind.rows_of(source).filter(status=RowStatus.ERROR).order_by("pk")
+    with db.indexes_preferred():
+        lines = dict(failed.values_list("pk", "source_line")[:MOST_LISTED])
+    entries = errorlog.open_entries(kind).filter(row_id__in=lines).order_by("row_id", "pk")
+    return [[lines[entry.row_id], entry.code, storable(entry.message, 300)] for entry in entries]

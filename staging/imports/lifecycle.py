@@ -9,7 +9,7 @@ from django.db import transaction
 
 from batchjobs.api import BatchHeader, TaskContext, batch_task
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of, user_of
+from batchjobs.kit.actors import name_of, require, user_of
 from batchjobs.kit.refusals import details_of, message_of
 from batchjobs.kit.text import counted
 from batchjobs.models import FINISHED, BatchJob
@@ -20,7 +20,7 @@ from staging.imports.corrections import mend
 from staging.imports.load import OnProgress
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, kind_named
-from staging.models import Import, ImportStatus, Reading, RowEvent, RowStatus
+from staging.models import Import, ImportProfile, ImportStatus, Reading, RowStatus
 from staging.posting.start import start_posting
 
 
@@ -59,6 +59,7 @@ def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, 
 def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
     source = _unconfirmed(import_id, by)
     source.options, source.reading, source.refusal = options.as_json(), None, ""
+    _require_flags(source, by)
     source.save()
     _read_now_or_later(source, by, stage=False, post=False)
 
@@ -68,8 +69,11 @@ def confirm(import_id: int, *, post: bool, by: object = None) -> None:
     source = _unconfirmed(import_id, by)
     if post or source.mends:
         kind_named(source.kind).require(by, "change")
-    if not source.reading:
+    if not source.found:
         raise ValidationError("Only a file with a clean preview can be confirmed.")
+    if not source.found.lines:
+        raise ValidationError("This file has a header and no data lines, so there is nothing to stage.")
+    _require_flags(source, by)
     source.status = ImportStatus.STAGING
     source.save()
     _read_now_or_later(source, by, stage=True, post=post)
@@ -80,10 +84,7 @@ def post_import(source: Import, *, by: object = None) -> BatchJob:
     """Post this import alone, or the rows that it mended. Its page follows the job."""
     kind = kind_named(source.kind)
     if source.mends:
-        mended = RowEvent.objects.filter(kind=kind.name, action="corrected", reason=_credit(source))
-        job: BatchJob = mending.repost(
-            kind, kind.rows.filter(pk__in=mended.values("row_id")), by=by, always_start=True
-        ).started
+        job: BatchJob = mending.repost(kind, kind.rows_mended_by(source), by=by, always_start=True).started
     else:
         job = start_posting(kind, by=by, caption=f"Post {source}", source_import=source.pk)
     Import.objects.filter(pk=source.pk).update(job_id=job.pk)
@@ -109,7 +110,24 @@ def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     source.save()
 
 
-@batch_task(name="staging.read_upload", caption="Read an uploaded file", listed=False)
+@db.operation
+def save_profile(import_id: int, name: str, *, by: object = None, replace: bool = False) -> None:
+    """Keep the options of an upload that has been read."""
+    source = Import.objects.get(pk=import_id)
+    if not source.found:
+        raise ValidationError(f"The profile “{name}” is not saved. Save it once the preview is clean.")
+    options = ImportOptions.from_json(source.options).as_profile()
+    require(by, "staging.add_importprofile")
+    profile, _ = ImportProfile.objects.get_or_create(kind=source.kind, name=name, defaults={"options": options})
+    if ImportOptions.from_json(profile.options).as_profile() != options:
+        if not replace:
+            raise ValidationError(f"The profile “{name}” is not saved: another has that name.")
+        require(by, "staging.change_importprofile")
+        profile.options = options
+        profile.save()
+
+
+@batch_task(name="staging.read_upload", caption="Read an uploaded file", listed=False, permission="staging.add_import")
 def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: str) -> None:
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     if source.job_id != ctx.job_id or source.status != (ImportStatus.STAGING if stage else ImportStatus.UPLOADED):
@@ -128,6 +146,13 @@ def _unconfirmed(import_id: int, by: object) -> Import:
         raise ValidationError(f"{source} has been confirmed or withdrawn already.")
     source.status = ImportStatus.UPLOADED
     return source
+
+
+def _require_flags(source: Import, by: object) -> None:
+    kind = kind_named(source.kind)
+    for flag in source.options.get("flags", ()):
+        if flag in kind.code.import_flags and flag not in kind.flags_for(by):
+            raise ValidationError(f"You do not have the permission for the option “{flag.replace('_', ' ')}”.")
 
 
 def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -> None:
@@ -169,14 +194,9 @@ def _take_in(source: Import, path: Path, by: object, progress: OnProgress) -> Re
     source.headers = table.headers
     files.check_lines(table, options)
     if files.is_export(table):
-        reading = mend(kind, path, options, by=by, reason=_credit(source))
+        reading = mend(kind, source, path, options, by=by)
     else:
         reading = files.stage(kind, source, table, options, progress)
     source.status, source.reading = ImportStatus.STAGED, asdict(reading)
     source.save()
     return reading
-
-
-def _credit(source: Import) -> str:
-    """The reason that the history gives for an export's corrections."""
-    return f"From {source}"

@@ -9,7 +9,7 @@ from staging.kinds import RegisteredKind
 from staging.readers import Limits, ReadOptions, currency_digits
 
 # These belong to one file, so a profile does not keep them.
-_OF_ONE_FILE = ("posting_date", "expect_lines", "expect_total", "again")
+_OF_ONE_FILE = ("posting_date", "expect_lines", "expect_total", "again", "accept_lost_zeros")
 
 
 @dataclass(kw_only=True)
@@ -28,6 +28,7 @@ class ImportOptions:
     expect_lines: int | None = None
     expect_total: str = ""
     again: bool = False
+    accept_lost_zeros: bool = False
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

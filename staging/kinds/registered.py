@@ -19,7 +19,7 @@ from batchjobs.kit.actors import may
 from batchjobs.kit.text import describe_error, storable
 from staging.conf import setting
 from staging.kinds.kind import Kind, Rows
-from staging.models import Import, RowStatus
+from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Column
 
@@ -43,6 +43,7 @@ _COLUMN_TYPES: list[tuple[type["models.Field[Any, Any]"], str]] = [
 class RegisteredKind:
     def __init__(self, code: Kind) -> None:
         self.code, self.name, self.model = code, code.name, code.model
+        self.flag_permissions: Mapping[str, str] = {}
 
     def __str__(self) -> str:
         return self.name
@@ -58,16 +59,26 @@ class RegisteredKind:
     def rows_of(self, source: Import) -> Rows:
         return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import_id=source.pk)
 
+    def rows_mended_by(self, source: Import) -> Rows:
+        return self.rows.filter(pk__in=RowEvent.objects.filter(source_import_id=source.pk).values("row_id"))
+
     @cached_property
     def table(self) -> Composable:
         return db.table(self.model)
 
+    def permission(self, action: str) -> str:
+        return f"{self.model._meta.app_label}.{action}_{self.model._meta.model_name}"
+
+    def flags_for(self, by: object) -> dict[str, str]:
+        """The import flags that the user may set, with their help."""
+        needed = self.flag_permissions
+        return {
+            flag: text for flag, text in self.code.import_flags.items() if flag not in needed or may(by, needed[flag])
+        }
+
     def allows(self, by: object, action: str) -> bool:
         """The rights to a kind are the permissions on its model: view, add to import, and change to mend and post."""
-        meta = self.model._meta
-        if may(by, f"{meta.app_label}.{action}_{meta.model_name}"):
-            return True
-        return action == "view" and self.allows(by, "change")
+        return may(by, self.permission(action)) or (action == "view" and self.allows(by, "change"))
 
     def require(self, by: object, action: str) -> None:
         if not self.allows(by, action):

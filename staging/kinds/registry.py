@@ -1,5 +1,6 @@
 import re
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import TypeVar, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
@@ -13,7 +14,24 @@ K = TypeVar("K", bound=type[Kind])
 kinds: dict[str, RegisteredKind] = {}
 
 
-def register(kind_class: K) -> K:
+@overload
+def register(kind_class: K, *, flag_permissions: Mapping[str, str] = ...) -> K: ...
+@overload
+def register(*, flag_permissions: Mapping[str, str] = ...) -> Callable[[K], K]: ...
+def register(kind_class: K | None = None, *, flag_permissions: Mapping[str, str] | None = None) -> K | Callable[[K], K]:
+    """Options are arguments here, because every name on a Kind that the manual does not list is its author's."""
+
+    def add(kind_class: K) -> K:
+        kind = _checked(kind_class)
+        kind.flag_permissions = flag_permissions or {}
+        kind.model.admit = kind.admit
+        kinds[kind.name] = kind
+        return kind_class
+
+    return add(kind_class) if kind_class else add
+
+
+def _checked(kind_class: type[Kind]) -> RegisteredKind:
     title = f"The kind {kind_class.__name__}"
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", getattr(kind_class, "name", "")):
         raise ImproperlyConfigured(f"{title} needs a name of lower-case letters, digits and hyphens.")
@@ -31,9 +49,7 @@ def register(kind_class: K) -> K:
     for other in kinds.values():
         if other.name == kind.name or other.model is kind.model:
             raise ImproperlyConfigured(f"{title} has the name or the model of {type(other.code).__name__}.")
-    kind.model.admit = kind.admit
-    kinds[kind.name] = kind
-    return kind_class
+    return kind
 
 
 def kind_named(name: str) -> RegisteredKind:

@@ -4,5 +4,7 @@ from staging.ledger.kinds.items import Items
 from staging.ledger.kinds.output import ProductionOutput
 from staging.ledger.kinds.vendors import Vendors
 
-for kind in (Vendors, VendorInvoices, Items, ProductionOutput):
-    register(kind)
+register(Vendors)
+register(VendorInvoices, flag_permissions={"create_vendors": "staging_ledger.add_vendor"})
+register(Items)
+register(ProductionOutput)

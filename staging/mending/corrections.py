@@ -32,9 +32,16 @@ FROM changed
 
 @db.operation
 def correct(
-    kind: RegisteredKind, row_id: int, new: Mapping[str, Any], *, by: object = None, reason: str = "", seen: str = ""
-) -> bool:
-    """Give a row in Error these values, which vouches for each of them. Returns whether anything changed.
+    kind: RegisteredKind,
+    row_id: int,
+    new: Mapping[str, Any],
+    *,
+    by: object = None,
+    reason: str = "",
+    seen: str = "",
+    source: Import | None = None,
+) -> RowEvent | None:
+    """Give a row in Error these values, which vouches for each of them. Returns the history's entry, if there is one.
 
     `seen` is the version that the user saw, so that a colleague's correction since is not undone in silence.
     """
@@ -51,20 +58,19 @@ def correct(
     before |= dict(unread.exclude(cell="").values_list("wrong_field", "cell"))
     changes = {name: [old, now] for name, old in before.items() if old != (now := values.shown(kind, row, name))}
     if not unread.update(wrong_field="") and not changes:
-        return False
+        return None
     if seen and seen != errorlog.versions(kind, [row_id])[row_id]:
         raise ValidationError(f"Row {row_id} has been corrected since you saw it, or is of another kind. Look again.")
     if set(changes) != {"posting_date"}:
         new = {**kind.code.reset_on_correction, **new}
     lane_key = kind.lane_key(row) if kind.has_lanes else ""
     kind.rows.filter(pk=row_id, status=RowStatus.ERROR).update(**new, lane_key=lane_key)
-    RowEvent.objects.create(
-        kind=kind.name, row_id=row_id, action="corrected", actor=name_of(by), changes=changes, reason=storable(reason)
-    )
+    who = {"actor": name_of(by), "reason": storable(reason), "source_import_id": source and source.pk}
+    event = RowEvent.objects.create(kind=kind.name, row_id=row_id, action="corrected", changes=changes, **who)
     if row.source_import_id and (amount := _amount_of(kind, row)) != amount_before:
         _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
     kind.wake_lanes()  # the row may have left the lane that it held up
-    return True
+    return event
 
 
 @db.operation
@@ -83,7 +89,7 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
         value = field.clean(value, None)
     if kind.has_lanes or name in ("amount", "currency"):  # lanes and totals follow from the whole row
         ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
-        return sum(correct(kind, row_id, {name: value}, by=by, reason=reason) for row_id in ids)
+        return sum(bool(correct(kind, row_id, {name: value}, by=by, reason=reason)) for row_id in ids)
     selection = rows.order_by().values("pk")
     if (reset := kind.code.reset_on_correction) and field.editable and name != "posting_date":
         kind.rows.filter(status=RowStatus.ERROR, pk__in=selection).exclude(**reset).update(**reset)

@@ -1,19 +1,19 @@
-"""Re-posting and discarding: moving rows out of Error, with an entry in each one's history."""
+"""Re-posting, discarding and restoring: moving rows to another status, with an entry in each one's history."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import counted, storable
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
 from staging.mending.corrections import set_field
-from staging.models import Import, RowStatus
+from staging.models import Import, ImportStatus, RowStatus
 from staging.posting.start import choose, start_posting
 
 # The row's status is tested in the update's own WHERE: in the selection alone it would not be checked again.
@@ -26,6 +26,26 @@ WITH moved AS (
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, job_id)
 SELECT {kind}, id, {action}, {by}, {reason}, {job} FROM moved
+"""
+
+# A discard resolves a row's reasons and writes its history in one statement, so both have the same time.
+_RESTORE = """
+WITH chosen AS (
+    SELECT id, (
+        SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = {kind} AND action = 'discarded') AS at
+    FROM {table} r WHERE status = 'discarded' AND id IN ({selection}) FOR NO KEY UPDATE
+), reasons AS (
+    INSERT INTO staging_errorentry (kind, row_id, code, message, cause, wrong_field, cell, traceback)
+    SELECT kind, row_id, code, message, cause, wrong_field, cell, traceback FROM chosen, LATERAL (
+        SELECT * FROM staging_errorentry WHERE row_id = chosen.id AND kind = {kind} AND resolved_at = chosen.at
+        OFFSET 0) e
+    ORDER BY e.id RETURNING row_id
+), moved AS (
+    UPDATE {table} SET status = CASE WHEN id IN (SELECT row_id FROM reasons) THEN 'error' ELSE 'to_be_processed' END
+    WHERE status = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
+)
+INSERT INTO staging_rowevent (kind, row_id, action, actor, reason)
+SELECT {kind}, id, 'restored', {by}, {reason} FROM moved
 """
 
 
@@ -56,20 +76,20 @@ def repost(
     in_error = choose(kind, rows, RowStatus.ERROR, job)
     # From here on they go by the job's mark, since a change may take them out of the filter that chose them.
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)
+    # A row that cannot be re-posted even with these changes is not given them.
+    unread = errorlog.open_entries(kind).exclude(wrong_field__in=["", *(changes or ())])
+    chosen = chosen.filter(~Exists(unread.filter(row_id=OuterRef("pk"))))
     for name, value in (changes or {}).items():
         set_field(kind, chosen, name, value, by, reason)
-    sources = list(Import.objects.filter(pk__in=chosen.values("source_import_id"))) if kind.defines("screen") else []
-    uncorrected = Exists(errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id=OuterRef("pk")))
-    done = moved = _move(kind, chosen.filter(~uncorrected), REPOST, by, job=job.pk)
+    sources = _imports_to_screen(kind, chosen)
+    done = moved = _move(kind, chosen, REPOST, by, job=job.pk)
     if sum(errorlog.screen(kind, kind.rows_of(source)) for source in sources):
         done = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.TO_BE_PROCESSED).count()
-    left = {
-        "not in Error": selected - in_error,
-        "with a value that must be corrected first": in_error - moved,
-        "still at odds with other lines of the file": moved - done,
-    }
+    left = {"not in Error": selected - in_error, "with a value that must be corrected first": in_error - moved}
+    verb = "Changed, and back in Error" if changes else "Back in Error"
+    remark = f"{verb}: {counted(moved - done, 'row')} at odds with other lines of the file." if moved > done else ""
     if moved or always_start:
-        return Effect("row", done, left, started=job)
+        return Effect("row", done, left, started=job, remark=remark)
     job.delete()
     return Effect("row", 0, left)
 
@@ -84,6 +104,28 @@ def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None)
     done = _move(kind, rows, DISCARD, by, reason)
     kind.wake_lanes()
     return Effect("row", done, {"being posted, posted or discarded already": selected - done})
+
+
+@db.operation
+def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: object = None) -> Effect:
+    """Put discarded rows back as they were: in Error with their reasons, or To be processed."""
+    kind.require(by, "change")
+    kind.take_turns()
+    selected, discarded = rows.count(), rows.filter(status=RowStatus.DISCARDED)
+    void = Import.objects.filter(Q(status=ImportStatus.WITHDRAWN) | Q(reversed=True), pk=OuterRef("source_import_id"))
+    wanted, restorable = discarded.count(), discarded.filter(~Exists(void))
+    sources = _imports_to_screen(kind, restorable)
+    history = {"kind": kind.name, "by": name_of(by), "reason": storable(reason)}
+    done = db.execute(_RESTORE, table=kind.table, selection=restorable.order_by().values("pk"), **history)
+    for source in sources:
+        errorlog.screen(kind, kind.rows_of(source))
+    kind.wake_lanes()
+    left = {"not discarded": selected - wanted, "of an import that was withdrawn or reversed": wanted - done}
+    return Effect("row", done, left)
+
+
+def _imports_to_screen(kind: RegisteredKind, rows: Rows) -> list[Import]:
+    return list(Import.objects.filter(pk__in=rows.values("source_import_id"))) if kind.defines("screen") else []
 
 
 def _move(kind: RegisteredKind, rows: Rows, move: Move, by: object, reason: str = "", job: int | None = None) -> int:

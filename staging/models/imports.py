@@ -26,6 +26,9 @@ class Reading:
     mended: int = 0
     totals: dict[str, str] = field(default_factory=dict)
     sample: list[Any] = field(default_factory=list)
+    problems: list[Any] = field(default_factory=list)  # [line, code, message] of the first rows in Error
+    changes: list[Any] = field(default_factory=list)  # [line, row, field, old, new] of an export's first corrections
+    unlisted_changes: int = 0
 
 
 class Import(models.Model):
@@ -50,12 +53,18 @@ class Import(models.Model):
     created_at = models.DateTimeField("received", db_default=Now())
     created_by = models.CharField("by", max_length=200, blank=True)
     note = models.TextField(blank=True)
+    reversed = models.BooleanField(default=False, db_default=False)  # its postings have been undone by their kind
 
     class Meta:
         default_permissions = ("add", "change", "view")
 
     def __str__(self) -> str:
         return f"{self.file_name} (import {self.pk})"
+
+    @property
+    def is_void(self) -> bool:
+        """None of its rows is ever to be posted."""
+        return self.reversed or self.status == ImportStatus.WITHDRAWN
 
     @property
     def found(self) -> Reading | None:

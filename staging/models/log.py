@@ -37,7 +37,7 @@ class ErrorEntry(models.Model):
 
 
 class RowEvent(models.Model):
-    """Who corrected, re-posted or discarded a row. The name outlives the user."""
+    """Who corrected, re-posted, discarded, restored or reversed a row. The name outlives the user."""
 
     kind = models.CharField(max_length=60)
     row_id = models.BigIntegerField()
@@ -47,10 +47,16 @@ class RowEvent(models.Model):
     changes = models.JSONField(null=True)  # {field: [old, new]}
     reason = models.TextField(blank=True, db_default="")
     job_id = models.BigIntegerField(null=True)
+    source_import_id = models.BigIntegerField(null=True)  # the uploaded export that made the correction
 
     class Meta:
         default_permissions = ()
-        indexes = [models.Index(fields=["row_id", "kind"], name="staging_event_of_row")]
+        indexes = [
+            models.Index(fields=["row_id", "kind"], name="staging_event_of_row"),
+            models.Index(
+                fields=["source_import_id"], condition=Q(source_import_id__isnull=False), name="staging_event_of_import"
+            ),
+        ]
 
     @property
     def listed_changes(self) -> list[tuple[str, str, str]]:

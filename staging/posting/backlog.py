@@ -16,6 +16,7 @@ WITH taken AS (
     WHERE status = 'to_be_processed'
       AND ({source}::bigint IS NULL OR (source_import_id = {source} AND id BETWEEN {first_id} AND {last_id}))
       AND ({job}::bigint IS NULL OR chosen_for_job = {job})
+      AND ({up_to}::bigint IS NULL OR id <= {up_to})
       AND (NOT {has_lanes} OR lane_key <> '')
     RETURNING id)
 SELECT count(*), min(id), max(id) FROM taken
@@ -34,7 +35,9 @@ def rows_of_run(kind: RegisteredKind, run_id: int) -> Rows:
     return kind.rows.filter(status=RowStatus.IN_PROCESSING, run_id=run_id)
 
 
-def snapshot(kind: RegisteredKind, run_id: int, *, source: Import | None, chosen_for_job: int | None) -> Slice:
+def snapshot(
+    kind: RegisteredKind, run_id: int, *, source: Import | None, chosen_for_job: int | None, up_to: int | None
+) -> Slice:
     """Take the rows that are To be processed: all, or those of one import, or those chosen for one job."""
     kind.take_turns()
     if kind.has_lanes:
@@ -48,6 +51,7 @@ def snapshot(kind: RegisteredKind, run_id: int, *, source: Import | None, chosen
             first_id=source and source.first_row_id,
             last_id=source and source.last_row_id,
             job=chosen_for_job,
+            up_to=up_to,
             has_lanes=kind.has_lanes,
         )
     return Slice(*taken)

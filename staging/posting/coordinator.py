@@ -51,6 +51,7 @@ class PostForm(forms.Form):
         min_value=0, required=False, help_text="Stop in Error once more rows than this have failed."
     )
     chosen = forms.BooleanField(required=False, widget=forms.HiddenInput)
+    up_to = forms.IntegerField(required=False, widget=forms.HiddenInput)  # the last row that its user has seen
 
     def clean(self) -> None:
         number, kind = self.cleaned_data.get("source_import"), self.cleaned_data.get("kind")
@@ -58,7 +59,18 @@ class PostForm(forms.Form):
             raise ValidationError(f"There is no staged import {number} of {kind}.")
 
 
-@batch_task(name="staging.post", caption="Post staged rows", form=PostForm, replans=True)
+def _permission(params: Mapping[str, Any]) -> str | None:
+    return kinds[params["kind"]].permission("change") if params.get("kind") in kinds else None
+
+
+@batch_task(
+    name="staging.post",
+    caption="Post staged rows",
+    form=PostForm,
+    permission=_permission,
+    offered_to=lambda user: any(kind.allows(user, "change") for kind in kinds.values()),
+    replans=True,
+)
 def coordinate(
     ctx: RunningTask,
     kind: str,
@@ -68,10 +80,13 @@ def coordinate(
     source_import: int | None,
     error_limit: int | None,
     chosen: bool,
+    up_to: int | None,
 ) -> None:
     staged = kind_named(kind)
     source = Import.objects.get(pk=source_import) if source_import else None
-    taken = backlog.snapshot(staged, ctx.run_id, source=source, chosen_for_job=ctx.job_id if chosen else None)
+    taken = backlog.snapshot(
+        staged, ctx.run_id, source=source, chosen_for_job=ctx.job_id if chosen else None, up_to=up_to
+    )
     earlier = ctx.family_counts(ctx.claim.id)  # from before a resume. What was given back then must not count twice.
     ctx.count(ROWS, rows_done(earlier) + taken.rows - earlier[ROWS])
     if not taken.rows:

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import combinations
 
 from batchjobs.kit.refusals import Refusal
 
-from .contract import Column
+from .contract import NUMBER_TYPES, Column
 from .currencies import currency_named
 from .grid import Row
 from .messages import quote, quote_all
@@ -115,10 +116,22 @@ class HeaderMatcher:
                     f'Say which, as in --map "{field}={row[position].strip()}".',
                     headers=titles(row),
                 )
+        self._refuse_two_meanings(chosen, row)
         money = [
             row[chosen[column.name]] for column in self.columns if column.type == "money" and column.name in chosen
         ]
         return Header(line, row, chosen, split_currency(money[0])[1] if money else "")
+
+    def _refuse_two_meanings(self, chosen: Mapping[str, int], row: Row) -> None:
+        """Two dates may share a column, and a text may repeat any. But an amount is no invoice number, nor a date."""
+        typed = [column for column in self.columns if column.name in chosen and column.type != "text"]
+        for one, other in combinations(typed, 2):
+            if chosen[one.name] == chosen[other.name] and (one.type in NUMBER_TYPES) != (other.type in NUMBER_TYPES):
+                raise Refusal(
+                    f"Column {quote(row[chosen[one.name]])} cannot be both {one.name} and {other.name}. "
+                    "Choose another column for one of them.",
+                    headers=titles(row),
+                )
 
     def _refuse_missing(self, found: Mapping[str, object], row: Row) -> None:
         needed = [each.name for each in self.columns if each in self.required or each.name in self.mapping]

@@ -116,10 +116,15 @@ def test_a_copy_is_recorded_on_both_jobs():
     )
 
 
-@pytest.mark.parametrize("operation", [editing.copy, editing.delete, controls.withhold, controls.run, controls.abort])
+@pytest.mark.parametrize("operation", [editing.copy, editing.delete, controls.withhold, controls.run])
 def test_an_operation_checks_its_users_permission(ann, operation):
     with pytest.raises(PermissionDenied):
         operation(job_of("shop.noop").pk, by=ann)
+
+
+def test_an_abort_checks_its_users_permission(ann):
+    with pytest.raises(PermissionDenied):
+        controls.abort(run_job(job_of("shop.noop")).tasks.get().pk, by=ann)
 
 
 def test_a_refusal_that_comes_late_in_a_save_stores_nothing():

@@ -75,11 +75,11 @@ def test_a_resumed_run_is_not_too_long_for_the_time_that_it_lay_failed():
     (header := BatchHeader("Slow")).add_task("shop.mark", params={"fail": True})
     header.alerts = Alerts(error=False, long_after=HOUR)
     run_job(job := header.save())
-    Run.objects.update(started_at=timezone.now() - 3 * HOUR)
+    Run.objects.update(started_at=timezone.now() - 3 * HOUR, ended_at=timezone.now() - 3 * HOUR)
     controls.resume(job.pk)
     raising.raise_overdue()
     assert not Alert.objects.exists()
-    job.events.update(at=timezone.now() - 2 * HOUR)
+    Run.objects.update(started_at=timezone.now() - 5 * HOUR)
     raising.raise_overdue()
     assert Alert.objects.get().kind == "long"
 

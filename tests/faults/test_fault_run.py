@@ -15,7 +15,7 @@ from benchmarks.environment import throwaway_database
 with throwaway_database() as database:
     from django.core.management import CommandError, call_command
     from django.db import transaction
-    from batchjobs import db
+    from batchjobs.kit import db
     from benchmarks.faults import oracle
     from benchmarks.faults.workload import INVOICES, Workload
     from staging.testing import post_rows

@@ -11,6 +11,17 @@ from tests.processes import manage
 PROJECT = Path(__file__).parent / "v1"
 HOST = {"PYTHONPATH": str(PROJECT), "DJANGO_SETTINGS_MODULE": "host_settings"}
 
+# As release 1 stores them.
+REVERSAL_AND_CORRECTION = """
+INSERT INTO staging_ledger_vendortransaction
+    (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description, reverses_id, reversed_by,
+     holds_number)
+SELECT vendor_id, invoice_number, invoice_date, posting_date, -amount, currency, 'Wrong', id, 'ann', false
+FROM staging_ledger_vendortransaction;
+INSERT INTO staging_rowevent (kind, row_id, action, actor, reason)
+VALUES ('accounts', 2, 'corrected', 'ann', 'From upload.csv (import 6)')
+"""
+
 
 def run(*arguments, **env):
     done = manage(*arguments, **HOST | env)
@@ -55,3 +66,18 @@ def test_the_next_command_migrates_its_private_database(private):
     with private.connect("batchjobs") as link:
         applied = set(link.execute("SELECT app, name FROM django_migrations"))
     assert applied >= set(MigrationLoader(None).graph.leaf_nodes())
+
+
+def test_an_upgrade_gives_roles_their_new_permissions_and_tells_old_imports_what_became_of_them(database):
+    restore(database, "roles")
+    with database.connect("roles") as link:
+        link.execute(REVERSAL_AND_CORRECTION)
+        run("migrate", DATABASE_URL=database.url("roles"))
+        granted = link.execute(
+            "SELECT g.name FROM auth_group g JOIN auth_group_permissions ON group_id = g.id "
+            "JOIN auth_permission p ON p.id = permission_id WHERE codename IN ('schedule_batchjob', 'clean_up_history')"
+        )
+        assert granted.fetchall() == [("Finance manager",)]
+        assert link.execute("SELECT id FROM staging_import WHERE reversed").fetchall() == [(3,)]
+        corrections = link.execute("SELECT source_import_id FROM staging_rowevent WHERE action = 'corrected'")
+        assert corrections.fetchall() == [(6,)]

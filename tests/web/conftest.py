@@ -1,14 +1,20 @@
+from functools import cache, partial
+
 import pytest
 from django.contrib.auth.models import Group, User
 from django.test import Client
+
+from tests.web.tabs import Tab
 
 
 @pytest.fixture
 def member(db):
     """A staff user in one of the roles. The password is the role's name."""
 
+    @cache
     def make(role):
-        user = User.objects.create_user(role.lower().replace(" ", "-"), password=role, is_staff=True)
+        name = role.lower().replace(" ", "-")
+        user = User.objects.create_user(name, password=role, is_staff=True, is_superuser=role == "Superuser")
         user.groups.set(Group.objects.filter(name=role))
         return user
 
@@ -23,3 +29,9 @@ def as_role(member):
         return client
 
     return sign_in
+
+
+@pytest.fixture
+def tab_of(as_role):
+    """`tab_of(role)(url)` opens a tab in that role's browser."""
+    return cache(lambda role: partial(Tab.open, as_role(role)))

@@ -1,65 +1,34 @@
 """Every page, for every role: who sees it, who may change things, and that users' text stays text."""
 
-from datetime import date
-
 import pytest
-from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import Group, User
-from django.contrib.sessions.models import Session
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.urls import reverse
 from django.utils.html import escape
 
-from batchjobs.api import Alerts, BatchHeader, Recurrence
-from batchjobs.models import ActivePeriod, Alert, BatchJob, Calendar, TaskRun
-from batchjobs.server import registration
+from batchjobs.api import Alerts, BatchHeader
+from batchjobs.models import Alert, BatchJob, Calendar, TaskRun
 from batchjobs.testing import run_job
 from staging.ledger.models import (
     ClosedPeriod,
     Item,
-    Location,
-    ProductionOrder,
     StagedInvoice,
     StagedOutput,
     Vendor,
     VendorTransaction,
 )
-from staging.models import Client, ErrorEntry, Import, ImportProfile
+from staging.models import Client, ErrorEntry, Import
 from staging.testing import post_rows
-from tests.builders import command, invoice, job_of, staged
+from tests.builders import invoice, job_of, staged
+from tests.web.sample import OURS, fill, snapshot, url
 
 EVIL = "<script>evil()</script>"
-OURS = [model for model in admin.site._registry if model._meta.app_label != "auth"]
-
-
-def url(model, page, *args):
-    return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}", args=args)
 
 
 @pytest.fixture
 def filled(vendor, file):
-    header = BatchHeader(EVIL)
-    failing = header.add_task("shop.mark", params={"text": EVIL, "fail": True}, caption=EVIL)
-    header.add_dependency(header.add_task("shop.noop"), failing)
-    header.add_task("shop.spawn", params={"children": [["shop.noop", {}]] * 12})
-    header.recurrence, header.alerts = Recurrence(unit="day"), Alerts(popup=True)
-    run_job(header.save())
-    lines = [f"{EVIL},1,2026-03-02,1.00,EUR", f"V1,{EVIL},2026-03-02,1.00,EUR", f"V1,3,2026-03-02,{EVIL},EUR"]
-    command("staging_import", "vendor-invoices", file(*lines))
-    order = ProductionOrder.objects.create(
-        number=EVIL, item=Item.objects.create(number="1", description=EVIL), location=Location.objects.create(code="A")
-    )
-    staged(*(StagedOutput(order=order.number, quantity=1, location=code) for code in ("A", "B", "A")))
-    post_rows("vendor-invoices")
-    post_rows("production-output")
-    registration.register(EVIL, 1, [])
-    command("staging_token", EVIL, "--kinds", "items")
-    ClosedPeriod.objects.create(start=date(2025, 1, 1), end=date(2025, 1, 31))
-    Calendar.objects.create(name=EVIL)
-    ActivePeriod.objects.create(name=EVIL, start="22:00", end="06:00")
-    ImportProfile.objects.create(name=EVIL, kind="items")
+    fill(EVIL, file)
 
 
 def pages():
@@ -81,12 +50,6 @@ def changing_urls():
     )
     yield from (url(Import, page, source.pk) for page in ("options", "post", "try"))
     yield url(ErrorEntry, "repost_cause", ErrorEntry.objects.earliest("pk").pk)
-
-
-def snapshot():
-    """Every table, also those with no page of their own. Seeing a pop-up and signing in are no changes."""
-    models = set(apps.get_models(include_auto_created=True)) - {Alert, Session, User}
-    return {model: list(model._base_manager.order_by("pk").values()) for model in models}
 
 
 def assert_shown_with_text_escaped(client, some_pages):

@@ -213,7 +213,8 @@ def test_an_upload_has_no_rows_until_it_is_confirmed_and_then_posts_alone(as_rol
 
     assert "cannot be staged as it is" in shown()
     options = {"map_vendor": "Whom", "currency": "EUR", "date_order": "dmy"}
-    assert "1,234.50 EUR" in shown(**options, _post=1, profile_name="Bank")
+    assert "1,234.50 EUR" in shown(**options, _post=1)
+    shown(**options, profile_name="Bank")
     assert (StagedInvoice.objects.count(), ImportProfile.objects.get().options["mapping"]) == (1, {"vendor": "Whom"})
     shown(**options, _post=1)
     assert "It balances" in shown(**options, _post=1)
@@ -231,7 +232,7 @@ def test_closing_a_period_first_shows_its_unposted_rows(as_role):
     )
     assert "48,210.00 EUR" in finance.post(page, data).text
     assert not ClosedPeriod.objects.exists()
-    finance.post(page, data | {"seen": "2026-03-01 to 2026-03-31"})
+    finance.post(page, data | {"answered": 1})
     assert ClosedPeriod.objects.exists()
     act(as_role("Finance manager"), "/admin/staging_ledger/closedperiod/", "reopen", reason="A late invoice")
     history = as_role("Auditor").get("/admin/staging_ledger/periodevent/").context["cl"].result_list
@@ -265,7 +266,7 @@ def test_four_things_are_for_a_finance_manager_alone(as_role, vendor, file, role
 
 
 def test_a_new_clients_token_is_shown_once(admin_client):
-    page = admin_client.post("/admin/staging/client/add/", {"name": "Line 1", "kinds": ["items"]})
+    page = admin_client.post("/admin/staging/client/add/", {"name": "Line 1", "kinds": ["items"]}, follow=True)
     assert token_hash(page.context["tokens"][0][1]) == Client.objects.get().token_hash
 
 
@@ -304,7 +305,9 @@ def test_an_uploaded_export_needs_the_right_to_mend_and_posts_what_it_mended(as_
     finance.post(f"{page}options/", {"_post": 1})
     run_waiting_jobs()
     assert (VendorTransaction.objects.count(), RowEvent.objects.filter(action="re-posted").count()) == (1, 1)
-    assert "cannot be withdrawn" in finance.post(f"{page}withdraw/", {"reason": "Oops"}, follow=True).text
+    assert (
+        "cannot be withdrawn" in finance.post(f"{page}withdraw/", {"reason": "Oops", "answered": 1}, follow=True).text
+    )
 
 
 def test_a_header_with_a_line_break_can_be_mapped(as_role):

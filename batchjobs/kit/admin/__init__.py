@@ -1,15 +1,25 @@
 """What all our admin pages share."""
 
-from batchjobs.kit.admin.base import (
-    FORM,
-    GET,
-    POST,
-    BaseAdmin,
-    ModelForm,
-    ReadOnlyAdmin,
-    answers,
-    refusals_shown,
-    report,
-)
+from batchjobs.kit.admin.base import FORM, GET, POST, BaseAdmin, BaseInline, ReadOnlyAdmin, refusals_shown, report
+from batchjobs.kit.admin.forms import KeepsOthersChanges, ModelForm, SpanField, is_changed
+from batchjobs.kit.admin.links import may_open
+from batchjobs.kit.admin.questions import Question, not_newer, sent_number
 
-__all__ = ["FORM", "GET", "POST", "BaseAdmin", "ModelForm", "ReadOnlyAdmin", "answers", "refusals_shown", "report"]
+__all__ = [
+    "FORM",
+    "GET",
+    "POST",
+    "BaseAdmin",
+    "BaseInline",
+    "KeepsOthersChanges",
+    "ModelForm",
+    "Question",
+    "ReadOnlyAdmin",
+    "SpanField",
+    "is_changed",
+    "may_open",
+    "not_newer",
+    "refusals_shown",
+    "report",
+    "sent_number",
+]

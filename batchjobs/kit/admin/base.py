@@ -1,37 +1,44 @@
-"""The base of our model admins."""
+"""The base of our model admins. It holds every page to what it showed, so that no subclass has to."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from django import forms
 from django.contrib import admin, messages
-from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.utils import flatten_fieldsets
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.http import Http404, HttpRequest, HttpResponse
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_http_methods
 
 from batchjobs.kit.actors import require
+from batchjobs.kit.admin.forms import SPAN_FIELDS, ModelForm
+from batchjobs.kit.admin.links import unlink_closed_relations
 from batchjobs.kit.admin.lists import BoundedChangeList
+from batchjobs.kit.admin.once import once
+from batchjobs.kit.admin.questions import CHECKSUM, ListedForm, Question, checksum, not_newer
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.refusals import message_of
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
-    ModelForm = forms.ModelForm[Any]
+    TabularInline = admin.TabularInline[Any, Any]
 else:
-    ModelAdmin = admin.ModelAdmin
-    ModelForm = forms.ModelForm
+    ModelAdmin, TabularInline = admin.ModelAdmin, admin.TabularInline
 
 GET, POST, FORM = ["GET", "HEAD"], ["POST"], ["GET", "HEAD", "POST"]
 
 
 class BaseAdmin(ModelAdmin):
+    form: Any = ModelForm
+    formfield_overrides = SPAN_FIELDS
+    action_form = ListedForm
+    change_form_template = "batchjobs/change_form.html"
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     ordering = ["-pk"]
@@ -40,11 +47,12 @@ class BaseAdmin(ModelAdmin):
         css = {"all": ["batchjobs/admin.css"]}
         js = ["batchjobs/admin.js"]
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
-        return BoundedChangeList
-
-    def prepare_page(self, objects: list[Any]) -> None:
-        """Fetch, in a query or two, what the page's columns would fetch row by row."""
+    @property
+    def urls(self) -> list[URLPattern]:
+        patterns = self.get_urls()
+        for pattern in patterns:
+            pattern.callback = once(pattern.callback)
+        return patterns
 
     def route(
         self, pattern: str, view: Callable[..., Any], name: str, permission: str, methods: list[str]
@@ -59,6 +67,37 @@ class BaseAdmin(ModelAdmin):
         guarded = self.admin_site.admin_view(require_http_methods(methods)(checked))
         return path(pattern, guarded, name=f"{self.opts.app_label}_{self.opts.model_name}_{name}")
 
+    def page(self, request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        common = {"title": title, "opts": self.opts, "media": self.media}
+        return TemplateResponse(request, template, self.admin_site.each_context(request) | common | context)
+
+    def ask(self, request: HttpRequest, question: Question, **context: Any) -> HttpResponse:
+        context = {"submit": question.title, "carried": question.carried, "forms": [question.form]} | context
+        return self.page(request, "batchjobs/question.html", question.title, question=question, **context)
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return BoundedChangeList
+
+    def prepare_page(self, objects: list[Any]) -> None:
+        """Fetch, in a query or two, what the page's columns would fetch row by row."""
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response = super().changelist_view(request, extra_context)
+        context = getattr(response, "context_data", None) or {}
+        if context.get("action_form"):
+            context["action_form"].initial |= context["cl"].listed
+        return response
+
+    def response_action(self, request: HttpRequest, queryset: QuerySet[Any], *args: Any, **kwargs: Any) -> Any:
+        queryset = not_newer(request, queryset)
+        is_about_all = request.POST.get("select_across", "0") not in ("0", "", "False")
+        listed = request.POST.get(CHECKSUM) if is_about_all and not self._only_reads(request) else None
+        if listed and listed != checksum(queryset)[0]:
+            messages.error(request, "The list has changed since you opened it, so nothing was done. Look again.")
+            return None
+        return super().response_action(request, queryset, *args, **kwargs)
+
     def object_to_show(self, request: HttpRequest, object_id: str) -> Any:
         """For a page that only shows. Changes go through routes of their own."""
         if request.method not in GET or not self.has_view_permission(request):
@@ -67,20 +106,33 @@ class BaseAdmin(ModelAdmin):
             raise Http404
         return found
 
-    def page(self, request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:
-        request.current_app = self.admin_site.name
-        common = {"title": title, "opts": self.opts, "media": self.media}
-        return TemplateResponse(request, template, self.admin_site.each_context(request) | common | context)
+    def changeform_view(self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any) -> Any:
+        if request.method == "POST" and object_id and object_id.isdecimal() and self.has_change_permission(request):
+            # Locked first, so that the form is compared with what it will overwrite.
+            found = self.model._base_manager.filter(pk=object_id).select_for_update(no_key=True).first()
+            if found and not self.has_change_permission(request, found):
+                messages.error(request, f"You may not change “{found}” as it is now. Nothing was saved.")
+                return HttpResponseRedirect(request.path)
+        return super().changeform_view(request, object_id, *args, **kwargs)
 
-    def ask(self, request: HttpRequest, title: str, form: forms.BaseForm, **context: Any) -> HttpResponse:
-        """The page between a list action and its effect. It posts back to the list, filters and selection intact."""
-        carried = [
-            (name, value)
-            for name in (ACTION_CHECKBOX_NAME, "action", "select_across")
-            for value in request.POST.getlist(name)
-        ]
-        context = {"submit": title, "carried": [*carried, ("answered", "1")]} | context
-        return self.page(request, "batchjobs/form.html", title, forms=[form], **context)
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        columns = {field.name for field in self.opts.concrete_fields}
+        obj.save(update_fields=columns.intersection(form.changed_data) if change else None)
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        main, inlines = context["adminform"], context["inline_admin_formsets"]
+        unlink_closed_relations(request, main, self.model, main.readonly_fields)
+        for inline in inlines:
+            read_only = inline.readonly_fields if inline.has_change_permission else flatten_fieldsets(inline.fieldsets)
+            unlink_closed_relations(request, inline, inline.opts.model, read_only)
+        context["forms"] = [main.form, *(form for inline in inlines for form in inline.formset.initial_forms)]
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def _only_reads(self, request: HttpRequest) -> bool:
+        action = self.get_actions(request).get(request.POST.get("action", ""))
+        return bool(action) and list(getattr(action[0], "allowed_permissions", ())) == ["view"]  # type: ignore[index]
 
 
 class ReadOnlyAdmin(BaseAdmin):
@@ -96,9 +148,10 @@ class ReadOnlyAdmin(BaseAdmin):
         return False
 
 
-def answers(request: HttpRequest) -> Any:
-    """The data for the form of `ask`, once it has been sent."""
-    return request.POST if "answered" in request.POST else None
+class BaseInline(TabularInline):
+    form = ModelForm
+    formfield_overrides = SPAN_FIELDS
+    extra = 0
 
 
 @contextmanager

@@ -6,9 +6,11 @@ from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ChangeList
 from django.core.paginator import Paginator
 from django.db import DataError, transaction
+from django.db.models import Max
 from django.http import HttpRequest
 
 from batchjobs.kit import db
+from batchjobs.kit.admin.questions import CHECKSUM, UP_TO, checksum_of_ids
 
 COUNTED_AHEAD = 10_000
 
@@ -37,6 +39,11 @@ class BoundedChangeList(ChangeList):
         # Unordered, so that the scan can be parallel and stop early. If it finds them all, it is not made again.
         found = list(self.queryset.order_by().values_list("pk", flat=True)[: start + COUNTED_AHEAD + 1])
         count, is_cut = len(found), len(found) > start + COUNTED_AHEAD
+        # What "select all" stands for. Of a list too long to count, only that it takes in nothing newer.
+        if is_cut:
+            self.listed = {UP_TO: self.model._base_manager.aggregate(highest=Max("pk"))["highest"]}
+        else:
+            self.listed = {UP_TO: max(found, default=0), CHECKSUM: checksum_of_ids(found)}
         matches = self.queryset if is_cut else db.with_ids(self.root_queryset, sorted(found)).order_by(*ordering)
         page = self.root_queryset.filter(pk__in=list(matches.values_list("pk", flat=True)[start:end]))
         self.result_list = self.apply_select_related(page).order_by(*ordering)

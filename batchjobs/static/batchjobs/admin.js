@@ -1,15 +1,15 @@
 "use strict";
 
-// A part of the page that names a URL in data-live is replaced by what that URL answers, until it names none.
+// A part of the page that has data-live is replaced by the part with its id in what that URL answers, until it has none.
 function keepLive(part) {
     let pause = 1000;
     setTimeout(async function refresh() {
         const started = performance.now();
         try {
             const busy = document.hidden || part.querySelector(":active, :focus-visible") || String(getSelection());
-            const answer = busy ? null : await fetch(part.dataset.live, {redirect: "error"});
+            const answer = busy ? null : await fetch(part.dataset.live, {redirect: "error", headers: {"X-Live": "1"}});
             if (answer && answer.ok) {
-                const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").body.firstElementChild;
+                const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById(part.id);
                 const scrolled = [...part.querySelectorAll(".bj-pad")].map((box) => box.scrollLeft);
                 part.replaceWith(fresh);
                 fresh.querySelectorAll(".bj-pad").forEach((box, index) => (box.scrollLeft = scrolled[index] || 0));
@@ -23,6 +23,8 @@ function keepLive(part) {
     }, pause);
 }
 
+const TIMING = ["job", "start", "active_period", "withhold", "_shown"];
+
 // Shows the fields that apply to the chosen kind of rule, and the rule in words with its next runs.
 function guideRecurrence(preview) {
     const fieldset = preview.closest("fieldset");
@@ -33,14 +35,14 @@ function guideRecurrence(preview) {
             input.closest(".form-row").hidden = !input.dataset.applies.split(" ").includes(repeat.value);
         }
         const ticket = ++latest;
-        const values = [...new FormData(repeat.form)].filter(([name]) => name.startsWith("recurrence-"));
-        const {words, runs} = await (await fetch(`${preview.dataset.preview}?${new URLSearchParams(values)}`)).json();
+        const values = [...new FormData(repeat.form)].filter(([name]) => name.startsWith("recurrence-") || TIMING.includes(name));
+        const {words, runs, note} = await (await fetch(`${preview.dataset.preview}?${new URLSearchParams(values)}`)).json();
         if (ticket !== latest) return;
         preview.hidden = !words;
         preview.querySelector("strong").textContent = words;
-        preview.querySelector("span").textContent = runs.length ? `Next: ${runs.join(" · ")}` : "";
+        preview.querySelector("span").textContent = runs.length ? `Next: ${runs.join(" · ")}` : note;
     }
-    fieldset.addEventListener("input", update);
+    repeat.form.addEventListener("input", update);
     update();
 }
 

@@ -1,22 +1,21 @@
-from datetime import date
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Coalesce, TruncDate
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from batchjobs.kit.actors import require
-from batchjobs.kit.admin import ModelForm, ReadOnlyAdmin, answers
+from batchjobs.kit.admin import ModelForm, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.html import time_column
+from batchjobs.kit.text import counted
 from staging.admin.actions import ReasonForm
 from staging.admin.filters import DATE
 from staging.api import admin_url
 from staging.kinds import kinds
-from staging.kinds.money import Sums
-from staging.ledger.models import ClosedPeriod, PeriodEvent
+from staging.ledger import closing
+from staging.ledger.models import ClosedPeriod
 from staging.models import PENDING, RowStatus
 from staging.reports.totals import by_status
 
@@ -32,6 +31,10 @@ class PeriodForm(ModelForm):
         fields = ["start", "end"]
         widgets = {"start": DATE, "end": DATE}
 
+    def clean(self) -> None:
+        if not self.errors:
+            closing.refuse_overlap(self.cleaned_data["start"], self.cleaned_data["end"])
+
 
 class ClosedPeriodAdmin(ReadOnlyAdmin):
     list_display = ["start", "end"]
@@ -45,35 +48,35 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
         return request.user.has_perm("staging_ledger.reopen_closedperiod")
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        """Shows the period's unposted rows first, if it has any."""
+        """First the dates, and then a question that says what closing them means."""
         require(request.user, "staging_ledger.add_closedperiod")
         form = PeriodForm(request.POST if request.method == "POST" else None)
-        unposted = _unposted(form.instance.start, form.instance.end) if form.is_valid() else []
-        if form.is_valid() and (not unposted or request.POST.get("seen") == str(form.instance)):
-            with transaction.atomic():
-                _record(request, form.save(), "Closed")
-            messages.success(request, f"The period {form.instance} is closed.")
-            return redirect(admin_url("staging_ledger_closedperiod_changelist"))
-        return self.page(
-            request,
-            "staging_ledger/close_period.html",
-            "Close a period",
-            forms=[form],
-            unposted=unposted,
-            carried=[("seen", str(form.instance))] if unposted else [],
-            submit="Close it all the same" if unposted else "Check and close",
-        )
+        if not form.is_valid():
+            return self.page(request, "batchjobs/form.html", "Close a period", forms=[form], submit="Check")
+        start, end = form.instance.start, form.instance.end
+        question = Question(request, "Close the period", _closing_in_words(form.instance))
+        if not question.is_confirmed:
+            return self.ask(request, question, carried=[*question.carried, ("start", str(start)), ("end", str(end))])
+        with refusals_shown(request):
+            messages.success(request, f"The period {closing.close_period(start, end, by=request.user)} is closed.")
+        return redirect(admin_url("staging_ledger_closedperiod_changelist"))
 
     @admin.action(description="Reopen, with a reason", permissions=["reopen"])
     def reopen(self, request: HttpRequest, periods: QuerySet[ClosedPeriod]) -> HttpResponse | None:
-        names = ", ".join(map(str, periods))
-        if not (form := ReasonForm(answers(request))).is_valid():
-            return self.ask(request, "Reopen", form, intro=f"Rows can be posted into {names} again.")
-        with transaction.atomic():
-            for period in periods.select_for_update():
-                _record(request, period, "Reopened", form.cleaned_data["reason"])
-                period.delete()
-        messages.success(request, f"Reopened: {names}.")
+        if not (names := ", ".join(map(str, periods))):
+            messages.warning(request, "That period has been reopened already.")
+            return None
+        others = {
+            str(other) for one in periods for other in closing.overlapping(one.start, one.end).exclude(pk__in=periods)
+        }
+        still_closed = f" Except that {', '.join(sorted(others))} is closed too, and stays so." if others else ""
+        intro = f"Rows can be posted into {names} again.{still_closed}"
+        if not (question := Question(request, "Reopen", intro, about=periods, form=ReasonForm)).is_confirmed:
+            return self.ask(request, question)
+        closing.reopen_periods(periods, question.answers["reason"], by=request.user)
+        messages.add_message(
+            request, messages.WARNING if others else messages.SUCCESS, f"Reopened: {names}.{still_closed}"
+        )
         return None
 
 
@@ -82,14 +85,22 @@ class PeriodEventAdmin(ReadOnlyAdmin):
     list_display_links = None
 
 
-def _record(request: HttpRequest, period: ClosedPeriod, action: str, reason: str = "") -> None:
-    PeriodEvent.objects.create(period=str(period), action=action, actor=str(request.user)[:200], reason=reason)
-
-
-def _unposted(start: date, end: date) -> list[tuple[str, RowStatus, Sums]]:
-    found = []
+def _closing_in_words(period: ClosedPeriod) -> str:
+    days = (period.end - period.start).days + 1
+    length = counted(days, "day") + (f", which is {days / 365.25:.1f} years" if days > 366 else "")
+    unposted = []
     for name, day in _POSTING_DAY.items():
-        rows = kinds[name].rows.alias(day=day).filter(status__in=[*PENDING, RowStatus.ERROR], day__range=(start, end))
-        tallies = by_status(kinds[name], rows)
-        found += [(kinds[name].label, status, tallies[status]) for status in RowStatus if tallies[status].rows]
-    return found
+        kind = kinds[name]
+        rows = kind.rows.alias(day=day).filter(
+            status__in=[*PENDING, RowStatus.ERROR], day__range=(period.start, period.end)
+        )
+        for status, sums in by_status(kind, rows).items():
+            if sums.rows:
+                figures = ", ".join(filter(None, [counted(sums.rows, "row"), sums.amounts]))
+                unposted.append(f"{kind.label}, {RowStatus(status).label}: {figures}.")
+    rows_in_it = (
+        "It has unposted rows, which will then fail with PERIOD_CLOSED." if unposted else "It has no unposted rows."
+    )
+    return "\n".join(
+        [f"{period} is {length}. Once it is closed, nothing can be posted into it.", rows_in_it, *unposted]
+    )

@@ -30,7 +30,7 @@ class ItemAdmin(PostingAdmin):
 
     def save_model(self, request: HttpRequest, obj: Item, form: Any, change: bool) -> None:
         obj.number = obj.number or Item.issue_numbers(1)[0]
-        obj.save()
+        super().save_model(request, obj, form, change)
 
 
 class LocationAdmin(BaseAdmin):
@@ -47,10 +47,6 @@ class OrderAdmin(BaseAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: ProductionOrder | None = None) -> list[str]:
         return ["number", "item"] if obj and obj.itemledgerentry_set.exists() else []
-
-    def save_model(self, request: HttpRequest, obj: ProductionOrder, form: Any, change: bool) -> None:
-        """Only what the user changed: posting may have added to the finished quantity meanwhile."""
-        obj.save(update_fields=form.changed_data if change else None)
 
 
 class EntryAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):

@@ -100,6 +100,10 @@ def _reasons(
         yield RowError("LOCATION_MISSING", f"Location {report.location} not found")
     elif location_id is None:
         yield RowError("LOCATION_MISSING", f"Production order {order} has no location, and the report names none")
+    if report.quantity < 0 and order.finished_quantity + report.quantity < 0:
+        taken, made = (f"{abs(number).normalize():,f}" for number in (report.quantity, order.finished_quantity))
+        message = f"It takes back {taken}, but production order {order} has made only {made}"
+        yield RowError("NEGATIVE_OUTPUT", message, cause="A correction takes back more than its order has made")
     if order.item.blocked:
         yield RowError("ITEM_BLOCKED", f"Item {order.item.number} is blocked")
     yield from closed_on(_posting_date(report), periods)

@@ -62,6 +62,10 @@ class Command(RefusingCommand):
         parser.add_argument("--expect-lines", type=whole_number(0, 10**9), metavar="N")
         parser.add_argument("--expect-total", type=amount, metavar="AMOUNT")
         parser.add_argument("--again", action="store_true", help="Import a file that was imported before.")
+        if "accept_lost_zeros" not in _flags_of_kinds():  # a project's own flag wins
+            parser.add_argument(
+                "--accept-lost-zeros", action="store_true", help="In a corrected export, let 00042 become 42."
+            )
         parser.add_argument("--dry-run", action="store_true", help="Read and check the file, and store nothing.")
         parser.add_argument("--json", action="store_true")
 
@@ -105,5 +109,9 @@ class Command(RefusingCommand):
             self.stdout.write(f"Skipped line {line} ({reason}): {text[:100]}")
         if reading.skipped > MOST_SHOWN:
             self.stdout.write(f"Skipped {reading.skipped - MOST_SHOWN:,} more lines.")
+        for line, row_id, label, old, new in reading.changes[:MOST_SHOWN]:
+            self.stdout.write(f"Line {line}, row {row_id}, {label}: “{old}” → “{new}”")
+        if (unshown := len(reading.changes) + reading.unlisted_changes - MOST_SHOWN) > 0:
+            self.stdout.write(f"And {counted(unshown, 'more change')}.")
         for warning in reading.warnings:
             self.stdout.write(f"Warning: {warning}")

@@ -1,0 +1,57 @@
+"""Who may do what to a job. It takes a permission on jobs and, to make its tasks run, the permission of each."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from django.core.exceptions import PermissionDenied
+
+from batchjobs.kit.actors import may, user_of
+from batchjobs.models import BatchJob
+from batchjobs.tasks import registry
+from batchjobs.tasks.registry import RegisteredTask
+
+ADD, CHANGE, CONTROL = "batchjobs.add_batchjob", "batchjobs.change_batchjob", "batchjobs.control_batchjob"
+# Stands in for those three, on a job whose tasks all ask for a permission that the user has.
+SCHEDULE = "batchjobs.schedule_batchjob"
+
+
+class Rights:
+    """One user's, for one job's tasks. Each task is a mapping with `name` and `params`."""
+
+    def __init__(self, by: object, tasks: Iterable[Mapping[str, Any]]) -> None:
+        self._by, self._tasks = by, tasks
+
+    @classmethod
+    def on(cls, job: BatchJob, by: object) -> Self:
+        return cls(by, job.tasks.values("name", "params"))
+
+    def has(self, permission: str) -> bool:
+        if may(self._by, permission):
+            return True
+        return may(self._by, SCHEDULE) and None not in self._needed and self.may_run
+
+    @property
+    def may_run(self) -> bool:
+        return user_of(self._by) is None or all(may(self._by, one) for one in self._needed if one)
+
+    def require(self, permission: str, *, to_run: bool = False) -> None:
+        if not self.has(permission) or (to_run and not self.may_run):
+            raise PermissionDenied("You do not have the permission that this job's tasks ask for.")
+
+    @cached_property
+    def _needed(self) -> set[str | None]:
+        known = registry.tasks
+        return {
+            known[task["name"]].permission_for(task["params"]) if task["name"] in known else None
+            for task in self._tasks
+        }
+
+
+def could_start(user: Any, task: RegisteredTask, permission: str) -> bool:
+    """Before its parameters are known."""
+    if not (may(user, permission) or (may(user, SCHEDULE) and task.permission)):
+        return False
+    if isinstance(task.permission, str):
+        return may(user, task.permission)
+    return task.offered_to is None or task.offered_to(user)

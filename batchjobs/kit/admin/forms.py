@@ -1,0 +1,128 @@
+"""Forms that save what their user changed, and nothing else."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Model, QuerySet
+from django.utils import timezone
+
+SHOWN = "_shown"  # the hidden input that holds what a page's forms showed
+
+
+class KeepsOthersChanges(forms.BaseForm):
+    """For a form on which a colleague may have saved since it was opened. Its page needs `{% shown_values %}`.
+
+    A field that the user left alone keeps what is stored now. One that both have changed is an error, once.
+    """
+
+    def full_clean(self) -> None:
+        moved = [field for field in self if self._as_shown(field) != _digest(field, field.initial)]
+        untouched = [field for field in moved if _sent(field) == self._as_shown(field) and not field.field.disabled]
+        for field in untouched:
+            field.field.disabled = True  # which makes Django take the initial value
+        super().full_clean()
+        self._ignored = {field.name for field in untouched}
+        for field in untouched:
+            field.field.disabled = False
+        for field in moved:
+            if field.name in getattr(self, "cleaned_data", ()) and field.name in self.changed_data:
+                self.add_error(field.name, _conflict(field))
+                self._earlier_page[field.html_name] = _digest(field, field.initial)  # now the user has seen it
+
+    @property
+    def changed_data(self) -> list[str]:
+        ignored = getattr(self, "_ignored", ())
+        return [field.name for field in self if field.name not in ignored and is_changed(field)]
+
+    def shown_values(self) -> dict[str, str]:
+        return {field.html_name: self._as_shown(field) for field in self}
+
+    @cached_property
+    def _earlier_page(self) -> dict[str, str]:
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(self.data.get(SHOWN, "")))
+        return {}
+
+    def _as_shown(self, field: forms.BoundField) -> str:
+        return self._earlier_page.get(field.html_name) or _digest(field, field.initial)
+
+
+if TYPE_CHECKING:
+    _ModelForm = forms.ModelForm[Any]
+else:
+    _ModelForm = forms.ModelForm
+
+
+class ModelForm(KeepsOthersChanges, _ModelForm):
+    pass
+
+
+def is_changed(field: forms.BoundField) -> bool:
+    """Django alone would take what a browser does to line breaks for a change."""
+    return field.field.has_changed(field.initial, field.data) and _sent(field) != _digest(field, field.initial)
+
+
+def _sent(field: forms.BoundField) -> str | None:
+    try:
+        return _digest(field, field.field.clean(field.data))
+    except ValidationError:
+        return None
+
+
+def _digest(field: forms.BoundField, value: Any) -> str:
+    """The same for an initial value and for what it becomes on its way through a browser."""
+    line_break = "\n" if isinstance(field.field.widget, forms.Textarea) else ""
+    text = re.sub(r"\r\n|\r|\n", line_break, _spelled(value)).strip()
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, Model):
+        return str(value.pk)
+    if isinstance(value, list | tuple | QuerySet):
+        return ",".join(sorted(map(_spelled, value)))
+    if isinstance(value, datetime) and timezone.is_aware(value):
+        return str(value.astimezone(UTC))
+    if isinstance(value, Decimal):
+        return f"{value.normalize():f}"
+    return "" if value is None or value is False else str(value)
+
+
+def _conflict(field: forms.BoundField) -> str:
+    value = field.initial
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    choices = {str(key): label for key, label in getattr(field.field, "choices", ())}
+    now = ", ".join(
+        str(choices.get(_spelled(one), one))
+        for one in (value if isinstance(value, list) else [value])
+        if one is not None
+    )
+    return f"Someone else has changed this to “{now}” since you opened the page. Save again to overwrite that."
+
+
+class SpanField(forms.DurationField):
+    """Django reads 00:30 as thirty seconds, and a bare 30 too. People mean minutes as often."""
+
+    def to_python(self, value: Any) -> timedelta | None:
+        if isinstance(value, str) and (value := value.strip()):
+            if re.fullmatch(r"\d+:\d\d", value):
+                value += ":00"
+            elif not re.fullmatch(r"(\d+ )?\d+:\d\d:\d\d(\.\d+)?", value):
+                raise ValidationError("Give hours and minutes, such as 00:30, or add seconds, as in 00:00:45.")
+        span: timedelta | None = super().to_python(value)
+        if span is not None and span <= timedelta(0):
+            raise ValidationError("It must be longer than nothing.")
+        return span
+
+
+SPAN_FIELDS: Any = {models.DurationField: {"form_class": SpanField}}  # for `formfield_overrides`

@@ -1,0 +1,81 @@
+"""Sending a form twice does it once.
+
+Django masks the CSRF token afresh for each page that it renders. So the same token with the same answers is the same
+form sent again: a double click, a reload, or the back button. No form has to do anything to be covered.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponseRedirect
+from django.http.response import HttpResponseBase
+from django.middleware.csrf import CSRF_TOKEN_LENGTH
+from django.utils.html import conditional_escape
+from django.utils.safestring import mark_safe
+
+from batchjobs.kit import db
+from batchjobs.kit.submissions import Submission
+
+View = Callable[..., HttpResponseBase]
+# A second request waits here until the first has committed.
+_TAKE = "INSERT INTO batchjobs_submission (key) VALUES (%s) ON CONFLICT DO NOTHING RETURNING 1"
+
+
+def once(view: View) -> View:
+    """Also puts each POST in one transaction, so that it is recorded exactly if it was done."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if request.method != "POST":
+            return view(request, *args, **kwargs)
+        with transaction.atomic():
+            if not (key := _key(request)):
+                return view(request, *args, **kwargs)
+            if not db.query(_TAKE, [key]):
+                return _repeat_outcome(request, Submission.objects.get(key=key))
+            earlier = len(_pending_messages(request))
+            response = view(request, *args, **kwargs)
+            _record(key, response, _pending_messages(request)[earlier:])
+            return response
+
+    return guarded
+
+
+def _key(request: HttpRequest) -> str:
+    """Empty for a script that sends its cookie's own value, which is the same every time."""
+    if not request.user.is_authenticated or len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
+        return ""
+    digest = hashlib.sha256(ascii([request.user.pk, request.get_full_path(), sorted(request.POST.lists())]).encode())
+    for _, files in sorted(request.FILES.lists()):
+        for file in files:
+            for chunk in file.chunks():
+                digest.update(chunk)
+            file.seek(0)
+    return digest.hexdigest()
+
+
+def _record(key: str, response: HttpResponseBase, said: list[Any]) -> None:
+    """A form that was acted on redirects. One that asks again, sends a file or was refused may be sent again."""
+    was_refused = bool(said) and all(message.level == messages.ERROR for message in said)
+    if isinstance(response, HttpResponseRedirect) and not was_refused:
+        html = [conditional_escape(message.message) for message in said]
+        Submission.objects.filter(key=key).update(location=response.url, said=html)
+    else:
+        Submission.objects.filter(key=key).delete()
+
+
+def _repeat_outcome(request: HttpRequest, first: Submission) -> HttpResponseBase:
+    """After a double click the browser shows only this answer, so it says what the first one did."""
+    messages.info(request, mark_safe(" ".join(["That was sent twice, and done once.", *first.said])))
+    return HttpResponseRedirect(first.location)
+
+
+def _pending_messages(request: HttpRequest) -> list[Any]:
+    storage: Any = messages.get_messages(request)
+    pending = list(storage)
+    storage.used = False  # they are still to be shown
+    return pending

@@ -1,0 +1,32 @@
+"""Showing how a posting job ended, on the page where it was started."""
+
+from django.template.loader import render_to_string
+
+from batchjobs.extension import why_job_waits
+from batchjobs.models import FINISHED, BatchJob
+from staging.admin.access import kind_url
+from staging.kinds import RegisteredKind
+from staging.models import PENDING, RowStatus
+from staging.posting.counts import IN_ERROR, POSTED
+
+
+def job_outcome(kind: RegisteredKind, job: BatchJob | None, chosen: int = 0) -> str:
+    """It updates itself until the job is over. `chosen` is how many rows were marked for the job, if any were."""
+    if job is None:
+        return ""
+    is_over = job.status in FINISHED
+    words = _what_became_of_rows(kind, job, chosen) if is_over else why_job_waits(job)
+    context = {"job": job, "words": words, "url": "" if is_over else kind_url(kind, "outcome", job.pk, chosen)}
+    return render_to_string("staging/outcome.html", context)
+
+
+def _what_became_of_rows(kind: RegisteredKind, job: BatchJob, chosen: int) -> str:
+    counts = job.last_run.counts if job.last_run else {}
+    posted, failed, waiting = counts.get(POSTED, 0), counts.get(IN_ERROR, 0), 0
+    if chosen and kind.posts_on_arrival:  # they may have been posted outside the job
+        unposted = kind.rows.filter(chosen_for_job=job.pk).exclude(status=RowStatus.PROCESSED)
+        failed, waiting = unposted.filter(status=RowStatus.ERROR).count(), unposted.filter(status__in=PENDING).count()
+        posted = max(chosen - unposted.count(), 0)
+    failure = job.last_run and job.last_run.failures().first()
+    words = f"{posted:,} posted, {failed:,} in Error" + (f", {waiting:,} waiting" if waiting else "")
+    return f"{words}. {failure.reason if failure else ''}".strip()

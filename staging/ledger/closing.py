@@ -1,0 +1,44 @@
+"""Closing and reopening periods."""
+
+from datetime import date
+
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of, require
+from batchjobs.kit.text import first_of
+from staging.ledger.models import ClosedPeriod, PeriodEvent
+
+
+@db.operation
+def close_period(start: date, end: date, *, by: object = None) -> ClosedPeriod:
+    require(by, "staging_ledger.add_closedperiod")
+    _take_turns()
+    refuse_overlap(start, end)
+    period = ClosedPeriod.objects.create(start=start, end=end)
+    PeriodEvent.objects.create(period=str(period), action="Closed", actor=name_of(by))
+    return period
+
+
+@db.operation
+def reopen_periods(periods: QuerySet[ClosedPeriod], reason: str, *, by: object = None) -> None:
+    require(by, "staging_ledger.reopen_closedperiod")
+    _take_turns()
+    for period in periods.all():
+        PeriodEvent.objects.create(period=str(period), action="Reopened", actor=name_of(by), reason=reason)
+        period.delete()
+
+
+def overlapping(start: date, end: date) -> QuerySet[ClosedPeriod]:
+    return ClosedPeriod.objects.filter(start__lte=end, end__gte=start).order_by("start")
+
+
+def refuse_overlap(start: date, end: date) -> None:
+    if closed := first_of(overlapping(start, end), 5):
+        raise ValidationError(f"This is closed already, wholly or in part: {closed}. Choose days that are open.")
+
+
+def _take_turns() -> None:
+    """It also waits for the chunks that are being posted, which share a lock on the table."""
+    db.execute("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE", table=db.table(ClosedPeriod))

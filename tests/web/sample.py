@@ -1,0 +1,56 @@
+"""Something on every page."""
+
+from datetime import date
+
+from django.apps import apps
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
+from django.urls import reverse
+
+from batchjobs.api import Alerts, BatchHeader, Recurrence
+from batchjobs.kit.submissions import Submission
+from batchjobs.models import ActivePeriod, Alert, Calendar
+from batchjobs.server import registration
+from batchjobs.testing import run_job
+from staging.ledger.models import ClosedPeriod, Item, Location, ProductionOrder, StagedOutput
+from staging.models import ImportProfile
+from staging.testing import post_rows
+from tests.builders import command, staged
+
+OURS = [model for model in admin.site._registry if model._meta.app_label != "auth"]
+
+
+def url(model, page, *args):
+    return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}", args=args)
+
+
+def fill(text, file, year=2025):
+    """`text` stands wherever a user can type. It needs the vendor V1."""
+    header = BatchHeader(text)
+    failing = header.add_task("shop.mark", params={"text": text, "fail": True}, caption=text)
+    header.add_dependency(header.add_task("shop.noop"), failing)
+    header.add_task("shop.spawn", params={"children": [["shop.noop", {}]] * 12})
+    header.recurrence, header.alerts = Recurrence(unit="day"), Alerts(popup=True)
+    run_job(header.save())
+    lines = [f"{text},1,2026-03-02,1.00,EUR", f"V1,{text},2026-03-02,1.00,EUR", f"V1,3,2026-03-02,{text},EUR"]
+    command("staging_import", "vendor-invoices", file(*lines))
+    item, location = Item.objects.create(number=year, description=text), Location.objects.create(code=f"A{year}")
+    order = ProductionOrder.objects.create(number=text, item=item, location=location)
+    codes = (location.code, "B", location.code)
+    staged(*(StagedOutput(order=order.number, quantity=1, location=code) for code in codes))
+    post_rows("vendor-invoices")
+    post_rows("production-output")
+    registration.register(text, 1, [])
+    command("staging_token", text, "--kinds", "items")
+    ClosedPeriod.objects.create(start=date(year, 1, 1), end=date(year, 1, 31))
+    Calendar.objects.create(name=text)
+    ActivePeriod.objects.create(name=text, start="22:00", end="06:00")
+    ImportProfile.objects.create(name=text, kind="items")
+
+
+def snapshot(ignoring=()):
+    """Every table, also those with no page of their own. Seeing a pop-up and signing in are no changes."""
+    ignored = {Alert, Alert.popped_up_for.through, Session, Submission, User, *ignoring}
+    models = set(apps.get_models(include_auto_created=True)) - ignored
+    return {model: list(model._base_manager.order_by("pk").values()) for model in models}
