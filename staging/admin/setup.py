@@ -99,6 +99,9 @@ class ProfileAdmin(BaseAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # they are saved from an upload's preview
 
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # and replaced there
+
     def settings(self, profile: Any) -> str:
         return "; ".join(f"{name}: {value}" for name, value in profile.options.items() if value)
 

@@ -1,6 +1,7 @@
 """Walks all pages, forms and list actions by their links, so that a page added later is held to the same rules."""
 
 import json
+import re
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
@@ -142,13 +143,14 @@ def test_every_form_of_a_stored_object_knows_what_it_showed_and_saves_no_change_
         form = tab.buttons()[label].find_parent("form")
         if not form.select("[name=_seen]"):  # a row has a version instead
             names = {field["name"] for field in form.select(":is(input, select, textarea)[name]")}
-            edited = {name.removesuffix("_0").removesuffix("_1") for name in names if "__prefix__" not in name}
+            edited = {re.sub(r"^start_[01]$", "start", name) for name in names if "__prefix__" not in name}
             own = {
                 name
                 for name in edited
                 if not name.startswith(("_", "csrf", "initial-")) and not name.endswith(("_FORMS", "job"))
             }
-            assert own - set(json.loads(form.select_one("[name=_shown]")["value"])) == set(), tab.url
+            shown = {name for field in form.select("[name=_shown]") for name in json.loads(field["value"])}
+            assert own <= shown, tab.url
         assert not tab.press(label).page.select(".errorlist") or "It came as" in tab.text, tab.url
         assert snapshot(ignoring=[LogEntry]) == before, tab.url
         walked.add(tab.view)
