@@ -1,21 +1,36 @@
 """System checks: each names a wrong setting and its fix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.postgres.aggregates import ArrayAgg
 from django.core import checks
-from django.db import connection, router
+from django.core.exceptions import ValidationError
+from django.db import DatabaseError, connection, router, transaction
 from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 
 from batchjobs.conf import DEFAULTS, setting
-from batchjobs.models import BatchJob
+from batchjobs.kit import db
+from batchjobs.kit.refusals import message_of
+from batchjobs.kit.text import counted
+from batchjobs.models import FINISHED, BatchJob, BatchTask
+from batchjobs.tasks import registry
 
-_LEAST = {"THREADS": 1, "LEASE_SECONDS": 2, "GRACE_SECONDS": 0, "POLL_SECONDS": 0.1, "RETRY_SECONDS": 0}
+_LEAST = {
+    "THREADS": 1,
+    "LEASE_SECONDS": 2,
+    "GRACE_SECONDS": 0,
+    "POLL_SECONDS": 0.1,
+    "RETRY_SECONDS": 0,
+    "WORKER_MEMORY_MB": 0,
+}
 _READ_COMMITTED = 2
+MOST_CHECKED = 1000  # different sets of a task and its parameters
 
 
 @checks.register("batchjobs")
@@ -36,6 +51,35 @@ def check_templates(**kwargs: Any) -> list[checks.CheckMessage]:
         fix = f"Add '{checkout}' to TEMPLATES[0]['DIRS']." if checkout.is_dir() else "Set TEMPLATES[0]['APP_DIRS']."
         return [checks.Warning("The admin pages of Batchjobs cannot be found.", hint=fix, id="batchjobs.W001")]
     return []
+
+
+@checks.register(checks.Tags.database)
+def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> list[checks.CheckMessage]:
+    """Run by `migrate`, and by `check --database default`."""
+    if "default" not in (databases or ()) or connection.vendor != "postgresql":
+        return []
+    found: list[checks.CheckMessage] = []
+    with suppress(DatabaseError), transaction.atomic():  # the tables may be about to be made
+        if (level := db.fetch("SHOW transaction_isolation")[0][0]) != "read committed":
+            fix = "Set DATABASES['default']['OPTIONS']['isolation_level'] = psycopg.IsolationLevel.READ_COMMITTED."
+            problem = f"The database's default isolation is {level}. Pages and commands need read committed."
+            found.append(checks.Warning(problem, hint=fix, id="batchjobs.W003"))
+        fix = "Give the task its old name= and parameters back, or edit the job."
+        found += (checks.Warning(problem, hint=fix, id="batchjobs.W002") for problem in _broken_jobs())
+    return found
+
+
+def _broken_jobs() -> Iterator[str]:
+    """Those that are still to run, and that this code could not run."""
+    ahead = BatchTask.objects.exclude(job__status__in=FINISHED).values_list("name", "params")
+    for name, params, jobs in ahead.annotate(jobs=ArrayAgg("job_id", distinct=True)).order_by("name")[:MOST_CHECKED]:
+        try:
+            with transaction.atomic():
+                registry.lookup(name).arguments(params)
+        except ValidationError as refusal:
+            captions = BatchJob.objects.filter(pk__in=jobs[:5]).values_list("caption", "pk")
+            named = ", ".join(f"“{caption}” (job {pk})" for caption, pk in captions)
+            yield f"{counted(len(jobs), 'stored job')} would fail at the task {name}: {named}. {message_of(refusal)}"
 
 
 def _faults() -> Iterator[tuple[int, object, str, str]]:

@@ -10,6 +10,7 @@ DEFAULTS: dict[str, Any] = {
     "GRACE_SECONDS": 20,
     "POLL_SECONDS": 5,
     "RETRY_SECONDS": 1,
+    "WORKER_MEMORY_MB": 1024,
     "ADMIN_SITE": "django.contrib.admin.site",
     "METRICS_TOKEN": "",
 }

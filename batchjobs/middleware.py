@@ -2,10 +2,13 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
+from django.db import Error
 from django.http import HttpRequest, HttpResponse
 
+from batchjobs.kit import db
 from batchjobs.kit.html import link
 from batchjobs.kit.site import admin_site
+from batchjobs.kit.unavailable import unavailable
 from batchjobs.models import Alert, AlertKind
 
 MOST_AT_ONCE = 5
@@ -21,6 +24,13 @@ class PopupAlerts:
         return self.get_response(request)
 
     def process_view(self, request: HttpRequest, *view: Any) -> None:
+        try:
+            self._pop_up(request)
+        except Error as error:
+            if not db.is_outage(error):  # which the view meets too
+                raise
+
+    def _pop_up(self, request: HttpRequest) -> None:
         in_admin = request.resolver_match and request.resolver_match.namespace == admin_site().name
         is_page = request.method == "GET" and "X-Live" not in request.headers
         if not (in_admin and is_page and admin_site().has_permission(request)):
@@ -31,3 +41,22 @@ class PopupAlerts:
             alert.popped_up_for.add(user)
             level = messages.INFO if alert.kind == AlertKind.ENDED else messages.WARNING
             messages.add_message(request, level, link(alert.subject, "batchjobs_alert_change", alert.pk))
+
+
+class DatabaseOutages:
+    """Leaves a lasting connection that has stalled or become read-only, and answers 503 while there is no other."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        db.drop_if_unfit()
+        response = self.get_response(request)
+        if response.status_code < 500 and not db.is_lost():
+            db.outage.ends()
+        return response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not db.is_outage(error):
+            return None
+        return unavailable(HttpResponse("The database is away. Try again in a moment.\n", "text/plain"), error)

@@ -48,6 +48,9 @@ class _InProcess:
     def claim_next(self) -> None:
         return None
 
+    def is_known_elsewhere(self, claim: Claim) -> bool:
+        return False
+
 
 def run_job(job: BatchJob | int) -> Run:
     """Run the job now, to its end. Start times, back-off, groups and timeouts play no part."""

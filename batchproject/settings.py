@@ -1,16 +1,20 @@
 """Settings from the environment. Another settings module may import these and add to them."""
 
+import os
 from pathlib import Path
 
 import django
 from environ import Env
+from psycopg import IsolationLevel
 
 from batchproject.home import batch_home, secret_key
+from batchproject.mail import mailer_from
 from batchproject.private_db import PrivateDatabase
 
 env = Env()
 
-SECRET_KEY = env.str("SECRET_KEY", "") or secret_key()
+# Secrets are read as they are: `env` would take one that starts with $ for the name of another variable.
+SECRET_KEY = os.environ.get("SECRET_KEY") or secret_key()
 DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("CSRF_TRUSTED_ORIGINS", default=[])
@@ -27,6 +31,10 @@ DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, "DISAB
 _options = DATABASES["default"].setdefault("OPTIONS", {})
 _options.setdefault("connect_timeout", 5)
 DATABASES["default"] |= {name.upper(): _options.pop(name) for name in ("host", "port") if name in _options}
+_options.setdefault("isolation_level", IsolationLevel.READ_COMMITTED)
+_options.setdefault("tcp_user_timeout", 25_000)
+if "," in str(DATABASES["default"].get("HOST")):
+    _options.setdefault("target_session_attrs", "read-write")
 
 INSTALLED_APPS = [
     "batchproject",
@@ -45,6 +53,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "batchjobs.middleware.DatabaseOutages",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -80,7 +89,10 @@ STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step
 
 _mail = Env.email_url_config(env.str("EMAIL_URL", "smtp://localhost:25"))
-globals().update(_mail, EMAIL_TIMEOUT=10)
+if django.VERSION < (6, 1):
+    globals().update(_mail, EMAIL_TIMEOUT=10)
+elif env.str("EMAIL_URL", ""):  # Django refuses a mix of both styles, so without a URL the choice stays open
+    MAILERS = {"default": mailer_from(_mail)}
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "batchjobs@localhost")
 
 # For ordinary django-q2 tasks, which a `qcluster` of their own runs. Batch servers configure their clusters themselves.
@@ -89,7 +101,8 @@ BATCHJOBS = {
     "THREADS": env.int("BATCH_THREADS", 4),
     "LEASE_SECONDS": env.float("BATCH_LEASE_SECONDS", 15),
     "GRACE_SECONDS": env.float("BATCH_GRACE_SECONDS", 20),
-    "METRICS_TOKEN": env.str("METRICS_TOKEN", ""),
+    "METRICS_TOKEN": os.environ.get("METRICS_TOKEN", ""),
+    "WORKER_MEMORY_MB": env.int("BATCH_WORKER_MEMORY_MB", 1024),
 }
 STAGING = {
     "CURRENCY": env.str("STAGING_CURRENCY", ""),

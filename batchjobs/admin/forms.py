@@ -65,9 +65,15 @@ class TaskForm(ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         task = self.instance
-        current = dict(Dependency.objects.filter(task=task.pk).values_list("depends_on", "condition"))
-        others = dict(task.job.tasks.exclude(pk=task.pk).values_list("pk", "caption"))
-        self._offered = sorted({*list(others)[-MOST_PARENTS_OFFERED:], *current})
+        current = dict(
+            Dependency.objects.filter(task=task.pk).order_by("depends_on_id").values_list("depends_on", "condition")
+        )
+        others = dict(task.job.tasks.exclude(pk=task.pk).order_by("pk").values_list("pk", "caption"))
+        # Django refuses a form of over 1,000 fields. Dependencies that get none stay as they are.
+        self._offered = sorted({*list(others)[-MOST_PARENTS_OFFERED:], *list(current)[:MOST_PARENTS_OFFERED]})
+        self._kept = {pk: condition for pk, condition in current.items() if pk not in self._offered}
+        if self._kept:
+            self.legend += f" ({len(self._kept):,} further dependencies are not shown, and stay)"
         for pk in self._offered:
             self.fields[f"after_{pk}"] = forms.ChoiceField(
                 label=f"After “{others[pk]}”",
@@ -78,7 +84,8 @@ class TaskForm(ModelForm):
 
     @property
     def parents(self) -> dict[int, str]:
-        return {pk: condition for pk in self._offered if (condition := self.cleaned_data.get(f"after_{pk}"))}
+        chosen = {pk: condition for pk in self._offered if (condition := self.cleaned_data.get(f"after_{pk}"))}
+        return self._kept | chosen
 
 
 def startable_tasks(user: Any, permission: str) -> list[RegisteredTask]:

@@ -10,9 +10,10 @@ from django.http import HttpRequest
 from batchjobs.admin.recurrence_form import weekdays_field
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.text import first_of
 from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, Status, TaskRun
 from batchjobs.scheduling import timetable
-from batchjobs.scheduling.recurrence.calendar import public_holidays
+from batchjobs.scheduling.recurrence.calendar import public_holidays, regions_of
 from batchjobs.scheduling.wakeups import Topic, wake
 
 
@@ -145,6 +146,12 @@ class CalendarAdmin(TimetableAdmin):
     list_display = ["name", "country", "subdivision"]
     inlines = [CalendarDayInline]
     used_as = "recurrence__calendar"
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if not obj.subdivision and (regions := regions_of(obj.country)):
+            hint = f"Only the holidays that all of {obj.country} shares are counted. For the rest, give a subdivision:"
+            messages.warning(request, f"{hint} {first_of(regions, 20)}.")
 
 
 class ActivePeriodAdmin(TimetableAdmin):

@@ -20,19 +20,33 @@ BATCH = 100
 alert_raised = Signal()
 
 
+def count_signals_due() -> int:
+    """Those being sent too, and no further than a batch."""
+    return len(db.query("SELECT FROM batchjobs_alert WHERE signal_due LIMIT %s", [BATCH]))
+
+
 def send_signals() -> None:
     if not db.any_row(Alert, "signal_due"):
         return
     for _ in range(BATCH):
         with transaction.atomic():
-            alert = Alert.objects.select_for_update(skip_locked=True).filter(signal_due=True).order_by("id").first()
-            if alert is None:
+            db.lift_timeouts()
+            if (alert := _take_signal()) is None:
                 return
-            Alert.objects.filter(pk=alert.pk).update(signal_due=False)
-            with transaction.atomic():  # a receiver's failed query must not undo the line above
+            with transaction.atomic():  # a receiver's failed query must not undo the taking
                 alert_raised.send_robust(Alert, alert=alert)
                 if db.transaction_is_broken():
                     transaction.set_rollback(True)
+            Alert.objects.filter(pk=alert.pk).update(signal_due=False)
+
+
+def _take_signal() -> Alert | None:
+    """By an advisory lock: one on its row would hold up the alert's mail, and whoever marks it as read."""
+    due = Alert.objects.filter(signal_due=True).order_by("id")
+    for alert_id in due.values_list("pk", flat=True)[:BATCH]:
+        if db.try_lock("batchjobs signal", alert_id) and (alert := due.filter(pk=alert_id).first()):
+            return alert
+    return None
 
 
 def send_mail() -> None:

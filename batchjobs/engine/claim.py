@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID
 
+from batchjobs.conf import setting
 from batchjobs.engine.eligible import PRIORITIES, SERVED_GROUPS, WORKER_MAY_WORK
 from batchjobs.engine.fair_share import FairShare, Queue
 from batchjobs.kit import db
 from batchjobs.models import Status, TaskRun
+from batchjobs.tasks import registry
 
 # How long a worker trusts its last look at all the queues, and its place in them.
 FRESH_SECONDS = 0.05
@@ -42,19 +44,28 @@ class Claim(NamedTuple):
     limited: bool
 
 
+# During a deploy, servers know different tasks. This gives, as "group id, name", what only other live servers can run.
+_KNOWN_ELSEWHERE = """
+SELECT DISTINCT g.id || ',' || task FROM batchjobs_batchserver s, jsonb_array_elements_text(s.tasks) task,
+    batchjobs_batchgroup g
+WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - make_interval(secs => %(lease)s)
+  AND task <> ALL(%(known)s::text[])
+  AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = s.id) IS NOT FALSE
+"""
+_NOT_LEFT_TO_OTHERS = "NOT %(left)s::jsonb ? (group_id || ',' || name)"
 _QUEUES = f"""
 SELECT g.id, p.weight, g."limit", head.ready_at, head.id
 FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
     SELECT ready_at, id FROM batchjobs_taskrun
     WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
-      AND (ready_at, id) >= (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp()
+      AND (ready_at, id) >= (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp() AND {_NOT_LEFT_TO_OTHERS}
     ORDER BY ready_at, id LIMIT 1) head
 WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
     SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
 """
 # Takes the first unlocked task of a queue from a place on. With `run`, it must be of that family too.
 # The subquery runs once, as a scalar: joined to the update it could be run again, and claim more than one row.
-_CLAIM = """
+_CLAIM = f"""
 WITH task AS (
     UPDATE batchjobs_taskrun t SET status = 'executing', worker_id = %(worker)s, attempt = attempt + 1, reason = '',
         started_at = coalesce(started_at, clock_timestamp())
@@ -62,7 +73,7 @@ WITH task AS (
         SELECT id FROM batchjobs_taskrun
         WHERE group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
           AND (ready_at, id) >= (%(at)s, %(id)s::bigint)
-          AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp())
+          AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp()) AND {_NOT_LEFT_TO_OTHERS}
           AND (%(run)s::bigint IS NULL OR (
               run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint
               AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s)))
@@ -106,7 +117,13 @@ class Claimer:
     """One worker's view of the queues. Call `db.prefer_indexes` in the transaction first."""
 
     def __init__(self, server_id: int, server_name: str, worker_id: int, pid: int) -> None:
-        self._identity = {"server": server_id, "server_name": server_name, "worker": worker_id, "pid": pid}
+        self._identity = {
+            "server": server_id,
+            "server_name": server_name,
+            "worker": worker_id,
+            "pid": pid,
+            "left": "[]",
+        }
         self._share = FairShare()
         self._cursor, self._cursor_expires = _BEGINNING, 0.0
         self._one_queue_until = 0.0
@@ -114,19 +131,34 @@ class Claimer:
     def claim(self) -> Claim | None:
         # The cursor steps over dead index entries, which a long transaction elsewhere keeps from being cleared.
         # It also steps over a task that committed late, so it is reset often, and before the worker goes idle.
-        if time.monotonic() < self._cursor_expires and (claim := self._claim_from(self._cursor)):
+        if (claim := self._claim_from(cursor := self._fresh_cursor())) or cursor == _BEGINNING:
             return claim
-        self._cursor_expires = time.monotonic() + CURSOR_SECONDS
-        return self._claim_from(_BEGINNING)
+        self._cursor_expires = 0
+        return self._claim_from(self._fresh_cursor())
 
     def claim_sibling(self, done: Claim) -> Claim | None:
         """The next task of the same family. Holding it proves the family unfinished, without the job's lock."""
+        queues = []
         if time.monotonic() > self._one_queue_until:
-            return None
-        place = (done.ready_at, done.id + 1)
-        return self._take(
-            done.group_id, done.priority, place, until=done.ready_at, run=done.run_id, parent=done.parent_id
-        )
+            queues = self._look(self._fresh_cursor())
+            if not queues or self._share.in_turn(queues)[0].key != (done.group_id, done.priority):
+                return None
+        family = {"until": done.ready_at, "run": done.run_id, "parent": done.parent_id}
+        claim = self._take(done.group_id, done.priority, (done.ready_at, done.id + 1), **family)
+        if claim and queues:
+            self._share.charge(self._share.in_turn(queues)[0], queues)
+        return claim
+
+    def learn_what_to_leave(self) -> set[str]:
+        """Tasks that this server lacks are left to a live server that has them. With none, they fail here."""
+        left = {
+            pair
+            for (pair,) in db.query(
+                _KNOWN_ELSEWHERE, {"lease": setting("LEASE_SECONDS"), "known": list(registry.tasks)}
+            )
+        }
+        self._identity["left"] = db.to_json(sorted(left))
+        return left
 
     def claim_task(self, task: TaskRun) -> Claim | None:
         """That very task, whatever its group and time: for the test kit."""
@@ -139,10 +171,19 @@ class Claimer:
     def open_groups(self, names: list[str]) -> set[str]:
         return {name for (name,) in db.query(_OPEN_GROUPS, {**self._identity, "names": names})}
 
-    def _claim_from(self, cursor: Place) -> Claim | None:
+    def _fresh_cursor(self) -> Place:
+        if time.monotonic() >= self._cursor_expires:
+            self._cursor, self._cursor_expires = _BEGINNING, time.monotonic() + CURSOR_SECONDS
+        return self._cursor
+
+    def _look(self, cursor: Place) -> list[Queue]:
         queues = self.queues(cursor)
         self._one_queue_until = time.monotonic() + FRESH_SECONDS if len(queues) == 1 else 0
         self._cursor = min(((queue.ready_at, queue.task_id) for queue in queues), default=cursor)
+        return queues
+
+    def _claim_from(self, cursor: Place) -> Claim | None:
+        queues = self._look(cursor)
         for queue in self._share.in_turn(queues):
             if queue.limit is not None and not _has_room(queue.group_id):
                 continue

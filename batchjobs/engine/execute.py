@@ -53,6 +53,8 @@ def _run(claim: Claim, host: Host) -> Claim | None:
             BatchJob.locked(claim.job_id)
             mark_started(claim)
     if (task := registry.tasks.get(claim.name)) is None:
+        if host.is_known_elsewhere(claim):
+            raise HandBack("This server lacks the task, and left it to one that has it.")
         raise LookupError(f"The task {claim.name} is not registered on this server. Has its code been removed?")
     ctx = RunningTask(claim, host, atomic=task.atomic)
 
@@ -105,6 +107,8 @@ def _until_stored(write: Callable[[], T]) -> T:
     tries = 0
     while True:
         try:
+            if not connection.in_atomic_block and db.is_lost():
+                connection.close()
             return write()
         except Exception as error:
             if not db.is_transient(error) or connection.in_atomic_block:

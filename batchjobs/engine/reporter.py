@@ -9,6 +9,7 @@ import psycopg
 
 from batchjobs.engine.claim import Claim
 from batchjobs.engine.side import SideConnection
+from batchjobs.kit import db
 from batchjobs.kit.text import storable
 
 logger = logging.getLogger("batchjobs.task")
@@ -59,5 +60,6 @@ class Reporter:
         try:
             with self._turn:
                 self._side.execute(sql, params)
-        except psycopg.OperationalError as error:  # a lost line is no reason to fail the task
-            logger.warning("Could not write the task's log or progress: %s", error)
+        except psycopg.Error as error:  # a lost line is no reason to fail the task
+            if not db.is_outage(error):  # which its server reports
+                logger.warning("Could not write the task's log or progress: %s", error)

@@ -60,6 +60,8 @@ class Host(Protocol):
 
     def claim_next(self) -> Claim | None: ...
 
+    def is_known_elsewhere(self, claim: Claim) -> bool: ...
+
 
 class RunningTask(TaskContext):
     """What it has beyond TaskContext is for the engine and its extensions, and is not public."""

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 import psycopg
-from django.db import connection
 
-from batchjobs.kit.db import Params
+from batchjobs.engine import sessions
+from batchjobs.kit.db import Params, is_outage
 from batchjobs.scheduling.wakeups import CHANNEL, Topic
 
 
@@ -15,14 +15,16 @@ class SideConnection:
     def __init__(self, token: str) -> None:
         self.token = token
         self.heard: set[str] = set()
-        self._params = connection.get_connection_params()
+
         self._link: psycopg.Connection[Any] | None = None
 
     def execute(self, sql: str, params: Params) -> list[Any]:
         try:
             return self._execute(sql, params)
-        except psycopg.OperationalError:  # it may have died long ago, unnoticed while idle
-            self.close()
+        except psycopg.Error as error:
+            if not is_outage(error):
+                raise
+            self.close()  # it may have died long ago, unnoticed while idle
             return self._execute(sql, params)
 
     def listen(self) -> set[str]:
@@ -50,11 +52,9 @@ class SideConnection:
 
     def _connected(self) -> psycopg.Connection[Any]:
         if self._link is None or self._link.closed:
-            ours: dict[str, Any] = {"autocommit": True, "cursor_factory": psycopg.Cursor}
-            link = psycopg.connect(**self._params | ours)
+            sessions.adopt(link := sessions.connect())
             link.add_notify_handler(lambda notice: self.heard.add(notice.payload))
-            if role := connection.settings_dict["OPTIONS"].get("assume_role"):
-                link.execute("SELECT set_config('role', %s, false)", [role])
+
             # Nothing written here needs to outlive a crash of the database itself.
             link.execute("SET synchronous_commit = off")
             # Queued behind a migration that waits for our own task, it would be a deadlock that nothing detects.

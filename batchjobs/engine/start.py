@@ -22,7 +22,7 @@ logger = logging.getLogger("batchjobs")
 NEXT_DUE = f"""
 SELECT j.id, clock_timestamp(), (SELECT true FROM batchjobs_jobrecurrence WHERE job_id = j.id)
 FROM batchjobs_batchjob j
-WHERE j.status = 'waiting' AND j.due_at <= statement_timestamp()
+WHERE j.status = 'waiting' AND NOT j.is_behind AND j.due_at <= statement_timestamp()
   AND (j.group_id = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) OR (
        SELECT true FROM batchjobs_batchtask
        WHERE job_id = j.id AND group_id + 0 = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) LIMIT 1))

@@ -45,6 +45,7 @@ class BatchJob(models.Model):
     last_occurrence = models.DateTimeField(null=True, editable=False)
     requested_at = models.DateTimeField(null=True, editable=False)  # by "run now"
     due_at = models.DateTimeField("next run", null=True, editable=False)
+    is_behind = models.BooleanField(default=False, db_default=False, editable=False)  # another on its serial key
     scheduled_runs = models.PositiveIntegerField(default=0, editable=False)
     last_run = models.ForeignKey(
         "batchjobs.Run",
@@ -67,7 +68,7 @@ class BatchJob(models.Model):
             ("clean_up_history", "Can clean up batch history"),
         ]
         indexes = [
-            models.Index(fields=["due_at", "id"], condition=Q(status="waiting"), name="batchjobs_job_due"),
+            models.Index(fields=["is_behind", "due_at", "id"], condition=Q(status="waiting"), name="batchjobs_job_due"),
             models.Index(
                 fields=["serial_key", "due_at", "id"],
                 condition=Q(status="waiting") & ~Q(serial_key=""),
@@ -100,7 +101,7 @@ _STORE_STATE = """
 UPDATE batchjobs_batchjob
 SET status = %(status)s, held = %(held)s, next_occurrence = %(next_occurrence)s, last_occurrence = %(last_occurrence)s,
     requested_at = %(requested_at)s, due_at = %(due_at)s, scheduled_runs = %(scheduled_runs)s,
-    last_run_id = %(last_run_id)s, problem = %(problem)s
+    last_run_id = %(last_run_id)s, problem = %(problem)s, is_behind = false
 WHERE id = %(id)s
 """
 _RECORD = "INSERT INTO batchjobs_jobevent (job_id, action, actor, detail, run_id) VALUES (%s, %s, %s, %s, %s)"

@@ -60,6 +60,7 @@ class BatchServer(models.Model):
     host = models.CharField(max_length=255, editable=False)
     pid = models.IntegerField("process id", editable=False)
     threads = models.PositiveSmallIntegerField(editable=False)
+    tasks = models.JSONField(default=list, db_default=[], editable=False)  # the names that its code has registered
     max_threads = models.PositiveSmallIntegerField(
         "maximum of threads", null=True, blank=True, help_text="Use fewer threads than the server was started with."
     )

@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 
 from batchjobs.kit import db
+from batchjobs.kit.unavailable import unavailable
 
 
 @login_not_required
@@ -13,8 +14,12 @@ from batchjobs.kit import db
 @transaction.non_atomic_requests
 def healthz(request: HttpRequest) -> HttpResponse:
     try:
-        db.fetch("SELECT 1")
-    except Error:
-        connection.close()
-        return HttpResponse("The database cannot be reached.\n", status=503, content_type="text/plain")
-    return HttpResponse("ok\n", content_type="text/plain")
+        if not db.drop_if_unfit():
+            connection.ensure_connection()
+        cause = "It is read-only." if db.is_lost() else ""
+    except Error as error:
+        cause = str(error)
+    if cause:
+        return unavailable(HttpResponse("The database cannot be reached, or takes no writes.\n", "text/plain"), cause)
+    db.outage.ends()
+    return HttpResponse("ok\n", "text/plain")

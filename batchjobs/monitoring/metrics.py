@@ -1,6 +1,6 @@
 """`/metrics`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -9,7 +9,8 @@ from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
@@ -25,12 +26,18 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if not (token and constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {token}")):
         refusal = "Send METRICS_TOKEN as a bearer token.\n"
         return HttpResponse(refusal, status=401, content_type="text/plain", headers={"WWW-Authenticate": "Bearer"})
-    registry, gauges = CollectorRegistry(), {}
-    for name, meaning, labels, value in (m for measures in (_measures, *hooks.measures) for m in measures()):
-        if name not in gauges:
-            gauges[name] = Gauge(name, meaning, list(labels), registry=registry)
-        (gauges[name].labels(**labels) if labels else gauges[name]).set(value)
-    return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+    return HttpResponse(generate_latest(_Collector()), content_type=CONTENT_TYPE_LATEST)
+
+
+class _Collector:
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        """A `Gauge` would also be written to the files of a host's multiprocess collector."""
+        gauges = {}
+        for name, meaning, labels, value in (m for measures in (_measures, *hooks.measures) for m in measures()):
+            if name not in gauges:
+                gauges[name] = GaugeMetricFamily(name, meaning, labels=list(labels))
+            gauges[name].add_metric(list(map(str, labels.values())), value)
+        return gauges.values()
 
 
 def _measures() -> Iterator[Measure]:

@@ -21,6 +21,8 @@ def broken_guarantees() -> list[str]:
     with transaction.atomic():
         if outermost:
             db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        db.lift_timeouts()
+        db.prefer_hash_joins()
         checks = (check for verifier in (_jobs, *hooks.verifiers) for check in verifier())
         return [f"{fault}: {names}" for fault, found in checks if (names := _first_names(found))]
 

@@ -15,6 +15,7 @@ from django.core.exceptions import ValidationError
 from batchjobs.kit import db
 from batchjobs.kit.text import counted
 from batchjobs.models import ACTIVE, FINISHED, BatchJob, JobRecurrence, Status
+from batchjobs.scheduling import serial
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.recurrence.rule import TICK
 from batchjobs.scheduling.stored import period_from, rule_from, rule_of
@@ -44,6 +45,8 @@ def reschedule(job: BatchJob) -> None:
         elif job.status not in FINISHED:
             job.status = job.last_run.status if job.last_run else Status.ENDED
     job.store_state()
+    if job.serial_key:
+        serial.line_up(job)
     if job.status == Status.WAITING:
         wake(Topic.JOBS)
 

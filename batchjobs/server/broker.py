@@ -1,5 +1,6 @@
 """Keeps every worker of the cluster supplied with the one function that it runs."""
 
+import logging
 import os
 import signal
 import threading
@@ -9,8 +10,11 @@ from uuid import uuid4
 from django_q.brokers import Broker
 from django_q.tasks import async_task
 
-from batchjobs.server.registration import prepare_connections
+from batchjobs.engine import sessions
+from batchjobs.server.connections import prepare_connections
 from batchjobs.server.worker import WorkerLoop
+
+logger = logging.getLogger("batchjobs")
 
 
 class WorkerSupply(Broker):  # type: ignore[misc]
@@ -38,7 +42,11 @@ def work(server_id: int, stop_fd: int, life_fd: int) -> None:
     threading.Thread(target=die_with_server, args=[life_fd], daemon=True).start()
     token = f"batchjobs worker {uuid4().hex}"
     prepare_connections(token)
-    WorkerLoop(server_id, token, stop_fd).run()
+    sessions.start_watching()
+    (loop := WorkerLoop(server_id, token, stop_fd)).run()
+    if not loop.is_stopping():
+        logger.warning("A worker has run out of memory, or passed its ceiling, and is replaced.")
+        os._exit(0)  # the sentinel starts another
     while True:  # returning would fetch this function again
         time.sleep(60)
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from django.db import connection
 
+from batchjobs.alerts import delivery
 from batchjobs.conf import setting
 from batchjobs.kit import db
 
@@ -17,7 +18,8 @@ logger = logging.getLogger("batchjobs")
 class Link:
     """Runs one thread's duties, and rides out the database's absence."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, reports: bool = False) -> None:
+        self._reports = reports
         self._lost_at: float | None = None
         self._limited: object = None
 
@@ -34,13 +36,18 @@ class Link:
         except Exception as error:
             if not db.is_transient(error):
                 logger.exception("A duty of the batch server failed, and will be tried again")
-            if connection.connection is None or not connection.is_usable():
-                if self.connected_for > timedelta(seconds=10):
-                    logger.warning("The database cannot be reached. Waiting for it: %s", error)
-                self._lost_at = time.monotonic()
-                connection.close()
+            if db.is_outage(error) or db.is_lost():
+                self._drop(error)
             return False
+        if db.is_lost():  # a duty that only reads would stay with a demoted primary
+            self._drop("It is read-only.")
         return True
+
+    def _drop(self, cause: object) -> None:
+        self._lost_at = time.monotonic()
+        connection.close()
+        if self._reports:
+            db.outage.begins(cause)
 
     def _limit_waits(self) -> None:
         """Neither wait long for a lock, nor keep one if this process is frozen."""
@@ -82,4 +89,29 @@ class Chores(threading.Thread):
                         break
             if not self._ending:
                 self._woken.wait(shortest)
+        connection.close()
+
+
+class SignalSenders:
+    """Receivers are other people's code. If alerts still wait while one is at work, a further thread takes them."""
+
+    MOST = 4
+
+    def __init__(self) -> None:
+        self._threads: list[threading.Thread] = []
+
+    def start_if_needed(self) -> None:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        if len(self._threads) < min(delivery.count_signals_due(), self.MOST):
+            self._threads.append(threading.Thread(target=self._send, name="signals", daemon=True))
+            self._threads[-1].start()
+
+    def end(self, patience: float) -> None:
+        """An alert whose receiver is cut off is sent again."""
+        deadline = time.monotonic() + patience
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _send(self) -> None:
+        Link().attempt(delivery.send_signals)
         connection.close()

@@ -3,12 +3,14 @@
 import time
 from contextlib import ExitStack
 
+from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
 from batchjobs.jobs.status import progress_of
 from batchjobs.jobs.waiting import is_served, why_job_waits
 from batchjobs.models import FINISHED, BatchJob, Status
 from batchjobs.server.companion import companion_server
+from batchjobs.server.connections import refuse_transaction_pooling
 
 
 def wait_for(job_id: int, threads: int) -> BatchJob:
@@ -30,9 +32,17 @@ def wait_for(job_id: int, threads: int) -> BatchJob:
                 if job.status in FINISHED:
                     return job
                 if server is None and not is_served(job.group.name):
+                    _refuse_a_pooler(job_id)
                     server = stack.enter_context(companion_server(threads, "--verbosity=0"))
                 elif server is not None and server.poll() is not None:
                     raise CommandError(f"The batch server stopped. Job {job_id} goes on when another is started.")
                 if (job.group.paused or job.status == Status.WITHHOLD) and said != (why := why_job_waits(job)):
                     console.print(said := why)
             time.sleep(0.05)
+
+
+def _refuse_a_pooler(job_id: int) -> None:
+    try:
+        refuse_transaction_pooling()
+    except ValidationError as refusal:
+        raise CommandError(f"Job {job_id} is saved, and waits for a batch server. {refusal.message}") from None

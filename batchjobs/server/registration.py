@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import psutil
 from django.core.exceptions import ValidationError
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models.functions import Now
 
 from batchjobs.conf import setting
@@ -18,6 +18,9 @@ from batchjobs.engine.eligible import SERVED_GROUPS
 from batchjobs.engine.start import NEXT_DUE
 from batchjobs.kit import db
 from batchjobs.models import BatchGroup, BatchServer, Fate
+from batchjobs.scheduling import serial
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import registry
 
 _HEARTBEAT = """
 WITH server AS (
@@ -38,15 +41,6 @@ SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id
 """
 
 
-def prepare_connections(application_name: str) -> None:
-    """Make this process's connections lasting, able to prepare statements, and quick to notice a dead network."""
-    connection.close()
-    connection.settings_dict.update(CONN_MAX_AGE=None, CONN_HEALTH_CHECKS=False)
-    defaults = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
-    ours = {"application_name": application_name, "prepare_threshold": 5}
-    connection.settings_dict["OPTIONS"] = defaults | connection.settings_dict["OPTIONS"] | ours
-
-
 @transaction.atomic
 def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
     """With no name, take the host's, numbered if that is in use."""
@@ -63,6 +57,7 @@ def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
             "host": host,
             "pid": os.getpid(),
             "threads": threads,
+            "tasks": sorted(registry.tasks),
             "max_threads": None,
             "draining": False,
             "stopped": False,
@@ -72,6 +67,7 @@ def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
     )
     server.groups.set([BatchGroup.named(group) for group in groups])
     server.workers.filter(fate="").update(fate=Fate.CRASHED)
+    wake(Topic.CONTROL)  # other servers' workers learn which tasks to leave to this one
     return server
 
 
@@ -88,6 +84,7 @@ def sign_off(server: BatchServer) -> None:
 
 def has_work(server: BatchServer) -> bool:
     """Whether anything that the server could take is due, ready, executing or about to be retried."""
+    serial.free_heads()
     listed = set(server.groups.values_list("name", flat=True))
     paused = set(BatchGroup.objects.filter(paused=True).values_list("name", flat=True))
     sources = [s for s in hooks.sources if s.group not in paused and (not listed or s.group in listed)]

@@ -14,8 +14,9 @@ from batchjobs.engine.start import start_due_jobs
 from batchjobs.kit import db
 from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
+from batchjobs.scheduling import serial
 from batchjobs.server import registration
-from batchjobs.server.chores import Chores, Link
+from batchjobs.server.chores import Chores, Link, SignalSenders
 from batchjobs.server.process import ClusterProcess
 from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 
@@ -36,10 +37,9 @@ class ServerFailure(Exception):
 
 class Supervisor:
     def __init__(self, name: str, threads: int, groups: Sequence[str], *, burst: bool = False) -> None:
-        registration.prepare_connections("batchjobs server")
         self.server = registration.register(name, threads, groups)
         self._burst = burst
-        self._link = Link()
+        self._link = Link(reports=True)
         self._stop_requests = 0
         self._failure = ""
         self._workers: dict[int, int] = {}
@@ -49,7 +49,8 @@ class Supervisor:
         self._failed_starts = 0
         self._cluster = self._start_cluster()
         self._housekeeping = Chores("housekeeping", self._housekeeping_duties())
-        self._mail = Chores("mail", [(2, delivery.send_signals), (2, delivery.send_mail)])
+        self._signals = SignalSenders()
+        self._mail = Chores("mail", [(2, delivery.send_mail)])
 
     def request_stop(self) -> None:
         """Safe in a signal handler. A second request cuts the grace period short."""
@@ -70,6 +71,7 @@ class Supervisor:
             self._cluster.kill()
             self._housekeeping.end(patience=5)
             self._mail.end(patience=5)
+            self._signals.end(patience=600 if self._burst else 2)
             self._last_pass()
         if self._failure:
             raise ServerFailure(self._failure)
@@ -79,7 +81,9 @@ class Supervisor:
             (1, lambda: force.stop_overdue(self.server.pk, lambda pid: self._cluster.kill_worker(pid))),
             (1, lambda: recover.expire_leases(min(self._housekeeping.link.connected_for, self._link.connected_for))),
             (1, recover.recover_lost_workers),
+            (1, serial.free_heads),
             (1, self._start_due_jobs),
+            (2, lambda: self._signals.start_if_needed()),
             (3, raising.raise_overdue),
             *((3, partial(duty, False)) for duty in hooks.duties),
             (60, lambda: prune_runs(unwanted_runs(), limit=100)),
@@ -112,6 +116,7 @@ class Supervisor:
                 self._failure = f"Another process has taken over the name {self.server.name}."
                 return
             self._next_heartbeat = time.monotonic() + 0.9
+            db.outage.ends()
         for worker_id in dead:
             fate = Fate.STOPPED if self._workers[worker_id] in self._blameless else Fate.CRASHED
             db.query(_SEAL_FATE, [fate.value, db.id_array([worker_id])])

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import select
 import time
 from contextlib import suppress
@@ -33,7 +34,7 @@ _LOOK_UP_SECONDS = 2
 
 _SECONDS_TO_NEXT_DUE = f"""
 SELECT extract(epoch FROM least(
-    (SELECT min(due_at) FROM batchjobs_batchjob WHERE status = 'waiting' AND due_at > now()),
+    (SELECT min(due_at) FROM batchjobs_batchjob WHERE status = 'waiting' AND NOT is_behind AND due_at > now()),
     (SELECT min(soonest) FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
         SELECT min(ready_at) AS soonest FROM batchjobs_taskrun
         WHERE group_id = g.id AND priority = p.weight AND status = 'ready' AND ready_at > now()) q)
@@ -49,23 +50,24 @@ class WorkerLoop:
         self._worker_id = 0
         self._next_poll = self._next_look_up = 0.0
         self._next_source = 0
+        self._knows_other_servers = self._is_spent = False
+        self._reported_over: object = None  # the connection
 
     def run(self) -> None:
-        """Until the server stops. Trouble is waited out here: django-q2 would call us again at once."""
+        """Until the server stops or this worker is spent. Trouble is waited out: django-q2 would call again at once."""
         troubles = 0
-        while not self.is_stopping():
+        while not self._is_done():
             try:
                 self.report_in()
-                while not self.is_stopping():
+                while not self._is_done():
                     if not self.step():
                         self.side.wait(self._next_poll - time.monotonic(), self._stop_fd)
                     troubles = 0
             except Exception as error:
                 troubles += 1
-                if troubles == 1 or not db.is_transient(error):
-                    logger.warning(
-                        "A worker met trouble and will go on: %s", error, exc_info=not db.is_transient(error)
-                    )
+                self._is_spent |= isinstance(error, MemoryError)
+                if not db.is_transient(error):  # its server reports an outage
+                    logger.exception("A worker met trouble and will go on")
                 self.side.close()
                 connection.close()
                 self._sleep(db.back_off(troubles, 0.1, 2))
@@ -81,6 +83,9 @@ class WorkerLoop:
 
     def claim_next(self) -> Claim | None:
         return self._claimer.claim() if self._is_free() else None
+
+    def is_known_elsewhere(self, claim: Claim) -> bool:
+        return f"{claim.group_id},{claim.name}" in self._claimer.learn_what_to_leave()
 
     def give_way(self, claim: Claim) -> None:
         self._work_sources()
@@ -99,9 +104,14 @@ class WorkerLoop:
 
     def step(self) -> bool:
         """Serve the sources, start a due job, and run tasks while one leads to the next. False if there was no task."""
+        if connection.connection is not self._reported_over:
+            self.report_in()
         self._work_sources()
         heard = self.side.heard
         heard.discard(Topic.TASKS)
+        if not self._knows_other_servers:
+            self._claimer.learn_what_to_leave()
+            self._knows_other_servers = True
         with transaction.atomic():
             db.prefer_indexes()
             ready = self._start_job() if Topic.JOBS in heard else 0
@@ -122,9 +132,11 @@ class WorkerLoop:
         try:
             while claim:
                 claim = execute(claim, self)
-        except NotCompleted:
+        except NotCompleted as failure:
+            self._is_spent |= isinstance(failure.__cause__, MemoryError)
             self.report_in()
         finally:
+            self._is_spent |= _is_too_large()
             for other in connections.all(initialized_only=True):
                 if other.alias != connection.alias:
                     other.close_if_unusable_or_obsolete()
@@ -142,15 +154,18 @@ class WorkerLoop:
         if Topic.CONTROL in heard or time.monotonic() >= self._next_poll:
             heard.discard(Topic.CONTROL)
             heard.update((Topic.JOBS, Topic.SOURCES))
-            self._next_poll = time.monotonic() + setting("POLL_SECONDS")
+            self._next_poll, self._knows_other_servers = time.monotonic() + setting("POLL_SECONDS"), False
         return heard
 
     def _is_free(self) -> bool:
         """Whether the next task may be claimed straight away. This must never fail the one that is finishing."""
         try:
-            return Topic.SOURCES not in self._listen() and not self.is_stopping()
+            return Topic.SOURCES not in self._listen() and not self.is_stopping() and not _is_too_large()
         except Exception:
             return False
+
+    def _is_done(self) -> bool:
+        return self._is_spent or self.is_stopping()
 
     def _work_sources(self) -> None:
         if Topic.SOURCES not in self._listen():
@@ -168,11 +183,13 @@ class WorkerLoop:
 
     def _work(self, source: hooks.Source) -> bool:
         try:
-            return source.work(self.side)
+            worked = source.work(self.side)
+            self._is_spent |= worked and _is_too_large()
+            return worked
         except Exception as error:  # one broken source must not keep this worker from all else
             if not db.is_transient(error):
                 logger.exception("Could not work on %s", source)
-            elif not connection.connection or not connection.is_usable():
+            elif db.is_outage(error):
                 raise
             else:
                 self._next_poll = min(self._next_poll, time.monotonic() + db.back_off(1, 0.05, 1))
@@ -192,8 +209,11 @@ class WorkerLoop:
         if worker.pk != self._worker_id:
             self._worker_id = worker.pk
             self._claimer = Claimer(server.pk, server.name, worker.pk, os.getpid())
+        if self._reported_over not in (None, connection.connection):
+            self.side.close()  # the new connection may be to another host
         self._release_held()
         hooks.worker_lost.send(Worker, token=worker.token, crashed=False)
+        self._reported_over, self._knows_other_servers = connection.connection, False
 
     def _release_held(self) -> None:
         """A commit whose answer was lost may have claimed a task."""
@@ -202,3 +222,9 @@ class WorkerLoop:
 
     def _sleep(self, seconds: float) -> bool:
         return bool(select.select([self._stop_fd], [], [], seconds)[0])
+
+
+def _is_too_large() -> bool:
+    """By its peak, which is cheap to ask for. Python seldom gives memory back."""
+    ceiling = setting("WORKER_MEMORY_MB")
+    return bool(ceiling and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > ceiling * 1024)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from contextlib import closing
 
 from benchmarks.environment import throwaway_database
 
@@ -18,9 +19,9 @@ def main() -> int:
     with throwaway_database() as database:
         from benchmarks.faults.run import FaultRun
 
-        run = FaultRun(database, options.seed, database.home)
-        problems = run.run(options.faults, options.rows)
-        run.report()
+        with closing(FaultRun(database, options.seed, database.home)) as run:
+            problems = run.run(options.faults, options.rows)
+            run.report()
         if problems:
             print((database.home / "servers.log").read_text()[-10_000:], file=sys.stderr)
     print(*problems or ["Nothing lost, doubled or stuck."], sep="\n")

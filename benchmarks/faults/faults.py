@@ -1,6 +1,7 @@
 """The faults. Each returns whether it found something to hit."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -8,13 +9,13 @@ from random import Random
 
 import psutil
 from django.core.exceptions import ValidationError
-from django.db import connection
+from django.db import OperationalError, connection, transaction
 
 from batchjobs.jobs import controls
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, TaskRun, Worker
-from batchproject.private_db import PrivateDatabase
 from benchmarks.faults.fleet import LEASE_SECONDS
+from benchmarks.faults.pair import Pair
 from staging.kinds import kinds
 from staging.mending import repost
 
@@ -26,11 +27,11 @@ SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LI
 
 
 class Faults:
-    def __init__(self, random: Random, database: PrivateDatabase) -> None:
-        self._random, self._database = random, database
+    def __init__(self, random: Random, pair: Pair) -> None:
+        self._random, self._pair = random, pair
         self._wakers: list[threading.Timer] = []
         roles = ("sentinel", "pusher", "monitor", "main", "server")
-        self._weighted: dict[str, tuple[int, Callable[[Roles], bool]]] = {
+        self._weighted: dict[str, tuple[float, Callable[[Roles], bool]]] = {
             "kill a busy worker": (8, partial(self._kill_worker, True)),
             "kill an idle worker": (2, partial(self._kill_worker, False)),
             **{f"kill the {role}": (1, partial(self._kill, role)) for role in roles},
@@ -39,6 +40,12 @@ class Faults:
             "end connections": (4, self._end_connections),
             "restart PostgreSQL": (1, partial(self._restart_database, "fast")),
             "crash PostgreSQL": (1, partial(self._restart_database, "immediate")),
+            "delay by 20 ms": (1, self._delay),
+            "stall connections": (1, self._stall),
+            "lock the ledger": (1, self._lock_ledger),
+            "a read-only spell": (1, self._read_only_spell),
+            "switch over": (0.3, partial(self._move, pair.switch_over)),
+            "fail over": (0.3, partial(self._move, pair.fail_over)),
             "stop a server gracefully": (1, self._stop_server),
             "cancel": (3, partial(self._control, controls.cancel, ["ready", "executing"])),
             "resume": (3, partial(self._control, controls.resume, ["canceled", "error"])),
@@ -84,8 +91,40 @@ class Faults:
 
     def _restart_database(self, mode: str, roles: Roles) -> bool:
         connection.close()
-        self._database.stop(mode)
-        self._database.start()
+        self._pair.primary.stop(mode)
+        self._pair.primary.start()
+        return True
+
+    def _delay(self, roles: Roles) -> bool:
+        self._set_round_trip(0.02)
+        self._wakers.append(threading.Timer(2, self._set_round_trip, [0]))
+        self._wakers[-1].start()
+        return True
+
+    def _set_round_trip(self, seconds: float) -> None:
+        for proxy in self._pair.proxies:
+            proxy.round_trip = seconds
+
+    def _stall(self, roles: Roles) -> bool:
+        for proxy in self._pair.proxies:
+            proxy.stall()
+        return True
+
+    def _lock_ledger(self, roles: Roles) -> bool:
+        """For longer than the database's statement timeout."""
+        with suppress(OperationalError), transaction.atomic():  # it may lose a deadlock
+            db.execute("LOCK staging_ledger_vendortransaction, faults_tick IN SHARE MODE; SELECT pg_sleep(0.8)")
+            return True
+        return False
+
+    def _read_only_spell(self, roles: Roles) -> bool:
+        self._pair.set_read_only(True)
+        time.sleep(1)
+        self._pair.set_read_only(False)
+        return True
+
+    def _move(self, to_other_host: Callable[[], None], roles: Roles) -> bool:
+        to_other_host()
         return True
 
     def _stop_server(self, roles: Roles) -> bool:

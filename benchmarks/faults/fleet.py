@@ -33,8 +33,8 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 class Fleet:
-    def __init__(self, log: Path) -> None:
-        self._log = log
+    def __init__(self, log: Path, url: str) -> None:
+        self._log, self._url = log, url
         self._seen: set[psutil.Process] = set()
         self._servers = [self._start(), self._start()]
 
@@ -79,6 +79,6 @@ class Fleet:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         command = [sys.executable, str(_MANAGE), "batch_server", f"--threads={THREADS}", "--skip-checks"]
-        short = {"BATCH_LEASE_SECONDS": str(LEASE_SECONDS), "BATCH_GRACE_SECONDS": "2"}
+        short = {"BATCH_LEASE_SECONDS": str(LEASE_SECONDS), "BATCH_GRACE_SECONDS": "2", "DATABASE_URL": self._url}
         with self._log.open("a") as log:
             return subprocess.Popen(command, env=os.environ | short, stdout=log, stderr=log)

@@ -10,6 +10,7 @@ from random import Random
 
 import psutil
 from django.core.exceptions import ValidationError
+from django.db import connection
 
 from batchjobs.jobs import controls
 from batchjobs.kit import db
@@ -19,6 +20,7 @@ from batchproject.private_db import PrivateDatabase
 from benchmarks.faults import oracle
 from benchmarks.faults.faults import Faults
 from benchmarks.faults.fleet import Fleet, until
+from benchmarks.faults.pair import Pair
 from benchmarks.faults.workload import INVOICES, Workload
 from staging.kinds import kinds
 from staging.mending import repost
@@ -26,12 +28,23 @@ from staging.models import ErrorEntry
 from staging.posting.start import start_posting
 
 _ACTIVE = ["ready", "executing", "canceling"]
+_MANAGED_HOST = {
+    "statement_timeout": "500ms",
+    "idle_in_transaction_session_timeout": "200ms",
+    "default_transaction_isolation": "repeatable read",
+}
 
 
 class FaultRun:
     def __init__(self, database: PrivateDatabase, seed: int, folder: Path) -> None:
         self._random, self._log = Random(seed), folder / "servers.log"
-        self._faults = Faults(Random(seed), database)
+        self._pair = Pair(database)
+        self._faults = Faults(Random(seed), self._pair)
+        for name, value in _MANAGED_HOST.items():
+            db.execute(f"ALTER DATABASE batchjobs SET {name} = '{value}'")
+        connection.settings_dict["OPTIONS"]["options"] = (
+            "-c statement_timeout=0 -c idle_in_transaction_session_timeout=0"
+        )
         self.sent = Workload(Random(seed), folder)
         self._injected: Counter[str] = Counter()
         self._during_runs = 0
@@ -39,7 +52,7 @@ class FaultRun:
 
     def run(self, faults: int, rows: int) -> list[str]:
         """Returns what is wrong."""
-        fleet, problems = Fleet(self._log), []
+        fleet, problems = Fleet(self._log, self._pair.url), []
         try:
             for name in self._faults.plan(faults):
                 self._inject(name, fleet, math.ceil(rows / faults))
@@ -52,6 +65,9 @@ class FaultRun:
             orphans = fleet.stop()
         problems += [f"orphaned processes: {orphans}"] * bool(orphans)
         return problems + oracle.findings(self.sent) + broken_guarantees()
+
+    def close(self) -> None:
+        self._pair.close()
 
     def report(self) -> None:
         print(f"{self._injected.total()} faults, {self._during_runs} of them while a run was active:")

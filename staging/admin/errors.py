@@ -17,6 +17,7 @@ from batchjobs.kit.text import counted
 from batchjobs.models import ACTIVE, BatchTask, Status
 from staging.admin import actions, filters
 from staging.admin.access import kind_url, kinds_for
+from staging.errors import errorlog
 from staging.errors.causes import causes_of, same_cause
 from staging.kinds import RegisteredKind, Rows, kinds
 from staging.mending import export
@@ -57,9 +58,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def rows_by_kind(self, chosen: Rows) -> actions.Selection:
         names = chosen.order_by("kind").values_list("kind", flat=True).distinct()
-        return [
-            (kinds[name], kinds[name].rows.filter(pk__in=chosen.filter(kind=name).values("row_id"))) for name in names
-        ]
+        return [(kinds[name], errorlog.failing(kinds[name].rows, chosen.filter(kind=name))) for name in names]
 
     def actionable(self, chosen: Rows) -> Rows:
         """A resolved entry's row may be in Error again, for a reason that the user has not looked at."""

@@ -77,7 +77,7 @@ def filterset_of(declared: dict[str, Any]) -> Any:
 
 def row_filterset(kind: RegisteredKind) -> Any:
     def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:
-        return rows.filter(status=RowStatus.ERROR, pk__in=entries.values("row_id"))
+        return errorlog.failing(rows.filter(status=RowStatus.ERROR), entries)
 
     def of_import(rows: Rows, number: int) -> Rows:
         source = Import.objects.filter(pk=int(number), kind=kind.name).first()

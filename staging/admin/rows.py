@@ -87,7 +87,7 @@ class StagedRowAdmin(RowPage):
         return None
 
     def failing_with(self, chosen: Rows, code: str) -> Rows:
-        return chosen.filter(pk__in=errorlog.open_entries(self.kind).filter(code=code).values("row_id"))
+        return errorlog.failing(chosen, errorlog.open_entries(self.kind).filter(code=code))
 
     def repost_changed(
         self, request: HttpRequest, chosen: Rows, changes: dict[str, Any], reason: str, *, code: str

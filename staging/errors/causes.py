@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from django.db import transaction
 from django.db.models import QuerySet
 
 from batchjobs.kit import db
@@ -35,10 +36,12 @@ class Cause(NamedTuple):
     entry_id: int  # its newest entry
 
 
+@transaction.atomic
 def causes_of(kind: RegisteredKind, limit: int) -> list[Cause]:
     """The largest group first."""
     failed = kind.rows.filter(status=RowStatus.ERROR).values_list("pk", "received_at", *kind.money_columns)
     found = []
+    db.prefer_hash_joins()
     for code, cause, rows, *first, currencies, sums in db.fetch(_CAUSES, kind=kind.name, failed=failed, limit=limit):
         totals = {currency or "": total for currency, total in zip(currencies, sums, strict=True) if total is not None}
         found.append(Cause(code, cause, Sums(rows, totals), *first))

@@ -1,6 +1,7 @@
 """Putting rows in Error. The caller holds their locks, or is the transaction that created them."""
 
-from typing import Any
+import json
+from itertools import islice
 
 from django.db.models import Count, QuerySet
 
@@ -10,7 +11,13 @@ from staging.kinds import RegisteredKind, Rows
 from staging.kinds.reasons import Verdicts
 from staging.models import ErrorEntry, RowEvent
 
-_COLUMNS = ("kind", "row_id", "run_id", "code", "message", "cause", "wrong_field", "cell", "traceback")
+_BATCH = 5000
+# One round trip, where COPY takes three.
+_LOG = """
+INSERT INTO staging_errorentry (kind, run_id, row_id, code, message, cause, wrong_field, cell, traceback)
+SELECT %(kind)s, %(run)s::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6
+FROM jsonb_array_elements(%(entries)s::jsonb) e
+"""
 _NOTICE = """
 INSERT INTO staging_errornotice (kind, rows)
 SELECT {kind}, {rows} WHERE EXISTS (SELECT FROM staging_subscription WHERE kind = {kind})
@@ -32,23 +39,27 @@ def versions(kind: RegisteredKind, ids: list[int]) -> dict[int, str]:
 
 
 def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> None:
-    entries: Any = (
-        (
-            kind.name,
+    entries = (
+        [
             row_id,
-            run_id,
             storable(str(error.code), 60),
             storable(str(error.message)),
             storable(str(error.cause or error.message)),
             error.wrong_field,
             storable(error.cell),
             storable(error.traceback, TRACEBACK_LIMIT),
-        )
+        ]
         for row_id, errors in verdicts.items()
         for error in errors
     )
-    db.copy_rows(ErrorEntry, _COLUMNS, entries)
+    while batch := list(islice(entries, _BATCH)):
+        db.query(_LOG, {"kind": kind.name, "run": run_id, "entries": json.dumps(batch, ensure_ascii=False)})
     db.execute(_NOTICE, kind=kind.name, rows=len(verdicts))
+
+
+def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:
+    """Those of the rows that these entries are about."""
+    return rows.filter(db.among("pk", entries.values("row_id")))
 
 
 def screen(kind: RegisteredKind, rows: Rows) -> int:

@@ -1,14 +1,15 @@
-import logging
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import DataError, IntegrityError, InterfaceError, OperationalError, connection
+from django.db import DataError, Error, IntegrityError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError
 from ninja.security import HttpBearer
 
+from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal, details_of, message_of
+from batchjobs.kit.unavailable import unavailable
 from staging.errors import errorlog
 from staging.http import schemas
 from staging.http.receiving import receive
@@ -17,9 +18,6 @@ from staging.models import PENDING, Client, Receipt
 from staging.models.client import token_hash
 from staging.posting.lanes import holder_of
 
-logger = logging.getLogger("batchjobs")
-
-RETRY_AFTER_SECONDS = 5
 _STATUS_BY_CODE = {"malformed": 400, "forbidden": 403, "not_found": 404, "conflict": 409, "too_large": 413}
 
 
@@ -49,13 +47,12 @@ def _unknown_client(request: HttpRequest, error: Any) -> HttpResponse:
     return JsonResponse(refusal, status=401, headers={"WWW-Authenticate": "Bearer"})
 
 
-@api.exception_handler(InterfaceError)
-@api.exception_handler(OperationalError)
+@api.exception_handler(Error)
 def _database_down(request: HttpRequest, error: Any) -> HttpResponse:
-    logger.warning("The staging API cannot reach the database: %s", error)
-    connection.close()
+    if not (db.is_transient(error) or isinstance(error, InterfaceError | OperationalError)):
+        raise error
     refusal = {"detail": "The database cannot be reached. Send the same request again.", "errors": []}
-    return JsonResponse(refusal, status=503, headers={"Retry-After": str(RETRY_AFTER_SECONDS)})
+    return unavailable(JsonResponse(refusal), error)
 
 
 def _client_for(request: HttpRequest, kind: RegisteredKind) -> Client:
@@ -69,9 +66,13 @@ def _body_of(request: HttpRequest) -> bytes:
     """Read here, since `request.body` stops at the host project's own, usually lower, limit."""
     declared = request.headers.get("Content-Length", "")
     is_declared_large = declared.isdecimal() and int(declared) > schemas.MOST_BYTES
-    if is_declared_large or len(body := request.read(schemas.MOST_BYTES + 1)) > schemas.MOST_BYTES:
+    # Django reads nothing of a chunked request. A WSGI server that has joined the chunks says so.
+    stream = request.META["wsgi.input"] if not declared and request.META.get("wsgi.input_terminated") else request
+    if is_declared_large or len(body := stream.read(schemas.MOST_BYTES + 1)) > schemas.MOST_BYTES:
         raise Refusal(f"A request holds at most {schemas.MOST_BYTES // 2**20} MB.", code="too_large")
-    return body
+    if not body and "Transfer-Encoding" in request.headers:
+        raise Refusal("This web server does not pass on chunked requests. Send a Content-Length.", code="malformed")
+    return bytes(body)
 
 
 def _add_routes(kind: RegisteredKind) -> None:
@@ -93,6 +94,7 @@ def _add_routes(kind: RegisteredKind) -> None:
             answers = receive(kind, client, schemas.parse(kind, schema, _body_of(request)))
         except (IntegrityError, DataError) as error:
             raise Refusal(f"The staging table refuses the rows: {str(error).splitlines()[0]}") from None
+        db.outage.ends()
         return JsonResponse({"rows": [answer._asdict() for answer in answers]}, status=202)
 
     @api.get(

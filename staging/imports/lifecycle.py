@@ -28,7 +28,7 @@ def _unwatched(done: int, total: int) -> None:
     """For a caller that shows no progress."""
 
 
-@db.operation
+@db.bulk_operation
 def import_file(
     kind: RegisteredKind, path: Path, options: ImportOptions, *, by: object = None, dry_run: bool = False
 ) -> tuple[Import | None, Reading]:
@@ -44,7 +44,7 @@ def import_file(
     return None if dry_run else source, reading
 
 
-@db.operation
+@db.bulk_operation
 def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
     """Keep the file, and preview it. It has no rows until it is confirmed, so no coordinator can take them."""
     kind.require(by, "add")
@@ -55,7 +55,7 @@ def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, 
     return source
 
 
-@db.operation
+@db.bulk_operation
 def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
     source = _unconfirmed(import_id, by)
     source.options, source.reading, source.refusal = options.as_json(), None, ""
@@ -64,7 +64,7 @@ def preview(import_id: int, options: ImportOptions, *, by: object = None) -> Non
     _read_now_or_later(source, by, stage=False, post=False)
 
 
-@db.operation
+@db.bulk_operation
 def confirm(import_id: int, *, post: bool, by: object = None) -> None:
     source = _unconfirmed(import_id, by)
     if post or source.mends:
@@ -79,7 +79,7 @@ def confirm(import_id: int, *, post: bool, by: object = None) -> None:
     _read_now_or_later(source, by, stage=True, post=post)
 
 
-@db.operation
+@db.bulk_operation
 def post_import(source: Import, *, by: object = None) -> BatchJob:
     """Post this import alone, or the rows that it mended. Its page follows the job."""
     kind = kind_named(source.kind)
@@ -91,7 +91,7 @@ def post_import(source: Import, *, by: object = None) -> BatchJob:
     return job
 
 
-@db.operation
+@db.bulk_operation
 def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     """Discard all its rows, if none has been posted. The file can then be imported again."""
     kind = kind_named(Import.objects.get(pk=import_id).kind)
@@ -110,7 +110,7 @@ def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     source.save()
 
 
-@db.operation
+@db.bulk_operation
 def save_profile(import_id: int, name: str, *, by: object = None, replace: bool = False) -> None:
     """Keep the options of an upload that has been read."""
     source = Import.objects.get(pk=import_id)

@@ -1,6 +1,6 @@
 """A kind as the framework sees it. This is not a base class, so a programmer's own names can never collide with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from functools import cached_property
 from hashlib import blake2b
@@ -23,7 +23,8 @@ from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Column
 
-NO_LANE = "-"
+NO_LANE, ANY_LANE = "-", ""
+_HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT %s, unnest(%s::text[])"
 # A request may hold a thousand lanes, and PostgreSQL's lock table is small.
 _INTAKE_LOCKS = 128
 _COLUMN_TYPES: list[tuple[type["models.Field[Any, Any]"], str]] = [
@@ -60,7 +61,7 @@ class RegisteredKind:
         return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import_id=source.pk)
 
     def rows_mended_by(self, source: Import) -> Rows:
-        return self.rows.filter(pk__in=RowEvent.objects.filter(source_import_id=source.pk).values("row_id"))
+        return self.rows.filter(db.among("pk", RowEvent.objects.filter(source_import_id=source.pk).values("row_id")))
 
     @cached_property
     def table(self) -> Composable:
@@ -173,14 +174,15 @@ class RegisteredKind:
                 row.lane_key = self.lane_key(row)
             self.enter_lanes({row.lane_key for row in rows})
 
-    def enter_lanes(self, lane_keys: Iterable[str]) -> None:
+    def enter_lanes(self, lane_keys: Collection[str]) -> None:
         """Ids can become visible out of order, so a lane's arrivals take turns. Posting never holds these locks."""
         for bucket in sorted({db.lock_key(key) % _INTAKE_LOCKS for key in lane_keys}):
             db.lock("staging intake", self.name, bucket)
-        self.wake_lanes()
+        self.wake_lanes(lane_keys)
 
-    def wake_lanes(self) -> None:
+    def wake_lanes(self, lane_keys: Collection[str] = (ANY_LANE,)) -> None:
         if self.posts_on_arrival:
+            db.query(_HINT, [self.name, list(lane_keys)])
             wake_sources()
 
     def _column_type(self, field: "models.Field[Any, Any]") -> str:

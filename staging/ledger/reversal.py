@@ -4,7 +4,7 @@ from datetime import date
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.db.models import Max, OuterRef, QuerySet, Subquery
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of, require
@@ -41,14 +41,15 @@ SELECT count(*) FROM opposite
 
 def standing(transactions: Transactions) -> Transactions:
     """Those that a reversal would reach: neither reversals themselves, nor reversed already."""
-    return transactions.filter(~Exists(VendorTransaction.objects.filter(reverses=OuterRef("pk"))), reverses=None)
+    opposite = Subquery(VendorTransaction.objects.filter(reverses=OuterRef("pk")).order_by().values("pk"))
+    return transactions.alias(opposite=opposite).filter(opposite=None, reverses=None)
 
 
 def transactions_of(source: Import) -> Transactions:
-    return VendorTransaction.objects.filter(source__in=kinds[source.kind].rows_of(source))
+    return VendorTransaction.objects.filter(db.among("source", kinds[source.kind].rows_of(source).values("pk")))
 
 
-@transaction.atomic
+@db.bulk_operation
 def reverse(transactions: Transactions, day: date, reason: str, *, by: object = None) -> Effect:
     require(by, PERMISSION)
     if not reason.strip():

@@ -16,17 +16,18 @@ from staging.models import Import, RowEvent, RowStatus
 
 _CHANGE = """
 WITH old AS (
-    SELECT id, {column} AS value FROM {table} WHERE status = 'error' AND id IN ({selection}) FOR NO KEY UPDATE
+    SELECT id, {column} AS value FROM {table} WHERE status = 'error' AND id = ANY(ARRAY({selection})) FOR NO KEY UPDATE
 ), changed AS (
-    UPDATE {table} r SET {column} = {value} FROM old WHERE r.id = old.id AND r.status = 'error'
-    RETURNING r.id, old.value::text AS before, r.{column}::text AS after
+    UPDATE {table} SET {column} = {value} WHERE id = ANY(ARRAY(SELECT id FROM old)) AND status = 'error'
+    RETURNING {column} AS value
 ), mended AS (
     UPDATE staging_errorentry SET wrong_field = ''
-    WHERE kind = {kind} AND resolved_at IS NULL AND wrong_field = {field} AND row_id IN (SELECT id FROM changed)
+    WHERE kind = {kind} AND resolved_at IS NULL AND wrong_field = {field} AND row_id = ANY(ARRAY(SELECT id FROM old))
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, changes)
-SELECT {kind}, id, 'corrected', {by}, {reason}, jsonb_build_object({field}, jsonb_build_array(before, after))
-FROM changed
+SELECT {kind}, id, 'corrected', {by}, {reason},
+       jsonb_build_object({field}, jsonb_build_array(value::text, (SELECT value::text FROM changed LIMIT 1)))
+FROM old
 """
 
 
@@ -69,11 +70,11 @@ def correct(
     event = RowEvent.objects.create(kind=kind.name, row_id=row_id, action="corrected", changes=changes, **who)
     if row.source_import_id and (amount := _amount_of(kind, row)) != amount_before:
         _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
-    kind.wake_lanes()  # the row may have left the lane that it held up
+    kind.wake_lanes({row.lane_key})  # the row may have left the lane that it held up
     return event
 
 
-@db.operation
+@db.bulk_operation
 def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: object = None, reason: str = "") -> Effect:
     """Set one field of the chosen rows that are in Error. They stay in Error until they are re-posted."""
     kind.require(by, "change")
@@ -92,7 +93,7 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
         return sum(bool(correct(kind, row_id, {name: value}, by=by, reason=reason)) for row_id in ids)
     selection = rows.order_by().values("pk")
     if (reset := kind.code.reset_on_correction) and field.editable and name != "posting_date":
-        kind.rows.filter(status=RowStatus.ERROR, pk__in=selection).exclude(**reset).update(**reset)
+        kind.rows.filter(db.among("pk", selection), status=RowStatus.ERROR).exclude(**reset).update(**reset)
     return db.execute(
         _CHANGE,
         table=kind.table,

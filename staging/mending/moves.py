@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, Subquery
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of
@@ -19,10 +19,10 @@ from staging.posting.start import choose, start_posting
 # The row's status is tested in the update's own WHERE: in the selection alone it would not be checked again.
 _MOVE = """
 WITH moved AS (
-    UPDATE {table} SET status = {target} WHERE status = ANY({sources}) AND id IN ({selection}) RETURNING id
+    UPDATE {table} SET status = {target} WHERE status = ANY({sources}) AND id = ANY(ARRAY({selection})) RETURNING id
 ), resolved AS (
     UPDATE staging_errorentry SET resolution = {action}, resolved_at = statement_timestamp(), resolved_by = {by}
-    WHERE kind = {kind} AND resolved_at IS NULL AND row_id IN (SELECT id FROM moved)
+    WHERE kind = {kind} AND resolved_at IS NULL AND row_id = ANY(ARRAY(SELECT id FROM moved))
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, job_id)
 SELECT {kind}, id, {action}, {by}, {reason}, {job} FROM moved
@@ -33,7 +33,7 @@ _RESTORE = """
 WITH chosen AS (
     SELECT id, (
         SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = {kind} AND action = 'discarded') AS at
-    FROM {table} r WHERE status = 'discarded' AND id IN ({selection}) FOR NO KEY UPDATE
+    FROM {table} r WHERE status = 'discarded' AND id = ANY(ARRAY({selection})) FOR NO KEY UPDATE
 ), reasons AS (
     INSERT INTO staging_errorentry (kind, row_id, code, message, cause, wrong_field, cell, traceback)
     SELECT kind, row_id, code, message, cause, wrong_field, cell, traceback FROM chosen, LATERAL (
@@ -59,7 +59,7 @@ REPOST = Move("re-posted", [RowStatus.ERROR], RowStatus.TO_BE_PROCESSED)
 DISCARD = Move("discarded", [RowStatus.ERROR, RowStatus.TO_BE_PROCESSED], RowStatus.DISCARDED)
 
 
-@db.operation
+@db.bulk_operation
 def repost(
     kind: RegisteredKind,
     rows: Rows,
@@ -78,7 +78,7 @@ def repost(
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)
     # A row that cannot be re-posted even with these changes is not given them.
     unread = errorlog.open_entries(kind).exclude(wrong_field__in=["", *(changes or ())])
-    chosen = chosen.filter(~Exists(unread.filter(row_id=OuterRef("pk"))))
+    chosen = chosen.alias(unread=Subquery(unread.filter(row_id=OuterRef("pk")).values("pk")[:1])).filter(unread=None)
     for name, value in (changes or {}).items():
         set_field(kind, chosen, name, value, by, reason)
     sources = _imports_to_screen(kind, chosen)
@@ -94,7 +94,7 @@ def repost(
     return Effect("row", 0, left)
 
 
-@db.operation
+@db.bulk_operation
 def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None) -> Effect:
     kind.require(by, "change")
     if not reason.strip():
@@ -106,7 +106,7 @@ def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None)
     return Effect("row", done, {"being posted, posted or discarded already": selected - done})
 
 
-@db.operation
+@db.bulk_operation
 def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: object = None) -> Effect:
     """Put discarded rows back as they were: in Error with their reasons, or To be processed."""
     kind.require(by, "change")
@@ -125,7 +125,8 @@ def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: object = 
 
 
 def _imports_to_screen(kind: RegisteredKind, rows: Rows) -> list[Import]:
-    return list(Import.objects.filter(pk__in=rows.values("source_import_id"))) if kind.defines("screen") else []
+    sources = Import.objects.filter(db.among("pk", rows.values("source_import_id").distinct()))
+    return list(sources) if kind.defines("screen") else []
 
 
 def _move(kind: RegisteredKind, rows: Rows, move: Move, by: object, reason: str = "", job: int | None = None) -> int:

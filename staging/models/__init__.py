@@ -1,7 +1,7 @@
 from staging.models.client import Client, Receipt
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceLine
 from staging.models.log import ErrorEntry, RowEvent
-from staging.models.posting import ChunkInFlight, ErrorNotice, StopCause, Subscription
+from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, StopCause, Subscription
 from staging.models.row import PENDING, RowStatus, StagedRow
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Import",
     "ImportProfile",
     "ImportStatus",
+    "LaneHint",
     "Reading",
     "Receipt",
     "RowEvent",

@@ -29,7 +29,8 @@ class ErrorEntry(models.Model):
         default_permissions = ("view",)
         indexes = [
             models.Index(fields=["row_id", "kind"], name="staging_error_of_row"),
-            models.Index(fields=["kind", "code"], condition=Q(resolved_at=None), name="staging_error_open"),
+            # With the row, so that looking up a row's reasons is cheap whichever index stale statistics suggest.
+            models.Index(fields=["kind", "row_id"], condition=Q(resolved_at=None), name="staging_error_open"),
         ]
 
     def __str__(self) -> str:

@@ -36,6 +36,18 @@ class ChunkInFlight(models.Model):
         return set(map(int, self.row_ids.split(","))) if self.row_ids else range(self.first_id, self.last_id + 1)
 
 
+class LaneHint(models.Model):
+    """A lane that may have something to post. With an empty key, any lane of the kind may."""
+
+    id = models.BigAutoField(primary_key=True)
+    kind = models.TextField()
+    lane_key = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["kind", "lane_key"], name="staging_hint_of_kind")]
+
+
 class ErrorNotice(models.Model):
     """Rows have failed, and subscribers are yet to be told. Only ever inserted by posting, so it is no hot row."""
 

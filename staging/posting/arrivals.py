@@ -16,7 +16,8 @@ from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.models import ChunkInFlight, StopCause
 from staging.posting import suspects
-from staging.posting.lanes import LaneRounds, give_strays_lanes, strays
+from staging.posting.hinted_lanes import HintedLanes
+from staging.posting.lanes import give_strays_lanes, strays
 
 STRAYS_SECONDS = 15
 # A chunk is meant to take a fraction of a second. After this long it is shown to users, who may abort it.
@@ -32,7 +33,7 @@ class Arrivals:
     """The work source of a kind that posts on arrival."""
 
     def __init__(self, kind: RegisteredKind) -> None:
-        self._kind, self._rounds = kind, LaneRounds(kind, None)
+        self._kind, self._rounds = kind, HintedLanes(kind)
         self.group = kind.code.group
         self._next_look_for_strays = 0.0
 
@@ -46,6 +47,7 @@ class Arrivals:
         if time.monotonic() >= self._next_look_for_strays:
             self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
             give_strays_lanes(self._kind)
+        self._rounds.sweep_if_due()
         try:
             with transaction.atomic():
                 return self._rounds.post_next(side) is not None

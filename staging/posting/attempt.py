@@ -11,7 +11,7 @@ from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, traceback_of
 from staging.kinds import RegisteredKind
-from staging.kinds.reasons import INVALID_VALUE, UNEXPECTED_ERROR, RowError
+from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, RowError
 
 # A row that is absent was not reached. One with no reasons was posted.
 Results = dict[int, Sequence[RowError]]
@@ -99,8 +99,8 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
 def _is_retried(error: BaseException) -> bool:
     """A row may be rejected because some other database is down, but never for a deadlock or the loss of ours."""
     if isinstance(error, RowError) and connection.connection and not connection.connection.closed:
-        return db.is_lock_trouble(error)
-    return db.is_transient(error)
+        return db.is_lock_trouble(error) or (db.is_outage(error) and db.transaction_is_broken())
+    return db.is_transient(error) or isinstance(error, MemoryError)
 
 
 def _refuse_hidden_failure() -> None:
@@ -113,6 +113,9 @@ def _reasons(error: BaseException) -> list[RowError]:
         return [error]
     if isinstance(error, BaseExceptionGroup):
         return [reason for member in error.exceptions for reason in _reasons(member)]
+    if db.is_canceled(error):
+        said = str(error).partition("\n")[0]
+        return [RowError(TIMED_OUT, f"The database stopped the posting of this row: {said}")]
     if isinstance(error, ValidationError):
         return [RowError(INVALID_VALUE, message_of(error))]
     reason = RowError(

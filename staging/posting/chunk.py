@@ -1,8 +1,10 @@
 """Posting one chunk of locked rows. Their postings and their statuses commit together."""
 
 import logging
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,14 +16,13 @@ from staging.errors import errorlog
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError
 from staging.posting import suspects
-from staging.posting.attempt import MOST_SAVEPOINTS, Results, attempt
+from staging.posting.attempt import Results, attempt
+from staging.posting.chunk_size import TARGET_SECONDS
 
 logger = logging.getLogger("batchjobs")
 
-TARGET_SECONDS = 0.5
-MOST_ROWS = 5000
 
-_OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "SET ", "-- mark")
+_OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "SET CONSTRAINTS", "-- mark")
 _MARK = """-- mark
 UPDATE {table} SET status = CASE WHEN id = ANY({failed}::bigint[]) THEN 'error' ELSE 'processed' END,
     processed_at = CASE WHEN id <> ALL({failed}::bigint[]) THEN statement_timestamp() END
@@ -35,20 +36,6 @@ class Posted(NamedTuple):
     failed: int
     last_id: int
     statements: int  # that the kind's code ran
-
-
-class ChunkSize:
-    """Grows or shrinks toward a fraction of a second for each chunk."""
-
-    def __init__(self, kind: RegisteredKind, most: int = MOST_ROWS) -> None:
-        # Row by row, a chunk that proves too slow is cut short, so the first need not be small.
-        self.rows, self._most = (1, most) if kind.defines("post_many") else (16, MOST_SAVEPOINTS)
-        self.rate = 0.0
-
-    def took(self, rows: int, seconds: float) -> None:
-        self.rate = rows / max(seconds, 1e-6)
-        if rows >= self.rows or seconds > TARGET_SECONDS:  # a short chunk that was quick proves nothing
-            self.rows = max(1, min(int(self.rate * TARGET_SECONDS), self.rows * 8, self._most))
 
 
 def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
@@ -65,7 +52,7 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
         results = {chunk.ids[0]: [chunk.blame]}
         _mark(kind, results)
     else:
-        with connection.execute_wrapper(count):
+        with connection.execute_wrapper(count), _dying_without_memory(side):
             results = attempt(kind, chunk.ids, partial(_mark, kind), until=time.monotonic() + 1.5 * TARGET_SECONDS)
     failed = {row_id: reasons for row_id, reasons in results.items() if reasons}
     if failed:
@@ -73,6 +60,17 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
     suspects.clear(chunk)
     connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
     return Posted(len(results) - len(failed), len(failed), max(results), statements)
+
+
+@contextmanager
+def _dying_without_memory(side: SideConnection) -> Iterator[None]:
+    """The worker may be to blame, or a row. Suspects tell which, and the worker has to be replaced in any case."""
+    try:
+        yield
+    except MemoryError:
+        if side.token:
+            os._exit(1)
+        raise
 
 
 def _logged(hook: Callable[[], object]) -> Callable[[], None]:

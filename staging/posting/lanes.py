@@ -14,7 +14,8 @@ from batchjobs.kit import db
 from staging.kinds import RegisteredKind, Rows
 from staging.kinds.registered import NO_LANE
 from staging.models import RowStatus
-from staging.posting.chunk import ChunkSize, Posted, post_chunk
+from staging.posting.chunk import Posted, post_chunk
+from staging.posting.chunk_size import ChunkSize
 
 MOST_ROWS = 500
 
@@ -80,7 +81,9 @@ def give_strays_lanes(kind: RegisteredKind) -> None:
         row.lane_key = NO_LANE
         with suppress(ValidationError), transaction.atomic():
             row.lane_key = kind.lane_key(row)
-    kind.rows.bulk_update(rows, ["lane_key"], batch_size=1000)
+    if rows:
+        kind.rows.bulk_update(rows, ["lane_key"], batch_size=1000)
+        kind.wake_lanes({row.lane_key for row in rows})
 
 
 class LaneRounds:
@@ -98,8 +101,14 @@ class LaneRounds:
         """In the caller's transaction, which keeps the lane. None only after a fresh look has found nothing."""
         if done := self._go_round(side):
             return done
-        self._round.extend(self.takeable())
+        self._round.extend(self._next_round())
         return self._go_round(side)
+
+    def _next_round(self) -> list[str]:
+        return self.takeable()
+
+    def _looked_at(self, lane: str, *, has_rows: bool) -> None:
+        """The lane's front has been read, under its lock."""
 
     def _go_round(self, side: SideConnection) -> Posted | None:
         while self._round:
@@ -113,10 +122,12 @@ class LaneRounds:
     def _claim(self, lane: str) -> list[int]:
         ids: list[int] = []
         with transaction.atomic():
-            if db.try_lock("staging lane", self._kind.name, lane):
+            if is_ours := db.try_lock("staging lane", self._kind.name, lane):
                 params = {"lane": lane, "size": self._size.rows, "holds": self._kind.code.errors_hold_lane}
                 with db.indexes_preferred():
                     front = db.query(db.compose(_FRONT, table=self._kind.table), params)
                 ids = [row_id for row_id, _ in takewhile(lambda row: row[1] == self._run_id, front)]
             transaction.set_rollback(not ids)  # gives back a lane that has nothing for us
+        if is_ours:
+            self._looked_at(lane, has_rows=bool(ids))
         return ids

@@ -3,11 +3,14 @@
 import math
 import time
 
+from django.db import transaction
+
 from batchjobs.extension import HandBack, SideConnection
 from batchjobs.kit import db
 from staging.kinds import RegisteredKind
 from staging.posting.backlog import Slice, give_back, rows_of_run
-from staging.posting.chunk import ChunkSize, Posted, post_chunk
+from staging.posting.chunk import Posted, post_chunk
+from staging.posting.chunk_size import ChunkSize
 from staging.posting.lanes import LaneRounds, lanes_of
 
 # Near the end the rest is shared out, but not in pieces that take less than this.
@@ -19,18 +22,16 @@ class TopPicker:
 
     def __init__(self, kind: RegisteredKind, run_id: int, part: Slice, threads: int) -> None:
         self._kind, self._run_id, self._last_id = kind, run_id, part.last_id
-        self._rows = rows_of_run(kind, run_id).filter(pk__lte=part.last_id).order_by("pk").values_list("pk", flat=True)
+        self._rows = rows_of_run(kind, run_id).filter(pk__lte=part.last_id).order_by("pk").values("pk")
         self._floor = self._cursor = part.first_id  # the cursor steps over the dead index entries of what is done
         self._share_per_id = part.rows / (part.last_id - part.first_id + 1) / threads
         self._size = ChunkSize(kind)
 
     def post_next(self, side: SideConnection) -> Posted | None:
         started = time.monotonic()
-        with db.indexes_preferred():
-            if self._size.rate and self._share() < 2 * self._size.rows:  # see how far the others have come
-                self._cursor = next(iter(self._lock(1)), self._last_id + 1)
-            ids = self._lock(min(self._size.rows, self._share()))
-        if not ids:
+        if self._size.per_row is not None and self._share() < 2 * self._size.rows:  # see how far the others have come
+            self._cursor = next(iter(self._lock(1)), self._last_id + 1)
+        if not (ids := self._lock(min(self._size.rows, self._share()))):
             return None
         done = post_chunk(self._kind, ids, side, self._run_id)
         self._cursor = done.last_id + 1
@@ -39,22 +40,22 @@ class TopPicker:
 
     def has_rows_left(self) -> bool:
         """Read without locks: a locked row may yet be rolled back, and must not be left behind."""
-        with db.indexes_preferred():
-            first = self._rows.filter(pk__gte=self._floor).first()
-        self._floor = self._cursor = first or self._floor
-        return first is not None
+        first = db.fetch_by_index("{rows} LIMIT 1", rows=self._rows.filter(pk__gte=self._floor))
+        self._floor = self._cursor = first[0][0] if first else self._floor
+        return bool(first)
 
     def _lock(self, number: int) -> list[int]:
         if self._cursor > self._last_id:
             return []
-        return list(self._rows.filter(pk__gte=self._cursor).select_for_update(skip_locked=True, no_key=True)[:number])
+        unlocked = self._rows.filter(pk__gte=self._cursor).select_for_update(skip_locked=True, no_key=True)
+        return [pk for (pk,) in db.fetch_by_index("{rows}", rows=unlocked[:number])]
 
     def _share(self) -> int:
         """One thread's part of the rest. Until it is known how long a row takes, half of that."""
         share = (self._last_id - self._cursor + 1) * self._share_per_id
-        if not self._size.rate:
+        if self._size.per_row is None:
             return max(int(share / 2), 1)
-        return max(math.ceil(max(share, self._size.rate * _SHORTEST_SECONDS)), 1)
+        return max(math.ceil(share), self._size.rows_in(max(_SHORTEST_SECONDS, self._size.fixed)), 1)
 
 
 class LanePicker(LaneRounds):
@@ -69,12 +70,13 @@ class LanePicker(LaneRounds):
             self._kind.wake_lanes()  # later arrivals may have been waiting behind these
         return done
 
+    @transaction.atomic
     def has_rows_left(self) -> bool:
         """Rows behind one in Error, or one that no run has taken, wait for it outside this run."""
         if stuck := [lane.key for lane in lanes_of(self._kind) if lane.is_held or lane.run_id is None]:
             self._kind.take_turns()
-            if self._rows.filter(lane_key__in=stuck).exists():
-                give_back(self._kind, self._rows.filter(lane_key__in=stuck))
+            if (behind := self._rows.filter(db.among("lane_key", stuck))).exists():
+                give_back(self._kind, behind)
         return self._rows.exists()
 
     def make_way_for_other_runs(self) -> None:

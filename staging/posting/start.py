@@ -22,7 +22,7 @@ def start_posting(kind: RegisteredKind, *, by: object = None, caption: str = "",
     return header.save(by=by)
 
 
-@db.operation
+@db.bulk_operation
 def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effect:
     """Post the chosen rows that are To be processed, and no others."""
     kind.take_turns()
@@ -34,4 +34,4 @@ def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effec
 
 def choose(kind: RegisteredKind, rows: Rows, status: str, job: BatchJob) -> int:
     """Mark those of the rows that have this status, for a job that posts only what was chosen for it."""
-    return kind.rows.filter(status=status, pk__in=rows.order_by().values("pk")).update(chosen_for_job=job.pk)
+    return kind.rows.filter(db.among("pk", rows.values("pk")), status=status).update(chosen_for_job=job.pk)

@@ -10,7 +10,7 @@ from staging.kinds import RegisteredKind, Rows
 from staging.kinds.reasons import RowError
 from staging.models import PENDING, Import, RowStatus
 from staging.posting.attempt import MOST_SAVEPOINTS, attempt
-from staging.posting.chunk import MOST_ROWS
+from staging.posting.chunk_size import MOST_ROWS
 
 
 class Trial(NamedTuple):
@@ -18,15 +18,15 @@ class Trial(NamedTuple):
     failures: dict[int, list[RowError]]
 
 
-@db.operation
+@db.bulk_operation
 def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     """Posts the unposted rows among these for real, in one transaction that is rolled back."""
     unposted = rows.filter(status__in=[*PENDING, RowStatus.ERROR]).order_by("pk")
     failures: dict[int, list[RowError]] = {}
     tried = set(unposted.values_list("pk", flat=True))
-    for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(row_id__in=unposted.values("pk")):
+    for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(db.among("row_id", unposted.values("pk"))):
         failures.setdefault(entry.row_id, []).append(RowError(entry.code, entry.message))
-    for source in Import.objects.filter(pk__in=unposted.values("source_import_id")):
+    for source in Import.objects.filter(db.among("pk", unposted.values("source_import_id").distinct())):
         for row_id, errors in kind.code.screen(kind.rows_of(source)).items():
             if row_id in tried:
                 failures.setdefault(row_id, list(errors))

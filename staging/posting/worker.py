@@ -3,7 +3,6 @@
 import time
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
 
 from batchjobs.api import Canceled, batch_task
 from batchjobs.extension import RunningTask
@@ -37,7 +36,7 @@ def post_rows(
             raise Canceled
         if _post_a_chunk(ctx, picker):
             pause = _SHORTEST_PAUSE
-        elif transaction.atomic(picker.has_rows_left)():
+        elif picker.has_rows_left():
             if pause == _LONGEST_PAUSE and isinstance(picker, LanePicker):
                 picker.make_way_for_other_runs()
             time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))

@@ -1,8 +1,24 @@
 """What we need of PostgreSQL and the ORM does not offer."""
 
 from batchjobs.kit.db.locks import lock, lock_key, try_lock
-from batchjobs.kit.db.planner import indexes_preferred, planner_restored, prefer_indexes
-from batchjobs.kit.db.querysets import is_range, with_ids
+from batchjobs.kit.db.outages import outage
+from batchjobs.kit.db.planner import (
+    fetch_by_index,
+    indexes_preferred,
+    planner_restored,
+    prefer_hash_joins,
+    prefer_indexes,
+)
+from batchjobs.kit.db.querysets import among, is_range, with_ids
+from batchjobs.kit.db.sessions import (
+    LIFT_TIMEOUTS,
+    bulk_operation,
+    cut,
+    cut_after,
+    drop_if_unfit,
+    is_lost,
+    lift_timeouts,
+)
 from batchjobs.kit.db.statements import (
     Params,
     any_row,
@@ -20,29 +36,51 @@ from batchjobs.kit.db.statements import (
     table,
     to_json,
 )
-from batchjobs.kit.db.trouble import back_off, explain, is_lock_trouble, is_transient, operation, transaction_is_broken
+from batchjobs.kit.db.trouble import (
+    back_off,
+    explain,
+    is_canceled,
+    is_lock_trouble,
+    is_outage,
+    is_transient,
+    operation,
+    transaction_is_broken,
+)
 
 __all__ = [
+    "LIFT_TIMEOUTS",
     "Params",
+    "among",
     "any_row",
     "back_off",
+    "bulk_operation",
     "column",
     "compose",
     "copy_rows",
+    "cut",
+    "cut_after",
+    "drop_if_unfit",
     "execute",
     "explain",
     "fetch",
+    "fetch_by_index",
     "from_json",
     "id_array",
     "indexes_preferred",
+    "is_canceled",
     "is_lock_trouble",
+    "is_lost",
+    "is_outage",
     "is_range",
     "is_transient",
+    "lift_timeouts",
     "lock",
     "lock_key",
     "now",
     "operation",
+    "outage",
     "planner_restored",
+    "prefer_hash_joins",
     "prefer_indexes",
     "query",
     "reserve_ids",

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
-from batchjobs.kit.db.statements import query
+from django.db import connection
+
+from batchjobs.kit.db.statements import compose, query
 
 # Reads each setting, and then changes it until the transaction ends. A null leaves it as it is.
 _SWAP = """
@@ -16,11 +19,27 @@ SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan'
        set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
        set_config('plan_cache_mode', 'force_generic_plan', true)
 """
+_DETOURS = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
 
 
 def prefer_indexes() -> None:
     """For the rest of a transaction that is the engine's own. In anyone else's, use `indexes_preferred`."""
     query(_PREFER_INDEXES)
+
+
+def prefer_hash_joins() -> None:
+    """For the rest of a transaction that reads whole tables. A nested loop over rows thought absent is quadratic."""
+    query("SELECT set_config('enable_nestloop', 'off', true), set_config('jit', 'off', true)")
+
+
+def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
+    """`fetch` with indexes preferred, in one round trip where `indexes_preferred` takes three."""
+    before, after = ([f"SET LOCAL {name} TO {value}" for name in _DETOURS] for value in ("off", "DEFAULT"))
+    with connection.cursor() as cursor:
+        cursor.execute(";".join([*before, compose(sql, **parts), *after]))
+        for _ in before:
+            cursor.nextset()
+        return list(cursor.fetchall())
 
 
 def indexes_preferred() -> AbstractContextManager[None]:

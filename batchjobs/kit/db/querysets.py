@@ -1,9 +1,9 @@
 """Querysets for the hot paths."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from django.db.models import BooleanField, F, Func, QuerySet
+from django.db.models import BooleanField, Func, QuerySet, Subquery
 from django.db.models.expressions import RawSQL
 
 from batchjobs.kit.db.statements import id_array
@@ -19,9 +19,19 @@ def with_ids(rows: QuerySet[Any], ids: Sequence[int]) -> QuerySet[Any]:
     if not ids:
         return rows.none()
     rows = rows.filter(pk__range=(ids[0], ids[-1]))
-    if is_range(ids):
-        return rows
-    array = RawSQL("%s::bigint[]", [id_array(ids)])
-    return rows.filter(
-        Func(F("pk"), array, template="%(expressions)s)", arg_joiner=" = ANY(", output_field=BooleanField())
-    )
+    return rows if is_range(ids) else rows.filter(_any("pk", RawSQL("%s::bigint[]", [id_array(ids)])))
+
+
+def among(field: Any, values: QuerySet[Any, Any] | Collection[str]) -> Func:
+    """A filter like `field__in`, for the one column of a queryset, or for any number of texts.
+
+    The queryset is run once and looked up by index, where `__in` is a join whose plan depends on statistics. The
+    texts are one parameter, of which a statement may have only 65,535.
+    """
+    if isinstance(values, QuerySet):
+        return _any(field, Subquery(values.order_by(), template="ARRAY(%(subquery)s)"))
+    return _any(field, RawSQL("%s::text[]", [list(values)]))
+
+
+def _any(field: Any, array: Any) -> Func:
+    return Func(field, array, template="%(expressions)s)", arg_joiner=" = ANY(", output_field=BooleanField())

@@ -14,19 +14,30 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _LOCK_STATES = ("40001", "40P01", "55P03")  # serialization failure, deadlock, lock timeout
-_CONNECTION_STATES = ("53300", "08", "57P")  # too many connections; the classes of a lost and of a stopping server
+# The classes of a lost connection, a stopping server, a lack of disk, memory or connections, and failing I/O. Then a
+# database that is read-only, and the timeouts that end a session.
+_OUTAGE_STATES = ("08", "57P", "53", "58", "25006", "25P03", "25P04")
 
 
 def is_lock_trouble(error: BaseException) -> bool:
     return any((cause.sqlstate or "").startswith(_LOCK_STATES) for cause in _database_errors(error))
 
 
-def is_transient(error: BaseException) -> bool:
-    """Whether lock or connection trouble lies behind the error."""
-    return is_lock_trouble(error) or any(
-        cause.sqlstate.startswith(_CONNECTION_STATES) if cause.sqlstate else isinstance(cause, psycopg.OperationalError)
+def is_outage(error: BaseException) -> bool:
+    return any(
+        cause.sqlstate.startswith(_OUTAGE_STATES) if cause.sqlstate else isinstance(cause, psycopg.OperationalError)
         for cause in _database_errors(error)
     )
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether trouble with locks or with the database itself lies behind the error."""
+    return is_lock_trouble(error) or is_outage(error)
+
+
+def is_canceled(error: BaseException) -> bool:
+    """By `statement_timeout`, or by an administrator."""
+    return any(cause.sqlstate == "57014" for cause in _database_errors(error))
 
 
 def explain(error: Exception) -> str:

@@ -1,3 +1,4 @@
+import math
 import os
 import signal
 from argparse import SUPPRESS, ArgumentParser
@@ -6,9 +7,13 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from batchjobs.conf import setting
+from batchjobs.engine import sessions
 from batchjobs.kit.commands import RefusingCommand, names, whole_number
 from batchjobs.kit.text import counted
+from batchjobs.server import connections
 from batchjobs.server.supervisor import ServerFailure, Supervisor
+
+_SECONDS_TO_SIGN_OFF = 8
 
 
 class Command(RefusingCommand):
@@ -25,16 +30,33 @@ class Command(RefusingCommand):
         if len(name) > 100:
             raise CommandError("A server's name has at most 100 characters.")
         groups = names(groups) if isinstance(groups, str) else groups
+        parent = options["parent"]
+
+        def is_orphan() -> bool:
+            return bool(parent) and os.getppid() != parent
+
+        connections.prepare_connections("batchjobs server")
+        sessions.start_watching()
+        connections.wait_for_database(should_stop=lambda: options["burst"] or is_orphan())
+        connections.refuse_transaction_pooling()
         supervisor = Supervisor(name, threads or setting("THREADS"), groups, burst=options["burst"])
-        stops = (signal.SIGTERM, signal.SIGINT)
-        handlers = [signal.signal(number, lambda *_: supervisor.request_stop()) for number in stops]
-        server, parent = supervisor.server, options["parent"]
+        stops, server = (signal.SIGTERM, signal.SIGINT), supervisor.server
+        handlers = [signal.signal(number, lambda *_: _stop(supervisor)) for number in stops]
         if options["verbosity"]:
             self.stderr.write(f"Batch server {server} is up with {counted(server.threads, 'thread')}.", str)
         try:
-            supervisor.run(should_stop=lambda: bool(parent) and os.getppid() != parent)
+            supervisor.run(should_stop=is_orphan)
         except ServerFailure as error:
             raise CommandError(str(error)) from error
         finally:
+            signal.alarm(0)
             for number, handler in zip(stops, handlers, strict=True):
                 signal.signal(number, handler)
+
+
+def _stop(supervisor: Supervisor) -> None:
+    """Whatever it may be waiting for, the process ends soon after the grace period, and its cluster with it."""
+    supervisor.request_stop()
+    is_second_request = signal.alarm(0) > 0
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(1))
+    signal.alarm(_SECONDS_TO_SIGN_OFF + (0 if is_second_request else math.ceil(setting("GRACE_SECONDS"))))

@@ -1,24 +1,31 @@
-from collections.abc import Collection, Container
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cache
+from typing import Any
 
 from django.core.exceptions import ValidationError
 
 
 @cache
-def public_holidays(country: str, subdivision: str) -> Container[date]:
+def public_holidays(country: str, subdivision: str) -> Any:
     if not country:
         return ()
     import holidays  # slow to import, and most processes never need it
 
+    # It looks a code up among all its names, where MAR is the month.
+    short = {codes[2]: codes[1] for codes in holidays.registry.COUNTRIES.values()}.get(country, country)
     try:
-        return holidays.country_holidays(country, subdiv=subdivision or None)
-    except NotImplementedError:
+        return holidays.country_holidays(short, subdiv=subdivision or None)
+    except (NotImplementedError, TypeError):
         place = f"{country}-{subdivision}" if subdivision else country
         raise ValidationError(
             f"No public holidays are known for “{place}”. Use ISO codes, such as DE and BY."
         ) from None
+
+
+def regions_of(country: str) -> Collection[str]:
+    return getattr(public_holidays(country, ""), "subdivisions", ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +42,11 @@ class WorkCalendar:
     def is_working(self, day: date) -> bool:
         if day in self.open or day in self.closed:
             return day in self.open
-        return day.weekday() in self.weekdays and day not in public_holidays(self.country, self.subdivision)
+        if day in (official := public_holidays(self.country, self.subdivision)):
+            return False
+        # Some countries make up for a holiday on a weekend day. That concerns those who work a full week.
+        is_made_up = len(self.weekdays) >= 5 and day in getattr(official, "weekend_workdays", ())
+        return day.weekday() in self.weekdays or is_made_up
 
     def nearest_working(self, day: date, direction: int) -> date | None:
         """The day itself, or the first working day within a year in that direction."""

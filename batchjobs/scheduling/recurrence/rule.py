@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from batchjobs.kit.clock import instant
-from batchjobs.scheduling.recurrence import steps, words
+from batchjobs.scheduling.recurrence import cron, steps, words
 from batchjobs.scheduling.recurrence.pattern import DAY_UNITS, UNITS, Pattern
 
 HOLIDAY_RULES = ("run", "skip", "next", "previous")
@@ -60,16 +60,21 @@ class Recurrence(Pattern):
                 raise ValidationError(message)
         if self.cron:
             try:
-                CronSim(self.cron, self.start)
+                CronSim(cron.spelled_out(self.cron), self.start)
             except CronSimError as error:
-                raise ValidationError(f"The cron expression “{self.cron}” is wrong or never fires: {error}.") from None
+                problem = f"The cron expression “{self.cron}” is wrong or never fires: {error}."
+                raise ValidationError(f"{problem} Its fields are {cron.FIELDS}, and a range goes upward.") from None
         if next(self.after(None), None) is None:
             raise ValidationError(f"This recurrence never fires: {self.describe()}")
 
     def _faults(self) -> Iterator[tuple[object, str]]:
         yield bool(self.unit) == bool(self.cron), "A recurrence needs either a unit or a cron expression."
         yield self.unit and self.unit not in UNITS, f"The unit “{self.unit}” is not one of {', '.join(UNITS)}."
-        yield self.cron and len(self.cron.split()) != 5, f"The cron expression “{self.cron}” must have five fields."
+        yield (
+            self.cron and len(cron.spelled_out(self.cron).split()) != 5,
+            f"The cron expression “{self.cron}” must have five fields ({cron.FIELDS}), "
+            f"or be one of {', '.join(cron.SHORTHANDS)}.",
+        )
         yield not _within(self.every, 1, 100_000), f"“Every” must be a whole number of 1 or more, not {self.every}."
         yield self.cron and (self.every != 1 or self.weekdays), "A cron expression takes no interval or weekdays."
         yield self.count is not None and not _within(self.count, 1, 10**9), "The count of runs must be 1 or more."

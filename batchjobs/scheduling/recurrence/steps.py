@@ -9,6 +9,7 @@ from cronsim import CronSim
 from dateutil.relativedelta import relativedelta
 
 from batchjobs.kit.clock import instant
+from batchjobs.scheduling.recurrence.cron import spelled_out
 from batchjobs.scheduling.recurrence.pattern import Pattern
 
 LAST_YEAR = 9000
@@ -37,11 +38,12 @@ def _by_clock(rule: Pattern, since: datetime) -> Iterator[datetime]:
 
 
 def _ticks(rule: Pattern, since: datetime) -> Iterator[datetime]:
-    if rule.cron and not rule.cron.split()[1].startswith("*"):  # named hours follow the wall clock
-        walls = CronSim(rule.cron, since.astimezone(rule.zone).replace(tzinfo=None))
+    expression = spelled_out(rule.cron)
+    if rule.cron and not expression.split()[1].startswith("*"):  # named hours follow the wall clock
+        walls = CronSim(expression, since.astimezone(rule.zone).replace(tzinfo=None))
         return (moment for wall in walls if (moment := instant(wall, rule.zone)) > since)
     if rule.cron:
-        return (moment.astimezone(UTC) for moment in CronSim(rule.cron, since.astimezone(rule.zone)))
+        return (moment.astimezone(UTC) for moment in CronSim(expression, since.astimezone(rule.zone)))
     start, step = rule.start.astimezone(UTC), timedelta(**{f"{rule.unit}s": rule.every})
     return (start + step * index for index in count((since - start) // step + 1))
 

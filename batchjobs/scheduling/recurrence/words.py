@@ -5,6 +5,7 @@ from django.utils.text import get_text_list
 
 from batchjobs.kit.clock import WEEKDAY_NAMES
 from batchjobs.kit.text import counted
+from batchjobs.scheduling.recurrence.cron import spelled_out
 from batchjobs.scheduling.recurrence.pattern import Pattern
 
 _ORDINALS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", -1: "last"}
@@ -31,7 +32,7 @@ def describe(rule: Pattern) -> str:
 
 def _pattern(rule: Pattern) -> str:
     if rule.cron:
-        return CronSim(rule.cron, rule.start).explain()
+        return CronSim(spelled_out(rule.cron), rule.start).explain()
     start = rule.start.astimezone(rule.zone)
     every = f"Every {rule.unit if rule.every == 1 else counted(rule.every, rule.unit)}"
     weekdays = get_text_list([WEEKDAY_NAMES[number] for number in rule.weekday_numbers], "and")

@@ -2,10 +2,13 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.core.management.base import BaseCommand
+from django.core.management.base import BaseCommand, CommandError
+from django.db import OperationalError
 
 from batchjobs.conf import setting
+from batchjobs.kit import db
 from batchjobs.kit.commands import whole_number
+from batchjobs.server.connections import wait_for_database
 from batchproject.web import serve
 
 
@@ -18,6 +21,10 @@ class Command(BaseCommand):
         parser.add_argument("--threads", type=whole_number(1, 256), help="Of the batch server.")
 
     def handle(self, *args: Any, host: str, port: int, threads: int | None, **options: Any) -> None:
+        try:
+            wait_for_database()
+        except OperationalError as error:
+            raise CommandError(db.explain(error)) from error
         hint = "" if get_user_model().objects.exists() else "\nThere is no user yet. Make one with createsuperuser."
 
         def announce(url: str) -> None:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from django.db import IntegrityError, transaction
 from django.db.models import CharField, Count, Expression, QuerySet, Value
 from django.db.models.functions import Cast, Coalesce, Concat, NullIf
-from django.db.models.lookups import In
 
 from batchjobs.kit import db
 from batchjobs.kit.text import first_of
@@ -55,7 +54,7 @@ def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
     if not (numbers := list(repeated)):
         return {}
     vendor, number = invoice_key()
-    candidates = open_rows.annotate(who=vendor, key=number).filter(In(number_key("invoice_number"), numbers))
+    candidates = open_rows.annotate(who=vendor, key=number).filter(db.among(number_key("invoice_number"), numbers))
     twins = defaultdict(list)
     columns = ("pk", "source_line", "status", "invoice_number", "amount", "currency")
     for who, key, *cells in candidates.order_by("pk").values_list("who", "key", *columns):

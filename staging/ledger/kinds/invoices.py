@@ -65,9 +65,9 @@ class VendorInvoices(Kind):
         day, key = Coalesce("posting_date", "invoice_date"), number_key("invoice_number")
         staged = rows.order_by().values_list(*_COPIED, "duplicate_allowed", day, key, VendorId())
         closed = [f"[{period.start},{period.end}]" for period in periods]
-        with db.indexes_preferred():  # or the planner would scan a table of a few hundred vendors for each row
-            rejected = list(map(Rejected._make, db.fetch(_POST, rows=staged, closed=closed)))
-            ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
+        # By index, or the planner would scan a table of a few hundred vendors for each row.
+        rejected = list(map(Rejected._make, db.fetch_by_index(_POST, rows=staged, closed=closed)))
+        ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
         if allowed:
             duplicates.guard_numbers(duplicates.twins_of(VendorTransaction.objects.filter(source__in=allowed)))
         return {row.id: list(_reasons(row, periods, ambiguous)) for row in rejected}

@@ -44,7 +44,7 @@ def ambiguous(unmatched: set[str]) -> set[str]:
     spelling = name_key(RawSQL("sent.text", [], TextField()))
     namesakes = Vendor.objects.filter(name_key=spelling).values("pk")
     statement = "SELECT text FROM unnest({texts}::text[]) sent(text) WHERE EXISTS ({namesakes} OFFSET 0)"
-    return {text for (text,) in db.fetch(statement, texts=list(unmatched), namesakes=namesakes)}
+    return {text for (text,) in db.fetch_by_index(statement, texts=list(unmatched), namesakes=namesakes)}
 
 
 def create_missing(rows: QuerySet[StagedInvoice]) -> None:
@@ -55,7 +55,7 @@ def create_missing(rows: QuerySet[StagedInvoice]) -> None:
     for text, key in texts.values_list("vendor", "key"):
         new.setdefault(key, text)
     for column in ("account_key", "name_key"):
-        for known in Vendor.objects.filter(**{f"{column}__in": list(new)}).values_list(column, flat=True):
+        for known in Vendor.objects.filter(db.among(column, new)).values_list(column, flat=True):
             new.pop(known, None)
     vendors = [Vendor(account=_account_for(text, key), name=text) for key, text in new.items()]
     Vendor.objects.bulk_create(

@@ -20,6 +20,6 @@ class Command(PostingCommand):
         kind = kind_named(options["kind"])
         rows = kind.rows.filter(status=RowStatus.ERROR)
         if options["code"]:
-            rows = rows.filter(pk__in=errorlog.open_entries(kind).filter(code__iexact=options["code"]).values("row_id"))
+            rows = errorlog.failing(rows, errorlog.open_entries(kind).filter(code__iexact=options["code"]))
         effect = mending.repost(kind, rows, by=operator(), always_start=True, threads=options["threads"])
         self.follow(effect.started, options, effect.in_words("Re-posting"))

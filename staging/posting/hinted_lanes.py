@@ -1,0 +1,52 @@
+"""Finding the lanes that have had an arrival, without stepping over all those that are held.
+
+Whatever may let a lane move adds a hint in the same transaction. A hint is read before its lane is, and deleted only
+when that has nothing to post, so no row is missed however commits are ordered.
+"""
+
+import time
+
+from django.db import transaction
+
+from batchjobs.kit import db
+from staging.kinds import RegisteredKind
+from staging.kinds.registered import ANY_LANE
+from staging.posting.lanes import LaneRounds
+
+# Plain SQL leaves no hint, so all lanes are looked at now and then: this often, or for a thousandth of the time.
+SWEEP_SECONDS = 4
+_HINTS = "SELECT lane_key, array_agg(id ORDER BY id) FROM staging_lanehint WHERE kind = %s GROUP BY 1 ORDER BY min(id)"
+_GENERAL = "SELECT id FROM staging_lanehint WHERE kind = %s AND lane_key = %s"
+_FORGET = """
+DELETE FROM staging_lanehint WHERE id = ANY(ARRAY(
+    SELECT id FROM staging_lanehint WHERE id = ANY(%s::bigint[]) FOR UPDATE SKIP LOCKED))
+"""
+
+
+class HintedLanes(LaneRounds):
+    def __init__(self, kind: RegisteredKind) -> None:
+        super().__init__(kind, None)
+        self._hints: dict[str, list[int]] = {}
+        self._next_sweep = 0.0
+
+    def sweep_if_due(self) -> None:
+        """In a transaction of its own, so that other workers see its hints while this one posts."""
+        started, general = time.monotonic(), [pk for (pk,) in db.query(_GENERAL, [self._kind.name, ANY_LANE])]
+        if general or started >= self._next_sweep:
+            with transaction.atomic():
+                if lanes := self.takeable():
+                    self._kind.wake_lanes(lanes)
+                self._forget(general)
+            self._next_sweep = started + max(SWEEP_SECONDS, min(1000 * (time.monotonic() - started), 60))
+
+    def _next_round(self) -> list[str]:
+        self._hints = dict(db.query(_HINTS, [self._kind.name]))
+        return [lane for lane in self._hints if lane != ANY_LANE]
+
+    def _looked_at(self, lane: str, *, has_rows: bool) -> None:
+        hints = self._hints.pop(lane, [])
+        self._forget(hints[:-1] if has_rows else hints)
+
+    def _forget(self, hints: list[int]) -> None:
+        if hints:
+            db.query(_FORGET, [db.id_array(hints)])
