@@ -75,7 +75,7 @@ def _broken_jobs() -> Iterator[str]:
     for name, params, jobs in ahead.annotate(jobs=ArrayAgg("job_id", distinct=True)).order_by("name")[:MOST_CHECKED]:
         try:
             with transaction.atomic():
-                registry.lookup(name).arguments(params)
+                registry.lookup(name).store(params)
         except ValidationError as refusal:
             captions = BatchJob.objects.filter(pk__in=jobs[:5]).values_list("caption", "pk")
             named = ", ".join(f"“{caption}” (job {pk})" for caption, pk in captions)

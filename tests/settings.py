@@ -1,8 +1,11 @@
 from batchproject.settings import *  # noqa: F403
-from batchproject.settings import BATCHJOBS, INSTALLED_APPS, STAGING, env
+from batchproject.settings import BATCHJOBS, DATABASES, INSTALLED_APPS, STAGING, env
 
 INSTALLED_APPS += ["tests.shop", "tests.faults"]
 BATCHJOBS |= {"RETRY_SECONDS": 0.05, "METRICS_TOKEN": "for-the-tests"}
 BATCHJOBS["POLL_SECONDS"] = env.float("POLL_SECONDS", 5)  # an hour, where a test must not be rescued by the poll
 STAGING |= {"ALERT_QUIET_SECONDS": 0.5}
+if env.bool("HOST_STYLE", False):  # a project that has said nothing about isolation
+    del DATABASES["default"]["OPTIONS"]["isolation_level"]
+DATABASES["default"]["OPTIONS"]["server_side_binding"] = env.bool("SERVER_SIDE_BINDING", False)
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -108,6 +108,10 @@ class ServerAdmin(WakingAdmin):
 class WeekdaysForm(ModelForm):
     weekdays = weekdays_field("Weekdays", required=True)
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial = {"weekdays": self.instance.weekdays, **self.initial}  # a new one starts with its model's
+
 
 class CalendarForm(WeekdaysForm):
     def clean_country(self) -> str:

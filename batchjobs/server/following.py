@@ -18,6 +18,8 @@ def wait_for(job_id: int, threads: int) -> BatchJob:
     from rich.console import Console  # slow to import, and most processes never wait
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+    if not is_served(BatchJob.objects.get(pk=job_id).group.name):
+        _refuse_a_pooler(job_id)
     console = Console(stderr=True, markup=False)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with ExitStack() as stack, Progress(*columns, console=console, refresh_per_second=4) as bar:
@@ -32,7 +34,6 @@ def wait_for(job_id: int, threads: int) -> BatchJob:
                 if job.status in FINISHED:
                     return job
                 if server is None and not is_served(job.group.name):
-                    _refuse_a_pooler(job_id)
                     server = stack.enter_context(companion_server(threads, "--verbosity=0"))
                 elif server is not None and server.poll() is not None:
                     raise CommandError(f"The batch server stopped. Job {job_id} goes on when another is started.")

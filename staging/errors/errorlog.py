@@ -14,14 +14,14 @@ from staging.models import ErrorEntry, RowEvent
 _BATCH = 5000
 # One round trip, where COPY takes three.
 _LOG = """
+WITH notice AS (
+    INSERT INTO staging_errornotice (kind, rows) SELECT %(kind)s::text, %(rows)s::int
+    WHERE %(rows)s::int > 0 AND EXISTS (SELECT FROM staging_subscription WHERE kind = %(kind)s::text))
 INSERT INTO staging_errorentry (kind, run_id, row_id, code, message, cause, wrong_field, cell, traceback)
-SELECT %(kind)s, %(run)s::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6
+SELECT %(kind)s::text, %(run)s::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6
 FROM jsonb_array_elements(%(entries)s::jsonb) e
 """
-_NOTICE = """
-INSERT INTO staging_errornotice (kind, rows)
-SELECT {kind}, {rows} WHERE EXISTS (SELECT FROM staging_subscription WHERE kind = {kind})
-"""
+
 _REJECT = """
 UPDATE {table} SET status = 'error' WHERE id = ANY({ids}::bigint[]) AND status = 'to_be_processed' RETURNING id
 """
@@ -52,9 +52,11 @@ def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> 
         for row_id, errors in verdicts.items()
         for error in errors
     )
+    unreported = len(verdicts)
     while batch := list(islice(entries, _BATCH)):
-        db.query(_LOG, {"kind": kind.name, "run": run_id, "entries": json.dumps(batch, ensure_ascii=False)})
-    db.execute(_NOTICE, kind=kind.name, rows=len(verdicts))
+        text = json.dumps(batch, ensure_ascii=False)
+        db.query(_LOG, {"kind": kind.name, "run": run_id, "entries": text, "rows": unreported})
+        unreported = 0
 
 
 def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:

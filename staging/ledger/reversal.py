@@ -46,7 +46,7 @@ def standing(transactions: Transactions) -> Transactions:
 
 
 def transactions_of(source: Import) -> Transactions:
-    return VendorTransaction.objects.filter(db.among("source", kinds[source.kind].rows_of(source).values("pk")))
+    return VendorTransaction.objects.filter(source__in=kinds[source.kind].rows_of(source))
 
 
 @db.bulk_operation

@@ -17,12 +17,14 @@ from staging.models import Import, ImportStatus, RowStatus
 from staging.posting.start import choose, start_posting
 
 # The row's status is tested in the update's own WHERE: in the selection alone it would not be checked again.
+# `|| ''` and `num_nulls` hide a test from the partial indexes, which stale statistics would prefer to the ids.
 _MOVE = """
 WITH moved AS (
-    UPDATE {table} SET status = {target} WHERE status = ANY({sources}) AND id = ANY(ARRAY({selection})) RETURNING id
+    UPDATE {table} SET status = {target}
+    WHERE status || '' = ANY({sources}) AND id = ANY(ARRAY({selection})) RETURNING id
 ), resolved AS (
     UPDATE staging_errorentry SET resolution = {action}, resolved_at = statement_timestamp(), resolved_by = {by}
-    WHERE kind = {kind} AND resolved_at IS NULL AND row_id = ANY(ARRAY(SELECT id FROM moved))
+    WHERE kind = {kind} AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM moved))
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, job_id)
 SELECT {kind}, id, {action}, {by}, {reason}, {job} FROM moved
@@ -33,7 +35,7 @@ _RESTORE = """
 WITH chosen AS (
     SELECT id, (
         SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = {kind} AND action = 'discarded') AS at
-    FROM {table} r WHERE status = 'discarded' AND id = ANY(ARRAY({selection})) FOR NO KEY UPDATE
+    FROM {table} r WHERE status || '' = 'discarded' AND id = ANY(ARRAY({selection})) FOR NO KEY UPDATE
 ), reasons AS (
     INSERT INTO staging_errorentry (kind, row_id, code, message, cause, wrong_field, cell, traceback)
     SELECT kind, row_id, code, message, cause, wrong_field, cell, traceback FROM chosen, LATERAL (
@@ -42,7 +44,7 @@ WITH chosen AS (
     ORDER BY e.id RETURNING row_id
 ), moved AS (
     UPDATE {table} SET status = CASE WHEN id IN (SELECT row_id FROM reasons) THEN 'error' ELSE 'to_be_processed' END
-    WHERE status = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
+    WHERE status || '' = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, reason)
 SELECT {kind}, id, 'restored', {by}, {reason} FROM moved

@@ -46,8 +46,10 @@ class Arrivals:
     def work(self, side: SideConnection) -> bool:
         if time.monotonic() >= self._next_look_for_strays:
             self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
-            give_strays_lanes(self._kind)
-        self._rounds.sweep_if_due()
+            if db.fetch_by_index("{strays} LIMIT 1", strays=strays(self._kind).values("pk")):
+                give_strays_lanes(self._kind)
+        if not self._rounds.may_have_rows():
+            return False
         try:
             with transaction.atomic():
                 return self._rounds.post_next(side) is not None

@@ -42,18 +42,17 @@ def snapshot(
     kind.take_turns()
     if kind.has_lanes:
         give_strays_lanes(kind)
-    with db.indexes_preferred():
-        [taken] = db.fetch(
-            _SNAPSHOT,
-            table=kind.table,
-            run=run_id,
-            source=source and source.pk,
-            first_id=source and source.first_row_id,
-            last_id=source and source.last_row_id,
-            job=chosen_for_job,
-            up_to=up_to,
-            has_lanes=kind.has_lanes,
-        )
+    [taken] = db.fetch_by_index(
+        _SNAPSHOT,
+        table=kind.table,
+        run=run_id,
+        source=source and source.pk,
+        first_id=source and source.first_row_id,
+        last_id=source and source.last_row_id,
+        job=chosen_for_job,
+        up_to=up_to,
+        has_lanes=kind.has_lanes,
+    )
     return Slice(*taken)
 
 

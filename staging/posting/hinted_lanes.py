@@ -6,8 +6,6 @@ when that has nothing to post, so no row is missed however commits are ordered.
 
 import time
 
-from django.db import transaction
-
 from batchjobs.kit import db
 from staging.kinds import RegisteredKind
 from staging.kinds.registered import ANY_LANE
@@ -16,7 +14,7 @@ from staging.posting.lanes import LaneRounds
 # Plain SQL leaves no hint, so all lanes are looked at now and then: this often, or for a thousandth of the time.
 SWEEP_SECONDS = 4
 _HINTS = "SELECT lane_key, array_agg(id ORDER BY id) FROM staging_lanehint WHERE kind = %s GROUP BY 1 ORDER BY min(id)"
-_GENERAL = "SELECT id FROM staging_lanehint WHERE kind = %s AND lane_key = %s"
+
 _FORGET = """
 DELETE FROM staging_lanehint WHERE id = ANY(ARRAY(
     SELECT id FROM staging_lanehint WHERE id = ANY(%s::bigint[]) FOR UPDATE SKIP LOCKED))
@@ -29,15 +27,15 @@ class HintedLanes(LaneRounds):
         self._hints: dict[str, list[int]] = {}
         self._next_sweep = 0.0
 
-    def sweep_if_due(self) -> None:
-        """In a transaction of its own, so that other workers see its hints while this one posts."""
-        started, general = time.monotonic(), [pk for (pk,) in db.query(_GENERAL, [self._kind.name, ANY_LANE])]
-        if general or started >= self._next_sweep:
-            with transaction.atomic():
-                if lanes := self.takeable():
-                    self._kind.wake_lanes(lanes)
-                self._forget(general)
+    def may_have_rows(self) -> bool:
+        """Outside the transaction that posts, so that other workers see the hints that this adds."""
+        started, lanes = time.monotonic(), self._next_round()
+        if ANY_LANE in self._hints or started >= self._next_sweep:
+            if lanes := self.takeable():
+                self._kind.wake_lanes(lanes)
+            self._forget(self._hints.pop(ANY_LANE, []))
             self._next_sweep = started + max(SWEEP_SECONDS, min(1000 * (time.monotonic() - started), 60))
+        return bool(lanes or self._hints)
 
     def _next_round(self) -> list[str]:
         self._hints = dict(db.query(_HINTS, [self._kind.name]))

@@ -32,17 +32,17 @@ WITH RECURSIVE heads AS (
         ORDER BY lane_key, id LIMIT 1) following
 )
 SELECT lane_key, id, CASE WHEN status = 'in_processing' THEN run_id END, coalesce(id > (
-    SELECT id FROM {table} WHERE lane_key = heads.lane_key AND lane_key <> '' AND status = 'error' AND %(holds)s
+    SELECT id FROM {table} WHERE lane_key = heads.lane_key AND lane_key <> '' AND status = 'error' AND {holds}
     ORDER BY lane_key, id LIMIT 1), false)
 FROM heads
 """
 # One statement, so that a row that is re-posted or arrives in Error meanwhile is seen on one side or the other.
 _FRONT = """
 SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM {table}
-WHERE lane_key = %(lane)s AND lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND id < coalesce((
-    SELECT id FROM {table} WHERE lane_key = %(lane)s AND lane_key <> '' AND status = 'error' AND %(holds)s
+WHERE lane_key = {lane} AND lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND id < coalesce((
+    SELECT id FROM {table} WHERE lane_key = {lane} AND lane_key <> '' AND status = 'error' AND {holds}
     ORDER BY lane_key, id LIMIT 1), 9223372036854775807)
-ORDER BY lane_key, id LIMIT %(size)s FOR NO KEY UPDATE
+ORDER BY lane_key, id LIMIT {size} FOR NO KEY UPDATE
 """
 
 
@@ -55,8 +55,7 @@ class Lane(NamedTuple):
 
 def lanes_of(kind: RegisteredKind) -> list[Lane]:
     """Those with rows to post, longest waiting first."""
-    with transaction.atomic(), db.indexes_preferred():
-        found = db.query(db.compose(_HEADS, table=kind.table), {"holds": kind.code.errors_hold_lane})
+    found = db.fetch_by_index(_HEADS, table=kind.table, holds=bool(kind.code.errors_hold_lane))
     return sorted(map(Lane._make, found), key=lambda lane: lane.head_id)
 
 
@@ -123,9 +122,8 @@ class LaneRounds:
         ids: list[int] = []
         with transaction.atomic():
             if is_ours := db.try_lock("staging lane", self._kind.name, lane):
-                params = {"lane": lane, "size": self._size.rows, "holds": self._kind.code.errors_hold_lane}
-                with db.indexes_preferred():
-                    front = db.query(db.compose(_FRONT, table=self._kind.table), params)
+                params = {"lane": lane, "size": self._size.rows, "holds": bool(self._kind.code.errors_hold_lane)}
+                front = db.fetch_by_index(_FRONT, table=self._kind.table, **params)
                 ids = [row_id for row_id, _ in takewhile(lambda row: row[1] == self._run_id, front)]
             transaction.set_rollback(not ids)  # gives back a lane that has nothing for us
         if is_ours:

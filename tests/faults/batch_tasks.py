@@ -1,4 +1,5 @@
 import ctypes
+import os
 import resource
 import subprocess
 import sys
@@ -7,11 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from django.db import connection, transaction
+from django.dispatch import receiver
 
-from batchjobs.api import batch_task
+from batchjobs.api import alert_raised, batch_task
+from batchjobs.kit import db
 from tests.shop.batch_tasks import gate
 from tests.shop.models import Mark
 
+_kept = []
 _SLOW_COMMIT = """
 CREATE TEMP TABLE slow (n int);
 CREATE FUNCTION pg_temp.nap() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(120); RETURN NULL; END';
@@ -81,3 +85,26 @@ def survive_a_hook(ctx):
         ctx.header.add_runtime_task("shop.mark", params={"text": "child"})
         transaction.on_commit(lambda: 1 / 0)
     Mark.objects.create(text=str(ctx.state))
+
+
+@batch_task
+def isolation(ctx):
+    Mark.objects.create(text=db.fetch("SHOW transaction_isolation")[0][0])
+    time.sleep(0.005)
+
+
+@batch_task
+def eat_memory(ctx, how):
+    if how == "fail":
+        raise MemoryError
+    _kept.append(b"x" * 300 * 2**20)
+
+
+@receiver(alert_raised)
+def hear_alert(alert, **kwargs):
+    if path := os.environ.get("ALERT_GATE"):
+        if "Slow" in alert.subject:
+            Path(f"{path}.in").touch()
+            while not Path(path).exists():
+                time.sleep(0.01)
+        Mark.objects.create(text=alert.subject)

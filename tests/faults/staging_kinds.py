@@ -26,6 +26,11 @@ class Scripts(Kind):
                     db.execute("SELECT pg_advisory_xact_lock({key})", key=int(key))
                 case ["impatient"]:
                     db.execute("SET LOCAL lock_timeout = '20ms'")
+                case ["overrun"]:
+                    db.execute("SET LOCAL statement_timeout = '20ms'")
+                    db.execute("SELECT pg_sleep(5)")
+                case ["starve"]:
+                    raise MemoryError
                 case ["die"]:
                     os._exit(1)
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from django.db.models import BooleanField, Func, QuerySet, Subquery
+from django.db.models import BooleanField, Func, QuerySet
 from django.db.models.expressions import RawSQL
 
-from batchjobs.kit.db.statements import id_array
+from batchjobs.kit.db.statements import fetch, id_array
 
 
 def is_range(ids: Sequence[int]) -> bool:
@@ -23,13 +23,14 @@ def with_ids(rows: QuerySet[Any], ids: Sequence[int]) -> QuerySet[Any]:
 
 
 def among(field: Any, values: QuerySet[Any, Any] | Collection[str]) -> Func:
-    """A filter like `field__in`, for the one column of a queryset, or for any number of texts.
+    """A filter like `field__in`, for a queryset of one column of ids, or for any number of texts.
 
-    The queryset is run once and looked up by index, where `__in` is a join whose plan depends on statistics. The
-    texts are one parameter, of which a statement may have only 65,535.
+    The queryset is run at once. Its ids are then a constant, which PostgreSQL can count and hash, where `__in` is a
+    join that stale statistics make quadratic. Either way it is one parameter, of which a statement may have 65,535.
     """
     if isinstance(values, QuerySet):
-        return _any(field, Subquery(values.order_by(), template="ARRAY(%(subquery)s)"))
+        [(ids,)] = fetch("SELECT ARRAY({ids})::text", ids=values.order_by())
+        return _any(field, RawSQL("%s::bigint[]", [ids]))
     return _any(field, RawSQL("%s::text[]", [list(values)]))
 
 

@@ -13,10 +13,8 @@ def public_holidays(country: str, subdivision: str) -> Any:
         return ()
     import holidays  # slow to import, and most processes never need it
 
-    # It looks a code up among all its names, where MAR is the month.
-    short = {codes[2]: codes[1] for codes in holidays.registry.COUNTRIES.values()}.get(country, country)
-    try:
-        return holidays.country_holidays(short, subdiv=subdivision or None)
+    try:  # it looks a code up among all its names, where MAR is a month and not Morocco
+        return holidays.country_holidays("MA" if country == "MAR" else country, subdiv=subdivision or None)
     except (NotImplementedError, TypeError):
         place = f"{country}-{subdivision}" if subdivision else country
         raise ValidationError(

@@ -1,0 +1,122 @@
+"""Costs follow the work at hand. They are counted in rows and chunks, and never timed."""
+
+from random import Random
+
+import pytest
+from django.db import transaction
+
+from batchjobs.engine.start import start_due_jobs, start_next_job
+from batchjobs.jobs import controls
+from batchjobs.kit import db
+from batchjobs.models import BatchJob
+from batchjobs.monitoring.verify import broken_guarantees
+from batchjobs.scheduling import serial
+from batchjobs.server import registration
+from staging import mending
+from staging.errors import errorlog
+from staging.errors.causes import causes_of
+from staging.kinds import kinds
+from staging.models import LaneHint
+from staging.posting.arrivals import Arrivals
+from staging.posting.chunk_size import ChunkSize
+from staging.testing import post_rows
+from tests.builders import invoice, job_of, marks, staged
+from tests.shop.models import StagedReading
+
+INVOICES = kinds["vendor-invoices"]
+
+
+def rows_read(work):
+    """From tables and indexes, within the present transaction."""
+    count = (
+        "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+    )
+    [(before,)] = db.fetch(count)
+    work()
+    return db.fetch(count)[0][0] - before
+
+
+def chunks(fixed, per_row, number=30):
+    size, noise, sizes = ChunkSize(INVOICES), Random(1), []
+    for _ in range(number):
+        sizes.append(size.rows)
+        size.took(size.rows, (fixed + per_row * size.rows) * noise.uniform(0.95, 1.05))
+    return sizes
+
+
+@pytest.mark.parametrize("fixed", [0.3, 0.6, 3])
+def test_chunks_grow_until_their_fixed_cost_is_the_lesser_part(fixed):
+    assert min(chunks(fixed, per_row := 0.001)[15:]) * per_row > 2 * fixed
+
+
+@pytest.mark.parametrize(("per_row", "most"), [(0.001, 600), (0.3, 2), (30, 1)])
+def test_chunks_of_costly_rows_stay_short(per_row, most):
+    assert max(chunks(0.005, per_row)[5:]) <= most
+
+
+def test_a_chunk_shrinks_when_rows_turn_slow():
+    size = ChunkSize(INVOICES)
+    for rows, seconds in ((1, 0.01), (32, 0.012), (1000, 0.06), (9000, 90)):
+        size.took(rows, seconds)
+    assert 40 < size.rows < 60
+
+
+BULK_WORK = {
+    "causes": lambda: causes_of(INVOICES, 50),
+    "verify": broken_guarantees,
+    "re-post": lambda: mending.repost(INVOICES, INVOICES.rows.filter(status="error"), changes={"vendor": "V1"}),
+    "discard": lambda: mending.discard(
+        INVOICES, errorlog.failing(INVOICES.rows, errorlog.open_entries(INVOICES)), "No"
+    ),
+    "restore": lambda: mending.restore(INVOICES, INVOICES.rows.all()),
+}
+
+
+def test_bulk_work_is_linear_under_statistics_from_before_the_errors(transactional_db, vendor):
+    staged(*(invoice(f"G{n}") for n in range(1000)))
+    post_rows(INVOICES.name)
+    db.execute("VACUUM ANALYZE")
+    staged(*(invoice(f"B{n}", "V9") for n in range(1000)))
+    post_rows(INVOICES.name)
+    for name, work in BULK_WORK.items():
+        with transaction.atomic():
+            assert rows_read(work) < 100_000, name
+            transaction.set_rollback(name != "discard")
+
+
+def test_an_arrival_reads_nothing_of_the_lanes_that_are_held(worker):
+    staged(
+        *(
+            StagedReading(meter=f"M{n}", value=1, status=status)
+            for status in ("error", "to_be_processed")
+            for n in range(400)
+        )
+    )
+    arrivals = Arrivals(kinds["readings"])
+    assert (arrivals.work(worker.side), LaneHint.objects.count()) == (False, 0)
+    db.execute("VACUUM staging_lanehint")
+    staged(StagedReading(meter="healthy", value=7))
+    with transaction.atomic():
+        assert rows_read(lambda: [arrivals.work(worker.side) for _ in range(2)]) < 100
+    assert (marks(), LaneHint.objects.count()) == (["healthy=7"], 0)
+
+
+def test_jobs_behind_a_serial_key_are_not_read_in_the_search_for_a_due_one(transactional_db):
+    server = registration.register("alone", 1, [])
+    for _ in range(200):
+        job_of("shop.noop", serial_key="one")
+    start_due_jobs(server.pk)
+    db.execute("VACUUM batchjobs_batchjob")
+    with transaction.atomic():
+        db.prefer_indexes()
+        assert rows_read(lambda: start_next_job(server.pk)) < 20
+
+
+def test_the_next_on_a_serial_key_is_freed_however_the_first_leaves(worker):
+    first, second, third = (job_of("shop.mark", {"text": text}, serial_key="one") for text in "123")
+    controls.withhold(first.pk)
+    assert list(BatchJob.objects.filter(is_behind=True)) == [third]
+    BatchJob.objects.filter(pk=second.pk).delete()
+    serial.free_heads()
+    worker.drain()
+    assert marks() == ["3"]
