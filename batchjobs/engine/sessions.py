@@ -4,6 +4,7 @@ A proxy or a firewall can keep a connection open and pass nothing on, which TCP'
 statement looks the same from here. So after a long wait we ask, over a new connection, what that session is doing.
 """
 
+import sys
 import threading
 import time
 from contextlib import closing, suppress
@@ -20,14 +21,14 @@ from batchjobs.kit import db
 
 Link = psycopg.Connection[Any]
 
+_WAITING_MODULES = ("psycopg.connection", "psycopg.waiting", db.script.__module__)
 _SET_UP = f"""
 SELECT pg_backend_pid(), set_config('default_transaction_isolation', 'read committed', false),
        (SELECT count(lifted) FROM ({db.LIFT_TIMEOUTS}) s(lifted))
 """
 # No row if the session is gone. It is ended here, since it may hold locks that nobody else will release.
 _END_IF_IDLE = """
-SELECT CASE WHEN (state LIKE 'idle%%' OR wait_event = 'ClientWrite')
-                 AND state_change < clock_timestamp() - make_interval(secs => %(seconds)s)
+SELECT CASE WHEN state LIKE 'idle%%' AND state_change < clock_timestamp() - make_interval(secs => %(seconds)s)
             THEN pg_terminate_backend(pid) ELSE false END
 FROM pg_stat_activity WHERE pid = %(pid)s AND application_name = current_setting('application_name')
 """
@@ -70,13 +71,18 @@ def _watch() -> None:
         with _turn:
             watched = list(_watched.items())
         for link, watch in watched:
-            if link.closed or link.pgconn.transaction_status != TransactionStatus.ACTIVE:
+            if link.closed or link.pgconn.transaction_status != TransactionStatus.ACTIVE or not _someone_waits():
                 watch.waiting_since = None
             elif watch.waiting_since is None:
                 watch.waiting_since = time.monotonic()
             elif time.monotonic() - watch.waiting_since > patience:
                 watch.waiting_since = None
                 _cut_if_stalled(link, watch.pid, patience)
+
+
+def _someone_waits() -> bool:
+    """A statement also counts as active while a task takes its time over rows that it streams."""
+    return any(frame.f_globals.get("__name__") in _WAITING_MODULES for frame in sys._current_frames().values())
 
 
 def _cut_if_stalled(link: Link, pid: int, patience: float) -> None:

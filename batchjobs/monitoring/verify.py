@@ -22,9 +22,9 @@ def broken_guarantees() -> list[str]:
         if outermost:
             db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         db.lift_timeouts()
-        db.prefer_hash_joins()
-        checks = (check for verifier in (_jobs, *hooks.verifiers) for check in verifier())
-        return [f"{fault}: {names}" for fault, found in checks if (names := _first_names(found))]
+        with db.hash_joins_preferred():
+            checks = (check for verifier in (_jobs, *hooks.verifiers) for check in verifier())
+            return [f"{fault}: {names}" for fault, found in checks if (names := _first_names(found))]
 
 
 def _first_names(found: Iterable[object]) -> str:

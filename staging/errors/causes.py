@@ -41,8 +41,9 @@ def causes_of(kind: RegisteredKind, limit: int) -> list[Cause]:
     """The largest group first."""
     failed = kind.rows.filter(status=RowStatus.ERROR).values_list("pk", "received_at", *kind.money_columns)
     found = []
-    db.prefer_hash_joins()
-    for code, cause, rows, *first, currencies, sums in db.fetch(_CAUSES, kind=kind.name, failed=failed, limit=limit):
+    with db.hash_joins_preferred():
+        groups = db.fetch(_CAUSES, kind=kind.name, failed=failed, limit=limit)
+    for code, cause, rows, *first, currencies, sums in groups:
         totals = {currency or "": total for currency, total in zip(currencies, sums, strict=True) if total is not None}
         found.append(Cause(code, cause, Sums(rows, totals), *first))
     return found

@@ -43,6 +43,9 @@ def hang(ctx, how, seconds=120, path=None):
             time.sleep(seconds)
         case "sql":
             connection.cursor().execute("SELECT pg_sleep(%s)", [seconds])
+        case "stream":
+            for _ in connection.connection.cursor().stream("SELECT generate_series(1, 3)"):
+                time.sleep(seconds / 3)
         case "gil":
             ctypes.PyDLL(None).sleep(seconds)
         case "program":

@@ -74,6 +74,8 @@ def test_a_lock_that_outlasts_the_statement_timeout_is_no_fault_of_the_rows(serv
 
 def test_a_slow_row_outlasts_the_idle_timeout_and_one_that_sets_its_own_timeout_is_told(servers, defaults, gate):
     defaults(idle_in_transaction_session_timeout="200ms", idle_session_timeout="300ms")
+    if connection.pg_version >= 170000:
+        defaults(transaction_timeout="500ms")
     held = gate()
     _, slow = staged(StagedScript(steps=held.steps), StagedScript(steps="overrun"))
     servers.start()
@@ -106,13 +108,14 @@ def test_a_limit_holds_under_a_default_of_repeatable_read(servers, defaults):
 
 def test_connections_that_go_silent_are_replaced_and_a_slow_statement_is_not(servers, proxy, gate):
     address = servers.serve(DATABASE_URL=url_through(proxy), POLL_SECONDS="1", **SHORT)
-    assert outcomes(finished(job_of("faults.hang", {"how": "sql", "seconds": 2.5}))) == ["ended"]
+    slow = [job_of("faults.hang", {"how": how, "seconds": 2.5}) for how in ("sql", "stream")]
+    assert [outcomes(finished(job)) for job in slow] == [["ended"]] * 2
     job, _ = (held := gate()).job(), status_of(f"{address}/healthz")
     proxy.stall()
     held.open()
     assert [status_of(f"{address}/healthz") for _ in range(2)] == [200, 200]
     assert [finished(one, seconds=15).status for one in (job, job_of("shop.noop"))] == ["ended"] * 2
-    assert marks() == ["sql", "passed"]
+    assert sorted(marks()) == ["passed", "sql", "stream"]
     assert "cannot be reached" in servers.log.read_text()
 
 

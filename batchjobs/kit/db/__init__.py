@@ -4,9 +4,9 @@ from batchjobs.kit.db.locks import lock, lock_key, try_lock
 from batchjobs.kit.db.outages import outage
 from batchjobs.kit.db.planner import (
     fetch_by_index,
+    hash_joins_preferred,
     indexes_preferred,
     planner_restored,
-    prefer_hash_joins,
     prefer_indexes,
 )
 from batchjobs.kit.db.querysets import among, is_range, with_ids
@@ -65,6 +65,7 @@ __all__ = [
     "fetch",
     "fetch_by_index",
     "from_json",
+    "hash_joins_preferred",
     "id_array",
     "indexes_preferred",
     "is_canceled",
@@ -80,7 +81,6 @@ __all__ = [
     "operation",
     "outage",
     "planner_restored",
-    "prefer_hash_joins",
     "prefer_indexes",
     "query",
     "reserve_ids",

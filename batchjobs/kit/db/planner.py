@@ -1,6 +1,6 @@
 """Keeping the planner on the indexes, since the statistics of a queue are always out of date."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -11,8 +11,7 @@ from batchjobs.kit.db.statements import compose, query
 # Reads each setting, and then changes it until the transaction ends. A null leaves it as it is.
 _SWAP = """
 SELECT current_setting(name), set_config(name, coalesce(value, current_setting(name)), true)
-FROM unnest(ARRAY['enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit', 'plan_cache_mode'],
-            ARRAY[%s, %s, %s, %s, %s]::text[]) wanted(name, value)
+FROM unnest(%s::text[], %s::text[]) wanted(name, value)
 """
 _PREFER_INDEXES = """
 SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
@@ -27,9 +26,9 @@ def prefer_indexes() -> None:
     query(_PREFER_INDEXES)
 
 
-def prefer_hash_joins() -> None:
-    """For the rest of a transaction that reads whole tables. A nested loop over rows thought absent is quadratic."""
-    query("SELECT set_config('enable_nestloop', 'off', true), set_config('jit', 'off', true)")
+def hash_joins_preferred() -> AbstractContextManager[None]:
+    """For statements that read whole tables. A nested loop over rows that are thought absent is quadratic."""
+    return _planning({"enable_nestloop": "off", "jit": "off"})
 
 
 def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
@@ -43,17 +42,17 @@ def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
 
 
 def indexes_preferred() -> AbstractContextManager[None]:
-    return _planning(["off", "off", "off", "off", None])
+    return _planning(dict.fromkeys(_DETOURS, "off"))
 
 
 def planner_restored() -> AbstractContextManager[None]:
     """Undoes any `prefer_indexes` in the block."""
-    return _planning([None] * 5)
+    return _planning(dict.fromkeys([*_DETOURS, "plan_cache_mode"]))
 
 
 @contextmanager
-def _planning(values: Sequence[str | None]) -> Iterator[None]:
+def _planning(values: Mapping[str, str | None]) -> Iterator[None]:
     """After an error it is the rollback that restores the settings."""
-    before = [setting for setting, _ in query(_SWAP, values)]
+    before = [setting for setting, _ in query(_SWAP, [list(values), list(values.values())])]
     yield
-    query(_SWAP, before)
+    query(_SWAP, [list(values), before])
