@@ -21,22 +21,23 @@ from batchjobs.kit import db
 
 Link = psycopg.Connection[Any]
 
-_WAITING_MODULES = ("psycopg.connection", "psycopg.waiting", db.script.__module__)
+
 _SET_UP = f"""
-SELECT pg_backend_pid(), set_config('default_transaction_isolation', 'read committed', false),
+SELECT pg_backend_pid(), pg_postmaster_start_time(), now(),
+       set_config('default_transaction_isolation', 'read committed', false),
        (SELECT count(lifted) FROM ({db.LIFT_TIMEOUTS}) s(lifted))
 """
 # No row if the session is gone. It is ended here, since it may hold locks that nobody else will release.
 _END_IF_IDLE = """
-SELECT CASE WHEN state LIKE 'idle%%' AND state_change < clock_timestamp() - make_interval(secs => %(seconds)s)
+SELECT CASE WHEN state LIKE 'idle%%' AND state_change < clock_timestamp() - make_interval(secs => %s)
             THEN pg_terminate_backend(pid) ELSE false END
-FROM pg_stat_activity WHERE pid = %(pid)s AND application_name = current_setting('application_name')
+FROM pg_stat_activity WHERE pid = %s AND pg_postmaster_start_time() = %s AND backend_start <= %s
 """
 
 
 @dataclass
 class _Watch:
-    pid: int = 0
+    session: tuple[Any, ...] = (0, None, None)  # its process, its server's start, and a time at which it was there
     waiting_since: float | None = None
 
 
@@ -57,7 +58,7 @@ def adopt(link: Link) -> None:
     """Give a new connection our settings, and watch it."""
     with _turn:
         watch = _watched[link] = _Watch()
-    [(watch.pid, *_)] = link.execute(_SET_UP, [False]).fetchall()
+    watch.session = link.execute(_SET_UP, [False]).fetchall()[0][:3]
 
 
 def start_watching() -> None:
@@ -71,21 +72,26 @@ def _watch() -> None:
         with _turn:
             watched = list(_watched.items())
         for link, watch in watched:
-            if link.closed or link.pgconn.transaction_status != TransactionStatus.ACTIVE or not _someone_waits():
+            if link.closed or link.pgconn.transaction_status != TransactionStatus.ACTIVE or not _is_awaited(link):
                 watch.waiting_since = None
             elif watch.waiting_since is None:
                 watch.waiting_since = time.monotonic()
             elif time.monotonic() - watch.waiting_since > patience:
                 watch.waiting_since = None
-                _cut_if_stalled(link, watch.pid, patience)
+                _cut_if_stalled(link, watch.session, patience)
 
 
-def _someone_waits() -> bool:
+def _is_awaited(link: Link) -> bool:
     """A statement also counts as active while a task takes its time over rows that it streams."""
-    return any(frame.f_globals.get("__name__") in _WAITING_MODULES for frame in sys._current_frames().values())
+    return any(
+        frame.f_code is db.script.__code__ or (frame.f_code.co_name == "wait" and frame.f_locals.get("self") is link)
+        for innermost in sys._current_frames().values()
+        for frame in filter(None, [innermost, innermost.f_back])
+    )
 
 
-def _cut_if_stalled(link: Link, pid: int, patience: float) -> None:
+def _cut_if_stalled(link: Link, session: tuple[Any, ...], patience: float) -> None:
     with suppress(psycopg.Error), closing(connect()) as asker, db.cut_after(asker, 5):
-        if asker.execute(_END_IF_IDLE, {"pid": pid, "seconds": patience}).fetchone() != (False,):
+        asker.execute("RESET ROLE")  # an assumed one may not see the session
+        if asker.execute(_END_IF_IDLE, [patience, *session]).fetchone() != (False,):
             db.cut(link)

@@ -189,7 +189,7 @@ class WorkerLoop:
         except Exception as error:  # one broken source must not keep this worker from all else
             if not db.is_transient(error):
                 logger.exception("Could not work on %s", source)
-            elif db.is_outage(error):
+            elif db.is_lost():  # and not some other database that the source uses
                 raise
             else:
                 self._next_poll = min(self._next_poll, time.monotonic() + db.back_off(1, 0.05, 1))

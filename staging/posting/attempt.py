@@ -27,7 +27,7 @@ class _PostedPastError(Exception):
 
 
 def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], object], until: float = inf) -> Results:
-    """Post the rows in order. Where errors hold up a lane, stop at the first. Only lock trouble is raised.
+    """Post the rows in order. Where errors hold up a lane, stop at the first. Only the database's trouble is raised.
 
     `mark` is given the results in parts, under the savepoint of their postings. Row by row, posting also stops once
     the monotonic clock has passed `until`.
@@ -42,7 +42,8 @@ def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], 
     except _PostedPastError as overshoot:
         return attempt(kind, ids[: overshoot.reach], mark)
     except (Exception, SystemExit) as error:
-        if _is_retried(error):
+        half_may_fit = len(ids) > 1 and db.has_state(error, db.OUT_OF_MEMORY)
+        if _is_retried(error) and not half_may_fit:
             raise
         if len(ids) == 1:
             results = {ids[0]: _reasons(error)}
@@ -99,7 +100,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
 def _is_retried(error: BaseException) -> bool:
     """A row may be rejected because some other database is down, but never for a deadlock or the loss of ours."""
     if isinstance(error, RowError) and connection.connection and not connection.connection.closed:
-        return db.is_lock_trouble(error) or (db.is_outage(error) and db.transaction_is_broken())
+        return db.is_lock_trouble(error) or db.has_state(error, *db.CANNOT_WRITE)
     return db.is_transient(error) or isinstance(error, MemoryError)
 
 
@@ -113,7 +114,7 @@ def _reasons(error: BaseException) -> list[RowError]:
         return [error]
     if isinstance(error, BaseExceptionGroup):
         return [reason for member in error.exceptions for reason in _reasons(member)]
-    if db.is_canceled(error):
+    if db.has_state(error, db.CANCELED):
         said = str(error).partition("\n")[0]
         return [RowError(TIMED_OUT, f"The database stopped the posting of this row: {said}")]
     if isinstance(error, ValidationError):

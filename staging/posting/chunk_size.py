@@ -12,6 +12,8 @@ _WORTH_ITS_COST = 3
 # A chunk grows no further than could take this long, if all its time proved to be its rows'.
 _RISKED_SECONDS = 8
 _MOST_GROWTH = 32
+# One slow chunk can make rows seem costly, and the smallest chunks cannot correct that. So a larger one is tried again.
+_SMALLEST_IN_A_ROW = 8
 
 
 class ChunkSize:
@@ -22,7 +24,7 @@ class ChunkSize:
         self.rows, self._most = (1, most) if kind.defines("post_many") else (16, MOST_SAVEPOINTS)
         self.per_row: float | None = None
         self.fixed = 0.0
-        self._fewest_rows, self._least_seconds = inf, inf
+        self._fewest_rows, self._least_seconds, self._smallest_in_a_row = inf, inf, 0
 
     def rows_in(self, seconds: float) -> int:
         return int(seconds / max(self.per_row or 0, 1e-7))
@@ -35,5 +37,8 @@ class ChunkSize:
         elif self.per_row is not None:
             self.per_row = max(seconds - self.fixed, 0) / rows
         fitting = self.rows_in(max(TARGET_SECONDS, _WORTH_ITS_COST * self.fixed))
+        self._smallest_in_a_row = 0 if rows > self._fewest_rows else self._smallest_in_a_row + 1
+        if self._smallest_in_a_row >= _SMALLEST_IN_A_ROW:
+            fitting = max(fitting, 2 * rows)
         proven = int(rows * max(2, min(_RISKED_SECONDS / max(seconds, 1e-6), _MOST_GROWTH)))
         self.rows = max(1, min(fitting, max(proven, self.rows), self._most))

@@ -29,13 +29,18 @@ class HintedLanes(LaneRounds):
 
     def may_have_rows(self) -> bool:
         """Outside the transaction that posts, so that other workers see the hints that this adds."""
-        started, lanes = time.monotonic(), self._next_round()
-        if ANY_LANE in self._hints or started >= self._next_sweep:
-            if lanes := self.takeable():
+        if self._round:
+            return True
+        started = time.monotonic()
+        self._round.extend(self._next_round())
+        general = self._hints.pop(ANY_LANE, [])
+        if general or started >= self._next_sweep:
+            if lanes := [lane for lane in self.takeable() if general or lane not in self._hints]:
                 self._kind.wake_lanes(lanes)
-            self._forget(self._hints.pop(ANY_LANE, []))
+            self._forget(general)
             self._next_sweep = started + max(SWEEP_SECONDS, min(1000 * (time.monotonic() - started), 60))
-        return bool(lanes or self._hints)
+            return bool(lanes or self._round)
+        return bool(self._round)
 
     def _next_round(self) -> list[str]:
         self._hints = dict(db.query(_HINTS, [self._kind.name]))

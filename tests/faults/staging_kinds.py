@@ -2,8 +2,11 @@ import os
 import time
 from pathlib import Path
 
+import psycopg
+from django.db import DatabaseError
+
 from batchjobs.kit import db
-from staging.api import Kind, register
+from staging.api import Kind, RowError, register
 from tests.faults.models import StagedScript, StagedSignal
 from tests.shop.models import Mark
 
@@ -29,6 +32,15 @@ class Scripts(Kind):
                 case ["overrun"]:
                     db.execute("SET LOCAL statement_timeout = '20ms'")
                     db.execute("SELECT pg_sleep(5)")
+                case ["raise", state]:
+                    db.execute(f"DO $$ BEGIN RAISE SQLSTATE '{state}'; END $$")
+                case ["reject", state]:
+                    try:
+                        db.execute(f"DO $$ BEGIN RAISE SQLSTATE '{state}'; END $$")
+                    except DatabaseError as error:
+                        raise RowError("REJECTED", "It could not be written") from error
+                case ["elsewhere"]:
+                    raise psycopg.OperationalError("Another database is down")
                 case ["starve"]:
                     raise MemoryError
                 case ["die"]:

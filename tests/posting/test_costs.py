@@ -51,7 +51,16 @@ def test_chunks_grow_until_their_fixed_cost_is_the_lesser_part(fixed):
 
 @pytest.mark.parametrize(("per_row", "most"), [(0.001, 600), (0.3, 2), (30, 1)])
 def test_chunks_of_costly_rows_stay_short(per_row, most):
-    assert max(chunks(0.005, per_row)[5:]) <= most
+    assert sorted(chunks(0.005, per_row))[-5] <= most  # now and then it tries a larger one
+
+
+def test_one_delayed_chunk_does_not_keep_chunks_small():
+    size = ChunkSize(INVOICES)
+    for rows, seconds in ((1, 0.3), (2, 0.9)):
+        size.took(rows, seconds)
+    for _ in range(15):
+        size.took(size.rows, 0.3 + size.rows / 10_000)
+    assert size.rows > 5000
 
 
 def test_a_chunk_shrinks_when_rows_turn_slow():
@@ -99,6 +108,14 @@ def test_an_arrival_reads_nothing_of_the_lanes_that_are_held(worker):
     with transaction.atomic():
         assert rows_read(lambda: [arrivals.work(worker.side) for _ in range(2)]) < 100
     assert (marks(), LaneHint.objects.count()) == (["healthy=7"], 0)
+
+
+def test_a_backlog_of_lanes_is_listed_once_and_not_for_each_chunk(worker):
+    staged(*(StagedReading(meter=f"M{n}", value=1) for n in range(300)))
+    (arrivals := Arrivals(kinds["readings"])).work(worker.side)
+    with transaction.atomic():
+        assert rows_read(lambda: [arrivals.work(worker.side) for _ in range(10)]) < 1000
+    assert len(marks()) == 11
 
 
 def test_jobs_behind_a_serial_key_are_not_read_in_the_search_for_a_due_one(transactional_db):

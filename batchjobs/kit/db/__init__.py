@@ -37,9 +37,12 @@ from batchjobs.kit.db.statements import (
     to_json,
 )
 from batchjobs.kit.db.trouble import (
+    CANCELED,
+    CANNOT_WRITE,
+    OUT_OF_MEMORY,
     back_off,
     explain,
-    is_canceled,
+    has_state,
     is_lock_trouble,
     is_outage,
     is_transient,
@@ -48,7 +51,10 @@ from batchjobs.kit.db.trouble import (
 )
 
 __all__ = [
+    "CANCELED",
+    "CANNOT_WRITE",
     "LIFT_TIMEOUTS",
+    "OUT_OF_MEMORY",
     "Params",
     "among",
     "any_row",
@@ -65,10 +71,10 @@ __all__ = [
     "fetch",
     "fetch_by_index",
     "from_json",
+    "has_state",
     "hash_joins_preferred",
     "id_array",
     "indexes_preferred",
-    "is_canceled",
     "is_lock_trouble",
     "is_lost",
     "is_outage",

@@ -14,13 +14,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _LOCK_STATES = ("40001", "40P01", "55P03")  # serialization failure, deadlock, lock timeout
-# The classes of a lost connection, a stopping server, a lack of disk, memory or connections, and failing I/O. Then a
-# database that is read-only, and the timeouts that end a session.
-_OUTAGE_STATES = ("08", "57P", "53", "58", "25006", "25P03", "25P04")
+OUT_OF_MEMORY = "53200"
+CANCELED = "57014"  # by `statement_timeout`, or by an administrator
+CANNOT_WRITE = ("53100", OUT_OF_MEMORY, "58", "25006")  # with a full disk, failing I/O, and being read-only
+# With a lost connection, a stopping server, too many connections, and the timeouts that end a session.
+_OUTAGE_STATES = (*CANNOT_WRITE, "08", "57P", "53300", "25P03", "25P04")
+
+
+def has_state(error: BaseException, *states: str) -> bool:
+    """Whether one of these SQLSTATEs, or of these classes, lies behind the error."""
+    return any((cause.sqlstate or "").startswith(states) for cause in _database_errors(error))
 
 
 def is_lock_trouble(error: BaseException) -> bool:
-    return any((cause.sqlstate or "").startswith(_LOCK_STATES) for cause in _database_errors(error))
+    return has_state(error, *_LOCK_STATES)
 
 
 def is_outage(error: BaseException) -> bool:
@@ -33,11 +40,6 @@ def is_outage(error: BaseException) -> bool:
 def is_transient(error: BaseException) -> bool:
     """Whether trouble with locks or with the database itself lies behind the error."""
     return is_lock_trouble(error) or is_outage(error)
-
-
-def is_canceled(error: BaseException) -> bool:
-    """By `statement_timeout`, or by an administrator."""
-    return any(cause.sqlstate == "57014" for cause in _database_errors(error))
 
 
 def explain(error: Exception) -> str:
