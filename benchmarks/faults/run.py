@@ -28,6 +28,11 @@ from staging.models import ErrorEntry
 from staging.posting.start import start_posting
 
 _ACTIVE = ["ready", "executing", "canceling"]
+_UNFINISHED = (
+    "SELECT run_id, name, status, attempt, reason FROM batchjobs_taskrun WHERE family_status = '' LIMIT 30",
+    "SELECT terminal, status, run_id, count(*) FROM faults_stagedtick WHERE status <> 'processed' GROUP BY 1, 2, 3",
+    "SELECT application_name, state, wait_event, now() - state_change, left(query, 80) FROM pg_stat_activity",
+)
 _MANAGED_HOST = {
     "statement_timeout": "500ms",
     "idle_in_transaction_session_timeout": "200ms",
@@ -59,7 +64,7 @@ class FaultRun:
             self._faults.wait_until_all_are_awake()
             self._come_to_rest(fleet)
         except TimeoutError as error:
-            problems.append(f"stuck: {error}")
+            problems += [f"stuck: {error}", *(f"  {row}" for statement in _UNFINISHED for row in db.fetch(statement))]
         finally:
             self._faults.wait_until_all_are_awake()
             orphans = fleet.stop()

@@ -79,3 +79,12 @@ def test_a_connection_that_is_lost_between_two_rows_is_not_laid_to_a_row(transac
             link.shutdown(socket.SHUT_RDWR)
         db.script("SAVEPOINT staged_row")
     assert db.is_transient(lost.value)
+
+
+def test_a_connection_that_is_lost_in_a_rollback_is_trouble_too(transactional_db):
+    with pytest.raises(OperationalError) as lost, transaction.atomic():
+        with transaction.atomic():
+            db.cut(connection.connection)
+            transaction.set_rollback(True)
+        db.query("SELECT 1")
+    assert db.is_transient(lost.value)

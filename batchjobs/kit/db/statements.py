@@ -28,7 +28,8 @@ _STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
 def query(sql: str, params: Params = ()) -> list[Any]:
     """Workers turn preparing on; elsewhere a pooler may be in the way."""
     wrapper = transaction.get_connection()  # once: each use of the usual proxy costs microseconds
-    wrapper.validate_no_broken_transaction()
+    if not (wrapper.connection and wrapper.connection.closed):  # Django hides a rollback that lost its connection
+        wrapper.validate_no_broken_transaction()
     wrapper.ensure_connection()
     with wrapper.wrap_database_errors:
         cursor, same_sql = _cursor_for(wrapper.connection, sql)
