@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from random import Random
@@ -112,9 +113,28 @@ class FaultRun:
                     controls.withhold(graph.pk)
             return not BatchJob.objects.filter(status__in=["waiting", *_ACTIVE]).exists()
 
-        until(is_quiet, 90)
+        started = time.monotonic()
+        _until_or_stuck(is_quiet)
         for kind in (kinds[INVOICES], kinds["ticks"]):
             blamed = ErrorEntry.objects.filter(kind=kind.name, code="WORKER_CRASHED").values("row_id")
             repost(kind, kind.rows.filter(pk__in=blamed))
         start_posting(kinds[INVOICES])
-        until(lambda: is_quiet() and not kinds["ticks"].rows.exclude(status="processed").exists(), 90)
+        _until_or_stuck(lambda: is_quiet() and not kinds["ticks"].rows.exclude(status="processed").exists())
+        print(f"The backlog was worked off {time.monotonic() - started:.0f} s after the last fault.")
+
+
+def _until_or_stuck(is_done: Callable[[], bool]) -> None:
+    """Faults come faster than servers recover, so the backlog grows with their number. It must not stand still."""
+
+    def posted() -> int:
+        return sum(kinds[name].rows.filter(status="processed").count() for name in (INVOICES, "ticks"))
+
+    while True:
+        before = posted()
+        try:
+            until(is_done, 60)
+        except TimeoutError:
+            if posted() == before:
+                raise
+        else:
+            return

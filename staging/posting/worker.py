@@ -37,7 +37,7 @@ def post_rows(
         if _post_a_chunk(ctx, picker):
             pause = _SHORTEST_PAUSE
         elif picker.has_rows_left():
-            if pause == _LONGEST_PAUSE and isinstance(picker, LanePicker):
+            if isinstance(picker, LanePicker):
                 picker.make_way_for_other_runs()
             time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
         else:
