@@ -81,5 +81,5 @@ class LanePicker(LaneRounds):
 
     def make_way_for_other_runs(self) -> None:
         """If our rows all wait behind another run's, that run may be waiting for this very thread."""
-        if not self.takeable():
+        if not self.takeable() and self._rows.exists():  # the last may have been posted just now
             raise HandBack("Its rows wait in their lanes behind those of another run.", delay=1)
