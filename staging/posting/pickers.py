@@ -7,14 +7,16 @@ from django.db import transaction
 
 from batchjobs.extension import HandBack, SideConnection
 from batchjobs.kit import db
+from batchjobs.models import TaskRun
 from staging.kinds import RegisteredKind
-from staging.posting.backlog import Slice, give_back, rows_of_run
+from staging.posting.backlog import WORKER_TASK, Slice, give_back, rows_of_run
 from staging.posting.chunk import Posted, post_chunk
 from staging.posting.chunk_size import ChunkSize
 from staging.posting.lanes import LaneRounds, lanes_of
 
 # Near the end the rest is shared out, but not in pieces that take less than this.
 _SHORTEST_SECONDS = 0.06
+_SECONDS_PER_WORKER_AHEAD, _LONGEST_PATIENCE = 0.15, 30
 
 
 class TopPicker:
@@ -81,5 +83,12 @@ class LanePicker(LaneRounds):
 
     def make_way_for_other_runs(self) -> None:
         """If our rows all wait behind another run's, that run may be waiting for this very thread."""
-        if not self.takeable() and self._rows.exists():  # the last may have been posted just now
-            raise HandBack("Its rows wait in their lanes behind those of another run.", delay=1)
+        turns = {lane.run_id for lane in lanes_of(self._kind) if lane.run_id and not lane.is_held}
+        if self._run_id not in turns and self._rows.exists():  # the last may have been posted just now
+            raise HandBack("Its rows wait in their lanes behind those of another run.", delay=self._patience(turns))
+
+    def _patience(self, turns: set[int]) -> float:
+        """The further back in the line, the longer. If all looked equally often, they would crowd out the first."""
+        earlier = TaskRun.objects.filter(run_id__gte=min(turns, default=self._run_id), run_id__lt=self._run_id)
+        ahead = earlier.filter(family_status="", name=WORKER_TASK, params__kind=self._kind.name).count()
+        return min(max(ahead, 2) * _SECONDS_PER_WORKER_AHEAD, _LONGEST_PATIENCE)
