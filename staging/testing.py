@@ -5,8 +5,7 @@ from typing import Any
 
 from batchjobs.testing import run_task
 from staging.errors import errorlog
-from staging.imports.lifecycle import import_file
-from staging.imports.options import ImportOptions
+from staging.imports import calls
 from staging.kinds import kind_named, kinds
 from staging.posting.coordinator import coordinate
 from staging.reports import totals
@@ -16,7 +15,7 @@ __all__ = ["errors_of", "post_rows", "stage_file"]
 
 def stage_file(kind: str, path: str | Path, **options: Any) -> None:
     """As `staging_import`, with options such as `mapping={"vendor": "Supplier"}` and `currency="EUR"`."""
-    import_file(kind_named(kind), Path(path), ImportOptions(**options))
+    calls.import_by_name(kind, path, options)
 
 
 def post_rows(kind: str) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Uploading a file, its preview, and an import's reconciliation."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 from django.contrib import admin, messages
 from django.db.models import Exists, OuterRef, QuerySet
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 from django.utils.http import content_disposition_header
@@ -15,6 +16,7 @@ from batchjobs.extension import progress_of, why_job_waits
 from batchjobs.kit.actors import require
 from batchjobs.kit.admin import FORM, GET, POST, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.html import badge, status_of, time_column
+from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.site import admin_url
 from batchjobs.models import FINISHED, BatchJob
 from staging.admin import actions
@@ -28,9 +30,16 @@ from staging.kinds import RegisteredKind, kinds, money
 from staging.models import Import, ImportStatus, RowStatus
 from staging.reports.totals import by_status, reconcile
 
+from .controls import naming_controls
+
 
 def to_import(import_id: int) -> HttpResponse:
     return redirect(admin_url("staging_import_change", import_id))
+
+
+def _download(name: str, size: int, content: Iterable[bytes]) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, " ".join(name.split())), "Content-Length": size}
+    return StreamingHttpResponse(content, "application/octet-stream", headers=headers)
 
 
 class ImportAdmin(ReadOnlyAdmin):
@@ -60,6 +69,7 @@ class ImportAdmin(ReadOnlyAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("<int:import_id>/file/", self.file_view, "file", "view_import", GET),
+            self.route("<int:import_id>/file/<int:line>/", self.member_view, "member", "view_import", GET),
             self.route("<int:import_id>/live/", self.live_view, "live", "view_import", GET),
             self.route("<int:import_id>/options/", self.options_view, "options", "add_import", POST),
             self.route("<int:import_id>/post/", self.post_view, "post", "change_import", POST),
@@ -103,11 +113,14 @@ class ImportAdmin(ReadOnlyAdmin):
 
     def file_view(self, request: HttpRequest, import_id: int) -> StreamingHttpResponse:
         source, _ = self._find(request, import_id, "view")
-        headers = {
-            "Content-Disposition": content_disposition_header(True, " ".join(source.file_name.split())),
-            "Content-Length": source.size,
-        }
-        return StreamingHttpResponse(originals.content(source), "application/octet-stream", headers=headers)
+        return _download(source.file_name, source.size, originals.content(source))
+
+    def member_view(self, request: HttpRequest, import_id: int, line: int) -> HttpResponseBase:
+        member = get_object_or_404(self._find(request, import_id, "view")[0].members, line=line)
+        with refusals_shown(request), blamed_on(member.name):
+            content = originals.member_content(member)
+            return _download(member.name.rpartition("/")[2], len(content), [content])
+        return to_import(import_id)
 
     def options_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, kind = self._find(request, import_id, "add")
@@ -172,7 +185,10 @@ class ImportAdmin(ReadOnlyAdmin):
         kind, reading = kinds[source.kind], source.found
         may_change = kind.allows(request.user, "change") and request.user.has_perm("staging.change_import")
         job = BatchJob.objects.filter(pk=source.job_id or 0).first()
+        form = form or OptionsForm(None, kind, source, request.user)
         state = {
+            "asked": [naming_controls(question, form) for question in source.refusal.splitlines()],
+            "warnings": [naming_controls(warning, form) for warning in reading.warnings] if reading else [],
             "source": source,
             "kind": kind,
             "reading": reading,
@@ -187,7 +203,7 @@ class ImportAdmin(ReadOnlyAdmin):
         if source.status not in (ImportStatus.UPLOADED, ImportStatus.STAGING):
             return state | self._reconciliation(request, kind, source, may_change)
         if not source.has_live_job and kind.allows(request.user, "add") and request.user.has_perm("staging.add_import"):
-            state["form"] = form or OptionsForm(None, kind, source, request.user)
+            state["form"] = form
         return state | {
             "labels": [field.verbose_name for field in kind.fields.values()],
             "may_withdraw": may_change and not source.has_live_job,

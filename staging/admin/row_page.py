@@ -74,6 +74,7 @@ class RowPage(actions.RowActions):
             is_live=row.status in PENDING and not holder,
             may_restore=may_change and row.status == RowStatus.DISCARDED and not (source and source.is_void),
             source=source,
+            member=source and source.members.filter(line=row.source_line).first(),
             receipt=Receipt.objects.filter(kind=kind.name, row_id=row.pk).select_related("client").first(),
             lines=[(line.line, [line.values.get(name) or "" for name in kind.fields]) for line in lines[:1000]],
             postings=[link_to(one) if self.admin_site.is_registered(type(one)) else str(one) for one in postings],

@@ -1,7 +1,7 @@
 """The list of one kind's rows."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.contrib import admin, messages
@@ -33,6 +33,10 @@ from staging.posting.trial import dry_run
 
 MOST_COLUMNS = 7
 MOST_TRIED = 20_000
+
+
+def _listed(code: str | Sequence[str]) -> Sequence[str]:
+    return [code] if isinstance(code, str) else code
 
 
 class StagedRowAdmin(RowPage):
@@ -86,15 +90,15 @@ class StagedRowAdmin(RowPage):
         """Those of an import's Processed rows whose postings have been reversed, if the kind knows of such a thing."""
         return None
 
-    def failing_with(self, chosen: Rows, code: str) -> Rows:
-        return errorlog.failing(chosen, errorlog.open_entries(self.kind).filter(code=code))
+    def failing_with(self, chosen: Rows, code: str | Sequence[str]) -> Rows:
+        return errorlog.failing(chosen, errorlog.open_entries(self.kind).filter(code__in=_listed(code)))
 
     def repost_changed(
-        self, request: HttpRequest, chosen: Rows, changes: dict[str, Any], reason: str, *, code: str
+        self, request: HttpRequest, chosen: Rows, changes: dict[str, Any], reason: str, *, code: str | Sequence[str]
     ) -> None:
         """For an action of a subclass: change and re-post those of the chosen rows that have this error code."""
         failing = self.failing_with(chosen, code)
-        others = {f"without the error {code}": chosen.count() - failing.count()}
+        others = {f"without the error {' or '.join(_listed(code))}": chosen.count() - failing.count()}
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             effect = mending.repost(kind, rows, by=request.user, changes=changes, reason=reason)

@@ -1,4 +1,5 @@
-from typing import Any
+from itertools import zip_longest
+from typing import Any, cast
 
 from django import forms
 
@@ -7,14 +8,17 @@ from staging.imports.options import ImportOptions, options_not_for
 from staging.imports.originals import check_size
 from staging.kinds import RegisteredKind
 from staging.models import Import, ImportProfile
+from staging.readers import Proposal
 
 _NOT_READ = "(none)"
+_NO_SIGN = "none"
 
 
 class UploadForm(forms.Form):
     kind = forms.ChoiceField()
     file = forms.FileField(
-        help_text="CSV, TSV, XLSX or XLS. Nothing is staged until you have seen the preview and confirmed."
+        help_text="CSV, Excel or JSON. For invoices, also an e-invoice or a ZIP of them. "
+        "Nothing is staged until you have seen the preview and confirmed."
     )
     profile = forms.ModelChoiceField(
         ImportProfile.objects.all(), required=False, help_text="Columns and options saved from an earlier upload."
@@ -34,74 +38,75 @@ class UploadForm(forms.Form):
 
 
 class OptionsForm(forms.Form):
-    """The options of `staging_import`. Each help text names its flag, which is what a refusal speaks of."""
+    """The options of `staging_import`. A proposal is filled in, and counts once the form is sent."""
 
     legend = "Columns and options"
 
-    currency = forms.CharField(required=False, max_length=3, help_text="For rows without one. (--currency)")
-    posting_date = forms.DateField(required=False, widget=DATE, help_text="For rows without one. (--posting-date)")
-    group_lines = forms.BooleanField(required=False, help_text="Add up the lines of each document. (--group-lines)")
+    no_header = forms.BooleanField(required=False, help_text="The first line is data.")
+    fill_down = forms.MultipleChoiceField(
+        required=False, widget=forms.CheckboxSelectMultiple, help_text="An empty cell takes the value above it."
+    )
+    sign = forms.ChoiceField(label="Sign column", required=False, help_text="Such as Debit/Credit.")
+    sign_value = forms.CharField(
+        label="Negative when", required=False, help_text="The value in that column that makes an amount negative."
+    )
+    currency = forms.CharField(required=False, max_length=3, help_text="For rows without one.")
+    posting_date = forms.DateField(required=False, widget=DATE, help_text="For rows without one.")
+    group_lines = forms.BooleanField(required=False, help_text="Add up the lines of each document.")
     date_order = forms.ChoiceField(
-        required=False,
-        choices=[("", "From the file"), ("dmy", "Day first"), ("mdy", "Month first")],
-        help_text="(--date-order)",
+        required=False, choices=[("", "From the file"), ("dmy", "Day first"), ("mdy", "Month first")]
     )
-    decimal_mark = forms.ChoiceField(
-        required=False, choices=[("", "From the file"), (".", "Point"), (",", "Comma")], help_text="(--decimal-mark)"
-    )
-    encoding = forms.CharField(
-        required=False, max_length=40, help_text="If it is not UTF-8, UTF-16 or Windows-1252. (--encoding)"
-    )
-    sheet = forms.CharField(required=False, max_length=100, help_text="(--sheet)")
-    expect_lines = forms.IntegerField(label="Expected lines", required=False, min_value=0, help_text="(--expect-lines)")
-    expect_total = forms.DecimalField(
-        label="Expected total", required=False, max_digits=25, help_text="(--expect-total)"
-    )
-    again = forms.BooleanField(
-        label="Import it again", required=False, help_text="If this file was imported before. (--again)"
-    )
+    decimal_mark = forms.ChoiceField(required=False, choices=[("", "From the file"), (".", "Point"), (",", "Comma")])
+    encoding = forms.CharField(required=False, max_length=40, help_text="If it is not UTF-8, UTF-16 or Windows-1252.")
+    sheet = forms.CharField(required=False, max_length=100)
+    expect_lines = forms.IntegerField(label="Expected lines", required=False, min_value=0)
+    expect_total = forms.DecimalField(label="Expected total", required=False, max_digits=25)
+    again = forms.BooleanField(label="Import it again", required=False, help_text="If this file was imported before.")
     accept_lost_zeros = forms.BooleanField(
-        required=False, help_text="Let 00042 become 42, which is usually a spreadsheet's doing. (--accept-lost-zeros)"
+        required=False, help_text="Let 00042 become 42, which is usually a spreadsheet's doing."
     )
     profile_name = forms.CharField(
-        label="Save as profile",
-        required=False,
-        max_length=100,
-        help_text="For later uploads, and for staging_import --profile.",
+        label="Save as profile", required=False, max_length=100, help_text="For later uploads and commands."
     )
 
     def __init__(self, data: Any, kind: RegisteredKind, source: Import, user: Any) -> None:
-        options, matches = ImportOptions.from_json(source.options), source.found.mapping if source.found else {}
-        chosen = {f"map_{name}": header or _NOT_READ for name, header in options.mapping.items()}
-        super().__init__(data, initial=options.as_json() | chosen | {f"flag_{flag}": True for flag in options.flags})
-        self._kind, self._user = kind, user
-        # On one line, since a browser would change a line break in the value that it sends.
-        offered = (" ".join(header.split()) for header in (*source.headers, *options.mapping.values()))
-        headers = list(filter(None, dict.fromkeys(offered)))
-        for column in kind.columns:
-            matched = matches.get(column.name)
-            automatic = f"Matched: {matched}" if matched and column.name not in options.mapping else "By its header"
-            choices = [("", automatic), *((header, header) for header in headers)]
-            if not column.required:
-                choices.append((_NOT_READ, "Do not read"))
-            label = f"{str(kind.fields[column.name].verbose_name).capitalize()} column"
-            self.fields[f"map_{column.name}"] = forms.ChoiceField(label=label, choices=choices, required=False)
+        options, self._kind, self._user = _with_proposal(source), kind, user
+        sign, _, sign_value = options.sign.rpartition("=")
+        initial = options.as_json() | {"sign": _one_line(sign) or sign_value, "sign_value": sign and sign_value}
+        initial |= {f"map_{name}": _one_line(header) or _NOT_READ for name, header in options.mapping.items()}
+        super().__init__(data, initial=initial | {f"flag_{flag}": True for flag in options.flags})
+        self._add_columns(source, options, _columns(source, [*options.mapping.values(), sign]))
         for flag, text in kind.flags_for(user).items():
             self.fields[f"flag_{flag}"] = forms.BooleanField(
                 label=flag.replace("_", " ").capitalize(), help_text=text, required=False
             )
-        for name in options_not_for(kind):
+        unfit = {
+            "sign_value": not kind.has_money,
+            "currency": not kind.has_currency,
+            "accept_lost_zeros": not (source.mends or options.accept_lost_zeros),
+            "profile_name": not user.has_perm("staging.add_importprofile"),
+        }
+        for name in [*options_not_for(kind), *filter(unfit.get, unfit)]:
             del self.fields[name]
-        if not kind.has_currency:
-            del self.fields["currency"]
-        if not (source.mends or options.accept_lost_zeros):
-            del self.fields["accept_lost_zeros"]
-        if not user.has_perm("staging.add_importprofile"):
-            del self.fields["profile_name"]
         self.order_fields([name for name in self.fields if name.startswith(("map_", "flag_"))])
+
+    def _add_columns(self, source: Import, options: ImportOptions, columns: list[tuple[str, str]]) -> None:
+        matches, fields = source.found.mapping if source.found else {}, self.fields
+        labels = {name: str(field.verbose_name).capitalize() for name, field in self._kind.fields.items()}
+        for column in self._kind.columns:
+            matched = matches.get(column.name)
+            automatic = f"Matched: {matched}" if matched and column.name not in options.mapping else "By its header"
+            choices = [("", automatic), *columns, *([] if column.required else [(_NOT_READ, "Do not read")])]
+            label = f"{labels[column.name]} column"
+            fields[f"map_{column.name}"] = forms.ChoiceField(label=label, choices=choices, required=False)
+        fillable = [(column.name, labels[column.name]) for column in self._kind.columns if column.type != "money"]
+        cast(forms.ChoiceField, fields["fill_down"]).choices = fillable
+        cast(forms.ChoiceField, fields["sign"]).choices = [("", "From the file"), (_NO_SIGN, "None"), *columns]
 
     def clean(self) -> None:
         """Profiles are shared, so one is replaced only after a question."""
+        if self.cleaned_data.get("sign_value") and self.cleaned_data.get("sign") in ("", _NO_SIGN):
+            self.add_error("sign", "Choose the column that holds this value.")
         name = self.cleaned_data.get("profile_name")
         other = ImportProfile.objects.filter(kind=self._kind.name, name=name).first()
         if (
@@ -123,9 +128,33 @@ class OptionsForm(forms.Form):
     def options(self) -> ImportOptions:
         data = self.cleaned_data
         mapping = {name: header for name in self._kind.fields if (header := data[f"map_{name}"])}
+        sign = data.get("sign", "")
         return ImportOptions.from_json(
             data
             | {name: "" if data.get(name) is None else str(data[name]) for name in ("posting_date", "expect_total")}
             | {"mapping": {name: "" if header == _NOT_READ else header for name, header in mapping.items()}}
             | {"flags": sorted(flag for flag in self._kind.code.import_flags if data.get(f"flag_{flag}"))}
+            | {"sign": sign if sign in ("", _NO_SIGN) else f"{sign}={data['sign_value']}"}
         )
+
+
+def _with_proposal(source: Import) -> ImportOptions:
+    options = ImportOptions.from_json(source.options)
+    if source.proposal:
+        proposal = Proposal(**source.proposal)
+        options.mapping |= proposal.mapping
+        options.fill_down += proposal.fill_down
+        options.sign, options.no_header = options.sign or proposal.sign, options.no_header or proposal.no_header
+    return options
+
+
+def _columns(source: Import, chosen: list[str]) -> list[tuple[str, str]]:
+    """The file's, each with its first value, and any others that the options name."""
+    values = dict(zip_longest(source.headers, source.first_values, fillvalue=""))
+    offered = {_one_line(header): values.get(header) for header in (*source.headers, *chosen) if header.strip()}
+    return [(header, f"{header} ({value})" if value else header) for header, value in offered.items()]
+
+
+def _one_line(header: str) -> str:
+    """A browser would change a line break in the value that it sends."""
+    return " ".join(header.split())

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from django.core.exceptions import ValidationError
 
@@ -24,11 +25,13 @@ from staging.readers import read_table
 MOST_CHANGES_LISTED = 5000
 
 
-def mend(kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, *, by: object) -> Reading:
+def mend(
+    kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, *, by: object
+) -> Reading:
     """Lines that cannot be applied are named in the warnings. If none can, the file is refused."""
     if unfit := "group_lines" if options.group_lines else next(iter(options.flags), ""):
         raise Refusal(f"This file is an export, which mends rows. {flag_for(unfit)} does not apply.")
-    table = read_table(path, [*kind.columns, VERSION_COLUMN, ROW_ID_COLUMN], options.for_reader(kind))
+    table = read_table(path, [*kind.columns, VERSION_COLUMN, ROW_ID_COLUMN], options.for_reader(kind, deadline))
     ids = Counter(record[-1] for _, record, _ in table.records())
     kind.take_turns()
     reading, refused = reading_of(table), []
@@ -66,13 +69,13 @@ def _keep_what_was_not_changed(
     stored = kind.rows.filter(pk=row_id).values("pk", *texts).first() or {}
     for name in texts:
         old, sent = stored.get(name) or "", new[name] or ""
-        if old and old.split() == sent.split():
+        if old and normalize("NFC", old).split() == sent.split():
             new[name] = old
         elif _has_lost_zeros(old, sent) and not options.accept_lost_zeros:
             new[name] = old
             yield (
                 f"the {kind.fields[name].verbose_name} “{old}” came back as “{sent}”, as a spreadsheet would make it. "
-                f"It stays “{old}”. If the change is meant, accept lost zeros (--accept-lost-zeros)."
+                f"It stays “{old}”. If the change is meant, use --accept-lost-zeros."
             )
 
 

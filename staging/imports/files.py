@@ -16,8 +16,8 @@ from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, money
 from staging.kinds.values import shown
 from staging.mending.export import ROW_ID_COLUMN
-from staging.models import Import, ImportStatus, Reading, RowStatus
-from staging.readers import Table, read_table
+from staging.models import Import, ImportStatus, Reading, RowStatus, SourceFile
+from staging.readers import Questions, Table, read_table
 
 MOST_LISTED = 1000
 SAMPLE_ROWS = 10
@@ -25,30 +25,35 @@ SAMPLE_ROWS = 10
 
 def reading_of(table: Table) -> Reading:
     listed = [(line, reason, storable(text, 300)) for line, reason, text in table.skipped[:MOST_LISTED]]
-    return Reading(table.mapping, table.lines, len(table.skipped), listed, table.warnings)
+    return Reading(table.mapping, table.lines, len(table.skipped), listed, list(map(storable, table.warnings)))
 
 
-def open_table(kind: RegisteredKind, path: Path, options: ImportOptions) -> Table:
+def open_table(kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float) -> Table:
+    """Or raise all the questions at once."""
     options.check(kind)
-    return read_table(path, kind.columns, options.for_reader(kind))
-
-
-def check_lines(table: Table, options: ImportOptions) -> None:
+    asked = _repeat(source, options)
+    try:
+        table = read_table(path, kind.columns, options.for_reader(kind, deadline), kind.readers)
+    except Refusal as refusal:
+        questions = Questions.of(refusal)
+        raise Questions([*asked, *questions.asked], questions.proposal, questions.columns) from refusal
     if options.expect_lines not in (None, table.lines):
-        raise Refusal(f"The file has {counted(table.lines, 'data line')}, and {options.expect_lines:,} were expected.")
+        asked.append(f"The file has {counted(table.lines, 'data line')}, and {options.expect_lines:,} were expected.")
+    if asked:
+        raise Questions(asked, columns=table.first_values)
+    return table
 
 
 def is_export(table: Table) -> bool:
-    return ROW_ID_COLUMN.name in ("_".join(header.casefold().split()) for header in table.headers)
+    return ROW_ID_COLUMN.name in ("_".join(header.casefold().split()) for header in table.first_values)
 
 
-def refuse_repeat(source: Import, options: ImportOptions) -> None:
+def _repeat(source: Import, options: ImportOptions) -> list[str]:
     db.lock("staging file", source.kind, source.sha256)
     same = Import.objects.filter(kind=source.kind, sha256=source.sha256, status=ImportStatus.STAGED)
     if not options.again and (earlier := same.exclude(pk=source.pk).order_by("id").first()):
-        raise Refusal(
-            f"This file was imported on {moment(earlier.created_at)} as {earlier}. Use --again to import it again."
-        )
+        return [f"This file was imported on {moment(earlier.created_at)} as {earlier}. To repeat it, use --again."]
+    return []
 
 
 def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: OnProgress) -> Reading:
@@ -66,6 +71,9 @@ def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOpt
     if options.group_lines:
         unsummed = money.add(kind.totals(rows), money.negated(totals))
         source.corrections = money.as_text({currency: amount for currency, amount in unsummed.items() if amount})
+    SourceFile.objects.bulk_create(
+        SourceFile(source_import=source, line=line, name=name) for line, name in table.members.items()
+    )
     errorlog.screen(kind, rows)
     reading = reading_of(table)
     reading.totals = money.as_text(totals)

@@ -1,5 +1,8 @@
 """The life of an import: from a file, or from an upload through its preview, to staged rows or withdrawal."""
 
+import math
+import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,8 +13,7 @@ from django.db import transaction
 from batchjobs.api import BatchHeader, TaskContext, batch_task
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of, require, user_of
-from batchjobs.kit.refusals import details_of, message_of
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import counted, storable
 from batchjobs.models import FINISHED, BatchJob
 from staging import mending
 from staging.conf import setting
@@ -22,6 +24,10 @@ from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, kind_named
 from staging.models import Import, ImportProfile, ImportStatus, Reading, RowStatus
 from staging.posting.start import start_posting
+from staging.readers import OutOfTime, Questions
+
+INLINE_SECONDS = 10
+MOST_ASKED = 20_000  # characters
 
 
 def _unwatched(done: int, total: int) -> None:
@@ -58,7 +64,7 @@ def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, 
 @db.bulk_operation
 def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
     source = _unconfirmed(import_id, by)
-    source.options, source.reading, source.refusal = options.as_json(), None, ""
+    source.options, source.reading, source.refusal, source.proposal = options.as_json(), None, "", None
     _require_flags(source, by)
     source.save()
     _read_now_or_later(source, by, stage=False, post=False)
@@ -157,44 +163,56 @@ def _require_flags(source: Import, by: object) -> None:
 
 def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -> None:
     if source.size <= setting("INLINE_BYTES"):
-        _read(source, by, _unwatched, stage=stage, post=post)
-        return
+        with suppress(OutOfTime):  # a small file may unpack to a large one
+            _read(source, by, _unwatched, stage=stage, post=post, deadline=time.monotonic() + INLINE_SECONDS)
+            return
     caption = f"{'Stage' if stage else 'Preview'} {source}"
     header = BatchHeader(caption, group=kind_named(source.kind).code.group, run_by=user_of(by))
     header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": name_of(by)})
     source.job_id = header.save(by=by).pk
-    source.save()
+    source.save(update_fields=["job_id"])
 
 
-def _read(source: Import, by: object, progress: OnProgress, *, stage: bool, post: bool) -> None:
+def _read(
+    source: Import, by: object, progress: OnProgress, *, stage: bool, post: bool, deadline: float = math.inf
+) -> None:
     """A preview is the real thing, undone. So the user may see the corrections of an export that they may not make."""
     try:
         with transaction.atomic(), originals.on_disk(source) as path:
-            reading = _take_in(source, path, by if stage else name_of(by), progress)
+            reading = _take_in(source, path, by if stage else name_of(by), progress, deadline)
             transaction.set_rollback(not stage)
     except ValidationError as refusal:
-        headers = details_of(refusal).get("headers", source.headers)
-        _leave_unconfirmed(source, reading=None, refusal=message_of(refusal), headers=headers)
+        questions = Questions.of(refusal)
+        if questions.columns:
+            _note_columns(source, questions.columns)
+        proposal = asdict(questions.proposal) if questions.proposal else None
+        _leave_unconfirmed(source, refusal=storable("\n".join(questions.asked), MOST_ASKED), proposal=proposal)
         return
     if not stage:
-        _leave_unconfirmed(source, reading=asdict(reading), refusal="", headers=source.headers)
+        _leave_unconfirmed(source, reading=asdict(reading))
     elif post and reading.lines:
         post_import(source, by=by)
 
 
-def _leave_unconfirmed(source: Import, **found: Any) -> None:
-    Import.objects.filter(pk=source.pk).update(status=ImportStatus.UPLOADED, **found)
+def _leave_unconfirmed(source: Import, reading: Any = None, refusal: str = "", proposal: Any = None) -> None:
+    columns = {"headers": source.headers, "first_values": source.first_values}
+    Import.objects.filter(pk=source.pk).update(
+        status=ImportStatus.UPLOADED, reading=reading, refusal=refusal, proposal=proposal, **columns
+    )
     source.refresh_from_db()
 
 
-def _take_in(source: Import, path: Path, by: object, progress: OnProgress) -> Reading:
+def _note_columns(source: Import, first_values: dict[str, str]) -> None:
+    source.headers = [storable(header) for header in first_values]
+    source.first_values = [storable(value) for value in first_values.values()]
+
+
+def _take_in(source: Import, path: Path, by: object, progress: OnProgress, deadline: float = math.inf) -> Reading:
     kind, options = kind_named(source.kind), ImportOptions.from_json(source.options)
-    files.refuse_repeat(source, options)
-    table = files.open_table(kind, path, options)
-    source.headers = table.headers
-    files.check_lines(table, options)
+    table = files.open_table(kind, source, path, options, deadline)
+    _note_columns(source, table.first_values)
     if files.is_export(table):
-        reading = mend(kind, source, path, options, by=by)
+        reading = mend(kind, source, path, options, deadline, by=by)
     else:
         reading = files.stage(kind, source, table, options, progress)
     source.status, source.reading = ImportStatus.STAGED, asdict(reading)

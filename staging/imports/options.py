@@ -1,4 +1,5 @@
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from typing import Any, Self
 
 from django.core.exceptions import ValidationError
@@ -6,7 +7,8 @@ from django.core.exceptions import ValidationError
 from batchjobs.kit.refusals import blamed_on
 from staging.conf import setting
 from staging.kinds import RegisteredKind
-from staging.readers import Limits, ReadOptions, currency_digits
+from staging.models import Import, ImportStatus
+from staging.readers import Limits, Proposal, ReadOptions, currency_digits
 
 # These belong to one file, so a profile does not keep them.
 _OF_ONE_FILE = ("posting_date", "expect_lines", "expect_total", "again", "accept_lost_zeros")
@@ -25,6 +27,9 @@ class ImportOptions:
     decimal_mark: str = ""
     encoding: str = ""
     sheet: str = ""
+    sign: str = ""
+    no_header: bool = False
+    fill_down: list[str] = field(default_factory=list)
     expect_lines: int | None = None
     expect_total: str = ""
     again: bool = False
@@ -51,7 +56,7 @@ class ImportOptions:
         if self.currency and currency_digits(self.currency.upper()) is None:
             raise ValidationError(f"“{self.currency}” is not a currency code. Use one such as EUR.")
 
-    def for_reader(self, kind: RegisteredKind) -> ReadOptions:
+    def for_reader(self, kind: RegisteredKind, deadline: float) -> ReadOptions:
         return ReadOptions(
             mapping=self.mapping,
             currency=self.currency.upper(),
@@ -60,8 +65,24 @@ class ImportOptions:
             decimal_mark=self.decimal_mark,
             encoding=self.encoding,
             sheet=self.sheet,
+            sign=self.sign,
+            no_header=self.no_header,
+            fill_down=self.fill_down,
+            group_lines=self.group_lines,
+            recall=partial(_confirmed_for, kind),
+            deadline=deadline,
             limits=Limits(file_bytes=setting("MAX_FILE_BYTES")),
         )
+
+
+def _confirmed_for(kind: RegisteredKind, headers: list[str]) -> Proposal:
+    """How the latest file with these headers was read, unless that import has been undone."""
+    same = Import.objects.filter(kind=kind.name, headers=headers, status=ImportStatus.STAGED, reversed=False)
+    if not (latest := same.only("file_name", "options").order_by("id").last()):
+        return Proposal()
+    options = ImportOptions.from_json(latest.options)
+    mapping = {name: options.mapping[name] for name in kind.fields if name in options.mapping}
+    return Proposal(mapping, options.fill_down, sign=options.sign, origin=str(latest))
 
 
 def options_not_for(kind: RegisteredKind) -> list[str]:
@@ -69,6 +90,7 @@ def options_not_for(kind: RegisteredKind) -> list[str]:
         "group_lines": kind.defines("document_key"),
         "posting_date": "posting_date" in kind.fields,
         "expect_total": kind.has_money,
+        "sign": kind.has_money,
     }
     return [name for name, it_applies in applies.items() if not it_applies]
 

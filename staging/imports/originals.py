@@ -14,7 +14,8 @@ from batchjobs.kit.actors import name_of
 from batchjobs.kit.text import storable
 from staging.conf import setting
 from staging.kinds import RegisteredKind
-from staging.models import Import, ImportStatus
+from staging.models import Import, ImportStatus, SourceFile
+from staging.readers.einvoices import member_at
 
 PART_BYTES = 4 * 1024 * 1024
 
@@ -71,3 +72,8 @@ def _digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise ValidationError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def member_content(member: SourceFile) -> bytes:
+    with on_disk(member.source_import) as path:
+        return member_at(path, member.line)

@@ -1,6 +1,6 @@
 """A kind as the framework sees it. This is not a base class, so a programmer's own names can never collide with it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from hashlib import blake2b
@@ -21,7 +21,7 @@ from staging.conf import setting
 from staging.kinds.kind import Kind, Rows
 from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
-from staging.readers import Column
+from staging.readers import Column, Reader
 
 NO_LANE, ANY_LANE = "-", ""
 _HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT %s, unnest(%s::text[])"
@@ -42,9 +42,11 @@ _COLUMN_TYPES: list[tuple[type["models.Field[Any, Any]"], str]] = [
 
 
 class RegisteredKind:
-    def __init__(self, code: Kind) -> None:
+    def __init__(
+        self, code: Kind, *, flag_permissions: Mapping[str, str] | None = None, readers: Sequence[Reader] = ()
+    ) -> None:
         self.code, self.name, self.model = code, code.name, code.model
-        self.flag_permissions: Mapping[str, str] = {}
+        self.flag_permissions, self.readers = flag_permissions or {}, readers
 
     def __str__(self) -> str:
         return self.name
@@ -109,6 +111,7 @@ class RegisteredKind:
                 max_length=None if isinstance(field, models.UUIDField) else field.max_length,
                 max_digits=getattr(field, "max_digits", None),
                 decimal_places=getattr(field, "decimal_places", None),
+                help=str(field.help_text),
             )
             for name, field in self.fields.items()
         ]

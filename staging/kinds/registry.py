@@ -1,6 +1,6 @@
 import re
-from collections.abc import Callable, Mapping
-from typing import TypeVar, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypedDict, TypeVar, Unpack, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
@@ -8,22 +8,27 @@ from batchjobs.kit.functions import is_deferred
 from staging.kinds.kind import Kind
 from staging.kinds.registered import RegisteredKind
 from staging.models import StagedRow
+from staging.readers import Reader
 
 K = TypeVar("K", bound=type[Kind])
 
 kinds: dict[str, RegisteredKind] = {}
 
 
-@overload
-def register(kind_class: K, *, flag_permissions: Mapping[str, str] = ...) -> K: ...
-@overload
-def register(*, flag_permissions: Mapping[str, str] = ...) -> Callable[[K], K]: ...
-def register(kind_class: K | None = None, *, flag_permissions: Mapping[str, str] | None = None) -> K | Callable[[K], K]:
-    """Options are arguments here, because every name on a Kind that the manual does not list is its author's."""
+class Options(TypedDict, total=False):
+    """They are arguments of `register`, because every name on a Kind that the manual does not list is its author's."""
 
+    flag_permissions: Mapping[str, str]
+    readers: Sequence[Reader]
+
+
+@overload
+def register(kind_class: K, **options: Unpack[Options]) -> K: ...
+@overload
+def register(**options: Unpack[Options]) -> Callable[[K], K]: ...
+def register(kind_class: K | None = None, **options: Unpack[Options]) -> K | Callable[[K], K]:
     def add(kind_class: K) -> K:
-        kind = _checked(kind_class)
-        kind.flag_permissions = flag_permissions or {}
+        kind = _checked(kind_class, options)
         kind.model.admit = kind.admit
         kinds[kind.name] = kind
         return kind_class
@@ -31,17 +36,19 @@ def register(kind_class: K | None = None, *, flag_permissions: Mapping[str, str]
     return add(kind_class) if kind_class else add
 
 
-def _checked(kind_class: type[Kind]) -> RegisteredKind:
+def _checked(kind_class: type[Kind], options: Options) -> RegisteredKind:
     title = f"The kind {kind_class.__name__}"
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", getattr(kind_class, "name", "")):
         raise ImproperlyConfigured(f"{title} needs a name of lower-case letters, digits and hyphens.")
     if not (isinstance(getattr(kind_class, "model", None), type) and issubclass(kind_class.model, StagedRow)):
         raise ImproperlyConfigured(f"{title} needs a model that extends StagedRow.")
-    kind = RegisteredKind(kind_class())
+    kind = RegisteredKind(kind_class(), **options)
     if not (kind.defines("post") or kind.defines("post_many")):
         raise ImproperlyConfigured(f"{title} needs post or post_many.")
     if any(map(is_deferred, (kind_class.post, kind_class.post_many))):
         raise ImproperlyConfigured(f"{title} would post nothing: post and post_many are plain functions.")
+    if not all(isinstance(reader, Reader) for reader in kind.readers):
+        raise ImproperlyConfigured(f"{title} needs instances of Reader as its readers, such as [MyReader()].")
     if taken := [name for name in ("idempotency_key", "staged_row_id", "staged_row_version") if name in kind.fields]:
         raise ImproperlyConfigured(f"{title} cannot have a field named {taken[0]}: requests or exports use that name.")
     if not kind.columns:

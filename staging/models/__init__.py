@@ -1,5 +1,5 @@
 from staging.models.client import Client, Receipt
-from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceLine
+from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
 from staging.models.log import ErrorEntry, RowEvent
 from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, StopCause, Subscription
 from staging.models.row import PENDING, RowStatus, StagedRow
@@ -19,6 +19,7 @@ __all__ = [
     "Receipt",
     "RowEvent",
     "RowStatus",
+    "SourceFile",
     "SourceLine",
     "StagedRow",
     "StopCause",

@@ -43,7 +43,9 @@ class Import(models.Model):
     # The last try at reading it gave a Reading, which for an upload is its preview, or else a refusal.
     reading = models.JSONField(null=True)
     refusal = models.TextField(blank=True, db_default="", default="")
+    proposal = models.JSONField(null=True)  # with a refusal: options to confirm
     headers = models.JSONField(default=list, db_default=[])  # as far as that try came
+    first_values = models.JSONField(default=list, db_default=[])  # one under each header
     # By currency, what corrections have added to the file's totals since.
     corrections = models.JSONField(default=dict)
     # Its rows lie between these, which spares the staging tables an index.
@@ -84,6 +86,18 @@ class FilePart(models.Model):
 
     class Meta:
         default_permissions = ()
+
+
+class SourceFile(models.Model):
+    """A file in an imported ZIP. Its place there is the line of its row."""
+
+    source_import = models.ForeignKey(Import, models.CASCADE, related_name="members", db_index=False)
+    line = models.IntegerField()
+    name = models.CharField(max_length=255)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["source_import", "line"], name="staging_file_of_line")]
 
 
 class SourceLine(models.Model):

@@ -1,12 +1,12 @@
 """A run of data lines: the unit in which cells become values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import itemgetter
 
 from .contract import Column
-from .grid import Row, is_empty
+from .grid import Row
 from .headers import Header
-from .messages import Warnings
 
 
 @dataclass
@@ -16,23 +16,28 @@ class Block:
     header: Header
     lines: list[int] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
-    overlong: dict[int, Row] = field(default_factory=dict)  # by index: lines whose cells may have shifted
+    doubts: dict[int, str] = field(default_factory=dict)  # by index: why a line's values cannot be trusted
+    short: dict[int, int] = field(default_factory=dict)  # by index: how many cells a line lacked
 
     def cells(self, column: Column) -> list[str]:
         position = self.header.positions.get(column.name)
-        return [""] * len(self.rows) if position is None else list(map(itemgetter(position), self.rows))
+        return [""] * len(self.rows) if position is None else self.at(position)
 
-    def check_margin(self, warnings: Warnings) -> None:
-        """Look to the right of the last title, where a shifted line spills over."""
-        margin = self.header.named_width
-        if len(self.rows[0]) == margin:  # no padding, so any longer line is known to be overlong
-            return
-        for index, row in enumerate(self.rows):
-            if not is_empty(row[len(self.header.cells) :]):
-                self.overlong[index] = row
-            elif index not in self.overlong and not is_empty(row[margin:]):
-                warnings.once(
-                    "margin",
-                    f"Line {self.lines[index]} has a cell to the right of the last header, which was not read. "
-                    "Check that its cells have not shifted.",
-                )
+    def trusted(self) -> "Block":
+        if not self.doubts:
+            return self
+        kept = [index for index in range(len(self.rows)) if index not in self.doubts]
+        return Block(self.header, [self.lines[index] for index in kept], [self.rows[index] for index in kept])
+
+    def at(self, position: int) -> list[str]:
+        return list(map(itemgetter(position), self.rows))
+
+
+class Check:
+    """Sees every block of the survey, and then warns or asks."""
+
+    def observe(self, block: Block) -> None:
+        raise NotImplementedError
+
+    def questions(self) -> Iterable[str]:
+        return ()

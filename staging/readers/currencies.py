@@ -1,11 +1,28 @@
 """Currency codes, their minor digits, and the signs that stand for them."""
 
+import re
 from functools import cache
 
 from babel.numbers import get_currency_precision, list_currencies
 
 SIGNS = {"£": "GBP", "€": "EUR", "₹": "INR", "US$": "USD", "A$": "AUD", "CA$": "CAD", "NZ$": "NZD", "R$": "BRL"}
-VAGUE_SIGNS = ("$", "¥", "KR", "KR.")  # each is shared by several currencies
+WORDS = {
+    "EUR": ("EURO", "EUROS", "EURO'S"),
+    "GBP": ("STERLING", "POUND STERLING", "POUNDS STERLING", "BRITISH POUND", "BRITISH POUNDS", "STG"),
+    "USD": ("US DOLLAR", "US DOLLARS", "US-DOLLAR", "U.S. DOLLAR", "U.S. DOLLARS"),
+    "CHF": ("SWISS FRANC", "SWISS FRANCS", "SCHWEIZER FRANKEN", "SFR", "SFR."),
+    "PLN": ("ZŁ", "ZLOTY", "ZŁOTY"),
+    "CZK": ("KČ",),
+}
+_SPELLINGS = SIGNS | {word: code for code, words in WORDS.items() for word in words}
+VAGUE_SIGNS = {  # each is shared by several currencies
+    "$": ("USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "ARS", "CLP", "COP", "UYU"),
+    "¥": ("JPY", "CNY"),
+    **dict.fromkeys(("KR", "KR."), ("DKK", "ISK", "NOK", "SEK")),
+}
+# In a number format: padding as wide as a character, a sign with its locale, any other bracket, and literal text.
+_FORMAT_PARTS = re.compile(r'[_*].|\[\$([^\]-]*)(?:-(\w+))?[^\]]*\]|\[[^\]]*\]|"([^"]*)"|((?:\\\S)+|[£€₹$¥])')
+_DOLLARS = {"409": "USD", "1009": "CAD", "C0C": "CAD", "C09": "AUD", "1409": "NZD", "80A": "MXN"}  # by locale
 
 # Babel gives the digits that shops display. These currencies have more in ISO 4217, and invoices use them.
 LEDGER_DIGITS = {"IQD": 3} | dict.fromkeys(
@@ -25,6 +42,17 @@ def currency_digits(code: str) -> int | None:
 
 
 def currency_named(text: str) -> str | None:
-    """The one currency that a code or a sign stands for."""
+    """The one currency that a code, a sign or a word stands for."""
     text = text.strip().upper()
-    return text if text in _digits_by_code() else SIGNS.get(text)
+    return text if text in _digits_by_code() else _SPELLINGS.get(text)
+
+
+def currency_in_format(number_format: str) -> str:
+    """The code of the currency that a workbook's number format shows, or its sign if several have that."""
+    for tagged, locale, quoted, literal in _FORMAT_PARTS.findall(number_format):
+        text = (tagged or quoted or literal.replace("\\", "")).strip().upper()
+        if text == "$" and locale.upper() in _DOLLARS:
+            return _DOLLARS[locale.upper()]
+        if text in VAGUE_SIGNS or currency_named(text):
+            return currency_named(text) or text
+    return ""

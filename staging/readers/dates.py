@@ -6,22 +6,23 @@ from functools import lru_cache
 
 ORDERS = ("dmy", "mdy")
 
-# English, German, French, Spanish, Italian and Dutch. Any start of three letters or more that fits one month counts.
+# In English, German, French, Spanish, Italian, Dutch and Portuguese. Any start that fits one month counts.
 MONTH_NAMES = (
-    "january januar jänner janvier enero gennaio januari",
-    "february februar février fevrier febrero febbraio februari",
-    "march märz maerz mrz mars marzo maart mrt",
+    "january januar jänner janvier enero gennaio januari janeiro",
+    "february februar février fevrier febrero febbraio februari fevereiro",
+    "march märz maerz mrz mars marzo maart mrt março marco",
     "april avril abril aprile",
-    "may mai mayo maggio mei",
-    "june juni juin junio giugno",
-    "july juli juillet julio luglio",
+    "may mai mayo maggio mei maio",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
     "august août aout agosto augustus",
-    "september septembre septiembre settembre",
-    "october oktober octobre octubre ottobre",
-    "november novembre noviembre",
-    "december dezember décembre decembre diciembre dicembre",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre decembre diciembre dicembre dezembro",
 )
 SERIAL_EPOCH = datetime.combine(date(1899, 12, 30), time())
+EPOCH_1904 = datetime.combine(date(1904, 1, 1), time())  # of workbooks from older Macs
 SERIALS = range(25_569, 73_051)  # 1970 to 2099; other numbers are more likely a mistake than a date
 
 YEAR = r"(?P<year>\d{4}|\d\d)"
@@ -50,7 +51,7 @@ def split_time(cell: str) -> tuple[str, re.Match[str] | None]:
     return (text[: clock.start()] if clock else text), clock
 
 
-def parse_datetime(cell: str, order: str) -> datetime | None:
+def parse_datetime(cell: str, order: str, epoch: datetime = SERIAL_EPOCH) -> datetime | None:
     """The moment as written: naive unless the cell gives a zone."""
     if len(cell) > 100:
         return None
@@ -58,7 +59,7 @@ def parse_datetime(cell: str, order: str) -> datetime | None:
     try:
         if clock is None and (serial := SERIAL.fullmatch(text)) and int(serial[1]) in SERIALS:
             seconds = min(round(float(f"0.{serial[2] or 0}") * 86_400), 86_399)
-            return SERIAL_EPOCH + timedelta(days=int(serial[1]), seconds=seconds)
+            return epoch + timedelta(days=int(serial[1]), seconds=seconds)
         day = parse_day(text, order)
         return datetime.combine(day, _time(clock) if clock else time()) if day else None
     except ValueError:
@@ -67,6 +68,14 @@ def parse_datetime(cell: str, order: str) -> datetime | None:
 
 def is_date(cell: str) -> bool:
     return any(parse_datetime(cell, order) for order in ORDERS)
+
+
+def lacks_year(cell: str) -> bool:
+    """Such as 14/03, 14 Mar or 1403."""
+    text = cell.strip().rstrip(".")
+    if text.isdecimal():
+        return len(text) in (3, 4) and is_date(f"{text[:-2]}/{text[-2:]}/2024")
+    return not is_date(text) and any(is_date(f"{text}{gap}2024") for gap in "/.- ")
 
 
 @lru_cache(maxsize=20_000)

@@ -12,7 +12,7 @@ from batchjobs.kit.refusals import Refusal
 
 from .contract import ReadOptions
 from .decoding import NOT_TEXT, detect_encoding, text_blocks
-from .grid import BATCH_ROWS, HEAD_ROWS, Batch, Row, is_empty, without_nul
+from .grid import BATCH_ROWS, HEAD_ROWS, Batch, Grid, Row, is_empty, without_nul
 from .messages import Warnings
 
 DELIMITERS = ",;\t|"
@@ -21,18 +21,16 @@ SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 GARBLED = re.compile("Ã[\xa1-\xbf]|Â[£\xa0]|â‚¬|â€")  # é, £, € and quotation marks, saved in one encoding too many
-MARKUP = re.compile(r"\s*(<(\?xml|!doctype|html|table|meta|head)|MIME-Version:)", re.IGNORECASE)
 
 
-class DelimitedText:
+class DelimitedText(Grid):
     def __init__(self, path: Path, encoding: str, delimiter: str, warnings: Warnings) -> None:
         self.path = path
         self.encoding = encoding
         self.delimiter = delimiter
         self.warnings = warnings
-        self.unterminated_line: int | None = None
-        self.currency_formats: dict[int, set[str]] = {}
         self._terminated = True
+        self._at_hand: tuple[int, list[str]] = 1, []  # the lines that are being read, and the number of the first
 
     def head(self) -> list[tuple[int, Row]]:
         # Not strict: the delimiter is only on trial here.
@@ -54,10 +52,15 @@ class DelimitedText:
         while True:
             first = reader.line_num + 1
             rows: list[Row] = []
-            try:
-                rows.extend(islice(reader, BATCH_ROWS))
-            except csv.Error as error:
-                raise _broken_quoting(error, self._starts(first, rows)[-1]) from None
+            while True:
+                try:
+                    rows.extend(islice(reader, BATCH_ROWS - len(rows)))
+                    break
+                except csv.Error as error:
+                    line = self._starts(first, rows)[-1]
+                    if line != reader.line_num or "expected after" not in str(error):
+                        raise _broken_quoting(error, line) from None
+                    rows.append(self._with_inner_quotes(line))
             if not rows:
                 return
             one_line_each = reader.line_num - first + 1 == len(rows)
@@ -71,30 +74,45 @@ class DelimitedText:
         for row in rows:
             _, *further_lines = LINE_BREAK.split("\0".join(row))
             if any(text.count(self.delimiter) >= max(len(row) - 1, 2) for text in further_lines):
-                self.warnings.once(
+                self.warnings.on_lines(
                     "swallowed line",
-                    f"A quoted cell on line {line} runs on over what looks like another line of the table. "
+                    "A quoted cell runs on over what looks like another line of the table. "
                     "Check for a stray quotation mark.",
+                    [line],
                 )
             line += 1 + len(further_lines)
             starts.append(line)
         return starts
 
-    def _lines(self) -> Iterator[str]:
-        return chain.from_iterable(io.StringIO(block, newline="") for block in self._blocks())
+    def _with_inner_quotes(self, line: int) -> Row:
+        """Its writer did not double the quotation marks in its cells. A cell ends at one before a delimiter."""
+        first, texts = self._at_hand
+        delimiter, text = re.escape(self.delimiter), texts[line - first].rstrip("\r\n") + self.delimiter
+        cells = re.findall(rf' *"(.{{0,2000}}?)" *{delimiter}|(.*?){delimiter}', text)  # bounded, to stay linear
+        message = "Quotation marks inside a quoted cell are not doubled. They were read as part of its text."
+        self.warnings.on_lines("inner quotes", message, [line])
+        return [quoted or plain for quoted, plain in cells]
 
-    def _blocks(self) -> Iterator[str]:
+    def _lines(self) -> Iterator[str]:
+        return chain.from_iterable(self._blocks())
+
+    def _blocks(self) -> Iterator[list[str]]:
+        first = 1
         for index, block in enumerate(text_blocks(self.path, self.encoding)):
             if index == 0 and (declaration := SEP_LINE.match(block)):
                 block = block[declaration.end() :]
+            texts = io.StringIO(block, newline="").readlines()
             if "\0" in block:
-                self.warnings.once("nul", "The file holds NUL characters. Any inside a cell are shown as \ufffd.")
-                block = without_nul(block)
+                message = "The file holds NUL characters. Any inside a cell are shown as \ufffd."
+                self.warnings.on_lines("nul", message, (n for n, text in enumerate(texts, first) if "\0" in text))
+                texts = list(map(without_nul, texts))
             if not block.isascii() and (garbled := GARBLED.search(block)):
                 message = f'Some text looks garbled, such as "{garbled[0]}". The file may mix two encodings.'
-                self.warnings.once("garbled", message)
-            self._terminated = block.endswith(("\n", "\r"))
-            yield block
+                lines = (line for line, text in enumerate(texts, first) if GARBLED.search(text))
+                self.warnings.on_lines("garbled", message, lines)
+            self._terminated, self._at_hand = block.rstrip("\0").endswith(("\n", "\r")), (first, texts)
+            yield texts
+            first += len(texts)
 
 
 def _broken_quoting(error: csv.Error, line: int) -> Refusal:
@@ -112,12 +130,10 @@ def possible_readings(path: Path, options: ReadOptions, warnings: Warnings) -> l
     encoding = options.encoding or detect_encoding(path)
     start = next(text_blocks(path, encoding), "")
     unpadded = start[:4000].rstrip("\0")
-    if start.startswith("%PDF") or (start and not unpadded):
+    if start and not unpadded:
         raise Refusal(NOT_TEXT)
     if len(CONTROL_CHARACTER.findall(unpadded)) > max(len(unpadded) // 20, 2):
         raise Refusal(NOT_TEXT)
-    if MARKUP.match(start):
-        raise Refusal("The file is a web page or XML, whatever its name says. Open it in Excel and save it as XLSX.")
     declaration = SEP_LINE.match(start)
     delimiters = declaration[1] if declaration and declaration[1] not in '" ' else ONE_COLUMN + DELIMITERS
     return [DelimitedText(path, encoding, delimiter, warnings) for delimiter in delimiters]

@@ -2,34 +2,68 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from datetime import date
+from decimal import Decimal
+from itertools import islice
 
 from batchjobs.kit.refusals import Refusal
 
+from .contract import Limits
+
 BATCH_ROWS = 500  # enough to work a column at a time, few enough to stay in the processor's cache
 HEAD_ROWS = 100
+LONGEST_LINE = 1_000_000
+# Cells that stand for no value. They look like a spreadsheet's own errors, and are rejected with those.
+UNCALCULATED, MERGED, NESTED = "#UNCALCULATED!", "#MERGED!", "#NESTED!"
 
 Row = list[str]
 Batch = tuple[Sequence[int], list[Row]]
 
 
 class NumberCell(str):
-    """A workbook's number. Its decimal mark is a point, whatever the text cells of its column use."""
+    """A number that came as one. Its decimal mark is a point, whatever the text cells of its column use."""
+
+    shown_as = ""  # the currency in a workbook's number format
 
 
 class DateCell(str):
-    """A workbook's date, in ISO form."""
+    """A date that came as one, in ISO form."""
 
 
-class Grid(Protocol):
-    unterminated_line: int | None  # the last line, if no line break ends it; known once batches() is exhausted
-    currency_formats: dict[int, set[str]]  # by position: the currencies that a workbook shows beside the numbers
+class MergedCell(str):
+    """A lower part of a workbook's merged cell. It repeats the text of the top."""
+
+
+class Grid:
+    unterminated_line: int | None = None  # the last line, if no line break ends it; known once batches() is exhausted
+    has_merged_cells = False
+    shows_currencies = False
+    counts_from_1904 = False
 
     def head(self) -> list[tuple[int, Row]]:
         """The first rows that are not empty, among which the header is sought."""
+        rows = (pair for batch in self.batches() for pair in zip(*batch, strict=True))
+        return list(islice(((line, row) for line, row in rows if not is_empty(row)), HEAD_ROWS))
 
     def batches(self) -> Iterator[Batch]:
         """All rows with their line numbers, from the start on each call."""
+        raise NotImplementedError
+
+
+def cell_of(value: object) -> str:
+    if isinstance(value, str):
+        return type(value)(without_nul(value)) if "\0" in value else value
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float):
+        # A float keeps 15 digits. Beyond them the exponent stays, to show that digits were lost.
+        text = format(value, ".15G")
+        return NumberCell(format(Decimal(text), "f") if "E-" in text else text)
+    if isinstance(value, int | Decimal):
+        return NumberCell(format(Decimal(value), "f" if abs(Decimal(value).adjusted()) < 50 else "E"))
+    if isinstance(value, dict | list | tuple):
+        return NESTED
+    return DateCell(value) if isinstance(value, date) else "" if value is None else str(value)
 
 
 def is_empty(row: Row) -> bool:
@@ -41,10 +75,14 @@ def without_nul(text: str) -> str:
     return re.sub(r'(?<=[^,;|\t\r\n"\0])\0+(?=[^,;|\t\r\n"\0])', "\ufffd", text).replace("\0", "")
 
 
-def check_cell_lengths(batch: Batch, limit: int) -> None:
+def check_sizes(batch: Batch, limits: Limits) -> None:
     lines, rows = batch
-    if max(map(len, map("".join, rows))) <= limit:
+    if max(map(len, map("".join, rows))) <= limits.cell_length and max(map(len, rows)) <= limits.columns:
         return
     for line, row in zip(lines, rows, strict=True):
-        if any(len(cell) > limit for cell in row):
-            raise Refusal(f"Line {line} has a cell longer than the limit of {limit:,} characters. Shorten it.")
+        if len(row) > limits.columns:
+            raise Refusal(f"Line {line} has more than the limit of {limits.columns:,} cells, so it is not a table.")
+        if any(len(cell) > limits.cell_length for cell in row):
+            raise Refusal(
+                f"Line {line} has a cell longer than the limit of {limits.cell_length:,} characters. Shorten it."
+            )

@@ -2,35 +2,60 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import combinations
+from functools import cached_property, lru_cache
+from itertools import chain, combinations
 
 from batchjobs.kit.refusals import Refusal
 
 from .contract import NUMBER_TYPES, Column
 from .currencies import currency_named
 from .grid import Row
-from .messages import quote, quote_all
+from .messages import Questions, flag, quote, quote_all
 
+PLACE = re.compile(r"#[1-9][0-9]{0,5}")
 CODES_THAT_ARE_WORDS = {"all", "top", "try", "cup", "pen", "mad", "gel", "mop", "rub", "bob", "sos", "std"}
 
 
 @dataclass(frozen=True)
 class Header:
-    line: int
+    line: int  # 0 where the file has none
     cells: Row
     positions: dict[str, int]  # by field
     currency: str  # stated by the money column's header, as in "Amount (£)"
 
-    @property
+    @cached_property
     def named_width(self) -> int:
-        return max(index for index, cell in enumerate(self.cells) if cell.strip()) + 1
+        return max([*self.positions.values(), *(index for index, cell in enumerate(self.cells) if cell.strip())]) + 1
+
+    @cached_property
+    def names(self) -> list[str]:
+        return names_of(self.cells)
+
+    @cached_property
+    def unread(self) -> list[int]:
+        return sorted(set(range(len(self.cells))) - set(self.positions.values()))
 
     def title(self, column: Column) -> str:
         position = self.positions.get(column.name)
-        return column.name if position is None else self.cells[position].strip()
+        return column.name if position is None else self.names[position]
+
+
+def names_of(row: Row) -> list[str]:
+    """What the options call each column: its title, or its place where the title is empty or not its alone."""
+    uses = Counter(titles(row))
+    return [cell.strip() if uses[cell.strip()] == 1 else f"#{place}" for place, cell in enumerate(row, start=1)]
+
+
+def positions_named(name: str, row: Row) -> list[int]:
+    """Those that an option means by a title or by #N."""
+    if exact := [position for position, cell in enumerate(row) if cell.strip() == name]:
+        return exact
+    if PLACE.fullmatch(name):
+        return [int(name[1:]) - 1] if int(name[1:]) <= len(row) else []
+    return [position for position, cell in enumerate(row) if key(name) and key(name) in _keys(cell, False)]
 
 
 def titles(row: Row) -> list[str]:
@@ -71,16 +96,20 @@ class HeaderMatcher:
             if self.mapping.get(column.name) == "":
                 raise Refusal(f"{column.name} is required. Name its column with --map {column.name}=COLUMN.")
         self.columns = [column for column in columns if self.mapping.get(column.name) != ""]
-        self._own = {column.name: key(self.mapping.get(column.name, column.name)) for column in self.columns}
+        self.by_place = {field for field, title in self.mapping.items() if PLACE.fullmatch(title)}
+        self._own = {
+            column.name: "" if column.name in self.by_place else key(self.mapping.get(column.name, column.name))
+            for column in self.columns
+        }
         self._synonyms = {
             column.name: set() if column.name in mapping else set(map(key, column.synonyms)) for column in self.columns
         }
-        keys = set(self._own.values()).union(*self._synonyms.values())
+        keys = set(self._own.values()).union(*self._synonyms.values()) - {""}
         self._any_title = re.compile("|".join(each.removesuffix("number") or "n" for each in keys))
 
     def may_be_header(self, row: Row) -> bool:
         """A quick test that most data lines fail."""
-        return self._any_title.search(_letters("".join(row))) is not None
+        return bool(self.by_place or self._any_title.search(_letters("".join(row))))
 
     def candidates(self, row: Row) -> dict[str, list[int]]:
         """The positions that could be each field, for the fields that have any."""
@@ -96,61 +125,61 @@ class HeaderMatcher:
         return found
 
     def _named(self, column: Column, row: Row) -> list[int]:
-        exact = [position for position, cell in enumerate(row) if cell.strip() == self.mapping.get(column.name)]
-        return exact or _matching(column, row, {self._own[column.name]} - {""})
+        mapped = positions_named(self.mapping[column.name], row) if column.name in self.mapping else []
+        return mapped or _matching(column, row, {self._own[column.name]} - {""})
 
     def is_complete(self, found: Mapping[str, object]) -> bool:
         return bool(found) and all(column.name in found for column in self.required)
 
     def header(self, line: int, row: Row) -> Header:
         found = self.candidates(row)
-        self._refuse_missing(found, row)
-        for field, positions in found.items():
-            self._refuse_rivals(field, [row[position].strip() for position in positions], line, row)
+        if asked := [*self.ask_for(self.missing(found), row), *self.doubts(found, row)]:
+            raise Questions(asked)
         chosen = {field: positions[0] for field, positions in found.items()}
-        for field, position in chosen.items():
-            sharing = [other for other in chosen if chosen[other] == position and other not in self.mapping]
-            if len(sharing) > 1:
-                raise Refusal(
-                    f"Column {quote(row[position])} could be {' or '.join(sharing)}. "
-                    f'Say which, as in --map "{field}={row[position].strip()}".',
-                    headers=titles(row),
-                )
-        self._refuse_two_meanings(chosen, row)
         money = [
             row[chosen[column.name]] for column in self.columns if column.type == "money" and column.name in chosen
         ]
         return Header(line, row, chosen, split_currency(money[0])[1] if money else "")
 
-    def _refuse_two_meanings(self, chosen: Mapping[str, int], row: Row) -> None:
-        """Two dates may share a column, and a text may repeat any. But an amount is no invoice number, nor a date."""
-        typed = [column for column in self.columns if column.name in chosen and column.type != "text"]
-        for one, other in combinations(typed, 2):
-            if chosen[one.name] == chosen[other.name] and (one.type in NUMBER_TYPES) != (other.type in NUMBER_TYPES):
-                raise Refusal(
-                    f"Column {quote(row[chosen[one.name]])} cannot be both {one.name} and {other.name}. "
-                    "Choose another column for one of them.",
-                    headers=titles(row),
+    def missing(self, found: Mapping[str, object]) -> list[Column]:
+        needed = [each for each in self.columns if each in self.required or each.name in self.mapping]
+        return [column for column in needed or ([] if found else self.columns) if column.name not in found]
+
+    def ask_for(self, missing: Sequence[Column], row: Row, proposed: Container[str] = ()) -> Iterator[str]:
+        if not missing:
+            return
+        fields = [column.name for column in missing]
+        names = [f"{field} ({quote(self.mapping[field])})" if field in self.mapping else field for field in fields]
+        yield f"The file has no column for {', '.join(names)}. Columns found: {quote_all(titles(row))}."
+        has_spare = len({*chain(*self.candidates(row).values())}) < len(row)
+        for column in missing:
+            if column.name not in proposed:
+                remedy = f"If a column holds it, name that with --map {column.name}=COLUMN."
+                yield f"{column.name}: {column.help} {remedy if has_spare else 'Add it to the file.'}".replace(
+                    "  ", " "
                 )
 
-    def _refuse_missing(self, found: Mapping[str, object], row: Row) -> None:
-        needed = [each.name for each in self.columns if each in self.required or each.name in self.mapping]
-        missing = [field for field in needed or ([] if found else list(self._own)) if field not in found]
-        if missing:
-            names = [f"{field} ({quote(self.mapping[field])})" if field in self.mapping else field for field in missing]
-            raise Refusal(
-                f"The file has no column for {', '.join(names)}. Columns found: {quote_all(titles(row))}. "
-                f"Name the right one with --map {missing[0]}=COLUMN.",
-                headers=titles(row),
-            )
-
-    def _refuse_rivals(self, field: str, rivals: list[str], line: int, row: Row) -> None:
-        if len(rivals) > 1:
-            remedy = f'Say which, as in --map "{field}={rivals[0]}".'
-            if len(set(rivals)) == 1:
-                remedy = f"Rename one of them in the file, so that --map {field}=COLUMN can tell them apart."
-            message = f"More than one column on line {line} could be {field}: {quote_all(rivals)}. {remedy}"
-            raise Refusal(message, headers=titles(row))
+    def doubts(self, found: Mapping[str, list[int]], row: Row) -> Iterator[str]:
+        """Two dates may share a column, and a text may repeat any. But an amount is no invoice number, nor a date."""
+        names = names_of(row)
+        for field, positions in found.items():
+            if len(positions) > 1:
+                yield (
+                    f"More than one column could be {field}: {quote_all(row[each] for each in positions)}. "
+                    f"Say which, as in {flag('map', f'{field}={names[positions[0]]}')}."
+                )
+        for one, other in combinations([column for column in self.columns if len(found.get(column.name, ())) == 1], 2):
+            if found[one.name] != found[other.name]:
+                continue
+            name = names[found[one.name][0]]
+            if one.name not in self.mapping and other.name not in self.mapping:
+                choice = flag("map", f"{one.name}={name}")
+                yield f"Column {quote(name)} could be {one.name} or {other.name}. Say which, as in {choice}."
+            elif "text" not in (one.type, other.type) and (one.type in NUMBER_TYPES) != (other.type in NUMBER_TYPES):
+                yield (
+                    f"Column {quote(name)} cannot be both {one.name} and {other.name}. "
+                    "Choose another column for one of them."
+                )
 
 
 def _matching(column: Column, row: Row, keys: set[str]) -> list[int]:

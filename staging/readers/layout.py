@@ -7,18 +7,24 @@ from copy import copy
 from batchjobs.kit.refusals import Refusal
 
 from .block import Block
-from .contract import Skipped
-from .grid import Batch, Row, is_empty
+from .contract import ReadOptions, Skipped
+from .filling import Filler
+from .grid import Batch, Grid, Row, is_empty
 from .headers import Header, HeaderMatcher, key, titles
-from .lines import DIGIT, Line, LineJudge
+from .lines import DIGIT, SKIPPED, Line, LineJudge
 from .messages import Warnings, line_text, quote
+from .records import RecordGrid
 
 
 class Layout:
-    def __init__(self, header: Header, matcher: HeaderMatcher, warnings: Warnings) -> None:
+    def __init__(
+        self, grid: Grid, header: Header, matcher: HeaderMatcher, options: ReadOptions, warnings: Warnings
+    ) -> None:
         self.totals: set[int] = set()  # those of possible_totals that proved to be totals
         self._first_header = header
         self._matcher = matcher
+        self._fill_down = options.fill_down
+        self._examines_all = bool(options.fill_down) or grid.has_merged_cells
         self._warnings = warnings
         self._plain_runs: set[int] = set()  # the first lines of runs that were all data, which later passes trust
         self._restart()
@@ -27,6 +33,7 @@ class Layout:
         self.skipped: list[Skipped] = []
         self.possible_totals: dict[int, bool] = {}  # by line: whether it has a label and nothing else
         self.labelled_totals: set[int] = set()  # lines that say "total", and have all that a row needs
+        self.stated_totals: dict[int, tuple[Header, Row]] = {}  # by line: those that were skipped for their label
         self.short_lines: list[int] = []  # the first two: enough to tell a habit from an accident
         self._last_gap = 0
         self._adopt(self._first_header)
@@ -35,6 +42,7 @@ class Layout:
         self._header = header
         self._keys = list(map(key, header.cells))
         self._judge = LineJudge(header, self._matcher.columns, self._matcher.required)
+        self._filler = Filler(header, self._matcher.columns, self._fill_down)
         self._width = 0
 
     def another_pass(self) -> "Layout":
@@ -52,13 +60,14 @@ class Layout:
                 block = Block(self._header)
                 done += self._fill(block, lines[done:], rows[done:])
                 if block.rows:
-                    block.check_margin(self._warnings)
                     yield block
 
     def _fill(self, block: Block, lines: Sequence[int], rows: list[Row]) -> int:
         """Take the data among these rows, as far as the next different header. Returns how many were used up."""
         self._width = self._width or self._usual_width(rows)
-        suspects = () if lines[0] in self._plain_runs else self._judge.suspects(rows, self._width)
+        suspects: Sequence[int] = range(len(rows))
+        if not self._examines_all:
+            suspects = () if lines[0] in self._plain_runs else self._judge.suspects(rows, self._width)
         if not suspects:
             self._plain_runs.add(lines[0])
         done = 0
@@ -89,8 +98,7 @@ class Layout:
         row = cells + [""] * (self._width - len(cells))
         if not self._judge.has_value(row) and self._took_as_header(line, cells, row):
             return
-        verdict = Line.TOTAL if line in self.totals else self._judge.judge(row, after_gap=self._last_gap == line - 1)
-        if verdict in (Line.NOTE, Line.TOTAL):
+        if (verdict := self._verdict(line, row)) in SKIPPED:
             self._last_gap = line
             self.skipped.append(Skipped(line, verdict.value, line_text(row)))
             return
@@ -99,11 +107,28 @@ class Layout:
         elif verdict is Line.DATA_THAT_SAYS_TOTAL:
             self.labelled_totals.add(line)
         if len(cells) > self._width:
-            block.overlong[len(block.rows)] = cells
-        elif len(self.short_lines) < 2 and len(cells) < self._header.named_width:
-            self.short_lines.append(line)
+            block.doubts[len(block.rows)] = (
+                f"The line has {len(cells)} cells where the header has {len(self._header.cells)}, so its values may be "
+                f'in the wrong columns: "{line_text(cells)}". A cell that holds the delimiter needs quotation marks.'
+            )
+        elif len(cells) < self._header.named_width:
+            block.short[len(block.rows)] = self._header.named_width - len(cells)
+            self.short_lines = [*self.short_lines, line][:2]
+        self._filler.fill(row)
         block.lines.append(line)
         block.rows.append(row)
+
+    def _verdict(self, line: int, row: Row) -> Line:
+        if self._examines_all and self._filler.is_merged_whole(row):
+            return Line.MERGED
+        if self._fill_down and self._filler.took_as_heading(row):
+            return Line.HEADING
+        verdict = Line.TOTAL if line in self.totals else self._judge.judge(row, after_gap=self._last_gap == line - 1)
+        if verdict in SKIPPED:
+            self._filler.interrupt(row)
+        if verdict is Line.TOTAL and line not in self.totals:
+            self.stated_totals[line] = self._header, row
+        return verdict
 
     def _took_as_header(self, line: int, cells: Row, row: Row) -> bool:
         found = self._matcher.candidates(cells) if self._matcher.may_be_header(cells) else {}
@@ -111,14 +136,15 @@ class Layout:
             header = self._matcher.header(line, cells)
             self.skipped.append(Skipped(line, "repeated header", line_text(cells)))
             if (header.positions, header.currency) != (self._header.positions, self._header.currency):
-                message = f"Line {line} starts a table with other columns. Its lines were read by its own header."
-                self._warnings.once("second table", message)
+                message = "A table with other columns was read by its own header."
+                self._warnings.on_lines("second table", message, [line])
                 self._adopt(header)
             elif len(cells) != len(self._header.cells):
                 self._adopt(header)
             return True
-        is_heading = len(found) > 1 and not DIGIT.search("".join(row[each[0]] for each in found.values()))
-        after_gap = self._last_gap == line - 1
+        named = [row[positions[0]] for field, positions in found.items() if field not in self._matcher.by_place]
+        is_heading = len(named) > 1 and not DIGIT.search("".join(named))
+        after_gap = self._last_gap == line - 1 > 0
         if (is_heading and not self._is_namesake(cells)) or (after_gap and self._judge.could_be_header(row)):
             raise Refusal(
                 f"Line {line} starts another table, whose columns do not match the first: {quote(line_text(cells))}. "
@@ -127,8 +153,9 @@ class Layout:
         return False
 
     def _is_namesake(self, cells: Row) -> bool:
-        """Where one column is enough, an item called "Name" is not a header: only the same header again is."""
-        return len(self._matcher.required) < 2 and list(map(key, cells)) != self._keys
+        """Where one title is enough, an item called "Name" is not a header: only the same header again is."""
+        by_title = [column for column in self._matcher.required if column.name not in self._matcher.by_place]
+        return len(by_title) < 2 and list(map(key, cells)) != self._keys
 
     def _skip_title(self, line: int, row: Row) -> None:
         if self._judge.is_record(row + [""] * len(self._header.cells)):
@@ -137,6 +164,23 @@ class Layout:
                 "Move the header to the top, or delete the line."
             )
         if len(titles(row)) >= max(len(self._matcher.required), 3) and DIGIT.search("".join(row)):
-            message = f"Line {line} was skipped as a title above the header, but may be data: {quote(line_text(row))}."
-            self._warnings.once("data in titles", message)
+            message = f"What was skipped as a title above the header may be data, such as {quote(line_text(row))}."
+            self._warnings.on_lines("data in titles", message, [line])
         self.skipped.append(Skipped(line, "above the header", line_text(row)))
+
+
+class RecordLayout(Layout):
+    """A reader's records are all data."""
+
+    def __init__(
+        self, grid: RecordGrid, header: Header, matcher: HeaderMatcher, options: ReadOptions, warnings: Warnings
+    ) -> None:
+        super().__init__(grid, header, matcher, options, warnings)
+        self.skipped, self._faults = grid.skipped, grid.faults
+
+    def _fill(self, block: Block, lines: Sequence[int], rows: list[Row]) -> int:
+        for row in rows if self._fill_down else ():
+            self._filler.fill(row)
+        block.lines, block.rows = list(lines), rows
+        block.doubts = {index: self._faults[line] for index, line in enumerate(lines) if line in self._faults}
+        return len(rows)

@@ -25,8 +25,13 @@ class Line(Enum):
     DATA = "data"
     NOTE = "title or note"
     TOTAL = "total"
+    HEADING = "heading, filled down"
+    MERGED = "merged with the line above"
     TOTAL_IF_SUM = "a total if it equals the sum of the lines above it, and otherwise data"
     DATA_THAT_SAYS_TOTAL = "data, with a warning if it equals the sum of some lines above it"
+
+
+SKIPPED = (Line.NOTE, Line.TOTAL, Line.HEADING, Line.MERGED)
 
 
 class LineJudge:
@@ -117,6 +122,8 @@ class LineJudge:
         cells, first_name = titles(row), "".join(self._names(row)[:1]).strip()
         if any(map(is_total_label, cells)) or self.has_only_label(row):
             return True
+        if self._has_date(row) and not self.is_complete(row):  # a line that lacks a cell, whatever its description
+            return any(map(ENDS_IN_TOTAL.search, cells))
         return any((ENDS_IN_TOTAL if cell == first_name else TOTAL_WORD).search(cell) for cell in cells)
 
     def _reads_as_note(self, row: Row) -> bool:

@@ -1,58 +1,103 @@
 """Finding the table in a file: its format, its delimiter or sheet, and its header row."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from batchjobs.kit.refusals import Refusal
 
-from .contract import ReadOptions
+from .contract import Column, ReadOptions
 from .delimited import possible_readings
+from .formats import HEAD_BYTES, refuse_other_formats
 from .grid import Grid, Row
-from .headers import Header, HeaderMatcher, titles
-from .messages import Warnings, quote, quote_all, size_text
-from .workbook import Sheet, has_unseen_errors, is_workbook, sheets
+from .headers import HeaderMatcher, names_of, titles
+from .json_files import Json
+from .messages import Warnings, flag, quote, shorten, size_text
+from .records import Reader, RecordGrid, reader_for
+from .workbook import Sheet, is_workbook, sheets
 
 EMPTY = "The file is empty."
 
 
-class Candidate(NamedTuple):
-    complete: bool
-    fields: int
-    width: int
+@dataclass
+class Candidate:
+    """A row that may be the header."""
+
+    grid: Grid
     line: int
     row: Row
+    below: list[Row]  # the first lines after it
+    complete: bool
+    fields: int
+    asked: list[str] = field(default_factory=list)  # about the choice of its sheet
 
-    def rank(self) -> tuple[bool, int, int, int]:
-        return self.complete, self.fields, self.width, len(self.row)
+    def rank(self) -> tuple[bool, int, int, int, int]:
+        """Under the right delimiter, the lines below are as wide as the header."""
+        regular = sum(len(row) for row in self.below if len(row) == len(self.row) > 1)
+        return self.complete, self.fields, regular, len(titles(self.row)), len(self.row)
+
+    def first_values(self) -> dict[str, str]:
+        """By the name of each column that has a title or a value."""
+        values = {}
+        for position, name in enumerate(names_of(self.row)):
+            value = next(filter(None, (row[position].strip() for row in self.below if position < len(row))), "")
+            if value or self.row[position].strip():
+                values[name] = shorten(value, 40)
+        return values
 
 
-def locate_table(path: Path, matcher: HeaderMatcher, options: ReadOptions, warnings: Warnings) -> tuple[Grid, Header]:
-    size = path.stat().st_size
+def open_grids(
+    path: Path, columns: Sequence[Column], options: ReadOptions, readers: Sequence[Reader], warnings: Warnings
+) -> Sequence[Grid]:
+    """What the file may hold: its records, its sheets, or its text under each delimiter."""
+    try:
+        with path.open("rb") as file:
+            head, size = file.read(HEAD_BYTES), path.stat().st_size
+    except OSError as error:
+        raise Refusal(f"The file {quote(path.name)} cannot be opened: {error.strerror}.") from error
     if size > options.limits.file_bytes:
         raise Refusal(
             f"The file is {size_text(size)}, over the limit of {size_text(options.limits.file_bytes)}. Split it."
         )
-    grid: Grid
-    if is_workbook(path):
-        grid, best = _choose_sheet(path, matcher, options, warnings)
-    else:
-        readings = possible_readings(path, options, warnings)
-        found = [(reading, candidate) for reading in readings if (candidate := _likeliest_header(reading, matcher))]
-        if not found:
-            raise Refusal(EMPTY)
-        grid, best = max(found, key=lambda pair: pair[1].rank())
-    return grid, matcher.header(best.line, best.row)
+    if not size:
+        raise Refusal(EMPTY)
+    if reader := reader_for(head, [*readers, Json()]):
+        return [RecordGrid(reader, path, columns, options, warnings)]
+    if is_workbook(head):
+        return sheets(path, options)
+    refuse_other_formats(head)
+    return possible_readings(path, options, warnings)
 
 
-def _likeliest_header(grid: Grid, matcher: HeaderMatcher) -> Candidate | None:
+def locate_header(grids: Sequence[Grid], matcher: HeaderMatcher, options: ReadOptions, warnings: Warnings) -> Candidate:
+    candidates = [found for grid in grids if (found := _likeliest_header(grid, matcher, options))]
+    if not candidates:
+        raise Refusal(f"Sheet {quote(options.sheet)} is empty." if options.sheet else EMPTY)
+    best = max(candidates, key=Candidate.rank)
+    if isinstance(best.grid, Sheet):
+        best.asked = list(_doubts_of_sheet(best.grid, best, candidates, options))
+        _warn_of_sheet(best.grid, candidates, warnings)
+    return best
+
+
+def _likeliest_header(grid: Grid, matcher: HeaderMatcher, options: ReadOptions) -> Candidate | None:
     """The first row that names every required field, or else the nearest thing, for the refusal to list."""
+    head = rows = grid.head()
+    if isinstance(grid, RecordGrid):
+        rows = [(0, grid.keys)]
+    elif options.no_header and head:
+        widths = Counter(len(row) for _, row in head)
+        width = max(widths, key=lambda each: each * widths[each])
+        rows = [(0, [f"#{place}" for place in range(1, width + 1)])]
     candidates = []
-    for line, row in grid.head():
+    for line, row in rows:
         found = matcher.candidates(row)
-        candidate = Candidate(matcher.is_complete(found), len(found), len(titles(row)), line, row)
-        if candidate.complete:
-            return candidate
-        candidates.append(candidate)
+        is_title = len(titles(row)) < len(found) - 1 and bool(matcher.by_place)  # any line has a third column
+        below = [each for later, each in head if later > line]
+        candidates.append(Candidate(grid, line, row, below, matcher.is_complete(found) and not is_title, len(found)))
+        if candidates[-1].complete:
+            return candidates[-1]
     return max(candidates, key=lambda each: (each.fields, _words(each.row)), default=None)
 
 
@@ -60,45 +105,26 @@ def _words(row: Row) -> int:
     return sum(not any(map(str.isdigit, title)) for title in titles(row))
 
 
-def _choose_sheet(
-    path: Path, matcher: HeaderMatcher, options: ReadOptions, warnings: Warnings
-) -> tuple[Sheet, Candidate]:
-    best: tuple[Sheet, Candidate] | None = None
-    filled, complete = [], []
-    for sheet in sheets(path, options):
-        if candidate := _likeliest_header(sheet, matcher):
-            filled.append(_label(sheet))
-            if candidate.complete:
-                complete.append(_label(sheet))
-            if best is None or candidate.rank() > best[1].rank():
-                best = sheet, candidate
-    if best is None:
-        raise Refusal(f"Sheet {quote(options.sheet)} is empty." if options.sheet else EMPTY)
-    sheet, candidate = best
-    headers = titles(candidate.row)
-    if len(complete) > 1:
-        raise Refusal(
-            f"Several sheets have the columns: {', '.join(complete)}. Choose one with --sheet.", headers=headers
+def _doubts_of_sheet(sheet: Sheet, best: Candidate, every: list[Candidate], options: ReadOptions) -> Iterator[str]:
+    if len(complete := [each for each in every if each.complete]) > 1:
+        yield f"Several sheets have the columns: {_labels(complete)}. Choose one with --sheet."
+    elif complete and sheet.hidden and not options.sheet:
+        yield f"Only a hidden sheet has the columns. To read it, give {flag('sheet', sheet.name)}."
+    elif not complete and len(every) > 1:
+        yield (
+            f"No sheet has all the columns needed: {_labels(every)}. "
+            f"The nearest is {_labels([best])}; choose any other with --sheet."
         )
-    if complete and sheet.hidden and not options.sheet:
-        raise Refusal(f'Only a hidden sheet has the columns. To read it, give --sheet "{sheet.name}".', headers=headers)
-    if not complete and len(filled) > 1:
-        raise Refusal(
-            f"No sheet has all the columns needed: {', '.join(filled)}. Sheet {quote(sheet.name)} has "
-            f"{quote_all(headers)}. Choose the sheet with --sheet, and name its columns with --map FIELD=COLUMN.",
-            headers=headers,
-        )
-    if others := [label for label in filled if label != _label(sheet)]:
-        warnings.once(
-            "sheets", f"Only sheet {quote(sheet.name)} was read. These lack its columns: {', '.join(others)}."
-        )
-    if line := sheet.first_hidden_line:
-        warnings.once("hidden rows", f"Hidden or filtered rows were read like the others. The first is line {line}.")
-    if has_unseen_errors(path):
-        message = "The workbook has error cells such as #N/A, which XLS gives as empty. Save it as XLSX to find them."
-        warnings.once("error cells", message)
-    return best
 
 
-def _label(sheet: Sheet) -> str:
-    return quote(sheet.name) + (" (hidden)" if sheet.hidden else "")
+def _warn_of_sheet(sheet: Sheet, every: list[Candidate], warnings: Warnings) -> None:
+    if others := _labels([each for each in every if each.grid is not sheet]):
+        warnings.once("sheets", f"Only sheet {quote(sheet.name)} was read. These lack its columns: {others}.")
+    warnings.on_lines("hidden rows", "Hidden or filtered rows were read like the others.", sheet.hidden_lines)
+    for message in sheet.warnings:
+        warnings.once(message, message)
+
+
+def _labels(candidates: list[Candidate]) -> str:
+    found = (each.grid for each in candidates if isinstance(each.grid, Sheet))
+    return ", ".join(quote(sheet.name) + (" (hidden)" if sheet.hidden else "") for sheet in found)

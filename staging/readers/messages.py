@@ -1,25 +1,99 @@
 """Small parts that refusals, problems and warnings share."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
-from .contract import MEGABYTE
+from django.core.exceptions import ValidationError
+
+from batchjobs.kit.refusals import Refusal, message_of
+from batchjobs.kit.text import counted
+
+from .contract import MEGABYTE, Proposal
+
+MOST_LINES_NAMED = 10
 
 
 class Unreadable(Exception):
     """One cell has no value. The message completes the sentence 'Column "X" holds "y", which ...'."""
 
 
+@dataclass
+class _Warning:
+    message: str
+    count: int = 0
+    lines: list[int] = field(default_factory=list)
+    last_line: int = 0
+
+    def __str__(self) -> str:
+        if not self.count:
+            return self.message
+        more = f" and {self.count - len(self.lines):,} more" if self.count > len(self.lines) else ""
+        return f"{self.message} ({counted(self.count, 'line')}: {', '.join(map(str, self.lines))}{more})"
+
+
 class Warnings:
-    """The first warning on each topic, so that a million odd lines do not make a million warnings."""
+    """One warning on each topic, so that a million odd lines do not make a million warnings."""
 
     def __init__(self) -> None:
-        self.messages: list[str] = []
-        self._topics: set[str] = set()
+        self._by_topic: dict[str, _Warning] = {}
+
+    @property
+    def messages(self) -> list[str]:
+        return list(map(str, self._by_topic.values()))
 
     def once(self, topic: str, message: str) -> None:
-        if topic not in self._topics:
-            self._topics.add(topic)
-            self.messages.append(message)
+        """About the file as a whole."""
+        self._by_topic.setdefault(topic, _Warning(message))
+
+    def on_lines(self, topic: str, message: str, lines: Iterable[int]) -> None:
+        """Lines come in rising order, so a later pass over the file counts none twice."""
+        for line in lines:
+            warning = self._by_topic.get(topic) or self._by_topic.setdefault(topic, _Warning(message))
+            if line > warning.last_line:
+                warning.count, warning.last_line = warning.count + 1, line
+                if len(warning.lines) < MOST_LINES_NAMED:
+                    warning.lines.append(line)
+
+
+class Questions(Refusal):
+    """All that must be settled before a file can be read, with any proposal and the columns to choose from."""
+
+    def __init__(
+        self, asked: Iterable[str], proposal: Proposal | None = None, columns: Mapping[str, str] | None = None
+    ) -> None:
+        self.asked, self.proposal = list(dict.fromkeys(asked)), proposal or Proposal()
+        self.columns = dict(columns or {})  # the name of each, with its first value
+        advice = [f"{introduction_of(self.proposal)} {flags_of(self.proposal)}"] if self.proposal else []
+        super().__init__("\n".join(self.asked + advice))
+
+    @classmethod
+    def of(cls, refusal: ValidationError) -> "Questions":
+        return refusal if isinstance(refusal, Questions) else cls([message_of(refusal)])
+
+
+def introduction_of(proposal: Proposal) -> str:
+    if proposal.origin:
+        return f"{proposal.origin} had the same headers. If its options are right for this file too, add:"
+    return "Check this proposal. If it is right, add:"
+
+
+def flags_of(proposal: Proposal) -> str:
+    flags = [flag("map", f"{name}={title}") for name, title in proposal.mapping.items()]
+    flags += [flag("fill-down", name) for name in proposal.fill_down]
+    if proposal.sign:
+        flags.append(flag("sign", proposal.sign))
+    return " ".join(["--no-header", *flags] if proposal.no_header else flags)
+
+
+def flag(name: str, value: str) -> str:
+    """Safe to paste into a shell, whatever the file's headers hold."""
+    value = " ".join(value.split())
+    quoted = shlex.quote(value)
+    if quoted != value and not re.search(r'["$`\\!]', value):
+        quoted = f'"{value}"'
+    return f"--{name}={quoted}" if value.startswith("-") else f"--{name} {quoted}"
 
 
 def shorten(text: str, length: int) -> str:

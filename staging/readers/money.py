@@ -1,7 +1,6 @@
 """Amounts and their currencies, which can only be read together."""
 
 import re
-from collections.abc import Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -9,11 +8,11 @@ from typing import Any
 from .block import Block
 from .contract import Column, Problem, ReadOptions
 from .currencies import VAGUE_SIGNS, currency_digits, currency_named
-from .messages import Unreadable, Warnings, quote
+from .grid import NumberCell
+from .messages import Unreadable, Warnings, flag, quote
 from .numbers import Number, fit, plain_pattern, read_number
+from .signs import NO_SIGN, apply_sign, distrust_other_side
 from .values import Problems, read_cell
-
-SCALED = re.compile(r"(?<!\d)000s?\b|[£€$] ?(?:k|m|bn)\b|thousands|millions", re.IGNORECASE)
 
 
 class MoneyReader:
@@ -22,18 +21,17 @@ class MoneyReader:
         amount: Column,
         currency: Column | None,
         mark: str,
-        formats: Mapping[int, set[str]],
         options: ReadOptions,
         warnings: Warnings,
     ) -> None:
         self._amount = amount
         self._currency = currency
         self._mark = mark
-        self._formats = formats
+        self._sign = "" if options.sign == NO_SIGN else options.sign
         self._given = currency_named(options.currency)
         self._fallback = currency_named(options.fallback_currency)
         self._warnings = warnings
-        self._currencies_used: set[str | None] = set()
+        self.currencies_used: set[str] = set()
 
     def read(self, block: Block, problems: Problems) -> tuple[list[Any], list[Any]]:
         cells = block.cells(self._amount)
@@ -46,7 +44,15 @@ class MoneyReader:
         amounts: list[Decimal | None] = list(map(Decimal, cells))
         for index in odd:
             amounts[index], codes[index] = self._read_row(block, index, currency_cells[index], problems)
-        self._warn_of_column(block, codes)
+        if self._sign:
+            apply_sign(self._sign, self._amount, block, amounts, problems)
+        distrust_other_side(self._amount, block, amounts, problems)
+        self.currencies_used.update(filter(None, set(codes)))
+        if self._currency is None and len(self.currencies_used) > 1:
+            title = quote(block.header.title(self._amount))
+            self._warnings.once(
+                "mixed", f"Column {title} mixes currencies, but these rows have no field to keep one in."
+            )
         if self._currency and self._currency.name not in block.header.positions:
             self._warn_of_unread_currency(block, self._currency, codes)
         return amounts, codes
@@ -106,33 +112,25 @@ class MoneyReader:
     def _no_currency(self, block: Block, column: Column) -> Problem:
         found = column.name in block.header.positions
         cause = f"Column {quote(block.header.title(column))} is empty" if found else "The file has no currency column"
-        return Problem(column.name, "", f"{cause}, so the line has no currency. Fill it in, or import with --currency.")
+        return Problem(column.name, "", f"{cause}, so the line has no currency. Fill it in, or give the import one.")
 
     def _warn_of_sign(self, block: Block, index: int, symbol: str, code: str | None) -> None:
-        self._warnings.once(
-            f"sign {symbol}",
+        self._warnings.on_lines(
+            f"sign {symbol} {code}",
             f"Amounts carry the sign {symbol}, which does not say which currency they are in. "
-            f"The first, on line {block.lines[index]}, was read {f'as {code}' if code else 'without a currency'}.",
+            f"They were read {f'as {code}' if code else 'without a currency'}.",
+            [block.lines[index]],
         )
 
-    def _warn_of_column(self, block: Block, codes: list[str | None]) -> None:
-        title = block.header.title(self._amount)
-        if SCALED.search(title):
-            message = f"Column {quote(title)} may be in thousands or millions. Its amounts were read as they stand."
-            self._warnings.once("scaled", message)
-        if self._currency is None:
-            self._currencies_used.update(filter(None, codes))
-            if len(self._currencies_used) > 1:
-                message = f"Column {quote(title)} mixes currencies, but these rows have no field to keep one in."
-                self._warnings.once("mixed currencies", message)
+    def warn_of_formats(self, block: Block, codes: list[str | None]) -> None:
+        for line, cell, code in zip(block.lines, block.cells(self._amount), codes, strict=True):
+            shown = cell.shown_as if isinstance(cell, NumberCell) else ""
+            if code and shown and code not in VAGUE_SIGNS.get(shown, (shown,)):
+                message = f"The workbook shows amounts as {shown}, but they were read as {code}. Check the currency."
+                self._warnings.on_lines(message, message, [line])
 
     def _warn_of_unread_currency(self, block: Block, column: Column, codes: list[str | None]) -> None:
-        taken = " and ".join(sorted(set(filter(None, codes))))
-        formats = self._formats.get(block.header.positions.get(self._amount.name, -1), set())
-        if taken and (shown := " and ".join(sorted(formats - set(codes)))):
-            message = f"The workbook shows amounts as {shown}, but they were read as {taken}. Check the currency."
-            self._warnings.once("currency format", message)
-        for position, title in enumerate(block.header.cells):
+        for position, title in enumerate(block.header.names):
             cells = filter(None, (row[position].strip() for row in block.rows))
             if position in block.header.positions.values() or not _is_currency(first := next(cells, "")):
                 continue
@@ -141,7 +139,7 @@ class MoneyReader:
                 self._warnings.once(
                     "unread currency",
                     f"Column {quote(title)} seems to hold other currencies, and was not read. "
-                    f'If they are those of the amounts, give --map "{column.name}={title.strip()}".',
+                    f"If they are those of the amounts, give {flag('map', f'{column.name}={title}')}.",
                 )
 
 

@@ -64,6 +64,12 @@ def is_number(cell: str) -> bool:
     return any(parse_number(cell, mark) for mark in MARKS)
 
 
+def any_number(cell: str) -> Decimal:
+    """For a hint, and never for a value: under either decimal mark, and zero if the cell has no number."""
+    number = parse_number(cell, ".") or parse_number(cell, ",")
+    return number.value if number else Decimal(0)
+
+
 def read_number(cell: str, mark: str) -> Number:
     if number := parse_number(cell, mark):
         return number

@@ -1,11 +1,14 @@
 """Lines that might be totals, told from data by adding up."""
 
 from collections import deque
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from decimal import Decimal
+from itertools import chain
 
 from .block import Block
 from .contract import Column, Skipped
+from .grid import Row
+from .headers import Header
 from .lines import Line
 from .messages import line_text
 from .numbers import parse_number
@@ -44,15 +47,38 @@ def confirmed_totals(
     return totals
 
 
-def first_sum(blocks: Iterable[Block], column: Column, mark: str, lines: Container[int]) -> int | None:
-    """The first of these lines that equals the sum of all lines above it, or of the last few."""
+def false_totals(
+    blocks: Iterable[Block], column: Column, mark: str, stated: dict[int, tuple[Header, Row]]
+) -> list[int]:
+    """The stated totals that are not the sum of the data since the start, nor since any gap in it."""
+    ahead = deque(stated)
+    total, previous_line = Decimal(0), 0
+    at_gaps, false = {total}, []
+    cells = (pair for block in blocks for pair in zip(block.lines, block.cells(column), strict=True))
+    for line, cell in chain(cells, [(max(stated) + 1, "")]):
+        while ahead and ahead[0] < line:
+            header, row = stated[ahead[0]]
+            claim = parse_number(row[header.positions[column.name]], mark) if column.name in header.positions else None
+            if previous_line and claim and total - Decimal(f"{claim.value:.4f}") not in at_gaps:
+                false.append(ahead[0])
+            ahead.popleft()
+        if line > previous_line + 1:
+            at_gaps.add(total)
+        if (number := parse_number(cell, mark)) and number.value.adjusted() < 18:
+            total += round(number.value, 4)
+        previous_line = line
+    return false
+
+
+def sums_among(blocks: Iterable[Block], column: Column, mark: str, lines: Container[int]) -> Iterator[int]:
+    """Those of the lines that equal the sum of all lines above them, or of the last few."""
     total = Decimal(0)
     running: deque[Decimal] = deque([total], maxlen=MOST_SUMMED)
     for block in blocks:
         for line, cell in zip(block.lines, block.cells(column), strict=True):
             if (number := parse_number(cell, mark)) and number.value.adjusted() < 18:
                 if line in lines and len(running) > 2 and total - number.value in (0, *list(running)[:-2]):
-                    return line
+                    yield line
+                    continue
                 total += round(number.value, 6)
                 running.append(total)
-    return None

@@ -27,12 +27,6 @@ def check_ending(
             f"The file seems cut off: it stops in the middle of line {unterminated}. "
             "Export it again or, if it is whole, end that line with a line break."
         )
-    if layout.short_lines:
-        warnings.once(
-            "short lines",
-            f"Some lines have fewer cells than the header, and the missing ones were read as empty. "
-            f"The first is line {layout.short_lines[0]}.",
-        )
     if unterminated is None or not last_blocks:
         return
     if last_blocks[-1].lines[-1] == unterminated:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
 from typing import Any
+from unicodedata import is_normalized, normalize
 
 from .block import Block
 from .contract import DATE_TYPES, Column, Problem
-from .dates import is_date, parse_datetime
-from .grid import DateCell
+from .dates import EPOCH_1904, SERIAL_EPOCH, is_date, parse_datetime
+from .grid import MERGED, NESTED, UNCALCULATED, DateCell, Grid
 from .messages import Unreadable, Warnings, quote
 from .numbers import fit, plain_pattern, read_number
 
@@ -20,6 +21,11 @@ BOOLEANS = dict.fromkeys(("yes", "y", "true", "t", "1", "x", "ja", "wahr", "oui"
     ("no", "n", "false", "f", "0", "nein", "falsch", "non", "faux"), False
 )
 SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|DIV/0!|NAME\?|[A-Z_]{3,}!|#{3,})")
+NO_VALUE = {
+    UNCALCULATED: "is a formula that was never calculated. Open the workbook in a spreadsheet and save it",
+    MERGED: "is merged with the line above, where it has been counted",
+    NESTED: "is a list or an object, not a value",
+}
 GUARDED = re.compile(r"'(?=[-=+@])")  # how exports keep a spreadsheet from taking text for a formula
 TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep leading zeros
 NEEDS_CARE = re.compile(r"\0['#=]")
@@ -32,6 +38,10 @@ def read_cell(block: Block, index: int, column: Column, problems: Problems, read
     cell = "" if position is None else block.rows[index][position]
     try:
         if cell.strip():
+            if cell in NO_VALUE:
+                message = f"The cell in column {quote(block.header.title(column))} {NO_VALUE[cell]}."
+                problems.setdefault(index, []).append(Problem(column.name, cell, message))
+                return None
             if cell.lstrip()[0] == "#" and SPREADSHEET_ERROR.fullmatch(cell.strip()):
                 raise Unreadable("is a spreadsheet error, not a value")
             return read(cell)
@@ -45,8 +55,9 @@ def read_cell(block: Block, index: int, column: Column, problems: Problems, read
 
 
 class ColumnReader:
-    def __init__(self, column: Column, convention: str, warnings: Warnings) -> None:
+    def __init__(self, column: Column, convention: str, grid: Grid, warnings: Warnings) -> None:
         self._column = column
+        self._epoch = EPOCH_1904 if grid.counts_from_1904 else SERIAL_EPOCH
         self._convention = convention  # the column's date order or decimal mark
         self._warnings = warnings
         self._known: dict[str, Any] = {}
@@ -66,6 +77,8 @@ class ColumnReader:
         column = self._column
         texts = list(map(str.strip, cells))
         joined = "\0" + "\0".join(texts)
+        if not (joined.isascii() or is_normalized("NFC", joined)):  # a Mac writes ü as u and two dots
+            texts = [normalize("NFC", text) for text in texts]
         if column.type == "identifier":
             self._warn_of_ruin(block, cells, joined)
         too_long = column.max_length is not None and max(map(len, texts)) > column.max_length
@@ -80,7 +93,7 @@ class ColumnReader:
         return texts if all(texts) else [text or None for text in texts]
 
     def _text(self, cell: str) -> str | None:
-        text = cell.strip()
+        text = normalize("NFC", cell.strip())
         if GUARDED.match(text):
             text = text[1:]
         elif formula := TEXT_FORMULA.fullmatch(text):
@@ -92,16 +105,18 @@ class ColumnReader:
         return text or None
 
     def _warn_of_ruin(self, block: Block, cells: list[str], joined: str) -> None:
-        if "+" in joined and (rounded := ROUNDED.search(joined)):
-            index, ruin = joined.count("\0", 0, rounded.end()) - 1, "rounded a long number"
-        elif DateCell in (types := list(map(type, cells))):
-            index, ruin = types.index(DateCell), "turned a code into a date"
-        else:
-            return
-        self._warnings.once(
+        if "+" in joined and ROUNDED.search(joined):
+            self._warn_of(block, cells, "rounded a long number", lambda cell: bool(ROUNDED.match(cell.strip())))
+        if DateCell in set(map(type, cells)):
+            self._warn_of(block, cells, "turned a code into a date", lambda cell: isinstance(cell, DateCell))
+
+    def _warn_of(self, block: Block, cells: list[str], ruin: str, is_ruined: Callable[[str], bool]) -> None:
+        ruined = {line: cell for line, cell in zip(block.lines, cells, strict=True) if is_ruined(cell)}
+        self._warnings.on_lines(
             f"{self._column.name} {ruin}",
-            f"Column {quote(block.header.title(self._column))} holds {quote(cells[index])} on line "
-            f"{block.lines[index]}: a spreadsheet seems to have {ruin}. It is kept as text, as are any like it.",
+            f"Column {quote(block.header.title(self._column))} holds {quote(ruined[min(ruined)])}: a spreadsheet seems "
+            f"to have {ruin}. It is kept as text, as are any like it.",
+            ruined,
         )
 
     def _numbers(self, block: Block, cells: list[str], problems: Problems) -> list[Any]:
@@ -128,7 +143,7 @@ class ColumnReader:
         return values
 
     def _date(self, cell: str) -> date:
-        moment = parse_datetime(cell, self._convention)
+        moment = parse_datetime(cell, self._convention, self._epoch)
         if moment is None:
             first = "day" if self._convention == "dmy" else "month"
             raise Unreadable(f"is not a date with the {first} first" if is_date(cell) else "is not a date")

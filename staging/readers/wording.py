@@ -2,12 +2,13 @@
 
 import re
 
-_TOTAL = r"(?:(?:sub-?)?totals?|sum|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaal|totale|totaux)"
-_TOTAL_STEMS = ("tota", "sum", "gesamt")
-_BEFORE_TOTAL = r"(?:grand|sub|overall|report|page|monthly|invoice|document)"
-_AFTER_TOTAL = r"(?:amount|value|due|paid|spend|invoices|payments|général|eur|gbp|usd|\d+|(?:for|of)\b.*)"
+_TOTAL = r"(?:(?:sub-?)?(?:totals?|totaal|totale)|sum|suma|soma|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaux)"
+_TOTAL_STEMS = ("tota", "sum", "soma", "gesamt")
+_BEFORE_TOTAL = r"(?:grand|sub|sous|overall|report|page|monthly|invoice|document)"
+_GENERAL = r"général|generale?|geral|generaal"
+_AFTER_TOTAL = rf"(?:amount|value|due|paid|spend|invoices|payments|{_GENERAL}|eur|gbp|usd|\d+|(?:for|of)\b.*)"
 _TOTAL_LABEL = re.compile(rf"\W*(?:{_BEFORE_TOTAL}\W+)?{_TOTAL}(?:\W+{_AFTER_TOTAL})*\W*", re.IGNORECASE)
-TOTAL_WORD = re.compile(rf"\b{_TOTAL}\b", re.IGNORECASE)
+TOTAL_WORD = re.compile(rf"(?<!\w\.)\b{_TOTAL}\b(?!\.\w)", re.IGNORECASE)  # and not SUM.ELEC.NORTE
 ENDS_IN_TOTAL = re.compile(rf"\b{_TOTAL}\W*$", re.IGNORECASE)
 NOTE_OPENING = re.compile(
     "|".join(

@@ -1,21 +1,24 @@
-"""The sheets of an XLSX or XLS workbook as grids."""
+"""The sheets of an XLSX or XLS workbook as grids. They are unpacked in a process of their own."""
 
+import errno
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date
-from decimal import Decimal
-from itertools import islice
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from batchjobs.kit.refusals import Refusal
 
 from .contract import Limits, ReadOptions
-from .grid import BATCH_ROWS, HEAD_ROWS, Batch, DateCell, NumberCell, Row, is_empty, without_nul
+from .grid import Batch, Grid, MergedCell, NumberCell, Row, cell_of, is_empty
+from .isolation import isolated
 from .messages import quote, quote_all
-from .xlsx_scan import SheetScan, sheet_parts, too_many_cells
+from .spool import Place, Spool
+from .xlsx_book import BookScan, too_many_cells, too_much_text
+from .xlsx_sheet import SheetScan
 
 XLSX_SIGNATURE = b"PK\x03\x04"
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"  # also the wrapper of an encrypted XLSX
@@ -26,95 +29,134 @@ XLS_ERROR = re.compile(
     rb"|\x06\x00.{8}\x02\x00[\x00\x07\x0f\x17\x1d\x24\x2a]\x00\x00\x00\xff\xff",
     re.DOTALL,
 )
+XLS_1904 = b"\x22\x00\x02\x00\x01\x00\x0e\x00\x02\x00"  # the record Date1904, set, and the start of the next
 
 
-class Sheet:
-    unterminated_line: int | None = None
-
-    def __init__(self, book: CalamineWorkbook, name: str, hidden: bool, scan: SheetScan | None, limits: Limits) -> None:
-        self.name = name
-        self.hidden = hidden
-        self.first_hidden_line = scan.first_hidden_line if scan else None
-        self._errors = scan.errors if scan else {}
-        self._cells = book.get_sheet_by_name(name)
-        if self._cells.height * self._cells.width > limits.cells:
-            raise too_many_cells(name, limits)
-        first_column = self._cells.start[1] if self._cells.start else 0
-        formats = scan.currency_formats if scan else {}
-        self.currency_formats = {column - first_column: codes for column, codes in formats.items()}
-
-    def head(self) -> list[tuple[int, Row]]:
-        return list(islice(((line, row) for line, row in self._rows() if not is_empty(row)), HEAD_ROWS))
+@dataclass
+class Sheet(Grid):
+    name: str
+    hidden: bool
+    spool: Spool | None = None
+    places: list[Place] = field(default_factory=list)
+    hidden_lines: list[int] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def batches(self) -> Iterator[Batch]:
-        rows = self._rows()
-        while batch := list(islice(rows, BATCH_ROWS)):
-            yield [line for line, _ in batch], [row for _, row in batch]
+        return self.spool.read(self.places) if self.spool else iter(())
 
-    def _rows(self) -> Iterator[tuple[int, Row]]:
-        if self._cells.start is None:
+
+def is_workbook(head: bytes) -> bool:
+    return head.startswith((XLSX_SIGNATURE, XLS_SIGNATURE))
+
+
+def sheets(path: Path, options: ReadOptions) -> list[Sheet]:
+    """The sheet that the options name, or else every one."""
+    spool, found = isolated(_unpack, options, path, options.sheet)
+    for sheet in found:
+        sheet.spool = spool
+    return found
+
+
+def _unpack(spool: Spool, limits: Limits, path: Path, wanted: str) -> list[Sheet]:
+    with _refusing_damage(path), path.open("rb") as file:
+        is_xlsx = file.read(4) == XLSX_SIGNATURE
+        file.seek(0)
+        unpacker = _Unpacker(spool, limits, BookScan(path, limits) if is_xlsx else None)
+        book = CalamineWorkbook.from_filelike(file)  # from_path() would trust the file's extension
+        every = [
+            Sheet(each.name, each.visible != SheetVisibleEnum.Visible)
+            for each in book.sheets_metadata
+            if each.typ == SheetTypeEnum.WorkSheet
+        ]
+        chosen = [sheet for sheet in every if wanted.strip().casefold() in ("", sheet.name.strip().casefold())]
+        if wanted and not chosen:
+            names = quote_all(sheet.name for sheet in every)
+            raise Refusal(f"The workbook has no sheet {quote(wanted)}. Use --sheet with one of: {names}.")
+        for sheet in chosen:
+            unpacker.fill(sheet, book)
+    if not is_xlsx:
+        _look_into_xls(path.read_bytes(), chosen)
+    return chosen
+
+
+def _look_into_xls(content: bytes, found: list[Sheet]) -> None:
+    counts_from_1904, has_errors = XLS_1904 in content, XLS_ERROR.search(content)
+    for sheet in found:
+        sheet.counts_from_1904 = counts_from_1904
+        if has_errors:
+            sheet.warnings.append(
+                "The workbook has error cells such as #N/A, which XLS gives as empty. Save it as XLSX to find them."
+            )
+
+
+class _Unpacker:
+    def __init__(self, spool: Spool, limits: Limits, scan: BookScan | None) -> None:
+        self._spool, self._limits, self._book_scan = spool, limits, scan
+        self._characters = 0
+
+    def fill(self, sheet: Sheet, book: CalamineWorkbook) -> None:
+        scan = SheetScan(self._book_scan, sheet.name, self._limits) if self._book_scan else None
+        cells = book.get_sheet_by_name(sheet.name)
+        if cells.height * cells.width > self._limits.cells:
+            raise too_many_cells(sheet.name, self._limits)
+        if cells.start is None:
             return
-        first_column = self._cells.start[1]  # iter_rows() keeps leading empty rows, but drops leading empty columns
-        for line, values in enumerate(self._cells.iter_rows(), start=1):
-            row = [_cell(value) for value in values]
-            for column, error in self._errors.get(line, {}).items():
-                if 0 <= column - first_column < len(row):
-                    row[column - first_column] = error
+        margin = [""] * cells.start[1]  # iter_rows() keeps leading empty rows, but drops leading empty columns
+        rows = ((line, [*margin, *map(cell_of, values)]) for line, values in enumerate(cells.iter_rows(), start=1))
+        marked = _marked(rows, scan) if scan else rows
+        sheet.places = self._spool.add_rows(self._counted(_merged(marked, cells, sheet)))
+        if scan and self._book_scan:
+            sheet.hidden_lines, sheet.shows_currencies = scan.hidden_lines, bool(scan.currencies)
+            sheet.counts_from_1904 = self._book_scan.counts_from_1904
+            if scan.has_formulas and self._book_scan.calculates_by_hand:
+                sheet.warnings.append("The workbook is set to calculate by hand, so its formulas may be out of date.")
+
+    def _counted(self, rows: Iterator[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+        for line, row in rows:
+            self._characters += sum(map(len, row))
+            if self._characters > self._limits.characters:
+                raise too_much_text(self._limits)
             yield line, row
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, str):
-        return without_nul(value) if "\0" in value else value
-    if isinstance(value, bool):
-        return "TRUE" if value else "FALSE"
-    if isinstance(value, int | float):
-        # A spreadsheet keeps 15 digits. Beyond them the exponent stays, to show that digits were lost.
-        text = format(value, ".15G")
-        return NumberCell(format(Decimal(text), "f") if "E-" in text else text)
-    return DateCell(value) if isinstance(value, date) else str(value)
+def _marked(rows: Iterator[tuple[int, Row]], scan: SheetScan) -> Iterator[tuple[int, Row]]:
+    for line, row in rows:
+        for column, error in scan.errors.get(line, {}).items():
+            if column < len(row):
+                row[column] = error
+        for column, by_line in scan.currencies.items():
+            if line in by_line and column < len(row) and isinstance(cell := row[column], NumberCell):
+                cell.shown_as = by_line[line]
+        yield line, row
 
 
-def signature(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4)
-
-
-def is_workbook(path: Path) -> bool:
-    return signature(path) in (XLSX_SIGNATURE, XLS_SIGNATURE)
-
-
-def has_unseen_errors(path: Path) -> bool:
-    return signature(path) == XLS_SIGNATURE and XLS_ERROR.search(path.read_bytes()) is not None
-
-
-def sheets(path: Path, options: ReadOptions) -> Iterator[Sheet]:
-    """The sheet that the options name, or else every one, loaded in turn."""
-    limits = options.limits
-    with _refusing_damage(path), path.open("rb") as file:
-        parts = sheet_parts(path, limits) if signature(path) == XLSX_SIGNATURE else {}
-        book = CalamineWorkbook.from_filelike(file)  # from_path() would trust the file's extension
-    with book:
-        found = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        wanted = options.sheet.strip().casefold()
-        chosen = [sheet for sheet in found if not wanted or sheet.name.strip().casefold() == wanted]
-        if wanted and not chosen:
-            names = quote_all(sheet.name for sheet in found)
-            raise Refusal(f"The workbook has no sheet {quote(options.sheet)}. Give --sheet one of: {names}.")
-        for each in chosen:
-            with _refusing_damage(path):
-                scan = SheetScan(path, parts[each.name], each.name, limits) if parts else None
-                sheet = Sheet(book, each.name, each.visible != SheetVisibleEnum.Visible, scan, limits)
-            yield sheet
+def _merged(rows: Iterator[tuple[int, Row]], cells: CalamineSheet, sheet: Sheet) -> Iterator[tuple[int, Row]]:
+    """A cell that is merged over several lines belongs to each of them that has anything of its own."""
+    starting = defaultdict(list)
+    for (top, left), (bottom, _) in cells.merged_cell_ranges or ():
+        if bottom > top and cells.end and left <= cells.end[1]:
+            starting[top + 1].append((left, bottom + 1))
+    reaching: dict[int, tuple[str, int]] = {}  # by position: the text, and its last line
+    for line, row in rows:
+        if reaching := {position: merge for position, merge in reaching.items() if merge[1] >= line}:
+            has_own = not is_empty([cell for position, cell in enumerate(row) if position not in reaching])
+            for position, (text, _) in reaching.items():
+                row[position] = MergedCell(text) if has_own and text else ""
+            sheet.has_merged_cells = True
+        for position, last_line in starting.get(line, ()):
+            reaching[position] = row[position], last_line
+        yield line, row
 
 
 @contextmanager
 def _refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (Refusal, KeyboardInterrupt, SystemExit):
+    except (Refusal, MemoryError):
         raise
     except BaseException as error:  # zip, XML and calamine each fail in many ways, and a Rust panic is no Exception
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise
         if isinstance(error, PasswordError) or ENCRYPTED_XLSX in path.read_bytes():
             raise Refusal("The workbook is encrypted. Save a copy without a password, and import that.") from error
         raise Refusal("The file is damaged, cut off, or not an Excel workbook. Save or download it again.") from error

@@ -41,6 +41,10 @@ def test_an_unreadable_value_is_staged_in_error_with_its_line_and_text(file):
         "mended": 0,
         "totals": {"EUR": "12.50"},
         "warnings": [],
+        "problems": [
+            {"line": 4, "code": "INVALID_VALUE", "message": 'Column "invoice_date" holds "soon", which is not a date.'},
+            {"line": 5, "code": "INVALID_VALUE", "message": 'Column "amount" holds "lots", which is not a number.'},
+        ],
     }
     assert [(row.source_line, row.status) for row in rows()] == [(2, "to_be_processed"), (4, "error"), (5, "error")]
     assert list(ErrorEntry.objects.order_by("pk").values_list("code", "cell")) == [
@@ -130,7 +134,7 @@ def test_duplicates_in_a_file_are_settled_by_line_and_stay_so_on_a_re_post(file)
     ]
     assert stage(file(*(f"{line},EUR" for line in lines)))["errors"] == 3
     assert [bool(codes(row)) for row in rows()] == [False, True, True, True, False]
-    assert "--group-lines" in errors_of(rows()[2])[0][1]
+    assert "option to group lines" in errors_of(rows()[2])[0][1]
     assert mending.repost(KIND, KIND.rows).done == 0
     mending.correct(KIND, rows()[3].pk, {"invoice_number": "C"})
     assert mending.repost(KIND, KIND.rows).done == 2

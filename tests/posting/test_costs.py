@@ -103,7 +103,7 @@ def test_an_arrival_reads_nothing_of_the_lanes_that_are_held(worker):
     )
     arrivals = Arrivals(kinds["readings"])
     assert (arrivals.work(worker.side), LaneHint.objects.count()) == (False, 0)
-    db.execute("VACUUM staging_lanehint")
+    db.execute("TRUNCATE staging_lanehint")  # of dead rows, which a vacuum keeps while any snapshot is open
     staged(StagedReading(meter="healthy", value=7))
     with transaction.atomic():
         assert rows_read(lambda: [arrivals.work(worker.side) for _ in range(2)]) < 100

@@ -54,13 +54,13 @@ class Result:
         return " ".join(self.table.warnings)
 
 
-def read(folder, content, columns=INVOICE, **options):
+def read(folder, content, columns=INVOICE, readers=(), **options):
     """Content is text, bytes, or the path of a file. The name never tells the format."""
     path = content
     if isinstance(content, str | bytes):
         path = folder / "upload.xls"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    table = read_table(path, columns, ReadOptions(**{"fallback_currency": "EUR", **options}))
+    table = read_table(path, columns, ReadOptions(**{"fallback_currency": "EUR", **options}), readers)
     result = Result(table, [column.name for column in columns], list(table.records()))
     assert table.lines == len(result.records)
     return result
@@ -81,9 +81,11 @@ def with_dates(*dates):
     return HEADER + "".join(f'Acme,A{index},"{text}",1.00\n' for index, text in enumerate(dates))
 
 
-def xlsx(folder, sheets, hidden=(), adjust=None):
+def xlsx(folder, sheets, hidden=(), adjust=None, **settings):
     path = folder / "book.csv"
-    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy", "strings_to_formulas": False}) as book:
+    with xlsxwriter.Workbook(
+        path, {"default_date_format": "dd/mm/yyyy", "strings_to_formulas": False} | settings
+    ) as book:
         for name, rows in (sheets if isinstance(sheets, dict) else {"Invoices": sheets}).items():
             sheet = book.add_worksheet(name)
             for index, row in enumerate(rows):

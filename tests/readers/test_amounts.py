@@ -60,8 +60,9 @@ def test_the_currency_is_the_cell_then_the_option_then_the_sign_then_the_fallbac
 
 def test_no_currency_or_an_unknown_one_is_a_problem(tmp_path):
     assert read(tmp_path, HEADER + FIRST, fallback_currency="").problems == [(2, "currency")]
-    assert read(tmp_path, with_amounts("5", currency="EURO")).problems == [(2, "currency")]
-    assert "--currency" in refusal(tmp_path, HEADER + FIRST, currency="EURO")
+    assert read(tmp_path, with_amounts("5", currency="Dollar")).problems == [(2, "currency")]
+    assert "--currency" in refusal(tmp_path, HEADER + FIRST, currency="Dollar")
+    assert read(tmp_path, with_amounts("5", currency="EURO"), currency="USD")["currency"] == ["EUR"]
 
 
 def test_a_sign_that_contradicts_the_currency_is_a_problem(tmp_path):

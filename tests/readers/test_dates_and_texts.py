@@ -17,7 +17,7 @@ def test_the_forms_of_a_date(tmp_path, text):
     assert read(tmp_path, with_dates(text))["invoice_date"] == [date(2026, 3, 14)]
 
 
-@pytest.mark.parametrize("text", ["31/02/2026", "March 2026", "14/03", "7", "soon", "2026-03-14 25:00", "1900-01-03"])
+@pytest.mark.parametrize("text", ["31/02/2026", "March 2026", "7", "soon", "2026-03-14 25:00", "1900-01-03"])
 def test_an_unreadable_date_is_a_problem_each_time(tmp_path, text):
     assert read(tmp_path, with_dates(text, text)).problems == [(2, "invoice_date"), (3, "invoice_date")]
 
@@ -66,7 +66,7 @@ def test_rounded_identifiers_stay_text_and_earn_one_warning(tmp_path):
     result = identifiers(tmp_path, "7", "4.72E+21", "5.1E+15")
     assert result["invoice_number"] == ["7", "4.72E+21", "5.1E+15"]
     [warning] = result.table.warnings
-    assert '"4.72E+21" on line 3' in warning
+    assert "(2 lines: 3, 4)" in warning
 
 
 def test_only_the_apostrophe_that_guards_a_formula_is_dropped(tmp_path):

@@ -37,9 +37,9 @@ def test_a_mapping_that_cannot_apply_is_refused(tmp_path, mapping):
 
 
 def test_a_missing_column_lists_those_found(tmp_path):
-    with pytest.raises(Refusal, match="no column for vendor.*--map vendor=") as caught:
+    with pytest.raises(Refusal, match="(?s)no column for vendor.*--map vendor=Payee") as caught:
         read(tmp_path, "May report\nPayee;Invoice;Date;Amount\nAcme;A1;2026-01-15;1,50\n")
-    assert caught.value.details["headers"] == ["Payee", "Invoice", "Date", "Amount"]
+    assert caught.value.columns == {"Payee": "Acme", "Invoice": "A1", "Date": "2026-01-15", "Amount": "1,50"}
 
 
 def test_titles_repeated_headers_totals_and_notes_are_skipped_and_listed(tmp_path):
@@ -78,7 +78,7 @@ def test_an_incomplete_line_is_a_problem_not_skipped(tmp_path, line):
 def test_a_second_table_is_read_by_its_own_header(tmp_path):
     result = read(tmp_path, HEADER + FIRST * 600 + "\nInvoice,Supplier,Amount GBP,Date\nB2,Bolt,20.50,2026-01-16\n")
     assert (result["vendor"][-1], result["amount"][-1], result["currency"][-1]) == ("Bolt", Decimal("20.50"), "GBP")
-    assert "Line 603" in result.warnings
+    assert "(1 line: 603)" in result.warnings
 
 
 @pytest.mark.parametrize("header", ["Ref,Payee,Date,Amount", "\nRef,Payee,When,Cost"])
@@ -123,7 +123,7 @@ def test_a_footnote_that_spreads_over_cells_is_skipped(tmp_path, note):
 @pytest.mark.parametrize(("amount", "warned"), [("40.50", True), ("30.50", True), ("20.50", False), ("7.00", False)])
 def test_a_whole_line_that_says_total_is_data_with_a_warning_if_it_adds_up(tmp_path, amount, warned):
     result = read(tmp_path, f"{HEADER}{FIRST}{FIRST}{SECOND}Grand Total,3,2026-01-31,{amount}\n")
-    assert (result.lines, "Line 5 says total" in result.warnings) == ([2, 3, 4, 5], warned)
+    assert (result.lines, "delete it from the file. (1 line: 5)" in result.warnings) == ([2, 3, 4, 5], warned)
 
 
 @pytest.mark.parametrize(("code", "warned"), [("JPY", True), ("EUR", False), ("All", False)])

@@ -13,7 +13,7 @@ from .files import FIRST, HEADER, SECOND, read, refusal
 def test_the_encoding_is_told_from_the_bytes(tmp_path, encoding, vendor):
     result = read(tmp_path, (HEADER + FIRST.replace("Acme", vendor)).encode(encoding))
     assert result["vendor"] == [vendor]
-    assert result.table.headers[0] == "vendor"
+    assert result.table.mapping["vendor"] == "vendor"
     assert result.warnings == ""
 
 
@@ -76,8 +76,9 @@ def test_a_delimiter_at_the_end_of_every_line_is_read_with_a_warning(tmp_path):
     assert "more cells than the header" in result.warnings
 
 
-def test_a_cell_beyond_the_last_title_earns_a_warning(tmp_path):
-    assert "Line 2" in read(tmp_path, HEADER.replace("\n", ",\n") + "Acme,A1,2026-01-15,1,234.50\n").warnings
+def test_a_cell_beyond_the_last_title_is_a_problem_if_it_may_be_the_rest_of_the_amount(tmp_path):
+    assert read(tmp_path, HEADER.replace("\n", ",\n") + "Acme,A1,2026-01-15,1,234.50\n")["amount"] == [None]
+    assert "(1 line: 2)" in read(tmp_path, HEADER.replace("\n", ",\n") + "Acme,A1,2026-01-15,1.00,234.50\n").warnings
 
 
 def test_a_file_cut_inside_a_quoted_cell_is_refused(tmp_path):
@@ -117,7 +118,7 @@ def test_nul_never_reaches_a_value(tmp_path):
         (b"\xef\xbb\xbf\r\n \r\n", "empty"),
         (random.Random(1).randbytes(3000), "not a workbook, nor text"),
         (bytes(500), "not a workbook, nor text"),
-        (b"%PDF-1.7\n1 0 obj", "not a workbook, nor text"),
+        (b"%PDF-1.7\n1 0 obj", "is a PDF"),
         (b"<html><table><tr><td>vendor", "web page"),
         (b"," * 1_100_000, "not a table"),
     ],

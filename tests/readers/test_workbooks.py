@@ -108,3 +108,17 @@ def test_a_number_format_that_shows_another_currency_earns_a_warning(tmp_path, s
         sheet.write_row(0, 1, TITLES)
         sheet.write_row(1, 1, ["Acme", "A1", "2026-03-04", 12.5], book.add_format({"num_format": shown}))
     assert ("shows amounts as GBP, but they were read as EUR" in read(tmp_path, path).warnings) == warned
+
+
+def test_a_text_that_many_cells_share_counts_for_each(tmp_path):
+    path = xlsx(tmp_path, [[*TITLES, "Description"], *[[*TABLE[1], "x" * 30_000]] * 8000])
+    assert "limit of 200,000,000 characters" in refusal(tmp_path, path)
+
+
+def test_a_huge_part_is_refused_unread(tmp_path):
+    assert "styles.xml is over" in refusal(tmp_path, xlsx(tmp_path, TABLE), limits=Limits(part_bytes=1000))
+
+
+def test_a_workbook_that_exhausts_memory_harms_only_the_process_that_unpacks_it(tmp_path):
+    path = xlsx(tmp_path, [*TABLE, *[["x" * 30_000]] * 20_000])
+    assert "more memory" in refusal(tmp_path, path, limits=Limits(characters=10**12, memory_bytes=300 * 2**20))

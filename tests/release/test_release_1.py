@@ -23,6 +23,15 @@ VALUES ('accounts', 2, 'corrected', 'ann', 'From upload.csv (import 6)')
 """
 
 
+TWINS = """
+INSERT INTO staging_ledger_vendor (account, name, blocked)
+VALUES ('twin 1', 'M\u00fcller', false), ('twin 2', 'Mu\u0308ller', false);
+INSERT INTO staging_ledger_vendortransaction (vendor_id, invoice_number, invoice_date, posting_date, amount, currency)
+SELECT (SELECT min(id) FROM staging_ledger_vendor), number, '2026-03-02', '2026-03-02', 4242, 'EUR'
+FROM unnest(ARRAY['00042', '42']) number
+"""
+
+
 def run(*arguments, **env):
     done = manage(*arguments, **HOST | env)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -81,3 +90,14 @@ def test_an_upgrade_gives_roles_their_new_permissions_and_tells_old_imports_what
         assert link.execute("SELECT id FROM staging_import WHERE reversed").fetchall() == [(3,)]
         corrections = link.execute("SELECT source_import_id FROM staging_rowevent WHERE action = 'corrected'")
         assert corrections.fetchall() == [(6,)]
+
+
+def test_lookalikes_and_both_unicode_forms_that_are_stored_already_survive_an_upgrade(database):
+    restore(database, "twins")
+    with database.connect("twins") as link:
+        link.execute(TWINS)
+        run("migrate", DATABASE_URL=database.url("twins"))
+        held = "SELECT invoice_number, holds_lookalikes FROM staging_ledger_vendortransaction WHERE amount = 4242"
+        assert sorted(link.execute(held)) == [("00042", True), ("42", False)]
+        keys = link.execute("SELECT name_key FROM staging_ledger_vendor WHERE account LIKE 'twin%'").fetchall()
+        assert len(keys) == 2 and keys[0] == keys[1]

@@ -174,8 +174,8 @@ def test_reversing_an_import_confirms_what_it_reverses_and_shows_afterwards(mana
 def test_a_profile_is_replaced_only_after_a_question_and_never_from_a_refusal(manager, upload):
     ImportProfile.objects.create(kind="vendor-invoices", name="Bank", options={"mapping": {"amount": "Old"}})
     refused = upload("vendor,invoice,date,Owed,currency\nV1,1,2026-03-02,1.00,EUR\n", manager)
-    refused.press("Preview again", profile_name="Other")
-    refused.press("Preview again", profile_name="Bank", replace_profile="Bank")
+    refused.press("Preview again", profile_name="Other", map_amount="")
+    refused.press("Preview again", profile_name="Bank", replace_profile="Bank", map_amount="")
     question = refused.press("Preview again", profile_name="Bank", map_amount="Owed")
     assert "Replace it for everyone?" in question.text
     assert ImportProfile.objects.get().options == {"mapping": {"amount": "Old"}}

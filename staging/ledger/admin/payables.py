@@ -25,6 +25,8 @@ from staging.ledger.reversal import Transactions
 from staging.mending.moves import DISCARD
 from staging.models import Import
 
+DUPLICATES = ("DUPLICATE_INVOICE", "POSSIBLE_DUPLICATE")
+
 
 class VendorAdmin(ExportActions):
     list_display = ["account", "name", "blocked"]
@@ -48,13 +50,11 @@ class StagedInvoiceAdmin(StagedRowAdmin):
 
     @admin.action(description="Let a duplicate number through", permissions=["override"])
     def let_through(self, request: HttpRequest, chosen: QuerySet[StagedInvoice]) -> HttpResponse | None:
-        duplicates = self.summary(self.failing_with(chosen, "DUPLICATE_INVOICE"))
+        duplicates = self.summary(self.failing_with(chosen, DUPLICATES))
         intro = f"{duplicates} These are in Error as duplicates, and are posted though their numbers have been used."
         if not (question := Question(request, "Let through", intro, about=chosen, form=ReasonForm)).is_confirmed:
             return self.ask(request, question)
-        self.repost_changed(
-            request, chosen, {"duplicate_allowed": True}, question.answers["reason"], code="DUPLICATE_INVOICE"
-        )
+        self.repost_changed(request, chosen, {"duplicate_allowed": True}, question.answers["reason"], code=DUPLICATES)
         return None
 
     def import_links(self, request: HttpRequest, source: Import) -> list[tuple[str, str]]:

@@ -11,3 +11,7 @@ def closed_on(day: date, periods: list[ClosedPeriod]) -> Iterator[RowError]:
         message = f"The posting date {day} lies in the closed period {period}."
         remedy = "Re-post with another date, or reopen the period."
         yield RowError("PERIOD_CLOSED", f"{message} {remedy}", cause=f"The period {period} is closed")
+
+
+def names(*lists: str) -> list[str]:
+    return ", ".join(lists).split(", ")

@@ -1,29 +1,45 @@
-"""Duplicate invoice numbers. Within one file they are settled by line, so that timing never picks the winner."""
+"""Duplicate invoice numbers. Within one file they are settled by line, so that timing never picks the winner.
+
+A lookalike has another's vendor, amount and currency, and its number but for leading zeros.
+"""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
-from django.db.models import CharField, Count, Expression, QuerySet, Value
-from django.db.models.functions import Cast, Coalesce, Concat, NullIf
+from django.db.models import CharField, Count, Expression, F, QuerySet, Value, Window
+from django.db.models.functions import Cast, Coalesce, Collate, Concat, NullIf
 
 from batchjobs.kit import db
 from batchjobs.kit.text import first_of
 from staging.api import RowError
-from staging.ledger.keys import name_key, number_key
+from staging.ledger.keys import composed, digits_of, name_key, number_key, without_zeros
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import StagedInvoice, VendorTransaction
 
-CODE = "DUPLICATE_INVOICE"
+CODE, LOOKALIKE = "DUPLICATE_INVOICE", "POSSIBLE_DUPLICATE"
+LOOKALIKE_CAUSE = "The same invoice but for leading zeros in its number"
 
 _STANDING_WITHOUT_NUMBER = """
-SELECT DISTINCT twin.id FROM ({rows}) chosen(vendor_id, key), LATERAL (
-    SELECT id FROM staging_ledger_vendortransaction t
-    WHERE t.vendor_id = chosen.vendor_id AND t.number_key = chosen.key AND t.side IS NULL AND t.reverses_id IS NULL
-      AND NOT EXISTS (SELECT FROM staging_ledger_vendortransaction WHERE reverses_id = t.id) OFFSET 0) twin
+SELECT DISTINCT twin.id FROM ({rows}) chosen(vendor_id, key, amount), LATERAL (
+    (SELECT id FROM staging_ledger_vendortransaction t
+     WHERE t.vendor_id = chosen.vendor_id AND t.number_key = chosen.key AND t.side IS NULL AND t.reverses_id IS NULL
+       AND NOT EXISTS (SELECT FROM staging_ledger_vendortransaction WHERE reverses_id = t.id) OFFSET 0)
+    UNION ALL
+    (SELECT id FROM staging_ledger_vendortransaction t
+     WHERE t.vendor_id = chosen.vendor_id AND NOT t.holds_lookalikes AND t.amount = chosen.amount OFFSET 0)) twin
 ORDER BY twin.id
+"""
+_POSTED_ALREADY = """
+SELECT id, EXISTS (
+           SELECT FROM staging_ledger_vendortransaction t WHERE t.vendor_id = c.vendor_id AND t.number_key = c.key
+             AND t.side = CASE WHEN c.amount < 0 THEN -1 ELSE 1 END OFFSET 0),
+       (SELECT invoice_number FROM ({holders}) t(vendor_id, bare, amount, currency, invoice_number)
+        WHERE (t.vendor_id, t.bare, t.amount, t.currency) = (c.vendor_id, c.bare, c.amount, c.currency))
+FROM ({rows} OFFSET 0) c(id, vendor_id, key, bare, amount, currency)
 """
 
 
@@ -34,6 +50,11 @@ class Line(NamedTuple):
     number: str
     amount: Decimal | None
     currency: str
+    key: str
+
+
+def staged_key() -> Expression:
+    return number_key(composed("invoice_number"))
 
 
 def invoice_key() -> list[Expression]:
@@ -43,26 +64,36 @@ def invoice_key() -> list[Expression]:
 
 
 def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
-    # A posted row is left to the ledger's constraint, which knows whether it has been reversed.
+    # A posted row is left to the ledger's constraints, which know whether it has been reversed.
     open_rows = rows.exclude(status__in=["discarded", "processed"]).filter(duplicate_allowed=False).order_by()
-    repeated = (
-        open_rows.values(key=number_key("invoice_number"))
-        .annotate(lines=Count("*"))
-        .filter(lines__gt=1)
-        .values_list("key", flat=True)
-    )
-    if not (numbers := list(repeated)):
+    digits = digits_of(number_key("invoice_number"))
+    repeated = open_rows.values(digits=digits).annotate(lines=Count("*")).filter(lines__gt=1)
+    if not (numbers := list(repeated.values_list("digits", flat=True))):
         return {}
     vendor, number = invoice_key()
-    candidates = open_rows.annotate(who=vendor, key=number).filter(db.among(number_key("invoice_number"), numbers))
-    twins = defaultdict(list)
-    columns = ("pk", "source_line", "status", "invoice_number", "amount", "currency")
-    for who, key, *cells in candidates.order_by("pk").values_list("who", "key", *columns):
-        if who and key:
-            line = Line(*cells)
+    candidates = open_rows.annotate(who=vendor, key=number, bare=without_zeros(number)).filter(
+        db.among(digits, numbers)
+    )
+    shared = candidates.alias(alike=Window(Count("*"), partition_by=[F("who"), F("bare")])).filter(alike__gt=1)
+    alike = defaultdict(list)
+    columns = ("pk", "source_line", "status", "invoice_number", "amount", "currency", "key")
+    for who, bare, *cells in shared.order_by("pk").values_list("who", "bare", *columns):
+        if who and (line := Line(*cells)).key:
             is_credit_note = (line.amount or 0) < 0
-            twins[who, key, is_credit_note].append(line)
-    return {pk: [error] for lines in twins.values() if len(lines) > 1 for pk, error in _judge(lines).items()}
+            alike[who, bare, is_credit_note].append(line)
+    return {pk: [error] for lines in alike.values() for pk, error in _judge(lines).items()}
+
+
+def posted_already(rows: QuerySet[StagedInvoice]) -> dict[int, tuple[bool, str | None]]:
+    """For each row: whether the ledger has its number, and the number of any lookalike there."""
+    holders = VendorTransaction.objects.filter(holds_number=True, holds_lookalikes=True)
+    bare, own = Collate(without_zeros("number_key"), "C"), ("amount", "currency")
+    found = db.fetch_by_index(
+        _POSTED_ALREADY,
+        rows=rows.order_by().values_list("pk", VendorId(), staged_key(), without_zeros(staged_key()), *own),
+        holders=holders.values_list("vendor", bare, *own, "invoice_number"),
+    )
+    return {pk: (is_there, lookalike) for pk, is_there, lookalike in found}
 
 
 def hold_numbers_still() -> None:
@@ -71,29 +102,57 @@ def hold_numbers_still() -> None:
 
 
 def twins_of(transactions: QuerySet[VendorTransaction]) -> list[int]:
-    """The standing transactions with these numbers that do not hold them: duplicates that were let through."""
-    numbers = transactions.order_by().values_list("vendor", "number_key")
+    """The standing transactions like these that do not hold their numbers: duplicates that were let through."""
+    numbers = transactions.order_by().values_list("vendor", "number_key", "amount")
     return [pk for (pk,) in db.fetch(_STANDING_WITHOUT_NUMBER, rows=numbers)]
 
 
 def guard_numbers(twins: list[int]) -> None:
-    """Each takes its number if no other holds it, so that a further duplicate is still stopped."""
-    for twin in twins:
-        with suppress(IntegrityError), transaction.atomic():
-            VendorTransaction.objects.filter(pk=twin, reversals=None).update(holds_number=True)
+    """Each takes its number, and its lookalikes, if no other holds them. So a further duplicate is still stopped."""
+    for pk in twins:
+        twin = VendorTransaction.objects.filter(pk=pk, reversals=None)
+        for holds_lookalikes in (False, True):
+            with suppress(IntegrityError), transaction.atomic():
+                twin.update(holds_number=True, holds_lookalikes=holds_lookalikes)
 
 
-def _judge(lines: list[Line]) -> dict[int, RowError]:
+def _judge(alike: list[Line]) -> dict[int, RowError]:
+    errors: dict[int, RowError] = {}
+    for twins in _grouped(alike, lambda line: line.key):
+        errors |= _judge_twins(twins)
+    for lookalikes in _grouped(
+        [line for line in alike if line.pk not in errors], lambda line: (line.amount, line.currency)
+    ):
+        first = _first(lookalikes)
+        message = f"Invoice {first.number} on line {first.line} of the same file is the same but for leading zeros."
+        errors |= {
+            line.pk: RowError(LOOKALIKE, message, cause=LOOKALIKE_CAUSE) for line in lookalikes if line is not first
+        }
+    return errors
+
+
+def _grouped(lines: list[Line], by: Callable[[Line], object]) -> Iterator[list[Line]]:
+    groups = defaultdict(list)
+    for line in lines:
+        groups[by(line)].append(line)
+    return (group for group in groups.values() if len(group) > 1)
+
+
+def _first(lines: list[Line]) -> Line:
+    return next((line for line in lines if line.status == "in_processing"), lines[0])
+
+
+def _judge_twins(lines: list[Line]) -> dict[int, RowError]:
     if len({(line.amount, line.currency) for line in lines}) > 1:
         places = first_of((line.line for line in lines), 10)
         error = RowError(
             CODE,
             f"Invoice {lines[0].number} stands on lines {places} with different amounts. "
-            "If these are the lines of one invoice, import the file with --group-lines.",
+            "If these are the lines of one invoice, import the file with the option to group lines.",
             cause="One invoice number on several lines, with different amounts",
         )
         return dict.fromkeys((line.pk for line in lines), error)
-    first = next((line for line in lines if line.status == "in_processing"), lines[0])
+    first = _first(lines)
     error = RowError(
         CODE,
         f"Invoice {first.number} is on line {first.line} of the same file too.",

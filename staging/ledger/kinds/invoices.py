@@ -9,14 +9,14 @@ from django.db.models.functions import Coalesce
 
 from batchjobs.kit import db
 from staging.api import Kind, RowError, admin_url
-from staging.ledger.keys import number_key
+from staging.ledger.keys import composed
 from staging.ledger.kinds import duplicates, vendor_match
 from staging.ledger.kinds.common import closed_on
 from staging.ledger.kinds.invoice_headers import SYNONYMS
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
 
-_COPIED = ("pk", "vendor", "invoice_number", "invoice_date", "amount", "currency", "description")
+_COPIED = ("pk", "vendor", composed("invoice_number"), "invoice_date", "amount", "currency", "description")
 # Good rows never leave the database. Lookups are subqueries, so the plan does not depend on statistics.
 # The insert goes in key order: two chunks that insert the same numbers in different orders would deadlock.
 _POST = """
@@ -31,13 +31,10 @@ checked AS MATERIALIZED (
         (source_id, vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description, holds_number)
     SELECT id, vendor_id, number, invoice_date, day, amount, currency, description, NOT allowed
     FROM checked WHERE NOT blocked AND closed IS NOT TRUE ORDER BY vendor_id, key COLLATE "C", side, id
-    ON CONFLICT (vendor_id, number_key, side) DO NOTHING RETURNING source_id
+    ON CONFLICT DO NOTHING RETURNING source_id
 )
-SELECT id, vendor, number, day, blocked,
-       CASE WHEN vendor_id IS NULL OR allowed THEN false WHEN NOT blocked AND NOT closed THEN true ELSE EXISTS (
-           SELECT FROM staging_ledger_vendortransaction t
-           WHERE t.vendor_id = c.vendor_id AND t.number_key = c.key AND t.side = c.side OFFSET 0) END
-FROM checked c WHERE id NOT IN (SELECT source_id FROM posted)
+SELECT id, vendor, number, day, blocked, allowed, NOT blocked AND closed IS NOT TRUE
+FROM checked WHERE id NOT IN (SELECT source_id FROM posted)
 """
 
 
@@ -47,7 +44,8 @@ class Rejected(NamedTuple):
     number: str
     day: date
     blocked: bool | None  # None if the vendor was not found
-    duplicate: bool
+    allowed: bool
+    collided: bool | None  # with a transaction, though that may have been reversed a moment later
 
 
 class VendorInvoices(Kind):
@@ -62,7 +60,7 @@ class VendorInvoices(Kind):
         periods = ClosedPeriod.frozen()
         if allowed := list(rows.order_by().filter(duplicate_allowed=True).values_list("pk", flat=True)):
             duplicates.hold_numbers_still()
-        day, key = Coalesce("posting_date", "invoice_date"), number_key("invoice_number")
+        day, key = Coalesce("posting_date", "invoice_date"), duplicates.staged_key()
         staged = rows.order_by().values_list(*_COPIED, "duplicate_allowed", day, key, VendorId())
         closed = [f"[{period.start},{period.end}]" for period in periods]
         # By index, or the planner would scan a table of a few hundred vendors for each row.
@@ -70,7 +68,12 @@ class VendorInvoices(Kind):
         ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
         if allowed:
             duplicates.guard_numbers(duplicates.twins_of(VendorTransaction.objects.filter(source__in=allowed)))
-        return {row.id: list(_reasons(row, periods, ambiguous)) for row in rejected}
+        doubtful = sorted(row.id for row in rejected if row.blocked is not None and not row.allowed)
+        posted = duplicates.posted_already(db.with_ids(StagedInvoice.objects.all(), doubtful)) if doubtful else {}
+        return {
+            row.id: [*_reasons(row, periods, ambiguous), *_duplication(row, *posted.get(row.id, (False, None)))]
+            for row in rejected
+        }
 
     def screen(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
         return duplicates.within_file(rows)
@@ -122,6 +125,12 @@ def _reasons(row: Rejected, periods: list[ClosedPeriod], ambiguous: set[str]) ->
     if row.blocked:
         yield RowError("VENDOR_BLOCKED", f"Vendor {row.vendor} is blocked")
     yield from closed_on(row.day, periods)
-    if row.duplicate:
+
+
+def _duplication(row: Rejected, is_posted: bool, lookalike: str | None) -> Iterator[RowError]:
+    if lookalike and not is_posted:
+        message = f"Invoice {row.number} of vendor {row.vendor} may be {lookalike}, which is posted for the same amount"
+        yield RowError(duplicates.LOOKALIKE, message, cause=duplicates.LOOKALIKE_CAUSE)
+    elif is_posted or row.collided:
         message = f"Invoice {row.number} of vendor {row.vendor} has been posted already"
         yield RowError(duplicates.CODE, message, cause="The invoice has been posted already")

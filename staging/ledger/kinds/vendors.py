@@ -1,26 +1,28 @@
 from collections.abc import Iterable
+from unicodedata import normalize
 
 from django.db.models import QuerySet
 
 from staging.api import Kind
+from staging.ledger.keys import composed
 from staging.ledger.models import StagedVendor, Vendor
+
+from .common import names
 
 
 class Vendors(Kind):
     name = "vendors"
     model = StagedVendor
     synonyms = {
-        "account": (
-            "vendor account",
-            "supplier account",
-            "vendor no",
-            "supplier no",
-            "vendor id",
-            "supplier id",
-            "code",
+        "account": names(
+            "vendor account, supplier account, vendor no, supplier no, vendor id, supplier id, code",
+            "Konto, Kreditorennummer, Lieferantennummer, compte, code fournisseur, cuenta, código, leveranciersnummer",
+            "crediteurnummer, conto, codice, codice fornitore, conta",
         ),
-        "name": ("vendor name", "supplier name"),
-        "blocked": ("on hold",),
+        "name": names(
+            "vendor name, supplier name, nom, raison sociale, nombre, razón social, naam, nome, ragione sociale"
+        ),
+        "blocked": names("on hold, gesperrt, bloqué, bloqueado, geblokkeerd, bloccato"),
     }
     post_on_arrival = False
 
@@ -29,8 +31,10 @@ class Vendors(Kind):
 
     def post_many(self, rows: QuerySet[StagedVendor]) -> None:
         latest: dict[str, dict[str, object]] = {}
-        for account, name, blocked in rows.values_list("account", "name", "blocked"):
-            latest.setdefault(account, {}).update(
+        staged = list(rows.values_list(composed("account"), "name", "blocked"))
+        stored = _stored_spellings({account for account, _, _ in staged})
+        for account, name, blocked in staged:
+            latest.setdefault(stored.get(account, account), {}).update(
                 {"name": name} if blocked is None else {"name": name, "blocked": blocked}
             )
         for fields in (["name"], ["name", "blocked"]):
@@ -40,4 +44,15 @@ class Vendors(Kind):
             Vendor.objects.bulk_create(vendors, update_conflicts=True, unique_fields=["account"], update_fields=fields)
 
     def postings(self, row: StagedVendor) -> Iterable[Vendor]:
-        return Vendor.objects.filter(account=row.account)
+        return Vendor.objects.filter(
+            account__in=[row.account, *(normalize(form, row.account) for form in ("NFC", "NFD"))]
+        )
+
+
+def _stored_spellings(accounts: set[str]) -> dict[str, str]:
+    """Those of the accounts that are stored in Unicode's other form, and in no other."""
+    decomposed = {normalize("NFD", account): account for account in accounts if not account.isascii()}
+    found = set(
+        Vendor.objects.filter(account__in=[*decomposed, *decomposed.values()]).values_list("account", flat=True)
+    )
+    return {account: other for other, account in decomposed.items() if other in found and account not in found}

@@ -1,8 +1,9 @@
 from django.db import models
 from django.db.models import Case, Q, When
+from django.db.models.functions import Collate
 
 from staging.api import StagedRow
-from staging.ledger.keys import name_key, number_key
+from staging.ledger.keys import name_key, number_key, without_zeros
 from staging.ledger.models.periods import at_most_a_year_ahead
 
 
@@ -34,7 +35,9 @@ class StagedVendor(StagedRow):
 
 class StagedInvoice(StagedRow):
     vendor = models.CharField(max_length=200, help_text="An account, or a name that one vendor alone has.")
-    invoice_number = models.CharField(max_length=100)
+    invoice_number = models.CharField(
+        max_length=100, help_text="Invoices need a number: it is what stops one from being posted twice."
+    )
     invoice_date = models.DateField(validators=[at_most_a_year_ahead])
     amount = models.DecimalField(max_digits=19, decimal_places=4, help_text="Negative for a credit note.")
     currency = models.CharField(max_length=3, blank=True)
@@ -61,6 +64,8 @@ class VendorTransaction(models.Model):
     reversed_by = models.CharField(max_length=200, blank=True, db_default="")
     # Off for a reversal, for what it reversed, and for a duplicate that was let through while another holds it.
     holds_number = models.BooleanField(db_default=True)
+    # Off for a possible duplicate that was let through, while the one that it looks like stands.
+    holds_lookalikes = models.BooleanField(db_default=True)
     number_key = models.GeneratedField(
         expression=number_key("invoice_number"), output_field=models.TextField(), db_persist=True
     )
@@ -74,8 +79,17 @@ class VendorTransaction(models.Model):
     class Meta:
         default_permissions = ("view",)
         permissions = [("reverse_vendortransaction", "Can reverse a posting")]
+        indexes = [models.Index(fields=["vendor"], condition=Q(holds_lookalikes=False), name="ledger_lookalikes")]
         constraints = [
             models.UniqueConstraint(fields=["vendor", "number_key", "side"], name="ledger_number_once"),
+            models.UniqueConstraint(
+                "vendor",
+                Collate(without_zeros("number_key"), "C"),
+                "amount",
+                "currency",
+                condition=Q(holds_number=True, holds_lookalikes=True),
+                name="ledger_lookalike_once",
+            ),
             models.UniqueConstraint(
                 fields=["reverses"], condition=Q(reverses__isnull=False), name="ledger_reversed_once"
             ),

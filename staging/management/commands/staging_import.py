@@ -4,16 +4,20 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import CommandError
-
 from batchjobs.kit.commands import RefusingCommand, operator, whole_number
 from batchjobs.kit.text import counted
-from staging.imports.lifecycle import import_file
+from staging.imports import calls
 from staging.imports.options import ImportOptions, flag_for
-from staging.kinds import RegisteredKind, kind_named, kinds, money
-from staging.models import ImportProfile, Reading
+from staging.kinds import kinds, money
+from staging.models import Reading
 
 MOST_SHOWN = 20
+_NEWER_OPTIONS: dict[str, dict[str, Any]] = {
+    "sign": {"metavar": "COLUMN=VALUE", "help": "Lines with that value are negative. Or none, if no column says so."},
+    "no_header": {"action": "store_true", "help": "The first line is data. Name the columns as in --map FIELD=#1."},
+    "fill_down": {"action": "append", "metavar": "FIELD", "help": "An empty cell takes the value above it."},
+    "accept_lost_zeros": {"action": "store_true", "help": "In a corrected export, let 00042 become 42."},
+}
 
 
 def field_and_column(text: str) -> tuple[str, str]:
@@ -41,7 +45,7 @@ def _flags_of_kinds() -> dict[str, str]:
 
 
 class Command(RefusingCommand):
-    help = "Stage a CSV or Excel file: all of it, or nothing. Lines with unreadable values are staged in Error."
+    help = "Stage a file: all of it, or nothing. Lines with unreadable values are staged in Error."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("kind")
@@ -49,7 +53,9 @@ class Command(RefusingCommand):
         parser.add_argument(
             "--profile", metavar="NAME", help="Options saved from the upload page. Others given here win."
         )
-        parser.add_argument("--map", action="append", type=field_and_column, default=[], metavar="FIELD=COLUMN")
+        parser.add_argument(
+            "--map", action="append", type=field_and_column, metavar="FIELD=COLUMN", help="By its header, or #N from 1."
+        )
         parser.add_argument("--currency", metavar="CODE", help="For rows without one.")
         parser.add_argument("--posting-date", type=iso_date, metavar="DATE", help="For rows without one.")
         parser.add_argument("--group-lines", action="store_true", help="Add up the lines of each document.")
@@ -62,36 +68,28 @@ class Command(RefusingCommand):
         parser.add_argument("--expect-lines", type=whole_number(0, 10**9), metavar="N")
         parser.add_argument("--expect-total", type=amount, metavar="AMOUNT")
         parser.add_argument("--again", action="store_true", help="Import a file that was imported before.")
-        if "accept_lost_zeros" not in _flags_of_kinds():  # a project's own flag wins
-            parser.add_argument(
-                "--accept-lost-zeros", action="store_true", help="In a corrected export, let 00042 become 42."
-            )
+        for name, settings in _NEWER_OPTIONS.items():
+            if name not in _flags_of_kinds():  # a project's own flag wins
+                parser.add_argument(flag_for(name), **settings)
         parser.add_argument("--dry-run", action="store_true", help="Read and check the file, and store nothing.")
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        kind = kind_named(options["kind"])
-        chosen = self._import_options(kind, options)
-        source, reading = import_file(kind, Path(options["file"]), chosen, by=operator(), dry_run=options["dry_run"])
+        names = {*ImportOptions().as_json(), "map", "profile", "dry_run"} - _flags_of_kinds().keys()
+        given = {name: options[name] for name in names & options.keys() if options[name] is not False}
+        given["flags"] = [flag for flag in _flags_of_kinds() if options[flag]]
+        source, reading = calls.import_by_name(options["kind"], options["file"], given, by=operator())
         if options["json"]:
-            counts = {name: getattr(reading, name) for name in ("lines", "rows", "errors", "skipped", "mended")}
-            self.write_json(
-                {"import": source and source.pk, **counts, "totals": reading.totals, "warnings": reading.warnings}
-            )
+            self.write_json(calls.summary(source, reading))
         else:
             self._describe(f"Import {source.pk}" if source else "Dry run, nothing stored", reading)
+            self._list_problems(reading, most=MOST_SHOWN if source else len(reading.problems))
 
-    def _import_options(self, kind: RegisteredKind, options: dict[str, Any]) -> ImportOptions:
-        saved: dict[str, Any] = {}
-        if name := options["profile"]:
-            if not (profile := ImportProfile.objects.filter(kind=kind.name, name=name).first()):
-                raise CommandError(f"There is no profile “{name}” for {kind}.")
-            saved = profile.options
-        given = {name: value for name, value in options.items() if value is not None and value is not False}
-        chosen = ImportOptions.from_json(saved | given)
-        chosen.mapping |= dict(field_and_column(pair) if isinstance(pair, str) else pair for pair in options["map"])
-        chosen.flags = sorted({*chosen.flags, *(flag for flag in _flags_of_kinds() if options[flag])})
-        return chosen
+    def _list_problems(self, reading: Reading, most: int) -> None:
+        for line, code, message in reading.problems[:most]:
+            self.stdout.write(f"Line {line}: {code}: {' '.join(message.split())}")
+        if reading.rows and (unshown := reading.errors - len({line for line, _, _ in reading.problems[:most]})) > 0:
+            self.stdout.write(f"And {counted(unshown, 'more line')} in Error.")
 
     def _describe(self, title: str, reading: Reading) -> None:
         lines = counted(reading.lines, "line")

@@ -1,0 +1,58 @@
+"""An import as the command and programs ask for it: with a kind's name, and the options as keywords."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from batchjobs.kit.refusals import Refusal
+from staging.imports.lifecycle import import_file
+from staging.imports.options import ImportOptions, flag_for
+from staging.kinds import RegisteredKind, kind_named
+from staging.models import Import, ImportProfile, Reading
+
+
+def import_by_name(
+    name: str, path: str | PathLike[str], keywords: dict[str, Any], by: object = None
+) -> tuple[Import | None, Reading]:
+    kind, given = kind_named(name), {key: value for key, value in keywords.items() if value is not None}
+    dry_run = bool(given.pop("dry_run", False))
+    return import_file(kind, Path(path), _options(kind, given), by=by, dry_run=dry_run)
+
+
+def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
+    counts = {name: getattr(reading, name) for name in ("lines", "rows", "errors", "skipped", "mended")}
+    problems = [{"line": line, "code": code, "message": message} for line, code, message in reading.problems]
+    found = {"totals": reading.totals, "warnings": reading.warnings, "problems": problems}
+    return {"import": source and source.pk, **counts, **found}
+
+
+def _options(kind: RegisteredKind, given: dict[str, Any]) -> ImportOptions:
+    saved = _profile(kind, given.pop("profile", ""))
+    flags = {
+        *saved.flags,
+        *given.pop("flags", ()),
+        *(flag for flag in kind.code.import_flags if given.pop(flag, False)),
+    }
+    mapping = saved.mapping | _pairs(given.pop("mapping", {})) | _pairs(given.pop("map", {}))
+    if unknown := sorted(given.keys() - saved.as_json().keys()):
+        raise Refusal(f"{flag_for(unknown[0])} does not apply to {kind}.")
+    if isinstance(given.get("fill_down"), str):
+        given["fill_down"] = [given["fill_down"]]
+    given |= {name: str(given[name]) for name in ("posting_date", "expect_total") if name in given}
+    return ImportOptions.from_json(saved.as_json() | given | {"flags": sorted(flags), "mapping": mapping})
+
+
+def _profile(kind: RegisteredKind, name: str) -> ImportOptions:
+    if not name:
+        return ImportOptions()
+    if not (profile := ImportProfile.objects.filter(kind=kind.name, name=name).first()):
+        raise Refusal(f"There is no profile “{name}” for {kind}.")
+    return ImportOptions.from_json(profile.options)
+
+
+def _pairs(mapping: dict[str, str] | list[Any]) -> dict[str, str]:
+    """From a dict, from pairs, or from texts as the command takes them."""
+    if isinstance(mapping, dict):
+        return mapping
+    pairs = (each.partition("=")[::2] if isinstance(each, str) else each for each in mapping)
+    return {field.strip(): column for field, column in pairs}
