@@ -4,12 +4,24 @@ from os import PathLike
 from typing import Any
 
 from batchjobs.kit.site import admin_url
-from staging.kinds import Kind, register
+from staging.kinds import DocumentKind, Kind, register
 from staging.kinds.reasons import RowError
-from staging.models import StagedRow
+from staging.models import StagedLine, StagedRow
 from staging.readers import EInvoices, FixedWidth, Reader
 
-__all__ = ["EInvoices", "FixedWidth", "Kind", "Reader", "RowError", "StagedRow", "admin_url", "import_file", "register"]
+__all__ = [
+    "DocumentKind",
+    "EInvoices",
+    "FixedWidth",
+    "Kind",
+    "Reader",
+    "RowError",
+    "StagedLine",
+    "StagedRow",
+    "admin_url",
+    "import_file",
+    "register",
+]
 
 
 def import_file(kind: str, path: str | PathLike[str], **options: Any) -> dict[str, Any]:

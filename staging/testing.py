@@ -6,11 +6,12 @@ from typing import Any
 from batchjobs.testing import run_task
 from staging.errors import errorlog
 from staging.imports import calls
-from staging.kinds import kind_named, kinds
+from staging.kinds import RegisteredKind, kind_named, kinds
+from staging.posting import results
 from staging.posting.coordinator import coordinate
 from staging.reports import totals
 
-__all__ = ["errors_of", "post_rows", "stage_file"]
+__all__ = ["errors_of", "post_rows", "result_of", "stage_file"]
 
 
 def stage_file(kind: str, path: str | Path, **options: Any) -> None:
@@ -26,5 +27,14 @@ def post_rows(kind: str) -> dict[str, Any]:
 
 def errors_of(row: Any) -> list[tuple[str, str]]:
     """Why the row is in Error, as (code, message)."""
-    kind = next(kind for kind in kinds.values() if isinstance(row, kind.model))
-    return list(errorlog.open_entries(kind).filter(row_id=row.pk).order_by("pk").values_list("code", "message"))
+    entries = errorlog.open_entries(_kind_of(row)).filter(row_id=row.pk)
+    return list(entries.order_by("pk").values_list("code", "message"))
+
+
+def result_of(row: Any) -> Any:
+    """What its sender would be told, or None."""
+    return results.result_of(_kind_of(row), row.pk)
+
+
+def _kind_of(row: Any) -> RegisteredKind:
+    return next(kind for kind in kinds.values() if isinstance(row, kind.model))

@@ -3,14 +3,20 @@
 import random
 import time
 from decimal import Decimal
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Condition, Recurrence, TaskContext, batch_task, work_calendar
 from batchjobs.models import BatchJob, Calendar
+from staging.api import import_file
 from staging.http.receiving import Message, receive
 from staging.kinds import kinds
-from staging.ledger.models import Item, Location, ProductionOrder
+from staging.ledger.models import Account, Item, Location, ProductionOrder
 from staging.models import Client, Subscription
+from staging.posting.start import start_posting
 
 
 @batch_task(name="demo.step", listed=False)
@@ -29,6 +35,25 @@ def close_warehouses(ctx: TaskContext) -> None:
     for name, seconds in (("North", 0.5), ("South", 0.3), ("Harbour", 0.4)):
         ctx.header.add_runtime_task(step, params={"seconds": seconds}, caption=f"Close {name}")
     ctx.header.save()
+
+
+def journal(user: Any) -> BatchJob:
+    """A month of vouchers, one of them lopsided."""
+    chart = {"1000": "Bank", "1200": "Receivables", "2200": "VAT", "4000": "Sales", "6100": "Rent"}
+    Account.objects.bulk_create(Account(number=number, name=name) for number, name in chart.items())
+    day, lines = timezone.localdate(), ["journal,voucher,posting_date,account,debit,credit,description"]
+    for number in range(1, 21):
+        net = 50 * number
+        lines += [
+            f"SALES,{number},{day},1200,{net * 6 // 5},,Sale {number}",
+            f"SALES,{number},{day},4000,,{net},Sale {number}",
+            f"SALES,{number},{day},2200,,{net // 5},VAT on sale {number}",
+        ]
+    lines += [f"MISC,1,{day},6100,1850.00,,Office rent", f"MISC,1,{day},1000,,1580.00,Office rent"]
+    with TemporaryDirectory() as folder:
+        (path := Path(folder) / "journal.csv").write_text("\n".join(lines) + "\n")
+        import_file("journals", path, currency="EUR")
+    return start_posting(kinds["journals"], by=user)
 
 
 def month_end(user: Any) -> BatchJob:

@@ -13,7 +13,6 @@ from django.utils.text import slugify
 
 from batchjobs.kit.admin import BaseAdmin, Question, may_open, refusals_shown, report
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.text import counted
 from staging import mending
 from staging.admin.filters import DATE
 from staging.admin.outcomes import job_outcome
@@ -35,7 +34,7 @@ class ReasonForm(forms.Form):
 
 
 def rows_in_words(kind: RegisteredKind, rows: Rows) -> str:
-    return ", ".join(filter(None, [f"{counted(rows.count(), 'row')} of {kind}", money.in_words(kind.totals(rows))]))
+    return ", ".join(filter(None, [f"{kind.size_of(rows)} of {kind}", money.in_words(kind.totals(rows))]))
 
 
 def mend_link_for(request: HttpRequest, kind: RegisteredKind, code: str, row: Any) -> tuple[str, str] | None:

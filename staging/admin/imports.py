@@ -205,7 +205,7 @@ class ImportAdmin(ReadOnlyAdmin):
         if not source.has_live_job and kind.allows(request.user, "add") and request.user.has_perm("staging.add_import"):
             state["form"] = form
         return state | {
-            "labels": [field.verbose_name for field in kind.fields.values()],
+            "labels": [kind.label_of(name) for name in kind.stored_columns],
             "may_withdraw": may_change and not source.has_live_job,
         }
 

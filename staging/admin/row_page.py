@@ -1,27 +1,37 @@
 """One row: where it came from, why it failed, its corrections and its posting."""
 
+import json
 from functools import partial
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any
 
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from batchjobs.kit.admin import is_changed
 from batchjobs.kit.html import link_to
 from batchjobs.models import Run
 from staging import mending
 from staging.admin import actions
 from staging.admin.access import kind_url
-from staging.admin.filters import DATE
+from staging.admin.document_lines import DocumentLines
+from staging.admin.row_forms import ValuesForm
 from staging.errors import errorlog
-from staging.kinds import RegisteredKind, values
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.models import PENDING, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
 from staging.posting.lanes import holder_of
+from staging.posting.results import result_of
+
+MOST_REASONS = 10
+
+
+def _abridged(history: list[Any]) -> list[Any]:
+    """One failure of a document may have thousands of reasons. The error log has them all."""
+    runs = groupby(history, key=lambda each: isinstance(each, ErrorEntry))
+    return [each for is_failure, run in runs for each in islice(run, 2 * MOST_REASONS if is_failure else None)]
 
 
 class RowPage(actions.RowActions):
@@ -41,20 +51,25 @@ class RowPage(actions.RowActions):
             return redirect(request.path)
         entries = list(ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk"))
         may_correct = row.status == RowStatus.ERROR and may_change
-        form = self._correction_form(request, row, entries) if may_correct else None
+        reasons = [entry for entry in entries if not entry.resolved_at]
+        form = self._correction_form(request, row, reasons) if may_correct else None
         if request.method == "POST" and form is None:
             messages.error(
                 request, f"Row {row.pk} is {row.get_status_display()}. Only a row in Error can be corrected."
             )
             return redirect(request.path)
-        if form and form.is_valid() and self._correct(request, row, form, entries):
-            return redirect(request.path)
+        document = None
+        if isinstance(kind, RegisteredDocumentKind):
+            document = DocumentLines(request, kind, row, reasons, may_correct)
+        if form and self._correct(request, row, form, document):
+            return redirect(request.get_full_path())
         holder = holder_of(kind, row.lane_key, row.pk) if row.status in PENDING else None
         lines = SourceLine.objects.filter(kind=kind.name, row_id=row.pk).order_by("line")
         postings = kind.code.postings(row) if row.status == RowStatus.PROCESSED else ()
         source = Import.objects.filter(pk=row.source_import_id).first()
         events = RowEvent.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk")
         history = sorted([*entries, *events], key=attrgetter("at"))
+        result = result_of(kind, row.pk) if kind.has_results else None
         return self.page(
             request,
             "staging/row.html",
@@ -62,12 +77,11 @@ class RowPage(actions.RowActions):
             row=row,
             form=form,
             facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()],
-            reasons=[
-                (entry, actions.mend_link_for(request, kind, entry.code, row))
-                for entry in entries
-                if not entry.resolved_at
-            ],
-            history=history,
+            reasons=[(each, actions.mend_link_for(request, kind, each.code, row)) for each in reasons[:MOST_REASONS]],
+            further_reasons=max(len(reasons) - MOST_REASONS, 0),
+            document=document,
+            result=None if result is None else json.dumps(result, ensure_ascii=False),
+            history=_abridged(history),
             is_corrected=row.status == RowStatus.ERROR
             and history
             and getattr(history[-1], "action", "") == "corrected",
@@ -82,33 +96,27 @@ class RowPage(actions.RowActions):
             run=Run.objects.filter(pk=row.run_id).first(),
         )
 
-    def _correction_form(self, request: HttpRequest, row: Any, entries: list[ErrorEntry]) -> forms.Form:
-        unread = {entry.wrong_field: entry.cell for entry in entries if entry.wrong_field and not entry.resolved_at}
-        initial = {name: None if name in unread else values.tidy(self.kind, row, name) for name in self.kind.fields}
-        form = forms.Form(request.POST if request.method == "POST" else None, initial=initial)
-        for name, field in self.kind.fields.items():
-            dated: dict[str, Any] = {"widget": DATE} if type(field) is models.DateField else {}
-            if isinstance(field, models.BooleanField) and field.has_default():
-                form.fields[name] = forms.BooleanField(label=field.verbose_name.capitalize(), required=False)
-            elif form_field := field.formfield(**dated):
-                form_field.validators += [rule for rule in field.validators if rule not in form_field.validators]
-                form.fields[name] = form_field
-            if unread.get(name):
-                form.fields[name].help_text = f"It came as “{unread[name][:200]}”."
+    def _correction_form(self, request: HttpRequest, row: Any, reasons: list[ErrorEntry]) -> ValuesForm:
+        kind, data = self.kind, request.POST if request.method == "POST" else None
+        unread = {entry.wrong_field: entry.cell for entry in reasons if entry.wrong_field in kind.fields}
+        form = ValuesForm(data, kind.fields, {name: values.tidy(kind, row, name) for name in kind.fields}, unread)
         form.fields["_reason"] = actions.reason_field(required=False)
-        version = errorlog.versions(self.kind, [row.pk])[row.pk]
+        version = errorlog.versions(kind, [row.pk])[row.pk]
         form.fields["_seen"] = forms.CharField(widget=forms.HiddenInput, required=False, initial=version)
         return form
 
-    def _correct(self, request: HttpRequest, row: Any, form: forms.Form, entries: list[ErrorEntry]) -> bool:
-        data, unread = form.cleaned_data, {entry.wrong_field for entry in entries if not entry.resolved_at}
-        new = {name: data[name] for name in self.kind.fields if name in unread or is_changed(form[name])}
-        new |= {name: text.replace("\r\n", "\n") for name, text in new.items() if isinstance(text, str)}
+    def _correct(self, request: HttpRequest, row: Any, form: ValuesForm, document: DocumentLines | None) -> bool:
+        if not form.is_valid():
+            return False
+        if document and not document.is_valid():
+            form.add_error(None, "Nothing was saved. See the lines below.")
+            return False
+        data, new, edits = form.cleaned_data, form.new_values(), document.edits() if document else []
         if self.kind.has_currency and "currency" in new:
             new["currency"] = (new["currency"] or "").upper()
         try:
             changed = mending.correct(
-                self.kind, row.pk, new, by=request.user, reason=data["_reason"], seen=data["_seen"]
+                self.kind, row.pk, new, lines=edits, by=request.user, reason=data["_reason"], seen=data["_seen"]
             )
         except ValidationError as refusal:
             form.add_error(None, refusal)

@@ -22,16 +22,17 @@ from staging.admin.access import kind_url
 from staging.admin.outcomes import job_outcome
 from staging.admin.row_page import RowPage
 from staging.errors import errorlog
-from staging.kinds import RegisteredKind, Rows, kinds, money, values
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, kinds, money, values
 from staging.kinds.money import Sums
 from staging.mending import export
 from staging.models import PENDING, Import, RowEvent, RowStatus
 from staging.models.row import is_text
 from staging.posting import arrivals
 from staging.posting.start import post_chosen, start_posting
-from staging.posting.trial import dry_run
+from staging.posting.trial import dry_run, unposted_among
 
 MOST_COLUMNS = 7
+MOST_REASONS = 6
 MOST_TRIED = 20_000
 
 
@@ -49,7 +50,8 @@ class StagedRowAdmin(RowPage):
         listed = [name for name in listed if not (kind.has_currency and name == "currency")][:MOST_COLUMNS]
         if tuple(self.list_display) == ("__str__",):
             received = [time_column("received_at", "received")] if kind.posts_on_arrival else []
-            self.list_display = ["id", "state", "why", *map(self._column, listed), *received]
+            sizes = self._document_columns(kind) if isinstance(kind, RegisteredDocumentKind) else []
+            self.list_display = ["id", "state", "why", *map(self._column, listed), *sizes, *received]
         self._texts = [name for name in listed if is_text(kind.fields[name])]
         common: list[Any] = [
             "repost",
@@ -154,7 +156,13 @@ class StagedRowAdmin(RowPage):
             )
             holders = dict(failed.values_list("lane_key").annotate(first=models.Min("pk")))
         for row in objects:
-            row._reasons, row._holder = reasons[row.pk], holders.get(row.lane_key)
+            row._reasons, row._holder = list(dict.fromkeys(reasons[row.pk])), holders.get(row.lane_key)
+        if isinstance(kind := self.kind, RegisteredDocumentKind):
+            with kind.adding_up():
+                page = kind.rows.filter(pk__in=[row.pk for row in objects])
+                sizes = {pk: size for pk, *size in page.values_list("pk", kind.line_count, kind.money_columns[1])}
+            for row in objects:
+                row._line_count, row._total = sizes.get(row.pk, (0, None))
 
     @admin.display(description="status", ordering="status")
     def state(self, row: Any) -> str:
@@ -166,7 +174,8 @@ class StagedRowAdmin(RowPage):
             return format_html(
                 'Waits for <a href="{}">row {}</a>', kind_url(self.kind, "change", row._holder), row._holder
             )
-        return format_html_join("", "<div>{}</div>", ((reason[:200],) for reason in row._reasons))
+        more = [f"And {len(row._reasons) - MOST_REASONS:,} more."] if len(row._reasons) > MOST_REASONS else []
+        return format_html_join("", "<div>{}</div>", ((each[:200],) for each in row._reasons[:MOST_REASONS] + more))
 
     @admin.action(description="Post now", permissions=["mend"])
     def post(self, request: HttpRequest, chosen: Rows) -> None:
@@ -179,9 +188,12 @@ class StagedRowAdmin(RowPage):
     @admin.action(description="Dry run: which would fail?", permissions=["mend"])
     def try_posting(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
         with refusals_shown(request):
-            if chosen.filter(status__in=[*PENDING, RowStatus.ERROR])[MOST_TRIED : MOST_TRIED + 1].exists():
+            if unposted_among(chosen)[MOST_TRIED : MOST_TRIED + 1].exists():
                 raise ValidationError(f"A page can try {MOST_TRIED:,} rows. For more, use staging_post --dry-run.")
-            tried, failures = dry_run(self.kind, chosen)
+            failures, tried = (
+                dry_run(self.kind, chosen).failures,
+                self.kind.size_of(unposted_among(chosen), "unposted "),
+            )
             listed = [(pk, kind_url(self.kind, "change", pk), errors) for pk, errors in list(failures.items())[:1000]]
             return self.page(request, "staging/trial.html", "Dry run", tried=tried, failed=len(failures), listed=listed)
         return None
@@ -206,12 +218,22 @@ class StagedRowAdmin(RowPage):
             )
         return redirect(kind_url(self.kind, "changelist"))
 
+    def _document_columns(self, kind: RegisteredDocumentKind) -> list[Callable[[Any], str]]:
+        def lines(row: Any) -> str:
+            return f"{row._line_count or 0:,}"
+
+        def total(row: Any) -> str:
+            return "" if row._total is None else money.in_words({values.currency_of(kind, row): row._total})
+
+        total.__name__ = "money"
+        return [lines, admin.display(total, description=kind.label_of(kind.money))] if kind.money else [lines]
+
     def _column(self, name: str) -> Callable[[Any], str]:
-        is_money = name == "amount" and self.kind.has_money
+        is_money = name == "amount" and self.kind.has_amount
 
         def column(row: Any) -> str:
             if is_money and row.amount is not None:
-                return money.in_words({row.currency if self.kind.has_currency else "": row.amount})
+                return money.in_words({values.currency_of(self.kind, row): row.amount})
             text = values.shown(self.kind, row, name)
             return format_html('<span class="nowrap">{}</span>', text) if 0 < len(text) < 20 else text
 

@@ -60,6 +60,7 @@ class OptionsForm(forms.Form):
     encoding = forms.CharField(required=False, max_length=40, help_text="If it is not UTF-8, UTF-16 or Windows-1252.")
     sheet = forms.CharField(required=False, max_length=100)
     expect_lines = forms.IntegerField(label="Expected lines", required=False, min_value=0)
+    expect_rows = forms.IntegerField(label="Expected documents", required=False, min_value=0)
     expect_total = forms.DecimalField(label="Expected total", required=False, max_digits=25)
     again = forms.BooleanField(label="Import it again", required=False, help_text="If this file was imported before.")
     accept_lost_zeros = forms.BooleanField(
@@ -92,14 +93,14 @@ class OptionsForm(forms.Form):
 
     def _add_columns(self, source: Import, options: ImportOptions, columns: list[tuple[str, str]]) -> None:
         matches, fields = source.found.mapping if source.found else {}, self.fields
-        labels = {name: str(field.verbose_name).capitalize() for name, field in self._kind.fields.items()}
-        for column in self._kind.columns:
+        labels = {column.name: self._kind.label_of(column.name).capitalize() for column in self._kind.file_columns}
+        for column in self._kind.file_columns:
             matched = matches.get(column.name)
             automatic = f"Matched: {matched}" if matched and column.name not in options.mapping else "By its header"
             choices = [("", automatic), *columns, *([] if column.required else [(_NOT_READ, "Do not read")])]
             label = f"{labels[column.name]} column"
             fields[f"map_{column.name}"] = forms.ChoiceField(label=label, choices=choices, required=False)
-        fillable = [(column.name, labels[column.name]) for column in self._kind.columns if column.type != "money"]
+        fillable = [(column.name, labels[column.name]) for column in self._kind.file_columns if column.type != "money"]
         cast(forms.ChoiceField, fields["fill_down"]).choices = fillable
         cast(forms.ChoiceField, fields["sign"]).choices = [("", "From the file"), (_NO_SIGN, "None"), *columns]
 
@@ -127,7 +128,7 @@ class OptionsForm(forms.Form):
 
     def options(self) -> ImportOptions:
         data = self.cleaned_data
-        mapping = {name: header for name in self._kind.fields if (header := data[f"map_{name}"])}
+        mapping = {each.name: header for each in self._kind.file_columns if (header := data[f"map_{each.name}"])}
         sign = data.get("sign", "")
         return ImportOptions.from_json(
             data

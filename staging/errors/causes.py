@@ -13,16 +13,18 @@ from staging.kinds.money import Sums
 from staging.models import ErrorEntry, RowStatus
 
 _CAUSES = """
+WITH failed(id, received_at, currency, amount) AS MATERIALIZED ({failed})
 SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), max(entry_id), array_agg(currency), array_agg(total)
 FROM (
     SELECT e.code, e.cause, r.currency, count(*) AS rows, sum(r.amount) AS total,
            min(r.received_at) AS oldest, min(r.id) AS row_id, max(e.id) AS entry_id
     FROM (SELECT code, cause, row_id, id FROM staging_errorentry
-          WHERE kind = {kind} AND resolved_at IS NULL AND code <> 'INVALID_VALUE'
-          UNION ALL  -- several lines of one row can be unreadable in the same way
+          WHERE kind = {kind} AND resolved_at IS NULL AND code <> 'INVALID_VALUE' AND line_id IS NULL
+          UNION ALL  -- several lines of one row can fail in the same way
           SELECT code, cause, row_id, min(id) FROM staging_errorentry
-          WHERE kind = {kind} AND resolved_at IS NULL AND code = 'INVALID_VALUE' GROUP BY row_id, code, cause) e
-    JOIN ({failed}) r(id, received_at, currency, amount) ON r.id = e.row_id GROUP BY 1, 2, 3) by_currency
+          WHERE kind = {kind} AND resolved_at IS NULL AND (code = 'INVALID_VALUE' OR line_id IS NOT NULL)
+          GROUP BY row_id, code, cause) e
+    JOIN failed r ON r.id = e.row_id GROUP BY 1, 2, 3) by_currency
 GROUP BY code, cause ORDER BY 3 DESC, code, cause LIMIT {limit}
 """
 
@@ -41,7 +43,7 @@ def causes_of(kind: RegisteredKind, limit: int) -> list[Cause]:
     """The largest group first."""
     failed = kind.rows.filter(status=RowStatus.ERROR).values_list("pk", "received_at", *kind.money_columns)
     found = []
-    with db.hash_joins_preferred():
+    with db.hash_joins_preferred(), kind.adding_up():
         groups = db.fetch(_CAUSES, kind=kind.name, failed=failed, limit=limit)
     for code, cause, rows, *first, currencies, sums in groups:
         totals = {currency or "": total for currency, total in zip(currencies, sums, strict=True) if total is not None}

@@ -8,7 +8,7 @@ from django.db.models import Count, QuerySet
 from batchjobs.kit import db
 from batchjobs.kit.text import TRACEBACK_LIMIT, storable
 from staging.kinds import RegisteredKind, Rows
-from staging.kinds.reasons import Verdicts
+from staging.kinds.reasons import RowError, Verdicts
 from staging.models import ErrorEntry, RowEvent
 
 _BATCH = 5000
@@ -17,8 +17,9 @@ _LOG = """
 WITH notice AS (
     INSERT INTO staging_errornotice (kind, rows) SELECT %(kind)s::text, %(rows)s::int
     WHERE %(rows)s::int > 0 AND EXISTS (SELECT FROM staging_subscription WHERE kind = %(kind)s::text))
-INSERT INTO staging_errorentry (kind, run_id, row_id, code, message, cause, wrong_field, cell, traceback)
-SELECT %(kind)s::text, %(run)s::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6
+INSERT INTO staging_errorentry (kind, run_id, row_id, code, message, cause, wrong_field, cell, traceback, line_id, line)
+SELECT %(kind)s::text, %(run)s::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6,
+       (e->>7)::bigint, (e->>8)::int
 FROM jsonb_array_elements(%(entries)s::jsonb) e
 """
 
@@ -39,15 +40,18 @@ def versions(kind: RegisteredKind, ids: list[int]) -> dict[int, str]:
 
 
 def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> None:
+    numbers = _line_numbers(kind, verdicts)
     entries = (
         [
             row_id,
             storable(str(error.code), 60),
-            storable(str(error.message)),
+            storable(_message(error, numbers)),
             storable(str(error.cause or error.message)),
             error.wrong_field,
             storable(error.cell),
             storable(error.traceback, TRACEBACK_LIMIT),
+            error.line_id,
+            numbers.get(error.line_id or 0),
         ]
         for row_id, errors in verdicts.items()
         for error in errors
@@ -57,6 +61,21 @@ def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> 
         text = json.dumps(batch, ensure_ascii=False)
         db.query(_LOG, {"kind": kind.name, "run": run_id, "entries": text, "rows": unreported})
         unreported = 0
+
+
+def naming_lines(kind: RegisteredKind, verdicts: Verdicts) -> dict[int, list[RowError]]:
+    """The reasons as the log would word them."""
+    numbers = _line_numbers(kind, verdicts)
+    return {pk: [RowError(each.code, _message(each, numbers)) for each in errors] for pk, errors in verdicts.items()}
+
+
+def _line_numbers(kind: RegisteredKind, verdicts: Verdicts) -> dict[int, int]:
+    ids = {error.line_id for errors in verdicts.values() for error in errors if error.line_id}
+    return kind.line_numbers(ids) if ids else {}
+
+
+def _message(error: RowError, numbers: dict[int, int]) -> str:
+    return f"Line {numbers[error.line_id]}: {error.message}" if error.line_id in numbers else str(error.message)
 
 
 def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:

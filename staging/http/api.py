@@ -17,6 +17,7 @@ from staging.kinds import RegisteredKind, kinds
 from staging.models import PENDING, Client, Receipt
 from staging.models.client import token_hash
 from staging.posting.lanes import holder_of
+from staging.posting.results import result_of
 
 _STATUS_BY_CODE = {"malformed": 400, "forbidden": 403, "not_found": 404, "conflict": 409, "too_large": 413}
 
@@ -31,7 +32,8 @@ api = NinjaAPI(
     version="1",
     urls_namespace="staging",
     auth=ClientToken(),
-    description="Rows are answered for once they are stored, and posted afterwards. Rows in a request count from 0.",
+    description="Rows are answered for once they are stored, and posted afterwards. In a request, rows count from 0, "
+    "and a document's lines from 1.",
 )
 
 
@@ -77,7 +79,7 @@ def _body_of(request: HttpRequest) -> bytes:
 
 def _add_routes(kind: RegisteredKind) -> None:
     schema = schemas.row_schema(kind)
-    one = schema.model_json_schema()
+    one = schemas.described(schema)
     body = {"anyOf": [one, {"type": "array", "items": one, "minItems": 1, "maxItems": schemas.MOST_ROWS}]}
 
     @api.post(
@@ -109,8 +111,11 @@ def _add_routes(kind: RegisteredKind) -> None:
         sent = Receipt.objects.filter(client=client, kind=kind.name, row_id=row_id).exists()
         if not (sent and (row := kind.rows.filter(pk=row_id).first())):
             raise Refusal(f"This client has sent no row {row_id} of {kind}.", code="not_found")
-        reasons = errorlog.open_entries(kind).filter(row_id=row_id).order_by("pk").values("code", "message")
-        state = {"id": row_id, "status": row.status, "errors": list(reasons) if row.status == "error" else []}
+        entries = errorlog.open_entries(kind).filter(row_id=row_id).order_by("pk") if row.status == "error" else ()
+        reasons = [{"code": e.code, "message": e.message} | ({"line": e.line} if e.line else {}) for e in entries]
+        state = {"id": row_id, "status": row.status, "errors": reasons}
+        if kind.has_results:
+            state["result"] = result_of(kind, row_id) if row.status == "processed" else None
         if row.status in PENDING and (holder := holder_of(kind, row.lane_key, row_id)):
             state["waits_for"] = holder
         return JsonResponse(state)

@@ -11,8 +11,8 @@ from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
 from staging.errors import errorlog
-from staging.kinds import RegisteredKind, values
-from staging.kinds.reasons import invalid_value
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
+from staging.kinds.reasons import RowError, invalid_value
 from staging.models import Client, Receipt, RowStatus
 from staging.readers import Problem
 
@@ -35,26 +35,19 @@ class Answer(NamedTuple):
     replayed: bool
 
 
-def fault(row: int, field: str, message: str) -> dict[str, Any]:
+def fault(row: int, field: str, message: str, line: int | None = None) -> dict[str, Any]:
     """One of the `errors` of a refusal."""
-    return {"row": row, "field": storable(field, 100), "message": storable(message.removeprefix("Value error, "))}
+    about = {"row": row} | ({"line": line} if line else {})
+    return about | {"field": storable(field, 100), "message": storable(message.removeprefix("Value error, "))}
 
 
 def build_row(kind: RegisteredKind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:
     """An unsaved row, and what is wrong with its values. It is staged in Error if anything is."""
-    stored, problems = {}, []
-    for name, field in kind.fields.items():
-        value, judge = sent.get(name), values.judge_for(field)
-        if judge and value not in (None, ""):
-            value = judge(value)
-        if isinstance(value, Problem):
-            problems.append(value)
-            value = None
-        stored[name] = values.default_of(field) if value in (None, "") else value
+    stored, problems = values.judged(kind.fields, sent)
     if kind.has_currency:
         stored["currency"] = (stored["currency"] or kind.default_currency).upper()
     problems += values.currency_problems(kind, stored)
-    return kind.model(**stored, status=RowStatus.ERROR if problems else RowStatus.TO_BE_PROCESSED), problems
+    return kind.model(**stored), problems
 
 
 @db.operation
@@ -66,12 +59,17 @@ def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -
     keys = [message.key for message in messages]
     # A request that races with this one waits here until the other commits, and then finds its receipts.
     new = {row_id for (row_id,) in db.query(_TAKE_KEYS, [client.pk, kind.name, keys, digests, ids])}
+    reasons = {
+        pk: [invalid_value(*p) for p in problems] for pk, (_, problems) in zip(ids, built, strict=True) if pk in new
+    }
+    if isinstance(kind, RegisteredDocumentKind):
+        _store_lines(
+            kind, {pk: each.values["lines"] for pk, each in zip(ids, messages, strict=True) if pk in new}, reasons
+        )
     for row, row_id in zip(rows, ids, strict=True):
-        row.pk = row_id
+        row.pk, row.status = row_id, RowStatus.ERROR if reasons.get(row_id) else RowStatus.TO_BE_PROCESSED
     QuerySet(kind.model).bulk_create([row for row in rows if row.pk in new])  # they have been admitted
-    if failed := {
-        row.pk: [invalid_value(*p) for p in problems] for row, problems in built if problems and row.pk in new
-    }:
+    if failed := {row_id: errors for row_id, errors in reasons.items() if errors}:
         errorlog.log(kind, failed)
     answers = [Answer(row.pk, row.status, replayed=False) for row in rows]
     if repeats := [index for index, row_id in enumerate(ids) if row_id not in new]:
@@ -88,11 +86,26 @@ def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -
     return answers
 
 
+def _store_lines(kind: RegisteredDocumentKind, sent: dict[int, Any], reasons: dict[int, list[RowError]]) -> None:
+    """Before their headers, whose status depends on them. Django checks foreign keys at the commit."""
+    built = []
+    for row_id, lines in sent.items():
+        for number, line in enumerate(lines, start=1):
+            by_column = {name: line.get(field.name) for name, field in kind.line_fields.items()}
+            stored, problems = values.judged(kind.line_fields, by_column)
+            built.append((row_id, kind.new_line(row_id, stored, number), problems))
+    kind.lines.bulk_create([line for _, line, _ in built], batch_size=1000)
+    for row_id, line, problems in built:
+        reasons[row_id] += (invalid_value(*problem, line.pk) for problem in problems)
+
+
 def _digest(sent: Mapping[str, Any]) -> str:
     """The same for 5 and 5.0, for keys in any order, and for a null and an omitted key."""
-    content = sorted(
-        (name, str(value.normalize() + 0 if isinstance(value, Decimal) else value))
-        for name, value in sent.items()
-        if value is not None and value != ""
-    )
+    content = sorted((name, _spelling(value)) for name, value in sent.items() if value is not None and value != "")
     return blake2b(ascii(content).encode(), digest_size=16).hexdigest()
+
+
+def _spelling(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_digest, value))
+    return str(value.normalize() + 0 if isinstance(value, Decimal) else value)

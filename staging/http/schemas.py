@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any
@@ -23,8 +25,9 @@ from pydantic import ValidationError as SchemaError
 
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
+from staging.conf import setting
 from staging.http.receiving import Message, fault
-from staging.kinds import RegisteredKind, values
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.readers import Column, Limits
 
 MOST_ROWS = 1000
@@ -45,6 +48,7 @@ class Accepted(Schema):
 class Reason(Schema):
     code: str
     message: str
+    line: int | None = None
 
 
 class RowState(Schema):
@@ -52,10 +56,12 @@ class RowState(Schema):
     status: str
     errors: list[Reason]
     waits_for: int | None = None
+    result: Any = None
 
 
 class Fault(Schema):
     row: int
+    line: int | None = None
     field: str
     message: str
 
@@ -112,12 +118,29 @@ def _type_of(column: Column) -> Any:
 
 def row_schema(kind: RegisteredKind) -> type[BaseModel]:
     key = Column(name="idempotency_key", required=kind.code.requires_idempotency_key, max_length=200)
+    nested: dict[str, Any] = {}
+    if isinstance(kind, RegisteredDocumentKind):
+        columns = [replace(column, name=kind.line_fields[column.name].name) for column in kind.line_columns]
+        line: Any = _schema(kind.line_model.__name__, columns, {})
+        nested["lines"] = list[line], Field(min_length=1, max_length=setting("MAX_REQUEST_LINES"))
+    return _schema(kind.model.__name__, [*kind.columns, key], nested)
+
+
+def _schema(name: str, columns: list[Column], nested: dict[str, Any]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
-    for column in (*kind.columns, key):
+    for column in columns:
         required = column.required and column.type != "currency"  # the project's setting may supply it
         fields[column.name] = (_type_of(column), ...) if required else (_type_of(column) | None, None)
     config = ConfigDict(extra="forbid", str_strip_whitespace=True, protected_namespaces=())
-    return create_model(kind.model.__name__, __config__=config, **fields)
+    return create_model(name, __config__=config, **fields, **nested)
+
+
+def described(schema: type[BaseModel]) -> dict[str, Any]:
+    """For OpenAPI, where a reference to the lines' schema would lead nowhere."""
+    whole = schema.model_json_schema()
+    for line in whole.pop("$defs", {}).values():
+        whole["properties"]["lines"]["items"] = line
+    return whole
 
 
 def parse(kind: RegisteredKind, schema: type[BaseModel], body: bytes) -> list[Message]:
@@ -126,26 +149,51 @@ def parse(kind: RegisteredKind, schema: type[BaseModel], body: bytes) -> list[Me
     except (ValueError, RecursionError, ArithmeticError) as error:
         raise Refusal(f"The body is not valid JSON: {storable(str(error), 200)}", code="malformed") from None
     rows = sent if isinstance(sent, list) else [sent]
-    if len(rows) > MOST_ROWS:
-        raise Refusal(f"A request holds at most {MOST_ROWS:,} rows, and this one has {len(rows):,}.", code="too_large")
-    if not rows:
-        raise Refusal("The request holds no rows.")
+    _check_size(kind, rows)
     messages, faults = [], []
     for index, row in enumerate(rows):
         try:
             content = schema.model_validate(row).model_dump()
         except SchemaError as error:
-            faults += [fault(index, "".join(map(str, e["loc"][:1])), e["msg"]) for e in error.errors()[:_MOST_FAULTS]]
+            faults += [_fault_at(index, each["loc"], each["msg"]) for each in error.errors()[:_MOST_FAULTS]]
             continue
         messages.append(Message(content.pop("idempotency_key") or None, content))
         if kind.has_currency:
-            money = {"amount": content["amount"], "currency": (content["currency"] or kind.default_currency).upper()}
-            faults += [
-                fault(index, p.field, p.message) for p in values.currency_problems(kind, money) if p.field == "amount"
-            ]
+            faults += _excess_decimals(kind, index, content)
     if faults:
-        raise Refusal("Row {row}, {field}: {message}".format(**faults[0]), faults=faults[:_MOST_FAULTS])
+        line = f", line {faults[0]['line']}" if "line" in faults[0] else ""
+        summary = f"Row {faults[0]['row']}{line}, {faults[0]['field']}: {faults[0]['message']}"
+        raise Refusal(summary, faults=faults[:_MOST_FAULTS])
     return messages
+
+
+def _check_size(kind: RegisteredKind, rows: list[Any]) -> None:
+    if len(rows) > MOST_ROWS:
+        raise Refusal(f"A request holds at most {MOST_ROWS:,} rows, and this one has {len(rows):,}.", code="too_large")
+    if not rows:
+        raise Refusal("The request holds no rows.")
+    nested = (row.get("lines") for row in rows if isinstance(row, dict) and isinstance(kind, RegisteredDocumentKind))
+    if (lines := sum(len(each) for each in nested if isinstance(each, list))) > (most := setting("MAX_REQUEST_LINES")):
+        raise Refusal(f"A request holds at most {most:,} lines, and this one has {lines:,}.", code="too_large")
+
+
+def _fault_at(row: int, place: tuple[Any, ...], message: str) -> dict[str, Any]:
+    match place:
+        case ("lines", int(index), *within):
+            return fault(row, str(within[0]) if within else "lines", message, line=index + 1)
+    return fault(row, "".join(map(str, place[:1])), message)
+
+
+def _excess_decimals(kind: RegisteredKind, index: int, content: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    currency = (content["currency"] or kind.default_currency).upper()
+    if kind.has_amount:
+        yield from (
+            fault(index, p.field, p.message) for p in values.too_precise({"amount": content["amount"]}, currency)
+        )
+    elif isinstance(kind, RegisteredDocumentKind):
+        for number, line in enumerate(content["lines"], start=1):
+            amounts = {field.name: line[field.name] for field in kind.money_fields.values()}
+            yield from (fault(index, p.field, p.message, number) for p in values.too_precise(amounts, currency))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

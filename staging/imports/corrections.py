@@ -1,8 +1,9 @@
 """Mending rows in place from an export that was corrected in a spreadsheet."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,29 @@ from django.core.exceptions import ValidationError
 from batchjobs.kit.refusals import Refusal, message_of
 from batchjobs.kit.text import storable
 from staging import mending
+from staging.imports.documents import with_sides
 from staging.imports.files import MOST_LISTED, check_total, reading_of
-from staging.imports.load import judged_records
+from staging.imports.load import given_defaults, judged_records
 from staging.imports.options import ImportOptions, flag_for
-from staging.kinds import RegisteredKind, money
-from staging.mending.export import ROW_ID_COLUMN, VERSION_COLUMN
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
+from staging.kinds.columns import Fields
+from staging.mending.export import LINE_ID_COLUMN, REMOVE_COLUMN, ROW_ID_COLUMN, VERSION_COLUMN
+from staging.mending.lines import LineEdit
 from staging.models import Import, Reading, RowEvent
 from staging.models.row import is_text
-from staging.readers import read_table
+from staging.readers import Problem, Table, read_table
 
 MOST_CHANGES_LISTED = 5000
+
+
+@dataclass
+class SheetLine:
+    number: int
+    cells: dict[str, Any]  # by column
+    problems: list[Problem]
+    version: str
+    line_id: int | None = None
+    removes: bool = False
 
 
 def mend(
@@ -31,52 +45,131 @@ def mend(
     """Lines that cannot be applied are named in the warnings. If none can, the file is refused."""
     if unfit := "group_lines" if options.group_lines else next(iter(options.flags), ""):
         raise Refusal(f"This file is an export, which mends rows. {flag_for(unfit)} does not apply.")
-    table = read_table(path, [*kind.columns, VERSION_COLUMN, ROW_ID_COLUMN], options.for_reader(kind, deadline))
-    ids = Counter(record[-1] for _, record, _ in table.records())
+    of_lines = [LINE_ID_COLUMN, REMOVE_COLUMN] if isinstance(kind, RegisteredDocumentKind) else []
+    columns = [*kind.file_columns, *of_lines, VERSION_COLUMN, ROW_ID_COLUMN]
+    table = read_table(path, columns, options.for_reader(kind, deadline))
+    expected = Counter(record[-1] for _, record, _ in table.records())
     kind.take_turns()
-    reading, refused = reading_of(table), []
-    kept: list[str] = []
+    reading, refused, tried = reading_of(table), [], 0
     totals: money.Totals = {}
-    for line, (*cells, version, row_id), problems in judged_records(kind, table, options.posting_date):
-        read = dict(zip(kind.fields, cells, strict=True))
-        if kind.has_money and read["amount"] is not None:
-            totals = money.add(totals, {read.get("currency") or "": read["amount"]})
+    corrector = _Corrector(kind, table, options)
+    for row_id, lines in _by_row(kind, table, options, expected):
+        totals, tried = money.add(totals, corrector.totals(lines)), tried + 1
         try:
-            if row_id is None or ids[row_id] > 1:
+            if row_id is None or (expected[row_id] > 1 and not of_lines):
                 raise ValidationError(f"Its {ROW_ID_COLUMN.name} is missing, or stands on another line too.")
-            if problems:
-                raise ValidationError([problem.message for problem in problems])
-            new = {name: value for name, value in read.items() if name in table.mapping}
-            kept += (f"Line {line}: {note}" for note in _keep_what_was_not_changed(kind, row_id, new, options))
+            new, edits = corrector.changes(row_id, lines)
+            seen = next(filter(None, (line.version for line in lines)), "")
             if event := mending.correct(
-                kind, row_id, new, by=by, reason=f"From {source}", seen=version or "", source=source
+                kind, row_id, new, lines=edits, by=by, reason=f"From {source}", seen=seen, source=source
             ):
-                _note(reading, kind, line, event)
+                _note(reading, kind, lines[0].number, event)
         except ValidationError as error:
-            refused.append(f"Line {line} is refused: {message_of(error)}")
+            subject = f"The document from line {lines[0].number}" if of_lines else f"Line {lines[0].number}"
+            refused.append(f"{subject} is refused: {message_of(error)}")
     check_total(totals, options)
-    if len(refused) == table.lines:
+    if len(refused) == tried:
         raise Refusal(f"This export mends no row. {' '.join(refused[:5])}")
-    reading.errors, reading.warnings = len(refused), [*table.warnings, *refused[:MOST_LISTED], *kept[:MOST_LISTED]]
+    reading.errors = len(refused)
+    reading.warnings += map(storable, [*refused[:MOST_LISTED], *corrector.kept[:MOST_LISTED]])
     return reading
 
 
-def _keep_what_was_not_changed(
-    kind: RegisteredKind, row_id: int, new: dict[str, Any], options: ImportOptions
-) -> Iterator[str]:
-    """Puts the stored text back where only the way through a file has altered it. Yields a warning for lost zeros."""
-    texts = [name for name in new if is_text(kind.fields[name])]
-    stored = kind.rows.filter(pk=row_id).values("pk", *texts).first() or {}
-    for name in texts:
-        old, sent = stored.get(name) or "", new[name] or ""
-        if old and normalize("NFC", old).split() == sent.split():
-            new[name] = old
-        elif _has_lost_zeros(old, sent) and not options.accept_lost_zeros:
-            new[name] = old
-            yield (
-                f"the {kind.fields[name].verbose_name} “{old}” came back as “{sent}”, as a spreadsheet would make it. "
-                f"It stays “{old}”. If the change is meant, use --accept-lost-zeros."
+def _by_row(
+    kind: RegisteredKind, table: Table, options: ImportOptions, expected: Counter[int | None]
+) -> Iterator[tuple[int | None, list[SheetLine]]]:
+    """A document comes once its last line has been read."""
+    names = list(kind.stored_columns)
+    if not isinstance(kind, RegisteredDocumentKind):
+        records = judged_records(kind.fields, table.records(), given_defaults(options.posting_date))
+        for number, (*cells, version, row_id), problems in records:
+            yield row_id, [SheetLine(number, dict(zip(names, cells, strict=True)), list(problems), version)]
+        return
+    if expected[None]:  # or its document would be re-posted without it
+        raise Refusal(f"A line has no {ROW_ID_COLUMN.name}. Give an added line that of its document.")
+    waiting: dict[int, list[SheetLine]] = defaultdict(list)
+    records = judged_records(kind.line_fields, with_sides(kind, table.records()), {}, start=len(kind.fields))
+    for number, (*cells, line_id, removes, version, row_id), problems in records:
+        by_column = dict(zip(names, cells, strict=True))
+        waiting[row_id].append(SheetLine(number, by_column, list(problems), version, line_id, bool(removes)))
+        if len(waiting[row_id]) == expected[row_id]:
+            yield row_id, waiting.pop(row_id)
+
+
+class _Corrector:
+    def __init__(self, kind: RegisteredKind, table: Table, options: ImportOptions) -> None:
+        self._kind, self._read, self._options = kind, table.mapping, options
+        self.kept: list[str] = []  # warnings about lost zeros
+
+    def totals(self, lines: list[SheetLine]) -> money.Totals:
+        kind = self._kind
+        name = kind.money if isinstance(kind, RegisteredDocumentKind) and kind.money else "amount"
+        amounts = [
+            line.cells[name]
+            for line in (lines[:1] if kind.has_amount else lines)
+            if kind.has_money and not line.removes
+        ]
+        return {lines[0].cells.get("currency") or "": sum(filter(None, amounts), Decimal(0))} if amounts else {}
+
+    def changes(self, row_id: int, lines: list[SheetLine]) -> tuple[dict[str, Any], list[LineEdit]]:
+        kind, staying = self._kind, [line for line in lines if not line.removes]
+        is_document = isinstance(kind, RegisteredDocumentKind)
+        if problems := [(line.number, problem.message) for line in staying for problem in line.problems]:
+            raise ValidationError([f"Line {number}: {text}" if is_document else text for number, text in problems[:10]])
+        header = self._header(staying or lines) if is_document else lines[0].cells
+        stored = kind.rows.filter(pk=row_id).first()
+        new = self._new_values(kind.fields, header, stored, lines[0].number)
+        return new, self._edits(kind, row_id, lines) if isinstance(kind, RegisteredDocumentKind) and stored else []
+
+    def _header(self, lines: list[SheetLine]) -> dict[str, Any]:
+        record: list[Any] = []
+        for column in self._kind.columns:
+            found = {line.cells[column.name] for line in lines} - {None, ""}
+            if len(found) > 1 or (column.required and not found):
+                raise ValidationError(
+                    f"It needs one {self._kind.label_of(column.name)}, the same on each of its lines."
+                )
+            record.append(found.pop() if found else None)
+        [(_, record, problems)] = judged_records(self._kind.fields, [(0, record, ())], {})
+        if problems:
+            raise ValidationError([problem.message for problem in problems])
+        return dict(zip(self._kind.fields, record, strict=True))
+
+    def _edits(self, kind: RegisteredDocumentKind, row_id: int, lines: list[SheetLine]) -> list[LineEdit]:
+        stored = {line.pk: line for line in kind.lines_of(row_id)}
+        ids = [line.line_id for line in lines if line.line_id]
+        if len(set(ids)) < len(ids) or not stored.keys() >= set(ids):
+            raise ValidationError(
+                f"A {LINE_ID_COLUMN.name} is there twice, or is not its own. Leave it empty on a new line."
             )
+        if lacking := len(stored) - len(ids):  # deleted on purpose, or filtered away?
+            raise ValidationError(
+                f"It lacks {lacking:,} of its lines. To remove one, keep it and write yes under {REMOVE_COLUMN.name}."
+            )
+        return [
+            LineEdit(line.line_id, None)
+            if line.removes
+            else LineEdit(
+                line.line_id, self._new_values(kind.line_fields, line.cells, stored.get(line.line_id), line.number)
+            )
+            for line in lines
+            if line.line_id or not line.removes
+        ]
+
+    def _new_values(self, fields: Fields, cells: dict[str, Any], stored: Any, number: int) -> dict[str, Any]:
+        """With the stored text where only the way through a file has altered it."""
+        new = {name: cells[name] for name in fields if name in self._read}
+        for name in (name for name in new if stored and is_text(fields[name])):
+            old, sent = getattr(stored, fields[name].name) or "", new[name] or ""
+            if old and normalize("NFC", old).split() == sent.split():
+                new[name] = old
+            elif _has_lost_zeros(old, sent) and not self._options.accept_lost_zeros:
+                new[name] = old
+                self.kept.append(
+                    f"Line {number}: the {fields[name].verbose_name} “{old}” came back as “{sent}”, as a spreadsheet "
+                    f"would make it. It stays “{old}”. If the change is meant, use --accept-lost-zeros."
+                )
+        return new
 
 
 def _has_lost_zeros(old: str, new: str) -> bool:
@@ -89,7 +182,6 @@ def _note(reading: Reading, kind: RegisteredKind, line: int, event: RowEvent) ->
     reading.mended += 1
     for name, old, new in event.listed_changes:
         if len(reading.changes) < MOST_CHANGES_LISTED:
-            label = str(kind.fields[name].verbose_name)
-            reading.changes.append([line, event.row_id, label, storable(old, 200), storable(new, 200)])
+            reading.changes.append([line, event.row_id, kind.label_of(name), storable(old, 200), storable(new, 200)])
         else:
             reading.unlisted_changes += 1

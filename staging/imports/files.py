@@ -1,5 +1,6 @@
 """Staging a file: all of it, or nothing."""
 
+from collections import defaultdict
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import counted, moment, storable
 from staging.errors import errorlog
+from staging.imports.documents import load_documents
 from staging.imports.grouping import group_lines
-from staging.imports.load import OnProgress, load
+from staging.imports.load import OnProgress, given_defaults, judged_records, load, watched
 from staging.imports.options import ImportOptions
-from staging.kinds import RegisteredKind, money
-from staging.kinds.values import shown
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
+from staging.kinds.values import shown, spelled, tidy_in_line
 from staging.mending.export import ROW_ID_COLUMN
 from staging.models import Import, ImportStatus, Reading, RowStatus, SourceFile
 from staging.readers import Questions, Table, read_table
@@ -33,7 +35,7 @@ def open_table(kind: RegisteredKind, source: Import, path: Path, options: Import
     options.check(kind)
     asked = _repeat(source, options)
     try:
-        table = read_table(path, kind.columns, options.for_reader(kind, deadline), kind.readers)
+        table = read_table(path, kind.file_columns, options.for_reader(kind, deadline), kind.readers)
     except Refusal as refusal:
         questions = Questions.of(refusal)
         raise Questions([*asked, *questions.asked], questions.proposal, questions.columns) from refusal
@@ -60,7 +62,11 @@ def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOpt
     """In the caller's transaction, for a saved import."""
     try:
         with transaction.atomic():
-            totals = load(kind, table, source, options.posting_date, progress)
+            records = watched(table, progress)
+            if isinstance(kind, RegisteredDocumentKind):
+                totals = load_documents(kind, records, source, options)
+            else:
+                totals = load(kind, judged_records(kind.fields, records, given_defaults(options.posting_date)), source)
             check_total(totals, options)
             rows = kind.rows_of(source)
             kind.code.after_import(rows, set(options.flags))
@@ -77,7 +83,9 @@ def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOpt
     errorlog.screen(kind, rows)
     reading = reading_of(table)
     reading.totals = money.as_text(totals)
-    reading.rows = rows.count() if options.group_lines else table.lines
+    reading.rows = rows.count() if options.group_lines or isinstance(kind, RegisteredDocumentKind) else table.lines
+    if options.expect_rows not in (None, reading.rows):
+        raise Refusal(f"The file has {counted(reading.rows, 'document')}, and {options.expect_rows:,} were expected.")
     reading.errors = rows.filter(status=RowStatus.ERROR).count()
     reading.sample, reading.problems = _sample(kind, source), _problems(kind, source)
     return reading
@@ -92,15 +100,21 @@ def check_total(totals: money.Totals, options: ImportOptions) -> None:
 
 def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
     rows = list(kind.rows_of(source).order_by("pk")[:SAMPLE_ROWS])
-    entries = list(errorlog.open_entries(kind).filter(row_id__in=[row.pk for row in rows]))
-    return [
-        [
-            row.source_line,
-            *(shown(kind, row, name) for name in kind.fields),
-            " ".join(e.message for e in entries if e.row_id == row.pk),
-        ]
-        for row in rows
-    ]
+    reasons = defaultdict(list)
+    for entry in errorlog.open_entries(kind).filter(row_id__in=[row.pk for row in rows]).order_by("pk"):
+        reasons[entry.row_id, entry.line_id].append(entry.message)
+    sample = []
+    for row in rows:
+        header = [shown(kind, row, name) for name in kind.fields]
+        if not isinstance(kind, RegisteredDocumentKind):
+            sample.append([row.source_line, *header, " ".join(reasons[row.pk, None])])
+            continue
+        for line in kind.lines_of(row.pk).order_by("pk")[: max(2 * SAMPLE_ROWS - len(sample), 0)]:
+            own = [spelled(tidy_in_line(kind, row, line, name)) for name in kind.line_fields]
+            said = reasons.pop((row.pk, None), []) + reasons[row.pk, line.pk]
+            sample.append([line.source_line, *header, *own, " ".join(said)])
+            header = [""] * len(header)
+    return sample
 
 
 def _problems(kind: RegisteredKind, source: Import) -> list[Any]:
@@ -108,4 +122,7 @@ def _problems(kind: RegisteredKind, source: Import) -> list[Any]:
     with db.indexes_preferred():
         lines = dict(failed.values_list("pk", "source_line")[:MOST_LISTED])
     entries = errorlog.open_entries(kind).filter(row_id__in=lines).order_by("row_id", "pk")
-    return [[lines[entry.row_id], entry.code, storable(entry.message, 300)] for entry in entries]
+    return [
+        [each.line or lines[each.row_id], each.code, storable(each.message.removeprefix(f"Line {each.line}: "), 300)]
+        for each in entries[: MOST_LISTED * len(kind.file_columns)]
+    ]

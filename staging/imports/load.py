@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import islice
@@ -17,28 +17,46 @@ from batchjobs.kit import db
 from batchjobs.kit.refusals import blamed_on
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind, values
+from staging.kinds.columns import Fields
 from staging.kinds.reasons import invalid_value
 from staging.models import Import, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Problem, Table
 
 OnProgress = Callable[[int, int], object]
-_BATCH = 5000
+Record = tuple[int, list[Any], Sequence[Problem]]
+BATCH = 5000
+
+
+def watched(table: Table, progress: OnProgress) -> Iterator[Record]:
+    records = table.records()
+    for done in range(0, table.lines, BATCH):
+        progress(done, table.lines)
+        yield from islice(records, BATCH)
+    yield from records  # there are none, but the last warnings come at the end
+    progress(table.lines, table.lines)
+
+
+def given_defaults(posting_date: str) -> dict[str, Any]:
+    return {"posting_date": date.fromisoformat(posting_date)} if posting_date else {}
 
 
 def judged_records(
-    kind: RegisteredKind, table: Table, posting_date: str = ""
-) -> Iterator[tuple[int, list[Any], Sequence[Problem]]]:
-    """The table's records, with defaults filled in and the model's own rules applied."""
-    fields = list(kind.fields.values())
-    judges = [(index, judge) for index, field in enumerate(fields) if (judge := values.judge_for(field))]
-    moments = [index for index, field in enumerate(fields) if isinstance(field, models.DateTimeField)]
-    defaults = [(index, values.default_of(field), values.default_varies(field)) for index, field in enumerate(fields)]
-    if posting_date:
-        position = list(kind.fields).index("posting_date")
-        defaults[position] = (position, date.fromisoformat(posting_date), False)
+    by_column: Fields, records: Iterable[Record], given: Mapping[str, Any], start: int = 0
+) -> Iterator[Record]:
+    """With defaults filled in and the model's own rules applied, to the values from `start` on."""
+    fields = dict(enumerate(by_column.values(), start))
+    names = dict(enumerate(by_column, start))
+    judges = [(index, judge) for index, field in fields.items() if (judge := values.judge_for(field))]
+    moments = [index for index, field in fields.items() if isinstance(field, models.DateTimeField)]
+    defaults = [
+        (index, given[names[index]], False)
+        if names[index] in given
+        else (index, values.default_of(field), values.default_varies(field))
+        for index, field in fields.items()
+    ]
     defaults = [default for default in defaults if default[1] is not None]
-    for line, record, problems in table.records():
+    for line, record, problems in records:
         for index in moments:
             if isinstance(record[index], datetime) and timezone.is_naive(record[index]):
                 record[index] = timezone.make_aware(record[index])
@@ -46,39 +64,35 @@ def judged_records(
             if record[index] is not None:
                 record[index] = judge(record[index])
                 if isinstance(record[index], Problem):
-                    problems, record[index] = [*problems, record[index]], None
+                    problems, record[index] = [*problems, record[index]._replace(field=names[index])], None
         for index, default, varies in defaults:
             if record[index] is None:
                 record[index] = values.default_of(fields[index]) if varies else default
         yield line, record, problems
 
 
-def load(
-    kind: RegisteredKind, table: Table, source: Import, posting_date: str, progress: OnProgress
-) -> dict[str, Decimal]:
+def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dict[str, Decimal]:
     """Sets the import's range of rows, and returns the totals of all readable amounts."""
     totals: dict[str, Decimal] = defaultdict(Decimal)
-    names, hidden = list(kind.fields), _hidden_fields(kind)
-    amount_at = names.index("amount") if kind.has_money else None
+    names, hidden = list(kind.fields), hidden_fields(kind.model, {*OWN_FIELDS, *kind.fields})
+    amount_at = names.index("amount") if kind.has_amount else None
     currency_at = names.index("currency") if kind.has_currency else None
     has_lanes, blank = kind.has_lanes, kind.model()
     lanes: set[str] = set()
 
     def rows(spool: IO[str]) -> Iterator[list[Any]]:
-        for done, (line, record, problems) in enumerate(judged_records(kind, table, posting_date)):
+        for line, record, problems in records:
             if amount_at is not None and record[amount_at] is not None:
                 totals["" if currency_at is None else record[currency_at] or ""] += record[amount_at]
             if problems:
                 spool.write(json.dumps(problems) + "\n")
-            if done % _BATCH == 0:
-                progress(done, table.lines)
             lane = ""
             if has_lanes:
                 with blamed_on(f"Line {line}"):
                     lanes.add(lane := kind.lane_key(kind.model(**dict(zip(names, record, strict=True)))))
             record += ("error" if problems else "to_be_processed", source.pk, line, lane)
             if hidden:
-                record += [_hidden_value(field, blank) for field in hidden]
+                record += [hidden_value(field, blank) for field in hidden]
             yield record
 
     columns = [*(str(f.column) for f in kind.fields.values()), "status", "source_import_id", "source_line", "lane_key"]
@@ -92,7 +106,6 @@ def load(
         source.last_row_id = _last_id(kind)
         spool.seek(0)
         _log_problems(kind, source, spool)
-    progress(table.lines, table.lines)
     return dict(totals)
 
 
@@ -109,7 +122,7 @@ def _copy_into_lanes(kind: RegisteredKind, columns: list[str], rows: Iterator[li
 def _log_problems(kind: RegisteredKind, source: Import, spool: IO[str]) -> None:
     """The rows in Error are in the order of their lines, and so of the spool."""
     failed, after = kind.rows_of(source).filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True), 0
-    while batch := list(islice(spool, _BATCH)):
+    while batch := list(islice(spool, BATCH)):
         with db.indexes_preferred():
             ids = list(failed.filter(pk__gt=after)[: len(batch)])
         reasons = ([invalid_value(*problem) for problem in json.loads(line)] for line in batch)
@@ -124,18 +137,16 @@ def _last_id(kind: RegisteredKind) -> int:
     return last[0][0] or 0
 
 
-def _hidden_fields(kind: RegisteredKind) -> list[Any]:
-    """The model's fields that are not columns, and that the database does not fill."""
+def hidden_fields(model: Any, others: set[str]) -> list[Any]:
+    """The model's fields that are not among the others, and that the database does not fill."""
     return [
         field
-        for field in kind.model._meta.concrete_fields
-        if field.name not in OWN_FIELDS | set(kind.fields)
-        and not field.generated
-        and field.db_default is models.NOT_PROVIDED
+        for field in model._meta.concrete_fields
+        if field.name not in others and not field.generated and field.db_default is models.NOT_PROVIDED
     ]
 
 
-def _hidden_value(field: Any, blank: models.Model) -> Any:
+def hidden_value(field: Any, blank: models.Model) -> Any:
     return field.get_db_prep_save(
         field.get_default() if field.has_default() else field.pre_save(blank, True), connection
     )

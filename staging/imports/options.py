@@ -6,12 +6,12 @@ from django.core.exceptions import ValidationError
 
 from batchjobs.kit.refusals import blamed_on
 from staging.conf import setting
-from staging.kinds import RegisteredKind
+from staging.kinds import RegisteredDocumentKind, RegisteredKind
 from staging.models import Import, ImportStatus
 from staging.readers import Limits, Proposal, ReadOptions, currency_digits
 
 # These belong to one file, so a profile does not keep them.
-_OF_ONE_FILE = ("posting_date", "expect_lines", "expect_total", "again", "accept_lost_zeros")
+_OF_ONE_FILE = ("posting_date", "expect_lines", "expect_rows", "expect_total", "again", "accept_lost_zeros")
 
 
 @dataclass(kw_only=True)
@@ -31,6 +31,7 @@ class ImportOptions:
     no_header: bool = False
     fill_down: list[str] = field(default_factory=list)
     expect_lines: int | None = None
+    expect_rows: int | None = None
     expect_total: str = ""
     again: bool = False
     accept_lost_zeros: bool = False
@@ -69,6 +70,7 @@ class ImportOptions:
             no_header=self.no_header,
             fill_down=self.fill_down,
             group_lines=self.group_lines,
+            nested_lines=isinstance(kind, RegisteredDocumentKind),
             recall=partial(_confirmed_for, kind),
             deadline=deadline,
             limits=Limits(file_bytes=setting("MAX_FILE_BYTES")),
@@ -81,13 +83,16 @@ def _confirmed_for(kind: RegisteredKind, headers: list[str]) -> Proposal:
     if not (latest := same.only("file_name", "options").order_by("id").last()):
         return Proposal()
     options = ImportOptions.from_json(latest.options)
-    mapping = {name: options.mapping[name] for name in kind.fields if name in options.mapping}
+    mapping = {
+        name: options.mapping[name] for name in (each.name for each in kind.file_columns) if name in options.mapping
+    }
     return Proposal(mapping, options.fill_down, sign=options.sign, origin=str(latest))
 
 
 def options_not_for(kind: RegisteredKind) -> list[str]:
     applies = {
-        "group_lines": kind.defines("document_key"),
+        "group_lines": kind.defines("document_key") and not isinstance(kind, RegisteredDocumentKind),
+        "expect_rows": kind.defines("document_key") or isinstance(kind, RegisteredDocumentKind),
         "posting_date": "posting_date" in kind.fields,
         "expect_total": kind.has_money,
         "sign": kind.has_money,

@@ -1,5 +1,16 @@
-from staging.kinds.kind import Kind, Rows
+from staging.kinds.documents import RegisteredDocumentKind
+from staging.kinds.kind import DocumentKind, Kind, Rows
 from staging.kinds.registered import RegisteredKind
-from staging.kinds.registry import kind_named, kinds, register
+from staging.kinds.registry import kind_named, kind_of, kinds, register
 
-__all__ = ["Kind", "RegisteredKind", "Rows", "kind_named", "kinds", "register"]
+__all__ = [
+    "DocumentKind",
+    "Kind",
+    "RegisteredDocumentKind",
+    "RegisteredKind",
+    "Rows",
+    "kind_named",
+    "kind_of",
+    "kinds",
+    "register",
+]

@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import Expression, QuerySet
 
 from staging.kinds.reasons import Verdicts
-from staging.models import RowStatus
+from staging.models import RowStatus, StagedLine
 
 Rows = QuerySet[Any]
 
@@ -29,8 +29,8 @@ class Kind:
         """Post one row, or raise RowError."""
         raise NotImplementedError
 
-    def post_many(self, rows: Rows) -> Verdicts | None:
-        """Post the rows that can be posted, and return the reasons of the others by row id."""
+    def post_many(self, rows: Rows) -> Mapping[int, Any] | None:
+        """Post the rows that can be posted. By row id, return the reasons of the others, and any result as a dict."""
         raise NotImplementedError
 
     def lane(self, row: Any) -> object:
@@ -50,7 +50,7 @@ class Kind:
 
     def postings(self, row: Any) -> Iterable[models.Model]:
         """What the row posted. By default, whatever refers to it."""
-        for relation in self.model._meta.related_objects:
+        for relation in _postings_of(self.model):
             yield from relation.related_model._default_manager.filter(**{relation.field.name: row})[:100]
 
     def posted_totals(self) -> Mapping[str, Decimal]:
@@ -63,7 +63,7 @@ class Kind:
 
     def verify(self) -> Iterable[tuple[str, Rows]]:
         """For `batch_verify`: faults, each with the objects that show it. By default, by the one-to-one postings."""
-        rows, relations = self.model._base_manager, self.model._meta.related_objects
+        rows, relations = self.model._base_manager, _postings_of(self.model)
         for relation in relations:
             posted = rows.filter(**{f"{relation.name}__isnull": False})
             fault = f"rows that are not Processed but have a {relation.related_model._meta.verbose_name}"
@@ -71,3 +71,15 @@ class Kind:
         if len(relations) == 1 and relations[0].one_to_one:
             unposted = rows.filter(status=RowStatus.PROCESSED, **{relations[0].name: None})
             yield "Processed rows with no posting", unposted
+
+
+class DocumentKind(Kind):
+    """Its rows are headers, each with lines. A document posts whole or not at all."""
+
+    line_model: ClassVar[type[Any]]
+    key: ClassVar[Sequence[str]]  # the header's fields that the lines of one document share in a file
+    money: ClassVar[str] = ""  # the field of the lines that is added up; by default `amount`, or else `debit`
+
+
+def _postings_of(model: Any) -> list[Any]:
+    return [each for each in model._meta.related_objects if not issubclass(each.related_model, StagedLine)]

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from staging.models import StagedLine
+
 INVALID_VALUE = "INVALID_VALUE"
 UNEXPECTED_ERROR = "UNEXPECTED_ERROR"
 WORKER_CRASHED = "WORKER_CRASHED"
@@ -14,10 +16,13 @@ class RowError(Exception):
 
     code, message = UNEXPECTED_ERROR, "The row was rejected without a reason."  # for a subclass that sets less
     cause = wrong_field = cell = traceback = ""
+    line_id: int | None = None
 
-    def __init__(self, code: str, message: str, *, cause: str = "") -> None:
+    def __init__(self, code: str, message: str, *, cause: str = "", line: StagedLine | int | None = None) -> None:
+        """`line` is the line of a document that is at fault, or its id."""
         super().__init__(code, message)
         self.code, self.message, self.cause = code, message, cause
+        self.line_id = line if line is None or isinstance(line, int) else line.pk
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -26,8 +31,10 @@ class RowError(Exception):
 Verdicts = Mapping[int, Sequence[RowError]]
 
 
-def invalid_value(field: str, cell: str, message: str) -> RowError:
+def invalid_value(field: str, cell: str, message: str, line: int | None = None) -> RowError:
     """A reason that stands until someone corrects the field."""
-    error = RowError(INVALID_VALUE, message, cause=f"The {field.replace('_', ' ')} is missing or cannot be taken.")
+    error = RowError(
+        INVALID_VALUE, message, cause=f"The {field.replace('_', ' ')} is missing or cannot be taken.", line=line
+    )
     error.wrong_field, error.cell = field, cell
     return error

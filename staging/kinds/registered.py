@@ -1,12 +1,13 @@
 """A kind as the framework sees it. This is not a base class, so a programmer's own names can never collide with it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from decimal import Decimal
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import models
 from django.db.models import F, Sum, Value
 from django.db.models.functions import Cast
@@ -16,8 +17,9 @@ from psycopg.sql import Composable
 from batchjobs.extension import wake_sources
 from batchjobs.kit import db
 from batchjobs.kit.actors import may
-from batchjobs.kit.text import describe_error, storable
+from batchjobs.kit.text import counted, describe_error, storable
 from staging.conf import setting
+from staging.kinds.columns import Fields, column_for, fields_of
 from staging.kinds.kind import Kind, Rows
 from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
@@ -27,26 +29,23 @@ NO_LANE, ANY_LANE = "-", ""
 _HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT %s, unnest(%s::text[])"
 # A request may hold a thousand lanes, and PostgreSQL's lock table is small.
 _INTAKE_LOCKS = 128
-_COLUMN_TYPES: list[tuple[type["models.Field[Any, Any]"], str]] = [
-    (models.BooleanField, "boolean"),
-    (models.DateTimeField, "datetime"),
-    (models.DateField, "date"),
-    (models.DecimalField, "decimal"),
-    (models.FloatField, "decimal"),
-    (models.IntegerField, "integer"),
-    (models.TextField, "text"),
-    (models.CharField, "identifier"),
-    (models.UUIDField, "identifier"),
-    (models.TimeField, "identifier"),
-]
 
 
 class RegisteredKind:
+    noun = "row"
+
     def __init__(
-        self, code: Kind, *, flag_permissions: Mapping[str, str] | None = None, readers: Sequence[Reader] = ()
+        self,
+        code: Kind,
+        *,
+        flag_permissions: Mapping[str, str] | None = None,
+        readers: Sequence[Reader] = (),
+        results: bool = False,
+        replaceable: bool = False,
     ) -> None:
         self.code, self.name, self.model = code, code.name, code.model
         self.flag_permissions, self.readers = flag_permissions or {}, readers
+        self.has_results, self.is_replaceable = results, replaceable
 
     def __str__(self) -> str:
         return self.name
@@ -92,33 +91,37 @@ class RegisteredKind:
         db.lock("staging rows", self.name)
 
     @cached_property
-    def fields(self) -> dict[str, "models.Field[Any, Any]"]:
-        """The columns of files and of the HTTP API."""
-        return {
-            f.name: f
-            for f in self.model._meta.concrete_fields
-            if f.name not in OWN_FIELDS and f.editable and not f.generated
-        }
+    def fields(self) -> Fields:
+        return fields_of(self.model, OWN_FIELDS)
 
     @cached_property
     def columns(self) -> list[Column]:
+        """One for each field."""
+        types = {"amount": "money" if self.has_amount else "", "currency": "currency" if self.has_currency else ""}
         return [
-            Column(
-                name=name,
-                type=self._column_type(field),
-                required=not (field.blank or field.has_default() or field.db_default is not models.NOT_PROVIDED),
-                synonyms=(str(field.verbose_name), *self.code.synonyms.get(name, ())),
-                max_length=None if isinstance(field, models.UUIDField) else field.max_length,
-                max_digits=getattr(field, "max_digits", None),
-                decimal_places=getattr(field, "decimal_places", None),
-                help=str(field.help_text),
-            )
+            column_for(name, field, [str(field.verbose_name), *self.code.synonyms.get(name, ())], types.get(name, ""))
             for name, field in self.fields.items()
         ]
 
+    @property
+    def file_columns(self) -> list[Column]:
+        return self.columns
+
+    @property
+    def stored_columns(self) -> Fields:
+        return self.fields
+
+    def label_of(self, column: str) -> str:
+        return str(self.fields[column].verbose_name if column in self.fields else column.replace("_", " "))
+
     @cached_property
-    def has_money(self) -> bool:
+    def has_amount(self) -> bool:
+        """Whether a row's money is in a field of its own."""
         return isinstance(self.fields.get("amount"), models.DecimalField)
+
+    @property
+    def has_money(self) -> bool:
+        return self.has_amount
 
     @cached_property
     def has_currency(self) -> bool:
@@ -146,11 +149,30 @@ class RegisteredKind:
     def defines(self, method: str) -> bool:
         return getattr(type(self.code), method) is not getattr(Kind, method)
 
+    def adding_up(self) -> AbstractContextManager[object]:
+        """Around a statement with `money_columns`."""
+        return nullcontext()
+
     def totals(self, rows: Rows) -> dict[str, Decimal]:
         if not self.has_money:
             return {}
         by_currency = rows.order_by().values_list("currency" if self.has_currency else Value(""))
-        return {code or "": total for code, total in by_currency.annotate(total=Sum("amount")) if total is not None}
+        with self.adding_up():
+            found = list(by_currency.annotate(total=Sum(self.money_columns[1])))
+        return {code or "": total for code, total in found if total is not None}
+
+    def size_of(self, rows: Rows, adjective: str = "") -> str:
+        return counted(rows.count(), adjective + self.noun)
+
+    def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
+        """The first so many of these rows that one transaction can take."""
+        return ids
+
+    def to_post(self, ids: Sequence[int]) -> Rows:
+        return db.with_ids(self.rows, ids).order_by("pk")
+
+    def line_numbers(self, line_ids: Collection[int]) -> dict[int, int]:
+        return {}
 
     def posted_totals(self) -> Mapping[str, Decimal]:
         if self.defines("posted_totals"):
@@ -187,14 +209,3 @@ class RegisteredKind:
         if self.posts_on_arrival:
             db.query(_HINT, [self.name, list(lane_keys)])
             wake_sources()
-
-    def _column_type(self, field: "models.Field[Any, Any]") -> str:
-        if self.has_money and field.name in ("amount", "currency"):
-            return "money" if field.name == "amount" else "currency"
-        for field_class, column_type in _COLUMN_TYPES:
-            if isinstance(field, field_class):
-                return column_type
-        raise ImproperlyConfigured(
-            f"{field} cannot be a column. Stage the text that names the thing and look it up in post(), "
-            "or give the field editable=False."
-        )

@@ -5,7 +5,8 @@ from typing import TypedDict, TypeVar, Unpack, overload
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
 from batchjobs.kit.functions import is_deferred
-from staging.kinds.kind import Kind
+from staging.kinds.documents import RegisteredDocumentKind
+from staging.kinds.kind import DocumentKind, Kind
 from staging.kinds.registered import RegisteredKind
 from staging.models import StagedRow
 from staging.readers import Reader
@@ -20,6 +21,8 @@ class Options(TypedDict, total=False):
 
     flag_permissions: Mapping[str, str]
     readers: Sequence[Reader]
+    results: bool
+    replaceable: bool
 
 
 @overload
@@ -29,6 +32,8 @@ def register(**options: Unpack[Options]) -> Callable[[K], K]: ...
 def register(kind_class: K | None = None, **options: Unpack[Options]) -> K | Callable[[K], K]:
     def add(kind_class: K) -> K:
         kind = _checked(kind_class, options)
+        if kind.is_replaceable and kind.name in kinds:
+            return kind_class
         kind.model.admit = kind.admit
         kinds[kind.name] = kind
         return kind_class
@@ -42,7 +47,10 @@ def _checked(kind_class: type[Kind], options: Options) -> RegisteredKind:
         raise ImproperlyConfigured(f"{title} needs a name of lower-case letters, digits and hyphens.")
     if not (isinstance(getattr(kind_class, "model", None), type) and issubclass(kind_class.model, StagedRow)):
         raise ImproperlyConfigured(f"{title} needs a model that extends StagedRow.")
-    kind = RegisteredKind(kind_class(), **options)
+    code = kind_class()
+    kind = (
+        RegisteredDocumentKind(code, **options) if isinstance(code, DocumentKind) else RegisteredKind(code, **options)
+    )
     if not (kind.defines("post") or kind.defines("post_many")):
         raise ImproperlyConfigured(f"{title} needs post or post_many.")
     if any(map(is_deferred, (kind_class.post, kind_class.post_many))):
@@ -54,7 +62,7 @@ def _checked(kind_class: type[Kind], options: Options) -> RegisteredKind:
     if not kind.columns:
         raise ImproperlyConfigured(f"{title} has a model with no fields of its own.")
     for other in kinds.values():
-        if other.name == kind.name or other.model is kind.model:
+        if other.model is kind.model or (other.name == kind.name and not (other.is_replaceable or kind.is_replaceable)):
             raise ImproperlyConfigured(f"{title} has the name or the model of {type(other.code).__name__}.")
     return kind
 
@@ -63,3 +71,7 @@ def kind_named(name: str) -> RegisteredKind:
     if name not in kinds:
         raise ValidationError(f"There is no kind “{name}”. The kinds are: {', '.join(sorted(kinds)) or 'none'}.")
     return kinds[name]
+
+
+def kind_of(model: type) -> RegisteredKind | None:
+    return next((kind for kind in kinds.values() if issubclass(model, kind.model)), None)

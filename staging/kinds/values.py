@@ -14,7 +14,8 @@ from django.db.models.functions import Cast
 from django.db.models.sql import Query
 from django.utils import timezone
 
-from staging.kinds import RegisteredKind, money
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
+from staging.kinds.columns import Fields
 from staging.models.row import is_text
 from staging.readers import Problem, currency_digits
 
@@ -66,27 +67,56 @@ def _choice_meant(field: Any, value: Any) -> Any:
     return meant[0] if len(meant) == 1 else value
 
 
+def judged(fields: Fields, sent: Mapping[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+    """The values to store for a row or a line, and what is wrong with any of them. Both are by column."""
+    stored, problems = {}, []
+    for name, field in fields.items():
+        value, judge = sent.get(name), judge_for(field)
+        if judge and value not in (None, ""):
+            value = judge(value)
+        if isinstance(value, Problem):
+            problems.append(value._replace(field=name))
+            value = None
+        stored[name] = default_of(field) if value in (None, "") else value
+    return stored, problems
+
+
 def currency_problems(kind: RegisteredKind, values: Mapping[str, Any]) -> Iterator[Problem]:
     if not kind.has_currency:
         return
-    currency, amount = values["currency"] or "", values["amount"]
-    if (digits := currency_digits(currency)) is None:
+    if currency_digits(currency := values["currency"] or "") is None:
         why = f"“{currency}” is not a currency code." if currency else "No currency is given."
         yield Problem("currency", currency, f"{why} Use one such as EUR.")
-    elif amount is not None and amount != amount.quantize(Decimal(1).scaleb(-digits)):
-        yield Problem(
-            "amount", str(amount), f"The amount {amount:f} has more decimals than the {digits} of {currency}."
-        )
+    elif kind.has_amount:
+        yield from too_precise({"amount": values["amount"]}, currency)
+
+
+def too_precise(amounts: Mapping[str, Decimal | None], currency: str) -> Iterator[Problem]:
+    digits = currency_digits(currency)
+    for name, amount in amounts.items():
+        if digits is not None and amount is not None and amount != amount.quantize(Decimal(1).scaleb(-digits)):
+            message = f"The amount {amount.normalize():f} has more decimals than the {digits} of {currency}."
+            yield Problem(name, f"{amount.normalize():f}", message)
 
 
 def tidy(kind: RegisteredKind, row: Any, name: str) -> Any:
     """The field's value, without the trailing zeros that its column adds."""
-    value = getattr(row, name)
+    return _tidied(getattr(row, name), currency_of(kind, row) if name == "amount" else None)
+
+
+def tidy_in_line(kind: RegisteredDocumentKind, row: Any, line: Any, column: str) -> Any:
+    value = getattr(line, kind.line_fields[column].name)
+    return _tidied(value, currency_of(kind, row) if column in kind.money_fields else None)
+
+
+def _tidied(value: Any, currency: str | None) -> Any:
     if not isinstance(value, Decimal):
         return value
-    if name == "amount":
-        return money.exact(value, row.currency if kind.has_currency else "")
-    return Decimal(f"{value.normalize():f}")
+    return Decimal(f"{value.normalize():f}") if currency is None else money.exact(value, currency)
+
+
+def currency_of(kind: RegisteredKind, row: Any) -> str:
+    return (row.currency or "") if kind.has_currency else ""
 
 
 def shown(kind: RegisteredKind, row: Any, name: str) -> str:

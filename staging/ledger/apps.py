@@ -1,6 +1,7 @@
 from django.apps import AppConfig
 
 _MENDED = ("stagedinvoice", "stageditem", "stagedoutput", "vendor", "item", "location", "productionorder")
+_MENDED_IN_JOURNALS, _SEEN_IN_JOURNALS = ("stagedvoucher", "account"), ("stagedaccount", "voucher", "ledgerentry")
 _SEEN = ("stagedvendor", "vendortransaction", "itemledgerentry", "stock", "closedperiod", "periodevent")
 
 
@@ -11,12 +12,13 @@ class LedgerConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
     finance_roles = {
         "Finance": [
-            *(f"{action}_{model}" for action in ("view", "add", "change") for model in _MENDED),
-            *(f"view_{model}" for model in _SEEN),
+            *(f"{action}_{model}" for action in ("view", "add", "change") for model in _MENDED + _MENDED_IN_JOURNALS),
+            *(f"view_{model}" for model in _SEEN + _SEEN_IN_JOURNALS),
             "add_closedperiod",
         ],
         "Finance manager": [
             *("unblock_vendor", "reopen_closedperiod", "reverse_vendortransaction", "override_duplicate"),
             *("add_stagedvendor", "change_stagedvendor"),  # a staged vendor can unblock one
+            *("unblock_account", "reverse_voucher", "add_stagedaccount", "change_stagedaccount"),
         ],
     }

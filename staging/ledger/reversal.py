@@ -1,6 +1,7 @@
-"""Mending a wrong posting with an opposite entry. The original stays, and its number is free again."""
+"""Mending a wrong posting with an opposite one. The original stays, and its number is free again."""
 
 from datetime import date
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -13,58 +14,86 @@ from batchjobs.kit.text import counted
 from staging import mending
 from staging.kinds import kinds
 from staging.ledger.kinds import duplicates
-from staging.ledger.models import ClosedPeriod, VendorTransaction
+from staging.ledger.models import ClosedPeriod, VendorTransaction, Voucher
 from staging.ledger.models.periods import at_most_a_year_ahead, period_covering
 from staging.models import Import, RowStatus
 
-PERMISSION = "staging_ledger.reverse_vendortransaction"
-Transactions = QuerySet[VendorTransaction]
-# The unique index on `reverses` is what makes it once, also when two people press together.
-_REVERSE = """
-WITH opposite AS (
+Postings = QuerySet[Any]  # vendor transactions, or vouchers
+KINDS: dict[Any, str] = {VendorTransaction: "vendor-invoices", Voucher: "journals"}
+NOUNS = {VendorTransaction: "transaction", Voucher: "voucher"}
+
+# In both, the unique index on `reverses` is what makes it once, also when two people press together.
+_OPPOSITE_TRANSACTIONS = """
+opposite AS (
     INSERT INTO staging_ledger_vendortransaction
         (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description,
          reverses_id, reversed_by, holds_number)
     SELECT vendor_id, invoice_number, invoice_date, {day}, -amount, currency, {reason}, id, {by}, false
     FROM staging_ledger_vendortransaction WHERE id = ANY(ARRAY({chosen})) ORDER BY id
     ON CONFLICT DO NOTHING RETURNING reverses_id
-), freed AS (
-    UPDATE staging_ledger_vendortransaction SET holds_number = false
-    WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
+)"""
+_OPPOSITE_VOUCHERS = """
+opposite AS (
+    INSERT INTO staging_ledger_voucher
+        (journal, number, posting_date, amount, currency, description, reverses_id, reversed_by, holds_number)
+    SELECT journal, number, {day}, amount, currency, {reason}, id, {by}, false
+    FROM staging_ledger_voucher WHERE id = ANY(ARRAY({chosen})) ORDER BY id
+    ON CONFLICT DO NOTHING RETURNING id, reverses_id
+), entries AS (
+    INSERT INTO staging_ledger_ledgerentry (voucher_id, account_id, posting_date, debit, credit, currency, description)
+    SELECT opposite.id, account_id, {day}, credit, debit, currency, description FROM opposite, LATERAL (
+        SELECT * FROM staging_ledger_ledgerentry WHERE voucher_id = opposite.reverses_id OFFSET 0) e
+)"""
+_AND_THEN = """, freed AS (
+    UPDATE {table} SET holds_number = false WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
 ), history AS (
     INSERT INTO staging_rowevent (kind, row_id, action, actor, reason)
-    SELECT 'vendor-invoices', source_id, 'reversed', {by}, {reason} FROM freed WHERE source_id IS NOT NULL
+    SELECT {kind}, source_id, 'reversed', {by}, {reason} FROM freed WHERE source_id IS NOT NULL
 )
 SELECT count(*) FROM opposite
 """
+_REVERSE = {
+    VendorTransaction: f"WITH {_OPPOSITE_TRANSACTIONS}{_AND_THEN}",
+    Voucher: f"WITH {_OPPOSITE_VOUCHERS}{_AND_THEN}",
+}
 
 
-def standing(transactions: Transactions) -> Transactions:
+def permission_for(model: Any) -> str:
+    return f"staging_ledger.reverse_{model._meta.model_name}"
+
+
+def standing(postings: Postings) -> Postings:
     """Those that a reversal would reach: neither reversals themselves, nor reversed already."""
-    opposite = Subquery(VendorTransaction.objects.filter(reverses=OuterRef("pk")).order_by().values("pk"))
-    return transactions.alias(opposite=opposite).filter(opposite=None, reverses=None)
+    opposite = Subquery(postings.model.objects.filter(reverses=OuterRef("pk")).order_by().values("pk"))
+    found: Postings = postings.alias(opposite=opposite).filter(opposite=None, reverses=None)
+    return found
 
 
-def transactions_of(source: Import) -> Transactions:
-    return VendorTransaction.objects.filter(source__in=kinds[source.kind].rows_of(source))
+def postings_of(source: Import) -> Postings:
+    model: Any = next(model for model, kind in KINDS.items() if kind == source.kind)
+    return model.objects.filter(source__in=kinds[source.kind].rows_of(source))  # type: ignore[no-any-return]
 
 
 @db.bulk_operation
-def reverse(transactions: Transactions, day: date, reason: str, *, by: object = None) -> Effect:
-    require(by, PERMISSION)
+def reverse(postings: Postings, day: date, reason: str, *, by: object = None) -> Effect:
+    model = postings.model
+    require(by, permission_for(model))
     if not reason.strip():
         raise ValidationError("Give a reason for reversing.")
     at_most_a_year_ahead(day)
     if period := period_covering(ClosedPeriod.frozen(), day):
         raise ValidationError(f"{day} lies in the closed period {period}. Choose a date in an open one.")
     duplicates.hold_numbers_still()
-    chosen = standing(transactions).order_by()
+    chosen = standing(postings).order_by()
     if (latest := chosen.aggregate(day=Max("posting_date"))["day"]) and day < latest:
         raise ValidationError(f"A reversal cannot come before its posting. Choose {latest} or later.")
-    selected, twins = transactions.count(), duplicates.twins_of(chosen)
-    [(done,)] = db.fetch(_REVERSE, chosen=chosen.values("pk"), day=day, reason=reason, by=name_of(by))
+    selected, twins = postings.count(), duplicates.twins_of(chosen) if model is VendorTransaction else []
+    history = {"kind": KINDS[model], "reason": reason, "by": name_of(by)}
+    [(done,)] = db.fetch_by_index(
+        _REVERSE[model], table=db.table(model), chosen=chosen.values("pk"), day=day, **history
+    )
     duplicates.guard_numbers(twins)
-    return Effect("transaction", done, {"reversed already, or a reversal": selected - done})
+    return Effect(NOUNS[model], done, {"reversed already, or a reversal": selected - done})
 
 
 @transaction.atomic
@@ -77,5 +106,5 @@ def reverse_import(source: Import, day: date, reason: str, *, by: object = None)
     note = f"Reversed by {name_of(by) or 'a program'} as of {day}: {reason}"
     if not Import.objects.filter(pk=source.pk, reversed=False).update(reversed=True, note=note):
         raise ValidationError(f"{source} has been reversed already.")
-    effect = reverse(standing(transactions_of(source)), day, reason, by=by)
+    effect = reverse(standing(postings_of(source)), day, reason, by=by)
     return effect._replace(remark=f"Discarded {counted(discarded, 'unposted row')}." if discarded else "")

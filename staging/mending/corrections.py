@@ -1,6 +1,6 @@
 """Changing the values of rows in Error. The history keeps the old and the new."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -11,7 +11,8 @@ from batchjobs.kit.actors import name_of
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.text import storable
 from staging.errors import errorlog
-from staging.kinds import RegisteredKind, Rows, money, values
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money, values
+from staging.mending.lines import LineEdit, edit_lines, refuse_excess_decimals
 from staging.models import Import, RowEvent, RowStatus
 
 # As in `moves`, the tests of status and resolution are hidden from the partial indexes.
@@ -40,6 +41,7 @@ def correct(
     row_id: int,
     new: Mapping[str, Any],
     *,
+    lines: Sequence[LineEdit] = (),
     by: object = None,
     reason: str = "",
     seen: str = "",
@@ -53,15 +55,14 @@ def correct(
     row = kind.rows.select_for_update(no_key=True).filter(pk=row_id, status=RowStatus.ERROR).first()
     if row is None:
         raise ValidationError(f"Row {row_id} is no longer in Error, so it cannot be corrected.")
-    before, amount_before = {name: values.shown(kind, row, name) for name in new}, _amount_of(kind, row)
-    for name, value in new.items():
-        setattr(row, name, value)
-    if {"amount", "currency"} & set(new) and (problems := list(values.currency_problems(kind, vars(row)))):
-        raise ValidationError({problem.field: problem.message for problem in problems})
-    unread = errorlog.open_entries(kind).filter(row_id=row_id, wrong_field__in=list(new))
-    before |= dict(unread.exclude(cell="").values_list("wrong_field", "cell"))
-    changes = {name: [old, now] for name, old in before.items() if old != (now := values.shown(kind, row, name))}
-    if not unread.update(wrong_field="") and not changes:
+    amount_before = _amount_of(kind, row)
+    changes, has_vouched = _edit_fields(kind, row, new)
+    if isinstance(kind, RegisteredDocumentKind):
+        of_lines, has_vouched_for_lines = edit_lines(kind, row, lines)
+        changes, has_vouched = changes | of_lines, has_vouched or has_vouched_for_lines
+        if lines or "currency" in changes:
+            refuse_excess_decimals(kind, row)
+    if not has_vouched and not changes:
         return None
     if seen and seen != errorlog.versions(kind, [row_id])[row_id]:
         raise ValidationError(f"Row {row_id} has been corrected since you saw it, or is of another kind. Look again.")
@@ -75,6 +76,25 @@ def correct(
         _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
     kind.wake_lanes({row.lane_key})  # the row may have left the lane that it held up
     return event
+
+
+def _edit_fields(kind: RegisteredKind, row: Any, new: Mapping[str, Any]) -> tuple[dict[str, list[str]], bool]:
+    """As `edit_lines`, but the row is not saved."""
+    before = {name: values.shown(kind, row, name) for name in new}
+    for name, value in new.items():
+        setattr(row, name, value)
+    if {"amount", "currency"} & set(new) and (problems := list(values.currency_problems(kind, vars(row)))):
+        raise ValidationError({problem.field: problem.message for problem in problems})
+    unread = errorlog.open_entries(kind).filter(row_id=row.pk, wrong_field__in=list(new))
+    before |= dict(unread.exclude(cell="").values_list("wrong_field", "cell"))
+    changes = {name: [old, now] for name, old in before.items() if old != (now := values.shown(kind, row, name))}
+    return changes, bool(unread.update(wrong_field=""))
+
+
+def _amount_of(kind: RegisteredKind, row: Any) -> money.Totals:
+    if not kind.has_amount:
+        return kind.totals(kind.rows.filter(pk=row.pk))
+    return {} if row.amount is None else {values.currency_of(kind, row): row.amount}
 
 
 @db.bulk_operation
@@ -108,12 +128,6 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
         by=name_of(by),
         reason=storable(reason),
     )
-
-
-def _amount_of(kind: RegisteredKind, row: Any) -> money.Totals:
-    if not kind.has_money or row.amount is None:
-        return {}
-    return {(row.currency or "") if kind.has_currency else "": row.amount}
 
 
 def _add_to_corrections(import_id: int, difference: money.Totals) -> None:

@@ -11,7 +11,7 @@ from typing import IO, Any
 from django.core.exceptions import ValidationError
 
 from staging.errors import errorlog
-from staging.kinds import RegisteredKind, Rows, values
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, values
 from staging.models.row import is_text
 from staging.readers import Column, is_date, is_number
 
@@ -20,6 +20,8 @@ Sheet = Iterable[Sequence[Any]]
 ROW_ID_COLUMN = Column(name="staged_row_id", type="integer", required=False)
 # And this one, which keeps it from undoing a correction that was made since, or mending another kind.
 VERSION_COLUMN = Column(name="staged_row_version", required=False)
+LINE_ID_COLUMN = Column(name="staged_line_id", type="integer", required=False)
+REMOVE_COLUMN = Column(name="remove_line", type="boolean", required=False)
 BATCH = 2000
 SHEET_ROWS = 1_048_576
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'=", "'+", "'-", "'@")
@@ -35,21 +37,49 @@ def in_batches(rows: Rows) -> Iterator[list[Any]]:
 
 
 def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
+    """A document has a line of the sheet for each of its own."""
     about = ("row_status", "error_codes", "error_messages", "source_import", "source_line", VERSION_COLUMN.name)
-    yield [ROW_ID_COLUMN.name, *kind.fields, *about]
+    of_lines = [LINE_ID_COLUMN.name, REMOVE_COLUMN.name] if isinstance(kind, RegisteredDocumentKind) else []
+    yield [ROW_ID_COLUMN.name, *kind.stored_columns, *of_lines, *about]
     for batch in in_batches(rows):
         ids, reasons = [row.pk for row in batch], defaultdict(list)
         for entry in errorlog.open_entries(kind).filter(row_id__in=ids).order_by("pk"):
-            reasons[entry.row_id].append(entry)
-        versions = errorlog.versions(kind, ids)
-        for row in batch:
-            unread = {entry.wrong_field: entry.cell for entry in reasons[row.pk] if entry.wrong_field}
-            cells = [
-                _doubted(kind.fields[name], unread[name]) if name in unread else values.tidy(kind, row, name)
-                for name in kind.fields
+            reasons[entry.row_id, entry.line_id].append(entry)
+        versions, current = errorlog.versions(kind, ids), None
+        for row, line in _with_lines(kind, batch):
+            entries = reasons[row.pk, None] + (reasons.pop((row.pk, line.pk), []) if line else [])
+            cells = {name: values.tidy(kind, row, name) for name in kind.fields}
+            if line and isinstance(kind, RegisteredDocumentKind):
+                cells |= {name: values.tidy_in_line(kind, row, line, name) for name in kind.line_fields}
+            for entry in entries:
+                if entry.wrong_field in cells:
+                    cells[entry.wrong_field] = _doubted(kind.stored_columns[entry.wrong_field], entry.cell)
+            told = [entry for entry in entries if entry.line_id or row is not current]  # the header's only once
+            codes, messages = (" ".join(getattr(entry, part) for entry in told) for part in ("code", "message"))
+            own, place, current = [line and line.pk, None] if of_lines else [], (line or row).source_line, row
+            yield [
+                row.pk,
+                *cells.values(),
+                *own,
+                row.status,
+                codes,
+                messages,
+                row.source_import_id,
+                place,
+                versions[row.pk],
             ]
-            codes, messages = (" ".join(getattr(e, part) for e in reasons[row.pk]) for part in ("code", "message"))
-            yield [row.pk, *cells, row.status, codes, messages, row.source_import_id, row.source_line, versions[row.pk]]
+
+
+def _with_lines(kind: RegisteredKind, batch: list[Any]) -> Iterator[tuple[Any, Any]]:
+    if not isinstance(kind, RegisteredDocumentKind):
+        yield from ((row, None) for row in batch)
+        return
+    while batch:
+        ids, lines = kind.one_chunk_of([row.pk for row in batch]), defaultdict(list)
+        for line in kind.lines_of_rows(ids).order_by("pk"):
+            lines[getattr(line, kind.link.attname)].append(line)
+        yield from ((row, line) for row in batch[: len(ids)] for line in lines[row.pk] or [None])
+        batch = batch[len(ids) :]
 
 
 def _doubted(field: Any, cell: str) -> str:

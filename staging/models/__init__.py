@@ -1,8 +1,8 @@
 from staging.models.client import Client, Receipt
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
-from staging.models.log import ErrorEntry, RowEvent
+from staging.models.log import ErrorEntry, RowEvent, RowResult
 from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, StopCause, Subscription
-from staging.models.row import PENDING, RowStatus, StagedRow
+from staging.models.row import PENDING, RowStatus, StagedLine, StagedRow
 
 __all__ = [
     "PENDING",
@@ -18,9 +18,11 @@ __all__ = [
     "Reading",
     "Receipt",
     "RowEvent",
+    "RowResult",
     "RowStatus",
     "SourceFile",
     "SourceLine",
+    "StagedLine",
     "StagedRow",
     "StopCause",
     "Subscription",

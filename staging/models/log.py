@@ -10,6 +10,9 @@ class ErrorEntry(models.Model):
 
     kind = models.CharField(max_length=60)
     row_id = models.BigIntegerField("row")
+    # The line of a document that it is about: its id, and the number that users know it by.
+    line_id = models.BigIntegerField(null=True)
+    line = models.IntegerField(null=True)
     code = models.CharField(max_length=60)
     message = models.TextField()
     cause = models.TextField()  # what entries are grouped by
@@ -45,7 +48,7 @@ class RowEvent(models.Model):
     action = models.CharField(max_length=12)
     actor = models.CharField(max_length=200, blank=True)
     at = models.DateTimeField(db_default=Now())
-    changes = models.JSONField(null=True)  # {field: [old, new]}
+    changes = models.JSONField(null=True)  # {field: [old, new]}; for a document's line, the key is "line 7: field"
     reason = models.TextField(blank=True, db_default="")
     job_id = models.BigIntegerField(null=True)
     source_import_id = models.BigIntegerField(null=True)  # the uploaded export that made the correction
@@ -61,4 +64,16 @@ class RowEvent(models.Model):
 
     @property
     def listed_changes(self) -> list[tuple[str, str, str]]:
-        return [(name, old or "", new or "") for name, (old, new) in (self.changes or {}).items()]
+        return [(name, old or "", new or "") for name, (old, new) in sorted((self.changes or {}).items())]
+
+
+class RowResult(models.Model):
+    """What posting a row returned, for its sender."""
+
+    kind = models.CharField(max_length=60)
+    row_id = models.BigIntegerField()
+    value = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["row_id", "kind"], name="staging_result_of_row")]

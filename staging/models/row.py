@@ -64,7 +64,18 @@ class StagedRow(models.Model):
             super().save(*args, **kwargs)
 
 
+class StagedLine(models.Model):
+    """The abstract model of a document's lines. It needs a foreign key to the header, which has the status."""
+
+    id = models.BigAutoField(primary_key=True)
+    source_line = models.IntegerField("line", null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+
 OWN_FIELDS = frozenset(field.name for field in StagedRow._meta.fields)
+OWN_LINE_FIELDS = frozenset(field.name for field in StagedLine._meta.fields)
 
 
 def is_text(field: "models.Field[Any, Any]") -> bool:
@@ -75,15 +86,27 @@ def is_text(field: "models.Field[Any, Any]") -> bool:
 def _equip(sender: type[models.Model], **kwargs: Any) -> None:
     """Done here and not in Meta, which a kind's model may replace, and whose index names must fit 30 characters."""
     meta = sender._meta
-    if not issubclass(sender, StagedRow) or meta.proxy:
-        return
+    if issubclass(sender, StagedRow) and not meta.proxy:
+        _equip_fields(meta, StagedRow)
+        _add_indexes(meta)
+    elif issubclass(sender, StagedLine) and not meta.proxy:
+        _equip_fields(meta, StagedLine)
+        meta.ordering = meta.ordering or ["id"]  # the order of the file
+
+
+def _equip_fields(meta: Any, base: type[models.Model]) -> None:
     if not (meta.pk.name == "id" and isinstance(meta.pk, models.AutoField)):
         raise ImproperlyConfigured(f"{meta.label} cannot have a primary key of its own: rows are posted by their id.")
+    own = {field.name for field in base._meta.fields}
     for field in meta.local_fields:
-        if field.name in OWN_FIELDS and field.editable and not field.primary_key:
-            raise ImproperlyConfigured(f"{meta.label} cannot have a field named {field.name}: StagedRow has it.")
-        if field.name not in OWN_FIELDS and field.editable and not is_text(field):
+        if field.name in own and field.editable and not field.primary_key:
+            raise ImproperlyConfigured(f"{meta.label} cannot have a field named {field.name}: {base.__name__} has it.")
+        leads_to_header = base is StagedLine and field.is_relation
+        if field.name not in own and field.editable and not is_text(field) and not leads_to_header:
             field.null = True  # a line is staged even when one of its cells cannot be read
+
+
+def _add_indexes(meta: Any) -> None:
     stem = f"staged_{blake2b(meta.label_lower.encode(), digest_size=6).hexdigest()}"
     in_lane = ~Q(lane_key="")
     meta.indexes = [

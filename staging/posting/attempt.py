@@ -12,6 +12,7 @@ from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, traceback_of
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, RowError
+from staging.posting.results import keep
 
 # A row that is absent was not reached. One with no reasons was posted.
 Results = dict[int, Sequence[RowError]]
@@ -57,10 +58,11 @@ def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], 
 
 
 def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
-    verdicts = kind.code.post_many(db.with_ids(kind.rows, ids).order_by("pk")) or {}
+    verdicts = kind.code.post_many(kind.to_post(ids)) or {}
     results: Results = dict.fromkeys(ids, ())
+    returned = {row_id: value for row_id, value in verdicts.items() if kind.has_results and isinstance(value, dict)}
     for row_id, errors in verdicts.items():
-        reasons = [errors] if isinstance(errors, RowError) else list(errors)
+        reasons = [errors] if isinstance(errors, RowError) else [] if row_id in returned else list(errors)
         if row_id not in results or not all(isinstance(reason, RowError) for reason in reasons):
             raise TypeError("post_many must return {id of a row that it was given: [RowError, …]}.")
         results[row_id] = reasons
@@ -68,21 +70,23 @@ def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
         reach = next((index + 1 for index, row_id in enumerate(ids) if results[row_id]), len(ids))
         if reach < len(ids):
             raise _PostedPastError(reach)
+    keep(kind, returned)
     return results
 
 
 def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Results:
     """A savepoint for each row, at one round trip where `transaction.atomic` takes two."""
     results: Results = {}
+    kept = {}
     db.script("SAVEPOINT staged_row")
-    for row in db.with_ids(kind.rows, ids).order_by("pk"):
+    for row in kind.to_post(ids):
         hooks_before = len(connection.run_on_commit)
         try:
             if isinstance(returned := kind.code.post(row), RowError):
                 raise returned
             _refuse_hidden_failure()
             db.script("RELEASE staged_row; SAVEPOINT staged_row")
-            results[row.pk] = ()
+            results[row.pk], kept[row.pk] = (), returned
         except (Exception, SystemExit) as error:
             if _is_retried(error):
                 raise
@@ -94,6 +98,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
                 break
         if time.monotonic() > until:
             break
+    keep(kind, kept)
     return results
 
 

@@ -39,7 +39,7 @@ class Posted(NamedTuple):
 
 
 def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
-    chunk, statements = suspects.take(kind, ids, side, on_arrival=run_id is None), 0
+    chunk, statements = suspects.take(kind, kind.one_chunk_of(ids), side, on_arrival=run_id is None), 0
 
     def count(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         nonlocal statements

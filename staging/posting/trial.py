@@ -18,10 +18,14 @@ class Trial(NamedTuple):
     failures: dict[int, list[RowError]]
 
 
+def unposted_among(rows: Rows) -> Rows:
+    return rows.filter(status__in=[*PENDING, RowStatus.ERROR])
+
+
 @db.bulk_operation
 def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     """Posts the unposted rows among these for real, in one transaction that is rolled back."""
-    unposted = rows.filter(status__in=[*PENDING, RowStatus.ERROR]).order_by("pk")
+    unposted = unposted_among(rows).order_by("pk")
     failures: dict[int, list[RowError]] = {}
     tried = set(unposted.values_list("pk", flat=True))
     for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(db.among("row_id", unposted.values("pk"))):
@@ -34,8 +38,12 @@ def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
     if kind.has_lanes:  # a set must be of one lane
         size = 1
     ids = sorted(tried - failures.keys())
-    for start in range(0, len(ids), size):
-        results = attempt(kind, ids[start : start + size], mark=lambda results: None)
+    done = 0
+    while done < len(ids):
+        chunk = kind.one_chunk_of(ids[done : done + size])
+        results = attempt(kind, chunk, mark=lambda results: None)
         failures |= {pk: list(errors) for pk, errors in results.items() if errors}
+        done += len(chunk)
+    trial = Trial(len(tried), errorlog.naming_lines(kind, dict(sorted(failures.items()))))
     transaction.set_rollback(True)
-    return Trial(len(tried), dict(sorted(failures.items())))
+    return trial

@@ -22,6 +22,7 @@ class Column:
     max_digits: int | None = None
     decimal_places: int | None = None
     help: str = ""
+    carried: bool = False  # of a document's header, so that a cell may be empty where another line has the value
 
     def __post_init__(self) -> None:
         if self.type not in TYPES:
@@ -74,6 +75,7 @@ class ReadOptions:
     no_header: bool = False
     fill_down: Sequence[str] = ()
     group_lines: bool = False
+    nested_lines: bool = False  # a record may have `lines`
     recall: Callable[[list[str]], Proposal] = lambda headers: Proposal()  # what was confirmed for the same headers
     limits: Limits = Limits()
     deadline: float = math.inf  # by time.monotonic()

@@ -44,8 +44,10 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
             rest_of_line = file.readline(LONGEST_LINE)
             if len(rest_of_line) == LONGEST_LINE:
                 raise Refusal(f"The file has a line of over {LONGEST_LINE:,} characters, so it is not a table.")
+            if rest_of_line.endswith("\r"):  # which may be the start of CR CR LF, as some programs end their lines
+                rest_of_line += file.readline(LONGEST_LINE)
             # Files joined end to end keep their byte-order marks, and DOS programs end a file with Ctrl-Z.
-            yield (block + rest_of_line).replace("\ufeff", "").removesuffix("\x1a")
+            yield (block + rest_of_line).replace("\r\r\n", "\r\n").replace("\ufeff", "").removesuffix("\x1a")
 
 
 def text_lines(path: Path, encoding: str) -> Iterator[str]:

@@ -149,7 +149,9 @@ class HeaderMatcher:
         if not missing:
             return
         fields = [column.name for column in missing]
-        names = [f"{field} ({quote(self.mapping[field])})" if field in self.mapping else field for field in fields]
+        names = [
+            f"{each} ({quote(self.mapping[each])})" if self.mapping.get(each, each) != each else each for each in fields
+        ]
         yield f"The file has no column for {', '.join(names)}. Columns found: {quote_all(titles(row))}."
         has_spare = len({*chain(*self.candidates(row).values())}) < len(row)
         for column in missing:

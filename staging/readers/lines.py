@@ -43,6 +43,8 @@ class LineJudge:
             return [header.positions[name] for name in chosen if name in header.positions]
 
         self._required = positions(required)
+        is_document = any(column.carried for column in columns)
+        self._of_each_line = positions(column for column in required if is_document and not column.carried)
         self._dates = positions(columns, DATE_TYPES)
         self._numbers = positions(columns, NUMBER_TYPES)
         self._required_dates = positions(required, DATE_TYPES)
@@ -105,6 +107,8 @@ class LineJudge:
 
     def _has_all_a_row_needs(self, row: Row) -> bool:
         """Where a table has amounts, a total can fill every required cell too. Only a date then tells them apart."""
+        if len(self._of_each_line) > 1 and all(row[position].strip() for position in self._of_each_line):
+            return True  # a document's key, and a line of it
         return self.is_complete(row) and (self._has_date(row) or not self._numbers)
 
     def _is_plain_total(self, row: Row) -> bool:

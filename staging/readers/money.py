@@ -1,6 +1,7 @@
 """Amounts and their currencies, which can only be read together."""
 
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -30,6 +31,9 @@ class MoneyReader:
         self._sign = "" if options.sign == NO_SIGN else options.sign
         self._given = currency_named(options.currency)
         self._fallback = currency_named(options.fallback_currency)
+        if currency and currency.carried:  # another line of the document may name it
+            self._given = self._fallback = None
+        self._assumed = currency_named(options.currency or options.fallback_currency)
         self._warnings = warnings
         self.currencies_used: set[str] = set()
 
@@ -38,16 +42,21 @@ class MoneyReader:
         currency_cells = block.cells(self._currency) if self._currency else [""] * len(cells)
         plain_codes = {cell: self._plain_code(cell, block.header.currency) for cell in set(currency_cells)}
         codes = list(map(plain_codes.__getitem__, currency_cells))
+        empty = [] if self._amount.required else [index for index, cell in enumerate(cells) if not cell]
+        for index in empty:
+            cells[index] = "0"
         odd = self._odd_rows(cells, codes)
         for index in odd:
             cells[index] = "0"
         amounts: list[Decimal | None] = list(map(Decimal, cells))
+        for index in empty:
+            amounts[index] = None
         for index in odd:
             amounts[index], codes[index] = self._read_row(block, index, currency_cells[index], problems)
         if self._sign:
             apply_sign(self._sign, self._amount, block, amounts, problems)
         distrust_other_side(self._amount, block, amounts, problems)
-        self.currencies_used.update(filter(None, set(codes)))
+        self.currencies_used.update(filter(None, set(codes) if any(codes) else [self._assumed]))
         if self._currency is None and len(self.currencies_used) > 1:
             title = quote(block.header.title(self._amount))
             self._warnings.once(
@@ -62,7 +71,8 @@ class MoneyReader:
         code = currency_named(currency_cell) if currency_cell.strip() else self._given or in_header or self._fallback
         if in_header not in ("", code):
             return None
-        return code if self._currency else code or ""
+        is_needed = self._currency and (currency_cell.strip() or not self._currency.carried)
+        return code if is_needed else code or ""
 
     def _odd_rows(self, cells: list[str], codes: list[str | None]) -> list[int]:
         """The indexes of rows that Decimal() alone cannot read."""
@@ -89,12 +99,12 @@ class MoneyReader:
             code = read_cell(block, index, self._currency, problems, read_currency)
         else:
             code = self._given or block.header.currency or signed or self._fallback
-            if code is None and self._currency and (number or self._amount.required):
+            if code is None and self._currency and not self._currency.carried and (number or self._amount.required):
                 problems.setdefault(index, []).append(self._no_currency(block, self._currency))
         if number is None:
             return None, code
         if symbol in VAGUE_SIGNS:
-            self._warn_of_sign(block, index, symbol, code)
+            self._warn_of_sign(block, index, symbol, code or self._assumed)
         check = partial(self._checked, number.value, code, signed, block.header.currency)
         return read_cell(block, index, self._amount, problems, check), code
 
@@ -125,7 +135,7 @@ class MoneyReader:
     def warn_of_formats(self, block: Block, codes: list[str | None]) -> None:
         for line, cell, code in zip(block.lines, block.cells(self._amount), codes, strict=True):
             shown = cell.shown_as if isinstance(cell, NumberCell) else ""
-            if code and shown and code not in VAGUE_SIGNS.get(shown, (shown,)):
+            if shown and (code := code or self._assumed) and code not in VAGUE_SIGNS.get(shown, (shown,)):
                 message = f"The workbook shows amounts as {shown}, but they were read as {code}. Check the currency."
                 self._warnings.on_lines(message, message, [line])
 
@@ -135,7 +145,9 @@ class MoneyReader:
             if position in block.header.positions.values() or not _is_currency(first := next(cells, "")):
                 continue
             found = {first, *cells}
-            if all(map(_is_currency, found)) and set(map(currency_named, found)) - set(codes):
+            if all(map(_is_currency, found)) and set(map(currency_named, found)) - {
+                code or self._assumed for code in codes
+            }:
                 self._warnings.once(
                     "unread currency",
                     f"Column {quote(title)} seems to hold other currencies, and was not read. "
@@ -161,3 +173,22 @@ def read_currencies(block: Block, column: Column, options: ReadOptions, problems
         default if default and not cell.strip() else read_cell(block, index, column, problems, read_currency)
         for index, cell in enumerate(block.cells(column))
     ]
+
+
+def read_amounts(
+    readers: Mapping[Column, MoneyReader], block: Block, problems: Problems, *, shows_currencies: bool
+) -> tuple[dict[str, list[Any]], list[Any]]:
+    """The amounts by field, and each line's currency. A journal has two columns of them, with one currency."""
+    present = [column for column in readers if column.name in block.header.positions] or list(readers)[:1]
+    amounts: dict[str, list[Any]] = {
+        column.name: [None] * len(block.rows) for column in readers if column not in present
+    }
+    codes: list[Any] = []
+    for column in present:
+        amounts[column.name], found = readers[column].read(block, problems)
+        if shows_currencies:
+            readers[column].warn_of_formats(block, found)
+        codes = [earlier or code for earlier, code in zip(codes, found, strict=True)] if codes else found
+    if len(present) > 1:
+        problems |= {index: list(dict.fromkeys(each)) for index, each in problems.items()}
+    return amounts, codes

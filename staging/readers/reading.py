@@ -28,12 +28,13 @@ def read_table(path: Path, columns: Sequence[Column], options: ReadOptions, read
     found = locate_header(grids, matcher, options, warnings)
     if not options.no_header and lacks_header(found, matcher):
         raise _ask_about_header(grids, found, columns, options)
-    options = _without_value_date(found, matcher, options)
+    stated = options
+    options = _with_sides(found, matcher, _without_value_date(found, matcher, options))
     matcher = HeaderMatcher(columns, options.mapping)
     positions = matcher.candidates(found.row)
     if matcher.missing(positions) or any(matcher.doubts(positions, found.row)):
         raise _ask_about_columns(found, columns, options, Proposal())
-    recalled = _news(options.recall(list(found.first_values())), options)
+    recalled = _news(options.recall(list(found.first_values())), stated)
     try:
         table = Table(found, columns, options, warnings)
     except Refusal as refusal:
@@ -71,6 +72,17 @@ def _without_value_date(found: Candidate, matcher: HeaderMatcher, options: ReadO
             if others != matched and len(others) < 2:
                 return replace(options, mapping={**options.mapping, column.name: "".join(others)})
     return options
+
+
+def _with_sides(found: Candidate, matcher: HeaderMatcher, options: ReadOptions) -> ReadOptions:
+    """A journal needs both debit and credit, or else one amount. What is missing is mapped, and so asked for."""
+    if not {"debit", "credit", "amount"} <= {column.name for column in matcher.columns if column.type == "money"}:
+        return options
+    present = matcher.candidates(found.row).keys()
+    has_sides = not options.mapping.get("amount") and ("amount" not in present or {"debit", "credit"} & present)
+    lacking = {side: side for side in ("debit", "credit") if side not in present}
+    implied = {"amount": ""} | lacking if has_sides else {"debit": "", "credit": ""}
+    return replace(options, mapping=implied | dict(options.mapping))
 
 
 def _ask_about_header(

@@ -1,7 +1,7 @@
 """Formats that are not tables: a reader yields records, which become a grid whose headers are their keys."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,10 @@ class RecordGrid(Grid):
         self._positions: dict[str, int] = {}
         self._options, self._warnings, self._warned = options, warnings, 0
         self._spool = Spool()
-        self._places = self._spool.add_rows(self._rows(_records_of(reader, path, options)))
+        records = _records_of(reader, path, options)
+        if options.nested_lines:
+            records = _flattened(records)
+        self._places = self._spool.add_rows(self._rows(records))
         self.keys = list(self._positions) or [column.name for column in columns]
 
     def batches(self) -> Iterator[Batch]:
@@ -132,3 +135,18 @@ def _records_of(reader: Reader, path: Path, options: ReadOptions) -> Iterator[Re
     except Exception as error:  # a programmer's reader, on a file that it did not expect
         name = type(reader).__name__
         raise Refusal(f"The reader {name} failed on record {done + 1:,}: {describe_error(error)}") from error
+
+
+def _flattened(records: Iterable[Record]) -> Iterator[Record]:
+    """A record with nested `lines` becomes one for each of them, as in a table. All are then numbered afresh."""
+    number = 0
+    for record in records:
+        header = dict(record.values)
+        if not isinstance(lines := header.pop("lines", None), list):
+            yield replace(record, line=(number := max(number + 1, record.line)))
+            continue
+        for line in lines or [None]:
+            own = {f"line_{k}" if k in header else k: v for k, v in line.items()} if isinstance(line, Mapping) else {}
+            twice = getattr(line, "twice", "") and "The line has a key twice."
+            fault = record.fault or twice or ("" if own else "The document has no lines, or one that is no object.")
+            yield replace(record, line=(number := number + 1), values=header | own, fault=fault)

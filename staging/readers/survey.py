@@ -28,7 +28,8 @@ class Survey:
     ) -> None:
         self._grid, self._header, self._options, self._warnings = grid, header, options, warnings
         self._columns = matcher.columns
-        self._amount = next((column for column in self._columns if column.type == "money"), None)
+        self._amounts = [each for each in self._columns if each.type == "money" and each.name in header.positions]
+        self._amount = next(iter(self._amounts), None)
         self.lines = 0
         self.conventions: dict[str, str] = {}  # by field: its date order or decimal mark
         self.shifts = ShiftFinder(self._amount, warnings)
@@ -101,10 +102,12 @@ class Survey:
         return undecided
 
     def _checks(self) -> list[Check]:
-        if not self._amount or self._amount.name not in self._header.positions:
+        if not self._amount:
             return []
         checks: list[Check] = [Cautions(self._amount, self._options, self._warnings)]
-        if self._options.sign != NO_SIGN:
+        if len(self._amounts) > 1 and self._options.sign not in ("", NO_SIGN):
+            raise Questions(["The file has a column for debits and one for credits, so --sign does not apply."])
+        if len(self._amounts) == 1 and self._options.sign != NO_SIGN:
             checks.append(SignSearch(self._amount, self._options.sign, self._warnings))
         if self._options.group_lines:
             checks.append(RepeatedTotal(self._amount, self._columns, self._header, self._warnings))

@@ -10,7 +10,7 @@ from .contract import Column, Problem, ReadOptions
 from .headers import HeaderMatcher
 from .locate import Candidate
 from .messages import Warnings, line_text
-from .money import MoneyReader, read_currencies
+from .money import MoneyReader, read_amounts, read_currencies
 from .records import RecordGrid
 from .survey import Survey
 from .values import ColumnReader, Problems
@@ -39,27 +39,25 @@ class Table:
         return chain.from_iterable(self._record_blocks())
 
     def _record_blocks(self) -> Iterator[Iterator[Record]]:
-        amount = next((column for column in self._columns if column.type == "money"), None)
         currency = next((column for column in self._columns if column.type == "currency"), None)
         conventions = self._survey.conventions
-        money = amount and MoneyReader(
-            amount, currency, conventions.get(amount.name, "."), self._options, self._warnings
-        )
+        money = {
+            column: MoneyReader(column, currency, conventions.get(column.name, "."), self._options, self._warnings)
+            for column in self._columns
+            if column.type == "money"
+        }
         readers = {
             column.name: ColumnReader(column, conventions.get(column.name, ""), self._grid, self._warnings)
             for column in self._columns
-            if column not in (amount, currency)
+            if column not in (*money, currency)
         }
         for block in self._survey.blocks():
             self._survey.shifts.warn(block)
             problems: Problems = {}
             values = {name: reader.read(block, problems) for name, reader in readers.items()}
-            if amount and money:
-                values[amount.name], codes = money.read(block, problems)
-                if self._grid.shows_currencies:
-                    money.warn_of_formats(block, codes)
-                if currency:
-                    values[currency.name] = codes
+            if money:
+                amounts, codes = read_amounts(money, block, problems, shows_currencies=self._grid.shows_currencies)
+                values |= amounts | ({currency.name: codes} if currency else {})
             elif currency:
                 values[currency.name] = read_currencies(block, currency, self._options, problems)
             self._distrust(block, values, problems)
@@ -67,7 +65,7 @@ class Table:
             yield zip(block.lines, rows, map(problems.get, range(len(block.rows)), repeat(())), strict=True)
         if money:
             above = (each for each in self.skipped if each.line < self._header.line)
-            warn_of_titles(above, money.currencies_used, self._warnings)
+            warn_of_titles(above, {code for each in money.values() for code in each.currencies_used}, self._warnings)
 
     def _distrust(self, block: Block, values: dict[str, list[Any]], problems: Problems) -> None:
         """Texts stay, to show which line it is. A date or a number that may be another column's does not."""

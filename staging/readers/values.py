@@ -45,7 +45,7 @@ def read_cell(block: Block, index: int, column: Column, problems: Problems, read
             if cell.lstrip()[0] == "#" and SPREADSHEET_ERROR.fullmatch(cell.strip()):
                 raise Unreadable("is a spreadsheet error, not a value")
             return read(cell)
-        if not column.required:
+        if not column.required or column.carried:
             return None
         message = f"Column {quote(block.header.title(column))} is empty, but it needs a value."
     except Unreadable as reason:
@@ -98,7 +98,7 @@ class ColumnReader:
             text = text[1:]
         elif formula := TEXT_FORMULA.fullmatch(text):
             text = formula[1].strip()
-            if not text and self._column.required:
+            if not text and self._column.required and not self._column.carried:
                 raise Unreadable("is empty")
         if self._column.max_length is not None and len(text) > self._column.max_length:
             raise Unreadable(f"has {len(text):,} characters, where {self._column.max_length:,} are allowed")

@@ -26,7 +26,9 @@ def by_status(kind: RegisteredKind, rows: Rows) -> dict[str, Sums]:
     found = {status: Sums() for status in RowStatus.values}
     currency_of_row, amount_of_row = kind.money_columns
     grouped = rows.order_by().values_list("status", currency_of_row)
-    for status, currency, number, total in grouped.annotate(number=Count("*"), total=Sum(amount_of_row)):
+    with kind.adding_up():
+        groups = list(grouped.annotate(number=Count("*"), total=Sum(amount_of_row)))
+    for status, currency, number, total in groups:
         sums = found.setdefault(status, Sums())
         sums.rows += number
         if total is not None:

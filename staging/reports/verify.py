@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from batchjobs.models import ACTIVE, Run
 from staging.errors import errorlog
-from staging.kinds import RegisteredKind, kinds
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, kinds
 from staging.models import Import, ImportStatus, Receipt, RowStatus
 from staging.reports.totals import reconcile
 
@@ -29,5 +29,7 @@ def _rows(kind: RegisteredKind) -> Iterator[tuple[str, QuerySet[Any]]]:
     yield "rows In processing with no active run", kind.rows.filter(~has_run, status=RowStatus.IN_PROCESSING)
     yield "Processed rows without a time", kind.rows.filter(status=RowStatus.PROCESSED, processed_at=None)
     yield "rows with an unknown status", kind.rows.exclude(status__in=RowStatus.values)
+    if isinstance(kind, RegisteredDocumentKind):
+        yield "documents with no lines", kind.rows.filter(~Exists(kind.lines_of(OuterRef("pk"))))
     has_row = Exists(kind.rows.filter(pk=OuterRef("row_id")))
     yield "receipts of clients whose row is gone", Receipt.objects.filter(~has_row, kind=kind.name)

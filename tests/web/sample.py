@@ -39,6 +39,10 @@ def fill(text, file, year=2025):
     order = ProductionOrder.objects.create(number=text, item=item, location=location)
     codes = (location.code, "B", location.code)
     staged(*(StagedOutput(order=order.number, quantity=1, location=code) for code in codes))
+    vouchers = [f"{text},{n},2026-03-02,{account},{n},1,{text}" for n in (1, 2) for account in (text, "1")]
+    journal = file(*vouchers, header="journal,voucher,posting_date,account,debit,credit,description")
+    command("staging_import", "journals", journal, "--currency", "EUR", "--create-accounts")
+    post_rows("journals")
     post_rows("vendor-invoices")
     post_rows("production-output")
     registration.register(text, 1, [])

@@ -14,12 +14,12 @@ def is_range(ids: Sequence[int]) -> bool:
     return ids[-1] - ids[0] + 1 == len(ids)
 
 
-def with_ids(rows: QuerySet[Any], ids: Sequence[int]) -> QuerySet[Any]:
+def with_ids(rows: QuerySet[Any], ids: Sequence[int], field: str = "pk") -> QuerySet[Any]:
     """The rows with these rising ids. `pk__in` would take longer to compile than a chunk takes to post."""
     if not ids:
         return rows.none()
-    rows = rows.filter(pk__range=(ids[0], ids[-1]))
-    return rows if is_range(ids) else rows.filter(_any("pk", RawSQL("%s::bigint[]", [id_array(ids)])))
+    rows = rows.filter(**{f"{field}__gte": ids[0], f"{field}__lte": ids[-1]})
+    return rows if is_range(ids) else rows.filter(_any(field, RawSQL("%s::bigint[]", [id_array(ids)])))
 
 
 def among(field: Any, values: QuerySet[Any, Any] | Collection[str]) -> Func:

@@ -74,4 +74,5 @@ class Command(BaseCommand):
         with transaction.atomic():
             scenes.terminal_output(user)
             scenes.recurring_jobs(user)
+        wait_for(scenes.journal(user).pk, THREADS)
         wait_for(scenes.month_end(user).pk, THREADS)

@@ -1,10 +1,20 @@
 from batchjobs.kit.site import admin_site
+from staging.kinds import kind_of
 from staging.ledger import models
-from staging.ledger.admin import payables, periods, production
+from staging.ledger.admin import journals, payables, periods, production
 
-admin_site().unregister(models.StagedInvoice)
-for model, model_admin in {
+for staged, row_admin in {
     models.StagedInvoice: payables.StagedInvoiceAdmin,
+    models.StagedVoucher: journals.StagedVoucherAdmin,
+}.items():
+    if kind_of(staged):  # unless a project's own kind has its name
+        admin_site().unregister(staged)
+        admin_site().register(staged, row_admin)
+
+for model, model_admin in {
+    models.Account: journals.AccountAdmin,
+    models.Voucher: journals.VoucherAdmin,
+    models.LedgerEntry: journals.LedgerEntryAdmin,
     models.Vendor: payables.VendorAdmin,
     models.VendorTransaction: payables.TransactionAdmin,
     models.ClosedPeriod: periods.ClosedPeriodAdmin,

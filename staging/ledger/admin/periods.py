@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, TruncDate
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -15,13 +15,14 @@ from staging.admin.filters import DATE
 from staging.api import admin_url
 from staging.kinds import kinds
 from staging.ledger import closing
-from staging.ledger.models import ClosedPeriod
+from staging.ledger.models import ClosedPeriod, StagedInvoice, StagedOutput, StagedVoucher
 from staging.models import PENDING, RowStatus
 from staging.reports.totals import by_status
 
-_POSTING_DAY = {
-    "vendor-invoices": Coalesce("posting_date", "invoice_date"),
-    "production-output": Coalesce("posting_date", TruncDate("received_at")),
+_POSTING_DAY: dict[type, Any] = {
+    StagedInvoice: Coalesce("posting_date", "invoice_date"),
+    StagedVoucher: F("posting_date"),
+    StagedOutput: Coalesce("posting_date", TruncDate("received_at")),
 }
 
 
@@ -89,14 +90,13 @@ def _closing_in_words(period: ClosedPeriod) -> str:
     days = (period.end - period.start).days + 1
     length = counted(days, "day") + (f", which is {days / 365.25:.1f} years" if days > 366 else "")
     unposted = []
-    for name, day in _POSTING_DAY.items():
-        kind = kinds[name]
-        rows = kind.rows.alias(day=day).filter(
+    for kind in (kind for kind in kinds.values() if kind.model in _POSTING_DAY):
+        rows = kind.rows.alias(day=_POSTING_DAY[kind.model]).filter(
             status__in=[*PENDING, RowStatus.ERROR], day__range=(period.start, period.end)
         )
         for status, sums in by_status(kind, rows).items():
             if sums.rows:
-                figures = ", ".join(filter(None, [counted(sums.rows, "row"), sums.amounts]))
+                figures = ", ".join(filter(None, [counted(sums.rows, kind.noun), sums.amounts]))
                 unposted.append(f"{kind.label}, {RowStatus(status).label}: {figures}.")
     rows_in_it = (
         "It has unposted rows, which will then fail with PERIOD_CLOSED." if unposted else "It has no unposted rows."

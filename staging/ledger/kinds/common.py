@@ -1,5 +1,7 @@
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import date
+from typing import Any
 
 from staging.api import RowError
 from staging.ledger.models import ClosedPeriod
@@ -15,3 +17,15 @@ def closed_on(day: date, periods: list[ClosedPeriod]) -> Iterator[RowError]:
 
 def names(*lists: str) -> list[str]:
     return ", ".join(lists).split(", ")
+
+
+def upsert(model: Any, key: str, rows: Iterable[dict[str, Any]]) -> None:
+    """The last row for a key wins. An empty field changes nothing."""
+    latest: dict[str, dict[str, Any]] = {}
+    for row in rows:
+        latest.setdefault(row[key], {}).update({name: value for name, value in row.items() if value not in (None, "")})
+    by_fields = defaultdict(list)
+    for _, given in sorted(latest.items()):
+        by_fields[tuple(sorted(given))].append(model(**given))
+    for fields, objects in by_fields.items():
+        model.objects.bulk_create(objects, update_conflicts=True, unique_fields=[key], update_fields=fields)

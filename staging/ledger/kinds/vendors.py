@@ -7,7 +7,7 @@ from staging.api import Kind
 from staging.ledger.keys import composed
 from staging.ledger.models import StagedVendor, Vendor
 
-from .common import names
+from .common import names, upsert
 
 
 class Vendors(Kind):
@@ -30,18 +30,10 @@ class Vendors(Kind):
         return "vendors"  # so that the last of two rows for an account wins
 
     def post_many(self, rows: QuerySet[StagedVendor]) -> None:
-        latest: dict[str, dict[str, object]] = {}
         staged = list(rows.values_list(composed("account"), "name", "blocked"))
         stored = _stored_spellings({account for account, _, _ in staged})
-        for account, name, blocked in staged:
-            latest.setdefault(stored.get(account, account), {}).update(
-                {"name": name} if blocked is None else {"name": name, "blocked": blocked}
-            )
-        for fields in (["name"], ["name", "blocked"]):
-            vendors = [
-                Vendor(account=account, **given) for account, given in sorted(latest.items()) if list(given) == fields
-            ]
-            Vendor.objects.bulk_create(vendors, update_conflicts=True, unique_fields=["account"], update_fields=fields)
+        given = ({"account": stored.get(key, key), "name": name, "blocked": blocked} for key, name, blocked in staged)
+        upsert(Vendor, "account", given)
 
     def postings(self, row: StagedVendor) -> Iterable[Vendor]:
         return Vendor.objects.filter(

@@ -16,6 +16,7 @@ _NEWER_OPTIONS: dict[str, dict[str, Any]] = {
     "sign": {"metavar": "COLUMN=VALUE", "help": "Lines with that value are negative. Or none, if no column says so."},
     "no_header": {"action": "store_true", "help": "The first line is data. Name the columns as in --map FIELD=#1."},
     "fill_down": {"action": "append", "metavar": "FIELD", "help": "An empty cell takes the value above it."},
+    "expect_rows": {"type": whole_number(0, 10**9), "metavar": "N", "help": "Of documents, where lines make them."},
     "accept_lost_zeros": {"action": "store_true", "help": "In a corrected export, let 00042 become 42."},
 }
 
@@ -82,25 +83,25 @@ class Command(RefusingCommand):
         if options["json"]:
             self.write_json(calls.summary(source, reading))
         else:
-            self._describe(f"Import {source.pk}" if source else "Dry run, nothing stored", reading)
+            self._describe(
+                f"Import {source.pk}" if source else "Dry run, nothing stored", reading, kinds[options["kind"]].noun
+            )
             self._list_problems(reading, most=MOST_SHOWN if source else len(reading.problems))
 
     def _list_problems(self, reading: Reading, most: int) -> None:
         for line, code, message in reading.problems[:most]:
             self.stdout.write(f"Line {line}: {code}: {' '.join(message.split())}")
-        if reading.rows and (unshown := reading.errors - len({line for line, _, _ in reading.problems[:most]})) > 0:
-            self.stdout.write(f"And {counted(unshown, 'more line')} in Error.")
+        if len(reading.problems) > most or (reading.rows and reading.errors > len(reading.problems)):
+            self.stdout.write("And more." if most == len(reading.problems) else "And more, which --json lists.")
 
-    def _describe(self, title: str, reading: Reading) -> None:
+    def _describe(self, title: str, reading: Reading, noun: str) -> None:
         lines = counted(reading.lines, "line")
         if reading.lines and not reading.rows:
             self.stdout.write(
-                f"{title}: {lines} of an export mended {counted(reading.mended, 'row')}. Post them with staging_repost."
+                f"{title}: {lines} of an export mended {counted(reading.mended, noun)}. Post them with staging_repost."
             )
         else:
-            self.stdout.write(
-                f"{title}: {lines} staged as {counted(reading.rows, 'row')}, {reading.errors:,} in Error."
-            )
+            self.stdout.write(f"{title}: {lines} staged as {counted(reading.rows, noun)}, {reading.errors:,} in Error.")
         if reading.totals:
             self.stdout.write(f"Total: {money.in_words(money.from_text(reading.totals))}")
         for line, reason, text in reading.skipped_lines[:MOST_SHOWN]:

@@ -2,13 +2,12 @@ from argparse import ArgumentParser
 from typing import Any
 
 from batchjobs.kit.commands import object_id, operator, whole_number
-from batchjobs.kit.text import counted
-from staging.kinds import RegisteredKind, kind_named
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, kind_named
 from staging.management.base import PostingCommand
 from staging.models import Import
 from staging.posting.coordinator import STRATEGIES
 from staging.posting.start import start_posting
-from staging.posting.trial import dry_run
+from staging.posting.trial import dry_run, unposted_among
 
 
 class Command(PostingCommand):
@@ -39,13 +38,14 @@ class Command(PostingCommand):
 
     def _try(self, kind: RegisteredKind, options: dict[str, Any]) -> None:
         number = options["source_import"]
-        tried, failures = dry_run(
-            kind, kind.rows_of(Import.objects.get(pk=number, kind=kind.name)) if number else kind.rows
-        )
+        rows = unposted_among(kind.rows_of(Import.objects.get(pk=number, kind=kind.name)) if number else kind.rows)
+        tried, failures = dry_run(kind, rows)
         reasons = [{"id": pk, "code": e.code, "message": e.message} for pk, errors in failures.items() for e in errors]
         if options["json"]:
-            self.write_json({"job": None, "rows": tried, "would_fail": len(failures), "errors": reasons})
+            lines = {"lines": kind.count_lines(rows)} if isinstance(kind, RegisteredDocumentKind) else {}
+            self.write_json({"job": None, "rows": tried, **lines, "would_fail": len(failures), "errors": reasons})
             return
         for reason in reasons:
             self.stdout.write("Row {id}: {code}: {message}".format(**reason))
-        self.stdout.write(f"Of {counted(tried, 'unposted row')}, {len(failures):,} would fail. Nothing was changed.")
+        size = kind.size_of(rows, "unposted ")
+        self.stdout.write(f"Of {size}, {len(failures):,} would fail. Nothing was changed.")

@@ -1,0 +1,120 @@
+"""The lines on a document's page: a page of them at a time, with running totals, and with forms if it is in Error."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.core.paginator import Paginator
+from django.http import HttpRequest
+
+from batchjobs.kit import db
+from staging.admin.row_forms import ValuesForm
+from staging.kinds import RegisteredDocumentKind, money, values
+from staging.mending.lines import LineEdit
+from staging.models import ErrorEntry
+
+PAGE_LINES, BLANK_LINES = 50, 3
+
+
+@dataclass
+class ShownLine:
+    pk: int | None
+    number: int | None
+    cells: list[tuple[str, bool]]  # each with whether it is a number
+    reasons: list[ErrorEntry]
+    form: ValuesForm | None
+    running: str = ""
+    is_removed: bool = False
+
+
+class DocumentLines:
+    def __init__(
+        self, request: HttpRequest, kind: RegisteredDocumentKind, row: Any, reasons: list[ErrorEntry], may_correct: bool
+    ) -> None:
+        self._kind, self._row, self.may_correct = kind, row, may_correct
+        self._data = request.POST if request.method == "POST" else None
+        self._reasons: dict[int | None, list[ErrorEntry]] = defaultdict(list)
+        for entry in reasons:
+            self._reasons[entry.line_id].append(entry)
+        names = [field.name for field in kind.money_fields.values()]
+        every = list(kind.lines_of(row.pk).order_by("pk").values_list("pk", "source_line", *names))
+        self.count, self.faulty = len(every), sum(line[0] in self._reasons for line in every)
+        self.only_faulty = bool(self.faulty and request.GET.get("faulty"))
+        self.page = self._page(request, [line for line in every if not self.only_faulty or line[0] in self._reasons])
+        self.labels = [(kind.label_of(name), name in kind.money_fields) for name in kind.line_fields]
+        self.running_label = "Balance" if kind.has_sides else "Running total" if names else ""
+        sums = [Decimal(sum(line[2 + n] or 0 for line in every)) for n in range(len(names))]
+        totals = dict(zip(kind.money_fields, sums, strict=True))
+        self.totals = [(name, self._amount(totals[name]) if name in totals else "") for name in kind.line_fields]
+        self.balance, self.currency = self._amount(self._net(sums)), values.currency_of(kind, row)
+        self.lines = self._shown(every)
+
+    def _page(self, request: HttpRequest, listed: list[Any]) -> Any:
+        """A form may send only so many fields."""
+        fitting = ((settings.DATA_UPLOAD_MAX_NUMBER_FIELDS or 10_000) - 50) // (len(self._kind.line_fields) + 2)
+        size = max(min(PAGE_LINES, fitting - BLANK_LINES), 1)
+        wanted = request.GET.get("line")
+        place = next((n for n, line in enumerate(listed) if str(line[1] or n + 1) == wanted), None)
+        return Paginator(listed, size).get_page(request.GET.get("page") if place is None else place // size + 1)
+
+    def _shown(self, every: list[Any]) -> list[ShownLine]:
+        ids = [line[0] for line in self.page]
+        if self._data is not None:  # the lines that were shown, whatever has become of the page since
+            ids = sorted({int(pk) for pk in self._data.getlist("_line") if pk.isdecimal() and len(pk) < 19})
+        total, about = Decimal(0), {}
+        for place, (pk, number, *amounts) in enumerate(every, start=1):
+            about[pk] = number or place, (total := total + self._net(amounts))
+        lines = db.with_ids(self._kind.lines_of(self._row.pk), ids).order_by("pk")
+        shown = [self._line(line, *about.get(line.pk, (0, total))) for line in lines]
+        defaults = {name: values.default_of(field) for name, field in self._kind.line_fields.items()}
+        added = (self._form(f"new{n}", defaults, {}) for n in range(BLANK_LINES if self.may_correct else 0))
+        return shown + [ShownLine(None, None, [], [], form) for form in added]
+
+    def _line(self, line: Any, number: int, running: Decimal) -> ShownLine:
+        kind, reasons = self._kind, self._reasons.get(line.pk, [])
+        stored = {name: values.tidy_in_line(kind, self._row, line, name) for name in kind.line_fields}
+        unread = {entry.wrong_field: entry.cell for entry in reasons if entry.wrong_field}
+        cells = [
+            (self._amount(value), True)
+            if name in kind.money_fields and value is not None
+            else (values.spelled(value), False)
+            for name, value in stored.items()
+        ]
+        form = self._form(f"line{line.pk}", stored, unread) if self.may_correct else None
+        is_removed = self._data is not None and str(line.pk) in self._data.getlist("_remove")
+        return ShownLine(line.pk, number, cells, reasons, form, self._amount(running), is_removed)
+
+    def _form(self, prefix: str, stored: dict[str, Any], unread: dict[str, str]) -> ValuesForm:
+        """It is bound only if there is something to take from it, so a line that is left alone holds up no other."""
+        fields = self._kind.line_fields
+        form = ValuesForm(self._data, fields, stored, unread, prefix)
+        is_sent = self._data is not None and any(name.startswith(f"{prefix}-") for name in self._data)
+        if not (is_sent and (form.is_edited or (unread and form.is_valid()))):
+            form = ValuesForm(None, fields, stored, unread, prefix)
+        for name, field in form.fields.items():
+            if isinstance(field.widget, forms.Textarea):
+                field.widget.attrs["rows"] = 1
+            field.widget.attrs["aria-label"] = field.label
+            if name in self._kind.money_fields:
+                field.widget.attrs |= {"data-sum": name, "data-stored": values.spelled(stored[name])}
+        return form
+
+    def is_valid(self) -> bool:
+        return not any(line.form.errors for line in self.lines if line.form and not line.is_removed)
+
+    def edits(self) -> list[LineEdit]:
+        return [
+            LineEdit(line.pk, None if line.is_removed else line.form.new_values(of_all=not line.pk))
+            for line in self.lines
+            if line.form and (line.is_removed or line.form.is_bound)
+        ]
+
+    def _net(self, amounts: list[Any]) -> Decimal:
+        """Debit less credit, or the one amount."""
+        return Decimal(sum(sign * (amount or 0) for sign, amount in zip((1, -1), amounts, strict=False)))
+
+    def _amount(self, amount: Decimal) -> str:
+        return f"{money.exact(amount, values.currency_of(self._kind, self._row)):,f}"

@@ -1,0 +1,229 @@
+"""Gathering a file's lines into documents. They wait in temporary tables, so memory does not grow with the file."""
+
+import json
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from decimal import Decimal
+from itertools import islice, product
+from typing import Any
+
+from django.db.models import Q
+from django.db.models.functions import Round
+from psycopg.sql import SQL, Composable, Identifier
+
+from batchjobs.kit import db
+from batchjobs.kit.text import storable
+from staging.errors import errorlog
+from staging.imports.load import BATCH, Record, given_defaults, hidden_fields, hidden_value, judged_records, load
+from staging.imports.options import ImportOptions
+from staging.kinds import RegisteredDocumentKind, Rows, values
+from staging.kinds.reasons import RowError, invalid_value
+from staging.models import Import, RowStatus
+from staging.models.row import OWN_LINE_FIELDS
+from staging.readers import Problem, currency_digits
+
+# The header's fields are h0, h1…, and those of the lines l0, l1…. `apart` keeps a line without a key from all others.
+_FILE = """
+CREATE TEMPORARY TABLE staging_file AS
+SELECT {header}, {own}, 0 AS line, 0 AS apart, NULL::jsonb AS problems FROM {table} h, {line_table} l WITH NO DATA
+"""
+_PLACE = """
+CREATE TEMPORARY TABLE staging_lines AS SELECT min(line) OVER (PARTITION BY {key}, apart) AS first, * FROM staging_file;
+DROP TABLE staging_file;
+CREATE TEMPORARY TABLE staging_headers AS
+SELECT first, {distinct},
+       jsonb_agg(jsonb_build_array(line, problems->0) ORDER BY line) FILTER (WHERE problems->0 <> '[]')
+FROM staging_lines GROUP BY first;
+CREATE INDEX ON staging_headers (first);
+ANALYZE staging_lines (first, problems)
+"""
+_DISTINCT = "(array_agg(DISTINCT {0}) FILTER (WHERE {0} IS NOT NULL))[:3] AS {0}"
+_HEADERS = "SELECT * FROM staging_headers WHERE first > {after} ORDER BY first LIMIT {batch}"
+_INSERT_LINES = """
+INSERT INTO {line_table} ({link}, source_line, {columns})
+SELECT r.id, l.line, {own} FROM staging_lines l JOIN ({rows}) r(id, first) USING (first) ORDER BY first, l.line
+"""
+_FAULTY_LINES = """
+CREATE TEMPORARY TABLE staging_faults AS
+SELECT stored.id, stored.row_id, l.problems->1 AS problems
+FROM staging_lines l JOIN ({stored}) stored(id, row_id, line) USING (line) WHERE l.problems->1 <> '[]';
+CREATE INDEX ON staging_faults (id)
+"""
+_FAULTS = "SELECT * FROM staging_faults WHERE id > {after} ORDER BY id LIMIT {batch}"
+
+
+def load_documents(
+    kind: RegisteredDocumentKind, records: Iterable[Record], source: Import, options: ImportOptions
+) -> dict[str, Decimal]:
+    """As `load`, which stages the headers."""
+    gathering = _Gathering(kind)
+    gathering.copy_in(judged_records(kind.line_fields, with_sides(kind, records), {}, start=len(kind.fields)))
+    given = given_defaults(options.posting_date)
+    headers = gathering.headers(options.currency.upper() or kind.default_currency, given.keys())
+    load(kind, judged_records(kind.fields, headers, given), source)
+    gathering.add_lines(source)
+    _reject_excess_decimals(kind, source)
+    return kind.totals(kind.rows_of(source))
+
+
+def with_sides(kind: RegisteredDocumentKind, records: Iterable[Record]) -> Iterator[Record]:
+    """A signed amount, which is the last of the file's columns, becomes a debit or a credit."""
+    if not kind.takes_signed_amount:
+        yield from records
+        return
+    names = [column.name for column in kind.file_columns]
+    debit, credit, signed = names.index("debit"), names.index("credit"), names.index("amount")
+    sides = [index for index in (debit, credit) if kind.line_columns[index - len(kind.fields)].required]
+    for line, record, problems in records:
+        if (amount := record.pop(signed)) is not None:
+            record[credit if amount < 0 else debit] = abs(amount)
+        if problems:
+            problems = [each._replace(field="debit") if each.field == "amount" else each for each in problems]
+        elif record[debit] is None and record[credit] is None:
+            problems = [Problem("debit", "", "The line has neither a debit nor a credit.")]
+        for index in sides:
+            record[index] = record[index] or Decimal(0)
+        yield line, record, problems
+
+
+class _Gathering:
+    def __init__(self, kind: RegisteredDocumentKind) -> None:
+        self._kind, self._names = kind, list(kind.fields)
+        listed = {*OWN_LINE_FIELDS, kind.link.name, *(field.name for field in kind.line_fields.values())}
+        self._hidden = hidden_fields(kind.line_model, listed)
+        self._own = {f"l{n}": field for n, field in enumerate([*kind.line_fields.values(), *self._hidden])}
+        self._header = {f"h{n}": field for n, field in enumerate(kind.fields.values())}
+        self._key = [self._names.index(name) for name in kind.key]
+        self._has_faulty_lines = False
+
+    def copy_in(self, records: Iterable[Record]) -> None:
+        def renamed(table: str, fields: dict[str, Any]) -> Composable:
+            return _listed(
+                SQL("{} AS {}").format(Identifier(table, f.column), Identifier(n)) for n, f in fields.items()
+            )
+
+        tables = {"table": self._kind.table, "line_table": db.table(self._kind.line_model)}
+        db.execute(_FILE, header=renamed("h", self._header), own=renamed("l", self._own), **tables)
+        db.copy_rows("staging_file", [*self._header, *self._own, "line", "apart", "problems"], self._rows(records))
+        distinct = _listed(SQL(_DISTINCT).format(Identifier(name)) for name in self._header)
+        db.execute(_PLACE, key=_listed(Identifier(f"h{index}") for index in self._key), distinct=distinct)
+
+    def _rows(self, records: Iterable[Record]) -> Iterator[list[Any]]:
+        names, width, blank = self._names, len(self._names), self._kind.line_model()
+        currency = names.index("currency") if self._kind.has_currency else None
+        above: list[Any] = []
+        for line, record, problems in records:
+            if currency is not None:
+                record[currency] = record[currency] or None
+            apart = line if any(each.field in self._kind.key for each in problems) else 0
+            if not apart:
+                above = record[:width]
+            elif above and all(value in (None, other) for value, other in zip(record, above, strict=False)):
+                # It may be a line of the document above, which must then not post without it.
+                record[:width], apart = above, 0
+            record += [hidden_value(field, blank) for field in self._hidden]
+            record += (line, apart, self._as_json(problems) if problems else None)
+            yield record
+
+    def _as_json(self, problems: Iterable[Problem]) -> str:
+        """Those of the header, and those of the line."""
+        parted: tuple[list[Problem], list[Problem]] = [], []
+        for field, cell, message in problems:
+            parted[field not in self._kind.fields].append(Problem(field, storable(cell), storable(message)))
+        self._has_faulty_lines |= bool(parted[1])
+        return json.dumps(parted)
+
+    def headers(self, currency: str, given: Container[str]) -> Iterator[Record]:
+        """A record for each document, under the number of its first line."""
+        after = 0
+        while batch := db.fetch_by_index(_HEADERS, after=after, batch=BATCH):
+            for first, *distinct, unread in batch:
+                record = [found[0] if found and len(found) == 1 else None for found in distinct]
+                problems = self._header_problems(distinct, db.from_json(unread) or [], given)
+                if self._kind.has_currency and all(each.field != "currency" for each in problems):
+                    at = self._names.index("currency")
+                    record[at] = record[at] or currency
+                    problems += values.currency_problems(self._kind, dict(zip(self._names, record, strict=True)))
+                yield first, record, problems
+            after = batch[-1][0]
+
+    def _header_problems(self, distinct: list[Any], unread: list[Any], given: Container[str]) -> list[Problem]:
+        """One for each field, however many lines repeat it."""
+        problems: dict[str, Problem] = {}
+        for line, of_line in unread:
+            for field, cell, message in of_line:
+                problems.setdefault(field, Problem(field, cell, f"Line {line}: {message}"))
+        for column, found in zip(self._kind.columns, distinct, strict=True):
+            if found and len(found) > 1:
+                both = " and ".join(f"“{values.spelled(value)}”" for value in found)
+                message = f"The lines of this document differ in their {self._kind.label_of(column.name)}: {both}."
+            elif not found and column.required and column.type != "currency" and column.name not in given:
+                message = f"No line of this document has its {self._kind.label_of(column.name)}."
+            else:
+                continue
+            problems.setdefault(column.name, Problem(column.name, "", message))
+        return list(problems.values())
+
+    def add_lines(self, source: Import) -> None:
+        kind = self._kind
+        with db.hash_joins_preferred():
+            db.execute(
+                _INSERT_LINES,
+                line_table=db.table(kind.line_model),
+                link=db.column(kind.link),
+                columns=_listed(map(db.column, self._own.values())),
+                own=_listed(map(Identifier, self._own)),
+                rows=kind.rows_of(source).values_list("pk", "source_line"),
+            )
+            if self._has_faulty_lines:
+                db.execute(
+                    _FAULTY_LINES, stored=_lines_of(kind, source).values_list("pk", kind.link.attname, "source_line")
+                )
+        db.execute("DROP TABLE staging_lines, staging_headers")
+        if self._has_faulty_lines:
+            self._log_faulty_lines()
+
+    def _log_faulty_lines(self) -> None:
+        after = 0
+        while batch := db.fetch_by_index(_FAULTS, after=after, batch=BATCH):
+            _reject(
+                self._kind,
+                ((row, invalid_value(*Problem(*each), pk)) for pk, row, text in batch for each in json.loads(text)),
+            )
+            after = batch[-1][0]
+        db.execute("DROP TABLE staging_faults")
+
+
+def _lines_of(kind: RegisteredDocumentKind, source: Import) -> Rows:
+    link = kind.link.name
+    within = {f"{link}__gte": source.first_row_id, f"{link}__lte": source.last_row_id}
+    return kind.lines.filter(**within, **{f"{link}__source_import_id": source.pk})
+
+
+def _reject_excess_decimals(kind: RegisteredDocumentKind, source: Import) -> None:
+    """The reader could not tell, where a document's currency is on another line or comes from the options."""
+    currencies = kind.rows_of(source).values_list("currency", flat=True).distinct() if kind.has_currency else ()
+    for currency, (name, field) in product(list(currencies), kind.money_fields.items()):
+        if (digits := currency_digits(currency or "")) is None or digits >= getattr(field, "decimal_places", 0):
+            continue
+        lines = _lines_of(kind, source).filter(**{f"{kind.link.name}__currency": currency})
+        excess = lines.filter(~Q(**{field.name: Round(field.name, digits)}), **{f"{field.name}__isnull": False})
+        with db.hash_joins_preferred():
+            found = excess.values_list("pk", kind.link.attname, field.name).iterator(BATCH)
+            while batch := list(islice(found, BATCH)):
+                problems = (
+                    (row, pk, p) for pk, row, amount in batch for p in values.too_precise({name: amount}, currency)
+                )
+                _reject(kind, ((row, invalid_value(*problem, pk)) for row, pk, problem in problems))
+
+
+def _reject(kind: RegisteredDocumentKind, reasons: Iterable[tuple[int, RowError]]) -> None:
+    verdicts = defaultdict(list)
+    for row_id, reason in reasons:
+        verdicts[row_id].append(reason)
+    db.with_ids(kind.rows, sorted(verdicts)).update(status=RowStatus.ERROR)
+    errorlog.log(kind, verdicts)
+
+
+def _listed(parts: Iterable[Composable]) -> Composable:
+    return SQL(", ").join(parts)

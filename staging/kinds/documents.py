@@ -1,0 +1,183 @@
+"""A kind of document as the framework sees it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import models, transaction
+from django.db.models import Count, F, OuterRef, Subquery, Sum, Window
+from django.db.models.functions import RowNumber
+
+from batchjobs.kit import db
+from batchjobs.kit.text import counted
+from staging.kinds.columns import Fields, column_for, fields_of
+from staging.kinds.kind import DocumentKind, Rows
+from staging.kinds.registered import RegisteredKind
+from staging.models import StagedLine
+from staging.models.row import OWN_LINE_FIELDS
+from staging.readers import Column
+
+SIDES = ("debit", "credit")
+LINES_IN_A_CHUNK = 20_000
+
+
+class RegisteredDocumentKind(RegisteredKind):
+    noun = "document"
+    code: DocumentKind
+
+    def __init__(self, code: DocumentKind, **options: Any) -> None:
+        options.setdefault("results", True)
+        super().__init__(code, **options)
+        title = f"The kind {type(code).__name__}"
+        self.line_model: Any = getattr(code, "line_model", cast(Any, None))
+        if StagedLine not in getattr(self.line_model, "__mro__", ()):
+            raise ImproperlyConfigured(f"{title} needs a line_model that extends StagedLine.")
+        links = [field for field in self.line_model._meta.concrete_fields if field.related_model is self.model]
+        if len(links) != 1 or not links[0].many_to_one:
+            raise ImproperlyConfigured(f"{title} needs one ForeignKey from its line_model to its model.")
+        self.link: Any = links[0]
+        key = getattr(code, "key", ())
+        self.key = (key,) if isinstance(key, str) else tuple(key)
+        if mistake := next(self._mistakes(), ""):
+            raise ImproperlyConfigured(f"{title} {mistake}.")
+
+    def _mistakes(self) -> Iterator[str]:
+        if not self.key or not self.fields.keys() >= set(self.key):
+            yield 'needs a key of fields of its model, such as ("number",)'
+        if self.code.money and self.code.money not in self._decimals:
+            yield f"has the money {self.code.money}, which is not a DecimalField of its line_model"
+        if self.money and "currency" in {field.name for field in self.line_fields.values()}:
+            yield "has a currency on its lines. A document has one currency: move the field to its model"
+        if "lines" in self.fields or not self.line_columns:
+            yield "needs a field on its line_model, and no field named lines on its model"
+
+    @property
+    def lines(self) -> Rows:
+        return self.line_model._base_manager.order_by()  # type: ignore[no-any-return]
+
+    def lines_of(self, row_id: Any) -> Rows:
+        return self.lines.filter(**{self.link.attname: row_id})
+
+    def lines_of_rows(self, ids: Sequence[int]) -> Rows:
+        """For rising ids."""
+        return db.with_ids(self.lines, ids, self.link.attname)
+
+    def new_line(self, row_id: int, by_column: Mapping[str, Any], number: int | None = None) -> Any:
+        stored = {self.line_fields[column].name: value for column, value in by_column.items()}
+        return self.line_model(**stored, **{self.link.attname: row_id}, source_line=number)
+
+    @cached_property
+    def line_fields(self) -> Fields:
+        """By their columns. In a file one that has the name of a header's field is line_NAME."""
+        found = fields_of(self.line_model, {*OWN_LINE_FIELDS, self.link.name})
+        return {f"line_{name}" if name in self.fields else name: field for name, field in found.items()}
+
+    @cached_property
+    def _decimals(self) -> dict[str, str]:
+        """The column of each DecimalField of the lines."""
+        return {f.name: column for column, f in self.line_fields.items() if isinstance(f, models.DecimalField)}
+
+    @cached_property
+    def money(self) -> str:
+        """The column of the lines that is the document's money, unless the header has that."""
+        usual = () if "amount" in self.fields else ("amount", "debit")
+        return next((self._decimals[name] for name in (self.code.money, *usual) if name in self._decimals), "")
+
+    @cached_property
+    def has_sides(self) -> bool:
+        return self.money in SIDES and all(side in self._decimals.values() for side in SIDES)
+
+    @property
+    def money_fields(self) -> Fields:
+        return {name: self.line_fields[name] for name in (SIDES if self.has_sides else filter(None, [self.money]))}
+
+    @cached_property
+    def has_amount(self) -> bool:
+        return super().has_amount and not self.money
+
+    @property
+    def has_money(self) -> bool:
+        return self.has_amount or bool(self.money)
+
+    @cached_property
+    def line_columns(self) -> list[Column]:
+        return [
+            column_for(
+                name,
+                field,
+                [*([str(field.verbose_name)] if name == field.name else []), *self.code.synonyms.get(name, ())],
+                "money" if name in self.money_fields else "",
+            )
+            for name, field in self.line_fields.items()
+        ]
+
+    @cached_property
+    def takes_signed_amount(self) -> bool:
+        """In a file, in place of debit and credit."""
+        return self.has_sides and "amount" not in self.fields | self.line_fields
+
+    @cached_property
+    def file_columns(self) -> list[Column]:
+        header = [replace(column, carried=column.name not in self.key) for column in self.columns]
+        if not self.takes_signed_amount:
+            return [*header, *self.line_columns]
+        lines = [replace(column, required=False) if column.name in SIDES else column for column in self.line_columns]
+        amount = column_for("amount", self.line_fields["debit"], self.code.synonyms.get("amount", ()), "money")
+        return [*header, *lines, replace(amount, required=False)]
+
+    @property
+    def stored_columns(self) -> Fields:
+        return self.fields | self.line_fields
+
+    def label_of(self, column: str) -> str:
+        is_plain = column in self.line_fields and self.line_fields[column].name == column
+        return str(self.line_fields[column].verbose_name) if is_plain else super().label_of(column)
+
+    @property
+    def money_columns(self) -> tuple[Any, Any]:
+        currency, amount = super().money_columns
+        return currency, self._over_lines(Sum(self.line_fields[self.money].name)) if self.money else amount
+
+    @property
+    def line_count(self) -> Subquery:
+        """An expression for a row."""
+        return self._over_lines(Count("*"))
+
+    def _over_lines(self, aggregate: Any) -> Subquery:
+        return Subquery(self.lines_of(OuterRef("pk")).values(self.link.attname).annotate(all=aggregate).values("all"))
+
+    @contextmanager
+    def adding_up(self) -> Iterator[None]:
+        """Statistics from when one document had all the lines would have them scanned for each."""
+        with transaction.atomic(), db.indexes_preferred():
+            yield
+
+    def count_lines(self, rows: Rows) -> int:
+        with self.adding_up():
+            return int(rows.aggregate(all_lines=Sum(self.line_count, default=0))["all_lines"])
+
+    def size_of(self, rows: Rows, adjective: str = "") -> str:
+        return f"{super().size_of(rows, adjective)} with {counted(self.count_lines(rows), 'line')}"
+
+    def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
+        """It reads no more lines than a chunk may have."""
+        owners = self.lines_of_rows(ids).order_by(self.link.attname).values(self.link.attname)
+        if len(ids) == 1 or not (beyond := db.fetch_by_index("{owner}", owner=owners[LINES_IN_A_CHUNK:][:1])):
+            return ids
+        return [row_id for row_id in ids if row_id < beyond[0][0]] or ids[:1]
+
+    def to_post(self, ids: Sequence[int]) -> Rows:
+        rows = super().to_post(ids)
+        return rows if self.defines("post_many") else rows.prefetch_related(self.link.remote_field.get_accessor_name())
+
+    def line_numbers(self, line_ids: Collection[int]) -> dict[int, int]:
+        """A line's number is that in its file or request, or else its place in its document."""
+        found = list(db.with_ids(self.lines, sorted(line_ids)).values_list("pk", "source_line", self.link.attname))
+        numbers = {pk: number for pk, number, _ in found if number}
+        if owners := sorted({owner for _, number, owner in found if not number}):
+            place = Window(RowNumber(), partition_by=F(self.link.attname), order_by="pk")
+            return dict(self.lines_of_rows(owners).values_list("pk", place)) | numbers
+        return numbers

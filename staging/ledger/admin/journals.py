@@ -1,0 +1,135 @@
+from typing import Any
+from urllib.parse import urlencode
+
+import django_filters as filters
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
+from django.utils import timezone
+from django.utils.html import format_html
+
+from batchjobs.kit.admin import GET, ReadOnlyAdmin
+from batchjobs.kit.html import link_to
+from staging.admin.actions import ExportActions
+from staging.admin.filters import DATE, InquiryFilter, filterset_of, ranges
+from staging.api import admin_url
+from staging.kinds import money
+from staging.ledger.admin.reversing import ReversibleAdmin, ReversibleRowAdmin
+from staging.ledger.models import Account, LedgerEntry, StagedVoucher, Voucher
+from staging.ledger.trial_balance import Balance, trial_balance
+
+
+class AccountAdmin(ExportActions):
+    list_display = ["number", "name", "blocked"]
+    fields = ["number", "name", "blocked"]
+    list_filter = ["blocked"]
+    search_fields = ["number", "name"]
+    ordering = ["number"]
+    actions = ["export_csv", "export_xlsx"]
+
+    def has_change_permission(self, request: HttpRequest, obj: Account | None = None) -> bool:
+        is_locked = obj is not None and obj.blocked and not request.user.has_perm("staging_ledger.unblock_account")
+        return not is_locked and super().has_change_permission(request, obj)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Account | None = None) -> list[str]:
+        """Another number would move its entries, in closed periods too."""
+        return ["number"] if obj and LedgerEntry.objects.filter(account=obj).exists() else []
+
+
+class StagedVoucherAdmin(ReversibleRowAdmin):
+    posts = Voucher
+
+
+class VoucherAdmin(ReversibleAdmin):
+    list_display = ["id", "journal", "number", "posting_date", "money", "reversing", "staged_row"]
+    search_fields = ["number"]
+    fields = ["journal", "number", "posting_date", "money", "its_entries", "staged_row", "reversing", "who_reversed"]
+
+    def filterset(self) -> Any:
+        exact = {
+            name: filters.CharFilter(lookup_expr="iexact", label=name.capitalize()) for name in ("journal", "number")
+        }
+        return filterset_of(exact | self.common_filters())
+
+    @admin.display(description="entries")
+    def its_entries(self, voucher: Voucher) -> str:
+        return format_html('<a href="{}">{}</a>', _entries_url(of_voucher=voucher.pk), f"{voucher.entries.count():,}")
+
+
+class PeriodForm(forms.Form):
+    start = forms.DateField(label="From", widget=DATE)
+    end = forms.DateField(label="To", widget=DATE)
+
+    def clean(self) -> None:
+        if not self.errors and self.cleaned_data["end"] < self.cleaned_data["start"]:
+            raise ValidationError("A period cannot end before it starts.")
+
+
+class LedgerEntryAdmin(ReadOnlyAdmin, ExportActions):
+    list_display = ["id", "posting_date", "account", "debits", "credits", "description", "its_voucher", "origin"]
+    list_select_related = ["account", "voucher"]
+    list_filter = [InquiryFilter]
+    search_fields = ["description"]
+    fields = ["posting_date", "account", "debits", "credits", "description", "its_voucher", "origin"]
+    actions = ["export_csv", "export_xlsx"]
+    change_list_template = "staging/entry_list.html"
+
+    def get_urls(self) -> list[URLPattern]:
+        route = self.route("trial-balance/", self.trial_balance_view, "trial_balance", "view_ledgerentry", GET)
+        return [route, *super().get_urls()]
+
+    def filterset(self) -> Any:
+        return filterset_of(
+            {
+                "account_number": filters.CharFilter("account__number", label="Account"),
+                "currency": filters.CharFilter(lookup_expr="iexact", label="Currency"),
+                **ranges("posting_date", "posting date", self.opts.get_field("posting_date")),
+                "of_voucher": filters.NumberFilter("voucher_id", widget=forms.HiddenInput),
+            }
+        )
+
+    @admin.display(description="debit", ordering="debit")
+    def debits(self, entry: LedgerEntry) -> str:
+        return money.in_words({entry.currency: entry.debit}) if entry.debit else ""
+
+    @admin.display(description="credit", ordering="credit")
+    def credits(self, entry: LedgerEntry) -> str:
+        return money.in_words({entry.currency: entry.credit}) if entry.credit else ""
+
+    @admin.display(description="voucher")
+    def its_voucher(self, entry: LedgerEntry) -> str:
+        return link_to(entry.voucher)
+
+    @admin.display(description="came from")
+    def origin(self, entry: LedgerEntry) -> str:
+        if not (entry.voucher.source_id and self.admin_site.is_registered(StagedVoucher)):
+            return ""
+        url, line = admin_url("staging_ledger_stagedvoucher_change", entry.voucher.source_id), entry.source_line
+        if line is None:
+            return format_html('<a href="{}">Row {}</a>', url, entry.voucher.source_id)
+        return format_html('<a class="nowrap" href="{0}?line={1}#line-{1}">Line {1}</a>', url, line)
+
+    def trial_balance_view(self, request: HttpRequest) -> HttpResponse:
+        latest = Voucher.objects.order_by("pk").values_list("posting_date", flat=True).last() or timezone.localdate()
+        year = {
+            "start": latest.replace(month=1, day=1).isoformat(),
+            "end": latest.replace(month=12, day=31).isoformat(),
+        }
+        form, sections = PeriodForm(year | request.GET.dict()), {}
+        if form.is_valid():
+            start, end = form.cleaned_data["start"], form.cleaned_data["end"]
+            period = {"posting_date_from": start, "posting_date_to": end}
+            for currency, lines in trial_balance(start, end).items():
+                sections[currency] = [_shown(line, currency, period) for line in lines]
+        return self.page(request, "staging/trial_balance.html", "Trial balance", form=form, sections=sections)
+
+
+def _shown(line: Balance, currency: str, period: dict[str, Any]) -> tuple[Account | None, str, list[str]]:
+    url = _entries_url(account_number=line.account.number if line.account else "", currency=currency, **period)
+    return line.account, url, [f"{money.exact(amount, currency):,f}" for amount in (*line[1:], line.closing)]
+
+
+def _entries_url(**filtered: Any) -> str:
+    return f"{admin_url('staging_ledger_ledgerentry_changelist')}?{urlencode(filtered)}"

@@ -1,0 +1,125 @@
+"""The pages of postings that can be reversed, and of the rows that post them."""
+
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.contrib import admin
+from django.db.models import Count, Sum, prefetch_related_objects
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern
+from django.utils import timezone
+
+from batchjobs.kit.admin import FORM, Question, ReadOnlyAdmin, may_open, refusals_shown, report
+from batchjobs.kit.html import link
+from batchjobs.kit.text import counted
+from staging.admin import StagedRowAdmin
+from staging.admin.actions import ExportActions, ReasonForm
+from staging.admin.filters import DATE, InquiryFilter, ranges
+from staging.api import admin_url
+from staging.kinds import kinds, money
+from staging.kinds.money import Sums
+from staging.ledger import reversal
+from staging.ledger.admin.source import PostingAdmin
+from staging.ledger.reversal import NOUNS, Postings
+from staging.mending.moves import DISCARD
+from staging.models import Import
+
+
+class ReversibleRowAdmin(StagedRowAdmin):
+    posts: Any  # the model
+
+    def import_links(self, request: HttpRequest, source: Import) -> list[tuple[str, str]]:
+        pages = f"staging_ledger_{self.posts._meta.model_name}"
+        listing = admin_url(f"{pages}_changelist")
+        links = [(f"Its {NOUNS[self.posts]}s", f"{listing}?import={source.pk}")] if may_open(request, listing) else []
+        if request.user.has_perm(reversal.permission_for(self.posts)) and not source.reversed:
+            links.append(("Reverse this import", admin_url(f"{pages}_reverse_import", source.pk)))
+        return links
+
+    def undone_postings(self, source: Import) -> Sums:
+        return _sums(reversal.postings_of(source).filter(reversals__isnull=False))
+
+
+class ReversalForm(ReasonForm):
+    posting_date = forms.DateField(
+        widget=DATE,
+        initial=lambda: timezone.localdate().isoformat(),
+        help_text="Of the opposite entries, in an open period.",
+    )
+
+
+class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
+    list_filter = [InquiryFilter]
+    actions = ["reverse", "export_csv", "export_xlsx"]
+
+    def has_reverse_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm(reversal.permission_for(self.model))
+
+    def get_urls(self) -> list[URLPattern]:
+        pattern, permission = "reverse-import/<int:import_id>/", f"reverse_{self.opts.model_name}"
+        return [self.route(pattern, self.reverse_import_view, "reverse_import", permission, FORM), *super().get_urls()]
+
+    def common_filters(self) -> dict[str, Any]:
+        declared = {
+            "import": filters.NumberFilter(
+                label="Import number", method=lambda found, name, pk: found.filter(source__source_import_id=int(pk))
+            ),
+        }
+        for name in ("posting_date", "amount"):
+            declared |= ranges(name, name.replace("_", " "), self.opts.get_field(name))
+        return declared
+
+    def prepare_page(self, objects: list[Any]) -> None:
+        prefetch_related_objects(objects, "reversals")
+
+    @admin.display(description="amount", ordering="amount")
+    def money(self, posted: Any) -> str:
+        return money.in_words({posted.currency: posted.amount})
+
+    @admin.display(description="reversing")
+    def reversing(self, posted: Any) -> str:
+        page, noun = f"staging_ledger_{self.opts.model_name}_change", NOUNS[self.model]
+        if posted.reverses_id:
+            return link(f"Reverses {noun} {posted.reverses_id}", page, posted.reverses_id)
+        opposite = next(iter(posted.reversals.all()), None)
+        return link(f"Was reversed by {noun} {opposite.pk}", page, opposite.pk) if opposite else ""
+
+    @admin.display(description="reversed")
+    def who_reversed(self, posted: Any) -> str:
+        opposite = posted if posted.reverses_id else posted.reversals.first()
+        return f"By {opposite.reversed_by or 'a program'}: {opposite.description}" if opposite else "-"
+
+    @admin.action(description="Reverse, with a reason", permissions=["reverse"])
+    def reverse(self, request: HttpRequest, chosen: Postings) -> HttpResponse | None:
+        if (question := _question(request, chosen)).is_confirmed:
+            with refusals_shown(request):
+                day, reason = question.answers["posting_date"], question.answers["reason"]
+                report(request, "Reversed", reversal.reverse(chosen, day, reason, by=request.user))
+                return None
+        return self.ask(request, question)
+
+    def reverse_import_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
+        own = [kind.name for kind in kinds.values() if kind.model is self.opts.get_field("source").related_model]
+        source = get_object_or_404(Import, pk=import_id, kind__in=own)
+        unposted = kinds[source.kind].rows_of(source).filter(status__in=DISCARD.sources).count()
+        sequel = f" The {counted(unposted, 'unposted row')} of {source} will be discarded for good." if unposted else ""
+        if (question := _question(request, reversal.postings_of(source), sequel)).is_confirmed:
+            with refusals_shown(request):
+                day, reason = question.answers["posting_date"], question.answers["reason"]
+                report(request, "Reversed", reversal.reverse_import(source, day, reason, by=request.user))
+                return redirect(admin_url("staging_import_change", import_id))
+        return self.ask(request, question)
+
+
+def _question(request: HttpRequest, chosen: Postings, sequel: str = "") -> Question:
+    sums = _sums(reversal.standing(chosen))
+    reached = ", ".join(filter(None, [counted(sums.rows, NOUNS[chosen.model]), sums.amounts]))
+    intro = f"It applies to {reached}. Each gets an opposite entry, and its number is free again.{sequel}"
+    return Question(request, "Reverse", intro, about=chosen, form=ReversalForm)
+
+
+def _sums(postings: Postings) -> Sums:
+    by_currency = postings.order_by().values_list("currency").annotate(Count("pk"), Sum("amount"))
+    return Sums(sum(number for _, number, _ in by_currency), {currency: total for currency, _, total in by_currency})

@@ -1,0 +1,28 @@
+from collections.abc import Iterable
+
+from django.db.models import QuerySet
+
+from staging.api import Kind
+from staging.ledger.kinds.common import names, upsert
+from staging.ledger.kinds.journal_headers import ACCOUNT
+from staging.ledger.models import Account, StagedAccount
+
+
+class Accounts(Kind):
+    name = "accounts"
+    model = StagedAccount
+    synonyms = {
+        "number": ["account", "code", *ACCOUNT],
+        "name": names("account name, description, Bezeichnung, CompteLib, libellé, intitulé, nombre, naam, nome"),
+        "blocked": names("gesperrt, bloqué, bloqueado, geblokkeerd, bloccato"),
+    }
+    post_on_arrival = False
+
+    def lane(self, row: StagedAccount) -> str:
+        return "accounts"  # so that the last of two rows for a number wins
+
+    def post_many(self, rows: QuerySet[StagedAccount]) -> None:
+        upsert(Account, "number", map(dict, rows.values("number", "name", "blocked")))
+
+    def postings(self, row: StagedAccount) -> Iterable[Account]:
+        return Account.objects.filter(number=row.number)

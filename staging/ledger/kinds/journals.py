@@ -1,0 +1,145 @@
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
+
+from batchjobs.kit import db
+from staging.api import DocumentKind, RowError, admin_url
+from staging.ledger.kinds.common import closed_on
+from staging.ledger.kinds.journal_headers import SYNONYMS
+from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedVoucher, StagedVoucherLine, Voucher
+from staging.ledger.models.journals import voucher_key
+
+# One statement, so that a voucher's reasons are those that kept it from being posted. It has no joins, whose plans
+# would depend on statistics. It inserts in key order: two chunks with the same numbers would otherwise deadlock.
+_POST = """
+WITH checked AS MATERIALIZED (
+    SELECT *, day <@ ANY({closed}::daterange[]) AS closed
+    FROM ({rows}) s(id, journal, number, day, currency, journal_key, number_key), LATERAL (
+        SELECT coalesce(sum(debit), 0) AS debits, coalesce(sum(credit), 0) AS credits, count(*) AS lines,
+               json_agg(json_build_array(id, account, blocked, debit IS NULL AND credit IS NULL) ORDER BY id)
+                   FILTER (WHERE blocked IS NOT FALSE OR debit IS NULL AND credit IS NULL)::text AS faulty
+        FROM (SELECT *, (SELECT blocked FROM staging_ledger_account WHERE number = l.account) AS blocked
+              FROM staging_ledger_stagedvoucherline l WHERE document_id = s.id OFFSET 0) l) sums
+), judged AS (
+    SELECT *, lines > 0 AND debits = credits AND faulty IS NULL AND closed IS NOT TRUE AND currency <> '' AS is_sound
+    FROM checked
+), posted AS (
+    INSERT INTO staging_ledger_voucher (source_id, journal, number, posting_date, amount, currency)
+    SELECT id, journal, number, day, debits, currency FROM judged WHERE is_sound
+    ORDER BY journal_key COLLATE "C", number_key COLLATE "C", id
+    ON CONFLICT DO NOTHING RETURNING id, source_id, posting_date, currency
+), entries AS (
+    INSERT INTO staging_ledger_ledgerentry
+        (voucher_id, account_id, posting_date, debit, credit, currency, description, source_line)
+    SELECT p.id, (SELECT id FROM staging_ledger_account WHERE number = l.account), p.posting_date,
+           coalesce(l.debit, 0), coalesce(l.credit, 0), p.currency, l.description, l.source_line
+    FROM posted p, LATERAL (SELECT * FROM staging_ledger_stagedvoucherline WHERE document_id = p.source_id OFFSET 0) l
+)
+SELECT id, journal, number, day, currency, debits, credits, lines, faulty, is_sound OR EXISTS (
+    SELECT FROM ({holders}) v(journal_key, number_key)
+    WHERE (v.journal_key, v.number_key) = (j.journal_key, j.number_key) OFFSET 0)
+FROM judged j WHERE id NOT IN (SELECT source_id FROM posted)
+"""
+
+
+class Rejected(NamedTuple):
+    id: int
+    journal: str
+    number: str
+    day: date
+    currency: str
+    debits: Decimal
+    credits: Decimal
+    lines: int
+    faulty: str | None  # JSON: [[line, account, blocked or null, whether it has no amount], …]
+    duplicate: bool
+
+
+class Journals(DocumentKind):
+    name = "journals"
+    model, line_model = StagedVoucher, StagedVoucherLine
+    key = ("journal", "voucher")
+    money = "debit"
+    synonyms = SYNONYMS
+    import_flags = {"create_accounts": "Create the accounts that do not exist yet."}
+
+    def post_many(self, rows: QuerySet[StagedVoucher]) -> dict[int, list[RowError]]:
+        periods = ClosedPeriod.frozen()
+        copied = ("pk", "journal", "voucher", "posting_date", "currency")
+        rejected = db.fetch_by_index(
+            _POST,
+            rows=rows.order_by().values_list(*copied, *voucher_key("journal", "voucher")),
+            holders=Voucher.objects.filter(holds_number=True).values_list(*voucher_key("journal", "number")),
+            closed=[f"[{period.start},{period.end}]" for period in periods],
+        )
+        return {row.id: list(_reasons(row, periods)) for row in map(Rejected._make, rejected)}
+
+    def after_import(self, rows: QuerySet[StagedVoucher], flags: set[str]) -> None:
+        if "create_accounts" in flags:
+            # A line with no readable amount may have shifted, so that its account is any text.
+            lines = StagedVoucherLine.objects.filter(document__in=rows).exclude(debit=None, credit=None)
+            with db.hash_joins_preferred():
+                numbers = sorted(lines.exclude(account="").order_by().values_list("account", flat=True).distinct())
+            Account.objects.bulk_create(
+                (Account(number=each) for each in numbers), ignore_conflicts=True, batch_size=5000
+            )
+
+    def postings(self, row: StagedVoucher) -> Iterable[Voucher]:
+        posted = list(Voucher.objects.filter(source=row))
+        return [*posted, *Voucher.objects.filter(reverses__in=posted)]
+
+    def posted_totals(self) -> Mapping[str, Decimal]:
+        standing = Sum("amount", filter=Q(holds_number=True), default=0)
+        return dict(Voucher.objects.values_list("currency").annotate(total=standing))
+
+    def mend_link(self, code: str, row: StagedVoucher) -> tuple[str, str] | None:
+        return {
+            "PERIOD_CLOSED": ("Closed periods", admin_url("staging_ledger_closedperiod_changelist")),
+            "ACCOUNT_NOT_FOUND": ("Add the account", admin_url("staging_ledger_account_add")),
+            "ACCOUNT_BLOCKED": (
+                "Blocked accounts",
+                admin_url("staging_ledger_account_changelist") + "?blocked__exact=1",
+            ),
+        }.get(code)
+
+    def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
+        yield from super().verify()
+        yield "vouchers that no row posted", Voucher.objects.filter(source=None, reverses=None)
+        sums = Voucher.objects.alias(debits=Sum("entries__debit", default=0), credits=Sum("entries__credit", default=0))
+        yield "vouchers whose entries do not add up", sums.exclude(debits=F("amount"), credits=F("amount"))
+        lines = StagedVoucherLine.objects.filter(document=OuterRef("source")).order_by().values("document")
+        entries = LedgerEntry.objects.filter(voucher=OuterRef("pk")).values("voucher")
+        staged, posted = (Subquery(each.annotate(n=Count("*")).values("n")) for each in (lines, entries))
+        sizes = Voucher.objects.exclude(source=None).alias(staged=staged, posted=posted)
+        yield (
+            "vouchers with another number of entries than lines",
+            sizes.filter(~Q(staged=F("posted")) | Q(posted=None)),
+        )
+
+
+def _reasons(row: Rejected, periods: list[ClosedPeriod]) -> Iterator[RowError]:
+    for line, account, blocked, is_empty in json.loads(row.faulty or "[]"):
+        if blocked is None:
+            yield RowError("ACCOUNT_NOT_FOUND", f"Account {account} not found", line=line)
+        elif blocked:
+            yield RowError("ACCOUNT_BLOCKED", f"Account {account} is blocked", line=line)
+        if is_empty:
+            yield RowError("INVALID_VALUE", "The line has neither a debit nor a credit", line=line)
+    if not (row.lines and row.currency):
+        yield RowError("INVALID_VALUE", "A voucher needs lines and a currency")
+    if row.debits != row.credits:
+        debits, credits, gap = map(_plain, (row.debits, row.credits, abs(row.debits - row.credits)))
+        message = f"The debits are {debits} and the credits {credits} {row.currency}, which differ by {gap}"
+        yield RowError("UNBALANCED", message, cause="The debits and the credits differ")
+    yield from closed_on(row.day, periods)
+    if row.duplicate:
+        message = f"Voucher {row.number}{row.journal and f' of journal {row.journal}'} has been posted already"
+        yield RowError("DUPLICATE_VOUCHER", message, cause="The voucher has been posted already")
+
+
+def _plain(amount: Decimal) -> str:
+    return f"{amount:,.4f}".removesuffix("0").removesuffix("0")

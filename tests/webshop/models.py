@@ -1,0 +1,3 @@
+from tests.webshop import blocks
+
+exec(blocks("python")[0])
