@@ -16,11 +16,35 @@ _UNSETTLED = """
 SELECT count(*) FROM staging_ledger_stagedinvoice s LEFT JOIN staging_ledger_vendortransaction t ON t.source_id = s.id
 WHERE s.status <> CASE WHEN t.id IS NULL THEN 'error' ELSE 'processed' END
 """
-_EXPECTED_CODES = ("VENDOR_NOT_FOUND", "DUPLICATE_INVOICE", "WORKER_CRASHED")
+_VOUCHERS = """
+SELECT v.number, count(e.id), sum(e.debit), sum(e.credit)
+FROM staging_ledger_voucher v LEFT JOIN staging_ledger_ledgerentry e ON e.voucher_id = v.id
+WHERE v.id > {after} GROUP BY v.id
+"""
+_EXPECTED_CODES = ("VENDOR_NOT_FOUND", "DUPLICATE_INVOICE", "UNBALANCED", "DUPLICATE_VOUCHER", "WORKER_CRASHED")
 
 
 def findings(sent: Workload) -> list[str]:
-    return [f"{problem}: {number}" for problem, number in (*_invoices(sent), *_lanes(sent), *_graphs()) if number]
+    found = (*_invoices(sent), *_vouchers(sent), *_lanes(sent), *_graphs())
+    return [f"{problem}: {number}" for problem, number in found if number]
+
+
+def half_vouchers(sent: Workload, latest: int) -> int:
+    """Among the latest, at any moment."""
+    [(last,)] = db.fetch("SELECT coalesce(max(id), 0) FROM staging_ledger_voucher")
+    posted = db.fetch(_VOUCHERS, after=last - latest)
+    return sum(
+        sent.vouchers.get(number) != (lines, debits) or debits != credits for number, lines, debits, credits in posted
+    )
+
+
+def _vouchers(sent: Workload) -> Iterator[tuple[str, int]]:
+    posted, wanted = Counter(number for number, *_ in db.fetch(_VOUCHERS, after=0)), Counter(sent.vouchers.keys())
+    yield "vouchers lost", (wanted - posted).total()
+    yield "vouchers doubled or invented", (posted - wanted).total()
+    yield "vouchers that are not whole", half_vouchers(sent, 2**62)
+    unsettled = "SELECT count(*) FROM staging_ledger_stagedvoucher WHERE status NOT IN ('processed', 'error')"
+    yield "vouchers stuck", db.fetch(unsettled)[0][0]
 
 
 def _invoices(sent: Workload) -> Iterator[tuple[str, int]]:

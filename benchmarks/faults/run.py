@@ -22,7 +22,7 @@ from benchmarks.faults import oracle
 from benchmarks.faults.faults import Faults
 from benchmarks.faults.fleet import Fleet, until
 from benchmarks.faults.pair import Pair
-from benchmarks.faults.workload import INVOICES, Workload
+from benchmarks.faults.workload import INVOICES, JOURNALS, Workload
 from staging.kinds import kinds
 from staging.mending import repost
 from staging.models import ErrorEntry
@@ -53,7 +53,7 @@ class FaultRun:
         )
         self.sent = Workload(Random(seed), folder)
         self._injected: Counter[str] = Counter()
-        self._during_runs = 0
+        self._during_runs = self._half_vouchers = 0
         self._megabytes: list[float] = []
 
     def run(self, faults: int, rows: int) -> list[str]:
@@ -69,7 +69,8 @@ class FaultRun:
         finally:
             self._faults.wait_until_all_are_awake()
             orphans = fleet.stop()
-        problems += [f"orphaned processes: {orphans}"] * bool(orphans)
+        seen = {"orphaned processes": orphans, "half vouchers seen between faults": self._half_vouchers}
+        problems += [f"{problem}: {number}" for problem, number in seen.items() if number]
         return problems + oracle.findings(self.sent) + broken_guarantees()
 
     def close(self) -> None:
@@ -79,6 +80,8 @@ class FaultRun:
         print(f"{self._injected.total()} faults, {self._during_runs} of them while a run was active:")
         print(*(f"  {number:>4} {name}" for name, number in sorted(self._injected.items())), sep="\n")
         print(f"{self.sent.lines:,} invoice rows, {len(self.sent.payable):,} of them payable")
+        sizes = [lines for lines, _ in self.sent.vouchers.values()]
+        print(f"{len(sizes):,} sound vouchers, with {sum(sizes):,} lines")
         print(f"{self.sent.ticks.total():,} lane rows, {Run.objects.filter(is_occurrence=True).count()} recurring runs")
         print("Attempts:", dict(db.fetch("SELECT outcome, count(*) FROM batchjobs_attempt GROUP BY 1")))
         print("Error log:", dict(db.fetch("SELECT code, count(*) FROM staging_errorentry GROUP BY 1")))
@@ -89,6 +92,7 @@ class FaultRun:
 
     def _inject(self, name: str, fleet: Fleet, rows: int) -> None:
         until(fleet.whole_servers)
+        self._half_vouchers += oracle.half_vouchers(self.sent, 500)
         self.sent.feed(rows)
         time.sleep(self._random.uniform(0, 0.1))
         for tries in range(1, 100):
@@ -115,10 +119,11 @@ class FaultRun:
 
         started = time.monotonic()
         _until_or_stuck(is_quiet)
-        for kind in (kinds[INVOICES], kinds["ticks"]):
+        for kind in (kinds[INVOICES], kinds[JOURNALS], kinds["ticks"]):
             blamed = ErrorEntry.objects.filter(kind=kind.name, code="WORKER_CRASHED").values("row_id")
             repost(kind, kind.rows.filter(pk__in=blamed))
         start_posting(kinds[INVOICES])
+        start_posting(kinds[JOURNALS])
         _until_or_stuck(lambda: is_quiet() and not kinds["ticks"].rows.exclude(status="processed").exists())
         print(f"The backlog was worked off {time.monotonic() - started:.0f} s after the last fault.")
 
@@ -127,7 +132,7 @@ def _until_or_stuck(is_done: Callable[[], bool]) -> None:
     """Faults come faster than servers recover, so the backlog grows with their number. It must not stand still."""
 
     def posted() -> int:
-        return sum(kinds[name].rows.filter(status="processed").count() for name in (INVOICES, "ticks"))
+        return sum(kinds[name].rows.filter(status="processed").count() for name in (INVOICES, JOURNALS, "ticks"))
 
     while True:
         before = posted()

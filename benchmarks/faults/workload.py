@@ -17,7 +17,7 @@ from staging.ledger.models import Vendor
 from staging.posting.start import start_posting
 from staging.testing import stage_file
 
-INVOICES = "vendor-invoices"
+INVOICES, JOURNALS = "vendor-invoices", "journals"
 VENDORS, TERMINALS = 200, 5
 
 
@@ -26,7 +26,8 @@ class Workload:
         self._random, self._file = random, folder / "invoices.csv"
         self.payable: dict[tuple[str, str], Decimal] = {}
         self.ticks: Counter[str] = Counter()
-        self.invoices = self.lines = 0
+        self.vouchers: dict[str, tuple[int, int]] = {}  # the sound ones, with their lines and their debits
+        self.invoices = self.lines = self._voucher_number = 0
         self.amount = Decimal(0)
         Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
         self.graphs = [self._recurring_graph(number) for number in range(30)]  # one is due every 2 s
@@ -36,6 +37,7 @@ class Workload:
         self._import(invoices)
         if self._random.random() < 0.1:
             self._import(invoices[::-1])
+        self._import_vouchers(rows // 5)
         ticks = []
         for terminal in (f"T{self._random.randrange(TERMINALS)}" for _ in range(20)):
             self.ticks[terminal] += 1
@@ -43,6 +45,7 @@ class Workload:
         StagedTick.objects.bulk_create(ticks)
         for _ in range(self._random.choice([1, 2])):
             start_posting(kinds[INVOICES], threads=2, strategy=self._random.choice(["top-picking", "bundling"]))
+        start_posting(kinds[JOURNALS], threads=2, strategy=self._random.choice(["top-picking", "bundling"]))
         if self._random.random() < 0.2:
             start_posting(kinds["ticks"], threads=2)
 
@@ -61,6 +64,24 @@ class Workload:
         stage_file(INVOICES, self._file)
         self.lines += len(invoices)
         self.amount += sum(amount for _, _, amount in invoices)
+
+    def _import_vouchers(self, count: int) -> None:
+        """Their lines are shuffled. A few are large, a few are lopsided, and some files come twice."""
+        lines = []
+        for _ in range(count):
+            self._voucher_number += 1
+            number, amount = str(self._voucher_number), self._random.randint(1, 9999)
+            pairs, is_sound = self._random.choices([1, 3, 200], [90, 9, 0.5])[0], self._random.random() > 0.02
+            lines += [
+                f"{number},2024-03-02,1000,{amount},\n",
+                f"{number},2024-03-02,4000,,{amount + (not is_sound)}\n",
+            ] * pairs
+            if is_sound:
+                self.vouchers[number] = 2 * pairs, amount * pairs
+        for _ in range(self._random.choices([1, 2], [9, 1])[0]):
+            self._random.shuffle(lines)
+            self._file.write_text("voucher,posting_date,account,debit,credit\n" + "".join(lines))
+            stage_file(JOURNALS, self._file, currency="EUR", create_accounts=True, again=True)
 
     def _recurring_graph(self, number: int) -> BatchJob:
         header = BatchHeader(f"Graph {number}")

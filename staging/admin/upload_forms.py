@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, cast
 
@@ -140,13 +141,14 @@ class OptionsForm(forms.Form):
 
 
 def _with_proposal(source: Import) -> ImportOptions:
-    options = ImportOptions.from_json(source.options)
-    if source.proposal:
-        proposal = Proposal(**source.proposal)
-        options.mapping |= proposal.mapping
-        options.fill_down += proposal.fill_down
-        options.sign, options.no_header = options.sign or proposal.sign, options.no_header or proposal.no_header
-    return options
+    options, proposal = ImportOptions.from_json(source.options), Proposal(**source.proposal or {})
+    return replace(
+        options,
+        mapping=options.mapping | proposal.mapping,
+        fill_down=options.fill_down + proposal.fill_down,
+        sign=options.sign or proposal.sign,
+        no_header=options.no_header or proposal.no_header,
+    )
 
 
 def _columns(source: Import, chosen: list[str]) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -29,12 +29,14 @@ BATCH = 5000
 
 
 def watched(table: Table, progress: OnProgress) -> Iterator[Record]:
-    records = table.records()
-    for done in range(0, table.lines, BATCH):
-        progress(done, table.lines)
-        yield from islice(records, BATCH)
-    yield from records  # there are none, but the last warnings come at the end
-    progress(table.lines, table.lines)
+    def batches(records: Iterator[Record]) -> Iterator[Iterator[Record]]:
+        for done in range(0, table.lines, BATCH):
+            progress(done, table.lines)
+            yield islice(records, BATCH)
+        yield records  # there are none, but the last warnings come at the end
+        progress(table.lines, table.lines)
+
+    return chain.from_iterable(batches(table.records()))
 
 
 def given_defaults(posting_date: str) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dic
     names, hidden = list(kind.fields), hidden_fields(kind.model, {*OWN_FIELDS, *kind.fields})
     amount_at = names.index("amount") if kind.has_amount else None
     currency_at = names.index("currency") if kind.has_currency else None
-    has_lanes, blank = kind.has_lanes, kind.model()
+    has_lanes, blank, import_id = kind.has_lanes, kind.model(), source.pk
     lanes: set[str] = set()
 
     def rows(spool: IO[str]) -> Iterator[list[Any]]:
@@ -90,7 +92,7 @@ def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dic
             if has_lanes:
                 with blamed_on(f"Line {line}"):
                     lanes.add(lane := kind.lane_key(kind.model(**dict(zip(names, record, strict=True)))))
-            record += ("error" if problems else "to_be_processed", source.pk, line, lane)
+            record += ("error" if problems else "to_be_processed", import_id, line, lane)
             if hidden:
                 record += [hidden_value(field, blank) for field in hidden]
             yield record

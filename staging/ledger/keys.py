@@ -3,7 +3,7 @@
 from string import ascii_uppercase
 
 from django.db.models import CharField, Expression, F, Func, Value
-from django.db.models.functions import Concat, Left, Length, Upper
+from django.db.models.functions import Collate, Concat, Left, Length, Upper
 
 # Beside ASCII: the spaces, dashes, quotes and dots that word processors put in.
 _SPACES = r"[:space:]\u00a0\u2000-\u200b\u202f\u3000"
@@ -41,6 +41,6 @@ def without_zeros(key: Text) -> Func:
     return composed(Concat(Left(key, Length(key) - Length(digits)), _call("ltrim", digits, "0")))
 
 
-def digits_of(key: Text) -> Func:
-    """The same for all keys that are the same without zeros, and quicker still."""
-    return _call("ltrim", key, f"{ascii_uppercase}0")
+def digits_of(number: Text) -> Func:
+    """The same for all numbers that are the same without zeros, and far quicker to work out."""
+    return _call("ltrim", _call("regexp_replace", Collate(number, "C"), "[^0-9]+", "", "g"), "0")

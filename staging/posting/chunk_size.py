@@ -20,8 +20,8 @@ class ChunkSize:
     """Goes by the cost of one more row. No smaller chunk saves the rest, such as round trips."""
 
     def __init__(self, kind: RegisteredKind, most: int = MOST_ROWS) -> None:
-        # Row by row, a chunk that proves too slow is cut short, so the first need not be small.
-        self.rows, self._most = (1, most) if kind.defines("post_many") else (16, MOST_SAVEPOINTS)
+        # Row by row, a chunk that proves too slow is cut short, so the first can be larger.
+        self.rows, self._most = (8, most) if kind.defines("post_many") else (16, MOST_SAVEPOINTS)
         self.per_row: float | None = None
         self.fixed = 0.0
         self._fewest_rows, self._least_seconds, self._smallest_in_a_row = inf, inf, 0

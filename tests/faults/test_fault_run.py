@@ -22,13 +22,14 @@ with throwaway_database() as database:
 
     sent = Workload(Random(1), database.home)
     sent.feed(50)
-    post_rows(INVOICES), post_rows("ticks")
+    post_rows(INVOICES), post_rows("journals"), post_rows("ticks")
     ledger = "staging_ledger_vendortransaction"
     columns = "vendor_id, invoice_number, invoice_date, posting_date, amount, currency"
     for statement in (
         "SELECT 1",
         f"INSERT INTO {ledger} ({columns}, holds_number) SELECT {columns}, false FROM {ledger} LIMIT 1",
         f"DELETE FROM {ledger} WHERE id = (SELECT min(id) FROM {ledger})",
+        "DELETE FROM staging_ledger_ledgerentry WHERE id = (SELECT min(id) FROM staging_ledger_ledgerentry)",
     ):
         with transaction.atomic():
             db.execute(statement)
@@ -61,4 +62,5 @@ def test_the_oracle_and_batch_verify_notice_a_posting_doubled_or_removed_by_hand
         "passes []",
         "fails ['invoices doubled or invented: 1']",
         "fails ['invoices lost: 1']",
+        "fails ['vouchers that are not whole: 1']",
     ]

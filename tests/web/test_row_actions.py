@@ -179,7 +179,7 @@ def test_a_profile_is_replaced_only_after_a_question_and_never_from_a_refusal(ma
     question = refused.press("Preview again", profile_name="Bank", map_amount="Owed")
     assert "Replace it for everyone?" in question.text
     assert ImportProfile.objects.get().options == {"mapping": {"amount": "Old"}}
-    print(question.text, question.press("Preview again", replace_profile="Bank").text)
+    question.press("Preview again", replace_profile="Bank")
     assert ImportProfile.objects.get().options["mapping"] == {"amount": "Owed"}
 
 

@@ -55,8 +55,11 @@ def execute(sql: str, /, **parts: Any) -> int:
 
 
 def fetch(sql: str, /, **parts: Any) -> list[Any]:
+    """Of several statements, the rows of the first that returns any."""
     with connection.cursor() as cursor:
         cursor.execute(compose(sql, **parts))
+        while cursor.description is None and cursor.nextset():
+            continue
         return list(cursor.fetchall())
 
 

@@ -66,7 +66,7 @@ def invoice_key() -> list[Expression]:
 def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
     # A posted row is left to the ledger's constraints, which know whether it has been reversed.
     open_rows = rows.exclude(status__in=["discarded", "processed"]).filter(duplicate_allowed=False).order_by()
-    digits = digits_of(number_key("invoice_number"))
+    digits = digits_of("invoice_number")
     repeated = open_rows.values(digits=digits).annotate(lines=Count("*")).filter(lines__gt=1)
     if not (numbers := list(repeated.values_list("digits", flat=True))):
         return {}

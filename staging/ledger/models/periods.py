@@ -37,8 +37,9 @@ class ClosedPeriod(models.Model):
     @classmethod
     def frozen(cls) -> list["ClosedPeriod"]:
         """All of them. None can be closed until this transaction ends, so nothing lands in one after its closing."""
-        db.execute("LOCK TABLE {table} IN SHARE MODE", table=db.table(cls))
-        return list(cls.objects.all())
+        both = "LOCK TABLE {table} IN SHARE MODE; {periods}"  # in one round trip
+        found = db.fetch(both, table=db.table(cls), periods=cls.objects.values_list("pk", "start", "end"))
+        return [cls(*values) for values in found]
 
 
 class PeriodEvent(models.Model):
