@@ -5,7 +5,7 @@ from batchjobs.jobs.header import Alerts, BatchHeader
 from batchjobs.models import Condition, Constraint, Priority
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import work_calendar
-from batchjobs.tasks.context import Canceled, TaskContext
+from batchjobs.tasks.context import Canceled, Retry, TaskContext
 from batchjobs.tasks.registry import batch_task
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Constraint",
     "Priority",
     "Recurrence",
+    "Retry",
     "TaskContext",
     "alert_raised",
     "batch_task",

@@ -5,7 +5,20 @@ from importlib import import_module
 
 from benchmarks.environment import throwaway_database
 
-PARTS = ("posting", "dispatch", "terminals", "intake", "journals", "scale", "distance", "stale", "backlogs", "pages")
+PARTS = (
+    "posting",
+    "dispatch",
+    "terminals",
+    "intake",
+    "journals",
+    "records",
+    "rates",
+    "scale",
+    "distance",
+    "stale",
+    "backlogs",
+    "pages",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"Default: all of {', '.join(PARTS)}.")

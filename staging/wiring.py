@@ -2,11 +2,12 @@
 
 from django.apps import AppConfig
 
-from batchjobs.extension import hooks
+from batchjobs.extension import hooks, run_deleting
 from batchjobs.kit import roles
 from batchjobs.kit.html import add_tones
 from batchjobs.models import ALERT_LABELS
 from staging import checks  # noqa: F401 (they register themselves)
+from staging.each import tasks as each
 from staging.kinds import kinds
 from staging.posting import arrivals, backlog, counts, notices, suspects
 from staging.posting.arrivals import Arrivals
@@ -40,7 +41,8 @@ hooks.watchdogs.append(arrivals.stop_overdue)
 hooks.duties.extend([notices.alert_subscribers, lambda last_pass: suspects.forget_old()])
 hooks.verifiers.append(verify.checks)
 hooks.measures.append(metrics.measures)
-hooks.tallies.append(counts.TALLY)
+hooks.tallies.extend([counts.TALLY, each.TALLY])
+run_deleting.connect(each.forget_keys)
 ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
 add_tones(
     good=["processed", "staged"],

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 
-from batchjobs.admin import forms
+from batchjobs.admin import forms, previews
 from batchjobs.admin.recurrence_form import RecurrenceForm
 from batchjobs.jobs import editing
 from batchjobs.jobs.definition import TASK_COLUMNS, columns, new_task_ids
@@ -23,6 +23,7 @@ from batchjobs.kit.site import admin_url
 from batchjobs.models import BatchJob, BatchTask, JobRecurrence
 from batchjobs.scheduling.stored import columns_of
 from batchjobs.tasks import registry
+from batchjobs.tasks.dialogs import answers_of, dialog_of
 from batchjobs.tasks.registry import RegisteredTask
 
 
@@ -59,15 +60,15 @@ class JobEditing(BaseAdmin):
         if not (task := _chosen_task(request, ADD)):
             return self._pick_task(request, "Start a job", ADD)
         data = request.POST if request.method == "POST" else None
-        dialog, settings = forms.dialog_of(task, data, {}), forms.StartForm(data, initial={"caption": task.caption})
+        dialog, settings = dialog_of(task, data, {}), forms.StartForm(data, initial={"caption": task.caption})
         recurrence, alerts = RecurrenceForm(data), forms.MyAlertsForm(data)
         parts = [dialog, settings, recurrence, alerts]
-        if all([part.is_valid() for part in parts]):  # noqa: C419 (every form shows its errors)
+        if all([part.is_valid() for part in parts]) and not previews.is_asked_for(request):  # noqa: C419 (every form shows its errors)
             chosen = settings.cleaned_data
             withheld = chosen.pop("withhold")
             names = {key: chosen[key] and chosen[key].name for key in ("group", "active_period")}
             header = BatchHeader(**chosen | names, owner=request.user, run_by=request.user)
-            header.add_task(task, params=forms.answers_of(dialog))
+            header.add_task(task, params=answers_of(dialog))
             header.recurrence = recurrence.rule
             header.alerts = Alerts(**alerts.cleaned_data) if any(alerts.cleaned_data.values()) else None
             with _refusals_shown(request), transaction.atomic():
@@ -76,7 +77,8 @@ class JobEditing(BaseAdmin):
                 )
                 tell_outlook(request, job.pk, f"“{job}” is saved as job {job.pk}.")
                 return to_job(job.pk)
-        return self.page(request, "batchjobs/form.html", f"Start “{task.caption}”", forms=parts, submit="Save job")
+        title, preview = f"Start “{task.caption}”", previews.of(request, task, dialog)
+        return self.page(request, "batchjobs/task_form.html", title, forms=parts, submit="Save job", preview=preview)
 
     def task_view(self, request: HttpRequest, job_id: int, task_id: int | None = None) -> HttpResponse:
         job = _job_to_edit(request, job_id)
@@ -90,20 +92,19 @@ class JobEditing(BaseAdmin):
             messages.error(request, "That task has been removed.")
             return to_job(job_id)
         registered, data = registry.tasks.get(task.name), request.POST if request.method == "POST" else None
-        dialog, settings = forms.dialog_of(registered, data, task.params), forms.TaskForm(data, instance=task)
-        if all([dialog.is_valid(), settings.is_valid()]):
+        dialog, settings = dialog_of(registered, data, task.params), forms.TaskForm(data, instance=task)
+        if all([dialog.is_valid(), settings.is_valid()]) and not previews.is_asked_for(request):
             with _refusals_shown(request), _run_by_watched(request, job):
                 if registered and registered.form and (task_id is None or dialog.changed_data):
-                    task.params = registered.store(forms.answers_of(dialog, task.params))
+                    task.params = registered.store(answers_of(dialog, task.params))
                 with editing.changing(job_id, by=request.user) as definition:
                     task_id = task_id or new_task_ids(1)[0]
                     definition.tasks[task_id] = columns(task, TASK_COLUMNS)
                     definition.set_parents(task_id, settings.parents)
                 messages.success(request, f"The task “{task}” is saved.")
                 return to_job(job_id)
-        return self.page(
-            request, "batchjobs/form.html", f"Task of “{job}”", forms=[dialog, settings], submit="Save task"
-        )
+        context = {"forms": [dialog, settings], "preview": previews.of(request, registered, dialog, task.params)}
+        return self.page(request, "batchjobs/task_form.html", f"Task of “{job}”", submit="Save task", **context)
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
         with refusals_shown(request), _run_by_watched(request, _job_to_edit(request, job_id)):

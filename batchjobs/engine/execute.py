@@ -3,6 +3,8 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from datetime import timedelta
 from typing import TypeVar
 
 from django.core.exceptions import ValidationError
@@ -20,10 +22,25 @@ from batchjobs.kit.text import describe_error, storable, traceback_of
 from batchjobs.models import BatchJob, Outcome, Status
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
-from batchjobs.tasks.context import Canceled
+from batchjobs.tasks.context import Canceled, Retry
+from batchjobs.tasks.rates import RateReached
 
 logger = logging.getLogger("batchjobs")
 T = TypeVar("T")
+
+_PUT_OFF = """
+WITH due AS (
+    SELECT id, ready_at FROM batchjobs_taskrun
+    WHERE group_id = %(group)s AND status = 'ready' AND name = %(name)s AND ready_at <= statement_timestamp()
+    FOR NO KEY UPDATE SKIP LOCKED
+), turns AS (
+    SELECT jsonb_object_agg(id, place / %(starts)s) AS by_id
+    FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM due) numbered
+)
+UPDATE batchjobs_taskrun SET reason = %(reason)s,
+    ready_at = statement_timestamp() + %(wait)s + %(window)s * ((SELECT by_id FROM turns) ->> id::text)::int
+WHERE id = ANY(ARRAY(SELECT id FROM due))
+"""
 
 
 class NotCompleted(Exception):
@@ -42,6 +59,8 @@ def execute(claim: Claim, host: Host) -> Claim | None:
         if ending.outcome == Outcome.ERROR:
             logger.error("“%s” failed\n%s", claim.caption, ending.traceback)
         _until_stored(lambda: finish.settle(claim.id, claim.attempt, ending))
+        if isinstance(raised, RateReached):
+            _put_off_others(claim, raised)
         raise NotCompleted from raised
 
 
@@ -60,7 +79,9 @@ def _run(claim: Claim, host: Host) -> Claim | None:
 
     def body() -> None:
         try:
-            task.function(ctx, **task.arguments(db.from_json(claim.params)))
+            arguments = task.arguments(db.from_json(claim.params))
+            with task.rate.turn(host.side.execute) if task.rate and host.side.token else nullcontext():
+                task.function(ctx, **arguments)
         finally:
             ctx.reporter.flush()
 
@@ -93,6 +114,10 @@ def _ending_for(error: BaseException) -> Ending:
         return Ending(Outcome.CANCELED, storable(str(error)) or "The task stopped when it was asked to.")
     if isinstance(error, HandBack):
         return Ending(Outcome.HANDED_BACK, str(error), delay=error.delay)
+    if isinstance(error, RateReached):
+        return Ending(Outcome.HANDED_BACK, str(error), delay=error.seconds)
+    if isinstance(error, Retry):
+        return Ending(Outcome.POSTPONED, error.cause, traceback=traceback_of(error), delay=error.after)
     if isinstance(error, finish.Superseded):
         return Ending(Outcome.HANDED_BACK)
     message = storable(message_of(error)) if isinstance(error, ValidationError) else describe_error(error)
@@ -100,6 +125,13 @@ def _ending_for(error: BaseException) -> Ending:
     return Ending(
         Outcome.CONTENDED if db.is_transient(error) else Outcome.ERROR, message, error_class, traceback_of(error)
     )
+
+
+def _put_off_others(claim: Claim, reached: RateReached) -> None:
+    """Each until about its turn. Otherwise all of a long queue would be claimed and handed back, again and again."""
+    rate = reached.rate
+    wait = {"wait": timedelta(seconds=reached.seconds), "window": rate.window, "starts": rate.starts}
+    db.query(_PUT_OFF, {"name": claim.name, "group": claim.group_id, "reason": str(reached), **wait})
 
 
 def _until_stored(write: Callable[[], T]) -> T:

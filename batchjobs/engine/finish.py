@@ -29,12 +29,12 @@ class Ending:
     error_class: str = ""
     traceback: str = ""
     excused: bool = False  # counts against none of the task's budgets
-    delay: float = 0
+    delay: float | None = 0  # None, with POSTPONED, for the usual back-off
 
 
 _STILL_OURS = "id = %(id)s AND attempt = %(attempt)s AND status IN ('executing', 'canceling') AND NOT aborting"
 _FENCE = f"""
-UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::jsonb, contentions = 0,
+UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::jsonb, contentions = 0, postponements = 0,
     has_children = has_children OR %(children)s, crashes = CASE WHEN %(forgiven)s THEN 0 ELSE crashes END
 WHERE {_STILL_OURS} RETURNING id
 """
@@ -90,11 +90,12 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
         reason=ending.message,
         worker_id=None,
         aborting=False,
-        ready_at=now + timedelta(seconds=ending.delay),
+        ready_at=now + timedelta(seconds=ending.delay or 0),
         ended_at=None if status == Status.READY else now,
         failures=task.failures,
         crashes=task.crashes,
         contentions=task.contentions,
+        postponements=task.postponements,
     )
     task.attempts.filter(number=attempt).update(
         outcome=ending.outcome,
@@ -110,7 +111,7 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
 
 
 def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
-    """The task's next status. Errors, lost workers and lock trouble each spend a budget of their own."""
+    """The task's next status. Errors, lost workers, lock trouble and Retry each spend a budget of their own."""
     if ending.outcome in (Outcome.CANCELED, Outcome.ABORTED):
         return Status.CANCELED, ending
     if ending.excused or ending.outcome == Outcome.HANDED_BACK:
@@ -124,9 +125,18 @@ def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
         task.contentions += 1
         if task.contentions < MAX_CONTENTIONS:
             return Status.READY, replace(ending, delay=db.back_off(task.contentions, 0.02, 3))
+    registered = registry.tasks.get(task.name)
+    if ending.outcome == Outcome.POSTPONED:
+        task.postponements += 1
+        if registered and task.postponements < registered.max_tries:
+            return Status.READY, replace(ending, delay=pause_before_retry(task.postponements, ending.delay))
+        return Status.ERROR, replace(ending, message=f"It gave up after try {task.postponements}: {ending.message}")
     if ending.outcome == Outcome.ERROR:
         task.failures += 1
-        registered = registry.tasks.get(task.name)
         if registered and task.failures <= (registered.retries if task.retries is None else task.retries):
-            return Status.READY, replace(ending, delay=db.back_off(task.failures, setting("RETRY_SECONDS"), 300))
+            return Status.READY, replace(ending, delay=pause_before_retry(task.failures))
     return Status.ERROR, ending
+
+
+def pause_before_retry(tries: int, asked: float | None = None) -> float:
+    return db.back_off(tries, setting("RETRY_SECONDS"), 300) if asked is None else asked

@@ -22,6 +22,9 @@ class Source(Protocol):
 
     def waiting(self) -> bool: ...
 
+    def due_in(self) -> float | None:
+        """Seconds until work that has been put off can go on, as far as this process knows of any."""
+
     def work(self, side: SideConnection) -> bool:
         """Do a moment's work, and say whether there was any."""
 
@@ -40,6 +43,7 @@ class Tally(NamedTuple):
     done: tuple[str, ...]
     unlisted: tuple[str, ...]
     remark: Callable[[Mapping[str, int]], str]  # HTML about the counts, for the run's page
+    size: Callable[[int], int] | None = None  # by the run's id, where the total is not among the counts
 
 
 # Kills the worker with that token if it is this server's, and says whether it was.

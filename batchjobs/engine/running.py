@@ -139,6 +139,17 @@ class RunningTask(TaskContext):
                 self.header.roll_back_to(tasks_before)
         self._heed_stop()
 
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Beside a savepoint: if the block raises, its counts and run-time tasks are taken back too."""
+        counts_before, tasks_before = self._counts.copy(), len(self.header.tasks)
+        try:
+            yield
+        except BaseException:
+            self._counts = counts_before
+            self.header.roll_back_to(tasks_before)
+            raise
+
     def family_counts(self, head_id: int) -> Counter[str]:
         """What a task of this run and the run-time tasks that it added have committed so far."""
         return Counter(dict(db.query(_FAMILY_COUNTS, {"run": self.run_id, "head": head_id})))

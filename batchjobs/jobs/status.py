@@ -55,7 +55,8 @@ def live_counts(run_ids: list[int]) -> dict[int, dict[str, int]]:
 
 
 def tally_for(counts: Mapping[str, int]) -> Tally | None:
-    return next((tally for tally in hooks.tallies if tally.total in counts or set(tally.done) & set(counts)), None)
+    shared = {tally: len(counts.keys() & {tally.total, *tally.done}) for tally in hooks.tallies}
+    return max(filter(shared.get, shared), key=shared.__getitem__, default=None)
 
 
 def counts_in_words(counts: Mapping[str, int]) -> str:
@@ -67,8 +68,8 @@ def counts_in_words(counts: Mapping[str, int]) -> str:
 def progress_of(run: Run) -> tuple[int, int, str]:
     """Done, total and their unit: by a tally of its counts, else what its tasks report, else the tasks themselves."""
     counts = counts_of(run)
-    if (tally := tally_for(counts)) and counts.get(tally.total):
-        return sum(counts.get(name, 0) for name in tally.done), counts[tally.total], tally.total
+    if (tally := tally_for(counts)) and (total := tally.size(run.pk) if tally.size else counts.get(tally.total)):
+        return sum(counts.get(name, 0) for name in tally.done), total, tally.total
     reported = Progress.objects.filter(task__run=run, total__gt=0).aggregate(
         done=Sum("done"), total=Sum("total"), tasks=Count("*")
     )

@@ -5,8 +5,8 @@ from collections import defaultdict
 from django.db.models import Q
 from django.utils import timezone
 
-from batchjobs.kit.text import first_of, moment
-from batchjobs.models import ACTIVE, BatchGroup, BatchJob, BatchServer, RunDependency, Status, TaskRun
+from batchjobs.kit.text import first_of, moment, sentence
+from batchjobs.models import ACTIVE, RUNNING, BatchGroup, BatchJob, BatchServer, RunDependency, Status, TaskRun
 from batchjobs.scheduling.stored import period_from
 
 
@@ -19,6 +19,8 @@ def why_job_waits(job: BatchJob) -> str:
         return f"It cannot be started: {job.problem}"
     if job.status == Status.WITHHOLD:
         return "It is withheld until someone releases it."
+    if job.status in ACTIVE:
+        return _why_run_waits(job.last_run_id)
     if job.status != Status.WAITING or job.due_at is None:
         return ""
     now = timezone.now()
@@ -47,6 +49,15 @@ def why_tasks_wait(tasks: list[TaskRun]) -> dict[int, str]:
         else:
             reasons[task.pk] = by_group.get(task.group_id, "Its group has been deleted.")
     return reasons
+
+
+def _why_run_waits(run_id: int | None) -> str:
+    """If none of its tasks is executing: the reason of the one that is next."""
+    open_tasks = TaskRun.objects.filter(run_id=run_id, family_status="")
+    if open_tasks.filter(status__in=RUNNING).exists():
+        return ""
+    task = open_tasks.filter(status=Status.READY).order_by("ready_at").first()
+    return f"“{task}”: {sentence(task.reason)} {why_tasks_wait([task])[task.pk]}" if task else ""
 
 
 def _awaited_parents(task_ids: list[int]) -> dict[int, str]:

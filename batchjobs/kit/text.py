@@ -55,3 +55,8 @@ def duration(span: timedelta | None) -> str:
 
 def moment(when: datetime) -> str:
     return f"{timezone.localtime(when):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def sentence(text: str) -> str:
+    """With a full stop, so that another can follow it."""
+    return text if not text or text.endswith((".", "!", "?")) else f"{text}."

@@ -2,6 +2,7 @@ from batchjobs.kit.submissions import Submission
 from batchjobs.models.alert import ALERT_LABELS, Alert, AlertKind, AlertRule
 from batchjobs.models.calendar import ActivePeriod, Calendar, CalendarDay
 from batchjobs.models.job import CAPTION_LENGTH, BatchJob, BatchTask, Dependency, History, JobEvent
+from batchjobs.models.rate import RateSlot
 from batchjobs.models.recurrence import JobRecurrence
 from batchjobs.models.run import Attempt, LogLine, Progress, Run, RunDependency, TaskRun
 from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, Worker
@@ -47,6 +48,7 @@ __all__ = [
     "Outcome",
     "Priority",
     "Progress",
+    "RateSlot",
     "Run",
     "RunDependency",
     "Status",

@@ -94,10 +94,11 @@ class TaskRun(TaskSettings, Resumable):
     # Its parent planned anew when the run was resumed. It stays as history, and no longer counts for the run's status.
     replaced = models.BooleanField(db_default=False)
     attempt = models.PositiveIntegerField("attempts", db_default=0)
-    # Three separate budgets: see engine.finish.
+    # Separate budgets: see engine.finish.
     failures = models.PositiveIntegerField(db_default=0)
     crashes = models.PositiveIntegerField(db_default=0)
     contentions = models.PositiveIntegerField(db_default=0)
+    postponements = models.PositiveIntegerField(db_default=0)
     state = models.JSONField(null=True)
     counts = models.JSONField(null=True)
 

@@ -46,6 +46,7 @@ class Outcome(models.TextChoices):
     CRASHED = "crashed", "Worker lost"
     CONTENDED = "contended", "Lock or connection trouble"
     HANDED_BACK = "handed_back", "Handed back"
+    POSTPONED = "postponed", "Asked to be tried later"
 
 
 RUNNING = (Status.EXECUTING, Status.CANCELING)

@@ -185,6 +185,8 @@ class WorkerLoop:
         try:
             worked = source.work(self.side)
             self._is_spent |= worked and _is_too_large()
+            if (due_in := source.due_in()) is not None:
+                self._next_poll = min(self._next_poll, time.monotonic() + due_in)
             return worked
         except Exception as error:  # one broken source must not keep this worker from all else
             if not db.is_transient(error):

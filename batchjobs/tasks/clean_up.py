@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from django import forms
 from django.db import transaction
 from django.db.models import F, QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from batchjobs.kit import db
@@ -13,6 +14,7 @@ from batchjobs.tasks.context import TaskContext
 from batchjobs.tasks.registry import batch_task
 
 BATCH = 1000
+run_deleting = Signal()  # with `run_id`, while its tasks are still there
 
 _DELETE_TASKS = """
 WITH doomed AS MATERIALIZED (SELECT ARRAY(SELECT id FROM batchjobs_taskrun WHERE run_id = {run} LIMIT {batch}) AS ids),
@@ -72,6 +74,7 @@ def prune_runs(doomed: QuerySet[Run], limit: int) -> int:
 
 
 def delete_run(run_id: int) -> None:
+    run_deleting.send(Run, run_id=run_id)
     for statement in (_DELETE_LOG, _DELETE_TASKS):
         while db.execute(statement, run=run_id, batch=BATCH) == BATCH:
             pass

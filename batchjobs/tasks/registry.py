@@ -14,9 +14,13 @@ from django.utils.text import capfirst
 
 from batchjobs.kit.functions import is_deferred
 from batchjobs.tasks import params as parameters
+from batchjobs.tasks.rates import Rate
 
+MAX_TRIES = 10  # by default, of what raises Retry
 TaskFunction = Callable[..., Any]
 Permission = str | Callable[..., str | None] | None
+# Says what a task would work on with these stored parameters, or with True, what a dry run of it finds.
+Preview = Callable[[Mapping[str, Any], bool, Any], list[str]]
 tasks: dict[str, "RegisteredTask"] = {}
 
 
@@ -31,8 +35,11 @@ class RegisteredTask:
     timeout: timedelta | None
     listed: bool
     permission: Permission
+    rate: Rate | None
+    max_tries: int
     replans: bool  # not public: on resume it runs again, in place of the unfinished run-time tasks that it added
     offered_to: Callable[[Any], bool] | None  # not public: whether a user could have a permission that varies
+    preview: Preview | None  # not public
     do_not_call_in_templates = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -105,6 +112,9 @@ def batch_task(
     timeout: timedelta | float | None = ...,
     listed: bool = ...,
     permission: Permission = ...,
+    rate: str | None = ...,
+    max_tries: int = ...,
+    preview: Preview | None = ...,
     replans: bool = ...,
     offered_to: Callable[[Any], bool] | None = ...,
 ) -> Callable[[TaskFunction], RegisteredTask]: ...
@@ -120,6 +130,9 @@ def batch_task(
     timeout: timedelta | float | None = None,
     listed: bool = True,
     permission: Permission = None,
+    rate: str | None = None,
+    max_tries: int = MAX_TRIES,
+    preview: Preview | None = None,
     replans: bool = False,
     offered_to: Callable[[Any], bool] | None = None,
 ) -> RegisteredTask | Callable[[TaskFunction], RegisteredTask]:
@@ -143,8 +156,11 @@ def batch_task(
             as_timedelta(timeout),
             listed,
             permission,
+            Rate(f"task {full_name}", rate) if rate else None,
+            max_tries,
             replans,
             offered_to,
+            preview,
         )
         return tasks[full_name]
 

@@ -1,7 +1,11 @@
+import random
 import time
 
-from batchjobs.api import TaskContext, batch_task
-from benchmarks.faults.models import Effect
+from django.db.models import QuerySet
+
+from batchjobs.api import Retry, TaskContext, batch_task
+from benchmarks.faults.models import Effect, Order, Shipment
+from staging.api import batch_each
 
 # In the order that the graph makes them commit.
 STEPS = ["open", "part 0", "part 1", "part 2", "child", "close"]
@@ -20,3 +24,16 @@ def parts(ctx: TaskContext) -> None:
             step(ctx, f"part {number}")
             if number == 2:
                 ctx.header.add_runtime_task(step, params={"name": "child"})
+
+
+@batch_each(threads=2, max_tries=100)
+class ShipOrders:
+    def select(self) -> QuerySet[Order]:
+        return Order.objects.filter(shipped=False)
+
+    def process(self, ctx: TaskContext, order: Order) -> None:
+        Shipment.objects.create(order=order.pk)
+        order.shipped = True
+        order.save()
+        if random.random() < 0.02:
+            raise Retry("The carrier is busy", after=0.2)

@@ -22,3 +22,11 @@ class Effect(models.Model):
     run = models.BigIntegerField()
     occurrence = models.DateTimeField()
     step = models.CharField(max_length=20)
+
+
+class Order(models.Model):
+    shipped = models.BooleanField(default=False)
+
+
+class Shipment(models.Model):
+    order = models.BigIntegerField()

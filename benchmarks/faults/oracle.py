@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from batchjobs.kit import db
 from benchmarks.faults.batch_tasks import STEPS
-from benchmarks.faults.models import Effect, Tick
+from benchmarks.faults.models import Effect, Shipment, Tick
 from benchmarks.faults.workload import Workload
 
 _LEDGER = """
@@ -25,7 +25,7 @@ _EXPECTED_CODES = ("VENDOR_NOT_FOUND", "DUPLICATE_INVOICE", "UNBALANCED", "DUPLI
 
 
 def findings(sent: Workload) -> list[str]:
-    found = (*_invoices(sent), *_vouchers(sent), *_lanes(sent), *_graphs())
+    found = (*_invoices(sent), *_vouchers(sent), *_lanes(sent), *_orders(sent), *_graphs())
     return [f"{problem}: {number}" for problem, number in found if number]
 
 
@@ -62,6 +62,12 @@ def _lanes(sent: Workload) -> Iterator[tuple[str, int]]:
     for terminal, count in sent.ticks.items():
         posted = Tick.objects.filter(terminal=terminal).order_by("pk").values_list("number", flat=True)
         yield f"lane {terminal} lost, doubled or reordered rows", list(posted) != list(range(1, count + 1))
+
+
+def _orders(sent: Workload) -> Iterator[tuple[str, int]]:
+    shipped, wanted = Counter(Shipment.objects.values_list("order", flat=True)), Counter(sent.orders)
+    yield "records skipped", (wanted - shipped).total()
+    yield "records processed twice", (shipped - wanted).total()
 
 
 def _graphs() -> Iterator[tuple[str, int]]:

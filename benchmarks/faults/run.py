@@ -83,6 +83,7 @@ class FaultRun:
         sizes = [lines for lines, _ in self.sent.vouchers.values()]
         print(f"{len(sizes):,} sound vouchers, with {sum(sizes):,} lines")
         print(f"{self.sent.ticks.total():,} lane rows, {Run.objects.filter(is_occurrence=True).count()} recurring runs")
+        print(f"{len(self.sent.orders):,} records of batch_each")
         print("Attempts:", dict(db.fetch("SELECT outcome, count(*) FROM batchjobs_attempt GROUP BY 1")))
         print("Error log:", dict(db.fetch("SELECT code, count(*) FROM staging_errorentry GROUP BY 1")))
         size = math.ceil(len(self._megabytes) / 4)
@@ -124,6 +125,7 @@ class FaultRun:
             repost(kind, kind.rows.filter(pk__in=blamed))
         start_posting(kinds[INVOICES])
         start_posting(kinds[JOURNALS])
+        self.sent.ship()
         _until_or_stuck(lambda: is_quiet() and not kinds["ticks"].rows.exclude(status="processed").exists())
         print(f"The backlog was worked off {time.monotonic() - started:.0f} s after the last fault.")
 

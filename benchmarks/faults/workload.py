@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.models import BatchJob
-from benchmarks.faults.batch_tasks import parts, step
-from benchmarks.faults.models import StagedTick
+from benchmarks.faults.batch_tasks import ShipOrders, parts, step
+from benchmarks.faults.models import Order, StagedTick
 from staging.kinds import kinds
 from staging.ledger.models import Vendor
 from staging.posting.start import start_posting
@@ -29,6 +29,7 @@ class Workload:
         self.vouchers: dict[str, tuple[int, int]] = {}  # the sound ones, with their lines and their debits
         self.invoices = self.lines = self._voucher_number = 0
         self.amount = Decimal(0)
+        self.orders: list[int] = []
         Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
         self.graphs = [self._recurring_graph(number) for number in range(30)]  # one is due every 2 s
 
@@ -48,6 +49,15 @@ class Workload:
         start_posting(kinds[JOURNALS], threads=2, strategy=self._random.choice(["top-picking", "bundling"]))
         if self._random.random() < 0.2:
             start_posting(kinds["ticks"], threads=2)
+        if self._random.random() < 0.3:
+            self.orders += [order.pk for order in Order.objects.bulk_create(Order() for _ in range(40))]
+            for _ in range(self._random.choice([1, 2])):
+                self.ship()
+
+    def ship(self) -> None:
+        header = BatchHeader("Ship orders")
+        header.add_task(ShipOrders)
+        header.save()
 
     def _invoice(self) -> tuple[str, str, Decimal]:
         self.invoices += 1

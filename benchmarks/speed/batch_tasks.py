@@ -1,7 +1,13 @@
 import time
 from pathlib import Path
+from urllib.request import urlopen
+
+from django.db.models import QuerySet
 
 from batchjobs.api import TaskContext, batch_task
+from batchjobs.kit import db
+from benchmarks.speed.models import SalesInvoice, SalesOrder
+from staging.api import batch_each
 from staging.ledger.models import Location
 
 
@@ -33,3 +39,51 @@ def long_transaction(ctx: TaskContext, path: str) -> None:
     stamp(path)
     while Path(path).exists():
         time.sleep(0.2)
+
+
+INVOICE_SET = """
+WITH done AS (
+    UPDATE speed_salesorder SET invoiced = true WHERE NOT invoiced AND {which} RETURNING id, amount)
+INSERT INTO speed_salesinvoice (order_id, amount) SELECT id, amount FROM done
+"""
+
+
+def open_orders() -> QuerySet[SalesOrder]:
+    return SalesOrder.objects.filter(invoiced=False)
+
+
+def invoice(order: SalesOrder) -> None:
+    SalesInvoice.objects.create(order=order, amount=order.amount)
+    order.invoiced = True
+    order.save(update_fields=["invoiced"])
+
+
+@batch_each(threads=2)
+class InvoiceEach:
+    select = staticmethod(open_orders)
+
+    def process(self, ctx: TaskContext, order: SalesOrder) -> None:
+        invoice(order)
+
+
+@batch_each(threads=2)
+class InvoiceSets:
+    select = staticmethod(open_orders)
+
+    def process_many(self, ctx: TaskContext, orders: QuerySet[SalesOrder]) -> None:
+        db.execute(INVOICE_SET.format(which="id = ANY(ARRAY({ids}))"), ids=orders.values("pk"))
+
+
+@batch_each(rate="20/s")
+class CallForEach:
+    def select(self, url: str) -> QuerySet[SalesOrder]:
+        return open_orders()
+
+    def process(self, ctx: TaskContext, order: SalesOrder, url: str) -> None:
+        urlopen(url, timeout=10).close()
+        invoice(order)
+
+
+@batch_task(rate="20/s")
+def call(ctx: TaskContext, url: str) -> None:
+    urlopen(url, timeout=10).close()

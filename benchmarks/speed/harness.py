@@ -77,9 +77,9 @@ def expect(what: str, found: object, wanted: object) -> None:
 
 
 @contextmanager
-def server(threads: int) -> Iterator[psutil.Process]:
-    with companion_server(threads, "--verbosity=0") as process:
-        until(lambda: Worker.objects.count() == threads, 60)
+def server(threads: int, *options: str) -> Iterator[psutil.Process]:
+    with companion_server(threads, "--verbosity=0", *options) as process:
+        until(lambda: Worker.objects.filter(server__pid=process.pid).count() == threads, 60)
         yield psutil.Process(process.pid)
 
 

@@ -1,17 +1,33 @@
 """The kinds that a user may work with, and their pages."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpRequest
 
 from batchjobs.kit.site import admin_url
-from staging.kinds import RegisteredKind, kinds
+from staging.kinds import RegisteredKind, kinds, record_kinds
 
 
 def kinds_for(request: HttpRequest, action: str) -> list[RegisteredKind]:
     return [kind for kind in kinds.values() if kind.allows(request.user, action)]
 
 
+def kinds_in_log(request: HttpRequest) -> list[RegisteredKind]:
+    """The errors of a `batch_each` take no permission but its task's."""
+    staged = kinds_for(request, "view") if request.user.has_perm("staging.view_errorentry") else []
+    return [*staged, *(kind for kind in record_kinds.values() if kind.allows(request.user, "view"))]
+
+
 def kind_url(kind: RegisteredKind, page: str, *args: Any, query: str = "") -> str:
     meta = kind.model._meta
     return admin_url(f"{meta.app_label}_{meta.model_name}_{page}", *args) + (f"?{query}" if query else "")
+
+
+def failed_url(kind: RegisteredKind, **filtered: Any) -> str:
+    """The list of what is in Error. Records have none of their own, so it is the error log."""
+    if kind.name in record_kinds:
+        return (
+            f"{admin_url('staging_errorentry_changelist')}?{urlencode({'kind': kind.name, 'state': 'open'} | filtered)}"
+        )
+    return kind_url(kind, "changelist", query=urlencode(filtered or {"status": "error"}))

@@ -1,29 +1,36 @@
 """The error log, and the rows in Error grouped by cause."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from django.apps import apps
 from django.contrib import admin, messages
+from django.contrib.admin.utils import quote
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
-from django.urls import URLPattern
+from django.urls import NoReverseMatch, URLPattern, reverse
 from django.utils.html import format_html
+from django.utils.text import capfirst
 
-from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, not_newer
+from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, may_open, not_newer
 from batchjobs.kit.html import badge, time_column, when
-from batchjobs.kit.site import admin_url
+from batchjobs.kit.site import admin_site, admin_url
 from batchjobs.kit.text import counted
 from batchjobs.models import ACTIVE, BatchTask, Status
 from staging.admin import actions, filters
-from staging.admin.access import kind_url, kinds_for
+from staging.admin.access import failed_url, kind_url, kinds_for, kinds_in_log
+from staging.each.kind import CHOSEN_TASK
 from staging.errors import errorlog
 from staging.errors.causes import causes_of, same_cause
-from staging.kinds import RegisteredKind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, every_kind, kinds, record_kinds
 from staging.mending import export
-from staging.models import ErrorEntry, RowStatus
+from staging.models import ErrorEntry, RecordKey, RowStatus, Selection
 
 MOST_CAUSES = 50
+_FOR_RECORDS = {"repost": "Re-post, or retry", "discard": "Discard or dismiss, with a reason"}
 
 
 class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
@@ -38,15 +45,35 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         super().__init__(*args)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ErrorEntry]:
-        return super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_for(request, "view")])
+        return super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_in_log(request)])
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return super().has_view_permission(request, obj) or bool(kinds_in_log(request))
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return super().has_module_permission(request) or self.has_view_permission(request)
+
+    def get_action_choices(self, request: HttpRequest, *args: Any, **kwargs: Any) -> list[Any]:
+        choices = super().get_action_choices(request, *args, **kwargs)
+        return [(name, _FOR_RECORDS.get(name, text) if record_kinds else text) for name, text in choices]
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listed = super().get_changelist_instance(request)
+        _link_records(request, listed.result_list)
+        return listed
+
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if entry := super().get_object(request, *args, **kwargs):
+            _link_records(request, [entry])
+        return entry
 
     def get_search_results(self, request: HttpRequest, queryset: Rows, search_term: str) -> tuple[Rows, bool]:
         return queryset.filter(filters.containing(["message"], search_term.strip())) if search_term else queryset, False
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.route("causes/", self.causes_view, "causes", "view_errorentry", GET),
-            self.route("<int:entry_id>/repost-cause/", self.repost_cause_view, "repost_cause", "view_errorentry", POST),
+            self.route("causes/", self.causes_view, "causes", "", GET),
+            self.route("<int:entry_id>/repost-cause/", self.repost_cause_view, "repost_cause", "", POST),
             *super().get_urls(),
         ]
 
@@ -54,11 +81,14 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         return filters.log_filterset()
 
     def kinds(self) -> list[RegisteredKind]:
-        return list(kinds.values())
+        return list(every_kind.values())
 
     def rows_by_kind(self, chosen: Rows) -> actions.Selection:
         names = chosen.order_by("kind").values_list("kind", flat=True).distinct()
-        return [(kinds[name], errorlog.failing(kinds[name].rows, chosen.filter(kind=name))) for name in names]
+        return [
+            (kind, errorlog.failing(kind.rows, chosen.filter(kind=kind.name)))
+            for kind in map(every_kind.__getitem__, names)
+        ]
 
     def actionable(self, chosen: Rows) -> Rows:
         """A resolved entry's row may be in Error again, for a reason that the user has not looked at."""
@@ -83,7 +113,9 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         )
 
     @admin.display(description="row")
-    def staged_row(self, entry: ErrorEntry) -> str:
+    def staged_row(self, entry: Any) -> str:
+        if entry.kind in record_kinds:
+            return format_html('<span class="nowrap">{}</span>', entry._record)
         url = kind_url(kinds[entry.kind], "change", entry.row_id)
         return format_html('<a class="nowrap" href="{}">{} {}</a>', url, entry.kind, entry.row_id)
 
@@ -99,30 +131,55 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def causes_view(self, request: HttpRequest) -> HttpResponse:
         sections = []
-        for kind in kinds_for(request, "view"):
+        for kind in kinds_in_log(request):
             if causes := causes_of(kind, MOST_CAUSES):
                 samples = kind.rows.in_bulk([cause.row_id for cause in causes])
                 listed = []
                 for cause in causes:
-                    rows_url = kind_url(kind, "changelist", query=f"like_entry={cause.entry_id}")
+                    rows_url = failed_url(kind, like_entry=cause.entry_id)
                     listed.append(
                         (cause, rows_url, actions.mend_link_for(request, kind, cause.code, samples[cause.row_id]))
                     )
                 sections.append((kind, listed, kind.allows(request.user, "change"), len(causes) == MOST_CAUSES))
         # Rows that are being re-posted may be back in a moment.
         reposts = BatchTask.objects.filter(
-            job__status__in=[Status.WAITING, *ACTIVE], name="staging.post", params__chosen=True
+            job__status__in=[Status.WAITING, *ACTIVE], name__in=["staging.post", CHOSEN_TASK], params__chosen=True
         )
         return self.page(request, "staging/causes.html", "Errors by cause", sections=sections, is_live=reposts.exists())
 
     def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
-        kind = kinds[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
+        kind = every_kind[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
         kind.require(request.user, "change")
         if (seen := not_newer(request, same_cause(kind, entry_id))).exists():
             self.repost(request, seen)
         else:
             messages.warning(request, "Those rows have been re-posted or discarded since. Nothing was done.")
         return redirect(admin_url("staging_errorentry_causes"))
+
+
+def _link_records(request: HttpRequest, entries: Iterable[Any]) -> None:
+    """Each entry about a record gets its name, and a link to its own page if the user may open that."""
+    if not (entries := [entry for entry in entries if entry.kind in record_kinds]):
+        return
+    keys = RecordKey.objects.in_bulk({entry.row_id for entry in entries})
+    selections = Selection.objects.in_bulk({key.selection_id for key in keys.values()})
+    for entry in entries:
+        entry._record = "A record that has since been processed"
+        if key := keys.get(entry.row_id):
+            entry._record = _record_link(request, selections[key.selection_id].model, key.key)
+
+
+def _record_link(request: HttpRequest, label: str, key: str) -> str:
+    try:
+        meta = apps.get_model(label)._meta
+    except LookupError:
+        return f"{label} {key}"
+    name = f"{capfirst(meta.verbose_name)} {key}"
+    for site in dict.fromkeys([admin_site(), admin.site]):
+        with suppress(NoReverseMatch):
+            url = reverse(f"{site.name}:{meta.app_label}_{meta.model_name}_change", args=[quote(key)])
+            return format_html('<a href="{}">{}</a>', url, name) if may_open(request, url) else name
+    return name
 
 
 def overview_panel(request: HttpRequest) -> str:

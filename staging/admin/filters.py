@@ -15,7 +15,7 @@ from django.http import HttpRequest
 
 from staging.errors import errorlog
 from staging.errors.causes import same_cause
-from staging.kinds import RegisteredKind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, every_kind
 from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
 
@@ -109,13 +109,19 @@ def row_filterset(kind: RegisteredKind) -> Any:
     return filterset_of(declared)
 
 
+def _like_entry(entries: Rows, entry_id: int) -> Rows:
+    like = ErrorEntry.objects.filter(pk=int(entry_id)).first()
+    return entries.filter(kind=like.kind, code=like.code, cause=like.cause) if like else entries.none()
+
+
 def log_filterset() -> Any:
     states = [("open", "Open"), ("resolved", "Resolved")]
     return filterset_of(
         {
             "kind": filters.ChoiceFilter(
-                choices=[(k.name, k.label) for k in kinds.values()], label="Kind", empty_label="Any"
+                choices=[(k.name, k.label) for k in every_kind.values()], label="Kind", empty_label="Any"
             ),
+            "like_entry": filters.NumberFilter(widget=forms.HiddenInput, method=_by(_like_entry)),
             "state": filters.ChoiceFilter(
                 choices=states,
                 label="State",

@@ -1,11 +1,13 @@
 """Showing how a posting job ended, on the page where it was started."""
 
 from django.template.loader import render_to_string
+from django.utils.html import format_html
 
 from batchjobs.extension import why_job_waits
+from batchjobs.kit.html import link
 from batchjobs.models import FINISHED, BatchJob
 from staging.admin.access import kind_url
-from staging.kinds import RegisteredKind
+from staging.kinds import RegisteredKind, record_kinds
 from staging.models import PENDING, RowStatus
 from staging.posting.counts import IN_ERROR, POSTED
 
@@ -14,6 +16,8 @@ def job_outcome(kind: RegisteredKind, job: BatchJob | None, chosen: int = 0) -> 
     """It updates itself until the job is over. `chosen` is how many rows were marked for the job, if any were."""
     if job is None:
         return ""
+    if kind.name in record_kinds:  # they have no list of their own, so the job's page shows how it goes
+        return format_html("{}.", link(f"Job {job.pk}", "batchjobs_batchjob_change", job.pk))
     is_over = job.status in FINISHED
     words = _what_became_of_rows(kind, job, chosen) if is_over else why_job_waits(job)
     context = {"job": job, "words": words, "url": "" if is_over else kind_url(kind, "outcome", job.pk, chosen)}

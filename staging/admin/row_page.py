@@ -22,10 +22,20 @@ from staging.admin.row_forms import ValuesForm
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.models import PENDING, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
+from staging.posting import waits
 from staging.posting.lanes import holder_of
 from staging.posting.results import result_of
 
 MOST_REASONS = 10
+
+
+def _why_it_waits(kind: RegisteredKind, row: Any) -> str:
+    """A row waits for its own next try, or for that of the first in its lane."""
+    pending = kind.rows.exclude(lane_key="").filter(lane_key=row.lane_key, status__in=PENDING)
+    first = pending.order_by("pk").values_list("pk", flat=True).first() if kind.defines("lane") else None
+    if wait := waits.of(kind).filter(row_id=first or row.pk).first():
+        return ("" if wait.row_id == row.pk else f"It is behind row {first}. ") + waits.in_words(kind, wait)
+    return f"These rows are posted at a rate of {kind.rate}." if kind.rate else ""
 
 
 def _abridged(history: list[Any]) -> list[Any]:
@@ -85,6 +95,7 @@ class RowPage(actions.RowActions):
             is_corrected=row.status == RowStatus.ERROR
             and history
             and getattr(history[-1], "action", "") == "corrected",
+            waiting=_why_it_waits(kind, row) if row.status in PENDING else "",
             is_live=row.status in PENDING and not holder,
             may_restore=may_change and row.status == RowStatus.DISCARDED and not (source and source.is_void),
             source=source,

@@ -27,9 +27,9 @@ from staging.kinds.money import Sums
 from staging.mending import export
 from staging.models import PENDING, Import, RowEvent, RowStatus
 from staging.models.row import is_text
-from staging.posting import arrivals
+from staging.posting import arrivals, waits
 from staging.posting.start import post_chosen, start_posting
-from staging.posting.trial import dry_run, unposted_among
+from staging.posting.trial import PAGE_SECONDS, dry_run, unposted_among
 
 MOST_COLUMNS = 7
 MOST_REASONS = 6
@@ -149,6 +149,8 @@ class StagedRowAdmin(RowPage):
         for row_id, corrected_at in corrections.values_list("row_id").annotate(latest=models.Max("at")):
             if corrected_at > failed_at[row_id]:
                 reasons[row_id].insert(0, "Corrected, and not yet re-posted. It failed with:")
+        for wait in waits.of(self.kind).filter(row_id__in=[row.pk for row in objects if row.status in PENDING]):
+            reasons[wait.row_id].append(waits.in_words(self.kind, wait))
         holders: dict[str, int] = {}
         if self.kind.code.errors_hold_lane:
             failed = self.kind.rows.exclude(lane_key="").filter(
@@ -190,10 +192,10 @@ class StagedRowAdmin(RowPage):
         with refusals_shown(request):
             if unposted_among(chosen)[MOST_TRIED : MOST_TRIED + 1].exists():
                 raise ValidationError(f"A page can try {MOST_TRIED:,} rows. For more, use staging_post --dry-run.")
-            failures, tried = (
-                dry_run(self.kind, chosen).failures,
-                self.kind.size_of(unposted_among(chosen), "unposted "),
-            )
+            (count, failures), unposted = dry_run(self.kind, chosen, PAGE_SECONDS), unposted_among(chosen)
+            tried = self.kind.size_of(unposted, "unposted ")
+            if count < unposted.count():
+                tried = f"the first {count:,} of {tried}, which is what its rate allows a page"
             listed = [(pk, kind_url(self.kind, "change", pk), errors) for pk, errors in list(failures.items())[:1000]]
             return self.page(request, "staging/trial.html", "Dry run", tried=tried, failed=len(failures), listed=listed)
         return None

@@ -1,7 +1,7 @@
 from staging.kinds.documents import RegisteredDocumentKind
 from staging.kinds.kind import DocumentKind, Kind, Rows
 from staging.kinds.registered import RegisteredKind
-from staging.kinds.registry import kind_named, kind_of, kinds, register
+from staging.kinds.registry import every_kind, kind_named, kind_of, kinds, record_kinds, register
 
 __all__ = [
     "DocumentKind",
@@ -9,8 +9,10 @@ __all__ = [
     "RegisteredDocumentKind",
     "RegisteredKind",
     "Rows",
+    "every_kind",
     "kind_named",
     "kind_of",
     "kinds",
+    "record_kinds",
     "register",
 ]

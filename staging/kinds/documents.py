@@ -169,7 +169,7 @@ class RegisteredDocumentKind(RegisteredKind):
             return ids
         return [row_id for row_id in ids if row_id < beyond[0][0]] or ids[:1]
 
-    def to_post(self, ids: Sequence[int]) -> Rows:
+    def to_post(self, ids: Sequence[int]) -> Any:
         rows = super().to_post(ids)
         return rows if self.defines("post_many") else rows.prefetch_related(self.link.remote_field.get_accessor_name())
 

@@ -9,6 +9,7 @@ UNEXPECTED_ERROR = "UNEXPECTED_ERROR"
 WORKER_CRASHED = "WORKER_CRASHED"
 TIMED_OUT = "TIMED_OUT"
 ABORTED = "ABORTED"
+GAVE_UP = "GAVE_UP"
 
 
 class RowError(Exception):
@@ -26,6 +27,10 @@ class RowError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+
+class NoRowsFault(Exception):
+    """It fails the task, and puts no row in Error."""
 
 
 Verdicts = Mapping[int, Sequence[RowError]]

@@ -14,7 +14,7 @@ from django.db.models.functions import Cast
 from django.utils.text import capfirst
 from psycopg.sql import Composable
 
-from batchjobs.extension import wake_sources
+from batchjobs.extension import MAX_TRIES, Rate, RunningTask, wake_sources
 from batchjobs.kit import db
 from batchjobs.kit.actors import may
 from batchjobs.kit.text import counted, describe_error, storable
@@ -33,6 +33,8 @@ _INTAKE_LOCKS = 128
 
 class RegisteredKind:
     noun = "row"
+    coordinator = "staging.post"  # the task that posts the rows chosen for its job
+    posted_as = "posted"  # in a run's counts
 
     def __init__(
         self,
@@ -42,10 +44,13 @@ class RegisteredKind:
         readers: Sequence[Reader] = (),
         results: bool = False,
         replaceable: bool = False,
+        rate: str | None = None,
+        max_tries: int = MAX_TRIES,
     ) -> None:
         self.code, self.name, self.model = code, code.name, code.model
         self.flag_permissions, self.readers = flag_permissions or {}, readers
         self.has_results, self.is_replaceable = results, replaceable
+        self.rate, self.max_tries = Rate(f"kind {self.name}", rate) if rate else None, max_tries
 
     def __str__(self) -> str:
         return self.name
@@ -168,7 +173,16 @@ class RegisteredKind:
         """The first so many of these rows that one transaction can take."""
         return ids
 
-    def to_post(self, ids: Sequence[int]) -> Rows:
+    def worked_by(self, ctx: RunningTask) -> AbstractContextManager[object]:
+        """Around a chunk that this task posts."""
+        return nullcontext()
+
+    def tentatively(self) -> AbstractContextManager[object]:
+        """Around a savepoint, for what a rollback would not take back."""
+        return nullcontext()
+
+    def to_post(self, ids: Sequence[int]) -> Any:
+        """What `post_many` gets, or `post` one by one."""
         return db.with_ids(self.rows, ids).order_by("pk")
 
     def line_numbers(self, line_ids: Collection[int]) -> dict[int, int]:

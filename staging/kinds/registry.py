@@ -1,4 +1,5 @@
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict, TypeVar, Unpack, overload
 
@@ -14,6 +15,9 @@ from staging.readers import Reader
 K = TypeVar("K", bound=type[Kind])
 
 kinds: dict[str, RegisteredKind] = {}
+# One for each `batch_each`. Files, tokens and `staging.post` know nothing of them.
+record_kinds: dict[str, RegisteredKind] = {}
+every_kind = ChainMap(record_kinds, kinds)
 
 
 class Options(TypedDict, total=False):
@@ -23,6 +27,8 @@ class Options(TypedDict, total=False):
     readers: Sequence[Reader]
     results: bool
     replaceable: bool
+    rate: str | None
+    max_tries: int
 
 
 @overload

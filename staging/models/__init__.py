@@ -1,7 +1,8 @@
 from staging.models.client import Client, Receipt
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
 from staging.models.log import ErrorEntry, RowEvent, RowResult
-from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, StopCause, Subscription
+from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, RowWait, StopCause, Subscription
+from staging.models.records import RecordKey, Selection
 from staging.models.row import PENDING, RowStatus, StagedLine, StagedRow
 
 __all__ = [
@@ -17,9 +18,12 @@ __all__ = [
     "LaneHint",
     "Reading",
     "Receipt",
+    "RecordKey",
     "RowEvent",
     "RowResult",
     "RowStatus",
+    "RowWait",
+    "Selection",
     "SourceFile",
     "SourceLine",
     "StagedLine",

@@ -48,6 +48,21 @@ class LaneHint(models.Model):
         indexes = [models.Index(fields=["kind", "lane_key"], name="staging_hint_of_kind")]
 
 
+class RowWait(models.Model):
+    """A row whose posting raised Retry. It keeps its status, and is not tried before its time."""
+
+    id = models.BigAutoField(primary_key=True)
+    kind = models.CharField(max_length=60)
+    row_id = models.BigIntegerField()
+    until = models.DateTimeField()
+    tries = models.IntegerField()
+    cause = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["kind", "row_id"], name="staging_wait_of_row")]
+
+
 class ErrorNotice(models.Model):
     """Rows have failed, and subscribers are yet to be told. Only ever inserted by posting, so it is no hot row."""
 

@@ -2,13 +2,14 @@
 
 import time
 from datetime import timedelta
+from math import inf
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from batchjobs.extension import SideConnection, StopWorker
+from batchjobs.extension import RateReached, SideConnection, StopWorker
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of
 from batchjobs.kit.text import duration
@@ -17,7 +18,7 @@ from staging.kinds import RegisteredKind
 from staging.models import ChunkInFlight, StopCause
 from staging.posting import suspects
 from staging.posting.hinted_lanes import HintedLanes
-from staging.posting.lanes import give_strays_lanes, strays
+from staging.posting.lanes import give_strays_lanes, lanes_of, strays
 
 STRAYS_SECONDS = 15
 # A chunk is meant to take a fraction of a second. After this long it is shown to users, who may abort it.
@@ -35,15 +36,23 @@ class Arrivals:
     def __init__(self, kind: RegisteredKind) -> None:
         self._kind, self._rounds = kind, HintedLanes(kind)
         self.group = kind.code.group
-        self._next_look_for_strays = 0.0
+        self._next_look_for_strays = self._rate_allows_at = 0.0
 
     def __str__(self) -> str:
         return f"the lanes of {self._kind}"
 
     def waiting(self) -> bool:
-        return bool(self._rounds.takeable()) or strays(self._kind).exists()
+        is_open = any(lane.run_id is None and not lane.is_held for lane in lanes_of(self._kind))
+        return is_open or strays(self._kind).exists()
+
+    def due_in(self) -> float | None:
+        due = self._rate_allows_at or self._rounds.next_due
+        return None if due == inf else max(due - time.monotonic(), 0)
 
     def work(self, side: SideConnection) -> bool:
+        if time.monotonic() < self._rate_allows_at:
+            return False
+        self._rate_allows_at = 0
         if time.monotonic() >= self._next_look_for_strays:
             self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
             if db.fetch_by_index("{strays} LIMIT 1", strays=strays(self._kind).values("pk")):
@@ -53,6 +62,9 @@ class Arrivals:
         try:
             with transaction.atomic():
                 return self._rounds.post_next(side) is not None
+        except RateReached as reached:
+            self._rate_allows_at = time.monotonic() + reached.seconds
+            return False
         except Exception:
             suspects.forget_unfinished(side.token)
             raise

@@ -7,19 +7,21 @@ from math import inf
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
+from batchjobs.api import Retry
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, traceback_of
 from staging.kinds import RegisteredKind
-from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, RowError
+from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, NoRowsFault, RowError
 from staging.posting.results import keep
+from staging.posting.waits import Postponed, is_postponed
 
-# A row that is absent was not reached. One with no reasons was posted.
+# A row that is absent was not reached. One with no reasons was posted, and one whose reason is Postponed waits.
 Results = dict[int, Sequence[RowError]]
 # PostgreSQL caches 64 subtransactions for each backend, and slows everyone down beyond that.
 MOST_SAVEPOINTS = 60
 # Django defers foreign keys, and one bad row would fail the commit.
-_CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
+CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 
 
 class _PostedPastError(Exception):
@@ -30,14 +32,13 @@ class _PostedPastError(Exception):
 def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], object], until: float = inf) -> Results:
     """Post the rows in order. Where errors hold up a lane, stop at the first. Only the database's trouble is raised.
 
-    `mark` is given the results in parts, under the savepoint of their postings. Row by row, posting also stops once
-    the monotonic clock has passed `until`.
+    `mark` is given the results in parts, under the savepoint of their postings, and must CHECK_CONSTRAINTS. Row by
+    row, posting also stops once the monotonic clock has passed `until`.
     """
     try:
-        with transaction.atomic():
+        with kind.tentatively(), transaction.atomic():
             results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids, until)
             _refuse_hidden_failure()
-            db.execute(_CHECK_CONSTRAINTS)
             mark(results)
         return results
     except _PostedPastError as overshoot:
@@ -46,13 +47,13 @@ def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], 
         half_may_fit = len(ids) > 1 and db.has_state(error, db.OUT_OF_MEMORY)
         if _is_retried(error) and not half_may_fit:
             raise
-        if len(ids) == 1:
-            results = {ids[0]: _reasons(error)}
+        if len(ids) == 1 or isinstance(error, Retry):  # halving would call a busy service all the more
+            results = dict.fromkeys(ids, _reasons(error))
             mark(results)
             return results
     middle = len(ids) // 2
     results = attempt(kind, ids[:middle], mark)
-    if kind.code.errors_hold_lane and any(results.values()):
+    if any(_holds_lane(kind, reasons) for reasons in results.values()):
         return results
     return results | attempt(kind, ids[middle:], mark)
 
@@ -94,7 +95,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
             transaction.set_rollback(False)
             del connection.run_on_commit[hooks_before:]
             results[row.pk] = _reasons(error)
-            if kind.code.errors_hold_lane:
+            if _holds_lane(kind, results[row.pk]):
                 break
         if time.monotonic() > until:
             break
@@ -102,11 +103,15 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
     return results
 
 
+def _holds_lane(kind: RegisteredKind, reasons: Sequence[RowError]) -> bool:
+    return bool(reasons) and (kind.code.errors_hold_lane or (kind.defines("lane") and is_postponed(reasons)))
+
+
 def _is_retried(error: BaseException) -> bool:
     """A row may be rejected because some other database is down, but never for a deadlock or the loss of ours."""
-    if isinstance(error, RowError) and connection.connection and not connection.connection.closed:
+    if isinstance(error, RowError | Retry) and connection.connection and not connection.connection.closed:
         return db.is_lock_trouble(error) or db.has_state(error, *db.CANNOT_WRITE)
-    return db.is_transient(error) or isinstance(error, MemoryError)
+    return db.is_transient(error) or isinstance(error, MemoryError | NoRowsFault)
 
 
 def _refuse_hidden_failure() -> None:
@@ -117,8 +122,11 @@ def _refuse_hidden_failure() -> None:
 def _reasons(error: BaseException) -> list[RowError]:
     if isinstance(error, RowError):
         return [error]
+    if isinstance(error, Retry):
+        return [Postponed(error)]
     if isinstance(error, BaseExceptionGroup):
-        return [reason for member in error.exceptions for reason in _reasons(member)]
+        reasons = [reason for member in error.exceptions for reason in _reasons(member)]
+        return [reason for reason in reasons if not isinstance(reason, Postponed)] or reasons[:1]
     if db.has_state(error, db.CANCELED):
         said = str(error).partition("\n")[0]
         return [RowError(TIMED_OUT, f"The database stopped the posting of this row: {said}")]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from batchjobs.kit import db
 from batchjobs.models import Run
-from staging.kinds import RegisteredKind, Rows, kinds
+from staging.kinds import RegisteredKind, Rows, every_kind
 from staging.models import Import, RowStatus
 from staging.posting.lanes import give_strays_lanes
 
@@ -66,5 +66,5 @@ def give_back(kind: RegisteredKind, rows: Rows) -> int:
 def on_run_finishing(run: Run, **kwargs: Any) -> None:
     """However a run ends, it strands no row In processing."""
     for name in run.tasks.filter(name=WORKER_TASK).values_list("params__kind", flat=True).distinct():
-        if name in kinds:
-            give_back(kinds[name], rows_of_run(kinds[name], run.pk))
+        if kind := every_kind.get(name):
+            give_back(kind, rows_of_run(kind, run.pk))

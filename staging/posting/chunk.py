@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,31 +15,58 @@ from batchjobs.kit import db
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError
-from staging.posting import suspects
-from staging.posting.attempt import Results, attempt
+from staging.posting import suspects, waits
+from staging.posting.attempt import CHECK_CONSTRAINTS, Results, attempt
 from staging.posting.chunk_size import TARGET_SECONDS
 
 logger = logging.getLogger("batchjobs")
 
 
-_OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "SET CONSTRAINTS", "-- mark")
-_MARK = """-- mark
-UPDATE {table} SET status = CASE WHEN id = ANY({failed}::bigint[]) THEN 'error' ELSE 'processed' END,
-    processed_at = CASE WHEN id <> ALL({failed}::bigint[]) THEN statement_timestamp() END
-WHERE id BETWEEN {first} AND {last} AND ({is_range} OR id = ANY({listed}::bigint[]))
-  AND status || '' IN ('to_be_processed', 'in_processing')
+_OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "-- mark")
+_MARK = f"""-- mark
+{CHECK_CONSTRAINTS};
+WITH waited AS (
+    DELETE FROM staging_rowwait WHERE kind = {{kind}} AND row_id BETWEEN {{first}} AND {{last}}
+      AND ({{is_range}} OR row_id = ANY({{listed}}::bigint[]))
+), marked AS (
+    UPDATE {{table}} SET status = CASE WHEN id = ANY({{failed}}::bigint[]) THEN 'error' ELSE 'processed' END,
+        processed_at = CASE WHEN id <> ALL({{failed}}::bigint[]) THEN statement_timestamp() END
+    WHERE id BETWEEN {{first}} AND {{last}} AND ({{is_range}} OR id = ANY({{listed}}::bigint[]))
+      AND status || '' IN ('to_be_processed', 'in_processing') RETURNING 1
+)
+SELECT count(*) FROM marked
 """
 
 
 class Posted(NamedTuple):
     posted: int
     failed: int
+    postponed: int
     last_id: int
     statements: int  # that the kind's code ran
 
+    @property
+    def tried(self) -> int:
+        return self.posted + self.failed + self.postponed
+
 
 def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
-    chunk, statements = suspects.take(kind, kind.one_chunk_of(ids), side, on_arrival=run_id is None), 0
+    """Raises RateReached if the kind has a rate, and must wait for it."""
+    with kind.rate.turn(side.execute) if kind.rate and side.token else nullcontext():
+        chunk = suspects.take(kind, kind.one_chunk_of(ids), side, on_arrival=run_id is None)
+        results, statements = _results(kind, chunk, side)
+    postponed = sum(map(waits.is_postponed, filter(None, results.values())))
+    if failed := {
+        row_id: reasons for row_id, reasons in results.items() if reasons and not waits.is_postponed(reasons)
+    }:
+        errorlog.log(kind, failed, run_id)
+    suspects.clear(chunk)
+    connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
+    return Posted(len(results) - len(failed) - postponed, len(failed), postponed, max(results), statements)
+
+
+def _results(kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnection) -> tuple[Results, int]:
+    statements = 0
 
     def count(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         nonlocal statements
@@ -47,19 +74,29 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
             statements += 1
         return execute(sql, *rest)
 
-    results: Results
     if chunk.blame:
-        results = {chunk.ids[0]: [chunk.blame]}
+        results: Results = {chunk.ids[0]: [chunk.blame]}
         _mark(kind, results)
     else:
         with connection.execute_wrapper(count), _dying_without_memory(side):
             results = attempt(kind, chunk.ids, partial(_mark, kind), until=time.monotonic() + 1.5 * TARGET_SECONDS)
-    failed = {row_id: reasons for row_id, reasons in results.items() if reasons}
-    if failed:
-        errorlog.log(kind, failed, run_id)
-    suspects.clear(chunk)
-    connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
-    return Posted(len(results) - len(failed), len(failed), max(results), statements)
+    return results, statements
+
+
+def _mark(kind: RegisteredKind, results: Results) -> None:
+    """A row that has had its last try gets its final reason in `results`."""
+    rejected = {row_id: reasons for row_id, reasons in results.items() if reasons}
+    if asked := {row_id: each[0] for row_id, each in rejected.items() if isinstance(each[0], waits.Postponed)}:
+        given_up = waits.postpone(kind, asked)
+        results.update(given_up)
+        asked = {row_id: retry for row_id, retry in asked.items() if row_id not in given_up}
+    if not (ids := [row_id for row_id in results if row_id not in asked] if asked else list(results)):
+        return
+    is_range = db.is_range(ids)
+    bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
+    if db.fetch(_MARK, table=kind.table, kind=kind.name, failed=db.id_array(rejected), **bounds) != [(len(ids),)]:
+        message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
+        raise RowError(UNEXPECTED_ERROR, message)
 
 
 @contextmanager
@@ -83,12 +120,3 @@ def _logged(hook: Callable[[], object]) -> Callable[[], None]:
             logger.exception("A commit hook of the posting code failed")
 
     return run
-
-
-def _mark(kind: RegisteredKind, results: Results) -> None:
-    ids, failed = list(results), [row_id for row_id, reasons in results.items() if reasons]
-    is_range = db.is_range(ids)
-    bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
-    if db.execute(_MARK, table=kind.table, failed=db.id_array(failed), **bounds) != len(ids):
-        message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
-        raise RowError(UNEXPECTED_ERROR, message)

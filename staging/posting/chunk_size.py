@@ -22,6 +22,8 @@ class ChunkSize:
     def __init__(self, kind: RegisteredKind, most: int = MOST_ROWS) -> None:
         # Row by row, a chunk that proves too slow is cut short, so the first can be larger.
         self.rows, self._most = (8, most) if kind.defines("post_many") else (16, MOST_SAVEPOINTS)
+        if kind.rate:  # each row has a turn and a commit of its own, so a neighbour's failure repeats no call
+            self.rows = self._most = 1
         self.per_row: float | None = None
         self.fixed = 0.0
         self._fewest_rows, self._least_seconds, self._smallest_in_a_row = inf, inf, 0

@@ -99,14 +99,14 @@ def coordinate(
 
     params = {"kind": kind, "error_limit": error_limit, "earlier_errors": earlier[IN_ERROR]}
     if strategy == "top-picking":
-        _add_workers(ctx, "thread", [taken] * threads, params | {"threads": threads})
+        add_workers(ctx, "thread", [taken] * threads, params | {"threads": threads})
     else:
         size = 1 if strategy == "individual" else bundle_size
         slices = _slices(backlog.rows_of_run(staged, ctx.run_id), taken, threads, size)
-        _add_workers(ctx, "row" if size == 1 else "bundle", slices, params | {"threads": 1})
+        add_workers(ctx, "row" if size == 1 else "bundle", slices, params | {"threads": 1})
 
 
-def _add_workers(ctx: RunningTask, title: str, slices: list[Slice], params: Mapping[str, Any]) -> None:
+def add_workers(ctx: RunningTask, title: str, slices: list[Slice], params: Mapping[str, Any]) -> None:
     """They do the work, so the timeout and retries that were set on the coordinator are theirs too."""
     for number, part in enumerate(slices, 1):
         ctx.header.add_runtime_task(

@@ -5,6 +5,7 @@ when that has nothing to post, so no row is missed however commits are ordered.
 """
 
 import time
+from math import inf
 
 from batchjobs.kit import db
 from staging.kinds import RegisteredKind
@@ -26,6 +27,7 @@ class HintedLanes(LaneRounds):
         super().__init__(kind, None)
         self._hints: dict[str, list[int]] = {}
         self._next_sweep = 0.0
+        self.next_due = inf  # by the monotonic clock: when a lane that waits can go on
 
     def may_have_rows(self) -> bool:
         """Outside the transaction that posts, so that other workers see the hints that this adds."""
@@ -34,7 +36,8 @@ class HintedLanes(LaneRounds):
         started = time.monotonic()
         self._round.extend(self._next_round())
         general = self._hints.pop(ANY_LANE, [])
-        if general or started >= self._next_sweep:
+        if general or started >= min(self._next_sweep, self.next_due):
+            self.next_due = inf
             if lanes := [lane for lane in self.takeable() if general or lane not in self._hints]:
                 self._kind.wake_lanes(lanes)
             self._forget(general)
@@ -49,6 +52,9 @@ class HintedLanes(LaneRounds):
     def _looked_at(self, lane: str, *, has_rows: bool) -> None:
         hints = self._hints.pop(lane, [])
         self._forget(hints[:-1] if has_rows else hints)
+
+    def _come_back_in(self, seconds: float) -> None:
+        self.next_due = min(self.next_due, time.monotonic() + seconds)
 
     def _forget(self, hints: list[int]) -> None:
         if hints:

@@ -11,14 +11,13 @@ from batchjobs.kit.effects import Effect
 from batchjobs.models import BatchJob
 from staging.kinds import RegisteredKind, Rows
 from staging.models import RowStatus
-from staging.posting.coordinator import coordinate
 
 
 def start_posting(kind: RegisteredKind, *, by: object = None, caption: str = "", **params: Any) -> BatchJob:
     """Save a coordinator job. `params` are those of its form."""
     kind.require(by, "change")
     header = BatchHeader(caption or f"Post {kind}", group=kind.code.group, run_by=user_of(by))
-    header.add_task(coordinate, params={"kind": kind.name, **params}, caption="Coordinator")
+    header.add_task(kind.coordinator, params={"kind": kind.name, **params}, caption="Coordinator")
     return header.save(by=by)
 
 

@@ -1,16 +1,25 @@
 """A dry run of posting: which rows would fail, and why."""
 
-from typing import NamedTuple
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import takewhile
+from math import inf
+from typing import Any, NamedTuple
 
-from django.db import transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
+from batchjobs.extension import Rate, RateReached
 from batchjobs.kit import db
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
 from staging.kinds.reasons import RowError
 from staging.models import PENDING, Import, RowStatus
-from staging.posting.attempt import MOST_SAVEPOINTS, attempt
+from staging.posting.attempt import CHECK_CONSTRAINTS, MOST_SAVEPOINTS, Results, attempt
 from staging.posting.chunk_size import MOST_ROWS
+from staging.posting.waits import is_postponed
+
+PAGE_SECONDS = 10  # how long a page waits for a rate
 
 
 class Trial(NamedTuple):
@@ -23,27 +32,60 @@ def unposted_among(rows: Rows) -> Rows:
 
 
 @db.bulk_operation
-def dry_run(kind: RegisteredKind, rows: Rows) -> Trial:
-    """Posts the unposted rows among these for real, in one transaction that is rolled back."""
+def dry_run(kind: RegisteredKind, rows: Rows, seconds: float = inf) -> Trial:
+    """Posts the unposted rows among these for real, in one transaction that is rolled back.
+
+    Work with a rate waits for it, and stops short after about so many seconds.
+    """
     unposted = unposted_among(rows).order_by("pk")
-    failures: dict[int, list[RowError]] = {}
+    failures: dict[int, Sequence[RowError]] = {}
     tried = set(unposted.values_list("pk", flat=True))
     for entry in errorlog.open_entries(kind).exclude(wrong_field="").filter(db.among("row_id", unposted.values("pk"))):
-        failures.setdefault(entry.row_id, []).append(RowError(entry.code, entry.message))
+        failures[entry.row_id] = [*failures.get(entry.row_id, ()), RowError(entry.code, entry.message)]
     for source in Import.objects.filter(db.among("pk", unposted.values("source_import_id").distinct())):
         for row_id, errors in kind.code.screen(kind.rows_of(source)).items():
             if row_id in tried:
                 failures.setdefault(row_id, list(errors))
-    size = MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
-    if kind.has_lanes:  # a set must be of one lane
-        size = 1
-    ids = sorted(tried - failures.keys())
-    done = 0
-    while done < len(ids):
-        chunk = kind.one_chunk_of(ids[done : done + size])
-        results = attempt(kind, chunk, mark=lambda results: None)
-        failures |= {pk: list(errors) for pk, errors in results.items() if errors}
-        done += len(chunk)
-    trial = Trial(len(tried), errorlog.naming_lines(kind, dict(sorted(failures.items()))))
+    ids, done = sorted(tried - failures.keys()), 0
+    for results in _at_its_rate(kind, kind.rate, ids, seconds) if kind.rate else _in_chunks(kind, ids):
+        failures |= {pk: _as_reported(errors) for pk, errors in results.items() if errors}
+        done += len(results)
+    trial = Trial(len(tried) - len(ids) + done, errorlog.naming_lines(kind, dict(sorted(failures.items()))))
     transaction.set_rollback(True)
     return trial
+
+
+def _in_chunks(kind: RegisteredKind, ids: Sequence[int]) -> Iterator[Results]:
+    size = MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
+    done = 0
+    while done < len(ids):
+        chunk = kind.one_chunk_of(ids[done : done + (1 if kind.has_lanes else size)])  # a set must be of one lane
+        yield attempt(kind, chunk, mark=_only_check)
+        done += len(chunk)
+
+
+def _at_its_rate(kind: RegisteredKind, rate: Rate, ids: Sequence[int], seconds: float) -> Iterator[Results]:
+    """Each row is rolled back at once, so that no lock is held through the waits."""
+    until = time.monotonic() + seconds
+    with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as second, suppress(RateReached):
+
+        def execute(sql: str, params: Any) -> list[Any]:
+            second.ensure_connection()
+            cursor = second.connection.execute(sql, params)
+            return cursor.fetchall() if cursor.description else []
+
+        for row_id in takewhile(lambda _: time.monotonic() < until, ids):
+            with rate.turn(execute, patience=until - time.monotonic()), transaction.atomic():
+                results = attempt(kind, [row_id], mark=_only_check)
+                transaction.set_rollback(True)
+            yield results
+
+
+def _only_check(results: Results) -> None:
+    db.execute(CHECK_CONSTRAINTS)
+
+
+def _as_reported(errors: Sequence[RowError]) -> Sequence[RowError]:
+    return (
+        [RowError("RETRY", f"It would be tried again later: {errors[0].message}")] if is_postponed(errors) else errors
+    )

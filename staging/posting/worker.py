@@ -5,9 +5,9 @@ import time
 from django.core.exceptions import ValidationError
 
 from batchjobs.api import Canceled, batch_task
-from batchjobs.extension import RunningTask
+from batchjobs.extension import HandBack, RateReached, RunningTask
 from batchjobs.kit.text import counted
-from staging.kinds import kind_named
+from staging.kinds import RegisteredKind, kind_named, record_kinds
 from staging.posting.backlog import WORKER_TASK, Slice
 from staging.posting.counts import IN_ERROR, POSTED, STATEMENTS
 from staging.posting.pickers import LanePicker, TopPicker
@@ -21,48 +21,59 @@ class _NothingUnlocked(Exception):
 
 @batch_task(name=WORKER_TASK, caption="Post rows", atomic=False, listed=False)
 def post_rows(
-    ctx: RunningTask, kind: str, threads: int, error_limit: int | None, earlier_errors: int = 0, **part: int
+    ctx: RunningTask,
+    kind: str,
+    threads: int,
+    error_limit: int | None,
+    earlier_errors: int = 0,
+    total: int = 0,
+    **part: int,
 ) -> None:
-    """`earlier_errors` failed before the run was resumed, and do not count against the limit."""
-    staged = kind_named(kind)
+    """`earlier_errors` failed before the run was resumed, and do not count against the limit. `total` is for pages."""
+    staged = record_kinds.get(kind) or kind_named(kind)
+    heeds_waits = bool(ctx.side.token)  # in the test kit, time plays no part
     picker = (
-        LanePicker(staged, ctx.run_id) if staged.has_lanes else TopPicker(staged, ctx.run_id, Slice(**part), threads)
+        LanePicker(staged, ctx.run_id, heeds_waits=heeds_waits)
+        if staged.has_lanes
+        else TopPicker(staged, ctx.run_id, Slice(**part), threads, heeds_waits=heeds_waits)
     )
     ctx.checkpoints_forgive_crashes = True  # a worker that commits chunks is not what kills its process
     pause = _SHORTEST_PAUSE
     while True:
-        _heed_limit(ctx, error_limit, earlier_errors)
+        _heed_limit(ctx, staged, error_limit, earlier_errors)
         if ctx.cancel_requested:
             raise Canceled
-        if _post_a_chunk(ctx, picker):
+        if _post_a_chunk(ctx, staged, picker):
             pause = _SHORTEST_PAUSE
         elif picker.has_rows_left():
-            if isinstance(picker, LanePicker):
-                picker.make_way_for_other_runs()
+            picker.hand_back_if_all_wait()
             time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
         else:
-            _heed_limit(ctx, error_limit, earlier_errors)
+            _heed_limit(ctx, staged, error_limit, earlier_errors)
             return
         ctx.give_way()
 
 
-def _post_a_chunk(ctx: RunningTask, picker: LanePicker | TopPicker) -> bool:
+def _post_a_chunk(ctx: RunningTask, kind: RegisteredKind, picker: LanePicker | TopPicker) -> bool:
     try:
-        with ctx.checkpoint(None):
+        with ctx.checkpoint(None), kind.worked_by(ctx):
             if not (done := picker.post_next(ctx.side)):
                 raise _NothingUnlocked  # which spares the checkpoint its write
-            ctx.count(POSTED, done.posted)
+            ctx.count(kind.posted_as, done.posted)
             ctx.count(IN_ERROR, done.failed)
-            ctx.count(STATEMENTS, done.statements)
+            if kind.posted_as == POSTED:
+                ctx.count(STATEMENTS, done.statements)
     except _NothingUnlocked:
         return False
+    except RateReached as reached:
+        raise HandBack(str(reached), delay=reached.seconds) from None
     return True
 
 
-def _heed_limit(ctx: RunningTask, limit: int | None, earlier_errors: int) -> None:
+def _heed_limit(ctx: RunningTask, kind: RegisteredKind, limit: int | None, earlier_errors: int) -> None:
     """The limit is its coordinator's. Another posting task of the same run has a count of its own."""
     if limit is None:
         return
     failed = ctx.family_counts(ctx.claim.parent_id or ctx.claim.id)[IN_ERROR] - earlier_errors
     if failed > limit:
-        raise ValidationError(f"{counted(failed, 'row')} failed, and the limit is {limit:,}.")
+        raise ValidationError(f"{counted(failed, kind.noun)} failed, and the limit is {limit:,}.")

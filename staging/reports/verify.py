@@ -7,12 +7,14 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from batchjobs.models import ACTIVE, Run
 from staging.errors import errorlog
-from staging.kinds import RegisteredDocumentKind, RegisteredKind, kinds
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, kinds, record_kinds
 from staging.models import Import, ImportStatus, Receipt, RowStatus
 from staging.reports.totals import reconcile
 
 
 def checks() -> Iterator[tuple[str, Iterable[object]]]:
+    for kind in record_kinds.values():
+        yield from ((f"{kind}: {fault}", found) for fault, found in _rows(kind))
     for kind in kinds.values():
         for fault, found in (*_rows(kind), *kind.code.verify()):
             yield f"{kind}: {fault}", found

@@ -3,6 +3,7 @@
 from batchjobs.kit.admin.base import FORM, GET, POST, BaseAdmin, BaseInline, ReadOnlyAdmin, refusals_shown, report
 from batchjobs.kit.admin.forms import KeepsOthersChanges, ModelForm, SpanField, is_changed
 from batchjobs.kit.admin.links import may_open
+from batchjobs.kit.admin.once import once
 from batchjobs.kit.admin.questions import Question, not_newer, sent_number
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "is_changed",
     "may_open",
     "not_newer",
+    "once",
     "refusals_shown",
     "report",
     "sent_number",

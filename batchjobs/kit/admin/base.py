@@ -57,11 +57,14 @@ class BaseAdmin(ModelAdmin):
     def route(
         self, pattern: str, view: Callable[..., Any], name: str, permission: str, methods: list[str]
     ) -> URLPattern:
-        """A further page, named like the model's own. `permission` is a codename of the model's app."""
+        """A further page, named like the model's own. `permission` is a codename of its app, or "" for the list's."""
 
         @wraps(view)
         def checked(request: HttpRequest, **kwargs: Any) -> Any:
-            require(request.user, f"{self.opts.app_label}.{permission}")
+            if permission:
+                require(request.user, f"{self.opts.app_label}.{permission}")
+            elif not self.has_view_permission(request):
+                raise PermissionDenied
             return view(request, **kwargs)
 
         guarded = self.admin_site.admin_view(require_http_methods(methods)(checked))

@@ -1,0 +1,44 @@
+"""What a task's dialog says the task would do, for a task that can tell."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import HttpRequest
+
+from batchjobs.kit import db
+from batchjobs.kit.refusals import message_of
+from batchjobs.kit.text import describe_error
+from batchjobs.tasks.dialogs import answers_of
+from batchjobs.tasks.registry import RegisteredTask
+
+
+def is_asked_for(request: HttpRequest) -> bool:
+    return "_count" in request.POST or "_try" in request.POST
+
+
+def of(
+    request: HttpRequest, task: RegisteredTask | None, dialog: forms.BaseForm, stored: Mapping[str, Any] | None = None
+) -> list[str] | None:
+    """None for a task that has no preview, and empty until its parameters are known."""
+    if not (task and task.preview):
+        return None
+    if dialog.is_bound and not dialog.is_valid():
+        return []
+    try:
+        params = task.store(answers_of(dialog, stored) if dialog.is_bound and task.form else stored)
+    except ValidationError:
+        return []
+    if (permission := task.permission_for(params)) and not request.user.has_perm(permission):
+        return ["You do not have the permission that this task asks for."]
+    try:
+        with transaction.atomic():
+            return task.preview(params, "_try" in request.POST, request.user)
+    except ValidationError as refusal:
+        return [message_of(refusal)]
+    except Exception as error:  # the task's own code, which must not take the dialog down
+        if db.is_outage(error):
+            raise
+        return [f"The task cannot say what it would do: {describe_error(error)}"]

@@ -1,0 +1,1 @@
+"""Work over an existing table: `batch_each`."""

@@ -1,0 +1,182 @@
+"""The kind whose rows are the keys of records. Posting a row is processing its record."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from hashlib import blake2b
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+from django.db.models import Model
+
+from batchjobs.extension import RegisteredTask
+from batchjobs.kit import db
+from batchjobs.kit.actors import may
+from batchjobs.kit.text import describe_error
+from staging.each import records
+from staging.errors import errorlog
+from staging.kinds import Kind, RegisteredKind, Rows
+from staging.kinds.reasons import NoRowsFault, RowError
+from staging.models import RecordKey, Selection, StagedRow
+
+PREFIX, CHOSEN_TASK = "each:", "staging.process_chosen"
+PROCESSED, SKIPPED = "processed", "skipped"
+
+_ctx: ContextVar[Any] = ContextVar("ctx")
+_selection: ContextVar[Selection | None] = ContextVar("selection", default=None)
+
+
+def dedupe_key(subject: Model) -> str:
+    """The same on every try of a row, or of a record within one selection."""
+    selection = _selection.get()
+    if selection and selection.model == subject._meta.label:
+        return str(uuid5(selection.key, str(subject.pk)))
+    received = subject.received_at.timestamp() if isinstance(subject, StagedRow) else ""  # ids repeat across databases
+    return str(uuid5(NAMESPACE_OID, f"{subject._meta.label_lower} {subject.pk} {received}"))
+
+
+@dataclass
+class Work:
+    """What `select` gives for one selection now."""
+
+    selection: Selection
+    params: Mapping[str, Any]
+    selected: Rows
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        token = _selection.set(self.selection)
+        try:
+            yield
+        finally:
+            _selection.reset(token)
+
+
+@dataclass
+class Item:
+    pk: int  # of its key
+    work: Work
+    record: Callable[[], Any]  # None if it is to be skipped
+
+
+class RecordKind(RegisteredKind):
+    noun, coordinator, posted_as = "record", CHOSEN_TASK, PROCESSED
+    task: RegisteredTask
+
+    def __init__(self, each: Any, task_name: str, *, threads: int, error_limit: int | None, **options: Any) -> None:
+        name = PREFIX + task_name
+        if len(name) > 60:
+            name = f"{name[:48]}~{blake2b(name.encode(), digest_size=5).hexdigest()}"
+        base = _Many if hasattr(each, "process_many") else _One
+        super().__init__(type("Code", (base,), {"name": name, "model": RecordKey})(each), **options)
+        self.each, self.threads, self.error_limit = each, threads, error_limit
+
+    def __str__(self) -> str:
+        return self.task.caption
+
+    @property
+    def label(self) -> str:
+        return self.task.caption
+
+    @property
+    def rows(self) -> Rows:
+        return super().rows.filter(kind=self.name)
+
+    def allows(self, by: object, action: str) -> bool:
+        """By the task's permission. One that varies is needed for the parameters of every record in Error."""
+        needed = {self.task.permission}
+        if callable(self.task.permission):
+            failed = errorlog.failing(self.rows, errorlog.open_entries(self)).values("selection_id").distinct()
+            stored = Selection.objects.filter(db.among("pk", failed)).values_list("params", flat=True)
+            needed = {self.task.permission_for(params) for params in stored} or {None}
+        otherwise = "batchjobs.control_batchjob"
+        return all(may(by, str(permission or otherwise)) for permission in needed)
+
+    def select(self, stored: Mapping[str, Any]) -> tuple[Mapping[str, Any], Rows]:
+        params = self.task.arguments(stored)
+        return params, records.checked(self.each.select(**params))
+
+    @contextmanager
+    def worked_by(self, ctx: Any) -> Iterator[None]:
+        token = _ctx.set(ctx)
+        try:
+            yield
+        finally:
+            _ctx.reset(token)
+
+    def tentatively(self) -> AbstractContextManager[object]:
+        return _ctx.get().tentatively()  # type: ignore[no-any-return]
+
+    def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
+        """Of one selection. Records that are retried may be of several."""
+        if len(ids) == 1:
+            return ids
+        last_id = self._selection_of(ids[0]).last_id
+        return [row_id for row_id in ids if row_id <= last_id]
+
+    def to_post(self, ids: Sequence[int]) -> Any:
+        selection, keys = self._selection_of(ids[0]), db.with_ids(self.rows, ids)
+        try:
+            work = Work(selection, *self.select(selection.params))
+        except Exception as error:
+            if db.is_transient(error):
+                raise
+            raise NoRowsFault(f"select failed: {describe_error(error)}") from error
+        matching = records.lock(work.selected, keys)
+        return (work, keys, len(ids), matching) if self.defines("post_many") else _items(work, keys, matching)
+
+    def _selection_of(self, row_id: int) -> Selection:
+        return Selection.objects.get(pk=self.rows.filter(pk=row_id).values("selection_id")[:1])
+
+
+def _items(work: Work, keys: Rows, matching: Rows) -> Iterator[Item]:
+    loaded = {record.pk: record for record in matching}
+    texts, to_python = dict(keys.order_by("pk").values_list("pk", "key")), matching.model._meta.pk.to_python
+    watch = records.Watch(work.selected) if len(texts) > 1 and loaded else None
+    states = watch.states(list(texts.values())) if watch else {}
+
+    def fresh(key: str) -> Any:
+        record = loaded.get(to_python(key))
+        if record is None or watch is None or (state := watch.state(key)) == states[key]:
+            return record
+        return state and matching.filter(pk=record.pk).first()
+
+    return (Item(pk, work, partial(fresh, key)) for pk, key in texts.items())
+
+
+class _Code(Kind):
+    def __init__(self, each: Any) -> None:
+        self.each = each
+
+    def skip(self, number: int) -> None:
+        """The worker will count their keys as posted."""
+        _ctx.get().count(SKIPPED, number)
+        _ctx.get().count(PROCESSED, -number)
+
+
+class _One(_Code):
+    def post(self, item: Item) -> object:
+        if (record := item.record()) is None:
+            self.skip(1)
+            return None
+        with item.work.current(), (ctx := _ctx.get()).tentatively():
+            if isinstance(returned := self.each.process(ctx, record, **item.work.params), RowError):
+                raise returned
+        return None
+
+
+class _Many(_Code):
+    def post_many(self, chunk: Any) -> dict[int, Any]:
+        work, keys, size, matching = chunk
+        found, count = records.as_set(matching)
+        self.skip(size - count)
+        with work.current():
+            verdicts = self.each.process_many(_ctx.get(), found, **work.params) if count else None
+        if not verdicts:
+            return {}
+        if not isinstance(verdicts, Mapping):
+            raise TypeError("process_many must return nothing, or {a record's pk: [RowError, …]}.")
+        ids = {found.model._meta.pk.to_python(key): pk for pk, key in keys.values_list("pk", "key")}
+        return {ids.get(key, 0): reasons for key, reasons in verdicts.items()}

@@ -1,0 +1,60 @@
+"""What the dialog of a `batch_each` says: how many records match, and what a dry run of the first finds."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+from uuid import uuid4
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.text import capfirst
+
+from batchjobs.extension import PlannedTask, RunHeader
+from batchjobs.kit.text import counted
+from staging.each import records
+from staging.each.kind import RecordKind
+from staging.kinds import Rows
+from staging.models import Selection
+from staging.posting.trial import PAGE_SECONDS, dry_run
+
+MOST_TRIED, MOST_CAUSES = 100, 10
+
+
+class _DryContext:
+    """It has the members of a TaskContext, and keeps nothing."""
+
+    attempt, job_id, run_id, state, cancel_requested = 1, 0, 0, None, False
+
+    def __init__(self, run_by: Any) -> None:
+        self.run_by, self.key, self.scheduled_for = run_by, str(uuid4()), timezone.localtime()
+        self.header = RunHeader(PlannedTask(task="", caption="Dry run"))
+
+    def log(self, *args: Any, **kwargs: Any) -> None:
+        """Nobody reads it."""
+
+    progress = count = log
+    tentatively = staticmethod(nullcontext)
+
+
+def describe(kind: RecordKind, stored: Mapping[str, Any], tries: bool, by: Any) -> list[str]:
+    selected = kind.select(stored)[1]
+    records.refuse_unlockable(selected.model)
+    count = records.count(selected)
+    said = [f"{counted(count, 'record')} match{'es' if count == 1 else ''} now."]
+    return [*said, *try_first(kind, stored, selected, by)] if tries and count else said
+
+
+@transaction.atomic
+def try_first(kind: RecordKind, stored: Mapping[str, Any], selected: Rows, by: Any) -> list[str]:
+    first = selected.filter(pk__in=list(selected.order_by("pk").values_list("pk", flat=True).distinct()[:MOST_TRIED]))
+    selection = Selection.objects.create(model=selected.model._meta.label, params=stored)
+    records.copy_keys(kind.name, selection, first, 0, None)
+    keys = kind.rows.filter(pk__range=(selection.first_id, selection.last_id), selection_id=selection.pk)
+    with kind.worked_by(_DryContext(by)):
+        tried, failures = dry_run(kind, keys, PAGE_SECONDS)
+    names = dict(keys.values_list("pk", "key"))
+    transaction.set_rollback(True)
+    noun = capfirst(selected.model._meta.verbose_name)
+    reasons = [f"{noun} {names[pk]}: {error}" for pk, errors in failures.items() for error in errors]
+    summary = f"A dry run of the first {tried:,}: {len(failures):,} would fail. Nothing was changed."
+    return [summary, *reasons[:MOST_CAUSES]]

@@ -1,0 +1,140 @@
+"""The records of a user's queryset: copying their keys, locking them, and testing them against it again."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, router, transaction
+from django.db.models import BooleanField, Func, QuerySet
+from django.db.models.expressions import RawSQL
+from psycopg.sql import SQL
+
+from batchjobs.kit import db
+from staging.kinds import Rows
+from staging.models import Selection
+
+_COPY_KEYS = """
+WITH copied AS (
+    INSERT INTO staging_recordkey (kind, selection_id, key, status, run_id, chosen_for_job)
+    SELECT {kind}, {selection}, pk::text, {status}, {run}, {job}
+    FROM (SELECT DISTINCT pk FROM ({records}) r(pk) ORDER BY pk) selected RETURNING id)
+SELECT count(*), coalesce(min(id), 0), coalesce(max(id), 0) FROM copied
+"""
+# In key order, so that two runs over the same records wait for each other and do not deadlock.
+_LOCK = """
+SELECT ARRAY(SELECT {pk} FROM {table} WHERE {pk} = ANY(ARRAY(SELECT key::{type} FROM ({keys}) k(key)))
+             ORDER BY 1 FOR NO KEY UPDATE)::text
+"""
+_MATCHING = "SELECT count(*), count(DISTINCT pk), coalesce(array_agg(DISTINCT pk)::text, '{{}}') FROM ({records}) r(pk)"
+
+
+def checked(records: Any) -> Rows:
+    """What `select` returned, if its records can be locked and tested one by one."""
+    if not isinstance(records, QuerySet):
+        raise ValidationError(f"select must return a queryset, and not {type(records).__name__}.")
+    if reason := next(_faults(records), ""):
+        raise ValidationError(f"The records of select cannot be locked one by one: {reason}.")
+    return records
+
+
+def _faults(records: Any) -> Iterator[str]:
+    query = records.query
+    if query.combinator:
+        yield f"it uses {query.combinator}(). Combine the filters with Q objects"
+    if query.is_sliced:
+        yield "it is sliced. Filter by pk__in=… of the slice"
+    if (
+        query.distinct_fields
+        or query.where.contains_over_clause
+        or any(each.contains_over_clause for each in query.annotations.values())
+    ):
+        yield "with distinct(fields) or a window function, each record depends on the others. Filter by pk__in=… of it"
+    if records._fields is not None:
+        yield "values() and values_list() give no records"
+    if records.model._meta.pk.column is None:
+        yield "its model has a composite primary key"
+    if records._db not in (None, DEFAULT_DB_ALIAS) or router.db_for_write(records.model) != DEFAULT_DB_ALIAS:
+        yield "they are in another database, where their changes could not commit with the work's own record"
+
+
+def refuse_unlockable(model: Any) -> None:
+    """Such as a view that adds up."""
+    try:
+        with transaction.atomic():
+            db.execute("SELECT FROM {table} WHERE false FOR NO KEY UPDATE", table=db.table(model))
+    except DatabaseError as error:
+        if db.is_transient(error):
+            raise
+        raise ValidationError(f"The records of select cannot be locked: {str(error).splitlines()[0]}.") from None
+
+
+def copy_keys(kind: str, selection: Selection, records: Rows, job_id: int, run_id: int | None) -> int:
+    """Inside the database. Sets the selection's range, and returns how many there are."""
+    owner = {"job": job_id, "run": run_id, "status": "in_processing" if run_id else "to_be_processed"}
+    [(count, selection.first_id, selection.last_id)] = db.fetch(
+        _COPY_KEYS, kind=kind, selection=selection.pk, records=_keys(records), **owner
+    )
+    selection.save()
+    return int(count)
+
+
+def count(records: Rows) -> int:
+    return int(db.fetch("SELECT count(DISTINCT pk) FROM ({records}) r(pk)", records=_keys(records))[0][0])
+
+
+def lock(records: Rows, keys: Rows) -> Rows:
+    """Those of the keys' records that still match. The test is a later statement, and sees what a wait has let in."""
+    model = records.model
+    parts = {"table": db.table(model), "pk": db.column(model._meta.pk), "type": SQL(_key_type(model))}
+    [(locked,)] = db.fetch_by_index(_LOCK, keys=keys.order_by().values("key"), **parts)
+    return records.using(DEFAULT_DB_ALIAS).filter(_has_key(model, locked))
+
+
+def as_set(matching: Rows) -> tuple[Rows, int]:
+    """Each record once, and their number. Without the filters, so that the set stays the same as it is worked on."""
+    [(found, distinct, keys)] = db.fetch(_MATCHING, records=_keys(matching))
+    if matching.query.annotations or matching.query.select_related or matching._prefetch_related_lookups:  # type: ignore[attr-defined]
+        return (matching.distinct() if found > distinct else matching).order_by("pk"), distinct
+    plain = matching.model._base_manager.using(DEFAULT_DB_ALIAS)
+    return plain.filter(_has_key(matching.model, keys)).order_by("pk"), distinct
+
+
+class Watch:
+    """Processing one record of a chunk may change another, or take it out of the selection."""
+
+    def __init__(self, records: Rows) -> None:
+        model, (sql, params) = records.model, _keys(records).query.sql_with_params()
+        table, pk = db.table(model).as_string(), db.column(model._meta.pk).as_string()
+        self._statement = (
+            f"SELECT t.{pk}::text, md5(t.*::text) FROM {table} t WHERE t.{pk} = %s::{_key_type(model)} "
+            f"AND EXISTS (SELECT FROM ({sql}) r(pk) WHERE r.pk = %s::{_key_type(model)})"
+        )
+        self._params = params
+        self._all = f"SELECT {pk}::text, md5(t.*::text) FROM {table} t WHERE {pk} = ANY(%s::{_key_type(model)}[])"
+
+    def states(self, keys: Sequence[str]) -> dict[str, str]:
+        return dict(self._fetch(self._all, [list(keys)]))
+
+    def state(self, key: str) -> str | None:
+        """None if the record no longer matches."""
+        return dict(self._fetch(self._statement, [key, *self._params, key])).get(key)
+
+    def _fetch(self, sql: str, params: list[Any]) -> list[Any]:
+        with connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            return list(cursor.fetchall())
+
+
+def _keys(records: Rows) -> Any:
+    keys: Any = records.order_by().values("pk")
+    keys.query.select_for_update = False
+    return keys
+
+
+def _key_type(model: Any) -> str:
+    return str(model._meta.pk.cast_db_type(connection))
+
+
+def _has_key(model: Any, array: str) -> Func:
+    keys = RawSQL(f"%s::{_key_type(model)}[]", [array])
+    return Func("pk", keys, template="%(expressions)s)", arg_joiner=" = ANY(", output_field=BooleanField())

@@ -1,0 +1,136 @@
+"""`batch_each`, and the tasks that hand records to posting's workers."""
+
+import inspect
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.db.models import Count, Exists, Max, Min, OuterRef, Q
+from django.utils.text import camel_case_to_spaces, capfirst
+
+from batchjobs.api import batch_task
+from batchjobs.extension import MAX_TRIES, RegisteredTask, RunningTask, Tally
+from batchjobs.kit import db
+from batchjobs.kit.functions import is_deferred
+from batchjobs.kit.text import counted
+from batchjobs.models import TaskRun
+from staging.each import preview, records
+from staging.each.kind import CHOSEN_TASK, PREFIX, PROCESSED, SKIPPED, RecordKind
+from staging.each.selections import new_selection
+from staging.kinds import Rows, record_kinds
+from staging.models import RecordKey, RowStatus, Selection
+from staging.posting.backlog import WORKER_TASK, Slice
+from staging.posting.coordinator import MOST_THREADS, add_workers
+from staging.posting.counts import IN_ERROR
+
+_DONE = (PROCESSED, SKIPPED, IN_ERROR)
+_DELETED_AT_ONCE = 50_000
+
+
+def register(
+    cls: Any,
+    *,
+    threads: int = 4,
+    error_limit: int | None = None,
+    rate: str | None = None,
+    max_tries: int = MAX_TRIES,
+    **of_task: Any,
+) -> RegisteredTask:
+    work = getattr(cls, "process_many", None) or getattr(cls, "process", None)
+    if not (isinstance(cls, type) and hasattr(cls, "select") and work) or is_deferred(work):
+        raise ImproperlyConfigured(f"{cls.__name__} must be a class with select, and a plain process or process_many.")
+    if not 1 <= threads <= MOST_THREADS:
+        raise ImproperlyConfigured(f"{cls.__name__} can have 1 to {MOST_THREADS} threads.")
+    each = cls()
+    kind: RecordKind
+
+    def coordinate(ctx: RunningTask, /, **params: Any) -> None:
+        _select_or_resume(ctx, kind)
+
+    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(coordinate, attribute, getattr(cls, attribute))
+    ctx = inspect.Parameter("_ctx", inspect.Parameter.POSITIONAL_ONLY)
+    coordinate.__signature__ = inspect.Signature([ctx, *inspect.signature(each.select).parameters.values()])  # type: ignore[attr-defined]
+    of_task["caption"] = of_task.get("caption") or capfirst(camel_case_to_spaces(cls.__name__))
+    task = batch_task(**of_task, replans=True, preview=lambda *asked: preview.describe(kind, *asked))(coordinate)
+    kind = RecordKind(each, task.name, threads=threads, error_limit=error_limit, rate=rate, max_tries=max_tries)
+    kind.task, record_kinds[kind.name] = task, kind
+    return task
+
+
+def kind_for(task: RegisteredTask) -> RecordKind:
+    for kind in record_kinds.values():
+        if isinstance(kind, RecordKind) and kind.task.name == getattr(task, "name", None):
+            return kind
+    raise ImproperlyConfigured(f"{task!r} is not a class with @batch_each.")
+
+
+def _select_or_resume(ctx: RunningTask, kind: RecordKind) -> None:
+    """`select` is run once. A resumed run goes on with the keys that were given back."""
+    if selection := Selection.objects.filter(task_run_id=ctx.claim.id).first():
+        _start_workers(ctx, kind, _take(ctx, kind, kind.rows.filter(pk__range=(selection.first_id, selection.last_id))))
+        return
+    stored = db.from_json(ctx.claim.params)
+    selected = kind.select(stored)[1]
+    selection = new_selection(kind, stored, selected, task_run_id=ctx.claim.id)
+    count = records.copy_keys(kind.name, selection, selected, ctx.job_id, ctx.run_id)
+    _start_workers(ctx, kind, Slice(count, selection.first_id, selection.last_id))
+    if not count:
+        selection.delete()
+
+
+def _permission(kind: str) -> str | None:
+    """One that varies has been asked for by whatever chose the records."""
+    found = record_kinds.get(kind)
+    return found.task.permission if isinstance(found, RecordKind) and isinstance(found.task.permission, str) else None
+
+
+@batch_task(name=CHOSEN_TASK, caption="Process chosen records", listed=False, replans=True, permission=_permission)
+def process_chosen(ctx: RunningTask, kind: str, **of_posting: Any) -> None:
+    if not isinstance(found := record_kinds.get(kind), RecordKind):
+        raise ValidationError(f"The task {kind.removeprefix(PREFIX)} is not registered on this server.")
+    _start_workers(ctx, found, _take(ctx, found, found.rows))
+
+
+def _take(ctx: RunningTask, kind: RecordKind, keys: Rows) -> Slice:
+    kind.take_turns()
+    chosen = keys.filter(chosen_for_job=ctx.job_id, status=RowStatus.TO_BE_PROCESSED)
+    with db.indexes_preferred():
+        taken = chosen.aggregate(rows=Count("*"), first_id=Min("pk"), last_id=Max("pk"))
+        chosen.update(status=RowStatus.IN_PROCESSING, run_id=ctx.run_id)
+    return Slice(**taken)
+
+
+def _start_workers(ctx: RunningTask, kind: RecordKind, taken: Slice) -> None:
+    earlier = ctx.family_counts(ctx.claim.id)
+    for name in _DONE:
+        ctx.count(name, 0)
+    ctx.log(f"{counted(taken.rows, 'record')} to process.")
+    if threads := min(kind.threads, taken.rows):
+        limit = {"error_limit": kind.error_limit, "earlier_errors": earlier[IN_ERROR]}
+        total = taken.rows + sum(earlier[name] for name in _DONE)
+        add_workers(ctx, "thread", [taken] * threads, {"kind": kind.name, "threads": threads, "total": total, **limit})
+
+
+def _workers_of(run_id: int) -> Rows:
+    return TaskRun.objects.filter(run_id=run_id, name=WORKER_TASK, params__kind__startswith=PREFIX).order_by("pk")
+
+
+def _records_of_run(run_id: int) -> int:
+    return sum(dict(_workers_of(run_id).values_list("parent_id", "params__total")).values())
+
+
+TALLY = Tally(total="records", done=_DONE, unlisted=(), remark=lambda counts: "", size=_records_of_run)
+
+
+def forget_keys(run_id: int, **kwargs: Any) -> None:
+    """With their run. Those of records that failed stay, as their errors do."""
+    ranges = _workers_of(run_id).values_list("params__kind", "params__first_id", "params__last_id", "run__job_id")
+    for kind, first, last, job_id in set(ranges):
+        given_back = Q(status=RowStatus.TO_BE_PROCESSED, chosen_for_job=job_id)
+        spent = RecordKey.objects.filter(Q(status=RowStatus.PROCESSED, run_id=run_id) | given_back, kind=kind)
+        for start in range(first, last + 1, _DELETED_AT_ONCE):
+            spent.filter(pk__range=(start, min(start + _DELETED_AT_ONCE - 1, last))).delete()
+        keys = RecordKey.objects.filter(
+            pk__range=(OuterRef("first_id"), OuterRef("last_id")), selection_id=OuterRef("pk")
+        )
+        Selection.objects.filter(~Exists(keys), first_id__lte=last, last_id__gte=first).delete()

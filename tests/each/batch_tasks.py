@@ -1,0 +1,121 @@
+import os
+import time
+from pathlib import Path
+
+from django import forms
+from django.db.models import Count
+
+from batchjobs.api import batch_task
+from staging.api import RowError, batch_each, dedupe_key
+from tests.each import service
+from tests.each.models import Customer, Order, Parcel
+from tests.shop.models import Mark
+
+
+class RegionForm(forms.Form):
+    region = forms.CharField(initial="north")
+
+
+class Invoicing:
+    def select(self, region):
+        return Order.objects.filter(region=region, invoiced=False)
+
+    def process(self, ctx, order, region):
+        Mark.objects.create(text=str(order.pk))
+        ctx.count("invoices")
+        order.invoiced = True
+        order.save()
+        match order.note.split():
+            case ["blocked"]:
+                raise RowError("BLOCKED", "The customer is blocked")
+            case ["bug"]:
+                raise KeyError("oops")
+            case ["die"]:
+                os._exit(1)
+            case ["with", other]:
+                Order.objects.filter(pk=other).update(invoiced=True)
+            case ["blocks", other]:
+                Order.objects.filter(pk=other).update(note="blocked")
+            case ["gate", path]:
+                Path(f"{path}.in").touch()
+                while not Path(path).exists():
+                    time.sleep(0.005)
+            case ["call", log, busy]:
+                service.call(log, dedupe_key(order), int(busy))
+
+
+@batch_each(caption="Invoice orders", form=RegionForm, threads=2, permission="each.change_order", max_tries=3)
+class InvoiceOrders(Invoicing):
+    pass
+
+
+@batch_each(threads=1, error_limit=1, form=RegionForm)
+class InvoiceCarefully(Invoicing):
+    pass
+
+
+@batch_each(rate="10/s", form=RegionForm)
+class InvoiceSlowly(Invoicing):
+    pass
+
+
+@batch_each
+class InvoiceInSets:
+    def select(self):
+        return Order.objects.filter(invoiced=False)
+
+    def process_many(self, ctx, orders):
+        good = orders.exclude(note="blocked")
+        good.update(invoiced=True)
+        Mark.objects.bulk_create(Mark(text=str(order.pk)) for order in good)
+        if orders.filter(note="bug").exists():
+            raise KeyError("oops")
+        return {order.pk: [RowError("BLOCKED", "The customer is blocked")] for order in orders.filter(note="blocked")}
+
+
+SELECTIONS = {
+    "uuid": lambda: Parcel.objects.all(),
+    "text": lambda: Customer.objects.order_by("-code"),
+    "join": lambda: Customer.objects.filter(orders__invoiced=False),
+    "nullable join": lambda: Order.objects.select_related("customer").exclude(customer__region="south"),
+    "annotation": lambda: Customer.objects.annotate(size=Count("orders")).filter(size__gte=2),
+    "distinct": lambda: Customer.objects.filter(orders__invoiced=False).distinct(),
+    "percent": lambda: Customer.objects.filter(code__contains="%"),
+    "none": lambda: Customer.objects.none(),
+    "union": lambda: Customer.objects.all().union(Customer.objects.all()),
+    "slice": lambda: Customer.objects.all()[:1],
+    "values": lambda: Customer.objects.values("code"),
+    "distinct fields": lambda: Customer.objects.distinct("region"),
+    "list": lambda: list(Customer.objects.all()),
+}
+
+
+class Noting:
+    def select(self, what):
+        return SELECTIONS[what]()
+
+    def process(self, ctx, record, what):
+        Mark.objects.create(text=f"{record.pk}{getattr(record, 'size', '')}")
+
+
+@batch_each
+class NoteEach(Noting):
+    pass
+
+
+@batch_each
+class NoteInSets(Noting):
+    def process_many(self, ctx, records, what):
+        for record in records:
+            self.process(ctx, record, what)
+
+
+@batch_task(max_tries=3)
+def call(ctx, log, busy=0, seconds=0):
+    Mark.objects.create(text=f"attempt {ctx.attempt}")
+    service.call(log, ctx.key, busy, seconds)
+
+
+@batch_task(rate="10/s")
+def limited_call(ctx, log):
+    service.call(log, ctx.key)
