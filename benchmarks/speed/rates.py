@@ -33,7 +33,7 @@ def run(report: Report) -> None:
         for name, task, tasks in (("records", CallForEach, 1), ("tasks", call, CALLS)):
             arrivals.clear()
             job, delays = save(task, tasks, url=url), []
-            while len(arrivals) < CALLS * 0.9:
+            while len(arrivals) < CALLS * 0.9 and len(delays) < CALLS:
                 time.sleep(0.37)
                 saved, [started] = stamps.after(lambda: save(stamped, path=stamps.path), 1)
                 delays.append(started - saved)

@@ -62,7 +62,7 @@ class Item:
 
 
 class RecordKind(RegisteredKind):
-    noun, coordinator, posted_as = "record", CHOSEN_TASK, PROCESSED
+    noun, coordinator, posted_as, keeps_rows = "record", CHOSEN_TASK, PROCESSED, False
     task: RegisteredTask
 
     def __init__(self, each: Any, task_name: str, *, threads: int, error_limit: int | None, **options: Any) -> None:

@@ -25,7 +25,10 @@ _LOCK = """
 SELECT ARRAY(SELECT {pk} FROM {table} WHERE {pk} = ANY(ARRAY(SELECT key::{type} FROM ({keys}) k(key)))
              ORDER BY 1 FOR NO KEY UPDATE)::text
 """
-_MATCHING = "SELECT count(*), count(DISTINCT pk), coalesce(array_agg(DISTINCT pk)::text, '{{}}') FROM ({records}) r(pk)"
+_MATCHING = """
+SELECT sum(times), count(*), coalesce(array_agg(pk)::text, '{{}}')
+FROM (SELECT pk, count(*) AS times FROM ({records}) r(pk) GROUP BY pk) found
+"""
 
 
 def checked(records: Any) -> Rows:
@@ -94,7 +97,7 @@ def as_set(matching: Rows) -> tuple[Rows, int]:
     """Each record once, and their number. Without the filters, so that the set stays the same as it is worked on."""
     [(found, distinct, keys)] = db.fetch(_MATCHING, records=_keys(matching))
     if matching.query.annotations or matching.query.select_related or matching._prefetch_related_lookups:  # type: ignore[attr-defined]
-        return (matching.distinct() if found > distinct else matching).order_by("pk"), distinct
+        return (matching.distinct() if distinct and found > distinct else matching).order_by("pk"), distinct
     plain = matching.model._base_manager.using(DEFAULT_DB_ALIAS)
     return plain.filter(_has_key(matching.model, keys)).order_by("pk"), distinct
 

@@ -123,7 +123,7 @@ TALLY = Tally(total="records", done=_DONE, unlisted=(), remark=lambda counts: ""
 
 
 def forget_keys(run_id: int, **kwargs: Any) -> None:
-    """With their run. Those of records that failed stay, as their errors do."""
+    """With their run go the keys that it gave back or retried. Those of records in Error stay, as their errors do."""
     ranges = _workers_of(run_id).values_list("params__kind", "params__first_id", "params__last_id", "run__job_id")
     for kind, first, last, job_id in set(ranges):
         given_back = Q(status=RowStatus.TO_BE_PROCESSED, chosen_for_job=job_id)
@@ -133,4 +133,5 @@ def forget_keys(run_id: int, **kwargs: Any) -> None:
         keys = RecordKey.objects.filter(
             pk__range=(OuterRef("first_id"), OuterRef("last_id")), selection_id=OuterRef("pk")
         )
-        Selection.objects.filter(~Exists(keys), first_id__lte=last, last_id__gte=first).delete()
+        resumable = TaskRun.objects.filter(pk=OuterRef("task_run_id")).exclude(run_id=run_id)
+        Selection.objects.filter(~Exists(keys), ~Exists(resumable), first_id__lte=last, last_id__gte=first).delete()

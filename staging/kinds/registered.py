@@ -33,6 +33,7 @@ _INTAKE_LOCKS = 128
 
 class RegisteredKind:
     noun = "row"
+    keeps_rows = True  # once they are posted
     coordinator = "staging.post"  # the task that posts the rows chosen for its job
     posted_as = "posted"  # in a run's counts
 

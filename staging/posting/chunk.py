@@ -23,6 +23,11 @@ logger = logging.getLogger("batchjobs")
 
 
 _OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "-- mark")
+_CHUNK = """id BETWEEN {first} AND {last} AND ({is_range} OR id = ANY({listed}::bigint[]))
+      AND status || '' IN ('to_be_processed', 'in_processing')"""
+# A kind that does not keep its rows loses those that never failed: a delete takes a fifth of an update's time.
+_IS_KEPT = """({keeps} OR id = ANY({failed}::bigint[]) OR id IN (
+        SELECT row_id FROM staging_errorentry WHERE kind = {kind} AND row_id BETWEEN {first} AND {last}))"""
 _MARK = f"""-- mark
 {CHECK_CONSTRAINTS};
 WITH waited AS (
@@ -31,10 +36,11 @@ WITH waited AS (
 ), marked AS (
     UPDATE {{table}} SET status = CASE WHEN id = ANY({{failed}}::bigint[]) THEN 'error' ELSE 'processed' END,
         processed_at = CASE WHEN id <> ALL({{failed}}::bigint[]) THEN statement_timestamp() END
-    WHERE id BETWEEN {{first}} AND {{last}} AND ({{is_range}} OR id = ANY({{listed}}::bigint[]))
-      AND status || '' IN ('to_be_processed', 'in_processing') RETURNING 1
+    WHERE {_CHUNK} AND {_IS_KEPT} RETURNING 1
+), spent AS (
+    DELETE FROM {{table}} WHERE {_CHUNK} AND NOT {_IS_KEPT} RETURNING 1
 )
-SELECT count(*) FROM marked
+SELECT (SELECT count(*) FROM marked) + (SELECT count(*) FROM spent)
 """
 
 
@@ -94,7 +100,8 @@ def _mark(kind: RegisteredKind, results: Results) -> None:
         return
     is_range = db.is_range(ids)
     bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
-    if db.fetch(_MARK, table=kind.table, kind=kind.name, failed=db.id_array(rejected), **bounds) != [(len(ids),)]:
+    of_kind = {"table": kind.table, "kind": kind.name, "keeps": kind.keeps_rows}
+    if db.fetch(_MARK, failed=db.id_array(rejected), **of_kind, **bounds) != [(len(ids),)]:
         message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
         raise RowError(UNEXPECTED_ERROR, message)
 

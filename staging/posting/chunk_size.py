@@ -36,7 +36,7 @@ class ChunkSize:
         if rows > self._fewest_rows:
             self.per_row = (seconds - self._least_seconds) / (rows - self._fewest_rows)
             self.fixed = max(self._least_seconds - self.per_row * self._fewest_rows, 0)
-        elif self.per_row is not None:
+        elif self.per_row is not None or seconds > _RISKED_SECONDS:
             self.per_row = max(seconds - self.fixed, 0) / rows
         fitting = self.rows_in(max(TARGET_SECONDS, _WORTH_ITS_COST * self.fixed))
         self._smallest_in_a_row = 0 if rows > self._fewest_rows else self._smallest_in_a_row + 1

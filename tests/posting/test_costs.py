@@ -98,7 +98,7 @@ def test_an_arrival_reads_nothing_of_the_lanes_that_are_held(worker):
         *(
             StagedReading(meter=f"M{n}", value=1, status=status)
             for status in ("error", "to_be_processed")
-            for n in range(400)
+            for n in range(2000)  # a table of a few pages is rightly read whole
         )
     )
     arrivals = Arrivals(kinds["readings"])

@@ -4,18 +4,30 @@ import re
 import pytest
 
 from batchjobs.models import Calendar
+from staging.kinds import record_kinds
 from tests.processes import ROOT
 
 DOCS = ROOT / "docs"
 
 
+def run_examples(page):
+    namespace = {"__name__": "manual"}
+    for block in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S):
+        exec(block, namespace)
+    return namespace
+
+
 @pytest.mark.django_db
 def test_the_batch_api_examples_run():
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "batch-api.md").read_text(), re.S)
-    namespace = {"__name__": "manual"}
-    for block in blocks:
-        exec(block, namespace)
-    assert namespace["job"].runs.get().tasks.first().params == {"warehouse": "W2"}
+    assert run_examples("batch-api.md")["job"].runs.get().tasks.first().params == {"warehouse": "W2"}
+
+
+@pytest.mark.django_db
+def test_the_example_of_batch_each_runs():
+    try:
+        assert run_examples("records.md")["Vendor"].objects.get(blocked=True).name == "Acme"
+    finally:
+        record_kinds.pop("each:manual.BlockVendors")
 
 
 @pytest.mark.django_db

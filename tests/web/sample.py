@@ -18,7 +18,7 @@ from staging.models import ImportProfile
 from staging.testing import post_rows
 from tests.builders import command, staged
 
-OURS = [model for model in admin.site._registry if model._meta.app_label != "auth"]
+OURS = [model for model in admin.site._registry if model._meta.app_label not in ("auth", "each")]
 
 
 def url(model, page, *args):

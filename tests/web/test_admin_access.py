@@ -41,7 +41,7 @@ def pages():
 
 
 def changing_urls():
-    job, source, task = BatchJob.objects.earliest("pk"), Import.objects.get(), TaskRun.objects.earliest("pk")
+    job, source, task = BatchJob.objects.earliest("pk"), Import.objects.earliest("pk"), TaskRun.objects.earliest("pk")
     yield from (url(BatchJob, "control", job.pk, action) for action in ("run", "withhold", "cancel", "resume", "copy"))
     yield from (
         url(BatchJob, "remove", job.pk, job.tasks.last().pk),
@@ -93,7 +93,7 @@ def test_staff_without_a_role_see_only_their_inbox(filled, as_role):
     hidden = [
         url(BatchJob, "live", job.pk),
         f"/admin/batchjobs/run/{job.last_run_id}/live/",
-        url(Import, "file", Import.objects.get().pk),
+        url(Import, "file", Import.objects.earliest("pk").pk),
     ]
     for page in (*pages(), *hidden):
         if page != "/admin/" and "/alert/" not in page:
