@@ -19,7 +19,7 @@ def why_job_waits(job: BatchJob) -> str:
         return f"It cannot be started: {job.problem}"
     if job.status == Status.WITHHOLD:
         return "It is withheld until someone releases it."
-    if job.status in ACTIVE:
+    if job.status in ACTIVE and job.last_run_id:
         return _why_run_waits(job.last_run_id)
     if job.status != Status.WAITING or job.due_at is None:
         return ""
@@ -51,7 +51,7 @@ def why_tasks_wait(tasks: list[TaskRun]) -> dict[int, str]:
     return reasons
 
 
-def _why_run_waits(run_id: int | None) -> str:
+def _why_run_waits(run_id: int) -> str:
     """If none of its tasks is executing: the reason of the one that is next."""
     open_tasks = TaskRun.objects.filter(run_id=run_id, family_status="")
     if open_tasks.filter(status__in=RUNNING).exists():
