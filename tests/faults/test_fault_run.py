@@ -16,13 +16,15 @@ with throwaway_database() as database:
     from django.core.management import CommandError, call_command
     from django.db import transaction
     from batchjobs.kit import db
+    from batchjobs.testing import run_task
     from benchmarks.faults import oracle
+    from benchmarks.faults.batch_tasks import ShipOrders
     from benchmarks.faults.workload import INVOICES, Workload
     from staging.testing import post_rows
 
     sent = Workload(Random(1), database.home)
     sent.feed(50)
-    post_rows(INVOICES), post_rows("journals"), post_rows("ticks")
+    post_rows(INVOICES), post_rows("journals"), post_rows("ticks"), run_task(ShipOrders)
     ledger = "staging_ledger_vendortransaction"
     columns = "vendor_id, invoice_number, invoice_date, posting_date, amount, currency"
     for statement in (

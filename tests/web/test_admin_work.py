@@ -16,6 +16,7 @@ from staging.models.client import token_hash
 from staging.testing import post_rows
 from tests.builders import codes, command, invoice, job_of, marks, run_waiting_jobs, staged
 from tests.shop.models import Account
+from tests.web.sample import url
 
 pytestmark = pytest.mark.usefixtures("vendor")
 ROWS, LOG, JOBS = "/admin/staging_ledger/stagedinvoice/", "/admin/staging/errorentry/", "/admin/batchjobs/batchjob/"
@@ -321,3 +322,8 @@ def test_a_lookup_that_cannot_be_made_lists_no_row(admin_client, query):
     staged(invoice())
     answer = admin_client.get(f"{ROWS}?{query}")
     assert answer.status_code == 302 or answer.context["cl"].result_count == 0
+
+
+def test_what_a_link_filled_in_on_an_add_page_is_saved(tab_of):
+    tab_of("Finance")(url(Vendor, "add") + "?account=V1042&blocked=1").press("Save", name="Newcomer")
+    assert Vendor.objects.values_list("account", "name", "blocked").get() == ("V1042", "Newcomer", True)

@@ -6,6 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from django.contrib.auth.models import Permission
 from playwright.sync_api import expect, sync_playwright
 
 from staging.ledger.models import StagedInvoice, VendorTransaction
@@ -50,7 +51,9 @@ def click(page, name, role="link"):
 
 
 @pytest.mark.slow
-def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, tmp_path):
+def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, member, tmp_path):
+    member("Batch operator").user_permissions.add(Permission.objects.get(codename="clean_up_history"))
+
     def story(page):
         page.goto("/admin/batchjobs/batchjob/")
         click(page, "Start a job")

@@ -63,7 +63,9 @@ else:
 
 
 class ModelForm(KeepsOthersChanges, _ModelForm):
-    pass
+    def _as_shown(self, field: forms.BoundField) -> str:
+        """Nobody else can have changed a new record. What a link filled in counts as typed."""
+        return _digest(field, field.initial) if self.instance._state.adding else super()._as_shown(field)
 
 
 def is_changed(field: forms.BoundField) -> bool:
