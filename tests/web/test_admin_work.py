@@ -326,4 +326,4 @@ def test_a_lookup_that_cannot_be_made_lists_no_row(admin_client, query):
 
 def test_what_a_link_filled_in_on_an_add_page_is_saved(tab_of):
     tab_of("Finance")(url(Vendor, "add") + "?account=V1042&blocked=1").press("Save", name="Newcomer")
-    assert Vendor.objects.values_list("account", "name", "blocked").get() == ("V1042", "Newcomer", True)
+    assert Vendor.objects.values_list("account", "blocked").get(name="Newcomer") == ("V1042", True)

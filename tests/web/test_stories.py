@@ -106,8 +106,7 @@ def test_finance_uploads_a_file_adds_the_missing_vendor_and_re_posts_the_group(b
         expect(page.locator(".messagelist")).to_contain_text("was added")
         page.goto("/admin/staging/errorentry/causes/")
         click(page, "Re-post group", "button")
-        page.locator(".messagelist").get_by_role("link", name=re.compile("job")).click()
-        expect(page.locator("#job-state")).to_contain_text("2 posted")
+        expect(page.locator(".messagelist")).to_contain_text("2 posted")
         page.goto(reconciliation)
         expect(page.locator("#reconciliation tr", has_text="Processed").last).to_contain_text("1,015.50 EUR")
 
