@@ -96,7 +96,8 @@ class JobAdmin(JobButtons, JobEditing):
         form = super().get_form(request, obj, change, **kwargs)
         if "run_by" in form.base_fields and not getattr(request.user, "is_superuser", False):
             # Tasks act for the run-by user, so nobody else can be named.
-            allowed = get_user_model()._default_manager.filter(pk__in=[request.user.pk, obj and obj.run_by_id])
+            ids: list[Any] = [request.user.pk, obj and obj.run_by_id]
+            allowed = get_user_model()._default_manager.filter(pk__in=ids)
             form.base_fields["run_by"].queryset = allowed  # type: ignore[attr-defined]
         return form
 
