@@ -113,7 +113,7 @@ class Journals(DocumentKind):
         yield "vouchers whose entries do not add up", sums.exclude(debits=F("amount"), credits=F("amount"))
         lines = StagedVoucherLine.objects.filter(document=OuterRef("source")).order_by().values("document")
         entries = LedgerEntry.objects.filter(voucher=OuterRef("pk")).values("voucher")
-        staged, posted = (Subquery(each.annotate(n=Count("*")).values("n")) for each in (lines, entries))
+        staged, posted = (Subquery(each.annotate(n=Count("*")).values("n")[:1]) for each in (lines, entries))
         sizes = Voucher.objects.exclude(source=None).alias(staged=staged, posted=posted)
         yield (
             "vouchers with another number of entries than lines",
