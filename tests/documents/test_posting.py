@@ -8,7 +8,7 @@ from staging.api import DocumentKind, RowError, register
 from staging.errors.causes import causes_of
 from staging.kinds import documents, kinds
 from staging.ledger import reversal
-from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedAccount, Voucher
+from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedAccount, StagedVoucher, Voucher
 from staging.ledger.trial_balance import trial_balance
 from staging.posting.start import start_posting
 from staging.testing import errors_of, post_rows, result_of
@@ -44,6 +44,27 @@ def test_a_voucher_gets_all_its_reasons_at_once(journal):
     ]
     assert {(each.tally.rows, each.tally.amounts) for each in causes_of(JOURNALS, 50)} == {(1, "10.00 EUR")}
     assert len(entries()) == 2
+
+
+@pytest.mark.parametrize(
+    ("header", "lines", "code"),
+    [
+        ({}, [("1000", 10, None), ("9", None, 10)], "ACCOUNT_BLOCKED"),
+        ({}, [("1000", 10, None), ("77", None, 10)], "ACCOUNT_NOT_FOUND"),
+        ({}, [("1000", 10, None), ("4000", None, 10), ("4000", None, None)], "INVALID_VALUE"),
+        ({}, [], "INVALID_VALUE"),
+        ({"currency": ""}, [("1000", 10, None), ("4000", None, 10)], "INVALID_VALUE"),
+        ({"posting_date": date(2026, 1, 1)}, [("1000", 10, None), ("4000", None, 10)], "PERIOD_CLOSED"),
+        ({"posting_date": date(2026, 1, 31)}, [("1000", 10, None), ("4000", None, 10)], "PERIOD_CLOSED"),
+    ],
+)
+def test_any_one_fault_keeps_a_balanced_voucher_out(header, lines, code):
+    ClosedPeriod.objects.create(start=date(2026, 1, 1), end=date(2026, 1, 31))
+    sound = {"journal": "GL", "voucher": "1", "posting_date": date(2026, 2, 1), "currency": "EUR"}
+    row = StagedVoucher.objects.create(**sound | header)
+    for account, debit, credit in lines:
+        row.lines.create(account=account, debit=debit, credit=credit)
+    assert (post_rows("journals")["errors"], Voucher.objects.count(), entries()) == ({code: 1}, 0, [])
 
 
 def test_of_two_vouchers_with_one_number_in_a_chunk_one_posts(journal):
