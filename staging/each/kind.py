@@ -15,10 +15,10 @@ from batchjobs.extension import RegisteredTask
 from batchjobs.kit import db
 from batchjobs.kit.actors import may
 from batchjobs.kit.text import describe_error
-from staging.each import records
+from staging.each import keys, records
 from staging.errors import errorlog
 from staging.kinds import Kind, RegisteredKind, Rows
-from staging.kinds.reasons import NoRowsFault, RowError
+from staging.kinds.reasons import NoRowsFault, RowError, Verdicts, as_reasons
 from staging.models import RecordKey, Selection, StagedRow
 
 PREFIX, CHOSEN_TASK = "each:", "staging.process_chosen"
@@ -59,6 +59,15 @@ class Item:
     pk: int  # of its key
     work: Work
     record: Callable[[], Any]  # None if it is to be skipped
+
+
+@dataclass
+class Batch:
+    work: Work
+    rows: Rows
+    row_count: int
+    key_count: int
+    matching: Rows
 
 
 class RecordKind(RegisteredKind):
@@ -117,23 +126,28 @@ class RecordKind(RegisteredKind):
         return [row_id for row_id in ids if row_id <= last_id]
 
     def to_post(self, ids: Sequence[int]) -> Any:
-        selection, keys = self._selection_of(ids[0]), db.with_ids(self.rows, ids)
+        selection, rows = self._selection_of(ids[0]), db.with_ids(self.rows, ids)
         try:
             work = Work(selection, *self.select(selection.params))
         except Exception as error:
             if db.is_transient(error):
                 raise
             raise NoRowsFault(f"select failed: {describe_error(error)}") from error
-        matching = records.lock(work.selected, keys)
-        return (work, keys, len(ids), matching) if self.defines("post_many") else _items(work, keys, matching)
+        size, matching = records.lock(work.selected, rows)
+        if self.defines("post_many"):
+            return Batch(work, rows, len(ids), size, matching)
+        return _items(work, rows, matching)
+
+    def pin_down(self, failed: Verdicts) -> Verdicts:
+        return keys.take_apart(self.rows, failed)
 
     def _selection_of(self, row_id: int) -> Selection:
         return Selection.objects.get(pk=self.rows.filter(pk=row_id).values("selection_id")[:1])
 
 
-def _items(work: Work, keys: Rows, matching: Rows) -> Iterator[Item]:
+def _items(work: Work, rows: Rows, matching: Rows) -> Iterator[Item]:
     loaded = {record.pk: record for record in matching}
-    texts, to_python = dict(keys.order_by("pk").values_list("pk", "key")), matching.model._meta.pk.to_python
+    texts, to_python = dict(rows.order_by("pk").values_list("pk", "key")), matching.model._meta.pk.to_python
     watch = records.Watch(work.selected) if len(texts) > 1 and loaded else None
     states = watch.states(list(texts.values())) if watch else {}
 
@@ -168,15 +182,15 @@ class _One(_Code):
 
 
 class _Many(_Code):
-    def post_many(self, chunk: Any) -> dict[int, Any]:
-        work, keys, size, matching = chunk
-        found, count = records.as_set(matching)
-        self.skip(size - count)
-        with work.current():
-            verdicts = self.each.process_many(_ctx.get(), found, **work.params) if count else None
-        if not verdicts:
-            return {}
-        if not isinstance(verdicts, Mapping):
+    def post_many(self, batch: Any) -> Verdicts:
+        found, count = records.as_set(batch.matching)
+        self.skip(batch.key_count - count)
+        with batch.work.current():
+            returned = count and self.each.process_many(_ctx.get(), found, **batch.work.params)
+        if returned and not isinstance(returned, Mapping):
             raise TypeError("process_many must return nothing, or {a record's pk: [RowError, …]}.")
-        ids = {found.model._meta.pk.to_python(key): pk for pk, key in keys.values_list("pk", "key")}
-        return {ids.get(key, 0): reasons for key, reasons in verdicts.items()}
+        failed = {pk: reasons for pk, verdict in (returned or {}).items() if (reasons := as_reasons(verdict))}
+        verdicts = keys.by_row(batch.rows, found.model, failed) if failed else {}
+        counted_by_worker = batch.row_count - len(verdicts)  # which takes a block for one record
+        _ctx.get().count(PROCESSED, batch.key_count - len(failed) - counted_by_worker)
+        return verdicts

@@ -11,7 +11,7 @@ from django.utils.text import capfirst
 
 from batchjobs.extension import PlannedTask, RunHeader
 from batchjobs.kit.text import counted
-from staging.each import records
+from staging.each import keys, records
 from staging.each.kind import RecordKind
 from staging.kinds import Rows
 from staging.models import Selection
@@ -48,11 +48,11 @@ def describe(kind: RecordKind, stored: Mapping[str, Any], tries: bool, by: Any) 
 def try_first(kind: RecordKind, stored: Mapping[str, Any], selected: Rows, by: Any) -> list[str]:
     first = selected.filter(pk__in=list(selected.order_by("pk").values_list("pk", flat=True).distinct()[:MOST_TRIED]))
     selection = Selection.objects.create(model=selected.model._meta.label, params=stored)
-    records.copy_keys(kind.name, selection, first, 0, None)
-    keys = kind.rows.filter(pk__range=(selection.first_id, selection.last_id), selection_id=selection.pk)
+    keys.copy(kind, selection, first, 0, None)
+    rows = kind.rows.filter(pk__range=(selection.first_id, selection.last_id), selection_id=selection.pk)
     with kind.worked_by(_DryContext(by)):
-        tried, failures = dry_run(kind, keys, PAGE_SECONDS)
-    names = dict(keys.values_list("pk", "key"))
+        tried, failures = dry_run(kind, rows, PAGE_SECONDS)
+    names = dict(rows.values_list("pk", "key"))
     transaction.set_rollback(True)
     noun = capfirst(selected.model._meta.verbose_name)
     reasons = [f"{noun} {names[pk]}: {error}" for pk, errors in failures.items() for error in errors]

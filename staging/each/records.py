@@ -1,4 +1,4 @@
-"""The records of a user's queryset: copying their keys, locking them, and testing them against it again."""
+"""The records of a user's queryset: locking them, and testing them against it again."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,19 +11,14 @@ from psycopg.sql import SQL
 
 from batchjobs.kit import db
 from staging.kinds import Rows
-from staging.models import Selection
 
-_COPY_KEYS = """
-WITH copied AS (
-    INSERT INTO staging_recordkey (kind, selection_id, key, status, run_id, chosen_for_job)
-    SELECT {kind}, {selection}, pk::text, {status}, {run}, {job}
-    FROM (SELECT DISTINCT pk FROM ({records}) r(pk) ORDER BY pk) selected RETURNING id)
-SELECT count(*), coalesce(min(id), 0), coalesce(max(id), 0) FROM copied
-"""
 # In key order, so that two runs over the same records wait for each other and do not deadlock.
 _LOCK = """
-SELECT ARRAY(SELECT {pk} FROM {table} WHERE {pk} = ANY(ARRAY(SELECT key::{type} FROM ({keys}) k(key)))
-             ORDER BY 1 FOR NO KEY UPDATE)::text
+WITH wanted(keys) AS MATERIALIZED (SELECT ARRAY(
+    SELECT unnest(CASE WHEN size = 1 THEN ARRAY[key::{type}] ELSE key::{type}[] END) FROM ({keys}) k(key, size)))
+SELECT cardinality(keys),
+       ARRAY(SELECT {pk} FROM {table} WHERE {pk} = ANY(wanted.keys) ORDER BY 1 FOR NO KEY UPDATE)::text
+FROM wanted
 """
 _MATCHING = """
 SELECT sum(times), count(*), coalesce(array_agg(pk)::text, '{{}}')
@@ -71,31 +66,21 @@ def refuse_unlockable(model: Any) -> None:
         raise ValidationError(f"The records of select cannot be locked: {str(error).splitlines()[0]}.") from None
 
 
-def copy_keys(kind: str, selection: Selection, records: Rows, job_id: int, run_id: int | None) -> int:
-    """Inside the database. Sets the selection's range, and returns how many there are."""
-    owner = {"job": job_id, "run": run_id, "status": "in_processing" if run_id else "to_be_processed"}
-    [(count, selection.first_id, selection.last_id)] = db.fetch(
-        _COPY_KEYS, kind=kind, selection=selection.pk, records=_keys(records), **owner
-    )
-    selection.save()
-    return int(count)
-
-
 def count(records: Rows) -> int:
-    return int(db.fetch("SELECT count(DISTINCT pk) FROM ({records}) r(pk)", records=_keys(records))[0][0])
+    return int(db.fetch("SELECT count(DISTINCT pk) FROM ({records}) r(pk)", records=keys_of(records))[0][0])
 
 
-def lock(records: Rows, keys: Rows) -> Rows:
-    """Those of the keys' records that still match. The test is a later statement, and sees what a wait has let in."""
+def lock(records: Rows, keys: Rows) -> tuple[int, Rows]:
+    """The number of keys, and their records that still match. That is tested later, and sees what a wait has let in."""
     model = records.model
     parts = {"table": db.table(model), "pk": db.column(model._meta.pk), "type": SQL(_key_type(model))}
-    [(locked,)] = db.fetch_by_index(_LOCK, keys=keys.order_by().values("key"), **parts)
-    return records.using(DEFAULT_DB_ALIAS).filter(_has_key(model, locked))
+    [(number, locked)] = db.fetch_by_index(_LOCK, keys=keys.order_by().values("key", "size"), **parts)
+    return number, records.using(DEFAULT_DB_ALIAS).filter(_has_key(model, locked))
 
 
 def as_set(matching: Rows) -> tuple[Rows, int]:
     """Each record once, and their number. Without the filters, so that the set stays the same as it is worked on."""
-    [(found, distinct, keys)] = db.fetch(_MATCHING, records=_keys(matching))
+    [(found, distinct, keys)] = db.fetch(_MATCHING, records=keys_of(matching))
     if matching.query.annotations or matching.query.select_related or matching._prefetch_related_lookups:  # type: ignore[attr-defined]
         return (matching.distinct() if distinct and found > distinct else matching).order_by("pk"), distinct
     plain = matching.model._base_manager.using(DEFAULT_DB_ALIAS)
@@ -106,7 +91,7 @@ class Watch:
     """Processing one record of a chunk may change another, or take it out of the selection."""
 
     def __init__(self, records: Rows) -> None:
-        model, (sql, params) = records.model, _keys(records).query.sql_with_params()
+        model, (sql, params) = records.model, keys_of(records).query.sql_with_params()
         table, pk = db.table(model).as_string(), db.column(model._meta.pk).as_string()
         self._statement = (
             f"SELECT t.{pk}::text, md5(t.*::text) FROM {table} t WHERE t.{pk} = %s::{_key_type(model)} "
@@ -128,7 +113,7 @@ class Watch:
             return list(cursor.fetchall())
 
 
-def _keys(records: Rows) -> Any:
+def keys_of(records: Rows) -> Any:
     keys: Any = records.order_by().values("pk")
     keys.query.select_for_update = False
     return keys

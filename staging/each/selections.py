@@ -5,7 +5,7 @@ from batchjobs.api import BatchHeader
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of, require, user_of
 from batchjobs.models import BatchJob
-from staging.each import records
+from staging.each import keys, records
 from staging.each.kind import RecordKind
 from staging.kinds import Rows
 from staging.models import Selection
@@ -25,5 +25,5 @@ def start_for(kind: RecordKind, stored: Mapping[str, Any], chosen: Rows, *, by: 
     header = BatchHeader(kind.label, run_by=user_of(by), owner=user_of(by))
     header.add_task(kind.coordinator, params={"kind": kind.name}, caption=kind.label)
     job = header.save(by=name_of(by))
-    records.copy_keys(kind.name, new_selection(kind, stored, chosen), chosen, job.pk, None)
+    keys.copy(kind, new_selection(kind, stored, chosen), chosen, job.pk, None)
     return job

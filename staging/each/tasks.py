@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
-from django.db.models import Count, Exists, Max, Min, OuterRef, Q
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, Sum
 from django.utils.text import camel_case_to_spaces, capfirst
 
 from batchjobs.api import batch_task
@@ -13,17 +13,18 @@ from batchjobs.kit import db
 from batchjobs.kit.functions import is_deferred
 from batchjobs.kit.text import counted
 from batchjobs.models import TaskRun
-from staging.each import preview, records
+from staging.each import keys, preview
 from staging.each.kind import CHOSEN_TASK, PREFIX, PROCESSED, SKIPPED, RecordKind
 from staging.each.selections import new_selection
 from staging.kinds import Rows, record_kinds
 from staging.models import RecordKey, RowStatus, Selection
 from staging.posting.backlog import WORKER_TASK, Slice
+from staging.posting.chunk_size import MOST_ROWS
 from staging.posting.coordinator import MOST_THREADS, add_workers
 from staging.posting.counts import IN_ERROR
 
 _DONE = (PROCESSED, SKIPPED, IN_ERROR)
-_DELETED_AT_ONCE = 50_000
+_IDS_AT_ONCE = 1_000_000
 
 
 def register(
@@ -72,9 +73,9 @@ def _select_or_resume(ctx: RunningTask, kind: RecordKind) -> None:
     stored = db.from_json(ctx.claim.params)
     selected = kind.select(stored)[1]
     selection = new_selection(kind, stored, selected, task_run_id=ctx.claim.id)
-    count = records.copy_keys(kind.name, selection, selected, ctx.job_id, ctx.run_id)
-    _start_workers(ctx, kind, Slice(count, selection.first_id, selection.last_id))
-    if not count:
+    taken = keys.copy(kind, selection, selected, ctx.job_id, ctx.run_id)
+    _start_workers(ctx, kind, taken)
+    if not taken.rows:
         selection.delete()
 
 
@@ -91,24 +92,32 @@ def process_chosen(ctx: RunningTask, kind: str, **of_posting: Any) -> None:
     _start_workers(ctx, found, _take(ctx, found, found.rows))
 
 
-def _take(ctx: RunningTask, kind: RecordKind, keys: Rows) -> Slice:
+def _take(ctx: RunningTask, kind: RecordKind, rows: Rows) -> keys.Taken:
     kind.take_turns()
-    chosen = keys.filter(chosen_for_job=ctx.job_id, status=RowStatus.TO_BE_PROCESSED)
+    chosen = rows.filter(chosen_for_job=ctx.job_id, status=RowStatus.TO_BE_PROCESSED)
     with db.indexes_preferred():
-        taken = chosen.aggregate(rows=Count("*"), first_id=Min("pk"), last_id=Max("pk"))
+        taken = chosen.aggregate(
+            rows=Count("*"), records=Sum("size", default=0), first_id=Min("pk"), last_id=Max(F("pk") + F("size"))
+        )
         chosen.update(status=RowStatus.IN_PROCESSING, run_id=ctx.run_id)
-    return Slice(**taken)
+    return keys.Taken(**taken)
 
 
-def _start_workers(ctx: RunningTask, kind: RecordKind, taken: Slice) -> None:
+def _start_workers(ctx: RunningTask, kind: RecordKind, taken: keys.Taken) -> None:
     earlier = ctx.family_counts(ctx.claim.id)
     for name in _DONE:
         ctx.count(name, 0)
-    ctx.log(f"{counted(taken.rows, 'record')} to process.")
+    ctx.log(f"{counted(taken.records, 'record')} to process.")
     if threads := min(kind.threads, taken.rows):
-        limit = {"error_limit": kind.error_limit, "earlier_errors": earlier[IN_ERROR]}
-        total = taken.rows + sum(earlier[name] for name in _DONE)
-        add_workers(ctx, "thread", [taken] * threads, {"kind": kind.name, "threads": threads, "total": total, **limit})
+        params = {
+            "kind": kind.name,
+            "threads": threads,
+            "total": taken.records + sum(earlier[name] for name in _DONE),
+            "error_limit": kind.error_limit,
+            "earlier_errors": earlier[IN_ERROR],
+            "most_rows": MOST_ROWS * taken.rows // taken.records,
+        }
+        add_workers(ctx, "thread", [Slice(taken.rows, taken.first_id, taken.last_id)] * threads, params)
 
 
 def _workers_of(run_id: int) -> Rows:
@@ -128,10 +137,10 @@ def forget_keys(run_id: int, **kwargs: Any) -> None:
     for kind, first, last, job_id in set(ranges):
         given_back = Q(status=RowStatus.TO_BE_PROCESSED, chosen_for_job=job_id)
         spent = RecordKey.objects.filter(Q(status=RowStatus.PROCESSED, run_id=run_id) | given_back, kind=kind)
-        for start in range(first, last + 1, _DELETED_AT_ONCE):
-            spent.filter(pk__range=(start, min(start + _DELETED_AT_ONCE - 1, last))).delete()
-        keys = RecordKey.objects.filter(
+        for start in range(first, last + 1, _IDS_AT_ONCE):
+            spent.filter(pk__range=(start, min(start + _IDS_AT_ONCE - 1, last))).delete()
+        left = RecordKey.objects.filter(
             pk__range=(OuterRef("first_id"), OuterRef("last_id")), selection_id=OuterRef("pk")
         )
         resumable = TaskRun.objects.filter(pk=OuterRef("task_run_id")).exclude(run_id=run_id)
-        Selection.objects.filter(~Exists(keys), ~Exists(resumable), first_id__lte=last, last_id__gte=first).delete()
+        Selection.objects.filter(~Exists(left), ~Exists(resumable), first_id__lte=last, last_id__gte=first).delete()

@@ -1,6 +1,7 @@
 """Why a row cannot be posted."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from staging.models import StagedLine
 
@@ -34,6 +35,14 @@ class NoRowsFault(Exception):
 
 
 Verdicts = Mapping[int, Sequence[RowError]]
+
+
+def as_reasons(verdict: Any) -> list[RowError]:
+    """What a set-based function said of one row."""
+    reasons = [verdict] if isinstance(verdict, RowError) else list(verdict)
+    if not all(isinstance(reason, RowError) for reason in reasons):
+        raise TypeError("A rejection must be a RowError, or a list of them.")
+    return reasons
 
 
 def invalid_value(field: str, cell: str, message: str, line: int | None = None) -> RowError:

@@ -21,6 +21,7 @@ from batchjobs.kit.text import counted, describe_error, storable
 from staging.conf import setting
 from staging.kinds.columns import Fields, column_for, fields_of
 from staging.kinds.kind import Kind, Rows
+from staging.kinds.reasons import Verdicts
 from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Column, Reader
@@ -185,6 +186,10 @@ class RegisteredKind:
     def to_post(self, ids: Sequence[int]) -> Any:
         """What `post_many` gets, or `post` one by one."""
         return db.with_ids(self.rows, ids).order_by("pk")
+
+    def pin_down(self, failed: Verdicts) -> Verdicts:
+        """What to log for these rows, which have just been put in Error."""
+        return failed
 
     def line_numbers(self, line_ids: Collection[int]) -> dict[int, int]:
         return {}

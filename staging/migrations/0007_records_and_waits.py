@@ -63,6 +63,7 @@ class Migration(migrations.Migration):
                 ("kind", models.CharField(editable=False, max_length=60)),
                 ("selection_id", models.BigIntegerField(editable=False)),
                 ("key", models.TextField()),
+                ("size", models.IntegerField(db_default=1, editable=False)),
             ],
             options={
                 "default_permissions": (),
@@ -88,6 +89,8 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        # The ids behind a block of keys stay free for those keys.
+        migrations.RunSQL("ALTER TABLE staging_recordkey ALTER id SET INCREMENT BY 128", migrations.RunSQL.noop),
         migrations.CreateModel(
             name="RowWait",
             fields=[

@@ -25,7 +25,8 @@ class Selection(models.Model):
 class RecordKey(StagedRow):
     kind = models.CharField(max_length=60, editable=False)
     selection_id = models.BigIntegerField(editable=False)
-    key = models.TextField()  # the record's primary key
+    key = models.TextField()  # the record's primary key, or for a block an array of them
+    size = models.IntegerField(db_default=1, editable=False)  # more for a block: see each/keys.py
 
     class Meta:
         default_permissions = ()

@@ -12,7 +12,7 @@ from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, traceback_of
 from staging.kinds import RegisteredKind
-from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, NoRowsFault, RowError
+from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, NoRowsFault, RowError, as_reasons
 from staging.posting.results import keep
 from staging.posting.waits import Postponed, is_postponed
 
@@ -63,10 +63,9 @@ def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
     results: Results = dict.fromkeys(ids, ())
     returned = {row_id: value for row_id, value in verdicts.items() if kind.has_results and isinstance(value, dict)}
     for row_id, errors in verdicts.items():
-        reasons = [errors] if isinstance(errors, RowError) else [] if row_id in returned else list(errors)
-        if row_id not in results or not all(isinstance(reason, RowError) for reason in reasons):
+        if row_id not in results:
             raise TypeError("post_many must return {id of a row that it was given: [RowError, …]}.")
-        results[row_id] = reasons
+        results[row_id] = [] if row_id in returned else as_reasons(errors)
     if kind.code.errors_hold_lane:
         reach = next((index + 1 for index, row_id in enumerate(ids) if results[row_id]), len(ids))
         if reach < len(ids):

@@ -14,7 +14,7 @@ from batchjobs.extension import SideConnection
 from batchjobs.kit import db
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind
-from staging.kinds.reasons import UNEXPECTED_ERROR, RowError
+from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
 from staging.posting import suspects, waits
 from staging.posting.attempt import CHECK_CONSTRAINTS, Results, attempt
 from staging.posting.chunk_size import TARGET_SECONDS
@@ -47,13 +47,9 @@ SELECT (SELECT count(*) FROM marked) + (SELECT count(*) FROM spent)
 class Posted(NamedTuple):
     posted: int
     failed: int
-    postponed: int
+    tried: int
     last_id: int
     statements: int  # that the kind's code ran
-
-    @property
-    def tried(self) -> int:
-        return self.posted + self.failed + self.postponed
 
 
 def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
@@ -61,14 +57,13 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
     with kind.rate.turn(side.execute) if kind.rate and side.token else nullcontext():
         chunk = suspects.take(kind, kind.one_chunk_of(ids), side, on_arrival=run_id is None)
         results, statements = _results(kind, chunk, side)
-    postponed = sum(map(waits.is_postponed, filter(None, results.values())))
-    if failed := {
-        row_id: reasons for row_id, reasons in results.items() if reasons and not waits.is_postponed(reasons)
-    }:
-        errorlog.log(kind, failed, run_id)
+    unposted = {row_id: reasons for row_id, reasons in results.items() if reasons}
+    failed: Verdicts = {row_id: reasons for row_id, reasons in unposted.items() if not waits.is_postponed(reasons)}
+    if failed:
+        errorlog.log(kind, failed := kind.pin_down(failed), run_id)
     suspects.clear(chunk)
     connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
-    return Posted(len(results) - len(failed) - postponed, len(failed), postponed, max(results), statements)
+    return Posted(len(results) - len(unposted), len(failed), len(results), max(results), statements)
 
 
 def _results(kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnection) -> tuple[Results, int]:

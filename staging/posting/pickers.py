@@ -23,13 +23,15 @@ _SECONDS_PER_WORKER_AHEAD, _LONGEST_PATIENCE = 0.15, 30
 class TopPicker:
     """Takes the next unlocked rows of a slice, until none is left."""
 
-    def __init__(self, kind: RegisteredKind, run_id: int, part: Slice, threads: int, *, heeds_waits: bool) -> None:
+    def __init__(
+        self, kind: RegisteredKind, run_id: int, part: Slice, threads: int, most_rows: int, *, heeds_waits: bool
+    ) -> None:
         self._kind, self._run_id, self._last_id, self._heeds_waits = kind, run_id, part.last_id, heeds_waits
         self._left = rows_of_run(kind, run_id).filter(pk__lte=part.last_id).order_by("pk").values("pk")
         self._rows = self._left.filter(waits.is_due(kind)) if heeds_waits else self._left
         self._floor = self._cursor = part.first_id  # the cursor steps over the dead index entries of what is done
         self._share_per_id = part.rows / (part.last_id - part.first_id + 1) / threads
-        self._size = ChunkSize(kind)
+        self._size = ChunkSize(kind, most_rows)
 
     def post_next(self, side: SideConnection) -> Posted | None:
         started = time.monotonic()

@@ -31,6 +31,11 @@ class Postponed(RowError):
         self.after = retry.after
 
 
+class GaveUp(RowError):
+    def __init__(self, tries: int, last: Postponed) -> None:
+        super().__init__(GAVE_UP, f"It gave up after try {tries}: {last.message}")
+
+
 def is_postponed(reasons: Sequence[RowError]) -> bool:
     return bool(reasons) and isinstance(reasons[0], Postponed)
 
@@ -59,7 +64,7 @@ def postpone(kind: RegisteredKind, asked: Mapping[int, Postponed]) -> dict[int, 
             until = now + timedelta(seconds=pause_before_retry(tries, retry.after))
             waits.append(RowWait(kind=kind.name, row_id=row_id, until=until, tries=tries, cause=retry.message))
         else:
-            given_up[row_id] = [RowError(GAVE_UP, f"It gave up after try {tries}: {retry.message}")]
+            given_up[row_id] = [GaveUp(tries, retry)]
     RowWait.objects.bulk_create(
         waits, 1000, update_conflicts=True, unique_fields=["kind", "row_id"], update_fields=["until", "tries", "cause"]
     )

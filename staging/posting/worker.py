@@ -9,6 +9,7 @@ from batchjobs.extension import HandBack, RateReached, RunningTask
 from batchjobs.kit.text import counted
 from staging.kinds import RegisteredKind, kind_named, record_kinds
 from staging.posting.backlog import WORKER_TASK, Slice
+from staging.posting.chunk_size import MOST_ROWS
 from staging.posting.counts import IN_ERROR, POSTED, STATEMENTS
 from staging.posting.pickers import LanePicker, TopPicker
 
@@ -27,6 +28,7 @@ def post_rows(
     error_limit: int | None,
     earlier_errors: int = 0,
     total: int = 0,
+    most_rows: int = MOST_ROWS,
     **part: int,
 ) -> None:
     """`earlier_errors` failed before the run was resumed, and do not count against the limit. `total` is for pages."""
@@ -35,7 +37,7 @@ def post_rows(
     picker = (
         LanePicker(staged, ctx.run_id, heeds_waits=heeds_waits)
         if staged.has_lanes
-        else TopPicker(staged, ctx.run_id, Slice(**part), threads, heeds_waits=heeds_waits)
+        else TopPicker(staged, ctx.run_id, Slice(**part), threads, most_rows, heeds_waits=heeds_waits)
     )
     ctx.checkpoints_forgive_crashes = True  # a worker that commits chunks is not what kills its process
     pause = _SHORTEST_PAUSE

@@ -5,7 +5,7 @@ from pathlib import Path
 from django import forms
 from django.db.models import Count
 
-from batchjobs.api import batch_task
+from batchjobs.api import Retry, batch_task
 from staging.api import RowError, batch_each, dedupe_key
 from tests.each import service
 from tests.each.models import Customer, Order, Parcel
@@ -59,8 +59,7 @@ class InvoiceSlowly(Invoicing):
     pass
 
 
-@batch_each
-class InvoiceInSets:
+class InvoicingInSets:
     def select(self):
         return Order.objects.filter(invoiced=False)
 
@@ -70,7 +69,21 @@ class InvoiceInSets:
         Mark.objects.bulk_create(Mark(text=str(order.pk)) for order in good)
         if orders.filter(note="bug").exists():
             raise KeyError("oops")
+        if orders.filter(note="busy").exists():
+            raise Retry("The bank is busy")
+        if orders.filter(note="die").exists():
+            os._exit(1)
         return {order.pk: [RowError("BLOCKED", "The customer is blocked")] for order in orders.filter(note="blocked")}
+
+
+@batch_each(max_tries=2)
+class InvoiceInSets(InvoicingInSets):
+    pass
+
+
+@batch_each(threads=1, error_limit=1)
+class InvoiceSetsCarefully(InvoicingInSets):
+    pass
 
 
 SELECTIONS = {

@@ -34,6 +34,13 @@ def test_a_record_that_kills_its_worker_is_isolated():
     assert_invoiced_once([order for order in made if not order.note])
 
 
+def test_a_record_that_kills_its_worker_is_isolated_from_its_block():
+    made = orders(*[""] * 2, "die", *[""] * 2000)
+    run = finished(job_of(InvoiceInSets), 90).last_run
+    assert (run.status, run.counts["processed"], open_codes()) == ("ended", 2002, ["WORKER_CRASHED"])
+    assert_invoiced_once([order for order in made if not order.note])
+
+
 def test_a_canceled_run_is_resumed_where_it_stopped(gate):
     made = orders(*[f"gate {(held := gate()).path}"] * 300)
     job = job_of(InvoiceOrders)
