@@ -24,6 +24,12 @@ _MATCHING = """
 SELECT sum(times), count(*), coalesce(array_agg(pk)::text, '{{}}')
 FROM (SELECT pk, count(*) AS times FROM ({records}) r(pk) GROUP BY pk) found
 """
+_STATES = "SELECT {pk}::text, md5(t.*::text) FROM {table} t WHERE {pk} = ANY({keys}::text[]::{type}[])"
+_ONE_KEY = "WITH wanted(key) AS NOT MATERIALIZED (SELECT %s::text)"
+_STATE = """
+SELECT md5(t.*::text) FROM wanted, {table} t
+WHERE t.{pk} = wanted.key::{type} AND EXISTS (SELECT FROM ({records}) r(pk) WHERE r.pk = wanted.key::{type})
+"""
 
 
 def checked(records: Any) -> Rows:
@@ -73,14 +79,13 @@ def count(records: Rows) -> int:
 def lock(records: Rows, keys: Rows) -> tuple[int, Rows]:
     """The number of keys, and their records that still match. That is tested later, and sees what a wait has let in."""
     model = records.model
-    parts = {"table": db.table(model), "pk": db.column(model._meta.pk), "type": SQL(_key_type(model))}
-    [(number, locked)] = db.fetch_by_index(_LOCK, keys=keys.order_by().values("key", "size"), **parts)
+    [(number, locked)] = db.fetch_by_index(_LOCK, keys=keys.order_by().values("key", "size"), **_parts_of(model))
     return number, records.using(DEFAULT_DB_ALIAS).filter(_has_key(model, locked))
 
 
 def as_set(matching: Rows) -> tuple[Rows, int]:
     """Each record once, and their number. Without the filters, so that the set stays the same as it is worked on."""
-    [(found, distinct, keys)] = db.fetch(_MATCHING, records=keys_of(matching))
+    [(found, distinct, keys)] = db.fetch_by_index(_MATCHING, records=keys_of(matching))
     if matching.query.annotations or matching.query.select_related or matching._prefetch_related_lookups:  # type: ignore[attr-defined]
         return (matching.distinct() if distinct and found > distinct else matching).order_by("pk"), distinct
     plain = matching.model._base_manager.using(DEFAULT_DB_ALIAS)
@@ -91,26 +96,20 @@ class Watch:
     """Processing one record of a chunk may change another, or take it out of the selection."""
 
     def __init__(self, records: Rows) -> None:
-        model, (sql, params) = records.model, keys_of(records).query.sql_with_params()
-        table, pk = db.table(model).as_string(), db.column(model._meta.pk).as_string()
-        self._statement = (
-            f"SELECT t.{pk}::text, md5(t.*::text) FROM {table} t WHERE t.{pk} = %s::{_key_type(model)} "
-            f"AND EXISTS (SELECT FROM ({sql}) r(pk) WHERE r.pk = %s::{_key_type(model)})"
-        )
-        self._params = params
-        self._all = f"SELECT {pk}::text, md5(t.*::text) FROM {table} t WHERE {pk} = ANY(%s::{_key_type(model)}[])"
+        self._parts = _parts_of(records.model)
+        # It runs for every record, so it is prepared, with only the key left open.
+        self._statement = _ONE_KEY + db.compose(_STATE, records=keys_of(records), **self._parts).replace("%", "%%")
 
     def states(self, keys: Sequence[str]) -> dict[str, str]:
-        return dict(self._fetch(self._all, [list(keys)]))
+        return dict(db.fetch(_STATES, keys=list(keys), **self._parts))
 
     def state(self, key: str) -> str | None:
         """None if the record no longer matches."""
-        return dict(self._fetch(self._statement, [key, *self._params, key])).get(key)
+        return next((state for (state,) in db.query(self._statement, [key])), None)
 
-    def _fetch(self, sql: str, params: list[Any]) -> list[Any]:
-        with connection.cursor() as cursor:
-            cursor.execute(sql, params)
-            return list(cursor.fetchall())
+
+def _parts_of(model: Any) -> dict[str, Any]:
+    return {"table": db.table(model), "pk": db.column(model._meta.pk), "type": SQL(_key_type(model))}
 
 
 def keys_of(records: Rows) -> Any:

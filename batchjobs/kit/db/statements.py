@@ -21,6 +21,7 @@ from psycopg.sql import SQL, Composable, Identifier
 
 Params = Sequence[Any] | Mapping[str, Any]
 
+_MOST_CURSORS = 500
 _kept = threading.local()
 _STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
 
@@ -39,7 +40,7 @@ def query(sql: str, params: Params = ()) -> list[Any]:
 
 def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
     """A cursor that is given the very same string again keeps its adapters, which cost more than the statement."""
-    if getattr(_kept, "link", None) is not link:
+    if getattr(_kept, "link", None) is not link or len(_kept.cursors) > _MOST_CURSORS:
         _kept.link, _kept.cursors = link, {}
     cursors: dict[str, tuple[psycopg.Cursor[Any], str]] = _kept.cursors
     if sql not in cursors:
