@@ -29,7 +29,7 @@ def parts(ctx: TaskContext) -> None:
 @batch_each(threads=2, max_tries=100)
 class ShipOrders:
     def select(self) -> QuerySet[Order]:
-        return Order.objects.filter(shipped=False)
+        return Order.objects.filter(shipped=False, is_bulk=False)
 
     def process(self, ctx: TaskContext, order: Order) -> None:
         Shipment.objects.create(order=order.pk)
@@ -37,3 +37,15 @@ class ShipOrders:
         order.save()
         if random.random() < 0.02:
             raise Retry("The carrier is busy", after=0.2)
+
+
+@batch_each(threads=2)
+class ShipOrdersInSets:
+    def select(self) -> QuerySet[Order]:
+        return Order.objects.filter(shipped=False, is_bulk=True)
+
+    def process_many(self, ctx: TaskContext, orders: QuerySet[Order]) -> None:
+        shipments = Shipment.objects.bulk_create(Shipment(order=pk) for pk in orders.values_list("pk", flat=True))
+        orders.update(shipped=True)
+        if len(shipments) > 1 and random.random() < 0.3:  # so that blocks of keys are taken apart too
+            raise RuntimeError("The lorry is full")

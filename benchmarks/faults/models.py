@@ -26,6 +26,7 @@ class Effect(models.Model):
 
 class Order(models.Model):
     shipped = models.BooleanField(default=False)
+    is_bulk = models.BooleanField(default=False)
 
 
 class Shipment(models.Model):

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.models import BatchJob
-from benchmarks.faults.batch_tasks import ShipOrders, parts, step
+from benchmarks.faults.batch_tasks import ShipOrders, ShipOrdersInSets, parts, step
 from benchmarks.faults.models import Order, StagedTick
 from staging.kinds import kinds
 from staging.ledger.models import Vendor
@@ -50,13 +50,16 @@ class Workload:
         if self._random.random() < 0.2:
             start_posting(kinds["ticks"], threads=2)
         if self._random.random() < 0.3:
-            self.orders += [order.pk for order in Order.objects.bulk_create(Order() for _ in range(40))]
+            bulk = 2000 if self._random.random() < 0.2 else 0
+            made = Order.objects.bulk_create(Order(is_bulk=number < bulk) for number in range(bulk + 40))
+            self.orders += [order.pk for order in made]
             for _ in range(self._random.choice([1, 2])):
                 self.ship()
 
     def ship(self) -> None:
         header = BatchHeader("Ship orders")
         header.add_task(ShipOrders)
+        header.add_task(ShipOrdersInSets)
         header.save()
 
     def _invoice(self) -> tuple[str, str, Decimal]:

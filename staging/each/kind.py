@@ -23,6 +23,10 @@ from staging.models import RecordKey, Selection, StagedRow
 
 PREFIX, CHOSEN_TASK = "each:", "staging.process_chosen"
 PROCESSED, SKIPPED = "processed", "skipped"
+_SELECTION_OF = """
+SELECT model, params, key, last_id FROM staging_selection
+WHERE id = (SELECT selection_id FROM staging_recordkey WHERE id = %s)
+"""
 
 _ctx: ContextVar[Any] = ContextVar("ctx")
 _selection: ContextVar[Selection | None] = ContextVar("selection", default=None)
@@ -122,11 +126,11 @@ class RecordKind(RegisteredKind):
         """Of one selection. Records that are retried may be of several."""
         if len(ids) == 1:
             return ids
-        last_id = self._selection_of(ids[0]).last_id
+        last_id = _selection_of(ids[0]).last_id
         return [row_id for row_id in ids if row_id <= last_id]
 
     def to_post(self, ids: Sequence[int]) -> Any:
-        selection, rows = self._selection_of(ids[0]), db.with_ids(self.rows, ids)
+        selection, rows = _selection_of(ids[0]), db.with_ids(self.rows, ids)
         try:
             work = Work(selection, *self.select(selection.params))
         except Exception as error:
@@ -141,8 +145,10 @@ class RecordKind(RegisteredKind):
     def pin_down(self, failed: Verdicts) -> Verdicts:
         return keys.take_apart(self.rows, failed)
 
-    def _selection_of(self, row_id: int) -> Selection:
-        return Selection.objects.get(pk=self.rows.filter(pk=row_id).values("selection_id")[:1])
+
+def _selection_of(row_id: int) -> Selection:
+    [(model, params, key, last_id)] = db.query(_SELECTION_OF, [row_id])
+    return Selection(model=model, params=db.from_json(params), key=key, last_id=last_id)
 
 
 def _items(work: Work, rows: Rows, matching: Rows) -> Iterator[Item]:
