@@ -1,11 +1,16 @@
 """The Batch API. What is named here is public, and stays."""
 
 from batchjobs.alerts.delivery import alert_raised
+from batchjobs.jobs.by_name import control_job
 from batchjobs.jobs.header import Alerts, BatchHeader
+from batchjobs.jobs.requests import raise_event, run_job_now
+from batchjobs.jobs.status import job_status
+from batchjobs.jobs.triggers import After, OnEvent
 from batchjobs.models import Condition, Constraint, Priority
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import work_calendar
 from batchjobs.tasks.context import Canceled, Retry, TaskContext
+from batchjobs.tasks.named import batch_job
 from batchjobs.tasks.registry import batch_task
 
 __all__ = [
@@ -21,4 +26,11 @@ __all__ = [
     "alert_raised",
     "batch_task",
     "work_calendar",
+    "After",
+    "OnEvent",
+    "batch_job",
+    "control_job",
+    "job_status",
+    "raise_event",
+    "run_job_now",
 ]

@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import Any
 
+from batchjobs.jobs.sign_offs import approval
 from batchjobs.tasks.clean_up import clean_up
 from batchjobs.tasks.context import TaskContext
 from batchjobs.tasks.registry import batch_task
 
-__all__ = ["clean_up", "django_task"]
+__all__ = ["approval", "clean_up", "django_task"]
 
 
 @batch_task(caption="Django task", atomic=False, listed=False)

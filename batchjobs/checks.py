@@ -28,6 +28,7 @@ _LEAST = {
     "POLL_SECONDS": 0.1,
     "RETRY_SECONDS": 0,
     "WORKER_MEMORY_MB": 0,
+    "MAX_ATTACHMENT_MB": 0,
 }
 _READ_COMMITTED = 2
 MOST_CHECKED = 1000  # different sets of a task and its parameters
@@ -71,7 +72,7 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
 
 def _broken_jobs() -> Iterator[str]:
     """Those that are still to run, and that this code could not run."""
-    ahead = BatchTask.objects.exclude(job__status__in=FINISHED).values_list("name", "params")
+    ahead = BatchTask.objects.exclude(job__status__in=FINISHED, job__on_request=False).values_list("name", "params")
     for name, params, jobs in ahead.annotate(jobs=ArrayAgg("job_id", distinct=True)).order_by("name")[:MOST_CHECKED]:
         try:
             with transaction.atomic():

@@ -11,6 +11,7 @@ DEFAULTS: dict[str, Any] = {
     "POLL_SECONDS": 5,
     "RETRY_SECONDS": 1,
     "WORKER_MEMORY_MB": 1024,
+    "MAX_ATTACHMENT_MB": 20,
     "ADMIN_SITE": "django.contrib.admin.site",
     "METRICS_TOKEN": "",
 }

@@ -11,13 +11,15 @@ from batchjobs.engine.claim import Claim, Claimer
 from batchjobs.engine.execute import NotCompleted, execute
 from batchjobs.engine.side import SideConnection
 from batchjobs.engine.start import start_job
-from batchjobs.jobs import controls
+from batchjobs.jobs import names, sign_offs, sync
 from batchjobs.jobs.header import BatchHeader
+from batchjobs.jobs.requests import run_job_now
 from batchjobs.kit import db
 from batchjobs.models import ACTIVE, BatchJob, Run, Status, TaskRun
+from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks.registry import RegisteredTask
 
-__all__ = ["run_job", "run_task"]
+__all__ = ["run_job", "run_task", "sign_off", "sync_jobs"]
 
 
 class _DeferredSide(SideConnection):
@@ -52,9 +54,29 @@ class _InProcess:
         return False
 
 
-def run_job(job: BatchJob | int) -> Run:
-    """Run the job now, to its end. Start times, back-off, groups and timeouts play no part."""
-    return _run(job if isinstance(job, int) else job.pk)[0]
+def sync_jobs() -> None:
+    """What `batch_sync` does."""
+    sync.sync()
+
+
+def run_job(job: names.JobRef, *, params: Mapping[str, Any] | None = None) -> Run:
+    """Run the job now, to its end or to a sign-off. Start times, back-off, groups and timeouts play no part.
+
+    If it has a pending request, that is the run. With `params` it gets a new one, behind those that are pending.
+    """
+    job_id = names.find(job).pk
+    request_id = 0 if params is None else run_job_now(job_id, params)
+    run = _run(job_id)[0]
+    while run.status not in ACTIVE and requests.pending(job_id).filter(pk=request_id).exists():
+        run = _run(job_id)[0]
+    return run
+
+
+def sign_off(job: names.JobRef, user: Any, *, task: str | None = None, approve: bool = True, comment: str = "") -> Run:
+    """Decide the sign-off that the job waits for, and go on with its run."""
+    waiting = sign_offs.find(names.find(job), task)
+    sign_offs.decide(waiting.pk, user, approve=approve, comment=comment)
+    return _work_off(waiting.run_id)[0]
 
 
 def run_task(task: RegisteredTask | str, *, params: Mapping[str, Any] | None = None, run_by: Any = None) -> Run:
@@ -71,7 +93,8 @@ def _start(job: BatchJob, *, run_now: bool) -> None:
     earlier_run = job.last_run_id
     with transaction.atomic():
         if run_now:
-            controls.run(job.pk)
+            run_job_now(job)
+            timetable.notice_requests()
         start_job(job.pk, max(filter(None, [db.now(), job.due_at])), recurs=hasattr(job, "recurrence"))
     job.refresh_from_db()
     if job.last_run_id == earlier_run and not run_now and not job.problem:  # its occurrence was skipped as missed
@@ -80,19 +103,26 @@ def _start(job: BatchJob, *, run_now: bool) -> None:
 
 def _run(job_id: int) -> tuple[Run, BaseException | None]:
     """Returns the run, and the last error that a task raised."""
+    timetable.notice_requests()  # in a test's transaction, no commit has done so
     job = BatchJob.objects.get(pk=job_id)
     if job.status not in ACTIVE:
-        _start(job, run_now=job.due_at is None or bool(job.active_period_id))
+        is_held_up = job.active_period_id and not requests.first(job, only_urgent=True)
+        _start(job, run_now=job.due_at is None or bool(is_held_up))
     if job.status not in (*ACTIVE, Status.ENDED) or job.last_run is None:
         raise AssertionError(f"“{job}” did not start. {job.problem or 'Is its serial key in use?'}")
+    return _work_off(job.last_run.pk)
+
+
+def _work_off(run_id: int) -> tuple[Run, BaseException | None]:
     last_error = None
-    ready = TaskRun.objects.filter(run=job.last_run, status=Status.READY).order_by("ready_at", "id")
+    ready = TaskRun.objects.filter(run=run_id, status=Status.READY).order_by("ready_at", "id")
     while task := ready.first():
         with db.planner_restored():  # the engine takes the test's transaction for its own
             last_error = _attempt(task) or last_error
+    timetable.notice_requests()
     delivery.send_signals()
     delivery.send_mail()
-    return Run.objects.get(pk=job.last_run.pk), last_error
+    return Run.objects.get(pk=run_id), last_error
 
 
 def _attempt(task: TaskRun) -> BaseException | None:

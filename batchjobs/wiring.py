@@ -30,8 +30,8 @@ pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)
 add_tones(
     good=["ended", "alive"],
-    bad=["error", "timed_out", "crashed", "missing"],
+    bad=["error", "timed_out", "crashed", "missing", "deadline"],
     busy=["executing", ""],
-    soon=["waiting", "ready"],
+    soon=["waiting", "ready", "parked", "sign_off"],
     halt=["canceling", "canceled", "aborted", "withhold", "draining", "contended", "late", "long"],
 )

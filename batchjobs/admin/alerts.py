@@ -10,6 +10,7 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
+from batchjobs.admin.sign_offs import SignOffPages
 from batchjobs.jobs.rights import CONTROL
 from batchjobs.kit.admin import ReadOnlyAdmin, report
 from batchjobs.kit.effects import Effect
@@ -18,7 +19,7 @@ from batchjobs.kit.site import admin_url
 from batchjobs.models import Alert, Run
 
 
-class AlertAdmin(ReadOnlyAdmin):
+class AlertAdmin(SignOffPages, ReadOnlyAdmin):
     """Each user's inbox."""
 
     list_display = ["title", "sort", time_column("raised_at", "raised"), time_column("read_at", "read")]

@@ -21,7 +21,8 @@ from batchjobs.kit.admin.questions import ListedForm
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.refusals import Refusal, details_of, message_of
 from batchjobs.kit.site import admin_url
-from batchjobs.models import ACTIVE, BatchJob, Run, Status
+from batchjobs.models import ACTIVE, BatchJob, Run
+from batchjobs.tasks.named import form_of
 
 LABELS = {
     "run": "Run now",
@@ -54,7 +55,12 @@ def buttons_for(user: Any, job: BatchJob) -> list[tuple[str, str]]:
 
 
 def may_end_schedule(user: Any, job: BatchJob) -> bool:
-    return _recurs(job) and job.status in (Status.WAITING, Status.WITHHOLD) and Rights.on(job, user).has(CONTROL)
+    return (
+        _recurs(job)
+        and job.status not in ACTIVE
+        and "cancel" in controls.fitting_controls(job)
+        and Rights.on(job, user).has(CONTROL)
+    )
 
 
 def _fitting(job: BatchJob) -> list[str]:
@@ -87,6 +93,10 @@ def _apply(request: HttpRequest, job: BatchJob, control: str) -> BatchJob:
         Rights.on(job, by).require(CONTROL)
         why = "it was canceled before it started; release it, or run it now"
         raise Refusal(f"Cannot resume “{job}”: {why}.", why=why)
+    if control == "run" and form_of(job.name):
+        Rights.on(job, by).require(CONTROL, to_run=True)
+        why = "it has parameters, so run it from its own page"
+        raise Refusal(f"Cannot run “{job}”: {why}.", why=why)
     if control == "cancel":
         controls.cancel_seen_run(job.pk, newest_seen, by=by)
     elif control == "resume":

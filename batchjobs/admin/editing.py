@@ -12,15 +12,15 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 
 from batchjobs.admin import forms, previews
-from batchjobs.admin.recurrence_form import RecurrenceForm
+from batchjobs.admin.recurrence_form import DeadlineForm, RecurrenceForm
 from batchjobs.jobs import editing
 from batchjobs.jobs.definition import TASK_COLUMNS, columns, new_task_ids
 from batchjobs.jobs.header import Alerts, BatchHeader
-from batchjobs.jobs.outlook import outlook_of, outlook_of_new, outlook_with_rule
+from batchjobs.jobs.outlook import outlook_of, outlook_of_deadline, outlook_of_new, outlook_with_rule
 from batchjobs.jobs.rights import ADD, CHANGE, SCHEDULE, Rights
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
 from batchjobs.kit.site import admin_url
-from batchjobs.models import BatchJob, BatchTask, JobRecurrence
+from batchjobs.models import BatchJob, BatchTask, JobDeadline, JobRecurrence
 from batchjobs.scheduling.stored import columns_of
 from batchjobs.tasks import registry
 from batchjobs.tasks.dialogs import answers_of, dialog_of
@@ -81,7 +81,7 @@ class JobEditing(BaseAdmin):
         return self.page(request, "batchjobs/task_form.html", title, forms=parts, submit="Save job", preview=preview)
 
     def task_view(self, request: HttpRequest, job_id: int, task_id: int | None = None) -> HttpResponse:
-        job = _job_to_edit(request, job_id)
+        job = job_to_edit(request, job_id)
         if task_id is None:
             if not (chosen := _chosen_task(request, CHANGE)):
                 return self._pick_task(request, f"Add a task to “{job}”", CHANGE)
@@ -107,13 +107,13 @@ class JobEditing(BaseAdmin):
         return self.page(request, "batchjobs/task_form.html", f"Task of “{job}”", submit="Save task", **context)
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
-        with refusals_shown(request), _run_by_watched(request, _job_to_edit(request, job_id)):
+        with refusals_shown(request), _run_by_watched(request, job_to_edit(request, job_id)):
             editing.remove_task(job_id, task_id, by=request.user)
             messages.success(request, "The task is removed.")
         return to_job(job_id)
 
     def recurrence_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
-        job = _job_to_edit(request, job_id)
+        job = job_to_edit(request, job_id)
         stored = JobRecurrence.objects.filter(job=job).first()
         form = RecurrenceForm(request.POST if request.method == "POST" else None, instance=stored)
         if form.is_valid():
@@ -126,13 +126,17 @@ class JobEditing(BaseAdmin):
         return self.page(request, "batchjobs/form.html", title, forms=[form], carried=carried, submit="Save recurrence")
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
-        """What saving the start form, or a job's recurrence, would lead to."""
+        """What saving the start form, or a job's recurrence or deadline, would lead to."""
         job_id = request.GET.get("job", "")
         job = get_object_or_404(BatchJob, pk=job_id) if job_id.isdecimal() else None
-        form = RecurrenceForm(request.GET, instance=job and JobRecurrence.objects.filter(job=job).first())
+        is_deadline = "deadline" in request.GET
+        form_class, model = (DeadlineForm, JobDeadline) if is_deadline else (RecurrenceForm, JobRecurrence)
+        form = form_class(request.GET, instance=job and model._default_manager.filter(job=job).first())
         if not form.is_valid():
             return JsonResponse({"words": " ".join(_errors_of(form)), "runs": [], "note": ""})
-        if job:
+        if is_deadline:
+            outlook = outlook_of_deadline(form.rule)
+        elif job:
             outlook = outlook_with_rule(job, form.rule, catch_up=form.catches_up)
         else:
             outlook = outlook_of_new(forms.StartForm(request.GET).unsaved_job(), form.rule, catch_up=form.catches_up)
@@ -144,10 +148,12 @@ class JobEditing(BaseAdmin):
         )
 
 
-def _job_to_edit(request: HttpRequest, job_id: int) -> BatchJob:
+def job_to_edit(request: HttpRequest, job_id: int) -> BatchJob:
     """Locked for a save, so that the form is compared with what it will overwrite."""
     job = get_object_or_404(BatchJob, pk=job_id)
     Rights.on(job, request.user).require(CHANGE, to_run=True)
+    if job.is_from_code:
+        raise PermissionDenied
     return BatchJob.locked(job_id) if request.method == "POST" else job
 
 

@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from batchjobs.admin.recurrence_form import WallClockField
+from batchjobs.jobs import names
 from batchjobs.jobs.rights import could_start
 from batchjobs.kit.admin import ModelForm, SpanField
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency
@@ -16,7 +17,14 @@ from batchjobs.tasks.registry import RegisteredTask
 MOST_PARENTS_OFFERED = 100
 
 
-class StartForm(ModelForm):
+class JobForm(ModelForm):
+    def clean_name(self) -> str:
+        if (name := str(self.cleaned_data["name"])) and name != self.instance.name:
+            names.check_free(name, self.instance.pk)
+        return name
+
+
+class StartForm(JobForm):
     legend = "Job"
 
     start = forms.DateTimeField(required=False, widget=WallClockField.widget)
@@ -24,7 +32,7 @@ class StartForm(ModelForm):
 
     class Meta:
         model = BatchJob
-        fields = ["caption", "group", "priority", "start", "serial_key", "active_period", "history"]
+        fields = ["caption", "name", "group", "priority", "start", "serial_key", "active_period", "history"]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -35,9 +43,8 @@ class StartForm(ModelForm):
         """With those of its times that are valid, for a preview."""
         self.is_valid()
         data = self.cleaned_data
-        return BatchJob(
-            start=data.get("start"), active_period=data.get("active_period"), held=bool(data.get("withhold"))
-        )
+        times = {name: data.get(name) for name in ("start", "active_period")}
+        return BatchJob(**times, held=bool(data.get("withhold")), on_request=bool(data.get("name")))
 
 
 class MyAlertsForm(ModelForm):

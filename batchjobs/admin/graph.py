@@ -1,4 +1,4 @@
-"""Laying out a run's dependency graph."""
+"""Laying out graphs: a run's dependencies, and the triggers between jobs."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -9,11 +9,19 @@ from django.db.models import Count
 from django.utils.text import Truncator
 
 from batchjobs.kit.html import look
-from batchjobs.models import Condition, Run, RunDependency, Status, TaskRun
+from batchjobs.kit.site import admin_url
+from batchjobs.models import Run, RunDependency, Status, TaskRun, Trigger
 
 MOST_NODES = 150
 MOST_UNFOLDED = 8
 WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN = 190, 44, 110, 14, 10
+_LABELS = {
+    "error": "on error",
+    "finished_or_error": "either way",
+    "all_finished": "all finished",
+    "all_error": "all failed",
+    "all_finished_or_error": "all, either way",
+}
 # A folded node shows the first of these that any of its tasks has.
 _URGENCY = (
     Status.ERROR,
@@ -32,7 +40,7 @@ class Node:
     title: str
     status: str
     detail: str
-    task_id: int | None = None
+    url: str = ""
     x: int = 0
     y: int = 0
 
@@ -58,20 +66,44 @@ def lay_out(run: Run) -> dict[str, Any] | None:
     for child in run.tasks.filter(parent__in=unfolded[:MOST_NODES]).order_by("id"):
         children[child.parent_id].append(child)
     for task in tasks:  # it grows as run-time tasks are unfolded
-        nodes[task.pk] = Node(task.caption, task.status, task.get_status_display(), task.pk)
+        nodes[task.pk] = Node(
+            task.caption, task.status, task.get_status_display(), admin_url("batchjobs_taskrun_change", task.pk)
+        )
         if children[task.pk] and len(tasks) < MOST_NODES:
             tasks += children[task.pk]
             edges += [(task.pk, child.pk, "adds") for child in children[task.pk]]
         elif tally := families.get(task.pk):
             status = next(status for status in _URGENCY if tally[status])
+            detail, listed = f"{status.label}: {tally[status]:,}", admin_url("batchjobs_taskrun_changelist")
             nodes["folded", task.pk] = Node(
-                f"{tally.total():,} run-time tasks", status, f"{status.label}: {tally[status]:,}"
+                f"{tally.total():,} run-time tasks", status, detail, f"{listed}?run={run.pk}"
             )
             edges.append((task.pk, ("folded", task.pk), "adds"))
     ids = [task.pk for task in tasks]
     edges += RunDependency.objects.filter(task__in=ids, depends_on__in=ids).values_list(
         "depends_on", "task", "condition"
     )
+    return _draw(nodes, edges)
+
+
+def of_triggers() -> dict[str, Any] | None:
+    """None if there is too much to draw."""
+    rows = list(Trigger.objects.select_related("job", "after").order_by("job", "pk")[: MOST_NODES * 4 + 1])
+    sizes = Counter((row.job_id, row.number) for row in rows)
+    nodes: dict[Any, Node] = {}
+    edges: list[tuple[Any, Any, str]] = []
+    for row in rows:
+        for job in filter(None, [row.after, row.job]):
+            url = admin_url("batchjobs_batchjob_change", job.pk)
+            nodes[job.pk] = Node(job.caption, job.status, job.get_status_display(), url)
+        if row.event:
+            nodes[row.event] = Node(row.event, "event", "Event")
+        together = "all_" if sizes[row.job_id, row.number] > 1 else ""
+        edges.append((row.event or row.after_id, row.job_id, together + (row.condition or "raised")))
+    return _draw(nodes, edges) if len(rows) <= MOST_NODES * 4 else None
+
+
+def _draw(nodes: dict[Any, Node], edges: list[tuple[Any, Any, str]]) -> dict[str, Any]:
     _place(nodes, edges)
     arriving = defaultdict(set)
     for _, target, kind in edges:
@@ -123,6 +155,5 @@ def _curve(source: Node, target: Node, kind: str, kinds: list[str]) -> dict[str,
     x1, y1, x2 = source.x + WIDTH, source.y + HEIGHT // 2, target.x
     y2 = target.y + HEIGHT // 2 + 8 * (2 * kinds.index(kind) - len(kinds) + 1)
     bend = x1 + GAP_X // 3
-    label = {Condition.FINISHED: "finished", Condition.ERROR: "on error", Condition.FINISHED_OR_ERROR: "either way"}
     path = f"M{x1} {y1} C{bend} {y1} {x1} {y2} {bend} {y2} H{x2}"
-    return {"path": path, "kind": kind, "label": label.get(kind, kind), "x": x1 + GAP_X - 12, "y": y2 - 5}  # type: ignore[call-overload]
+    return {"path": path, "kind": kind, "label": _LABELS.get(kind, kind), "x": x1 + GAP_X - 12, "y": y2 - 5}

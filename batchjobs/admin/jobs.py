@@ -7,20 +7,26 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import URLPattern
 
+from batchjobs.admin import triggers
 from batchjobs.admin.buttons import JobButtons, buttons_for, may_end_schedule
 from batchjobs.admin.editing import JobEditing, tell_outlook
+from batchjobs.admin.forms import JobForm
+from batchjobs.admin.requests import JobRequests
 from batchjobs.jobs import editing
 from batchjobs.jobs.definition import ALERT_COLUMNS, SETTINGS, columns
 from batchjobs.jobs.outlook import outlook_of
-from batchjobs.jobs.rights import CHANGE, Rights
+from batchjobs.jobs.rights import CHANGE, CONTROL, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts
 from batchjobs.jobs.waiting import why_job_waits
 from batchjobs.kit.admin import GET, BaseInline
 from batchjobs.kit.html import link, look, status_of, time_column
-from batchjobs.models import ACTIVE, AlertRule, BatchJob, Status
+from batchjobs.models import ACTIVE, AlertRule, BatchJob, JobDeadline, Status, StoredRule
+from batchjobs.scheduling import requests
 from batchjobs.scheduling.stored import rule_from
+from batchjobs.tasks.named import form_of
 
 MOST_TASKS_LISTED = 200
+MOST_REQUESTS_LISTED = 20
 RUNS_IN_STRIP = 40
 
 
@@ -35,10 +41,11 @@ class AlertRuleInline(BaseInline):
     has_add_permission = has_delete_permission = has_change_permission
 
 
-class JobAdmin(JobButtons, JobEditing):
+class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
+    form = JobForm
     list_display = [
         "caption",
-        "id",
+        "id_and_name",
         "state",
         "counts",
         time_column("due_at", "next run"),
@@ -48,15 +55,25 @@ class JobAdmin(JobButtons, JobEditing):
     ]
     list_select_related = ["group", "last_run", "recurrence__calendar"]
     list_filter = ["status", "group", ("recurrence", admin.EmptyFieldListFilter)]
-    search_fields = ["caption"]
-    fields = ["caption", "group", "priority", "start", "serial_key", "active_period", "history", "owner", "run_by"]
+    search_fields = ["caption", "name"]
+    fields = [
+        "caption",
+        "name",
+        "group",
+        "priority",
+        "start",
+        "serial_key",
+        "active_period",
+        "history",
+        "owner",
+        "run_by",
+    ]
     inlines = [AlertRuleInline]
     change_form_template = "batchjobs/job.html"
     change_list_template = "batchjobs/job_list.html"
 
     def has_delete_permission(self, request: HttpRequest, obj: BatchJob | None = None) -> bool:
-        """Only a job that has never run: the rest is history."""
-        return obj is not None and not obj.runs.exists() and super().has_delete_permission(request, obj)
+        return obj is not None and editing.is_deletable(obj) and super().has_delete_permission(request, obj)
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -72,6 +89,10 @@ class JobAdmin(JobButtons, JobEditing):
             if job.last_run and job.last_run.pk in live:
                 job.last_run.counts = live[job.last_run.pk]
 
+    @admin.display(description="ID and name", ordering="id")
+    def id_and_name(self, job: BatchJob) -> str:
+        return f"{job.pk} {job.name}{' (code)' if job.is_from_code else ''}".strip()
+
     @admin.display(description="status", ordering="status")
     def state(self, job: BatchJob) -> str:
         return status_of(job)
@@ -80,17 +101,14 @@ class JobAdmin(JobButtons, JobEditing):
         return counts_in_words(job.last_run.counts) if job.last_run else ""
 
     def repeats(self, job: BatchJob) -> str:
-        try:
-            return rule_from(job.recurrence).describe() if hasattr(job, "recurrence") else ""
-        except Exception:  # a broken rule must not take down the list
-            return "The rule is broken."
+        return _in_words(getattr(job, "recurrence", None)) or ("On request" if job.on_request else "")
 
     def latest_run(self, job: BatchJob) -> str:
         return link(status_of(job.last_run), "batchjobs_run_change", job.last_run.pk) if job.last_run else ""
 
     def get_readonly_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
-        """Without the permission for its tasks, only its alerts can be changed."""
-        return self.fields if obj and not Rights.on(obj, request.user).may_run else []
+        """Without the permission for its tasks, or if it is from the code, only its alerts can be changed."""
+        return self.fields if obj and (obj.is_from_code or not Rights.on(obj, request.user).may_run) else []
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
@@ -114,6 +132,7 @@ class JobAdmin(JobButtons, JobEditing):
                     definition.alerts.pop(edited.initial["user"], None)
                 for edited in formset.forms:
                     if edited not in formset.deleted_forms and (edited.instance.pk or edited.has_changed()):
+                        edited.instance.from_code &= not edited.has_changed()  # what staff change is theirs
                         definition.alerts[edited.instance.user_id] = columns(edited.instance, ALERT_COLUMNS)
 
     def response_change(self, request: HttpRequest, obj: BatchJob) -> HttpResponse:
@@ -127,14 +146,12 @@ class JobAdmin(JobButtons, JobEditing):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         job = BatchJob.objects.get(pk=kwargs["obj"].pk)
-        rights = Rights.on(job, request.user)
         context |= self._state(request, job) | {
             "title": job.caption,
             "subtitle": None,
             "tasks": job.tasks.select_related("group").prefetch_related("dependencies__depends_on")[:MOST_TASKS_LISTED],
             "unlisted": max(job.tasks.count() - MOST_TASKS_LISTED, 0),
             "outlook": outlook_of(job),
-            "may_edit": rights.has(CHANGE) and rights.may_run,
             "events": job.events.all()[:20],
             "show_save_and_add_another": False,
         }
@@ -150,8 +167,19 @@ class JobAdmin(JobButtons, JobEditing):
     def _state(self, request: HttpRequest, job: BatchJob) -> dict[str, Any]:
         history = list(job.runs.order_by("-id")[:RUNS_IN_STRIP])[::-1]
         seconds = [run.elapsed.total_seconds() if run.elapsed else 0 for run in history]
+        rights, pending = Rights.on(job, request.user), requests.pending(job.pk)
+        deadline = JobDeadline.objects.filter(job=job).first()
         return {
             "job": job,
+            "may_edit": rights.has(CHANGE) and rights.may_run and not job.is_from_code,
+            "may_withdraw": rights.has(CONTROL),
+            "has_dialog": bool(form_of(job.name)),
+            "pending": pending[:MOST_REQUESTS_LISTED],
+            "unlisted_requests": pending[MOST_REQUESTS_LISTED:].count(),
+            "triggers": list(triggers.listed(job)),
+            "followers": BatchJob.objects.filter(pk__in=job.followers.values("job")).order_by("pk"),
+            "deadline": deadline,
+            "deadline_words": _in_words(deadline),
             "why": why_job_waits(job),
             "counts": counts_of(job.last_run) if job.last_run else {},
             "controls": buttons_for(request.user, job),
@@ -160,5 +188,12 @@ class JobAdmin(JobButtons, JobEditing):
                 (run, *look(run.status), round(4 + 36 * took / (max(seconds) or 1)))
                 for run, took in zip(history, seconds, strict=True)
             ],
-            "is_live": job.status in (*ACTIVE, Status.WAITING),
+            "is_live": job.status in (*ACTIVE, Status.WAITING) or job.on_request,
         }
+
+
+def _in_words(stored: StoredRule | None) -> str:
+    try:
+        return rule_from(stored).describe() if stored else ""
+    except Exception:  # a broken rule must not take down the page
+        return "The rule is broken."

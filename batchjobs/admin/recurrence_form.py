@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from batchjobs.kit.admin import ModelForm
 from batchjobs.kit.clock import WEEKDAY_NAMES, zone_named
-from batchjobs.models import JobRecurrence
+from batchjobs.models import JobDeadline, JobRecurrence
 from batchjobs.models.calendar import project_time_zone
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.recurrence.pattern import UNITS
@@ -134,3 +134,18 @@ class RecurrenceForm(ModelForm):
         if self.changed_data and next(rule.after(timezone.now()), None) is None:
             raise ValidationError(f"This recurrence has already ended: {rule.describe()}")
         self.rule = rule
+
+
+class DeadlineForm(RecurrenceForm):
+    legend = "A run must have Ended by"
+
+    class Meta(RecurrenceForm.Meta):
+        model = JobDeadline  # type: ignore[assignment]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in ("catch_up", "count", "missed"):
+            del self.fields[name]
+        repeat: Any = self.fields["repeat"]
+        repeat.choices = [("", "No deadline"), *repeat.choices[1:]]
+        self.fields["first"].help_text = "The first deadline, in the time zone below. Later ones keep its time of day."

@@ -1,15 +1,17 @@
+import json
 from datetime import timedelta
+from io import BytesIO
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import Case, When
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Case, F, Q, QuerySet, When
+from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 
 from batchjobs.admin import graph, timeline
 from batchjobs.admin.buttons import buttons_for
-from batchjobs.jobs import controls
+from batchjobs.jobs import controls, sign_offs
 from batchjobs.jobs.rights import CONTROL, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
 from batchjobs.jobs.waiting import why_tasks_wait
@@ -17,9 +19,10 @@ from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_n
 from batchjobs.kit.html import link_to, status_of, time_column
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import duration
-from batchjobs.models import ACTIVE, RUNNING, LogLine, Run, Status, TaskRun
+from batchjobs.models import ACTIVE, RUNNING, LogLine, Run, RunFile, RunRequest, Status, TaskRun
 
 MOST_TASKS = 100
+MOST_FILES = 500
 MOST_LOG_LINES = 200
 
 
@@ -47,7 +50,11 @@ class RunAdmin(HistoryAdmin):
     search_fields = ["job__caption"]
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:run_id>/live/", self.live_view, "live", "view_run", GET), *super().get_urls()]
+        return [
+            self.route("<int:run_id>/live/", self.live_view, "live", "view_run", GET),
+            self.route("<int:run_id>/files/<int:file_id>/", self.file_view, "file", "view_run", GET),
+            *super().get_urls(),
+        ]
 
     def prepare_page(self, objects: list[Run]) -> None:
         live = live_counts([run.pk for run in objects if run.status in ACTIVE])
@@ -71,12 +78,18 @@ class RunAdmin(HistoryAdmin):
     def live_view(self, request: HttpRequest, run_id: int) -> HttpResponse:
         return render(request, "batchjobs/run_state.html", _state(request, get_object_or_404(Run, pk=run_id)))
 
+    def file_view(self, request: HttpRequest, run_id: int, file_id: int) -> FileResponse:
+        return download(get_object_or_404(RunFile.of_run(run_id), pk=file_id))
+
 
 class TaskRunAdmin(HistoryAdmin):
     list_display = ["caption", "in_run", "state", "attempt", time_column("started_at", "started"), "took", "reason"]
     list_select_related = ["run__job"]
     list_filter = ["status"]
     search_fields = ["caption"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[TaskRun]:
+        return super().get_queryset(request).defer("result")
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -98,6 +111,8 @@ class TaskRunAdmin(HistoryAdmin):
             task.caption,
             task=task,
             why=why_tasks_wait([task]).get(task.pk),
+            result=json.dumps(task.result, indent=2, ensure_ascii=False) if task.result is not None else "",
+            files=RunFile.of_run(task.run_id).filter(task=task),
             attempts=task.attempts.order_by("-number")[:50],
             log=list(task.log.order_by("-id")[:1000])[::-1],
         )
@@ -110,8 +125,25 @@ class TaskRunAdmin(HistoryAdmin):
         return redirect(admin_url("batchjobs_run_change", task.run_id))
 
 
+def download(file: RunFile) -> FileResponse:
+    """Never as a page: its content is a task's, and may be HTML."""
+    answer = FileResponse(
+        BytesIO(file.data), as_attachment=True, filename=file.name, content_type="application/octet-stream"
+    )
+    answer["X-Content-Type-Options"] = "nosniff"
+    return answer
+
+
+def cause_of(run: Run) -> str:
+    if request := RunRequest.objects.filter(run_id=run.pk).first():
+        return f"{request.cause} (request {request.pk})"
+    return "Started by its recurrence" if run.is_occurrence else "Started by its start time"
+
+
 def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
-    telling = Case(When(status__in=[Status.ERROR, *RUNNING], then=0), When(parent=None, then=1), default=2)
+    telling = Case(
+        When(status__in=[Status.ERROR, *RUNNING], then=0), When(Q(parent=None) | Q(is_parked=True), then=1), default=2
+    )
     ids = list(run.tasks.order_by(telling, "id").values_list("pk", flat=True)[:MOST_TASKS])
     tasks = list(TaskRun.objects.filter(pk__in=ids).select_related("progress").order_by("id"))
     why, counts = why_tasks_wait(tasks), counts_of(run)
@@ -123,6 +155,14 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
     return {
         "run": run,
         "job": run.job,
+        "cause": cause_of(run),
+        "is_overtaken": run.status in (Status.ERROR, Status.CANCELED) and (run.job.last_run_id or 0) > run.pk,
+        "files": RunFile.of_run(run.pk).annotate(task_caption=F("task__caption"))[:MOST_FILES],
+        "signable": {
+            task.pk
+            for task in tasks
+            if task.is_parked and task.status == Status.WAITING and sign_offs.is_for(request.user, task)
+        },
         "is_live": run.status in ACTIVE,
         "controls": [(action, label) for action, label in buttons_for(request.user, run.job) if action == fitting],
         "may_abort": Rights.on(run.job, request.user).has(CONTROL),

@@ -8,10 +8,11 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
 from batchjobs.admin.recurrence_form import weekdays_field
+from batchjobs.engine import deadlines
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge, time_column
 from batchjobs.kit.text import first_of
-from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, Status, TaskRun
+from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, JobDeadline, Status, TaskRun
 from batchjobs.scheduling import timetable
 from batchjobs.scheduling.recurrence.calendar import public_holidays, regions_of
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -150,6 +151,13 @@ class CalendarAdmin(TimetableAdmin):
     list_display = ["name", "country", "subdivision"]
     inlines = [CalendarDayInline]
     used_as = "recurrence__calendar"
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        using = JobDeadline.objects.filter(calendar=form.instance)
+        for job_id in using.order_by("job").values_list("job", flat=True):
+            for deadline in using.filter(job=BatchJob.locked(job_id)):
+                deadlines.plan(deadline)
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)

@@ -1,14 +1,14 @@
 """Raising alerts. Each is stored with the event that it tells of, and `delivery` takes it from there."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
-from batchjobs.kit.text import duration, storable
+from batchjobs.kit.text import duration, moment, storable
 from batchjobs.models import RUNNING, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status
 
 _VERBS = {Status.ENDED: "ended", Status.ERROR: "ended in Error", Status.CANCELED: "was canceled"}
@@ -55,6 +55,18 @@ def cannot_start(job: BatchJob, problem: str) -> None:
         subject=f"“{job}” cannot be started",
         message=problem,
         kind=AlertKind.ERROR,
+        job=job,
+    )
+
+
+def deadline_missed(job: BatchJob, due: datetime) -> None:
+    """For those who want to hear of the job's errors. If nobody does, for its owner, or else for everyone."""
+    raise_alert(
+        job.alert_rules.filter(error=True) or [AlertRule(user_id=job.owner_id, popup=True)],
+        f"job {job.pk} deadline {due}",
+        subject=f"“{job}” has missed its deadline",
+        message=f"No run had Ended by {moment(due)}. The job's status is {job.get_status_display()}.",
+        kind=AlertKind.DEADLINE,
         job=job,
     )
 

@@ -45,7 +45,7 @@ SELECT id, "constraint",
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'met' LIMIT 1),
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'unmet' LIMIT 1),
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'open' LIMIT 1)
-FROM batchjobs_taskrun t WHERE id = ANY(%s::bigint[]) AND status = 'waiting'
+FROM batchjobs_taskrun t WHERE id = ANY(%s::bigint[]) AND status = 'waiting' AND NOT is_parked
 """
 _MAKE_READY = """
 UPDATE batchjobs_taskrun SET status = 'ready', ready_at = statement_timestamp()

@@ -15,7 +15,7 @@ from batchjobs.engine import finish
 from batchjobs.engine.advance import advance
 from batchjobs.engine.claim import Claim, mark_started
 from batchjobs.engine.finish import Ending
-from batchjobs.engine.running import HandBack, Host, RunningTask
+from batchjobs.engine.running import HandBack, Host, Park, RunningTask
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, storable, traceback_of
@@ -81,7 +81,7 @@ def _run(claim: Claim, host: Host) -> Claim | None:
         try:
             arguments = task.arguments(db.from_json(claim.params))
             with task.rate.turn(host.side.execute) if task.rate and host.side.token else nullcontext():
-                task.function(ctx, **arguments)
+                ctx.keep_result(task.function(ctx, **arguments))
         finally:
             ctx.reporter.flush()
 
@@ -96,7 +96,7 @@ def _run(claim: Claim, host: Host) -> Claim | None:
 def _complete(ctx: RunningTask, claim: Claim, host: Host) -> Claim | None:
     db.prefer_indexes()
     ctx.write_leftovers()
-    finished = finish.complete(claim)
+    finished = finish.complete(claim, ctx.result)
     may_go_on = not connection.run_on_commit  # a task claimed now would have to wait for this one's commit hooks
     nothing_follows = finished.family_status and not finished.has_dependants
     if may_go_on and nothing_follows and (sibling := host.claim_sibling(claim)):
@@ -114,6 +114,8 @@ def _ending_for(error: BaseException) -> Ending:
         return Ending(Outcome.CANCELED, storable(str(error)) or "The task stopped when it was asked to.")
     if isinstance(error, HandBack):
         return Ending(Outcome.HANDED_BACK, str(error), delay=error.delay)
+    if isinstance(error, Park):
+        return Ending(Outcome.PARKED, storable(str(error)))
     if isinstance(error, RateReached):
         return Ending(Outcome.HANDED_BACK, str(error), delay=error.seconds)
     if isinstance(error, Retry):

@@ -10,7 +10,7 @@ from batchjobs.conf import setting
 from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.claim import Claim
 from batchjobs.kit import db
-from batchjobs.models import RUNNING, BatchJob, Outcome, Status, TaskRun
+from batchjobs.models import RUNNING, UNSTARTED, BatchJob, Outcome, Status, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
@@ -41,7 +41,7 @@ WHERE {_STILL_OURS} RETURNING id
 _COMPLETE = f"""
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
-        family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
+        result = %(result)s::jsonb, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
     WHERE {_STILL_OURS} RETURNING id, parent_id, has_dependants, family_status
 ), attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
@@ -63,8 +63,8 @@ def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, f
         raise Superseded
 
 
-def complete(claim: Claim) -> Finished:
-    if not (done := db.query(_COMPLETE, {"id": claim.id, "attempt": claim.attempt})):
+def complete(claim: Claim, result: str | None) -> Finished:
+    if not (done := db.query(_COMPLETE, {"id": claim.id, "attempt": claim.attempt, "result": result})):
         raise Superseded
     return Finished._make(done[0])
 
@@ -80,10 +80,10 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
     if task.aborting:
         ending = Ending(Outcome.ABORTED, task.reason)
     status, ending = _decide(task, ending)
-    if status == Status.READY and job.status == Status.CANCELING:
+    if status in UNSTARTED and job.status == Status.CANCELING:
         status = Status.CANCELED
     now = db.now()
-    family_status = "" if status == Status.READY or task.has_children else status
+    family_status = "" if status in UNSTARTED or task.has_children else status
     current.update(
         status=status,
         family_status=family_status,
@@ -91,7 +91,8 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
         worker_id=None,
         aborting=False,
         ready_at=now + timedelta(seconds=ending.delay or 0),
-        ended_at=None if status == Status.READY else now,
+        ended_at=None if status in UNSTARTED else now,
+        is_parked=status == Status.WAITING,
         failures=task.failures,
         crashes=task.crashes,
         contentions=task.contentions,
@@ -104,7 +105,7 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
         error_class=ending.error_class,
         traceback=ending.traceback,
     )
-    if status != Status.READY:
+    if status not in UNSTARTED:
         db.prefer_indexes()
         advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, family_status)])
     wake(Topic.TASKS)
@@ -114,6 +115,8 @@ def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
     """The task's next status. Errors, lost workers, lock trouble and Retry each spend a budget of their own."""
     if ending.outcome in (Outcome.CANCELED, Outcome.ABORTED):
         return Status.CANCELED, ending
+    if ending.outcome == Outcome.PARKED:
+        return Status.WAITING, ending
     if ending.excused or ending.outcome == Outcome.HANDED_BACK:
         return Status.READY, ending
     if ending.outcome == Outcome.CRASHED:

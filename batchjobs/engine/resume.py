@@ -61,7 +61,15 @@ def _reopen_tasks(run_id: int) -> set[int]:
     stored.filter(pk__in=replaced).update(replaced=True, family_status=Status.DID_NOT_RUN)
     stored.filter(pk__in=open_families).update(family_status="")
     stored.filter(pk__in=waiting).update(
-        status=Status.WAITING, reason="", failures=0, crashes=0, contentions=0, postponements=0, **_REOPENED
+        status=Status.WAITING,
+        reason="",
+        is_parked=False,
+        result=None,
+        failures=0,
+        crashes=0,
+        contentions=0,
+        postponements=0,
+        **_REOPENED,
     )
     RunDependency.objects.filter(depends_on__in=open_families).update(state=RunDependency.State.OPEN)
     return waiting

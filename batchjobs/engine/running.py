@@ -12,12 +12,16 @@ from zoneinfo import ZoneInfo
 from django.contrib.auth import get_user_model
 from django.db import transaction
 
-from batchjobs.engine import finish, runtime_tasks
+from batchjobs.engine import files, finish, results, runtime_tasks
 from batchjobs.engine.claim import Claim
 from batchjobs.engine.reporter import Reporter
 from batchjobs.engine.side import SideConnection
 from batchjobs.kit import db
+from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.results import NotStorable, as_json
 from batchjobs.kit.text import storable
+from batchjobs.models import Run
+from batchjobs.tasks import named
 from batchjobs.tasks.context import TaskContext
 from batchjobs.tasks.params import plain_json
 from batchjobs.tasks.plan import PlannedTask
@@ -44,6 +48,10 @@ class HandBack(BaseException):
     def __init__(self, reason: str, delay: float = 0) -> None:
         super().__init__(reason)
         self.delay = delay
+
+
+class Park(BaseException):
+    """Gives up the thread until a person has decided. The argument says what the task waits for."""
 
 
 class Host(Protocol):
@@ -74,6 +82,9 @@ class RunningTask(TaskContext):
         self._host, self._atomic = host, atomic
         self._counts: Counter[str] = Counter(db.from_json(claim.counts))
         self._next_cancel_check, self._cancel_requested = 0.0, False
+        self.result: str | None = None  # JSON
+        self._is_fenced = atomic  # whether what is written now commits only with the task's own record
+        self._unwritten_files: list[files.Attachment] = []
 
     @property
     def key(self) -> str:
@@ -86,6 +97,12 @@ class RunningTask(TaskContext):
     @cached_property
     def run_by(self) -> Any:
         return get_user_model()._default_manager.filter(pk=self.claim.run_by_id).first()  # type: ignore[misc]
+
+    @cached_property
+    def run_params(self) -> dict[str, Any]:
+        job_name, stored = Run.objects.values_list("job__name", "params").get(pk=self.run_id)
+        with blamed_on("The run's parameters"):
+            return named.clean_params(job_name, stored)
 
     @cached_property
     def header(self) -> RunHeader:
@@ -110,6 +127,22 @@ class RunningTask(TaskContext):
     def count(self, name: str, number: int = 1) -> None:
         self._counts[storable(name, 60)] += int(number)
 
+    def results(self) -> list[tuple[str, Any]]:
+        return results.of_parents(self.claim.id, self.run_id)
+
+    def attach(self, name: str, data: bytes | str) -> None:
+        attachment = files.checked(name, data)
+        if self._is_fenced:
+            attachment.write(self.claim)
+        else:
+            self._unwritten_files.append(attachment)
+
+    def keep_result(self, value: object) -> None:
+        try:
+            self.result = None if value is None else as_json(value, results.MOST_BYTES)
+        except NotStorable as error:
+            self.log(f"What the task returned is not kept as its result. {error}")
+
     @contextmanager
     def checkpoint(self, state: Any) -> Iterator[None]:
         if self._atomic:
@@ -126,13 +159,16 @@ class RunningTask(TaskContext):
         try:
             with transaction.atomic(durable=True):
                 transaction.on_commit(note_commit)  # ahead of the task's own hooks, which may raise
+                self._write_files()
+                self._is_fenced = True
                 yield
                 stored = plain_json(state, "A checkpoint's state")
                 self._pass_fence(stored)
             note_commit()  # inside a test's transaction no hook runs
         finally:
+            self._is_fenced = False
             if committed:
-                self.state = stored
+                self.state, self._unwritten_files = stored, []
                 self.header.mark_written()
             else:
                 self._counts = counts_before
@@ -160,10 +196,15 @@ class RunningTask(TaskContext):
         self._host.give_way(self.claim)
 
     def write_leftovers(self) -> None:
-        """With the task's completion: the counts and run-time tasks that no checkpoint has written."""
+        """With the task's completion: the counts, files and run-time tasks that no checkpoint has written."""
+        self._write_files()
         has_used_header = "header" in vars(self)
         if self._counts or has_used_header:
             self._pass_fence(db.from_json(self.claim.state) if self._atomic else self.state)
+
+    def _write_files(self) -> None:
+        for attachment in self._unwritten_files:
+            attachment.write(self.claim)
 
     def _heed_stop(self) -> None:
         if self._host.is_stopping():

@@ -6,20 +6,22 @@ from collections.abc import Iterable
 from django.db import transaction
 
 from batchjobs.alerts import raising
-from batchjobs.engine import hooks
+from batchjobs.engine import deadlines, hooks
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run, RunDependency, Status
-from batchjobs.scheduling import timetable
+from batchjobs.scheduling import requests, timetable, triggers
 from batchjobs.scheduling.timetable import Turn
 from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import graph, named
 
 logger = logging.getLogger("batchjobs")
 
 
 _OPEN = """
 WITH run AS (
-    INSERT INTO batchjobs_run (job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id)
-    VALUES (%(job)s, 'ready', %(scheduled_for)s, %(zone)s, %(is_occurrence)s, %(serial_key)s, %(run_by)s)
+    INSERT INTO batchjobs_run (job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id, params)
+    VALUES (%(job)s, 'ready', %(scheduled_for)s, %(zone)s, %(is_occurrence)s, %(serial_key)s, %(run_by)s,
+            %(params)s::jsonb)
     RETURNING id
 ), tasks AS (
     INSERT INTO batchjobs_taskrun (run_id, definition_id, name, caption, params, "constraint", ignore_failure, retries,
@@ -49,7 +51,9 @@ UPDATE batchjobs_run r SET ended_at = clock_timestamp(),
                     WHEN bool_or(t.status = 'canceled') THEN 'canceled' ELSE 'ended' END
         FROM batchjobs_taskrun t WHERE t.run_id = r.id AND NOT t.replaced) END
 WHERE id = %(run)s AND status IN ('ready', 'executing', 'canceling')
-RETURNING status, serial_key, ended_at, counts, EXISTS (SELECT FROM batchjobs_alertrule WHERE job_id = r.job_id)
+RETURNING status, serial_key, ended_at, counts, EXISTS (SELECT FROM batchjobs_alertrule WHERE job_id = r.job_id),
+    EXISTS (SELECT FROM batchjobs_trigger WHERE after_id = r.job_id),
+    EXISTS (SELECT FROM batchjobs_jobdeadline WHERE job_id = r.job_id)
 """
 
 
@@ -66,9 +70,12 @@ def open_run(job: BatchJob, turn: Turn) -> tuple[int, int]:
             "run_by": job.run_by_id,
             "group": job.group_id,
             "priority": job.priority,
+            "params": _params_for(job, turn),
         },
     )
     run_id = tasks[0][0]
+    if turn.request:
+        requests.take(turn.request, run_id)
     if waiting := [definition for _, definition, _, status in tasks if status == Status.WAITING]:
         copies = {definition: task for _, definition, task, _ in tasks}
         edges = db.query(_EDGES, [db.id_array(waiting)])
@@ -78,6 +85,19 @@ def open_run(job: BatchJob, turn: Turn) -> tuple[int, int]:
     return run_id, sum(status == Status.READY for *_, status in tasks)
 
 
+def _params_for(job: BatchJob, turn: Turn) -> str:
+    given = turn.request.params if turn.request else "{}"
+    if not named.form_of(job.name):
+        return given
+    try:
+        with transaction.atomic():
+            return db.to_json(named.with_defaults(job.name, db.from_json(given)))
+    except Exception as error:  # the form is other people's code, and fails again in the task that reads it
+        if db.is_transient(error):
+            raise
+        return given
+
+
 def add_dependencies(edges: Iterable[tuple[int | None, int | None, str]]) -> None:
     db.copy_rows(RunDependency, ["task_id", "depends_on_id", "condition", "state"], ((*edge, "open") for edge in edges))
 
@@ -85,12 +105,16 @@ def add_dependencies(edges: Iterable[tuple[int | None, int | None, str]]) -> Non
 def finish_run(job: BatchJob, run_id: int) -> None:
     if not (closed := db.query(_CLOSE, {"run": run_id})):
         return
-    status, serial_key, ended_at, counts, has_alert_rules = closed[0]
+    status, serial_key, ended_at, counts, has_alert_rules, has_followers, has_deadline = closed[0]
     run = Run(pk=run_id, job=job, status=status, ended_at=ended_at, counts=db.from_json(counts))
     if hooks.run_finishing.has_listeners() and (status != Status.ENDED or run.counts):
         _tell_listeners(run)
     if has_alert_rules:
         raising.run_finished(job, run)
+    if has_followers:
+        triggers.count_run(job, run_id, graph.CONDITIONS_MET[status])
+    if has_deadline and status == Status.ENDED:
+        deadlines.meet(job, ended_at)
     timetable.after_run(job, status, ended_at)
     if serial_key:
         wake(Topic.JOBS)

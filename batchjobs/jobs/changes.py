@@ -17,6 +17,7 @@ def describe_changes(before: Definition, after: Definition) -> str:
     sentences = [
         *_settings(before, after),
         *_recurrence(before, after),
+        *_triggers(before, after),
         *_alerts(before, after),
         *_tasks(before, after),
     ]
@@ -45,6 +46,13 @@ def _shown(job: BatchJob, name: str) -> str:
 def _recurrence(before: Definition, after: Definition) -> Iterator[str]:
     if after.recurrence != before.recurrence:
         yield rule.describe() if (rule := after.rule()) else "No recurrence."
+
+
+def _triggers(before: Definition, after: Definition) -> Iterator[str]:
+    yield from (f"No longer runs {cause}." for cause in sorted(before.triggers - after.triggers))
+    yield from (f"Runs {cause}." for cause in sorted(after.triggers - before.triggers))
+    if after.deadline != before.deadline:
+        yield f"Deadline: {rule.describe()}" if (rule := after.deadline_rule()) else "No deadline."
 
 
 def _alerts(before: Definition, after: Definition) -> Iterator[str]:

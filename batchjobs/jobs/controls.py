@@ -8,11 +8,12 @@ from django.core.exceptions import ValidationError
 from batchjobs.engine import runs
 from batchjobs.engine.cancel import cancel_run
 from batchjobs.engine.resume import resume_run
+from batchjobs.jobs.requests import Params, run_job_now
 from batchjobs.jobs.rights import CONTROL, Rights
 from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
 from batchjobs.models import ACTIVE, RUNNING, BatchJob, Status, TaskRun
-from batchjobs.scheduling import timetable
+from batchjobs.scheduling import requests, timetable
 from batchjobs.scheduling.timetable import Turn
 
 MAKE_TASKS_RUN = ("run", "release", "resume")
@@ -20,18 +21,20 @@ MAKE_TASKS_RUN = ("run", "release", "resume")
 
 def fitting_controls(job: BatchJob) -> list[str]:
     """The controls that fit the job as it stands. Buttons follow these."""
+    has_plans = bool(job.next_occurrence or job.requested_at)
     if job.status in ACTIVE:
         fits = {
-            "withhold": bool(job.next_occurrence) and not job.held,  # it takes effect after this run
+            "withhold": (has_plans or job.on_request) and not job.held,  # it takes effect after this run
             "release": job.held,
+            "run": job.on_request,
             "cancel": job.status != Status.CANCELING,
         }
     else:
         fits = {
-            "withhold": job.status == Status.WAITING,
-            "release": job.status in (Status.WITHHOLD, Status.CANCELED),
+            "withhold": job.status == Status.WAITING or (job.on_request and not job.held),
+            "release": job.status in (Status.WITHHOLD, Status.CANCELED) or (job.on_request and job.held),
             "run": True,
-            "cancel": job.status in (Status.WITHHOLD, Status.WAITING),
+            "cancel": job.status in (Status.WITHHOLD, Status.WAITING) and has_plans,
             "resume": bool(job.last_run and job.last_run.status in (Status.ERROR, Status.CANCELED)),
         }
     return [control for control, it_fits in fits.items() if it_fits]
@@ -48,9 +51,12 @@ def release(job_id: int, *, by: object = None) -> None:
 
 
 @db.operation
-def run(job_id: int, *, by: object = None) -> None:
-    """Run now, outside the recurrence and the active period."""
-    timetable.request_run(_begin(job_id, "run", by))
+def run(job_id: int, params: Params = None, *, by: object = None) -> int:
+    """Run now, outside the recurrence and the active period. Returns the request's id."""
+    job = _take(job_id, "run", by)
+    request_id = run_job_now(job, params, by=by)
+    timetable.notice(job)
+    return request_id
 
 
 @db.operation
@@ -112,6 +118,7 @@ def _cancel(job: BatchJob, by: object) -> None:
         # A run in which nothing ran keeps the record, raises the alert, and can be resumed. It never holds the key.
         turn = Turn(job.due_at or db.now(), settings.TIME_ZONE)
         timetable.end(job)
+        requests.withdraw(job.requests.all())
         job.serial_key = ""
         runs.open_run(job, turn)
     assert job.last_run_id

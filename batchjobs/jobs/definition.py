@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
+from batchjobs.jobs import triggers
+from batchjobs.jobs.triggers import Cause
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence
+from batchjobs.models import BatchJob, BatchTask, Dependency, JobDeadline, JobRecurrence
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import RULE_COLUMNS, rule_from
 
 Columns = dict[str, Any]
 SETTINGS = (
     "caption",
+    "name",
     "group_id",
     "priority",
     "serial_key",
@@ -23,7 +26,7 @@ SETTINGS = (
     "run_by_id",
 )
 TASK_COLUMNS = ("name", "caption", "params", "constraint", "ignore_failure", "retries", "timeout", "group_id")
-ALERT_COLUMNS = ("ended", "error", "canceled", "popup", "email", "late_after", "long_after")
+ALERT_COLUMNS = ("ended", "error", "canceled", "popup", "email", "late_after", "long_after", "from_code")
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Definition:
     alerts: dict[Any, Columns] = field(default_factory=dict)  # by the user's id, or None for everyone
     tasks: dict[int, Columns] = field(default_factory=dict)  # by id
     dependencies: dict[tuple[int, int], str] = field(default_factory=dict)  # (task, the task it runs after): condition
+    triggers: set[Cause] = field(default_factory=set)
+    deadline: Columns | None = None
 
     @classmethod
     def of(cls, job: BatchJob) -> Self:
@@ -43,11 +48,20 @@ class Definition:
             alerts={rule.user_id: columns(rule, ALERT_COLUMNS) for rule in job.alert_rules.order_by("pk")},
             tasks={task.pk: columns(task, TASK_COLUMNS) for task in job.tasks.all()},
             dependencies={(task, parent): condition for task, parent, condition in edges},
+            triggers=set(triggers.stored(job.pk)),
+            deadline=JobDeadline.objects.filter(job=job).values(*RULE_COLUMNS).first(),
         )
 
     @property
     def timing(self) -> tuple[datetime | None, Columns | None]:
         return self.settings.get("start"), self.recurrence
+
+    @property
+    def runs_on_request(self) -> bool:
+        return bool(self.settings["name"] or self.triggers)
+
+    def deadline_rule(self) -> Recurrence | None:
+        return rule_from(JobDeadline(**self.deadline)) if self.deadline else None
 
     def rule(self) -> Recurrence | None:
         return rule_from(JobRecurrence(**self.recurrence)) if self.recurrence else None

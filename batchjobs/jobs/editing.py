@@ -9,7 +9,7 @@ from typing import Any
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 
-from batchjobs.jobs import store
+from batchjobs.jobs import store, triggers
 from batchjobs.jobs.definition import Definition
 from batchjobs.jobs.rights import ADD, CHANGE, Rights
 from batchjobs.kit import db
@@ -49,6 +49,15 @@ def remove_task(job_id: int, task_id: int, *, by: object) -> None:
         definition.set_parents(task_id, {})
 
 
+def remove_trigger(job_id: int, row_id: int, *, by: object) -> None:
+    """The one that has this row. Its ids are never used again, so a stale page removes no other."""
+    with changing(job_id, by=by) as definition:
+        chosen = {cause for cause, rows in triggers.stored(job_id).items() if rows[0].pk == row_id}
+        if not chosen:
+            raise ValidationError("That trigger has been removed already.")
+        definition.triggers -= chosen
+
+
 @db.operation
 def copy(job_id: int, *, by: object = None) -> BatchJob:
     """A withheld copy of the job's definition. It belongs to the user who makes it."""
@@ -57,18 +66,23 @@ def copy(job_id: int, *, by: object = None) -> BatchJob:
     Rights(by, definition.tasks.values()).require(ADD, to_run=True)
     if user := user_of(by):
         definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
-    definition.settings["caption"] = f"Copy of {original.caption}"[:CAPTION_LENGTH]
+    definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}
+    definition.triggers, definition.deadline = set(), None  # or each event would do the work twice
     job = store.create(definition, by=by, withheld=True, note=f"As a copy of job {original.pk}.")
     original.record("copy", by=by, detail=f"To job {job.pk}.")
     return job
 
 
+def is_deletable(job: BatchJob) -> bool:
+    """Only a job that has never run: the rest is history."""
+    return not (job.is_from_code or job.runs.exists() or job.followers.exists())
+
+
 @db.operation
 def delete(job_id: int, *, by: object) -> None:
-    """Only a job that has never run: the rest is history."""
     require(by, "batchjobs.delete_batchjob")
     job = BatchJob.locked(job_id)
-    if job.runs.exists():
+    if not is_deletable(job):
         raise PermissionDenied
     job.delete()
 

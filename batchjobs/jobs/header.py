@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.utils import timezone
 
-from batchjobs.jobs import store
+from batchjobs.jobs import names, sign_offs, store, triggers
 from batchjobs.jobs.definition import ALERT_COLUMNS, Columns, Definition, columns, new_task_ids
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.text import storable
@@ -45,6 +45,7 @@ class Alerts:
     long_after: timedelta | float | None = None
     user: Any = None
     everyone: bool = field(default=False, compare=False)  # with no user: all who may see jobs, whoever owns this one
+    from_code: bool = field(default=False, compare=False, repr=False)  # not public
 
 
 class BatchHeader(Plan):
@@ -52,6 +53,7 @@ class BatchHeader(Plan):
         self,
         caption: str,
         *,
+        name: str = "",
         group: str | None = None,
         priority: Priority | str | None = None,
         serial_key: str | None = None,
@@ -67,17 +69,21 @@ class BatchHeader(Plan):
         self.active_period, self.history = active_period, history
         self.recurrence: Recurrence | None = None
         self.alerts: Alerts | Sequence[Alerts] | None = None
+        self.name = name
+        self.triggers: Sequence[triggers.After | triggers.OnEvent] = []
+        self.deadline: Recurrence | None = None
         self._job_id: int | None = None
         self._is_loaded = False
         # What a save may overwrite: what this header loaded or saved. Several, since a transaction may roll back.
         self._known: list[Definition] = []
 
     @classmethod
-    def load(cls, job_id: int) -> Self:
-        job = BatchJob.objects.get(pk=job_id)
+    def load(cls, job_id: int | str) -> Self:
+        job = BatchJob.objects.get(pk=job_id) if str(job_id).isdigit() else names.find(job_id)
         stored = Definition.of(job)
         header = cls(
             job.caption,
+            name=job.name,
             group=job.group.name,
             priority=None if job.priority is None else Priority(job.priority),
             serial_key=job.serial_key,
@@ -88,7 +94,8 @@ class BatchHeader(Plan):
             history=job.history,
         )
         header._job_id, header._is_loaded, header._known = job.pk, True, [stored]
-        header.recurrence = stored.rule()
+        header.recurrence, header.deadline = stored.rule(), stored.deadline_rule()
+        header.triggers = [triggers.as_written(cause) for cause in sorted(stored.triggers)]
         alerts = [
             Alerts(**rule, user=AlertRule(user_id=user_id).user, everyone=user_id is None)
             for user_id, rule in stored.alerts.items()
@@ -129,6 +136,13 @@ class BatchHeader(Plan):
         self.tasks.append(planned)
         return planned
 
+    def add_approval(
+        self, caption: str, *, group: str, constraint: str = Constraint.ALL, ignore_failure: bool = False
+    ) -> PlannedTask:
+        """A task that waits until a member of that group of users approves or rejects."""
+        settings: dict[str, Any] = {"caption": caption, "constraint": constraint, "ignore_failure": ignore_failure}
+        return self.add_task(sign_offs.approval, params={"group": group}, **settings)
+
     def add_runtime_task(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValidationError("A run-time task belongs to one run. Add it from inside a task, through ctx.header.")
 
@@ -161,8 +175,10 @@ class BatchHeader(Plan):
         """Not public. Tasks that are stored keep their ids."""
         if not (isinstance(self.recurrence, Recurrence | None) and isinstance(self.alerts, Alerts | Sequence | None)):
             raise ValidationError("“recurrence” takes a Recurrence, and “alerts” takes Alerts or a list of them.")
-        if self.recurrence:
-            self.recurrence.validate()
+        if not isinstance(self.deadline, Recurrence | None):
+            raise ValidationError("“deadline” takes a Recurrence.")
+        for rule in filter(None, [self.recurrence, self.deadline]):
+            rule.validate()
         checked = {task: task.checked() for task in self.tasks}
         check_dependencies(self._dependencies, may_wait=checked, may_precede=checked)
         ids = {task: task.pk for task in self.tasks if task.pk and task.pk in stored_task_ids}
@@ -175,6 +191,8 @@ class BatchHeader(Plan):
             alerts=self._alerts(),
             tasks={ids[task]: row | {"group_id": groups.get(task.group or "")} for task, row in checked.items()},
             dependencies={(ids[task], ids[parent]): str(on) for (task, parent), on in self._dependencies.items()},
+            triggers=triggers.causes_of(self.triggers),
+            deadline=columns_of(self.deadline) if self.deadline else None,
         )
 
     def _locked_job(self) -> BatchJob | None:
@@ -196,6 +214,7 @@ class BatchHeader(Plan):
             raise ValidationError("A serial key is plain text of at most 100 characters.")
         return {
             "caption": storable(str(self.caption), CAPTION_LENGTH),
+            "name": self.name or "",
             "group_id": _group_id(self.group or DEFAULT_GROUP),
             "priority": _weight(self.priority),
             "serial_key": serial_key,

@@ -1,11 +1,13 @@
 """What lies ahead of a job, in words: as it stands, or as it would after a change."""
 
 from dataclasses import replace
+from datetime import datetime, tzinfo
+from itertools import islice
 from typing import NamedTuple
 
 from django.utils import timezone
 
-from batchjobs.jobs import store
+from batchjobs.jobs import store, triggers
 from batchjobs.jobs.definition import SETTINGS, Definition, columns
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, JobRecurrence, Status
@@ -40,9 +42,20 @@ def outlook_of_new(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) ->
 def outlook_with_rule(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> Outlook:
     """As `editing.changing` would leave it. The job in hand is changed, and not stored."""
     before = Definition(columns(job, SETTINGS), JobRecurrence.objects.filter(job=job).values(*RULE_COLUMNS).first())
+    before.triggers = set(triggers.stored(job.pk))
     after = replace(before, recurrence=columns_of(rule) if rule else None)
     store.retime(job, before, after, catch_up=catch_up, revive=False)
     return _outlook(job, rule)
+
+
+def outlook_of_deadline(rule: Recurrence | None) -> Outlook:
+    if rule is None:
+        return Outlook("", [])
+    return Outlook(rule.describe(), [_on_the_clock(due, rule.zone) for due in islice(rule.after(db.now()), 5)])
+
+
+def _on_the_clock(moment: datetime, zone: tzinfo) -> str:
+    return f"{moment.astimezone(zone):%a %Y-%m-%d %H:%M %Z}"
 
 
 def _outlook(job: BatchJob, rule: Recurrence | None) -> Outlook:
@@ -50,13 +63,10 @@ def _outlook(job: BatchJob, rule: Recurrence | None) -> Outlook:
     if job.held:
         return Outlook(words, [], "It is withheld, and does not run until it is released.")
     if not (starts := timetable.upcoming(job, rule, 5)):
-        is_canceled = job.status == Status.CANCELED
-        return Outlook(
-            words,
-            [],
-            "It is canceled, and does not run until it is released." if is_canceled else "No further run is planned.",
-        )
+        if job.on_request:
+            return Outlook(words, [], "It runs when it is requested or triggered.")
+        if job.status == Status.CANCELED:
+            return Outlook(words, [], "It is canceled, and does not run until it is released.")
+        return Outlook(words, [], "No further run is planned.")
     now = db.now()
-    return Outlook(
-        words, ["at once" if start <= now else f"{start.astimezone(zone):%a %Y-%m-%d %H:%M %Z}" for start in starts]
-    )
+    return Outlook(words, ["at once" if start <= now else _on_the_clock(start, zone) for start in starts])

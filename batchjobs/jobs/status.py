@@ -1,12 +1,14 @@
 """How far a job has come."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db.models import Count, Q, Sum
 
 from batchjobs.engine import hooks
 from batchjobs.engine.hooks import Tally
+from batchjobs.jobs import names
 from batchjobs.kit import db
 from batchjobs.models import (
     ACTIVE,
@@ -15,31 +17,68 @@ from batchjobs.models import (
     BatchJob,
     Progress,
     Run,
+    RunFile,
+    RunRequest,
+    Status,
 )
+from batchjobs.scheduling import requests
 
+MOST_REQUESTS = 1000
+_OF_TASK = ("caption", "status", "attempt", "result")
 _LIVE_COUNTS = """
 SELECT run_id, key, sum(value::bigint)::bigint FROM batchjobs_taskrun, jsonb_each_text(counts)
 WHERE run_id = ANY(%s::bigint[]) GROUP BY run_id, key
 """
 
 
-def job_status(job_id: int) -> dict[str, Any]:
+def job_status(job: names.JobRef, *, request: int | None = None) -> dict[str, Any]:
+    """Of the job and its latest run, or of the run of one request. A run that is yet to start has no id."""
+    job_id = names.find(job).pk
+    pending = dict(requests.pending(job_id).values_list("pk", "is_urgent")[:MOST_REQUESTS])
+    status = _of_latest_run(job_id, pending) if request is None else _of_request(job_id, request)
+    run = Run.objects.filter(pk=(status["run"] or {}).get("id") or 0).first()
+    files = list(RunFile.of_run(run.pk).values_list("name", flat=True)) if run else []
+    return {"id": job_id, **status, "counts": counts_of(run) if run else {}, "files": files, "requests": list(pending)}
+
+
+def _of_latest_run(job_id: int, pending: Mapping[int, bool]) -> dict[str, Any]:
     """One statement, so that the job, its run and its tasks are seen at the same instant."""
-    of_task = ("last_run__tasks__caption", "last_run__tasks__status", "last_run__tasks__attempt")
     job = BatchJob.objects.filter(pk=job_id).order_by("last_run__tasks__id")
-    if not (rows := list(job.values_list("status", "last_run", "last_run__status", *of_task))):
-        raise BatchJob.DoesNotExist(f"There is no job {job_id}.")
-    status, run_id, run_status, *_ = rows[0]
-    return {
-        "id": job_id,
-        "status": status,
-        "run": {"id": run_id, "status": run_status} if run_id else None,
-        "tasks": [
-            {"caption": caption, "status": task_status, "attempts": attempts}
-            for *_, caption, task_status, attempts in rows
-            if task_status
-        ],
-    }
+    of_task = (f"last_run__tasks__{column}" for column in _OF_TASK)
+    rows = list(job.values_list("status", "held", "last_run", "last_run__status", *of_task))
+    status, held, run_id, run_status = rows[0][:4]
+    if status not in ACTIVE and any(is_urgent or not held for is_urgent in pending.values()):
+        return _without_run(Status.WAITING)  # or a script would take the old outcome for the new
+    run = {"id": run_id, "status": run_status} if run_id else None
+    return {"status": status, "run": run, "tasks": _tasks(row[4:] for row in rows)}
+
+
+def _of_request(job_id: int, request_id: int) -> dict[str, Any]:
+    if not (request := RunRequest.objects.filter(job=job_id, pk=request_id).first()):
+        raise ValidationError(f"Job {job_id} has no request {request_id}.")
+    run = Run.objects.filter(pk=request.run_id or 0).order_by("tasks__id")
+    if rows := list(run.values_list("status", *(f"tasks__{column}" for column in _OF_TASK))):
+        status = rows[0][0]
+        return {
+            "status": status,
+            "run": {"id": request.run_id, "status": status},
+            "tasks": _tasks(row[1:] for row in rows),
+        }
+    if request.run_id:  # it has been pruned, perhaps just now
+        request.refresh_from_db()
+    return _without_run(request.final_status or Status.WAITING)
+
+
+def _without_run(status: str) -> dict[str, Any]:
+    return {"status": str(status), "run": {"id": None, "status": str(status)}, "tasks": []}
+
+
+def _tasks(rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
+    return [
+        {"caption": caption, "status": status, "attempts": attempts, "result": result}
+        for caption, status, attempts, result in rows
+        if status
+    ]
 
 
 def counts_of(run: Run) -> dict[str, int]:
@@ -61,8 +100,8 @@ def tally_for(counts: Mapping[str, int]) -> Tally | None:
 
 def counts_in_words(counts: Mapping[str, int]) -> str:
     first, unlisted = ((tally.total, *tally.done), tally.unlisted) if (tally := tally_for(counts)) else ((), ())
-    names = dict.fromkeys([*first, *sorted(counts)])
-    return ", ".join(f"{counts[name]:,} {name}" for name in names if name in counts and name not in unlisted)
+    in_order = dict.fromkeys([*first, *sorted(counts)])
+    return ", ".join(f"{counts[name]:,} {name}" for name in in_order if name in counts and name not in unlisted)
 
 
 def progress_of(run: Run) -> tuple[int, int, str]:

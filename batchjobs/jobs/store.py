@@ -1,25 +1,38 @@
 """The one place that writes a job's definition. It checks the whole, works out when the job is due, and records it."""
 
+from dataclasses import replace
+
 from django.core.exceptions import ValidationError
 from django.db.models.expressions import RawSQL
 
+from batchjobs.engine import deadlines
+from batchjobs.jobs import names, triggers
 from batchjobs.jobs.changes import describe_changes
 from batchjobs.jobs.definition import SETTINGS, TASK_COLUMNS, Definition
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, BatchTask, Dependency, JobRecurrence, Status
+from batchjobs.models import BatchJob, BatchTask, Dependency, JobDeadline, JobRecurrence, Origin, Status
 from batchjobs.scheduling import timetable
 from batchjobs.tasks import graph
 
 
 def create(
-    definition: Definition, *, by: object, withheld: bool = False, catch_up: bool = True, note: str = ""
+    definition: Definition,
+    *,
+    by: object,
+    withheld: bool = False,
+    catch_up: bool = True,
+    note: str = "",
+    from_code: bool = False,
 ) -> BatchJob:
     """In the caller's transaction, like `update`."""
     _check(definition)
-    job = BatchJob.objects.create(**definition.settings, held=withheld)
+    if name := definition.settings["name"]:
+        names.check_free(name, None, from_code=from_code)
+    origin, on_request = Origin.CODE if from_code else "", definition.runs_on_request
+    job = BatchJob.objects.create(**definition.settings, held=withheld, origin=origin, on_request=on_request)
     _write_parts(job, Definition(), definition)
     timetable.plan(job, rule := definition.rule(), catch_up=catch_up)
-    if rule and job.next_occurrence is None:
+    if rule and job.next_occurrence is None and not from_code:  # a rule in the code may have had its time
         raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
     timetable.reschedule(job)
     job.record("created", by=by, detail=note)
@@ -34,18 +47,31 @@ def update(
     by: object,
     catch_up: bool | None = None,
     revive: bool = True,
+    from_code: bool = False,
 ) -> None:
     """`before` is what is stored, and was read under the job's lock. `retime` explains the options."""
     if after == before:
         return
+    if job.is_from_code and not from_code and replace(after, alerts=before.alerts) != before:
+        raise ValidationError(f"“{job}” is defined in the code. Change it there, and run batch_sync.")
     _check(after)
+    if after.settings["name"] not in ("", before.settings["name"]):
+        names.check_free(after.settings["name"], job.pk)
     for name, value in after.settings.items():
         setattr(job, name, value)
-    job.save(update_fields=SETTINGS)
+    job.on_request = after.runs_on_request
+    if job.name != before.settings["name"]:
+        job.origin = ""  # one that has left the code, and now is staff's own
+    job.save(update_fields=[*SETTINGS, "on_request", "origin"])
     _write_parts(job, before, after)
     retime(job, before, after, catch_up=catch_up, revive=revive)
     timetable.reschedule(job)
     job.record("changed", by=by, detail=describe_changes(before, after))
+
+
+def set_origin(job: BatchJob, origin: Origin) -> None:
+    job.origin = origin
+    job.save(update_fields=["origin"])
 
 
 def retime(job: BatchJob, before: Definition, after: Definition, *, catch_up: bool | None, revive: bool) -> None:
@@ -55,22 +81,31 @@ def retime(job: BatchJob, before: Definition, after: Definition, *, catch_up: bo
     had nothing ahead of it does not run again until it is released.
     """
     if after.timing == before.timing:
+        if after.runs_on_request != before.runs_on_request and after.timing == (None, None):
+            timetable.drop_rule(job)  # it no longer starts at once, or nothing else will start it
         return
     if after.recurrence is None and after.settings["start"] == before.settings["start"]:
         timetable.drop_rule(job)
         return
     if before.recurrence and after.recurrence and before.recurrence["start"] != after.recurrence["start"]:
         job.scheduled_runs = 0  # a rule with another start counts its runs afresh
-    if not revive and job.next_occurrence is None:
+    if not revive and job.next_occurrence is None and not _stands_by(job):
         if job.status == Status.CANCELED and after.recurrence:
             return
         job.held = True
     timetable.plan(job, after.rule(), catch_up=job.last_run_id is None if catch_up is None else catch_up)
 
 
+def _stands_by(job: BatchJob) -> bool:
+    """A job that runs on request is not over just because its timetable is empty."""
+    return job.on_request and job.status != Status.CANCELED
+
+
 def _check(definition: Definition) -> None:
     if not definition.tasks:
         raise ValidationError(f"The job “{definition.settings['caption']}” has no tasks, and needs at least one.")
+    if definition.deadline and definition.deadline["count"]:
+        raise ValidationError("A deadline has no count of runs. Give it an end instead.")
     if cycle := graph.find_cycle(definition.dependencies):
         raise graph.cycle_refusal(definition.tasks[task_id]["caption"] for task_id in cycle)
 
@@ -80,6 +115,12 @@ def _write_parts(job: BatchJob, before: Definition, after: Definition) -> None:
         JobRecurrence.objects.filter(job=job).delete()
         if after.recurrence:
             JobRecurrence.objects.create(job=job, **after.recurrence)
+    if after.deadline != before.deadline:
+        JobDeadline.objects.filter(job=job).delete()
+        if after.deadline:
+            deadlines.plan(JobDeadline(job=job, **after.deadline))
+    if after.triggers != before.triggers:
+        triggers.write(job, after.triggers)
     if after.alerts != before.alerts:
         _write_alerts(job, before, after)
     if before.dependencies and after.dependencies != before.dependencies:

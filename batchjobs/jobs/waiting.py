@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from batchjobs.kit.text import first_of, moment, sentence
 from batchjobs.models import ACTIVE, RUNNING, BatchGroup, BatchJob, BatchServer, RunDependency, Status, TaskRun
+from batchjobs.scheduling import requests
 from batchjobs.scheduling.stored import period_from
 
 
@@ -21,11 +22,13 @@ def why_job_waits(job: BatchJob) -> str:
         return "It is withheld until someone releases it."
     if job.status in ACTIVE and job.last_run_id:
         return _why_run_waits(job.last_run_id)
-    if job.status != Status.WAITING or job.due_at is None:
+    if job.status != Status.WAITING:
         return ""
+    if job.due_at is None:
+        return "It waits for a trigger or a request."
     now = timezone.now()
-    if job.active_period and not job.requested_at:
-        earliest = max(now, job.next_occurrence or now)
+    if job.active_period and not requests.first(job, only_urgent=True):
+        earliest = now if job.requested_at else max(now, job.next_occurrence or now)
         if (opening := period_from(job.active_period).next_open(earliest)) > earliest:
             return f"Its active period “{job.active_period.name}” opens at {moment(opening)}."
     if job.due_at > now:
@@ -39,7 +42,7 @@ def why_job_waits(job: BatchJob) -> str:
 
 
 def why_tasks_wait(tasks: list[TaskRun]) -> dict[int, str]:
-    reasons = _awaited_parents([task.pk for task in tasks if task.status == Status.WAITING])
+    reasons = _awaited_parents([task.pk for task in tasks if task.status == Status.WAITING and not task.is_parked])
     ready = [task for task in tasks if task.status == Status.READY]
     groups = BatchGroup.objects.filter(pk__in={task.group_id for task in ready})
     by_group = {group.pk: _why_group_waits(group) for group in groups}
@@ -57,7 +60,10 @@ def _why_run_waits(run_id: int) -> str:
     if open_tasks.filter(status__in=RUNNING).exists():
         return ""
     task = open_tasks.filter(status=Status.READY).order_by("ready_at").first()
-    return f"“{task}”: {sentence(task.reason)} {why_tasks_wait([task])[task.pk]}" if task else ""
+    if task:
+        return f"“{task}”: {sentence(task.reason)} {why_tasks_wait([task])[task.pk]}"
+    parked = open_tasks.filter(status=Status.WAITING, is_parked=True).first()
+    return f"“{parked}”: {parked.reason}" if parked else ""
 
 
 def _awaited_parents(task_ids: list[int]) -> dict[int, str]:

@@ -3,12 +3,13 @@
 import getpass
 import json
 import sys
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Any
 
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 
@@ -34,6 +35,8 @@ class RefusingCommand(BaseCommand):
             raise CommandError(message_of(error)) from error
         except ObjectDoesNotExist as error:
             raise CommandError(str(error)) from error
+        except PermissionDenied as error:
+            raise CommandError(str(error) or "That user does not have the permission.") from error
         except DatabaseError as error:
             raise CommandError(db.explain(error)) from error
 
@@ -56,6 +59,28 @@ def operator() -> str:
         return f"{getpass.getuser()} (command line)"
     except (KeyError, OSError):
         return "command line"
+
+
+def user_named(name: str) -> Any:
+    """The command line names a user, and does not authenticate one."""
+    model: Any = get_user_model()
+    if not (user := model._default_manager.filter(**{model.USERNAME_FIELD: name}).first()):
+        raise CommandError(f"There is no user {name}.")
+    return user
+
+
+def add_params_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--param", action="append", default=[], metavar="NAME=VALUE", help="Repeat a name for a list.")
+
+
+def params_from(pairs: list[str]) -> dict[str, str | list[str]]:
+    values: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise CommandError(f"--param takes NAME=VALUE, and not {pair!r}.")
+        values.setdefault(name, []).append(value)
+    return {name: given[0] if len(given) == 1 else given for name, given in values.items()}
 
 
 def names(text: str) -> list[str]:

@@ -1,10 +1,20 @@
 from batchjobs.kit.submissions import Submission
 from batchjobs.models.alert import ALERT_LABELS, Alert, AlertKind, AlertRule
 from batchjobs.models.calendar import ActivePeriod, Calendar, CalendarDay
-from batchjobs.models.job import CAPTION_LENGTH, BatchJob, BatchTask, Dependency, History, JobEvent
+from batchjobs.models.job import (
+    CAPTION_LENGTH,
+    BatchJob,
+    BatchTask,
+    Dependency,
+    History,
+    JobEvent,
+    Origin,
+    validate_name,
+)
 from batchjobs.models.rate import RateSlot
-from batchjobs.models.recurrence import JobRecurrence
-from batchjobs.models.run import Attempt, LogLine, Progress, Run, RunDependency, TaskRun
+from batchjobs.models.recurrence import JobDeadline, JobRecurrence, StoredRule
+from batchjobs.models.request import KEY_LENGTH, RunRequest, Trigger
+from batchjobs.models.run import Attempt, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
 from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, Worker
 from batchjobs.models.states import (
     ACTIVE,
@@ -55,4 +65,12 @@ __all__ = [
     "Submission",
     "TaskRun",
     "Worker",
+    "Origin",
+    "validate_name",
+    "JobDeadline",
+    "StoredRule",
+    "KEY_LENGTH",
+    "RunRequest",
+    "Trigger",
+    "RunFile",
 ]

@@ -14,6 +14,8 @@ class AlertKind(models.TextChoices):
     CANCELED = "canceled", "Canceled"
     LATE = "late", "Late to start"
     LONG = "long", "Running too long"
+    DEADLINE = "deadline", "Deadline missed"
+    SIGN_OFF = "sign_off", "Sign-off wanted"
 
 
 # Other apps add the kinds of their own alerts.
@@ -43,6 +45,7 @@ class AlertRule(models.Model):
     long_after = models.DurationField(null=True, blank=True, help_text="Still running after this long (hh:mm).")
     popup = models.BooleanField("pop-up", default=False)
     email = models.BooleanField("e-mail", default=False)
+    from_code = models.BooleanField(default=False, db_default=False, editable=False)  # so `batch_sync` may change it
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "user"], name="batchjobs_one_rule_per_user")]

@@ -1,8 +1,10 @@
 """A job's definition. Runs copy it, so editing it never changes one."""
 
+import re
 from datetime import timedelta
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
 from django.db.models import Q
@@ -15,6 +17,21 @@ from batchjobs.models.server import BatchGroup
 from batchjobs.models.states import Condition, Constraint, Priority, Status
 
 CAPTION_LENGTH = 200
+NAME_LENGTH = 100
+
+
+def validate_name(name: object) -> None:
+    """Of a job or an event. It must be told from an id, and stand in an address."""
+    is_plain = isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name)
+    if not is_plain or str(name).isdigit() or len(str(name)) > NAME_LENGTH:
+        raise ValidationError(
+            f"A name has up to {NAME_LENGTH} letters, digits, hyphens, dots and underscores, and not digits alone."
+        )
+
+
+class Origin(models.TextChoices):
+    CODE = "code"
+    RETIRED = "retired"  # it has left the code
 
 
 class History(models.TextChoices):
@@ -24,6 +41,14 @@ class History(models.TextChoices):
 
 class BatchJob(models.Model):
     caption = models.CharField(max_length=CAPTION_LENGTH)
+    name = models.CharField(
+        max_length=NAME_LENGTH,
+        blank=True,
+        default="",
+        db_default="",
+        validators=[validate_name],
+        help_text="For commands and triggers, such as month-end. With no start or recurrence, it runs on request.",
+    )
     group = models.ForeignKey(BatchGroup, models.PROTECT, related_name="jobs")
     priority = models.SmallIntegerField(choices=Priority, null=True, blank=True, help_text="Empty for the group's.")
     serial_key = models.CharField(
@@ -37,13 +62,15 @@ class BatchJob(models.Model):
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
     run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
     created_at = models.DateTimeField(db_default=Now(), editable=False)
+    origin = models.CharField(max_length=7, choices=Origin, blank=True, default="", db_default="", editable=False)
+    on_request = models.BooleanField(default=False, db_default=False, editable=False)  # it has a name or a trigger
 
     # The rest is the engine's, written under this row's lock.
     status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
     held = models.BooleanField(default=False, editable=False)
     next_occurrence = models.DateTimeField(null=True, editable=False)
     last_occurrence = models.DateTimeField(null=True, editable=False)
-    requested_at = models.DateTimeField(null=True, editable=False)  # by "run now"
+    requested_at = models.DateTimeField(null=True, editable=False)  # set while it may have pending requests
     due_at = models.DateTimeField("next run", null=True, editable=False)
     is_behind = models.BooleanField(default=False, db_default=False, editable=False)  # another on its serial key
     scheduled_runs = models.PositiveIntegerField(default=0, editable=False)
@@ -67,6 +94,7 @@ class BatchJob(models.Model):
             ),
             ("clean_up_history", "Can clean up batch history"),
         ]
+        constraints = [models.UniqueConstraint(fields=["name"], condition=~Q(name=""), name="batchjobs_name_once")]
         indexes = [
             models.Index(fields=["is_behind", "due_at", "id"], condition=Q(status="waiting"), name="batchjobs_job_due"),
             models.Index(
@@ -85,6 +113,19 @@ class BatchJob(models.Model):
         if not (found := db.query(_LOCK, [job_id])):
             raise cls.DoesNotExist(f"There is no job {job_id}.")
         return cls.from_db("default", _COLUMNS, found[0])
+
+    @classmethod
+    def locked_if_free(cls, job_id: int) -> "BatchJob | None":
+        found = db.query(f"{_LOCK} SKIP LOCKED", [job_id])
+        return cls.from_db("default", _COLUMNS, found[0]) if found else None
+
+    @classmethod
+    def named(cls) -> "models.QuerySet[BatchJob]":
+        return cls.objects.exclude(name="")  # as the index does
+
+    @property
+    def is_from_code(self) -> bool:
+        return self.origin == Origin.CODE
 
     def store_state(self) -> None:
         """Write the engine's columns, and no part of the definition."""

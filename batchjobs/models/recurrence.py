@@ -6,8 +6,7 @@ from batchjobs.models.job import BatchJob
 _UNITS = ("minute", "hour", "day", "week", "month", "year")
 
 
-class JobRecurrence(models.Model):
-    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="recurrence")
+class StoredRule(models.Model):
     unit = models.CharField(max_length=6, blank=True, choices=[(unit, f"{unit.capitalize()}s") for unit in _UNITS])
     every = models.PositiveIntegerField(default=1)
     cron = models.CharField(max_length=200, blank=True, help_text="Five fields, such as 0 6 * * 1-5.")
@@ -23,7 +22,7 @@ class JobRecurrence(models.Model):
         choices=[(1, "First"), (2, "Second"), (3, "Third"), (4, "Fourth"), (5, "Fifth"), (-1, "Last")],
     )
     working_day = models.SmallIntegerField(null=True, blank=True, help_text="3 for the third, -1 for the last.")
-    calendar = models.ForeignKey(Calendar, models.PROTECT, null=True, blank=True, related_name="recurrences")
+    calendar = models.ForeignKey(Calendar, models.PROTECT, null=True, blank=True, related_name="+")
     on_holiday = models.CharField(
         "on a day off",
         max_length=8,
@@ -45,4 +44,15 @@ class JobRecurrence(models.Model):
     )
 
     class Meta:
+        abstract = True
         default_permissions = ()
+
+
+class JobRecurrence(StoredRule):
+    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="recurrence")
+
+
+class JobDeadline(StoredRule):
+    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="deadline")
+    due_at = models.DateTimeField(null=True, editable=False, db_index=True)
+    is_met = models.BooleanField(default=False, editable=False)  # a run has Ended since the one before

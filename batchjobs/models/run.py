@@ -49,6 +49,7 @@ class Run(Resumable):
     serial_key = models.CharField(max_length=100, blank=True)
     run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     counts = models.JSONField(default=dict, db_default={})  # the tasks' counts, summed when the run finishes
+    params = models.JSONField("parameters", default=dict, db_default={})
 
     class Meta:
         default_permissions = ("view",)
@@ -101,6 +102,8 @@ class TaskRun(TaskSettings, Resumable):
     postponements = models.PositiveIntegerField(db_default=0)
     state = models.JSONField(null=True)
     counts = models.JSONField(null=True)
+    result = models.JSONField(null=True)
+    is_parked = models.BooleanField(db_default=False)  # while it is Waiting: for a person, and not for a dependency
 
     class Meta:
         default_permissions = ("view",)
@@ -111,6 +114,7 @@ class TaskRun(TaskSettings, Resumable):
                 fields=["group", "priority", "ready_at", "id"], condition=Q(status="ready"), name="batchjobs_task_ready"
             ),
             models.Index(fields=["group"], condition=Q(worker_id__isnull=False), name="batchjobs_task_running"),
+            models.Index(fields=["run"], condition=Q(status="waiting", is_parked=True), name="batchjobs_task_parked"),
         ]
         constraints = [
             models.CheckConstraint(
@@ -165,6 +169,24 @@ class LogLine(models.Model):
     class Meta:
         default_permissions = ()
         indexes = [models.Index(fields=["run_id", "id"], name="batchjobs_log_of_run")]
+
+
+class RunFile(models.Model):
+    NAME_LENGTH = 200
+
+    run_id = models.BigIntegerField(db_index=True)
+    task = models.ForeignKey(TaskRun, models.DO_NOTHING, related_name="files", db_constraint=False, db_index=False)
+    name = models.CharField(max_length=NAME_LENGTH)
+    size = models.BigIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["task", "name"], name="batchjobs_file_once")]
+
+    @classmethod
+    def of_run(cls, run_id: int) -> "models.QuerySet[RunFile]":
+        return cls.objects.filter(run_id=run_id).defer("data").order_by("pk")
 
 
 class Progress(models.Model):

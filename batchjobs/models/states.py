@@ -47,6 +47,7 @@ class Outcome(models.TextChoices):
     CONTENDED = "contended", "Lock or connection trouble"
     HANDED_BACK = "handed_back", "Handed back"
     POSTPONED = "postponed", "Asked to be tried later"
+    PARKED = "parked", "Asked a person"
 
 
 RUNNING = (Status.EXECUTING, Status.CANCELING)

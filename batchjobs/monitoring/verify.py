@@ -10,7 +10,19 @@ from django.db.models.functions import Now
 from batchjobs.engine import hooks
 from batchjobs.kit import db
 from batchjobs.kit.text import first_of
-from batchjobs.models import ACTIVE, RUNNING, UNSTARTED, Attempt, BatchJob, Outcome, Run, Status, TaskRun, Worker
+from batchjobs.models import (
+    ACTIVE,
+    RUNNING,
+    UNSTARTED,
+    Attempt,
+    BatchJob,
+    Outcome,
+    Run,
+    RunRequest,
+    Status,
+    TaskRun,
+    Worker,
+)
 
 MOST_NAMED = 20
 
@@ -37,9 +49,16 @@ def _jobs() -> Iterator[tuple[str, Iterable[object]]]:
     jobs, active_run = BatchJob.objects, Exists(Run.objects.filter(job=OuterRef("pk"), status__in=ACTIVE))
     yield "Jobs that are active without an active run", jobs.filter(~active_run, status__in=ACTIVE)
     yield "Jobs at rest with an active run", jobs.filter(active_run).exclude(status__in=ACTIVE)
-    yield "Waiting jobs that will never be due", jobs.filter(status=Status.WAITING, due_at=None)
+    yield "Waiting jobs that will never be due", jobs.filter(status=Status.WAITING, due_at=None, on_request=False)
+    requests = RunRequest.objects
+    overlooked = requests.filter(is_pending=True, is_noticed=True, job__held=False, job__due_at=None)
+    yield "Requests that will never start", overlooked.exclude(job__status__in=ACTIVE)
+    has_run = Exists(Run.objects.filter(pk=OuterRef("run_id")))
+    yield "Requests that were taken and have no run", requests.filter(~has_run, is_pending=False, final_status="")
 
-    moving = Exists(TaskRun.objects.filter(run=OuterRef("pk"), status__in=ACTIVE))
+    moving = Exists(
+        TaskRun.objects.filter(Q(status__in=ACTIVE) | Q(status=Status.WAITING, is_parked=True), run=OuterRef("pk"))
+    )
     yield "Active runs with no task to move them on", Run.objects.filter(~moving, status__in=ACTIVE)
     unfinished = TaskRun.objects.filter(status__in=[*UNSTARTED, *RUNNING])
     yield "Unfinished tasks of finished runs", unfinished.exclude(run__status__in=ACTIVE)

@@ -1,1 +1,1 @@
-"""When a job runs: its recurrence, its active period and requests to run it now."""
+"""When a job runs: its recurrence, its active period, requests and triggers."""

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from batchjobs.kit.clock import zone_named
-from batchjobs.models import ActivePeriod, BatchJob, Calendar, JobRecurrence
+from batchjobs.models import ActivePeriod, BatchJob, Calendar, JobRecurrence, StoredRule
 from batchjobs.scheduling.recurrence import Period, Recurrence, WorkCalendar
 
 # A Recurrence has these under the same names.
@@ -53,7 +53,7 @@ def period_from(stored: ActivePeriod) -> Period:
     return Period(stored.start, stored.end, stored.time_zone, stored.weekdays)
 
 
-def rule_from(stored: JobRecurrence) -> Recurrence:
+def rule_from(stored: StoredRule) -> Recurrence:
     plain = {name: getattr(stored, name) for name in PLAIN_FIELDS}
     if stored.skipped_start:
         plain["start"] = datetime.fromisoformat(stored.skipped_start).replace(tzinfo=zone_named(stored.time_zone))

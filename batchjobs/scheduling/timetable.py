@@ -1,7 +1,7 @@
 """Every change to when a job is next due. The caller holds the job's lock.
 
-A job has two claims on a run: `next_occurrence`, from its start or recurrence, and `requested_at`, from "run now".
-`held` suspends the first. `reschedule` turns these into the status and the `due_at` that servers look for.
+A job has two claims on a run: `next_occurrence`, from its start or recurrence, and its pending requests. `held`
+suspends all but urgent requests. `reschedule` turns these into the status and the `due_at` that servers look for.
 """
 
 from copy import copy
@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.db import transaction
 
 from batchjobs.kit import db
 from batchjobs.kit.text import counted
-from batchjobs.models import ACTIVE, FINISHED, BatchJob, JobRecurrence, Status
-from batchjobs.scheduling import serial
+from batchjobs.models import ACTIVE, FINISHED, BatchJob, JobRecurrence, RunRequest, Status
+from batchjobs.scheduling import requests, serial
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.recurrence.rule import TICK
 from batchjobs.scheduling.stored import period_from, rule_from, rule_of
@@ -32,18 +33,14 @@ class Turn(NamedTuple):
     moment: datetime
     time_zone: str
     is_occurrence: bool = False
+    request: requests.Pending | None = None
 
 
 def reschedule(job: BatchJob) -> None:
     """Store the job. Unless it has an active run, its status and due time follow from what lies ahead of it."""
     if job.status not in ACTIVE:
-        job.due_at = job.requested_at or (None if job.held else job.next_occurrence)
-        if job.due_at:
-            job.status = Status.WAITING
-        elif job.held and job.next_occurrence:
-            job.status = Status.WITHHOLD
-        elif job.status not in FINISHED:
-            job.status = job.last_run.status if job.last_run else Status.ENDED
+        job.due_at = _due_at(job)
+        job.status = _status_at_rest(job)
     job.store_state()
     if job.serial_key:
         serial.line_up(job)
@@ -51,17 +48,40 @@ def reschedule(job: BatchJob) -> None:
         wake(Topic.JOBS)
 
 
+def _due_at(job: BatchJob) -> datetime | None:
+    request = requests.first(job, only_urgent=job.held)
+    if not (request or requests.first(job, only_urgent=False)):
+        job.requested_at = None
+    claims = [request and request.requested_at, None if job.held else job.next_occurrence]
+    return min(filter(None, claims), default=None)
+
+
+def _status_at_rest(job: BatchJob) -> str:
+    if job.due_at:
+        return Status.WAITING
+    if job.held and (job.next_occurrence or job.requested_at or job.on_request):
+        return Status.WITHHOLD
+    if job.status in FINISHED:
+        return job.status
+    if job.last_run:
+        return job.last_run.status
+    return Status.WAITING if job.on_request else Status.ENDED
+
+
 def plan(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> None:
     """The job is new, or has been given another start or rule."""
     if rule:
         job.next_occurrence = _occurrence_after(job, rule, None if catch_up else db.now())
     else:
-        job.next_occurrence = job.start or db.now()
+        job.next_occurrence = job.start or (None if job.on_request else db.now())
     job.problem = ""
 
 
 def drop_rule(job: BatchJob) -> None:
     """A job that is withheld, or has never run, is kept as a one-off job that waits to be released."""
+    if job.on_request:
+        job.next_occurrence, job.problem = None, ""
+        return
     job.held = job.held or job.last_run_id is None
     job.next_occurrence, job.problem = (job.start or db.now()) if job.held else None, ""
 
@@ -81,8 +101,8 @@ def upcoming(job: BatchJob, rule: Recurrence | None, number: int) -> list[dateti
 
 
 def end(job: BatchJob) -> None:
-    """Nothing lies ahead of the job any more."""
-    job.next_occurrence, job.requested_at, job.held = None, None, False
+    """Its timetable has nothing ahead. One that runs on request stays withheld, if it is."""
+    job.next_occurrence, job.held = None, job.held and job.on_request
 
 
 def refresh(job: BatchJob) -> None:
@@ -95,7 +115,7 @@ def refresh(job: BatchJob) -> None:
 
 def withhold(job: BatchJob) -> None:
     job.held = True
-    job.next_occurrence, job.requested_at = job.next_occurrence or job.requested_at, None
+    requests.keep_until_released(job)
     reschedule(job)
 
 
@@ -106,44 +126,74 @@ def release(job: BatchJob) -> None:
     if rule := rule_of(job):
         rule.validate()
         job.next_occurrence = _occurrence_after(job, rule, now)
-    elif job.status not in ACTIVE:
+    elif job.on_request:
+        job.next_occurrence = job.next_occurrence or (job.start if job.start and job.start > now else None)
+    elif job.status not in ACTIVE and not job.requested_at:
         if job.status == Status.CANCELED and job.last_run and job.last_run.started_at:
             raise ValidationError(f"“{job}” was canceled part-way. Resume it, or run it again from its start.")
         job.next_occurrence = max(now, job.start or now)
     reschedule(job)
 
 
-def request_run(job: BatchJob) -> None:
-    job.requested_at = job.requested_at or db.now()
-    reschedule(job)
+def notice(job: BatchJob) -> None:
+    """Take in the requests that have been added."""
+    if RunRequest.objects.filter(job=job, is_noticed=False).update(is_noticed=True):
+        job.requested_at = db.now()
+        reschedule(job)
+
+
+def notice_on_commit(job_id: int) -> None:
+    """Without the job's lock."""
+    transaction.on_commit(lambda: _notice_if_free(job_id), robust=True)
+
+
+def notice_requests() -> None:
+    """Without any lock: those whose process died after its commit, or found their job locked."""
+    for (job_id,) in db.query("SELECT DISTINCT job_id FROM batchjobs_runrequest WHERE NOT is_noticed"):
+        _notice_if_free(job_id)
+
+
+@transaction.atomic
+def _notice_if_free(job_id: int) -> None:
+    if job := BatchJob.locked_if_free(job_id):
+        notice(job)
 
 
 def set_aside(job: BatchJob, problem: str) -> None:
     """The job cannot be started. It is withheld, so that it holds up no other."""
-    job.problem, job.status, job.held, job.requested_at = problem, Status.ERROR, True, None
-    reschedule(job)
+    job.problem, job.status = problem, Status.ERROR
+    withhold(job)
 
 
 def take_turn(job: BatchJob, rule: Recurrence | None, now: datetime) -> Turn | None:
     """Use up what made the job due. None if no run is to start after all, and then the job has been stored."""
     zone = rule.time_zone if rule else settings.TIME_ZONE
-    if job.requested_at:
-        turn, job.requested_at = Turn(job.requested_at, zone), None
-    elif (opening := _opening(job, now)) > now:
+    opening = _opening(job, now)
+    if request := _request_in_turn(job, rule, is_halted=job.held or opening > now):
+        if rule is None and not job.on_request:  # it starts a one-off job early
+            end(job)
+        return Turn(request.requested_at, zone, request=request)
+    if opening > now:
         job.due_at = opening
         job.store_state()
         wake(Topic.JOBS)
         return None
-    elif rule is None:
-        turn = Turn(job.next_occurrence or now, zone)
-    elif occurrence := _take_occurrence(job, rule, now):
-        turn = Turn(occurrence, zone, is_occurrence=True)
-    else:
-        reschedule(job)
-        return None
     if rule is None:
+        turn = Turn(job.next_occurrence or now, zone)
         end(job)
-    return turn
+        return turn
+    if job.next_occurrence and (occurrence := _take_occurrence(job, rule, now)):
+        return Turn(occurrence, zone, is_occurrence=True)
+    reschedule(job)
+    return None
+
+
+def _request_in_turn(job: BatchJob, rule: Recurrence | None, *, is_halted: bool) -> requests.Pending | None:
+    """An occurrence that fell due before the request goes first."""
+    request = requests.first(job, only_urgent=is_halted)
+    if request and rule and not is_halted and job.next_occurrence and job.next_occurrence <= request.requested_at:
+        return None
+    return request
 
 
 def after_run(job: BatchJob, status: str, ended_at: datetime) -> None:

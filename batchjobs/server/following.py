@@ -6,14 +6,15 @@ from contextlib import ExitStack
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
+from batchjobs.jobs import sign_offs
 from batchjobs.jobs.status import progress_of
 from batchjobs.jobs.waiting import is_served, why_job_waits
-from batchjobs.models import FINISHED, BatchJob, Status
+from batchjobs.models import FINISHED, BatchJob, Run, RunRequest, Status
 from batchjobs.server.companion import companion_server
 from batchjobs.server.connections import refuse_transaction_pooling
 
 
-def wait_for(job_id: int, threads: int) -> BatchJob:
+def wait_for(job_id: int, threads: int, *, request_id: int | None = None) -> BatchJob:
     """Shows progress on standard error, and runs a batch server whenever none takes the job's group."""
     from rich.console import Console  # slow to import, and most processes never wait
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -26,20 +27,31 @@ def wait_for(job_id: int, threads: int) -> BatchJob:
         line, server, next_look, said = bar.add_task("Starting", total=None), None, 0.0, ""
         while True:
             job = BatchJob.objects.select_related("group", "last_run").get(pk=job_id)
-            if job.status in FINISHED or time.monotonic() >= next_look:
+            run, is_over = _run_of(request_id) if request_id else (job.last_run, job.status in FINISHED)
+            if is_over or time.monotonic() >= next_look:
                 next_look = time.monotonic() + 0.5
-                if job.last_run:
-                    done, total, _ = progress_of(job.last_run)
+                if run:
+                    done, total, _ = progress_of(run)
                     bar.update(line, description=job.caption, completed=done, total=total)
-                if job.status in FINISHED:
+                if is_over:
                     return job
                 if server is None and not is_served(job.group.name):
                     server = stack.enter_context(companion_server(threads, "--verbosity=0"))
                 elif server is not None and server.poll() is not None:
                     raise CommandError(f"The batch server stopped. Job {job_id} goes on when another is started.")
-                if (job.group.paused or job.status == Status.WITHHOLD) and said != (why := why_job_waits(job)):
+                is_held_up = (
+                    job.group.paused or job.status == Status.WITHHOLD or sign_offs.waiting().filter(run__job=job)
+                )
+                if is_held_up and said != (why := why_job_waits(job)):
                     console.print(said := why)
             time.sleep(0.05)
+
+
+def _run_of(request_id: int) -> tuple[Run | None, bool]:
+    """And whether the request has come to its end."""
+    request = RunRequest.objects.get(pk=request_id)
+    run = Run.objects.filter(pk=request.run_id or 0).first()
+    return run, run.status in FINISHED if run else bool(request.final_status)
 
 
 def _refuse_a_pooler(job_id: int) -> None:

@@ -18,7 +18,7 @@ from batchjobs.engine.eligible import SERVED_GROUPS
 from batchjobs.engine.start import NEXT_DUE
 from batchjobs.kit import db
 from batchjobs.models import BatchGroup, BatchServer, Fate
-from batchjobs.scheduling import serial
+from batchjobs.scheduling import serial, timetable
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
@@ -37,7 +37,7 @@ SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id
     OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
         group_id IN (SELECT id FROM {SERVED_GROUPS} g)
         OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = %(server)s)))
-    OR EXISTS ({NEXT_DUE})
+    OR EXISTS ({NEXT_DUE}) OR EXISTS (SELECT FROM batchjobs_runrequest WHERE NOT is_noticed)
 """
 
 
@@ -85,6 +85,7 @@ def sign_off(server: BatchServer) -> None:
 def has_work(server: BatchServer) -> bool:
     """Whether anything that the server could take is due, ready, executing or about to be retried."""
     serial.free_heads()
+    timetable.notice_requests()
     listed = set(server.groups.values_list("name", flat=True))
     paused = set(BatchGroup.objects.filter(paused=True).values_list("name", flat=True))
     sources = [s for s in hooks.sources if s.group not in paused and (not listed or s.group in listed)]

@@ -9,12 +9,12 @@ import psutil
 
 from batchjobs.alerts import delivery, raising
 from batchjobs.conf import setting
-from batchjobs.engine import force, hooks, recover
+from batchjobs.engine import deadlines, force, hooks, recover
 from batchjobs.engine.start import start_due_jobs
 from batchjobs.kit import db
 from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
-from batchjobs.scheduling import serial
+from batchjobs.scheduling import serial, timetable
 from batchjobs.server import registration
 from batchjobs.server.chores import Chores, Link, SignalSenders
 from batchjobs.server.process import ClusterProcess
@@ -82,7 +82,9 @@ class Supervisor:
             (1, lambda: recover.expire_leases(min(self._housekeeping.link.connected_for, self._link.connected_for))),
             (1, recover.recover_lost_workers),
             (1, serial.free_heads),
+            (1, timetable.notice_requests),
             (1, self._start_due_jobs),
+            (1, deadlines.judge_passed),
             (2, lambda: self._signals.start_if_needed()),
             (3, raising.raise_overdue),
             *((3, partial(duty, False)) for duty in hooks.duties),
@@ -169,6 +171,7 @@ class Supervisor:
             registration.sign_off(self.server)
 
         if self._link.attempt(give_up_workers):
+            self._link.attempt(deadlines.judge_passed)
             for duty in hooks.duties:
                 self._link.attempt(partial(duty, True))
             self._link.attempt(delivery.send_signals)

@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 
 from django import forms
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
 from batchjobs.kit import db
-from batchjobs.models import FINISHED, Alert, BatchJob, History, JobEvent, Run, Status
+from batchjobs.models import FINISHED, Alert, BatchJob, History, JobEvent, Run, RunRequest, Status
 from batchjobs.tasks.context import TaskContext
 from batchjobs.tasks.registry import batch_task
 
@@ -26,6 +26,14 @@ DELETE FROM batchjobs_taskrun WHERE id = ANY((SELECT ids FROM doomed)::bigint[])
 """
 _DELETE_LOG = """
 DELETE FROM batchjobs_logline WHERE id = ANY(ARRAY(SELECT id FROM batchjobs_logline WHERE run_id = {run} LIMIT {batch}))
+"""
+# Whoever holds a request's id or key can still learn how its run ended. Nobody holds those that a trigger made.
+_DELETE_RUN = """
+WITH run AS (DELETE FROM batchjobs_run WHERE id = {run} RETURNING status),
+files AS (DELETE FROM batchjobs_runfile WHERE run_id = {run}),
+spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = {run} AND by_trigger AND key = '')
+UPDATE batchjobs_runrequest SET final_status = run.status, params = '{{}}' FROM run
+WHERE run_id = {run} AND NOT (by_trigger AND key = '')
 """
 
 
@@ -78,15 +86,17 @@ def delete_run(run_id: int) -> None:
     for statement in (_DELETE_LOG, _DELETE_TASKS):
         while db.execute(statement, run=run_id, batch=BATCH) == BATCH:
             pass
-    db.execute("DELETE FROM batchjobs_run WHERE id = {run}", run=run_id)
+    db.execute(_DELETE_RUN, run=run_id)
 
 
 def prune_leftovers(before: datetime) -> int:
     """Old alerts and records of missed occurrences, and finished jobs that the Batch API made and nobody owns."""
     spent = BatchJob.objects.filter(status__in=FINISHED, created_at__lt=before, last_run=None, runs=None, owner=None)
+    awaited = RunRequest.objects.filter(~Q(key="") | Q(is_pending=True), job=OuterRef("pk"))
+    spent = spent.filter(~Exists(awaited), recurrence=None, deadline=None, followers=None, on_request=False)
     alerts = Alert.objects.filter(raised_at__lt=before, email_due=None, signal_due=False)
     deleted = 0
-    for doomed in (alerts, JobEvent.objects.filter(at__lt=before, action="missed"), spent.filter(recurrence=None)):
+    for doomed in (alerts, JobEvent.objects.filter(at__lt=before, action="missed"), spent):
         with transaction.atomic():
             ids = list(doomed.select_for_update(skip_locked=True, of=("self",)).values_list("pk", flat=True)[:100])
             doomed.model._default_manager.filter(pk__in=ids).delete()

@@ -54,6 +54,11 @@ class TaskContext(ABC):
 
     @property
     @abstractmethod
+    def run_params(self) -> dict[str, Any]:
+        """The parameters of the run's request, cleaned by the job's form."""
+
+    @property
+    @abstractmethod
     def header(self) -> RunHeader:
         """Adds run-time tasks."""
 
@@ -72,6 +77,14 @@ class TaskContext(ABC):
     @abstractmethod
     def count(self, name: str, number: int = 1) -> None:
         """Add to a count that the job shows. It commits with the task's writes."""
+
+    @abstractmethod
+    def results(self) -> list[tuple[str, Any]]:
+        """The caption and result of each task that this one depends on, and of the run-time tasks that it added."""
+
+    @abstractmethod
+    def attach(self, name: str, data: bytes | str) -> None:
+        """Put a file on the run's page. It commits with the task's writes."""
 
     @abstractmethod
     def checkpoint(self, state: Any) -> AbstractContextManager[None]:

@@ -15,6 +15,9 @@ from django.utils.duration import duration_string
 
 from batchjobs.kit.text import storable
 
+_CHOICES = (forms.MultipleChoiceField, forms.ModelMultipleChoiceField)
+_YES_OR_NO = dict.fromkeys(("yes", "true", "on", "1"), True) | dict.fromkeys(("no", "false", "off", "0"), False)
+
 
 def plain_json(value: Any, what: str) -> Any:
     """The value, if it comes back from the database as it went in."""
@@ -38,6 +41,29 @@ def to_json(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any]) 
         name: plain_json(_spelled(fields[name], value) if name in fields else value, f"The parameter “{name}”")
         for name, value in params.items()
     }
+
+
+def defaults(form_class: type[forms.BaseForm]) -> dict[str, Any]:
+    form = form_class()
+    return to_json(form_class, {field.name: field.initial for field in form if field.initial is not None})
+
+
+def from_typed(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any]) -> dict[str, Any]:
+    """A command line has only text, and Django would take "no" for true."""
+    fields, read = form_class().fields if form_class else {}, dict(params)
+    for name, value in params.items():
+        field = fields.get(name)
+        if isinstance(value, list) and type(field) in (forms.CharField, forms.BooleanField):
+            raise ValidationError(f"{name}: Give one value.")
+        if not isinstance(value, str):
+            continue
+        if isinstance(field, forms.BooleanField) and value:
+            if value.lower() not in _YES_OR_NO:
+                raise ValidationError(f"{name}: Give yes or no.")
+            read[name] = _YES_OR_NO[value.lower()]
+        elif isinstance(field, _CHOICES):
+            read[name] = [value]
+    return read
 
 
 def _spelled(field: forms.Field, value: Any) -> Any:

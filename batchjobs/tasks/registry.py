@@ -143,8 +143,10 @@ def batch_task(
             raise ImproperlyConfigured(f"{function.__name__} would end without running: a task is a plain function.")
         app = apps.get_containing_app_config(function.__module__)
         full_name = name or f"{app.label if app else function.__module__}.{function.__name__}"
-        if (other := tasks.get(full_name)) and _origin(other.function) != _origin(function):
-            raise ImproperlyConfigured(f"{_origin(other.function)} and {_origin(function)} are both named {full_name}.")
+        if (other := tasks.get(full_name)) and origin_of(other.function) != origin_of(function):
+            raise ImproperlyConfigured(
+                f"{origin_of(other.function)} and {origin_of(function)} are both named {full_name}."
+            )
         title = caption or str(capfirst(function.__name__.replace("_", " ")))
         tasks[full_name] = RegisteredTask(
             function,
@@ -167,5 +169,5 @@ def batch_task(
     return register(function) if function else register
 
 
-def _origin(function: TaskFunction) -> str:
+def origin_of(function: TaskFunction) -> str:
     return f"{function.__module__}.{function.__qualname__}"

@@ -6,6 +6,7 @@ from django import template
 from django.db.models.functions import Now
 
 from batchjobs.engine import hooks
+from batchjobs.jobs import sign_offs, sync
 from batchjobs.models import ACTIVE, Alert, BatchJob, BatchServer, Run, Status, TaskRun
 
 register = template.Library()
@@ -20,6 +21,7 @@ def batch_overview(context: template.RequestContext) -> dict[str, Any]:
     found = {
         "alerts": unread.order_by("-id")[:LISTED],
         "unread": unread.count(),
+        "sign_offs": sign_offs.offered_to(request.user),
         "panels": [panel(request) for panel in hooks.panels],
     }
     if not request.user.has_perm("batchjobs.view_batchjob"):
@@ -35,6 +37,7 @@ def batch_overview(context: template.RequestContext) -> dict[str, Any]:
         "executing": TaskRun.objects.exclude(worker_id=None).count(),
         "active": Run.objects.filter(status__in=ACTIVE).select_related("job").order_by("id")[:LISTED],
         "failures": Run.objects.filter(status=Status.ERROR).select_related("job").order_by("-ended_at", "-id")[:LISTED],
-        "upcoming": waiting.order_by("due_at", "id")[:LISTED],
+        "upcoming": waiting.exclude(due_at=None).order_by("due_at", "id")[:LISTED],
+        "unsynced": sync.differing_names(),
         "broken": BatchJob.objects.filter(status=Status.WITHHOLD).exclude(problem="")[:LISTED],
     }

@@ -24,6 +24,21 @@ def number(value: int) -> str:
     return f"{value:,}"
 
 
+@register.filter
+def in_words(value: object, most: int = 300) -> str:
+    """A result or parameters. An object's own names and values stand without JSON's quotes."""
+
+    def plain(part: object) -> str:
+        return part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
+
+    words = (
+        ", ".join(f"{name}: {plain(part)}" for name, part in value.items())
+        if isinstance(value, dict) and value
+        else plain(value)
+    )
+    return words if len(words) <= most else f"{words[:most]}…"
+
+
 @register.simple_tag
 def shown_values(forms: Iterable[object]) -> str:
     """What the page's forms show, so that saving can tell the user's changes from a colleague's."""

@@ -27,12 +27,16 @@ class _DryContext:
 
     def __init__(self, run_by: Any) -> None:
         self.run_by, self.key, self.scheduled_for = run_by, str(uuid4()), timezone.localtime()
+        self.run_params: dict[str, Any] = {}
         self.header = RunHeader(PlannedTask(task="", caption="Dry run"))
 
     def log(self, *args: Any, **kwargs: Any) -> None:
         """Nobody reads it."""
 
-    progress = count = log
+    def results(self) -> list[Any]:
+        return []
+
+    progress = count = attach = log
     tentatively = staticmethod(nullcontext)
 
 

@@ -1,13 +1,11 @@
 """What posting a row returned. It commits with the posting."""
 
-import json
 import logging
 from collections.abc import Mapping
 from typing import Any
 
-from django.core.serializers.json import DjangoJSONEncoder
-
 from batchjobs.kit import db
+from batchjobs.kit.results import NotStorable, as_json
 from staging.kinds import RegisteredKind
 from staging.models import RowResult
 
@@ -28,12 +26,8 @@ def result_of(kind: RegisteredKind, row_id: int) -> Any:
 
 
 def _as_json(kind: RegisteredKind, value: object) -> str:
-    """A result that cannot be kept is no reason to undo a good posting."""
     try:
-        text = json.dumps(value, cls=DjangoJSONEncoder, ensure_ascii=False, allow_nan=False)
-        if len(text.encode()) > MOST_BYTES or "\\u0000" in text:
-            raise ValueError(f"it has over {MOST_BYTES:,} bytes, or a NUL")
-    except (TypeError, ValueError, RecursionError) as error:
-        logger.warning("A result of %s is not kept: %s", kind, error)
+        return "" if value is None else as_json(value, MOST_BYTES)
+    except NotStorable as error:
+        logger.warning("A result of %s is not kept. %s", kind, error)
         return ""
-    return "" if value is None else text

@@ -1,35 +1,22 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management.base import CommandError
-
-from batchjobs.jobs import controls, editing
-from batchjobs.kit.commands import RefusingCommand, object_id, operator
-from batchjobs.models import RUNNING, BatchJob, TaskRun
+from batchjobs.jobs.by_name import ACTIONS, control_job
+from batchjobs.kit.commands import RefusingCommand, object_id, operator, user_named
 
 
 class Command(RefusingCommand):
-    help = "Withhold, release, run, cancel, resume or copy a job, or abort its executing tasks."
+    help = "Control a job: withhold, release, run, cancel, resume, copy, abort a task, withdraw a request, or sign off."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("action", choices=["withhold", "release", "run", "cancel", "resume", "copy", "abort"])
-        parser.add_argument("job_id", type=object_id)
-        parser.add_argument("--task", metavar="CAPTION", help="Which task to abort, if several are executing.")
+        parser.add_argument("action", choices=ACTIONS)
+        parser.add_argument("job_id", metavar="JOB", help="Its id or name.")
+        parser.add_argument("--task", metavar="CAPTION", help="Which task to abort or sign off, if there are several.")
+        parser.add_argument("--request", metavar="ID", type=object_id, help="Which request to withdraw.")
+        parser.add_argument("--user", metavar="NAME", help="Act as this user. A sign-off needs one.")
+        parser.add_argument("--comment", default="", help="For a sign-off.")
 
-    def handle(self, *args: Any, action: str, job_id: int, task: str | None, **options: Any) -> None:
-        if action == "abort":
-            controls.abort(self._executing(job_id, task), by=operator())
-        elif action == "copy":
-            job_id = editing.copy(job_id, by=operator()).pk
-        else:
-            getattr(controls, action)(job_id, by=operator())
-        job = BatchJob.objects.get(pk=job_id)
+    def handle(self, *args: Any, action: str, job_id: str, user: str | None, **options: Any) -> None:
+        details = {name: options[name] for name in ("task", "request", "comment")}
+        job = control_job(action, job_id, by=user_named(user) if user else operator(), **details)
         self.stdout.write(f"Job {job.pk}, {job}: {job.get_status_display()}")
-
-    def _executing(self, job_id: int, caption: str | None) -> int:
-        executing = list(TaskRun.objects.filter(run__job_id=job_id, status__in=RUNNING))
-        chosen = [task for task in executing if caption in (None, task.caption)]
-        if len(chosen) != 1:
-            found = ", ".join(f"“{task}”" for task in executing) or "none"
-            raise CommandError(f"Name one executing task of job {job_id} with --task. Executing now: {found}.")
-        return chosen[0].pk

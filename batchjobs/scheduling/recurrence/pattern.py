@@ -24,7 +24,7 @@ class Pattern:
     unit: str = ""
     every: int = 1
     cron: str = ""
-    start: datetime = field(default_factory=_this_second)
+    start: datetime = None  # type: ignore[assignment]  # this second
     time_zone: str = field(default_factory=lambda: settings.TIME_ZONE)
     count: int | None = None
     until: datetime | None = None
@@ -34,8 +34,10 @@ class Pattern:
     calendar: WorkCalendar | None = None
     on_holiday: str = "run"
     missed: str = "collapse"
+    has_own_start: bool = field(init=False, compare=False, repr=False)  # not public
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "has_own_start", self.start is not None)
         for name, default in (("start", _this_second()), ("time_zone", settings.TIME_ZONE), ("unit", ""), ("cron", "")):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, default)

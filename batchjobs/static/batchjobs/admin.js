@@ -23,7 +23,7 @@ function keepLive(part) {
     }, pause);
 }
 
-const TIMING = ["job", "start", "active_period", "withhold", "_shown"];
+const TIMING = ["job", "deadline", "name", "start", "active_period", "withhold", "_shown"];
 
 // Shows the fields that apply to the chosen kind of rule, and the rule in words with its next runs.
 function guideRecurrence(preview) {

@@ -1,0 +1,68 @@
+"""The pages on which a member of a group signs off. They take no permission but that membership."""
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern
+
+from batchjobs.admin.runs import cause_of, download
+from batchjobs.jobs import sign_offs
+from batchjobs.kit.admin import FORM, GET, BaseAdmin, refusals_shown, sent_number
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import MESSAGE_LIMIT
+from batchjobs.models import TaskRun
+
+MOST_SHOWN = 200
+
+
+class DecisionForm(forms.Form):
+    comment = forms.CharField(required=False, max_length=MESSAGE_LIMIT, widget=forms.Textarea)
+
+
+class SignOffPages(BaseAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("sign-offs/", self.sign_offs_view, "sign_offs", "", GET),
+            self.route("sign-offs/<int:task_id>/", self.sign_off_view, "sign_off", "", FORM),
+            self.route("sign-offs/<int:task_id>/files/<int:file_id>/", self.file_view, "sign_off_file", "", GET),
+            *super().get_urls(),
+        ]
+
+    def sign_offs_view(self, request: HttpRequest) -> HttpResponse:
+        return self.page(request, "batchjobs/sign_offs.html", "Sign-offs", sign_offs=sign_offs.offered_to(request.user))
+
+    def sign_off_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
+        task = _sign_off_for(request, task_id)
+        form = DecisionForm(request.POST if request.method == "POST" else None)
+        if form.is_valid() and (approve := "_approve" in request.POST) != ("_reject" in request.POST):
+            with refusals_shown(request):
+                answer = {"comment": form.cleaned_data["comment"], "attempt": sent_number(request, "attempt") or 0}
+                sign_offs.decide(task_id, request.user, approve=approve, **answer)
+                messages.success(request, f"You have {'approved' if approve else 'rejected'} “{task}”.")
+            return redirect(admin_url("batchjobs_alert_sign_off", task_id))
+        earlier = sign_offs.tasks_before(task).exclude(result=None, status="ended").order_by("pk")
+        return self.page(
+            request,
+            "batchjobs/sign_off.html",
+            f"{task}: {task.run.job}",
+            task=task,
+            run=task.run,
+            cause=cause_of(task.run),
+            form=form,
+            earlier=earlier[:MOST_SHOWN],
+            unlisted=max(earlier.count() - MOST_SHOWN, 0),
+            files=sign_offs.files_before(task),
+            is_requester=sign_offs.requester_id(task.run) == request.user.pk,
+        )
+
+    def file_view(self, request: HttpRequest, task_id: int, file_id: int) -> FileResponse:
+        return download(get_object_or_404(sign_offs.files_before(_sign_off_for(request, task_id)), pk=file_id))
+
+
+def _sign_off_for(request: HttpRequest, task_id: int) -> TaskRun:
+    task = get_object_or_404(TaskRun.objects.select_related("run__job"), pk=task_id, attempt__gt=0)
+    if not sign_offs.is_for(request.user, task):
+        raise PermissionDenied
+    return task

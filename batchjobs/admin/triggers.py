@@ -1,0 +1,115 @@
+"""The pages of triggers and deadlines, and the picture of how jobs feed one another."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
+
+from batchjobs.admin import graph
+from batchjobs.admin.editing import job_to_edit, to_job
+from batchjobs.admin.recurrence_form import DeadlineForm
+from batchjobs.jobs import editing, triggers
+from batchjobs.jobs.triggers import After, Cause, OnEvent
+from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
+from batchjobs.models import BatchJob, Condition, JobDeadline, validate_name
+from batchjobs.scheduling.stored import columns_of
+
+
+class JobsField(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
+    def label_from_instance(self, job: Any) -> str:
+        return f"{job} ({job.name or f'job {job.pk}'})"
+
+
+class TriggerForm(forms.Form):
+    legend = "After other jobs, or on an event"
+
+    after = JobsField(
+        BatchJob.objects.none(),
+        required=False,
+        help_text="It fires once when each has had a run. Those with a name, trigger or recurrence are offered.",
+    )
+    condition = forms.ChoiceField(label="Expected status", choices=Condition, initial=Condition.FINISHED)
+    event = forms.CharField(
+        label="Or on the event", required=False, validators=[validate_name], help_text="Such as bank-file."
+    )
+
+    def __init__(self, data: Any, job: BatchJob) -> None:
+        super().__init__(data)
+        lasting = BatchJob.objects.filter(Q(on_request=True) | Q(recurrence__isnull=False))
+        self.fields["after"].queryset = lasting.exclude(pk=job.pk).order_by("caption")  # type: ignore[attr-defined]
+
+    def clean(self) -> None:
+        if not self.errors and bool(self.cleaned_data["after"]) == bool(self.cleaned_data["event"]):
+            raise ValidationError("Choose either jobs or an event. For both, add two triggers.")
+
+    def cause(self) -> Cause:
+        data = self.cleaned_data
+        return (
+            OnEvent(data["event"]) if data["event"] else After(*data["after"], condition=data["condition"])
+        ).as_cause()
+
+
+class JobTriggers(BaseAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        remove = "<int:job_id>/triggers/<int:row_id>/remove/"
+        return [
+            self.route("triggers/", self.picture_view, "triggers", "view_batchjob", GET),
+            self.route("<int:job_id>/triggers/add/", self.add_trigger_view, "add_trigger", "view_batchjob", FORM),
+            self.route(remove, self.remove_trigger_view, "remove_trigger", "view_batchjob", POST),
+            self.route("<int:job_id>/deadline/", self.deadline_view, "deadline", "view_batchjob", FORM),
+            *super().get_urls(),
+        ]
+
+    def picture_view(self, request: HttpRequest) -> HttpResponse:
+        return self.page(request, "batchjobs/triggers.html", "How jobs feed one another", graph=graph.of_triggers())
+
+    def add_trigger_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
+        job = job_to_edit(request, job_id)
+        form = TriggerForm(request.POST if request.method == "POST" else None, job)
+        if form.is_valid():
+            with refusals_shown(request):
+                with editing.changing(job_id, by=request.user) as definition:
+                    definition.triggers.add(cause := form.cause())
+                held = " It is withheld, so it keeps its requests until you release it." if job.held else ""
+                messages.success(request, f"It now runs {cause}.{held}")
+                return to_job(job_id)
+        return self.page(
+            request, "batchjobs/form.html", f"Add a trigger to “{job}”", forms=[form], submit="Add trigger"
+        )
+
+    def remove_trigger_view(self, request: HttpRequest, job_id: int, row_id: int) -> HttpResponse:
+        job_to_edit(request, job_id)
+        with refusals_shown(request):
+            editing.remove_trigger(job_id, row_id, by=request.user)
+            messages.success(request, "The trigger is removed.")
+        return to_job(job_id)
+
+    def deadline_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
+        job = job_to_edit(request, job_id)
+        stored = JobDeadline.objects.filter(job=job).first()
+        form = DeadlineForm(request.POST if request.method == "POST" else None, instance=stored)
+        if form.is_valid():
+            with refusals_shown(request):
+                with editing.changing(job_id, by=request.user) as definition:
+                    definition.deadline = columns_of(form.rule) if form.rule else None
+                messages.success(request, "The deadline is saved." if form.rule else "It has no deadline.")
+                return to_job(job_id)
+        title, carried = f"Deadline of “{job}”", [("job", str(job_id)), ("deadline", "1")]
+        return self.page(request, "batchjobs/form.html", title, forms=[form], carried=carried, submit="Save deadline")
+
+
+def listed(job: BatchJob) -> Iterator[dict[str, Any]]:
+    """Each trigger of the job, and the jobs that it still waits for."""
+    for cause, rows in triggers.stored(job.pk).items():
+        awaited = [row.after for row in rows if row.after and not row.is_met]
+        yield {
+            "id": rows[0].pk,
+            "words": str(cause),
+            "awaited": awaited,
+            "met": [row.after for row in rows if row.is_met],
+        }

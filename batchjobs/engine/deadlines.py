@@ -1,0 +1,62 @@
+"""Deadlines: an alert when one passes, and no run has Ended since the one before. The job's lock guards its row."""
+
+import logging
+from datetime import datetime
+from itertools import islice, pairwise
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from batchjobs.alerts import raising
+from batchjobs.kit import db
+from batchjobs.models import BatchJob, JobDeadline, Origin, Status
+from batchjobs.scheduling.stored import rule_from
+
+logger = logging.getLogger("batchjobs")
+
+
+def plan(deadline: JobDeadline) -> None:
+    """It is new, or its calendar has changed. A run that Ended within its shortest period before it counts."""
+    if deadline.due_at:
+        _judge(deadline, db.now())
+    ahead = list(islice(rule_from(deadline).after(db.now()), 8))
+    if deadline.pk is None and len(ahead) > 1:
+        since = ahead[0] - min(later - earlier for earlier, later in pairwise(ahead))
+        deadline.is_met = deadline.job.runs.filter(status=Status.ENDED, ended_at__gt=since).exists()
+    deadline.due_at = ahead[0] if ahead else None
+    deadline.save()
+
+
+def meet(job: BatchJob, ended_at: datetime) -> None:
+    """A run has Ended. One that passed before, while no server looked, has been missed all the same."""
+    deadline = JobDeadline.objects.get(job=job)
+    _judge(deadline, ended_at)
+    deadline.is_met = True
+    deadline.save(update_fields=["due_at", "is_met"])
+
+
+def judge_passed() -> None:
+    if not db.any_row(JobDeadline, "due_at <= statement_timestamp()"):
+        return
+    for job_id in JobDeadline.objects.filter(due_at__lte=Now()).values_list("job", flat=True):
+        with transaction.atomic():
+            if BatchJob.locked_if_free(job_id) and (deadline := JobDeadline.objects.filter(job=job_id).first()):
+                _judge(deadline, db.now())
+                deadline.save(update_fields=["due_at", "is_met"])
+
+
+def _judge(deadline: JobDeadline, now: datetime) -> None:
+    """Move it past `now`. Several that were missed while no server ran make one alert."""
+    if (first := deadline.due_at) is None or first > now:
+        return
+    try:
+        rule = rule_from(deadline)
+        latest, deadline.due_at = rule.latest(first, now), next(rule.after(now), None)
+    except Exception as error:  # a broken rule must not fail the task that finishes the run
+        if db.is_transient(error):
+            raise
+        logger.exception("The deadline of job %s is broken", deadline.job_id)
+        latest, deadline.due_at = first, None
+    if (latest > first or not deadline.is_met) and deadline.job.origin != Origin.RETIRED:
+        raising.deadline_missed(deadline.job, latest)
+    deadline.is_met = False

@@ -1,0 +1,30 @@
+"""Finding a job by its name or id, and keeping names apart."""
+
+from django.core.exceptions import ValidationError
+
+from batchjobs.kit import db
+from batchjobs.kit.text import storable
+from batchjobs.models import BatchJob, validate_name
+from batchjobs.tasks.named import NamedJob, named_jobs
+
+JobRef = BatchJob | NamedJob | int | str
+
+
+def find(job: JobRef) -> BatchJob:
+    """As it is stored now."""
+    text = storable(str(job.pk if isinstance(job, BatchJob) else job), 200)
+    is_id = text.isascii() and text.isdigit()
+    if not (found := (BatchJob.objects.filter(pk=text) if is_id else BatchJob.named().filter(name=text)).first()):
+        hint = " It is in the code: run batch_sync." if text in named_jobs else ""
+        raise ValidationError(f"There is no job {text}.{hint}")
+    return found
+
+
+def check_free(name: str, job_id: int | None, *, from_code: bool = False) -> None:
+    """In the transaction that will give the job this name."""
+    validate_name(name)
+    if name in named_jobs and not from_code:
+        raise ValidationError(f"The name {name} belongs to a job in the code.")
+    db.lock("batchjobs name", name)
+    if other := BatchJob.named().filter(name=name).exclude(pk=job_id or 0).first():
+        raise ValidationError(f"“{other}” (job {other.pk}) has the name {name} already.")

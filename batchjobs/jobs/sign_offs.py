@@ -1,0 +1,158 @@
+"""Sign-offs: a task that alerts a group and parks, and the decision that ends it."""
+
+from itertools import islice
+from typing import Any
+
+from django import forms
+from django.contrib.auth import get_user_model
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+
+from batchjobs.alerts.raising import raise_alert
+from batchjobs.engine.advance import Finished, advance
+from batchjobs.engine.running import Park, RunningTask
+from batchjobs.kit import db
+from batchjobs.kit.actors import name_of
+from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
+from batchjobs.models import AlertKind, AlertRule, BatchJob, Run, RunFile, RunRequest, Status, TaskRun
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks.registry import batch_task
+
+TASK = "batchjobs.approval"
+PAGE = "batchjobs_alert_sign_offs"
+MOST_OFFERED = 20
+_BEFORE = """
+WITH RECURSIVE before(id) AS (
+    SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = %(task)s
+    UNION
+    SELECT linked.id FROM before, LATERAL (
+        SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = before.id
+        UNION ALL
+        SELECT id FROM batchjobs_taskrun WHERE run_id = %(run)s AND parent_id = before.id AND NOT replaced) linked(id)
+)
+SELECT id FROM before ORDER BY id
+"""
+
+
+class ApprovalForm(forms.Form):
+    group = forms.ModelChoiceField(
+        Group.objects.order_by("name"),
+        to_field_name="name",
+        help_text="One of its members approves or rejects.",
+        error_messages={"invalid_choice": "There is no group of users named “%(value)s”."},
+    )
+
+
+@batch_task(name=TASK, caption="Sign-off", form=ApprovalForm, atomic=False)
+def approval(ctx: RunningTask, group: Group) -> None:
+    """Waits, with no thread, until a member of a group approves or rejects."""
+    run = Run.objects.select_related("job").get(pk=ctx.run_id)
+    requester = requester_id(run)
+    members = get_user_model()._default_manager.filter(groups=group)
+    asked = [user for user in members if user.is_active and user.pk != requester]
+    rules = [
+        AlertRule(user=user, popup=True, email=bool(getattr(user, user.get_email_field_name(), ""))) for user in asked
+    ]
+    reason = f"It waits for a member of “{group}” to approve or reject it."
+    if not asked:
+        reason += " When it asked, the group had no member who could approve."
+    resumes = run.job.events.filter(run_id=run.pk, action="resume").count()
+    with ctx.checkpoint(None):
+        raise_alert(
+            rules or [AlertRule(popup=True)],
+            f"{_alert_stem(ctx.claim.id)}{resumes}",
+            subject=f"“{run.job}” waits for a sign-off: {ctx.claim.caption}",
+            message=reason,
+            kind=AlertKind.SIGN_OFF,
+            job=run.job,
+            run_id=run.pk,
+            page=PAGE,
+        )
+    raise Park(reason)
+
+
+def waiting() -> QuerySet[TaskRun]:
+    return TaskRun.objects.filter(status=Status.WAITING, is_parked=True).select_related("run__job").order_by("pk")
+
+
+def offered_to(user: Any) -> list[tuple[TaskRun, list[RunFile]]]:
+    """The oldest that wait for one of the user's groups, each with its first files."""
+    groups = _groups_of(user)
+    theirs = (task for task in waiting() if task.params.get("group") in groups) if groups else ()
+    return [(task, list(files_before(task)[:5])) for task in islice(theirs, MOST_OFFERED)]
+
+
+def tasks_before(task: TaskRun) -> QuerySet[TaskRun]:
+    """All that it follows, however far back, with their run-time tasks."""
+    ids = [task_id for (task_id,) in db.query(_BEFORE, {"task": task.pk, "run": task.run_id})]
+    return db.with_ids(TaskRun.objects.all(), ids)
+
+
+def files_before(task: TaskRun) -> QuerySet[RunFile]:
+    return RunFile.of_run(task.run_id).filter(db.among("task", tasks_before(task).values("pk")))
+
+
+def is_for(user: Any, task: TaskRun) -> bool:
+    return task.name == TASK and task.params.get("group") in _groups_of(user)
+
+
+def requester_id(run: Run) -> object:
+    """A one-off job has no request, and was started by the user for whom it runs."""
+    if request := RunRequest.objects.filter(run_id=run.pk).first():
+        return request.requested_by_id
+    return None if run.is_occurrence else run.run_by_id
+
+
+def find(job: BatchJob, caption: str | None) -> TaskRun:
+    tasks = list(waiting().filter(run__job=job))
+    if len(chosen := [task for task in tasks if caption in (None, task.caption)]) != 1:
+        found = first_of((f"“{task}”" for task in tasks), 10) or "none"
+        raise ValidationError(f"Name one sign-off that “{job}” waits for. Waiting now: {found}.")
+    return chosen[0]
+
+
+@db.operation
+def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt: int | None = None) -> None:
+    """`attempt` is the one that the user saw. After a resume, the same task asks about other results."""
+    job = BatchJob.locked(TaskRun.objects.values_list("run__job", flat=True).get(pk=task_id))
+    task = TaskRun.objects.select_related("run").get(pk=task_id)
+    _check(task, user, approve=approve, comment=comment, attempt=attempt)
+    now, comment = db.now(), storable(comment.strip())
+    verb, status = ("Approved", Status.ENDED) if approve else ("Rejected", Status.ERROR)
+    waiting().filter(pk=task_id).update(
+        status=status,
+        family_status=status,
+        is_parked=False,
+        ended_at=now,
+        reason=f"{verb} by {name_of(user)}" + (f": {comment}" if comment else "."),
+        result={"approved": approve, "by": name_of(user), "comment": comment, "at": now.isoformat()},
+    )
+    detail = f"{task}: {comment}" if comment else task.caption
+    job.record("approve" if approve else "reject", by=user, detail=detail, run_id=task.run_id)
+    job.alerts.filter(key__startswith=_alert_stem(task_id), read_at=None).update(read_at=now)
+    with db.indexes_preferred():
+        advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, status)])
+    wake(Topic.TASKS)
+
+
+def _check(task: TaskRun, user: Any, *, approve: bool, comment: str, attempt: int | None) -> None:
+    if not (task.status == Status.WAITING and task.is_parked):
+        raise ValidationError(f"“{task}” does not wait for a sign-off now. {task.reason}".strip())
+    if attempt not in (None, task.attempt):
+        raise ValidationError(f"The run has been resumed since you looked at “{task}”. Look again.")
+    if not is_for(user, task):
+        raise ValidationError(f"{user} is not an active member of “{task.params.get('group')}”.")
+    if approve and requester_id(task.run) == user.pk:
+        raise ValidationError(f"{user} requested this run, so another member must approve it.")
+    if len(comment) > MESSAGE_LIMIT:
+        raise ValidationError(f"A comment may have {MESSAGE_LIMIT:,} characters.")
+
+
+def _groups_of(user: Any) -> list[str]:
+    is_member = user.is_active and hasattr(user, "groups")
+    return list(user.groups.values_list("name", flat=True)) if is_member else []
+
+
+def _alert_stem(task_id: int) -> str:
+    return f"task {task_id} sign-off "

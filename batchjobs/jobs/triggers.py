@@ -1,0 +1,99 @@
+"""Triggers as a part of a job's definition: as programmers write them, as they are stored, and in words."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+
+from batchjobs.jobs import names
+from batchjobs.kit import db
+from batchjobs.models import BatchJob, Condition, Trigger, validate_name
+from batchjobs.tasks import graph
+
+_WANTED = {
+    Condition.FINISHED: "ended",
+    Condition.ERROR: "failed",
+    Condition.FINISHED_OR_ERROR: "ended or failed",
+}
+
+
+class Cause(NamedTuple):
+    """One trigger: an event, or the ids of jobs with the result that is wanted of them."""
+
+    event: str = ""
+    after: tuple[int, ...] = ()
+    condition: str = ""
+
+    def __str__(self) -> str:
+        if self.event:
+            return f"on the event {self.event}"
+        jobs = " and ".join(f"“{job}”" for job in BatchJob.objects.filter(pk__in=self.after).order_by("pk"))
+        return f"after {jobs} {'have each' if len(self.after) > 1 else 'has'} {_WANTED[Condition(self.condition)]}"
+
+
+class After:
+    """Fires once when each of these jobs has had a run with the wanted result since it last fired."""
+
+    def __init__(self, *jobs: names.JobRef, condition: str = Condition.FINISHED) -> None:
+        self.jobs, self.condition = jobs, condition
+
+    def as_cause(self) -> Cause:
+        if not self.jobs or self.condition not in Condition.values:
+            raise ValidationError("After takes one job or more, and a Condition.")
+        return Cause(after=tuple(sorted({names.find(job).pk for job in self.jobs})), condition=str(self.condition))
+
+
+@dataclass
+class OnEvent:
+    name: str
+
+    def as_cause(self) -> Cause:
+        validate_name(self.name)
+        return Cause(event=self.name)
+
+
+def causes_of(triggers: object) -> set[Cause]:
+    if not (isinstance(triggers, list | tuple) and all(isinstance(one, After | OnEvent) for one in triggers)):
+        raise ValidationError("“triggers” takes a list of After and OnEvent.")
+    return {one.as_cause() for one in triggers}
+
+
+def as_written(cause: Cause) -> After | OnEvent:
+    return OnEvent(cause.event) if cause.event else After(*cause.after, condition=cause.condition)
+
+
+def stored(job_id: int) -> dict[Cause, list[Trigger]]:
+    by_number = defaultdict(list)
+    for row in Trigger.objects.filter(job=job_id).select_related("after").order_by("number", "after_id"):
+        by_number[row.number].append(row)
+    return {_cause_of(rows): rows for rows in by_number.values()}
+
+
+def _cause_of(rows: list[Trigger]) -> Cause:
+    return Cause(rows[0].event, tuple(row.after_id for row in rows if row.after_id), rows[0].condition)
+
+
+def write(job: BatchJob, causes: Collection[Cause]) -> None:
+    """Those that stay keep what they have counted."""
+    before = stored(job.pk)
+    gone = [row.pk for cause, rows in before.items() if cause not in causes for row in rows]
+    Trigger.objects.filter(pk__in=gone).delete()
+    first = 1 + max((rows[0].number for rows in before.values()), default=0)
+    for number, cause in enumerate(sorted(set(causes) - before.keys()), first):
+        sources: Iterable[int | None] = cause.after or [None]
+        Trigger.objects.bulk_create(
+            Trigger(job=job, number=number, event=cause.event, after_id=source, condition=cause.condition)
+            for source in sources
+        )
+    if any(cause.after for cause in causes):
+        _refuse_circle()
+
+
+def _refuse_circle() -> None:
+    db.lock("batchjobs triggers")  # two changes could each close half of one
+    if circle := graph.find_cycle(Trigger.objects.exclude(after=None).values_list("job", "after")):
+        jobs = BatchJob.objects.in_bulk(circle)
+        path = " → ".join(f"“{jobs[pk]}”" for pk in circle)
+        raise ValidationError(f"The triggers would form a circle, in which each job runs after the next: {path}")

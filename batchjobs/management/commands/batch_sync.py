@@ -1,0 +1,21 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from batchjobs.jobs.sync import sync
+from batchjobs.kit.commands import RefusingCommand, operator
+from batchjobs.kit.text import counted
+
+
+class Command(RefusingCommand):
+    help = "Save the jobs that the code defines with @batch_job."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--check", action="store_true", help="Change nothing, and exit 1 if anything would change.")
+
+    def handle(self, *args: Any, check: bool, **options: Any) -> None:
+        lines = sync(by=f"batch_sync, by {operator()}", check=check)
+        self.stdout.write("\n".join(lines) or "The stored jobs are what the code says.")
+        if check and lines:
+            raise CommandError(f"batch_sync would change {counted(len(lines), 'job')} as above. Nothing was changed.")

@@ -1,0 +1,63 @@
+"""What starts a job apart from its own timetable."""
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from batchjobs.models.job import NAME_LENGTH, BatchJob
+from batchjobs.models.states import Condition, Status
+
+KEY_LENGTH = 200
+
+
+class RunRequest(models.Model):
+    """It starts exactly one run. It is inserted without the job's lock: see scheduling/requests.py."""
+
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="requests")
+    params = models.JSONField("parameters", db_default={})
+    cause = models.TextField()
+    event = models.CharField(max_length=NAME_LENGTH, blank=True, db_default="")  # each has keys of its own
+    key = models.CharField(max_length=KEY_LENGTH, blank=True, db_default="")
+    by_trigger = models.BooleanField(db_default=False)
+    requested_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    requested_at = models.DateTimeField(db_default=Now())
+
+    is_noticed = models.BooleanField(db_default=False)
+    is_pending = models.BooleanField(db_default=True)
+    is_urgent = models.BooleanField(db_default=False)  # it heeds neither a withhold nor the active period
+    run_id = models.BigIntegerField(null=True, unique=True)
+    # Once it has been withdrawn, or its run has been pruned.
+    final_status = models.CharField(max_length=12, choices=Status, blank=True, db_default="")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["job", "event", "key"], condition=~Q(key=""), name="batchjobs_key_once")
+        ]
+        indexes = [
+            models.Index(fields=["job", "id"], condition=Q(is_pending=True), name="batchjobs_request_pending"),
+            models.Index(fields=["job"], condition=Q(is_noticed=False), name="batchjobs_request_new"),
+        ]
+
+
+class Trigger(models.Model):
+    """A job waits for an event, or for runs of other jobs. The rows of one `After` share a number."""
+
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="triggers")
+    number = models.PositiveIntegerField()
+    event = models.CharField(max_length=NAME_LENGTH, blank=True, db_index=True)
+    after = models.ForeignKey(BatchJob, models.PROTECT, null=True, related_name="followers")
+    condition = models.CharField(max_length=20, choices=Condition, blank=True)
+
+    is_met = models.BooleanField(db_default=False)  # since the trigger last fired
+    counted_run_id = models.BigIntegerField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(event="", after__isnull=False) | (~Q(event="") & Q(after=None)),
+                name="batchjobs_event_or_job",
+            )
+        ]

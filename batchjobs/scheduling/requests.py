@@ -1,0 +1,69 @@
+"""Requests for a run, and the job's side of them.
+
+A request is inserted without the job's lock, since its caller's transaction may be long, or hold another job's lock.
+`timetable.notice_requests` then makes the job due: as soon as the request has committed, or else within a second.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from batchjobs.kit import db
+from batchjobs.kit.text import storable
+from batchjobs.models import BatchJob, RunRequest, Status
+
+_ADD = """
+INSERT INTO batchjobs_runrequest (job_id, params, cause, event, key, by_trigger, is_urgent, requested_by_id)
+VALUES (%(job)s, %(params)s::jsonb, %(cause)s, %(event)s, %(key)s, %(by_trigger)s, NOT %(by_trigger)s, %(user)s)
+ON CONFLICT (job_id, event, key) WHERE NOT key = '' DO NOTHING RETURNING id
+"""
+_FIRST = """
+SELECT id, requested_at, params FROM batchjobs_runrequest WHERE job_id = %s AND is_pending AND (is_urgent OR NOT %s)
+ORDER BY id LIMIT 1
+"""
+_TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, run_id = %s WHERE id = %s"
+
+
+class Pending(NamedTuple):
+    id: int
+    requested_at: datetime
+    params: str  # JSON
+
+
+def add(
+    job_id: int,
+    cause: str,
+    *,
+    params: Mapping[str, Any] | None = None,
+    event: str = "",
+    key: str = "",
+    by_trigger: bool = False,
+    user: Any = None,
+) -> int | None:
+    """Returns its id, or None if there is one with that key."""
+    values = {"params": db.to_json(params or {}), "cause": storable(cause), "event": event, "key": key}
+    added = db.query(_ADD, {"job": job_id, "by_trigger": by_trigger, "user": user and user.pk, **values})
+    return added[0][0] if added else None
+
+
+def pending(job_id: int) -> QuerySet[RunRequest]:
+    return RunRequest.objects.filter(job_id=job_id, is_pending=True).order_by("pk")
+
+
+def first(job: BatchJob, *, only_urgent: bool) -> Pending | None:
+    found = db.query(_FIRST, [job.pk, only_urgent]) if job.requested_at else None
+    return Pending(*found[0]) if found else None
+
+
+def take(request: Pending, run_id: int) -> None:
+    db.query(_TAKE, [run_id, request.id])
+
+
+def keep_until_released(job: BatchJob) -> None:
+    pending(job.pk).filter(is_urgent=True).update(is_urgent=False)
+
+
+def withdraw(chosen: QuerySet[RunRequest]) -> int:
+    return chosen.filter(is_pending=True).update(is_pending=False, is_noticed=True, final_status=Status.CANCELED)

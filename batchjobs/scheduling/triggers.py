@@ -1,0 +1,36 @@
+"""Counting a finished run for the jobs that follow its job."""
+
+from collections.abc import Collection
+from itertools import groupby
+
+from batchjobs.models import BatchJob, Trigger
+from batchjobs.scheduling import requests, timetable
+
+
+def count_run(job: BatchJob, run_id: int, conditions_met: Collection[str]) -> None:
+    """In the transaction that finishes the run, so it counts exactly once.
+
+    Two jobs that finish together take turns at the rows of the triggers that they share, which are locked by id.
+    """
+    followers = Trigger.objects.filter(after=job, condition__in=conditions_met).values("job")
+    locked = Trigger.objects.filter(job__in=followers, event="").select_for_update(no_key=True).order_by("pk")
+    for _, group in groupby(sorted(locked, key=_identity), _identity):
+        rows = list(group)
+        ours = next((row for row in rows if row.after_id == job.pk and row.condition in conditions_met), None)
+        if ours is None or ours.counted_run_id == run_id:  # a run that was resumed finishes again
+            continue
+        ours.is_met, ours.counted_run_id = True, run_id
+        ours.save(update_fields=["is_met", "counted_run_id"])
+        if all(row.is_met for row in rows):
+            _fire(rows)
+
+
+def _identity(row: Trigger) -> tuple[int, int]:
+    return row.job_id, row.number
+
+
+def _fire(rows: list[Trigger]) -> None:
+    runs = " and ".join(f"run {row.counted_run_id} of “{row.after}”" for row in rows)
+    Trigger.objects.filter(pk__in=[row.pk for row in rows]).update(is_met=False)
+    requests.add(rows[0].job_id, f"After {runs}", by_trigger=True)
+    timetable.notice_on_commit(rows[0].job_id)

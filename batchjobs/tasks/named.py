@@ -1,0 +1,81 @@
+"""Jobs that are defined in code, and the parameters of their runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.utils.text import capfirst
+
+from batchjobs.kit import db
+from batchjobs.kit.functions import is_deferred
+from batchjobs.kit.refusals import message_of
+from batchjobs.models import validate_name
+from batchjobs.tasks import params as parameters
+from batchjobs.tasks.registry import origin_of
+
+MOST_PARAMS_BYTES = 100_000
+JobFunction = Callable[[Any], object]  # it fills in a BatchHeader
+named_jobs: dict[str, "NamedJob"] = {}
+
+
+@dataclass(frozen=True)
+class NamedJob:
+    function: JobFunction
+    name: str
+    caption: str
+    form: type[forms.BaseForm] | None
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __call__(self, header: Any) -> object:
+        return self.function(header)
+
+
+def batch_job(
+    name: str, *, caption: str = "", form: type[forms.BaseForm] | None = None
+) -> Callable[[JobFunction], NamedJob]:
+    """Register a function `(header)` that defines a job. `batch_sync` saves it."""
+    try:
+        validate_name(name)
+    except ValidationError as refusal:
+        raise ImproperlyConfigured(f'Use it as in @batch_job("month-end"). {message_of(refusal)}') from None
+
+    def register(function: JobFunction) -> NamedJob:
+        if is_deferred(function):
+            raise ImproperlyConfigured(f"{function.__name__} must be a plain function.")
+        if (other := named_jobs.get(name)) and origin_of(other.function) != origin_of(function):
+            raise ImproperlyConfigured(f"{origin_of(other.function)} and {origin_of(function)} are both named {name}.")
+        named_jobs[name] = NamedJob(function, name, caption or str(capfirst(name.replace("-", " "))), form)
+        return named_jobs[name]
+
+    return register
+
+
+def form_of(job_name: str) -> type[forms.BaseForm] | None:
+    return named_jobs[job_name].form if job_name in named_jobs else None
+
+
+def store_params(job_name: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A run's parameters as JSON, once they have passed the job's form."""
+    if not (params is None or (isinstance(params, Mapping) and all(isinstance(name, str) for name in params))):
+        raise ValidationError("Parameters are a dict of names and values.")
+    form = form_of(job_name)
+    stored = parameters.to_json(form, parameters.from_typed(form, params or {}))
+    if len(db.to_json(stored)) > MOST_PARAMS_BYTES:
+        raise ValidationError(f"A run's parameters may have {MOST_PARAMS_BYTES:,} bytes of JSON.")
+    clean_params(job_name, stored := with_defaults(job_name, stored))
+    return stored
+
+
+def with_defaults(job_name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A default such as "last month" must not move on while its run waits."""
+    form = form_of(job_name)
+    return {**(parameters.defaults(form) if form else {}), **stored}
+
+
+def clean_params(job_name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    form = form_of(job_name)
+    return parameters.clean(form, stored) if form else dict(stored)
