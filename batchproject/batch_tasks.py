@@ -4,3 +4,4 @@ from django.conf import settings
 
 if settings.DATABASES["default"]["NAME"] == "demo":
     import_module("batchproject.demo.scenes")
+    import_module("batchproject.demo.month_end")

@@ -1,4 +1,4 @@
-"""What fills the other pages: a month-end job with an error branch, a recurring job, and terminals' output."""
+"""What fills the other pages: a job with an error branch, a recurring job, and terminals' output."""
 
 import random
 import time
@@ -30,13 +30,6 @@ def step(ctx: TaskContext, seconds: float, failure: str = "") -> None:
     ctx.log("Done.")
 
 
-@batch_task(name="demo.close_warehouses", listed=False)
-def close_warehouses(ctx: TaskContext) -> None:
-    for name, seconds in (("North", 0.5), ("South", 0.3), ("Harbour", 0.4)):
-        ctx.header.add_runtime_task(step, params={"seconds": seconds}, caption=f"Close {name}")
-    ctx.header.save()
-
-
 def journal(user: Any) -> BatchJob:
     """A month of vouchers, one of them lopsided."""
     chart = {"1000": "Bank", "1200": "Receivables", "2200": "VAT", "4000": "Sales", "6100": "Rent"}
@@ -56,20 +49,15 @@ def journal(user: Any) -> BatchJob:
     return start_posting(kinds["journals"], by=user)
 
 
-def month_end(user: Any) -> BatchJob:
-    header = BatchHeader("Month end", owner=user, run_by=user)
-    stock = header.add_task(close_warehouses, caption="Close warehouses")
-    revalue = header.add_task(
-        step, params={"seconds": 0.4, "failure": "There is no closing rate for USD."}, caption="Revalue currencies"
-    )
+def revaluation(user: Any) -> BatchJob:
+    header = BatchHeader("Revalue currencies", owner=user, run_by=user)
+    failing = {"seconds": 0.4, "failure": "There is no closing rate for USD."}
+    revalue = header.add_task(step, params=failing, caption="Revalue")
     tell = header.add_task(step, params={"seconds": 0.2}, caption="Tell treasury")
-    report = header.add_task(step, params={"seconds": 0.3}, caption="Trial balance")
-    archive = header.add_task(step, params={"seconds": 0.2}, caption="Archive the logs")
+    book = header.add_task(step, params={"seconds": 0.3}, caption="Book the differences")
     header.add_dependency(tell, revalue, Condition.ERROR)
-    header.add_dependency(report, revalue)
-    header.add_dependency(report, stock)
-    header.add_dependency(archive, tell, Condition.FINISHED_OR_ERROR)
-    header.alerts = Alerts(error=True, popup=True)
+    header.add_dependency(book, revalue)
+    header.alerts = Alerts(error=True)
     return header.save()
 
 
@@ -94,12 +82,12 @@ def terminal_output(user: Any) -> None:
     client.new_token()
     client.save()
     Subscription.objects.create(user=user, kind="production-output")
-    store = Location.objects.create(code="MAIN")
+    stores = [Location.objects.create(code=code) for code in ("MAIN", "NORTH", "HARBOUR")]
     for index, (number, name) in enumerate(
         zip(Item.issue_numbers(4), ("Bracket", "Hinge", "Axle", "Flange"), strict=True)
     ):
         item = Item.objects.create(number=number, description=name)
-        ProductionOrder.objects.create(number=f"PO-{501 + index}", item=item, location=None if index == 3 else store)
+        ProductionOrder.objects.create(number=f"PO-{501 + index}", item=item, location=[*stores, None][index])
     reports = [{"order": f"PO-{501 + n % 4}", "quantity": Decimal(chance.randrange(5, 60))} for n in range(40)]
     receive(kinds["production-output"], client, [Message(f"report-{n}", report) for n, report in enumerate(reports)])
     receive(kinds["items"], client, [Message(None, {"description": name}) for name in ("Gasket", "Spring", "Washer")])

@@ -17,6 +17,11 @@ def step(ctx: TaskContext, name: str) -> None:
     time.sleep(0.04)
 
 
+@batch_task
+def note_request(ctx: TaskContext) -> None:
+    step(ctx, "request")
+
+
 @batch_task(atomic=False)
 def parts(ctx: TaskContext) -> None:
     for number in range(ctx.state or 0, 3):

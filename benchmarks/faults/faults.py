@@ -47,7 +47,10 @@ class Faults:
             "switch over": (0.3, partial(self._move, pair.switch_over)),
             "fail over": (0.3, partial(self._move, pair.fail_over)),
             "stop a server gracefully": (1, self._stop_server),
-            "cancel": (3, partial(self._control, controls.cancel, ["ready", "executing"])),
+            "cancel": (
+                3,
+                partial(self._control, partial(controls.cancel_seen_run, newest_seen=None), ["ready", "executing"]),
+            ),
             "resume": (3, partial(self._control, controls.resume, ["canceled", "error"])),
             "abort": (3, self._abort),
             "re-post": (2, self._repost),

@@ -72,7 +72,7 @@ def _orders(sent: Workload) -> Iterator[tuple[str, int]]:
 
 def _graphs() -> Iterator[tuple[str, int]]:
     steps, runs = defaultdict(list), defaultdict(set)
-    for effect in Effect.objects.order_by("pk"):
+    for effect in Effect.objects.exclude(step="request").order_by("pk"):
         steps[effect.run].append(effect.step)
         runs[effect.job, effect.occurrence].add(effect.run)
     yield "runs with steps doubled or out of order", sum(done != STEPS[: len(done)] for done in steps.values())

@@ -12,10 +12,11 @@ from random import Random
 import psutil
 from django.core.exceptions import ValidationError
 from django.db import connection
+from django.db.models import Count, Q
 
 from batchjobs.jobs import controls
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, Run
+from batchjobs.models import BatchJob, Run, RunRequest
 from batchjobs.monitoring.verify import broken_guarantees
 from batchproject.private_db import PrivateDatabase
 from benchmarks.faults import oracle
@@ -71,6 +72,7 @@ class FaultRun:
             orphans = fleet.stop()
         seen = {"orphaned processes": orphans, "half vouchers seen between faults": self._half_vouchers}
         problems += [f"{problem}: {number}" for problem, number in seen.items() if number]
+        problems += [f"{problem}: {number}" for problem, number in self.sent.web.findings() if number]
         return problems + oracle.findings(self.sent) + broken_guarantees()
 
     def close(self) -> None:
@@ -84,6 +86,7 @@ class FaultRun:
         print(f"{len(sizes):,} sound vouchers, with {sum(sizes):,} lines")
         print(f"{self.sent.ticks.total():,} lane rows, {Run.objects.filter(is_occurrence=True).count()} recurring runs")
         print(f"{len(self.sent.orders):,} records of batch_each")
+        print("Requests:", dict(RunRequest.objects.values_list("job__name").annotate(number=Count("*"))))
         print("Attempts:", dict(db.fetch("SELECT outcome, count(*) FROM batchjobs_attempt GROUP BY 1")))
         print("Error log:", dict(db.fetch("SELECT code, count(*) FROM staging_errorentry GROUP BY 1")))
         size = math.ceil(len(self._megabytes) / 4)
@@ -116,7 +119,8 @@ class FaultRun:
             for graph in self.sent.graphs:
                 with suppress(ValidationError):  # withheld already
                     controls.withhold(graph.pk)
-            return not BatchJob.objects.filter(status__in=["waiting", *_ACTIVE]).exists()
+            busy = Q(status__in=_ACTIVE) | Q(status="waiting", due_at__isnull=False) | Q(requests__is_pending=True)
+            return not BatchJob.objects.filter(busy).exists()
 
         started = time.monotonic()
         _until_or_stuck(is_quiet)
@@ -134,7 +138,8 @@ def _until_or_stuck(is_done: Callable[[], bool]) -> None:
     """Faults come faster than servers recover, so the backlog grows with their number. It must not stand still."""
 
     def posted() -> int:
-        return sum(kinds[name].rows.filter(status="processed").count() for name in (INVOICES, JOURNALS, "ticks"))
+        rows = sum(kinds[name].rows.filter(status="processed").count() for name in (INVOICES, JOURNALS, "ticks"))
+        return rows + RunRequest.objects.filter(is_pending=False).count()
 
     while True:
         before = posted()

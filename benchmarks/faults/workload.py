@@ -12,6 +12,7 @@ from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.models import BatchJob
 from benchmarks.faults.batch_tasks import ShipOrders, ShipOrdersInSets, parts, step
 from benchmarks.faults.models import Order, StagedTick
+from benchmarks.faults.web_of_jobs import WebOfJobs
 from staging.kinds import kinds
 from staging.ledger.models import Vendor
 from staging.posting.start import start_posting
@@ -31,6 +32,7 @@ class Workload:
         self.amount = Decimal(0)
         self.orders: list[int] = []
         Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
+        self.web = WebOfJobs()
         self.graphs = [self._recurring_graph(number) for number in range(30)]  # one is due every 2 s
 
     def feed(self, rows: int) -> None:
@@ -39,6 +41,7 @@ class Workload:
         if self._random.random() < 0.1:
             self._import(invoices[::-1])
         self._import_vouchers(rows // 5)
+        self.web.feed(self._random.choice(["left", "right"]))
         ticks = []
         for terminal in (f"T{self._random.randrange(TERMINALS)}" for _ in range(20)):
             self.ticks[terminal] += 1

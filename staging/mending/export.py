@@ -101,7 +101,7 @@ def as_csv(sheet: Sheet) -> Iterator[str]:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     for row in sheet:
-        writer.writerow(map(_csv_cell, row))
+        writer.writerow(map(csv_cell, row))
         if buffer.tell() > 64 * 1024:
             yield buffer.getvalue()
             buffer.seek(0)
@@ -129,7 +129,7 @@ def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
                     page.write_string(line, column, values.spelled(value), text)
 
 
-def _csv_cell(value: Any) -> str:
+def csv_cell(value: Any) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which the reader takes off again."""
     text = values.spelled(value)
     if isinstance(value, float | Decimal) and len(text.partition(".")[2]) == 3:

@@ -1,4 +1,6 @@
+import os
 import time
+from importlib import import_module
 from pathlib import Path
 
 from django import forms
@@ -78,3 +80,26 @@ class PathForm(forms.Form):
 @batch_task(caption="Wait for a file", form=PathForm)
 def wait_for_file(ctx, path):
     gate(ctx, path)
+
+
+@batch_task
+def give(ctx, value, file="", fail=False):
+    if file:
+        ctx.attach(file, f"<b>{value}</b>")
+    if fail:
+        raise ValueError("it gave nothing")
+    return value
+
+
+@batch_task
+def collect(ctx, file=""):
+    return give(ctx, ctx.results(), file)
+
+
+@batch_task
+def show_params(ctx):
+    Mark.objects.create(text=" ".join(f"{name}={value!r}" for name, value in ctx.run_params.items()))
+
+
+if os.environ.get("WITH_DEMO_MONTH_END"):
+    import_module("batchproject.demo.month_end")

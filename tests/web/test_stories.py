@@ -1,4 +1,4 @@
-"""Three stories in a real browser, against a real web server and cluster."""
+"""Stories in a real browser, against a real web server and cluster."""
 
 import os
 import re
@@ -6,12 +6,14 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.contrib.auth.models import Permission
+from django.contrib.auth.models import Group, Permission
+from django.utils import timezone
 from playwright.sync_api import expect, sync_playwright
 
 from staging.ledger.models import StagedInvoice, VendorTransaction
-from staging.testing import post_rows
+from staging.testing import post_rows, stage_file
 from tests.builders import invoice, job_of, staged
+from tests.processes import manage, until
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(
@@ -37,6 +39,7 @@ def browse(servers, member):
                 page.get_by_label("Username").fill(user.username)
                 page.get_by_label("Password").fill(role)
                 page.get_by_role("button", name="Log in").click()
+                expect(page.locator("#user-tools")).to_be_visible()
                 story(page)
                 assert not trouble
 
@@ -136,3 +139,33 @@ def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
 
     browse("Auditor", story)
     assert StagedInvoice.objects.get().status == "error"
+
+
+def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, monkeypatch):
+    monkeypatch.setenv("WITH_DEMO_MONTH_END", "1")
+    lines = [f"1,{timezone.localdate()},{line}" for line in ("1000,120.00,", "4000,,120.00")]
+    journal = file(*lines, header="voucher,posting_date,account,debit,credit")
+    stage_file("journals", journal, currency="EUR", create_accounts=True)
+    post_rows("journals")
+    Group.objects.get_or_create(name="Finance manager")
+    for arguments in (["batch_sync"], ["batch_run", "close-payables"], ["batch_run", "close-warehouses"]):
+        assert manage(*arguments).returncode == 0
+
+    def downloaded(page, name):
+        with page.expect_download() as download:
+            click(page, re.compile(name))
+        return download.value.path().read_text()
+
+    def story(page):
+        until(lambda: page.goto("/admin/") and page.locator("#sign-offs").count())
+        click(page, "Controller signs: Month end")
+        expect(page.locator("#results")).to_contain_text("debits in EUR: 120.00")
+        assert "EUR,Total,0.00,120.00,120.00,0.00" in downloaded(page, "trial-balance")
+        page.get_by_label("Comment").fill("Agrees with the bank")
+        page.get_by_role("button", name="Approve").dblclick()
+        click(page, "Open the run")
+        expect(page.locator("#run-state")).to_contain_text("of “Close payables” and run")
+        assert "comment: Agrees with the bank" in downloaded(page, "report-")
+        expect(page.locator("#run-state .bj-badge").first).to_contain_text("Ended")
+
+    browse("Finance manager", story)

@@ -4,15 +4,17 @@ import signal
 import sys
 import time
 from argparse import ArgumentParser
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError
 from django.db import connection, transaction
 
+from batchjobs.jobs import sign_offs
 from batchjobs.kit.commands import whole_number
 from batchjobs.models import Worker
 from batchjobs.server.companion import companion_server
@@ -49,7 +51,8 @@ class Command(BaseCommand):
             return
 
         def announce(url: str) -> None:
-            self.stdout.write(f"\nThe admin is at {url}\nUser: demo\nPassword: {password}\nCtrl-C stops it.")
+            self.stdout.write(f"\nThe admin is at {url}\nUser: demo\nPassword: {password}")
+            self.stdout.write("The month end waits there for your sign-off. Ctrl-C stops it.")
             self.stdout.flush()
 
         serve("127.0.0.1", port, THREADS, announce)
@@ -69,10 +72,17 @@ class Command(BaseCommand):
         self.stdout.write(f"Speed: {rows:,} rows in {seconds:.1f} s, {rows / seconds:,.0f} rows/s on {THREADS} threads")
 
     def _fill_the_pages(self, user: User) -> None:
-        from batchproject.demo import scenes  # importing it registers the demo's tasks
+        from batchproject.demo import month_end, scenes  # importing them registers the demo's tasks
 
         with transaction.atomic():
             scenes.terminal_output(user)
             scenes.recurring_jobs(user)
         wait_for(scenes.journal(user).pk, THREADS)
-        wait_for(scenes.month_end(user).pk, THREADS)
+        wait_for(scenes.revaluation(user).pk, THREADS)
+        user.groups.add(Group.objects.get(name=month_end.SIGNERS))
+        call_command("batch_sync", stdout=self.stdout)
+        for close in ("close-payables", "close-warehouses"):
+            call_command("batch_run", close, "--wait", stdout=StringIO())
+        deadline = time.monotonic() + 30
+        while not sign_offs.waiting() and time.monotonic() < deadline:
+            time.sleep(0.05)
