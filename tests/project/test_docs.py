@@ -1,9 +1,12 @@
 import doctest
 import re
+from unittest.mock import patch
 
 import pytest
 
+from batchjobs.api import job_status
 from batchjobs.models import Calendar
+from batchjobs.tasks.named import named_jobs
 from staging.kinds import record_kinds
 from tests.processes import ROOT
 
@@ -20,6 +23,13 @@ def run_examples(page):
 @pytest.mark.django_db
 def test_the_batch_api_examples_run():
     assert run_examples("batch-api.md")["job"].runs.get().tasks.first().params == {"warehouse": "W2"}
+
+
+@pytest.mark.django_db
+def test_the_month_end_example_runs():
+    with patch.dict(named_jobs, clear=True):
+        run_examples("month-end.md")
+    assert job_status("month-end")["files"] == ["trial-balance.csv", "report.txt"]
 
 
 @pytest.mark.django_db
