@@ -10,7 +10,7 @@ from batchjobs.jobs.status import progress_of
 from batchjobs.jobs.waiting import is_served, why_job_waits
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.server.following import wait_for
-from batchjobs.tasks.clean_up import run_deleting
+from batchjobs.tasks.clean_up import runs_deleting
 from batchjobs.tasks.dialogs import answers_of, dialog_of
 from batchjobs.tasks.plan import PlannedTask
 from batchjobs.tasks.rates import Rate, RateReached
@@ -37,7 +37,7 @@ __all__ = [
     "pause_before_retry",
     "progress_of",
     "raise_alert",
-    "run_deleting",
+    "runs_deleting",
     "wait_for",
     "wake_sources",
     "why_job_waits",

@@ -15,10 +15,12 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
-from batchjobs.api import BatchHeader, Priority, TaskContext
+from batchjobs.api import Priority, TaskContext
+from batchjobs.jobs.enqueue import enqueue
 from batchjobs.kit import db
 from batchjobs.kit.text import traceback_of
 from batchjobs.models import RUNNING, Attempt, BatchJob, BatchTask, Outcome, Status, TaskRun
+from batchjobs.tasks import registry
 
 TASK_NAME = "batchjobs.django_task"
 _FAILURES = (Outcome.ERROR, Outcome.TIMED_OUT, Outcome.CRASHED, Outcome.ABORTED, Outcome.CANCELED)
@@ -35,11 +37,13 @@ class BatchBackend(BaseTaskBackend):
             "kwargs": normalize_json(kwargs),
             "using": {"backend": self.alias, "priority": task.priority, "queue_name": task.queue_name},
         }
-        header = BatchHeader(
-            task.module_path, group=task.queue_name, priority=_weight(task.priority), start=task.run_after
-        )
-        header.add_task(TASK_NAME, params=params, caption=task.name)
-        result = _result(task, header.save(), params, None)
+        settings = {
+            "caption": task.module_path,
+            "group": task.queue_name,
+            "priority": _weight(task.priority),
+            "start": task.run_after,
+        }
+        result = _result(task, enqueue(registry.lookup(TASK_NAME), params, None, settings, task.name), params, None)
         task_enqueued.send(type(self), task_result=result)
         return result
 

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from batchjobs.alerts import delivery
+from batchjobs.engine.batch_sizes import BatchSizes
 from batchjobs.engine.claim import Claim, Claimer
 from batchjobs.engine.execute import NotCompleted, execute
 from batchjobs.engine.side import SideConnection
@@ -36,7 +37,7 @@ class _DeferredSide(SideConnection):
 
 class _InProcess:
     def __init__(self, side: SideConnection) -> None:
-        self.side = side
+        self.side, self.sizes = side, BatchSizes()
 
     def is_stopping(self) -> bool:
         return False
@@ -44,11 +45,11 @@ class _InProcess:
     def give_way(self, claim: Claim) -> None:
         """There is no other work to give way to."""
 
-    def claim_sibling(self, finished: Claim) -> None:
-        return None
+    def claim_siblings(self, finished: Claim) -> list[Claim]:
+        return []
 
-    def claim_next(self) -> None:
-        return None
+    def claim_next(self) -> list[Claim]:
+        return []
 
     def is_known_elsewhere(self, claim: Claim) -> bool:
         return False

@@ -7,6 +7,8 @@ from benchmarks.environment import throwaway_database
 
 PARTS = (
     "posting",
+    "peers",
+    "history",
     "dispatch",
     "terminals",
     "intake",

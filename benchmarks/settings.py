@@ -1,7 +1,12 @@
+from importlib.util import find_spec
+
 from batchproject.settings import *  # noqa: F403
 from batchproject.settings import INSTALLED_APPS, Q_CLUSTER
 
 INSTALLED_APPS += ["benchmarks.faults", "benchmarks.speed"]
+if find_spec("django_tasks_db"):
+    INSTALLED_APPS += ["django_tasks_db"]
+    TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend"}}
 Q_CLUSTER |= {
     "workers": 2,
     "poll": 0.01,

@@ -2,7 +2,7 @@
 
 from django.apps import AppConfig
 
-from batchjobs.extension import hooks, run_deleting
+from batchjobs.extension import hooks, runs_deleting
 from batchjobs.kit import roles
 from batchjobs.kit.html import add_tones
 from batchjobs.models import ALERT_LABELS
@@ -42,7 +42,7 @@ hooks.duties.extend([notices.alert_subscribers, lambda last_pass: suspects.forge
 hooks.verifiers.append(verify.checks)
 hooks.measures.append(metrics.measures)
 hooks.tallies.extend([counts.TALLY, each.TALLY])
-run_deleting.connect(each.forget_keys)
+runs_deleting.connect(each.forget_keys)
 ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
 add_tones(
     good=["processed", "staged"],

@@ -1,8 +1,9 @@
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.views.main import SEARCH_VAR
 from django.contrib.auth import get_user_model
-from django.db.models import prefetch_related_objects
+from django.db.models import QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import URLPattern
@@ -41,6 +42,24 @@ class AlertRuleInline(BaseInline):
     has_add_permission = has_delete_permission = has_change_permission
 
 
+class MadeFilter(admin.SimpleListFilter):
+    """Enqueued jobs can be millions. They are left out unless someone asks or searches for them."""
+
+    title, parameter_name = "how it was made", "made"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("set-up", "Set up"), ("enqueued", "Enqueued by a program"), ("all", "All")]
+
+    def value(self) -> str:
+        return super().value() or ("all" if self.request.GET.get(SEARCH_VAR) else "set-up")
+
+    def choices(self, changelist: Any) -> Any:
+        return list(super().choices(changelist))[1:]  # without Django's own "All", which stands for no value
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[BatchJob]) -> QuerySet[BatchJob]:
+        return queryset if self.value() == "all" else queryset.filter(is_enqueued=self.value() == "enqueued")
+
+
 class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
     form = JobForm
     list_display = [
@@ -54,7 +73,7 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         "group",
     ]
     list_select_related = ["group", "last_run", "recurrence__calendar"]
-    list_filter = ["status", "group", ("recurrence", admin.EmptyFieldListFilter)]
+    list_filter = [MadeFilter, "status", "group", ("recurrence", admin.EmptyFieldListFilter)]
     search_fields = ["caption", "name"]
     fields = [
         "caption",

@@ -1,15 +1,19 @@
 """Taking a ready task. The claim and its attempt are one statement, and commit before the task's body starts."""
 
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
-from uuid import UUID
+from typing import Any, NamedTuple
+
+from django.db import transaction
 
 from batchjobs.conf import setting
+from batchjobs.engine.batch_sizes import BatchSizes
 from batchjobs.engine.eligible import PRIORITIES, SERVED_GROUPS, WORKER_MAY_WORK
 from batchjobs.engine.fair_share import FairShare, Queue
 from batchjobs.kit import db
 from batchjobs.models import Status, TaskRun
+from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
 # How long a worker trusts its last look at all the queues, and its place in them.
@@ -37,11 +41,13 @@ class Claim(NamedTuple):
     timeout: timedelta | None
     job_id: int
     run_status: str
-    run_key: UUID
+    run_key: str
     scheduled_for: datetime
     time_zone: str
     run_by_id: object
     limited: bool
+    is_simple: bool
+    has_unique_key: bool
 
 
 # During a deploy, servers know different tasks. This gives, as "group id, name", what only other live servers can run.
@@ -63,21 +69,35 @@ FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
 WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
     SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
 """
-# Takes the first unlocked task of a queue from a place on. With `run`, it must be of that family too.
-# The subquery runs once, as a scalar: joined to the update it could be run again, and claim more than one row.
-_CLAIM = f"""
+# The first unlocked task of a queue from a place on. With `run`, it must be of that family too.
+_FIRST = f"""
+SELECT id FROM batchjobs_taskrun
+WHERE group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
+  AND (ready_at, id) >= (%(at)s, %(id)s::bigint)
+  AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp()) AND {_NOT_LEFT_TO_OTHERS}
+  AND (%(run)s::bigint IS NULL OR (
+      run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint
+      AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s)))
+ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+"""
+# Untried tasks of one name, close behind a place. It looks no further, however long the queue.
+_NEIGHBOURS = """
+SELECT id FROM batchjobs_taskrun WHERE name = %(name)s AND attempt = 0 AND status || '' = 'ready' AND id = ANY(ARRAY(
+    SELECT id FROM batchjobs_taskrun
+    WHERE group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
+      AND (ready_at, id) > (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp()
+    ORDER BY ready_at, id LIMIT 2 * %(most)s::int))
+LIMIT %(most)s FOR NO KEY UPDATE SKIP LOCKED
+"""
+
+
+def _claiming(chosen: str) -> str:
+    """The subquery runs once, as an array: joined to the update it could be run again, and claim too many."""
+    return f"""
 WITH task AS (
     UPDATE batchjobs_taskrun t SET status = 'executing', worker_id = %(worker)s, attempt = attempt + 1, reason = '',
         started_at = coalesce(started_at, clock_timestamp())
-    WHERE status || '' = 'ready' AND id = (
-        SELECT id FROM batchjobs_taskrun
-        WHERE group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
-          AND (ready_at, id) >= (%(at)s, %(id)s::bigint)
-          AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp()) AND {_NOT_LEFT_TO_OTHERS}
-          AND (%(run)s::bigint IS NULL OR (
-              run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint
-              AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s)))
-        ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
+    WHERE status || '' = 'ready' AND id = ANY(ARRAY({chosen}))
     RETURNING t.*
 ), attempt AS (
     INSERT INTO batchjobs_attempt (task_id, number, server, pid, started_at)
@@ -85,19 +105,31 @@ WITH task AS (
 )
 SELECT t.id, t.run_id, t.parent_id, t.group_id, t.priority, t.ready_at, t.name, t.caption, t.params, t.state, t.counts,
        t.attempt, t.ignore_failure, t.retries, t.timeout,
-       r.job_id, r.status, r.key, r.scheduled_for, r.time_zone, r.run_by_id,
-       (SELECT "limit" IS NOT NULL FROM batchjobs_batchgroup WHERE id = t.group_id)
-FROM task t, LATERAL (SELECT * FROM batchjobs_run WHERE id = t.run_id OFFSET 0) r
+       r.job_id, r.status, r.key::text, r.scheduled_for, r.time_zone, r.run_by_id,
+       (SELECT "limit" IS NOT NULL FROM batchjobs_batchgroup WHERE id = %(group)s), j.is_simple, j.unique_key <> ''
+FROM task t, LATERAL (SELECT * FROM batchjobs_run WHERE id = t.run_id OFFSET 0) r,
+    LATERAL (SELECT * FROM batchjobs_batchjob WHERE id = r.job_id OFFSET 0) j
 """
-# A claim may hold the lock of limited groups, so it must not wait for the job's.
+
+
+_CLAIM_FIRST, _CLAIM_NEIGHBOURS = _claiming(_FIRST), _claiming(_NEIGHBOURS)
+# A claim may hold the lock of limited groups, so it must not wait for a job's.
 _MARK_STARTED = """
-WITH job AS (SELECT id FROM batchjobs_batchjob WHERE id = %(job)s FOR NO KEY UPDATE SKIP LOCKED),
-run AS (
+WITH run AS (
     UPDATE batchjobs_run SET status = 'executing', started_at = clock_timestamp()
-    WHERE id = %(run)s AND status || '' = 'ready' AND EXISTS (SELECT FROM job) RETURNING job_id
+    WHERE status || '' = 'ready' AND id = ANY(ARRAY(
+        SELECT last_run_id FROM batchjobs_batchjob WHERE id = ANY(%s::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))
+    RETURNING job_id
 )
-UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL
-WHERE id = (SELECT job_id FROM run) AND status = 'ready' RETURNING id
+UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
+WHERE id = ANY(ARRAY(SELECT job_id FROM run)) AND status || '' = 'ready' RETURNING id
+"""
+_PUT_BACK = """
+WITH task AS (
+    UPDATE batchjobs_taskrun SET status = 'ready', worker_id = NULL, attempt = 0, started_at = NULL
+    WHERE id = ANY(%s::bigint[]) AND status = 'executing' AND attempt = 1 RETURNING id
+)
+DELETE FROM batchjobs_attempt WHERE task_id = ANY(ARRAY(SELECT id FROM task)) RETURNING task_id
 """
 _HAS_ROOM = """
 SELECT "limit" IS NULL OR "limit" > (
@@ -149,6 +181,18 @@ class Claimer:
             self._share.charge(self._share.in_turn(queues)[0], queues)
         return claim
 
+    def with_neighbours(self, first: Claim | None, sizes: BatchSizes) -> list[Claim]:
+        """The task, and if it is quick, more of its name. Only those have a size, and a limited group gets none."""
+        if first is None:
+            return []
+        if first.attempt > 1 or first.limited or (most := sizes.of(first.name) - 1) < 1:
+            return [first]
+        place = {"group": first.group_id, "priority": first.priority, "at": first.ready_at, "id": first.id}
+        return [
+            first,
+            *_started(db.query(_CLAIM_NEIGHBOURS, {**self._identity, **place, "name": first.name, "most": most})),
+        ]
+
     def learn_what_to_leave(self) -> set[str]:
         """Tasks that this server lacks are left to a live server that has them. With none, they fail here."""
         left = {
@@ -195,17 +239,30 @@ class Claimer:
     def _take(self, group_id: int, priority: int, place: Place, **narrowing: object) -> Claim | None:
         queue = {"group": group_id, "priority": priority, "at": place[0], "id": place[1]}
         params = {**self._identity, **queue, "until": None, "run": None, "parent": None, **narrowing}
-        if not (taken := db.query(_CLAIM, params)):
-            return None
-        claim = Claim._make(taken[0])
-        if claim.run_status == Status.READY and mark_started(claim):
-            return claim._replace(run_status=Status.EXECUTING)
-        return claim
+        return next(iter(_started(db.query(_CLAIM_FIRST, params))), None)
 
 
-def mark_started(claim: Claim) -> bool:
-    """Move the run and its job to Executing, unless someone else holds the job's lock."""
-    return bool(db.query(_MARK_STARTED, {"job": claim.job_id, "run": claim.run_id}))
+def _started(rows: list[Any]) -> list[Claim]:
+    claims = list(map(Claim._make, rows))
+    unstarted = [claim for claim in claims if claim.run_status == Status.READY]
+    marked = mark_started(unstarted) if unstarted else set()
+    return [claim._replace(run_status=Status.EXECUTING) if claim.job_id in marked else claim for claim in claims]
+
+
+def mark_started(claims: Sequence[Claim]) -> set[int]:
+    """Move their runs and jobs to Executing, unless someone else holds the job's lock. Returns those jobs' ids."""
+    return {job_id for (job_id,) in db.query(_MARK_STARTED, [db.id_array(claim.job_id for claim in claims)])}
+
+
+def put_back(unbegun: Sequence[Claim]) -> list[Claim]:
+    """As if they had never been claimed. Returns those that stay, since they were canceled or aborted meanwhile."""
+    if not unbegun:
+        return []
+    with transaction.atomic():
+        db.prefer_indexes()
+        returned = {task_id for (task_id,) in db.query(_PUT_BACK, [db.id_array(claim.id for claim in unbegun)])}
+        wake(Topic.TASKS)
+    return [claim for claim in unbegun if claim.id not in returned]
 
 
 def _has_room(group_id: int) -> bool:

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from datetime import timedelta
 from typing import TypeVar
@@ -11,8 +12,8 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs import logs
-from batchjobs.engine import finish
-from batchjobs.engine.advance import advance
+from batchjobs.engine import finish, simple
+from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.claim import Claim, mark_started
 from batchjobs.engine.finish import Ending
 from batchjobs.engine.running import HandBack, Host, Park, RunningTask
@@ -24,10 +25,13 @@ from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 from batchjobs.tasks.context import Canceled, Retry
 from batchjobs.tasks.rates import RateReached
+from batchjobs.tasks.registry import RegisteredTask
 
 logger = logging.getLogger("batchjobs")
 T = TypeVar("T")
 
+# Whoever was given this job for its unique key holds a weak lock on it until they commit.
+_AWAIT_ENQUEUERS = "SELECT FROM batchjobs_batchjob WHERE id = %s FOR UPDATE"
 _PUT_OFF = """
 WITH due AS (
     SELECT id, ready_at FROM batchjobs_taskrun
@@ -47,66 +51,112 @@ class NotCompleted(Exception):
     """The attempt has been settled. Its cause is what the task raised."""
 
 
-def execute(claim: Claim, host: Host) -> Claim | None:
-    """Returns the next task, if one was claimed in the transaction that completed this one."""
+def execute(claim: Claim, host: Host) -> list[Claim]:
+    """Returns what was claimed next, in the transaction that completed this task."""
     with logs.about(claim.job_id, claim.id, claim.attempt):
         try:
             return _run(claim, host)
         except BaseException as error:
             raised = error
-        # Outside the handler, or a failure to settle would be judged by the task's error in its context.
-        ending = _ending_for(raised)
-        if ending.outcome == Outcome.ERROR:
-            logger.error("“%s” failed\n%s", claim.caption, ending.traceback)
-        _until_stored(lambda: finish.settle(claim.id, claim.attempt, ending))
-        if isinstance(raised, RateReached):
-            _put_off_others(claim, raised)
-        raise NotCompleted from raised
+    # Outside the handler, or a failure to settle would be judged by the task's error in its context.
+    settle_failure(claim, raised)
+    raise NotCompleted from raised
 
 
-def _run(claim: Claim, host: Host) -> Claim | None:
-    if claim.run_status == Status.CANCELING:
-        raise Canceled("The run was canceled as this task was about to start.")
-    if claim.run_status == Status.READY:
-        with transaction.atomic():  # the claim found the job locked, and could not wait
-            BatchJob.locked(claim.job_id)
-            mark_started(claim)
+def _run(claim: Claim, host: Host) -> list[Claim]:
+    prepare(claim)
     if (task := registry.tasks.get(claim.name)) is None:
+        _heed_cancel(claim)
         if host.is_known_elsewhere(claim):
             raise HandBack("This server lacks the task, and left it to one that has it.")
         raise LookupError(f"The task {claim.name} is not registered on this server. Has its code been removed?")
     ctx = RunningTask(claim, host, atomic=task.atomic)
+    if not task.atomic:
+        run_body(task, ctx)
+        return _until_stored(transaction.atomic(lambda: complete([ctx], host)))
+    with transaction.atomic():
+        began = time.monotonic()
+        run_body(task, ctx)
+        if task.quick:
+            host.sizes.learn(task.name, 1, time.monotonic() - began)
+        return complete([ctx], host)
 
-    def body() -> None:
-        try:
-            arguments = task.arguments(db.from_json(claim.params))
-            with task.rate.turn(host.side.execute) if task.rate and host.side.token else nullcontext():
-                ctx.keep_result(task.function(ctx, **arguments))
-        finally:
-            ctx.reporter.flush()
 
-    if task.atomic:
+def prepare(claim: Claim) -> None:
+    """Wait for what the claim could not. Outside the task's transaction, which would keep the locks."""
+    if claim.run_status == Status.READY:
         with transaction.atomic():
-            body()
-            return _complete(ctx, claim, host)
-    body()
-    return _until_stored(transaction.atomic(lambda: _complete(ctx, claim, host)))
+            BatchJob.locked(claim.job_id)
+            mark_started([claim])
+    if claim.has_unique_key:
+        with transaction.atomic():
+            db.query(_AWAIT_ENQUEUERS, [claim.job_id])
+            transaction.set_rollback(True)  # which is spared the wait for the disk
 
 
-def _complete(ctx: RunningTask, claim: Claim, host: Host) -> Claim | None:
+def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
+    _heed_cancel(ctx.claim)
+    try:
+        arguments = task.arguments(db.from_json(ctx.claim.params))
+        with task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext():
+            ctx.keep_result(task.function(ctx, **arguments))
+    finally:
+        ctx.reporter.flush()
+
+
+def complete(done: Sequence[RunningTask], host: Host, *, may_go_on: bool = True) -> list[Claim]:
+    """In the transaction of their writes. Returns what it claimed next."""
     db.prefer_indexes()
-    ctx.write_leftovers()
-    finished = finish.complete(claim, ctx.result)
-    may_go_on = not connection.run_on_commit  # a task claimed now would have to wait for this one's commit hooks
-    nothing_follows = finished.family_status and not finished.has_dependants
-    if may_go_on and nothing_follows and (sibling := host.claim_sibling(claim)):
-        return sibling
-    ready = advance(BatchJob.locked(claim.job_id), claim.run_id, [finished])
-    following = host.claim_next() if may_go_on else None
-    left_for_others = [task_id for task_id in ready if not following or task_id != following.id]
-    if left_for_others or claim.limited:
+    counted = {ctx.run_id for ctx in done if ctx.write_leftovers()}
+    finished = finish.complete({ctx.claim: ctx.result for ctx in done})
+    may_go_on = may_go_on and not connection.run_on_commit  # a task claimed now would have to wait for the hooks
+    if may_go_on and len(done) == 1 and (siblings := _claim_siblings(done[0].claim, finished, host)):
+        return siblings
+    closed = simple.close_runs(
+        [ctx.claim for ctx in done if finished[ctx.claim.id].family_status and ctx.run_id not in counted]
+    )
+    ready = _advance_runs([ctx.claim for ctx in done if ctx.run_id not in closed], finished)
+    following = host.claim_next() if may_go_on else []
+    if ready - {claim.id for claim in following} or done[0].claim.limited:
         wake(Topic.TASKS)
     return following
+
+
+def settle_failure(claim: Claim, raised: BaseException) -> None:
+    ending = _ending_for(raised)
+    if ending.outcome == Outcome.ERROR:
+        with logs.about(claim.job_id, claim.id, claim.attempt):
+            logger.error("“%s” failed\n%s", claim.caption, ending.traceback)
+    settle(claim, ending)
+    if isinstance(raised, RateReached):
+        _put_off_others(claim, raised)
+
+
+def settle(claim: Claim, ending: Ending) -> None:
+    _until_stored(lambda: finish.settle(claim.id, claim.attempt, ending))
+
+
+def _heed_cancel(claim: Claim) -> None:
+    if claim.run_status == Status.CANCELING:
+        raise Canceled("The run was canceled as this task was about to start.")
+
+
+def _claim_siblings(claim: Claim, finished: dict[int, Finished], host: Host) -> list[Claim]:
+    task = finished[claim.id]
+    nothing_follows = task.family_status and not task.has_dependants
+    is_alone = claim.is_simple and claim.parent_id is None
+    return host.claim_siblings(claim) if nothing_follows and not is_alone else []
+
+
+def _advance_runs(claims: list[Claim], finished: dict[int, Finished]) -> set[int]:
+    """Returns the tasks that became ready. Jobs are locked by id."""
+    by_run = defaultdict(list)
+    for claim in claims:
+        by_run[claim.job_id, claim.run_id].append(finished[claim.id])
+    ready = set()
+    for (job_id, run_id), tasks in sorted(by_run.items()):
+        ready.update(advance(BatchJob.locked(job_id), run_id, tasks))
+    return ready
 
 
 def _ending_for(error: BaseException) -> Ending:

@@ -1,5 +1,6 @@
 """Ending an attempt. Every write here is the fence: it holds only while the attempt is the task's current one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -32,20 +33,20 @@ class Ending:
     delay: float | None = 0  # None, with POSTPONED, for the usual back-off
 
 
-_STILL_OURS = "id = %(id)s AND attempt = %(attempt)s AND status IN ('executing', 'canceling') AND NOT aborting"
+_STILL_OURS = "attempt = %(attempt)s AND status IN ('executing', 'canceling') AND NOT aborting"
 _FENCE = f"""
 UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::jsonb, contentions = 0, postponements = 0,
     has_children = has_children OR %(children)s, crashes = CASE WHEN %(forgiven)s THEN 0 ELSE crashes END
-WHERE {_STILL_OURS} RETURNING id
+WHERE id = %(id)s AND {_STILL_OURS} RETURNING id
 """
 _COMPLETE = f"""
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
-        result = %(result)s::jsonb, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
-    WHERE {_STILL_OURS} RETURNING id, parent_id, has_dependants, family_status
+        result = %(results)s::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
+    WHERE id = ANY(%(ids)s::bigint[]) AND {_STILL_OURS} RETURNING id, parent_id, has_dependants, family_status
 ), attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
-    WHERE task_id = (SELECT id FROM task) AND number = %(attempt)s
+    WHERE task_id = ANY(ARRAY(SELECT id FROM task)) AND number + 0 = %(attempt)s
 )
 SELECT * FROM task
 """
@@ -63,10 +64,14 @@ def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, f
         raise Superseded
 
 
-def complete(claim: Claim, result: str | None) -> Finished:
-    if not (done := db.query(_COMPLETE, {"id": claim.id, "attempt": claim.attempt, "result": result})):
+def complete(results: Mapping[Claim, str | None]) -> dict[int, Finished]:
+    """All or none, and by id. Tasks that are completed together have the same attempt's number."""
+    by_id = ",".join(f'"{claim.id}":{result}' for claim, result in results.items() if result is not None)
+    ids, attempt = db.id_array(claim.id for claim in results), next(iter(results)).attempt
+    done = db.query(_COMPLETE, {"ids": ids, "attempt": attempt, "results": f"{{{by_id}}}"})
+    if len(done) < len(results):
         raise Superseded
-    return Finished._make(done[0])
+    return {task.id: task for task in map(Finished._make, done)}
 
 
 @transaction.atomic

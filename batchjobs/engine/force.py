@@ -1,6 +1,8 @@
 """Killing workers whose work was aborted or has passed its timeout. Each server does so for its own."""
 
+from collections import Counter
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 
 from django.db import transaction
@@ -14,6 +16,7 @@ from batchjobs.kit.text import duration
 from batchjobs.models import Fate, Outcome, TaskRun, Worker
 from batchjobs.tasks import registry
 
+LONGEST_BATCH = timedelta(seconds=5)
 Kill = Callable[[int], object]  # given a process id
 _RUNNING_HERE = """
 SELECT t.id, t.attempt, t.name, t.timeout, t.aborting, w.id, w.token,
@@ -29,15 +32,20 @@ WHERE application_name = %s AND state = 'active' AND query_start < clock_timesta
 
 def stop_overdue(server_id: int, kill: Kill) -> None:
     stop_worker = partial(_stop_worker, server_id, kill)
-    for task_id, attempt, name, timeout, aborting, worker_id, token, elapsed in db.query(_RUNNING_HERE, [server_id]):
+    running = db.query(_RUNNING_HERE, [server_id])
+    held = Counter(worker_id for *_, worker_id, _, _ in running)
+    for task_id, attempt, name, timeout, aborting, worker_id, token, elapsed in running:
         timeout = timeout or getattr(registry.tasks.get(name), "timeout", None)
+        ending = Ending(Outcome.TIMED_OUT, f"Timed out after {duration(timeout)}.")
+        if held[worker_id] > 1:  # nobody knows which of them hangs
+            timeout = min(timeout or LONGEST_BATCH, LONGEST_BATCH)
+            ending = Ending(Outcome.HANDED_BACK, "Its batch hung. It runs alone next.")
         if not (aborting or (timeout and elapsed > timeout)):
             continue
         with transaction.atomic():
             if _hold(TaskRun.objects.filter(pk=task_id, attempt=attempt, worker_id=worker_id), token):
                 stop_worker(token)
-                # `settle` knows an abort by the task's own flag.
-                finish.settle(task_id, attempt, Ending(Outcome.TIMED_OUT, f"Timed out after {duration(timeout)}."))
+                finish.settle(task_id, attempt, ending)  # which knows an abort by the task's own flag
     for watchdog in hooks.watchdogs:
         watchdog(stop_worker)
 

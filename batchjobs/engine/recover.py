@@ -61,10 +61,12 @@ def _recover(worker_id: int) -> None:
     crashed = worker.fate == Fate.CRASHED
     excused = any(answer for _, answer in hooks.worker_lost.send(Worker, token=worker.token, crashed=crashed))
     ending = Ending(Outcome.HANDED_BACK, "Its server stopped its worker.")
+    held = TaskRun.objects.filter(worker_id=worker_id).order_by("run", "pk").values_list("pk", "attempt")
     if crashed:
+        excused |= len(held) > 1  # nobody knows which task of a batch it was
         ending = Ending(Outcome.CRASHED, f"Process {worker.pid} died or stopped answering.", excused=excused)
         logger.warning("Worker %s was lost", worker.pid)
-    for task_id, attempt in TaskRun.objects.filter(worker_id=worker_id).values_list("pk", "attempt"):
+    for task_id, attempt in held:
         finish.settle(task_id, attempt, ending)
     worker.delete()
     wake(Topic.SOURCES)

@@ -13,6 +13,7 @@ from django.contrib.auth import get_user_model
 from django.db import transaction
 
 from batchjobs.engine import files, finish, results, runtime_tasks
+from batchjobs.engine.batch_sizes import BatchSizes
 from batchjobs.engine.claim import Claim
 from batchjobs.engine.reporter import Reporter
 from batchjobs.engine.side import SideConnection
@@ -58,15 +59,16 @@ class Host(Protocol):
     """Whatever runs tasks: a worker, or the test kit."""
 
     side: SideConnection
+    sizes: BatchSizes
 
     def is_stopping(self) -> bool: ...
 
     def give_way(self, claim: Claim) -> None:
         """Let more urgent work use the thread, raising HandBack if need be."""
 
-    def claim_sibling(self, finished: Claim) -> Claim | None: ...
+    def claim_siblings(self, finished: Claim) -> list[Claim]: ...
 
-    def claim_next(self) -> Claim | None: ...
+    def claim_next(self) -> list[Claim]: ...
 
     def is_known_elsewhere(self, claim: Claim) -> bool: ...
 
@@ -195,12 +197,13 @@ class RunningTask(TaskContext):
         self._heed_stop()
         self._host.give_way(self.claim)
 
-    def write_leftovers(self) -> None:
-        """With the task's completion: the counts, files and run-time tasks that no checkpoint has written."""
+    def write_leftovers(self) -> bool:
+        """With the task's completion: what no checkpoint has written. Returns whether it has counted anything."""
         self._write_files()
         has_used_header = "header" in vars(self)
         if self._counts or has_used_header:
             self._pass_fence(db.from_json(self.claim.state) if self._atomic else self.state)
+        return bool(self._counts)
 
     def _write_files(self) -> None:
         for attachment in self._unwritten_files:

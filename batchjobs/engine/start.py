@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db import IntegrityError, transaction
 
 from batchjobs.alerts import raising
-from batchjobs.engine import runs
+from batchjobs.engine import runs, simple
 from batchjobs.engine.eligible import SERVED_GROUPS
 from batchjobs.kit import db
 from batchjobs.kit.text import describe_error
@@ -22,7 +22,7 @@ logger = logging.getLogger("batchjobs")
 NEXT_DUE = f"""
 SELECT j.id, clock_timestamp(), (SELECT true FROM batchjobs_jobrecurrence WHERE job_id = j.id)
 FROM batchjobs_batchjob j
-WHERE j.status = 'waiting' AND NOT j.is_behind AND j.due_at <= statement_timestamp()
+WHERE j.status = 'waiting' AND NOT j.is_behind AND NOT j.is_simple AND j.due_at <= statement_timestamp()
   AND (j.group_id = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) OR (
        SELECT true FROM batchjobs_batchtask
        WHERE job_id = j.id AND group_id + 0 = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) LIMIT 1))
@@ -46,6 +46,10 @@ def start_next_job(server_id: int) -> int | None:
 
 def start_due_jobs(server_id: int, limit: int = 200) -> bool:
     """Returns whether more may be due."""
+    with transaction.atomic():
+        db.prefer_indexes()
+        if simple.open_due(server_id):
+            wake(Topic.TASKS)
     for _ in range(limit):
         with transaction.atomic():
             db.prefer_indexes()

@@ -184,7 +184,7 @@ class BatchHeader(Plan):
         ids = {task: task.pk for task in self.tasks if task.pk and task.pk in stored_task_ids}
         new = [task for task in self.tasks if task not in ids]
         ids |= zip(new, new_task_ids(len(new)), strict=True)
-        groups = {name: _group_id(name) for name in {task.group for task in self.tasks} if name}
+        groups = {name: group_id(name) for name in {task.group for task in self.tasks} if name}
         return Definition(
             settings=self._settings(),
             recurrence=columns_of(self.recurrence) if self.recurrence else None,
@@ -204,6 +204,12 @@ class BatchHeader(Plan):
             return None  # the transaction of an earlier save was rolled back
 
     def _settings(self) -> Columns:
+        settings = self.checked_settings()
+        settings["group_id"] = group_id(settings.pop("group"))
+        return settings
+
+    def checked_settings(self) -> Columns:
+        """Not public. The job's columns, but with its group's name."""
         if self.start is not None and not (isinstance(self.start, datetime) and timezone.is_aware(self.start)):
             raise ValidationError("“start” must be a datetime with a time zone.")
         if self.history not in History.values:
@@ -212,10 +218,12 @@ class BatchHeader(Plan):
             raise ValidationError("A job needs a caption.")
         if storable(serial_key := str(self.serial_key or ""), 100) != serial_key:
             raise ValidationError("A serial key is plain text of at most 100 characters.")
+        if "\0" in (group := str(self.group or DEFAULT_GROUP)):
+            raise ValidationError("Group: A group's name cannot hold a NUL character.")
         return {
             "caption": storable(str(self.caption), CAPTION_LENGTH),
             "name": self.name or "",
-            "group_id": _group_id(self.group or DEFAULT_GROUP),
+            "group": group,
             "priority": _weight(self.priority),
             "serial_key": serial_key,
             "start": self.start and self.start.astimezone(UTC),
@@ -237,15 +245,15 @@ class BatchHeader(Plan):
 
 
 def _weight(priority: Priority | str | None) -> int | None:
+    if priority is None:
+        return None
     for known in Priority:
         if priority == known or str(priority).upper() == known.name:
             return known.value
-    if priority is not None:
-        raise ValidationError(f"The priority “{priority}” is not one of low, normal, high and critical.")
-    return None
+    raise ValidationError(f"The priority “{priority}” is not one of low, normal, high and critical.")
 
 
-def _group_id(name: object) -> int:
+def group_id(name: object) -> int:
     with blamed_on("Group"):
         return BatchGroup.named(str(name)).pk
 

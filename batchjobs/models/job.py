@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Now
+from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of
@@ -18,6 +18,7 @@ from batchjobs.models.states import Condition, Constraint, Priority, Status
 
 CAPTION_LENGTH = 200
 NAME_LENGTH = 100
+KEY_LENGTH = 200
 
 
 def validate_name(name: object) -> None:
@@ -49,21 +50,33 @@ class BatchJob(models.Model):
         validators=[validate_name],
         help_text="For commands and triggers, such as month-end. With no start or recurrence, it runs on request.",
     )
-    group = models.ForeignKey(BatchGroup, models.PROTECT, related_name="jobs")
+    group = models.ForeignKey(BatchGroup, models.PROTECT, related_name="jobs", db_index=False)
     priority = models.SmallIntegerField(choices=Priority, null=True, blank=True, help_text="Empty for the group's.")
     serial_key = models.CharField(
         max_length=100, blank=True, help_text="Jobs with the same key run one at a time, in the order they fell due."
     )
     start = models.DateTimeField(null=True, blank=True, help_text="Empty to start at once.")
     active_period = models.ForeignKey(
-        ActivePeriod, models.PROTECT, null=True, blank=True, related_name="jobs", help_text="When a run may start."
+        ActivePeriod,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="jobs",
+        db_index=False,
+        help_text="When a run may start.",
     )
     history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
-    run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
+    )
+    run_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
+    )
     created_at = models.DateTimeField(db_default=Now(), editable=False)
     origin = models.CharField(max_length=7, choices=Origin, blank=True, default="", db_default="", editable=False)
     on_request = models.BooleanField(default=False, db_default=False, editable=False)  # it has a name or a trigger
+    is_enqueued = models.BooleanField(default=False, db_default=False, editable=False)
+    unique_key = models.CharField(max_length=KEY_LENGTH, blank=True, default="", db_default="", editable=False)
 
     # The rest is the engine's, written under this row's lock.
     status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
@@ -73,6 +86,8 @@ class BatchJob(models.Model):
     requested_at = models.DateTimeField(null=True, editable=False)  # set while it may have pending requests
     due_at = models.DateTimeField("next run", null=True, editable=False)
     is_behind = models.BooleanField(default=False, db_default=False, editable=False)  # another on its serial key
+    is_simple = models.BooleanField(default=False, db_default=False, editable=False)  # see engine.simple
+    holds_key = models.BooleanField(default=False, db_default=False, editable=False)  # its unique one, until it starts
     scheduled_runs = models.PositiveIntegerField(default=0, editable=False)
     last_run = models.ForeignKey(
         "batchjobs.Run",
@@ -94,9 +109,30 @@ class BatchJob(models.Model):
             ),
             ("clean_up_history", "Can clean up batch history"),
         ]
-        constraints = [models.UniqueConstraint(fields=["name"], condition=~Q(name=""), name="batchjobs_name_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["name"], condition=~Q(name=""), name="batchjobs_name_once"),
+            models.UniqueConstraint(fields=["unique_key"], condition=Q(holds_key=True), name="batchjobs_unique_key"),
+        ]
+        # A run writes the row three times, each time to every index that has it. So these are partial, and the
+        # foreign keys have none: deleting a user or a group reads the table instead.
         indexes = [
-            models.Index(fields=["is_behind", "due_at", "id"], condition=Q(status="waiting"), name="batchjobs_job_due"),
+            models.Index(
+                fields=["is_behind", "is_simple", "due_at", "id"],
+                condition=Q(status="waiting"),
+                name="batchjobs_job_due",
+            ),
+            models.Index(
+                "group",
+                Coalesce("priority", 0),
+                "due_at",
+                "id",
+                condition=Q(status="waiting", is_simple=True),
+                name="batchjobs_job_simple",
+            ),
+            models.Index(fields=["id"], condition=Q(is_enqueued=False), name="batchjobs_job_set_up"),
+            models.Index(
+                fields=["id"], condition=Q(history="errors_only", is_enqueued=False), name="batchjobs_job_errors_only"
+            ),
             models.Index(
                 fields=["serial_key", "due_at", "id"],
                 condition=Q(status="waiting") & ~Q(serial_key=""),
@@ -140,9 +176,10 @@ _COLUMNS = [field.attname for field in BatchJob._meta.concrete_fields]
 _LOCK = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = %s FOR NO KEY UPDATE"
 _STORE_STATE = """
 UPDATE batchjobs_batchjob
-SET status = %(status)s, held = %(held)s, next_occurrence = %(next_occurrence)s, last_occurrence = %(last_occurrence)s,
-    requested_at = %(requested_at)s, due_at = %(due_at)s, scheduled_runs = %(scheduled_runs)s,
-    last_run_id = %(last_run_id)s, problem = %(problem)s, is_behind = false
+SET status = %(status)s::text, held = %(held)s, next_occurrence = %(next_occurrence)s,
+    last_occurrence = %(last_occurrence)s, requested_at = %(requested_at)s, due_at = %(due_at)s,
+    scheduled_runs = %(scheduled_runs)s, last_run_id = %(last_run_id)s, problem = %(problem)s, is_behind = false,
+    is_simple = false, holds_key = holds_key AND %(status)s::text IN ('waiting', 'withhold', 'ready')
 WHERE id = %(id)s
 """
 _RECORD = "INSERT INTO batchjobs_jobevent (job_id, action, actor, detail, run_id) VALUES (%s, %s, %s, %s, %s)"
@@ -180,7 +217,13 @@ class TaskSettings(models.Model):
 class BatchTask(TaskSettings):
     job = models.ForeignKey(BatchJob, models.CASCADE, related_name="tasks")
     group = models.ForeignKey(
-        BatchGroup, models.PROTECT, null=True, blank=True, related_name="+", help_text="Empty for the job's."
+        BatchGroup,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        help_text="Empty for the job's.",
     )
 
     class Meta:

@@ -47,7 +47,7 @@ class Run(Resumable):
     time_zone = models.CharField(max_length=60)
     is_occurrence = models.BooleanField()
     serial_key = models.CharField(max_length=100, blank=True)
-    run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
     counts = models.JSONField(default=dict, db_default={})  # the tasks' counts, summed when the run finishes
     params = models.JSONField("parameters", default=dict, db_default={})
 
@@ -56,6 +56,7 @@ class Run(Resumable):
         indexes = [
             models.Index(fields=["job", "-id"], name="batchjobs_run_history"),
             models.Index(fields=["-ended_at"], condition=Q(status="error"), name="batchjobs_run_failed"),
+            models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="batchjobs_run_ended"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["job"], condition=_ACTIVE, name="batchjobs_one_active_run"),

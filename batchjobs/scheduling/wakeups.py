@@ -9,6 +9,7 @@ CHANNEL = "batchjobs"
 
 class Topic(StrEnum):
     JOBS = "jobs"
+    SIMPLE_JOBS = "simple jobs"
     TASKS = "tasks"
     SOURCES = "sources"
     CONTROL = "control"

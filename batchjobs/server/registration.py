@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from batchjobs.conf import setting
-from batchjobs.engine import hooks
+from batchjobs.engine import hooks, simple
 from batchjobs.engine.eligible import SERVED_GROUPS
 from batchjobs.engine.start import NEXT_DUE
 from batchjobs.kit import db
@@ -37,7 +37,8 @@ SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id
     OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
         group_id IN (SELECT id FROM {SERVED_GROUPS} g)
         OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = %(server)s)))
-    OR EXISTS ({NEXT_DUE}) OR EXISTS (SELECT FROM batchjobs_runrequest WHERE NOT is_noticed)
+    OR EXISTS ({NEXT_DUE}) OR EXISTS ({simple.ANY_DUE})
+    OR EXISTS (SELECT FROM batchjobs_runrequest WHERE NOT is_noticed)
 """
 
 

@@ -13,10 +13,12 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from batchjobs.conf import setting
-from batchjobs.engine import finish, hooks
+from batchjobs.engine import finish, hooks, simple
+from batchjobs.engine.batch_sizes import BatchSizes
 from batchjobs.engine.claim import Claim, Claimer
 from batchjobs.engine.eligible import PRIORITIES, SERVED_GROUPS
 from batchjobs.engine.execute import NotCompleted, execute
+from batchjobs.engine.quick import execute_batch
 from batchjobs.engine.running import HandBack
 from batchjobs.engine.side import SideConnection
 from batchjobs.engine.start import start_next_job
@@ -34,7 +36,9 @@ _LOOK_UP_SECONDS = 2
 
 _SECONDS_TO_NEXT_DUE = f"""
 SELECT extract(epoch FROM least(
-    (SELECT min(due_at) FROM batchjobs_batchjob WHERE status = 'waiting' AND NOT is_behind AND due_at > now()),
+    (SELECT min(soonest) FROM unnest(ARRAY[false, true]) sort(is_simple), LATERAL (
+        SELECT min(due_at) AS soonest FROM batchjobs_batchjob
+        WHERE status = 'waiting' AND NOT is_behind AND is_simple = sort.is_simple AND due_at > now()) j),
     (SELECT min(soonest) FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
         SELECT min(ready_at) AS soonest FROM batchjobs_taskrun
         WHERE group_id = g.id AND priority = p.weight AND status = 'ready' AND ready_at > now()) q)
@@ -45,7 +49,7 @@ SELECT extract(epoch FROM least(
 class WorkerLoop:
     def __init__(self, server_id: int, token: str, stop_fd: int) -> None:
         self._server_id, self._stop_fd = server_id, stop_fd
-        self.side = SideConnection(token)
+        self.side, self.sizes = SideConnection(token), BatchSizes()
         self._claimer = Claimer(server_id, "", 0, os.getpid())
         self._worker_id = 0
         self._next_poll = self._next_look_up = 0.0
@@ -78,11 +82,13 @@ class WorkerLoop:
     def is_stopping(self) -> bool:
         return self._sleep(0)
 
-    def claim_sibling(self, finished: Claim) -> Claim | None:
-        return self._claimer.claim_sibling(finished) if self._is_free() else None
+    def claim_siblings(self, finished: Claim) -> list[Claim]:
+        if not self._is_free() or Topic.SIMPLE_JOBS in self.side.heard:  # they may be more urgent
+            return []
+        return self._claimer.with_neighbours(self._claimer.claim_sibling(finished), self.sizes)
 
-    def claim_next(self) -> Claim | None:
-        return self._claimer.claim() if self._is_free() else None
+    def claim_next(self) -> list[Claim]:
+        return self._claim(self._open_simple_jobs()) if self._is_free() else []
 
     def is_known_elsewhere(self, claim: Claim) -> bool:
         return f"{claim.group_id},{claim.name}" in self._claimer.learn_what_to_leave()
@@ -90,12 +96,12 @@ class WorkerLoop:
     def give_way(self, claim: Claim) -> None:
         self._work_sources()
         heard = self.side.heard
-        if heard.isdisjoint((Topic.JOBS, Topic.TASKS)) and time.monotonic() < self._next_look_up:
+        if heard.isdisjoint((Topic.JOBS, Topic.SIMPLE_JOBS, Topic.TASKS)) and time.monotonic() < self._next_look_up:
             return
         heard.discard(Topic.TASKS)
         with transaction.atomic():
             db.prefer_indexes()
-            if Topic.JOBS in heard and self._start_job():
+            if self._start_job() + self._open_simple_jobs():
                 wake(Topic.TASKS)
             higher = [queue for queue in self._claimer.queues() if queue.priority > claim.priority]
         if any(queue.ready_at < timezone.now() - _UNCLAIMED for queue in higher):
@@ -114,26 +120,30 @@ class WorkerLoop:
             self._knows_other_servers = True
         with transaction.atomic():
             db.prefer_indexes()
-            ready = self._start_job() if Topic.JOBS in heard else 0
-            claim = self._claimer.claim()
-            if ready > 1 or (ready and (claim is None or self._claimer.queues())):  # work is left for other workers
-                wake(Topic.TASKS)
-            if not claim and not heard:
+            claims = self._claim(self._start_job() + self._open_simple_jobs())
+            if not claims and not heard:
                 self._poll_when_next_due()
-        if claim:
-            self._execute_from(claim)
-        return bool(claim)
+        if claims:
+            self._execute_from(claims)
+        return bool(claims)
+
+    def _claim(self, made_ready: int) -> list[Claim]:
+        claims = self._claimer.with_neighbours(self._claimer.claim(), self.sizes)
+        if made_ready > len(claims) or (made_ready and self._claimer.queues()):  # work is left for other workers
+            wake(Topic.TASKS)
+        return claims
 
     def _poll_when_next_due(self) -> None:
         if (due_in := db.query(_SECONDS_TO_NEXT_DUE, {"server": self._server_id})[0][0]) is not None:
             self._next_poll = min(self._next_poll, time.monotonic() + due_in)
 
-    def _execute_from(self, claim: Claim | None) -> None:
+    def _execute_from(self, claims: list[Claim]) -> None:
         try:
-            while claim:
-                claim = execute(claim, self)
+            while claims:
+                claims = execute_batch(claims, self) if len(claims) > 1 else execute(claims[0], self)
         except NotCompleted as failure:
             self._is_spent |= isinstance(failure.__cause__, MemoryError)
+            self.side.heard.add(Topic.SIMPLE_JOBS)  # any that it had opened were rolled back with it
             self.report_in()
         finally:
             self._is_spent |= _is_too_large()
@@ -142,18 +152,28 @@ class WorkerLoop:
                     other.close_if_unusable_or_obsolete()
 
     def _start_job(self) -> int:
+        if Topic.JOBS not in self.side.heard:
+            return 0
         self.side.heard.discard(Topic.JOBS)
         ready = start_next_job(self._server_id)
         if ready is not None:
             self.side.heard.add(Topic.JOBS)  # more may be due
         return ready or 0
 
+    def _open_simple_jobs(self) -> int:
+        if Topic.SIMPLE_JOBS not in self.side.heard:
+            return 0
+        self.side.heard.discard(Topic.SIMPLE_JOBS)
+        if (opened := simple.open_due(self._server_id)) >= simple.MOST_OPENED:
+            self.side.heard.add(Topic.SIMPLE_JOBS)
+        return opened
+
     def _listen(self) -> set[str]:
         """Wake-ups, with a slow poll behind them."""
         heard = self.side.listen()
         if Topic.CONTROL in heard or time.monotonic() >= self._next_poll:
             heard.discard(Topic.CONTROL)
-            heard.update((Topic.JOBS, Topic.SOURCES))
+            heard.update((Topic.JOBS, Topic.SIMPLE_JOBS, Topic.SOURCES))
             self._next_poll, self._knows_other_servers = time.monotonic() + setting("POLL_SECONDS"), False
         return heard
 

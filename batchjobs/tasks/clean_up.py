@@ -1,6 +1,8 @@
-"""The built-in task that deletes history, in short transactions."""
+"""The built-in task that deletes history, in sets and in short transactions."""
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 
 from django import forms
 from django.db import transaction
@@ -9,31 +11,46 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from batchjobs.kit import db
-from batchjobs.models import FINISHED, Alert, BatchJob, History, JobEvent, Run, RunRequest, Status
+from batchjobs.models import (
+    FINISHED,
+    Alert,
+    BatchJob,
+    BatchTask,
+    History,
+    JobEvent,
+    JobRecurrence,
+    Run,
+    RunRequest,
+    Status,
+)
 from batchjobs.tasks.context import TaskContext
 from batchjobs.tasks.registry import batch_task
 
 BATCH = 1000
-run_deleting = Signal()  # with `run_id`, while its tasks are still there
+RUNS_WORTH_A_WARNING = 10_000
+runs_deleting = Signal()  # with `run_ids`, while their tasks are still there
 
 _DELETE_TASKS = """
-WITH doomed AS MATERIALIZED (SELECT ARRAY(SELECT id FROM batchjobs_taskrun WHERE run_id = {run} LIMIT {batch}) AS ids),
-edges AS (DELETE FROM batchjobs_rundependency WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[])
-                                                 OR depends_on_id = ANY((SELECT ids FROM doomed)::bigint[])),
+WITH doomed AS MATERIALIZED (
+    SELECT ARRAY(SELECT id FROM batchjobs_taskrun WHERE run_id = ANY({runs}::bigint[]) LIMIT {batch}) AS ids),
+edges AS (DELETE FROM batchjobs_rundependency WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[])),
+dependants AS (DELETE FROM batchjobs_rundependency WHERE depends_on_id = ANY((SELECT ids FROM doomed)::bigint[])),
 attempts AS (DELETE FROM batchjobs_attempt WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[])),
 progress AS (DELETE FROM batchjobs_progress WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[]))
 DELETE FROM batchjobs_taskrun WHERE id = ANY((SELECT ids FROM doomed)::bigint[])
 """
 _DELETE_LOG = """
-DELETE FROM batchjobs_logline WHERE id = ANY(ARRAY(SELECT id FROM batchjobs_logline WHERE run_id = {run} LIMIT {batch}))
+DELETE FROM batchjobs_logline WHERE id = ANY(ARRAY(
+    SELECT id FROM batchjobs_logline WHERE run_id = ANY({runs}::bigint[]) LIMIT {batch}))
 """
 # Whoever holds a request's id or key can still learn how its run ended. Nobody holds those that a trigger made.
-_DELETE_RUN = """
-WITH run AS (DELETE FROM batchjobs_run WHERE id = {run} RETURNING status),
-files AS (DELETE FROM batchjobs_runfile WHERE run_id = {run}),
-spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = {run} AND by_trigger AND key = '')
-UPDATE batchjobs_runrequest SET final_status = run.status, params = '{{}}' FROM run
-WHERE run_id = {run} AND NOT (by_trigger AND key = '')
+_DELETE_RUNS = """
+WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY({runs}::bigint[])),
+files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY({runs}::bigint[])),
+spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY({runs}::bigint[]) AND by_trigger AND key = '')
+UPDATE batchjobs_runrequest SET params = '{{}}',
+    final_status = coalesce((SELECT status FROM batchjobs_run WHERE id = run_id), final_status)
+WHERE run_id = ANY({runs}::bigint[]) AND NOT (by_trigger AND key = '')
 """
 
 
@@ -45,60 +62,101 @@ class CleanUpForm(forms.Form):
 def clean_up(ctx: TaskContext, days: int) -> None:
     """Deletes old runs and alerts, and nothing that tasks have written."""
     before = timezone.now() - timedelta(days=days)
-    for doomed in (unwanted_runs(), old_runs(before)):
-        while not ctx.cancel_requested and (deleted := prune_runs(doomed, limit=100)):
+    passes = {
+        "runs deleted": chain(_prune_all(unwanted_runs()), _prune_all(old_runs(before))),
+        "alerts, events and spent jobs deleted": chain(_prune_notices(before), _prune_spent_jobs(before)),
+    }
+    for count, steps in passes.items():
+        for deleted in filter(None, steps):
             with ctx.checkpoint(None):
-                ctx.count("runs deleted", deleted)
-    while not ctx.cancel_requested and (deleted := prune_leftovers(before)):
-        with ctx.checkpoint(None):
-            ctx.count("alerts, events and spent jobs deleted", deleted)
+                ctx.count(count, deleted)
+            if ctx.cancel_requested:
+                return
+
+
+def is_overdue() -> bool:
+    """Whether history has grown large, and no job is due to clean it up."""
+    if not Run.objects.order_by("pk")[RUNS_WORTH_A_WARNING:].exists():
+        return False
+    recurring = JobRecurrence.objects.filter(job__held=False, job__next_occurrence__isnull=False).values("job")
+    return not BatchTask.objects.filter(db.among("job", recurring), name=clean_up.name).exists()
 
 
 def unwanted_runs() -> QuerySet[Run]:
     """Of jobs that keep errors only. The latest run stays, since it is the job's present state."""
-    return Run.objects.filter(job__history=History.ERRORS_ONLY, status=Status.ENDED).exclude(job__last_run=F("pk"))
+    jobs = BatchJob.objects.filter(history=History.ERRORS_ONLY, is_enqueued=False).values("pk")
+    return Run.objects.filter(db.among("job", jobs), status=Status.ENDED).exclude(job__last_run=F("pk"))
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(status__in=FINISHED, ended_at__lt=before)
+    return Run.objects.filter(status__in=FINISHED, ended_at__lt=before).order_by("ended_at")
 
 
 def prune_runs(doomed: QuerySet[Run], limit: int) -> int:
-    deleted = 0
-    for run_id, job_id in doomed.order_by("id").values_list("pk", "job_id")[:limit]:
-        with transaction.atomic():
-            try:
-                job = BatchJob.locked(job_id)
-            except BatchJob.DoesNotExist:
-                continue
-            if not doomed.filter(pk=run_id).exists():  # resumed meanwhile
-                continue
-            if job.last_run_id == run_id:  # from here on it cannot be resumed
-                job.last_run_id = None
-                job.store_state()
-        delete_run(run_id)
-        deleted += 1
-    return deleted
+    with transaction.atomic(), db.indexes_preferred():
+        if not (jobs_by_run := dict(doomed.values_list("pk", "job_id")[:limit])):
+            return 0
+        jobs = _lock_some(sorted(set(jobs_by_run.values())))
+        chosen = sorted(run_id for run_id, job_id in jobs_by_run.items() if job_id in jobs)
+        not_resumed = db.with_ids(doomed.order_by(), chosen).values_list("pk", flat=True)
+        run_ids = sorted(not_resumed)
+        # From here on they cannot be resumed.
+        db.with_ids(db.with_ids(BatchJob.objects.all(), sorted(jobs)), run_ids, "last_run").update(last_run=None)
+    delete_runs(run_ids)
+    return len(run_ids)
 
 
-def delete_run(run_id: int) -> None:
-    run_deleting.send(Run, run_id=run_id)
+def delete_runs(run_ids: Sequence[int]) -> None:
+    runs_deleting.send(Run, run_ids=run_ids)
     for statement in (_DELETE_LOG, _DELETE_TASKS):
-        while db.execute(statement, run=run_id, batch=BATCH) == BATCH:
+        while _delete(statement, run_ids) == BATCH:
             pass
-    db.execute(_DELETE_RUN, run=run_id)
+    _delete(_DELETE_RUNS, run_ids)
 
 
-def prune_leftovers(before: datetime) -> int:
-    """Old alerts and records of missed occurrences, and finished jobs that the Batch API made and nobody owns."""
-    spent = BatchJob.objects.filter(status__in=FINISHED, created_at__lt=before, last_run=None, runs=None, owner=None)
-    awaited = RunRequest.objects.filter(~Q(key="") | Q(is_pending=True), job=OuterRef("pk"))
-    spent = spent.filter(~Exists(awaited), recurrence=None, deadline=None, followers=None, on_request=False)
+def _delete(statement: str, run_ids: Sequence[int]) -> int:
+    with transaction.atomic(), db.indexes_preferred():
+        return db.execute(statement, runs=db.id_array(run_ids), batch=BATCH)
+
+
+def _lock_some(job_ids: list[int]) -> set[int]:
+    """It waits for the first alone, so it makes headway and holds up no job while it waits for another."""
+    jobs = BatchJob.objects.values_list("pk", flat=True)
+    first = jobs.filter(pk=job_ids[0]).select_for_update(no_key=True)
+    return {*first, *db.with_ids(jobs, job_ids).select_for_update(no_key=True, skip_locked=True)}
+
+
+def _prune_all(doomed: QuerySet[Run]) -> Iterator[int]:
+    while deleted := prune_runs(doomed, BATCH):
+        yield deleted
+
+
+def _prune_notices(before: datetime) -> Iterator[int]:
     alerts = Alert.objects.filter(raised_at__lt=before, email_due=None, signal_due=False)
-    deleted = 0
-    for doomed in (alerts, JobEvent.objects.filter(at__lt=before, action="missed"), spent):
-        with transaction.atomic():
-            ids = list(doomed.select_for_update(skip_locked=True, of=("self",)).values_list("pk", flat=True)[:100])
-            doomed.model._default_manager.filter(pk__in=ids).delete()
-        deleted += len(ids)
-    return deleted
+    for doomed in (alerts, JobEvent.objects.filter(at__lt=before, action="missed")):
+        while deleted := _delete_unlocked(doomed):
+            yield deleted
+
+
+def _prune_spent_jobs(before: datetime) -> Iterator[int]:
+    """Finished jobs that programs made and that nothing refers to. Ids rise with age, so it stops at the young ones."""
+    awaited = RunRequest.objects.filter(~Q(key="") | Q(is_pending=True), job=OuterRef("pk"))
+    spent = BatchJob.objects.filter(
+        Q(owner=None) | Q(is_enqueued=True), ~Exists(awaited), status__in=FINISHED, last_run=None, on_request=False
+    ).filter(runs=None, recurrence=None, deadline=None, followers=None)
+    last_id = 0
+    while True:
+        window = BatchJob.objects.filter(pk__gt=last_id).order_by("pk").values_list("pk", "created_at")[:BATCH]
+        if not (old := [job_id for job_id, created_at in window if created_at < before]):
+            return
+        yield _delete_unlocked(db.with_ids(spent, old))
+        last_id = old[-1]
+
+
+@transaction.atomic
+def _delete_unlocked(doomed: QuerySet[Alert] | QuerySet[JobEvent] | QuerySet[BatchJob]) -> int:
+    with db.indexes_preferred():
+        locked = doomed.order_by().select_for_update(skip_locked=True, of=("self",))
+        ids = sorted(locked.values_list("pk", flat=True)[:BATCH])
+        db.with_ids(doomed.model._default_manager.only("pk"), ids).delete()
+    return len(ids)

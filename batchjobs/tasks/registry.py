@@ -1,7 +1,7 @@
 """Registered tasks: the only code that a job can run."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -13,6 +13,7 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.utils.text import capfirst
 
 from batchjobs.kit.functions import is_deferred
+from batchjobs.models import BatchJob
 from batchjobs.tasks import params as parameters
 from batchjobs.tasks.rates import Rate
 
@@ -31,6 +32,7 @@ class RegisteredTask:
     caption: str
     form: type[forms.BaseForm] | None
     atomic: bool
+    quick: bool
     retries: int
     timeout: timedelta | None
     listed: bool
@@ -44,6 +46,20 @@ class RegisteredTask:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def enqueue(
+        self, params: Mapping[str, Any] | None = None, *, unique_key: str | None = None, **settings: Any
+    ) -> BatchJob:
+        """A job of this task alone, in the caller's transaction. `settings` are the arguments of BatchHeader."""
+        from batchjobs.jobs.enqueue import enqueue
+
+        return enqueue(self, params, unique_key, settings)
+
+    def enqueue_many(self, params: Iterable[Mapping[str, Any] | None], **settings: Any) -> list[int]:
+        """A job for each set of parameters, or none if any is wrong. Returns their ids, in order."""
+        from batchjobs.jobs.enqueue import enqueue_many
+
+        return enqueue_many(self, params, settings)
 
     @property
     def summary(self) -> str:
@@ -108,6 +124,7 @@ def batch_task(
     caption: str = ...,
     form: type[forms.BaseForm] | None = ...,
     atomic: bool = ...,
+    quick: bool = ...,
     retries: int = ...,
     timeout: timedelta | float | None = ...,
     listed: bool = ...,
@@ -126,6 +143,7 @@ def batch_task(
     caption: str = "",
     form: type[forms.BaseForm] | None = None,
     atomic: bool = True,
+    quick: bool = False,
     retries: int = 0,
     timeout: timedelta | float | None = None,
     listed: bool = True,
@@ -141,6 +159,8 @@ def batch_task(
     def register(function: TaskFunction) -> RegisteredTask:
         if is_deferred(function):
             raise ImproperlyConfigured(f"{function.__name__} would end without running: a task is a plain function.")
+        if quick and not atomic:
+            raise ImproperlyConfigured(f"{function.__name__} is quick, and so shares a transaction. It must be atomic.")
         app = apps.get_containing_app_config(function.__module__)
         full_name = name or f"{app.label if app else function.__module__}.{function.__name__}"
         if (other := tasks.get(full_name)) and origin_of(other.function) != origin_of(function):
@@ -154,6 +174,7 @@ def batch_task(
             title,
             form,
             atomic,
+            quick,
             retries,
             as_timedelta(timeout),
             listed,

@@ -8,6 +8,7 @@ from django.db.models.functions import Now
 from batchjobs.engine import hooks
 from batchjobs.jobs import sign_offs, sync
 from batchjobs.models import ACTIVE, Alert, BatchJob, BatchServer, Run, Status, TaskRun
+from batchjobs.tasks import clean_up
 
 register = template.Library()
 
@@ -37,7 +38,8 @@ def batch_overview(context: template.RequestContext) -> dict[str, Any]:
         "executing": TaskRun.objects.exclude(worker_id=None).count(),
         "active": Run.objects.filter(status__in=ACTIVE).select_related("job").order_by("id")[:LISTED],
         "failures": Run.objects.filter(status=Status.ERROR).select_related("job").order_by("-ended_at", "-id")[:LISTED],
-        "upcoming": waiting.exclude(due_at=None).order_by("due_at", "id")[:LISTED],
+        "upcoming": waiting.filter(is_enqueued=False).exclude(due_at=None).order_by("due_at", "id")[:LISTED],
+        "needs_clean_up": clean_up.is_overdue(),
         "unsynced": sync.differing_names(),
-        "broken": BatchJob.objects.filter(status=Status.WITHHOLD).exclude(problem="")[:LISTED],
+        "broken": BatchJob.objects.filter(status=Status.WITHHOLD, is_enqueued=False).exclude(problem="")[:LISTED],
     }

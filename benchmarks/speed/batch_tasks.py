@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from batchjobs.api import TaskContext, batch_task
 from batchjobs.kit import db
 from benchmarks.speed.models import SalesInvoice, SalesOrder
+from benchmarks.speed.queues import base
 from staging.api import batch_each
 from staging.ledger.models import Location
 
@@ -24,6 +25,16 @@ def empty(ctx: TaskContext) -> None:
 @batch_task
 def stamped(ctx: TaskContext, path: str) -> None:
     stamp(path)
+
+
+@batch_task
+def numbered(ctx: TaskContext, number: int) -> None:
+    base.stamp(number)
+
+
+@batch_task(quick=True)
+def numbered_quickly(ctx: TaskContext, number: int) -> None:
+    base.stamp(number)
 
 
 @batch_task

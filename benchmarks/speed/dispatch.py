@@ -9,16 +9,14 @@ from tempfile import TemporaryDirectory
 import psutil
 from django.db import transaction
 from django.db.models import Max, Min
-from django_q.models import OrmQ
 
 from batchjobs.api import BatchHeader
 from batchjobs.kit import db
 from batchjobs.models import Attempt, BatchJob, Run
-from benchmarks.speed import q2
 from benchmarks.speed.batch_tasks import empty, fan_out, long_transaction, stamped
 from benchmarks.speed.harness import Report, expect, finish, server, until
 
-TASKS, JOBS, STEPS, PINGS = 5000, 2000, 50, 40
+TASKS, JOBS, PINGS = 5000, 2000, 40
 
 
 class Stamps:
@@ -64,7 +62,7 @@ def task_rate(job: BatchJob, tasks: int) -> float:
 
 
 def job_rate() -> float:
-    """Separate jobs of one task, which is the work of django-q2's figure. From the first start to the last end."""
+    """Separate jobs of one task, each saved with a BatchHeader. From the first start to the last end."""
     with transaction.atomic():
         jobs = [save(empty) for _ in range(JOBS)]
     runs = Run.objects.filter(job__gte=jobs[0], status="ended")
@@ -86,7 +84,6 @@ def run(report: Report) -> None:
     with TemporaryDirectory() as folder:
         stamps = Stamps(folder)
         _product(report, stamps)
-        _django_q2(report, stamps)
 
 
 def _product(report: Report, stamps: Stamps) -> None:
@@ -105,9 +102,6 @@ def _product(report: Report, stamps: Stamps) -> None:
             "ms",
             {
                 "from saving a job to its start": lambda: stamps.latency(lambda: save(stamped, path=path)),
-                "a step of a chain of 50": lambda: stamps.step(
-                    lambda: save(stamped, STEPS, chained=True, path=path), STEPS
-                ),
                 "a step of a chain of 1,000": lambda: stamps.step(
                     lambda: save(stamped, 1000, chained=True, path=path), 1000
                 ),
@@ -120,25 +114,3 @@ def _product(report: Report, stamps: Stamps) -> None:
             "tasks/s", {"5,000 empty tasks beside a long atomic task": lambda: task_rate(save(empty, TASKS), TASKS)}
         )
         Path(path).unlink()
-
-
-def _django_q2(report: Report, stamps: Stamps) -> None:
-    path = stamps.path
-
-    def rate() -> float:
-        _, starts = stamps.after(lambda: q2.enqueue(path, 2000), 2000)
-        until(lambda: not OrmQ.objects.exists(), pause=0.02)
-        return len(starts) / (time.time() - starts[0])
-
-    with q2.cluster():
-        stamps.after(lambda: q2.enqueue(path), 1)
-        report.medians("tasks/s", {"django-q2, tuned: 2,000 empty tasks": rate})
-        report.medians(
-            "ms",
-            {
-                "django-q2, tuned: from saving to the start": lambda: stamps.latency(lambda: q2.enqueue(path)),
-                "django-q2, tuned: a step of a chain of 50": lambda: stamps.step(
-                    lambda: q2.enqueue_chain(path, STEPS), STEPS
-                ),
-            },
-        )

@@ -40,11 +40,11 @@ class Report:
     def medians(self, unit: str, cases: dict[str, Callable[[], float]]) -> list[float]:
         """The cases take turns, so that a slow spell of the machine falls on all of them."""
         rounds = [[measure() for measure in cases.values()] for _ in range(self.repeats)]
-        found = []
-        for name, values in zip(cases, zip(*rounds, strict=True), strict=True):
-            found.append(statistics.median(values))
-            self.line(name, found[-1], f"{unit}  ({', '.join(map(_number, values))})")
-        return found
+        return [self.median(name, values, unit) for name, *values in zip(cases, *rounds, strict=True)]
+
+    def median(self, name: str, values: list[float], unit: str) -> float:
+        self.line(name, statistics.median(values), f"{unit}  ({', '.join(map(_number, values))})")
+        return statistics.median(values)
 
     def line(self, name: str, value: float, unit: str) -> None:
         print(f"  {name:<68}{_number(value):>10} {unit}", flush=True)

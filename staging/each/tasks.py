@@ -1,6 +1,7 @@
 """`batch_each`, and the tasks that hand records to posting's workers."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
@@ -120,21 +121,22 @@ def _start_workers(ctx: RunningTask, kind: RecordKind, taken: keys.Taken) -> Non
         add_workers(ctx, "thread", [Slice(taken.rows, taken.first_id, taken.last_id)] * threads, params)
 
 
-def _workers_of(run_id: int) -> Rows:
-    return TaskRun.objects.filter(run_id=run_id, name=WORKER_TASK, params__kind__startswith=PREFIX).order_by("pk")
+def _workers_of(run_ids: Sequence[int]) -> Rows:
+    workers = TaskRun.objects.filter(name=WORKER_TASK, params__kind__startswith=PREFIX)
+    return db.with_ids(workers, run_ids, "run_id")
 
 
 def _records_of_run(run_id: int) -> int:
-    return sum(dict(_workers_of(run_id).values_list("parent_id", "params__total")).values())
+    return sum(dict(_workers_of([run_id]).order_by("pk").values_list("parent_id", "params__total")).values())
 
 
 TALLY = Tally(total="records", done=_DONE, unlisted=(), remark=lambda counts: "", size=_records_of_run)
 
 
-def forget_keys(run_id: int, **kwargs: Any) -> None:
+def forget_keys(run_ids: Sequence[int], **kwargs: Any) -> None:
     """With their run go the keys that it gave back or retried. Those of records in Error stay, as their errors do."""
-    ranges = _workers_of(run_id).values_list("params__kind", "params__first_id", "params__last_id", "run__job_id")
-    for kind, first, last, job_id in set(ranges):
+    ranges = _workers_of(run_ids).values_list("params__kind", "params__first_id", "params__last_id", "run", "run__job")
+    for kind, first, last, run_id, job_id in set(ranges):
         given_back = Q(status=RowStatus.TO_BE_PROCESSED, chosen_for_job=job_id)
         spent = RecordKey.objects.filter(Q(status=RowStatus.PROCESSED, run_id=run_id) | given_back, kind=kind)
         for start in range(first, last + 1, _IDS_AT_ONCE):
@@ -142,5 +144,5 @@ def forget_keys(run_id: int, **kwargs: Any) -> None:
         left = RecordKey.objects.filter(
             pk__range=(OuterRef("first_id"), OuterRef("last_id")), selection_id=OuterRef("pk")
         )
-        resumable = TaskRun.objects.filter(pk=OuterRef("task_run_id")).exclude(run_id=run_id)
+        resumable = TaskRun.objects.filter(pk=OuterRef("task_run_id")).exclude(run_id__in=run_ids)
         Selection.objects.filter(~Exists(left), ~Exists(resumable), first_id__lte=last, last_id__gte=first).delete()

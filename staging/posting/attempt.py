@@ -18,8 +18,6 @@ from staging.posting.waits import Postponed, is_postponed
 
 # A row that is absent was not reached. One with no reasons was posted, and one whose reason is Postponed waits.
 Results = dict[int, Sequence[RowError]]
-# PostgreSQL caches 64 subtransactions for each backend, and slows everyone down beyond that.
-MOST_SAVEPOINTS = 60
 # Django defers foreign keys, and one bad row would fail the commit.
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 
@@ -38,7 +36,7 @@ def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], 
     try:
         with kind.tentatively(), transaction.atomic():
             results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids, until)
-            _refuse_hidden_failure()
+            db.refuse_hidden_failure()
             mark(results)
         return results
     except _PostedPastError as overshoot:
@@ -84,7 +82,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
         try:
             if isinstance(returned := kind.code.post(row), RowError):
                 raise returned
-            _refuse_hidden_failure()
+            db.refuse_hidden_failure()
             db.script("RELEASE staged_row; SAVEPOINT staged_row")
             results[row.pk], kept[row.pk] = (), returned
         except (Exception, SystemExit) as error:
@@ -111,11 +109,6 @@ def _is_retried(error: BaseException) -> bool:
     if isinstance(error, RowError | Retry) and connection.connection and not connection.connection.closed:
         return db.is_lock_trouble(error) or db.has_state(error, *db.CANNOT_WRITE)
     return db.is_transient(error) or isinstance(error, MemoryError | NoRowsFault)
-
-
-def _refuse_hidden_failure() -> None:
-    if db.transaction_is_broken():  # Django would roll back without a word, and the row would count as posted
-        raise RuntimeError("A database error was caught and ignored, so the posting was rolled back.")
 
 
 def _reasons(error: BaseException) -> list[RowError]:

@@ -2,8 +2,8 @@
 
 from math import inf
 
+from batchjobs.kit import db
 from staging.kinds import RegisteredKind
-from staging.posting.attempt import MOST_SAVEPOINTS
 
 TARGET_SECONDS = 0.5
 MOST_ROWS = 20_000
@@ -21,7 +21,7 @@ class ChunkSize:
 
     def __init__(self, kind: RegisteredKind, most: int = MOST_ROWS) -> None:
         # Row by row, a chunk that proves too slow is cut short, so the first can be larger.
-        self.rows, self._most = (8, most) if kind.defines("post_many") else (16, MOST_SAVEPOINTS)
+        self.rows, self._most = (8, most) if kind.defines("post_many") else (16, db.MOST_SAVEPOINTS)
         if kind.rate:  # each row has a turn and a commit of its own, so a neighbour's failure repeats no call
             self.rows = self._most = 1
         self.per_row: float | None = None

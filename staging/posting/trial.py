@@ -15,7 +15,7 @@ from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
 from staging.kinds.reasons import RowError
 from staging.models import PENDING, Import, RowStatus
-from staging.posting.attempt import CHECK_CONSTRAINTS, MOST_SAVEPOINTS, Results, attempt
+from staging.posting.attempt import CHECK_CONSTRAINTS, Results, attempt
 from staging.posting.chunk_size import MOST_ROWS
 from staging.posting.waits import is_postponed
 
@@ -56,7 +56,7 @@ def dry_run(kind: RegisteredKind, rows: Rows, seconds: float = inf) -> Trial:
 
 
 def _in_chunks(kind: RegisteredKind, ids: Sequence[int]) -> Iterator[Results]:
-    size = MOST_ROWS if kind.defines("post_many") else MOST_SAVEPOINTS
+    size = MOST_ROWS if kind.defines("post_many") else db.MOST_SAVEPOINTS
     done = 0
     while done < len(ids):
         chunk = kind.one_chunk_of(ids[done : done + (1 if kind.has_lanes else size)])  # a set must be of one lane

@@ -5,7 +5,7 @@ import pytest
 from batchjobs.jobs import controls
 from batchjobs.jobs.status import progress_of
 from batchjobs.monitoring.verify import broken_guarantees
-from batchjobs.tasks.clean_up import delete_run
+from batchjobs.tasks.clean_up import delete_runs
 from batchjobs.testing import run_job, run_task
 from staging import mending
 from staging.each import keys
@@ -64,7 +64,7 @@ def test_a_resumed_run_goes_on_with_its_blocks_and_skips_what_is_gone():
 
 def test_blocks_that_were_given_back_leave_with_their_run():
     orders("blocked", "blocked", *[""] * 1998)
-    delete_run(run_job(job_of(InvoiceSetsCarefully)).pk)
+    delete_runs([run_job(job_of(InvoiceSetsCarefully)).pk])
     assert list(RecordKey.objects.values_list("status", flat=True)) == ["error", "error"]
 
 

@@ -7,7 +7,7 @@ from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.jobs import controls
 from batchjobs.jobs.status import progress_of
 from batchjobs.monitoring.verify import broken_guarantees
-from batchjobs.tasks.clean_up import delete_run
+from batchjobs.tasks.clean_up import delete_runs
 from batchjobs.testing import run_job, run_task
 from staging import mending
 from staging.api import batch_each
@@ -134,10 +134,10 @@ def test_a_record_has_one_key_through_all_its_tries_and_another_in_the_next_run(
 
 def test_keys_leave_with_their_run_unless_they_failed():
     orders("", "")
-    delete_run(run_task(InvoiceOrders).pk)
+    delete_runs([run_task(InvoiceOrders).pk])
     assert (RecordKey.objects.count(), Selection.objects.count()) == (0, 0)
     _, bad = orders("", "blocked")
-    delete_run(run_task(InvoiceOrders).pk)
+    delete_runs([run_task(InvoiceOrders).pk])
     assert list(RecordKey.objects.values_list("key", "status")) == [(str(bad.pk), "error")]
 
 

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 
 from batchjobs.api import BatchHeader, batch_task, job_status
 from batchjobs.models import RunFile
-from batchjobs.tasks.clean_up import delete_run
+from batchjobs.tasks.clean_up import delete_runs
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of
 
@@ -83,7 +83,7 @@ def test_a_file_commits_with_its_task_or_checkpoint(fail):
 def test_a_file_is_limited_in_size_and_leaves_with_its_run(settings):
     run = run_task("shop.give", params={"value": 1, "file": "../..\\a\r\nb.txt"})
     assert RunFile.objects.get().name == "a__b.txt"
-    delete_run(run.pk)
+    delete_runs([run.pk])
     settings.BATCHJOBS = settings.BATCHJOBS | {"MAX_ATTACHMENT_MB": 0.001}
     with pytest.raises(ValidationError, match="a file may have 0.001 MB"):
         run_task("shop.give", params={"value": "x" * 1100, "file": "large.txt"})

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from batchjobs.engine.start import start_due_jobs
 from batchjobs.kit import db
+from batchjobs.kit.db import MOST_SAVEPOINTS
 from batchjobs.models import Alert, BatchJob, TaskRun
 from staging import mending
 from staging.kinds import kinds
@@ -22,7 +23,6 @@ from staging.ledger.models import (
     Stock,
 )
 from staging.models import Subscription
-from staging.posting.attempt import MOST_SAVEPOINTS
 from staging.posting.lanes import LaneRounds
 from staging.posting.notices import alert_subscribers
 from staging.posting.start import start_posting

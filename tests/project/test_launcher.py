@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -48,7 +49,9 @@ def write(path, text):
 def launch(command, cwd=None, **variables):
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHON"}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, cwd=cwd, env=inherited | variables, text=True, **pipes)
+    # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
+    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, cwd=cwd, env=inherited | variables, text=True, preexec_fn=hear, **pipes)
 
 
 def finish(process):

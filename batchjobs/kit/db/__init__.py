@@ -20,6 +20,7 @@ from batchjobs.kit.db.sessions import (
     lift_timeouts,
 )
 from batchjobs.kit.db.statements import (
+    MOST_SAVEPOINTS,
     Params,
     any_row,
     column,
@@ -47,6 +48,7 @@ from batchjobs.kit.db.trouble import (
     is_outage,
     is_transient,
     operation,
+    refuse_hidden_failure,
     transaction_is_broken,
 )
 
@@ -54,6 +56,7 @@ __all__ = [
     "CANCELED",
     "CANNOT_WRITE",
     "LIFT_TIMEOUTS",
+    "MOST_SAVEPOINTS",
     "OUT_OF_MEMORY",
     "Params",
     "among",
@@ -89,6 +92,7 @@ __all__ = [
     "planner_restored",
     "prefer_indexes",
     "query",
+    "refuse_hidden_failure",
     "reserve_ids",
     "script",
     "table",

@@ -6,24 +6,22 @@ from typing import Any
 
 from django.db import connection
 
-from batchjobs.kit.db.statements import compose, query
+from batchjobs.kit.db.statements import compose, query, script
 
 # Reads each setting, and then changes it until the transaction ends. A null leaves it as it is.
 _SWAP = """
 SELECT current_setting(name), set_config(name, coalesce(value, current_setting(name)), true)
 FROM unnest(%s::text[], %s::text[]) wanted(name, value)
 """
-_PREFER_INDEXES = """
-SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-       set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
-       set_config('plan_cache_mode', 'force_generic_plan', true)
-"""
 _DETOURS = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
+_PREFER_INDEXES = (
+    "".join(f"SET LOCAL {name} TO off;" for name in _DETOURS) + "SET LOCAL plan_cache_mode TO force_generic_plan"
+)
 
 
 def prefer_indexes() -> None:
     """For the rest of a transaction that is the engine's own. In anyone else's, use `indexes_preferred`."""
-    query(_PREFER_INDEXES)
+    script(_PREFER_INDEXES)
 
 
 def hash_joins_preferred() -> AbstractContextManager[None]:

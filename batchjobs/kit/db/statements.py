@@ -16,11 +16,13 @@ from typing import Any
 import psycopg
 from django.db import connection, transaction
 from django.db.models import Model, QuerySet
-from psycopg.pq import ExecStatus
+from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.sql import SQL, Composable, Identifier
 
 Params = Sequence[Any] | Mapping[str, Any]
 
+# PostgreSQL caches 64 subtransactions that have written for each backend, and slows everyone down beyond that.
+MOST_SAVEPOINTS = 60
 _MOST_CURSORS = 500
 _kept = threading.local()
 _STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
@@ -85,8 +87,11 @@ def _subquery(queryset: QuerySet[Any, Any]) -> Composable:
 
 
 def script(sql: str) -> None:
-    """Instant statements without parameters, in one round trip, in an open transaction. A cursor would cost more."""
-    result = connection.connection.pgconn.exec_(sql.encode())
+    """Instant statements without parameters, in one round trip, inside `atomic`. A cursor would cost more."""
+    pgconn = transaction.get_connection().connection.pgconn
+    if pgconn.transaction_status == TransactionStatus.IDLE:  # psycopg would send this before its first statement
+        sql = f"BEGIN ISOLATION LEVEL READ COMMITTED;{sql}"
+    result = pgconn.exec_(sql.encode())
     if result.status == ExecStatus.FATAL_ERROR:
         with connection.wrap_database_errors:
             error = psycopg.errors.error_from_result(result)

@@ -87,6 +87,12 @@ def operation(function: Callable[P, T]) -> Callable[P, T]:
     return run
 
 
+def refuse_hidden_failure() -> None:
+    """Django would roll back without a word, and the work would count as done."""
+    if transaction_is_broken():
+        raise RuntimeError("A database error was caught and ignored, so the work was rolled back.")
+
+
 def transaction_is_broken() -> bool:
     link = transaction.get_connection()
     return bool(link.needs_rollback or link.connection.pgconn.transaction_status == TransactionStatus.INERROR)

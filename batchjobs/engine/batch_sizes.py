@@ -1,0 +1,28 @@
+"""How many of a quick task one worker takes at once."""
+
+import time
+
+# A batch's tasks should take this long together. It is what more urgent work may have to wait.
+TARGET_SECONDS = 0.05
+MOST = 250
+GROWTH = 4
+# Batches that fight over rows would hold each other up, again and again.
+SINGLY_SECONDS = 2
+
+
+class BatchSizes:
+    def __init__(self) -> None:
+        self._sizes: dict[str, int] = {}
+        self._singly_until: dict[str, float] = {}
+
+    def of(self, task_name: str) -> int:
+        """1 until the task has shown how long it takes."""
+        return self._sizes.get(task_name, 1)
+
+    def learn(self, task_name: str, tasks: int, seconds: float, *, most: int = MOST) -> None:
+        if time.monotonic() >= self._singly_until.get(task_name, 0):
+            fitting = int(TARGET_SECONDS * tasks / max(seconds, 1e-6))
+            self._sizes[task_name] = max(1, min(fitting, GROWTH * self.of(task_name), most))
+
+    def met_lock_trouble(self, task_name: str) -> None:
+        self._sizes[task_name], self._singly_until[task_name] = 1, time.monotonic() + SINGLY_SECONDS

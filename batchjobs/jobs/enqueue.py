@@ -1,0 +1,117 @@
+"""Jobs of one task, written in one statement however many there are."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from batchjobs.jobs.definition import Columns
+from batchjobs.jobs.header import BatchHeader, group_id
+from batchjobs.kit import db
+from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.text import storable
+from batchjobs.models import BatchJob
+from batchjobs.models.job import CAPTION_LENGTH, KEY_LENGTH
+from batchjobs.scheduling import serial
+from batchjobs.scheduling.wakeups import CHANNEL, Topic
+from batchjobs.tasks.registry import RegisteredTask
+
+Params = Mapping[str, Any] | None
+JOBS_IN_A_STATEMENT = 5000
+_OF_A_JOB = {field.attname for field in BatchJob._meta.concrete_fields}
+
+# It adds nothing if there is no such group, or if another job holds the key.
+_ADD = f"""
+WITH wanted AS (
+    SELECT nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass)) AS id, params,
+           g.id AS group_id, coalesce(%(start)s::timestamptz, statement_timestamp()) AS due_at
+    FROM jsonb_array_elements(%(params)s::jsonb) params, (SELECT (
+        SELECT id FROM batchjobs_batchgroup WHERE name = %(group)s) OFFSET 0) g(id)
+    WHERE g.id IS NOT NULL
+), job AS (
+    INSERT INTO batchjobs_batchjob (
+        id, caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
+        is_enqueued, is_simple, holds_key, is_behind, status, next_occurrence, due_at, held, scheduled_runs, problem)
+    SELECT id, %(caption)s, group_id, %(priority)s, %(serial_key)s, %(start)s, %(active_period_id)s, %(history)s,
+        %(owner_id)s, %(run_by_id)s, %(unique_key)s,
+        true, %(is_simple)s, %(holds_key)s, %(is_behind)s, 'waiting', due_at, due_at, false, 0, ''
+    FROM wanted ON CONFLICT (unique_key) WHERE holds_key DO NOTHING
+    RETURNING id
+), task AS (
+    INSERT INTO batchjobs_batchtask (job_id, name, caption, params, "constraint", ignore_failure)
+    SELECT id, %(task)s, %(task_caption)s, params, 'all', false FROM wanted WHERE EXISTS (SELECT FROM job)
+)
+SELECT ARRAY(SELECT id FROM job), group_id, due_at, statement_timestamp(), pg_notify('{CHANNEL}', %(topic)s)
+FROM wanted LIMIT 1
+"""
+# This lock stops nobody but `engine.execute.prepare`, which waits for it once the job has started.
+_KEEP_WAITING = "SELECT id FROM batchjobs_batchjob WHERE unique_key = %s AND holds_key FOR KEY SHARE"
+
+
+def enqueue(
+    task: RegisteredTask, params: Params, unique_key: str | None, settings: dict[str, Any], task_caption: str = ""
+) -> BatchJob:
+    columns = _columns(task, settings, unique_key, task_caption)
+    with blamed_on(f"Task “{task.caption}”"):
+        stored = [task.store(params)]
+    while True:
+        ids, job = _add(columns, stored)
+        if ids:
+            return job
+        if holder := _holder_of(columns["unique_key"]):
+            return holder
+
+
+def enqueue_many(task: RegisteredTask, all_params: Iterable[Params], settings: dict[str, Any]) -> list[int]:
+    columns, stored = _columns(task, settings, None, ""), []
+    for number, params in enumerate(all_params, 1):
+        try:
+            stored.append(task.store(params))
+        except ValidationError:
+            with blamed_on(f"Task “{task.caption}”, job {number} of the list"):
+                raise
+    with transaction.atomic():
+        parts = (stored[first : first + JOBS_IN_A_STATEMENT] for first in range(0, len(stored), JOBS_IN_A_STATEMENT))
+        return [job_id for part in parts for job_id in _add(columns, part)[0]]
+
+
+def _columns(task: RegisteredTask, settings: dict[str, Any], unique_key: object, task_caption: str) -> Columns:
+    """What all the jobs have in common."""
+    header = BatchHeader(settings.pop("caption", task.caption), **settings)
+    if header.name:
+        raise ValidationError("An enqueued job has no name. Save a BatchHeader for one that runs on request.")
+    key = "" if unique_key is None else str(unique_key)
+    if storable(key, KEY_LENGTH) != key:
+        raise ValidationError(f"A unique key is plain text of at most {KEY_LENGTH} characters.")
+    is_simple = not (header.serial_key or header.active_period)
+    return header.checked_settings() | {
+        "task": task.name,
+        "task_caption": storable(task_caption or task.caption, CAPTION_LENGTH),
+        "unique_key": key,
+        "holds_key": bool(key),
+        "is_simple": is_simple,
+        "is_behind": bool(header.serial_key),  # until `line_up` frees the first in line
+        "topic": (Topic.SIMPLE_JOBS if is_simple else Topic.JOBS).value,
+    }
+
+
+def _add(columns: Columns, stored: list[dict[str, Any]]) -> tuple[list[int], BatchJob]:
+    """Returns the new ids, and the first job as it was stored."""
+    values = columns | {"params": db.to_json(stored)}
+    while not (added := db.query(_ADD, values)):
+        group_id(columns["group"])
+    ids, group, due_at, now, _ = added[0]
+    known = {name: value for name, value in columns.items() if name in _OF_A_JOB}
+    job = BatchJob(**known, group_id=group, is_enqueued=True, created_at=now, next_occurrence=due_at, due_at=due_at)
+    job.pk, job._state.adding, job._state.db = ids[0] if ids else None, False, "default"
+    if ids and job.serial_key:
+        serial.line_up(job)
+    return ids, job
+
+
+def _holder_of(key: str) -> BatchJob | None:
+    """Its task will not begin before the caller's transaction has ended, and so sees what that wrote."""
+    locked = db.query(_KEEP_WAITING, [key])
+    # Asked again, since it may have started between the first statement's snapshot and its lock.
+    return BatchJob.objects.filter(pk=locked[0][0], holds_key=True).first() if locked else None

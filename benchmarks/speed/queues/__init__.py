@@ -1,0 +1,1 @@
+"""One module for each queue, and the measures that they share."""

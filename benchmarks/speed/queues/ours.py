@@ -1,0 +1,63 @@
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+
+import psutil
+from django.db import transaction
+
+from batchjobs.api import BatchHeader
+from batchjobs.kit import db
+from batchjobs.models import Worker
+from benchmarks.speed import batch_tasks
+from benchmarks.speed.harness import server, wipe
+from benchmarks.speed.queues.base import Queue
+
+_BUSY = """
+SELECT EXISTS (SELECT FROM batchjobs_batchjob WHERE status = 'waiting')
+    OR EXISTS (SELECT FROM batchjobs_run WHERE status IN ('ready', 'executing', 'canceling'))
+"""
+
+
+class Ordinary(Queue):
+    name, task = "Batchjobs", batch_tasks.numbered
+    can_chain = has_bulk = True
+
+    def __init__(self, *, servers: int = 1, threads: int = 2, keeps_history: bool = False) -> None:
+        self.servers, self.threads, self.keeps_history = servers, threads, keeps_history
+
+    def empty(self) -> None:
+        if not self.keeps_history:
+            wipe()
+
+    @transaction.atomic
+    def enqueue(self, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            self.enqueue_one(number)
+
+    def enqueue_one(self, number: int) -> None:
+        self.task.enqueue({"number": number})
+
+    def enqueue_many(self, numbers: Sequence[int]) -> None:
+        self.task.enqueue_many({"number": number} for number in numbers)
+
+    def enqueue_chain(self, steps: int) -> None:
+        header = BatchHeader("Chain")
+        for earlier, later in pairwise([header.add_task(self.task, params={"number": step}) for step in range(steps)]):
+            header.add_dependency(later, earlier)
+        header.save()
+
+    @transaction.atomic
+    def is_busy(self) -> bool:
+        return bool(db.fetch_by_index(_BUSY)[0][0])
+
+    @contextmanager
+    def workers(self) -> Iterator[list[psutil.Process]]:
+        with ExitStack() as stack:
+            for _ in range(self.servers):
+                stack.enter_context(server(self.threads))
+            yield list(map(psutil.Process, Worker.objects.values_list("pid", flat=True)))
+
+
+class Quick(Ordinary):
+    name, task, jobs = "Batchjobs, quick", batch_tasks.numbered_quickly, 20_000
+    can_chain = False
