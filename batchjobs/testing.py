@@ -48,7 +48,7 @@ class _InProcess:
     def claim_siblings(self, finished: Claim) -> list[Claim]:
         return []
 
-    def claim_next(self) -> list[Claim]:
+    def claim_next(self, finished: Claim) -> list[Claim]:
         return []
 
     def is_known_elsewhere(self, claim: Claim) -> bool:

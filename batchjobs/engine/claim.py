@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import transaction
 
@@ -12,7 +12,7 @@ from batchjobs.engine.batch_sizes import BatchSizes
 from batchjobs.engine.eligible import PRIORITIES, SERVED_GROUPS, WORKER_MAY_WORK
 from batchjobs.engine.fair_share import FairShare, Queue
 from batchjobs.kit import db
-from batchjobs.models import Status, TaskRun
+from batchjobs.models import BatchJob, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
@@ -40,14 +40,20 @@ class Claim(NamedTuple):
     retries: int | None
     timeout: timedelta | None
     job_id: int
-    run_status: str
     run_key: str
     scheduled_for: datetime
     time_zone: str
     run_by_id: object
-    limited: bool
+    run_is_canceling: bool
+    run_was_unstarted: bool
+    has_started_run: bool
     is_simple: bool
     has_unique_key: bool
+    limited: bool
+
+    @property
+    def is_whole_job(self) -> bool:
+        return self.is_simple and self.parent_id is None
 
 
 # During a deploy, servers know different tasks. This gives, as "group id, name", what only other live servers can run.
@@ -69,15 +75,15 @@ FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
 WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
     SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
 """
-# The first unlocked task of a queue from a place on. With `run`, it must be of that family too.
+# The first unlocked task of a queue from a place on. With `run`, it must be of that family too. `unseen` says that
+# the worker has not looked at the queues first.
 _FIRST = f"""
 SELECT id FROM batchjobs_taskrun
 WHERE group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
   AND (ready_at, id) >= (%(at)s, %(id)s::bigint)
   AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp()) AND {_NOT_LEFT_TO_OTHERS}
-  AND (%(run)s::bigint IS NULL OR (
-      run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint
-      AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s)))
+  AND (%(run)s::bigint IS NULL OR (run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint))
+  AND (NOT %(unseen)s OR (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s))
 ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
 """
 # Untried tasks of one name, close behind a place. It looks no further, however long the queue.
@@ -91,6 +97,20 @@ LIMIT %(most)s FOR NO KEY UPDATE SKIP LOCKED
 """
 
 
+def _starting(jobs: str) -> str:
+    """Moves their runs, and them, to Executing. A claim may hold other locks, so it must not wait for a job's."""
+    return f"""
+started AS (
+    UPDATE batchjobs_run SET status = 'executing', started_at = clock_timestamp()
+    WHERE status || '' = 'ready' AND id = ANY(ARRAY(
+        SELECT last_run_id FROM batchjobs_batchjob WHERE id = ANY({jobs}) FOR NO KEY UPDATE SKIP LOCKED))
+    RETURNING job_id
+), job AS (
+    UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
+    WHERE id = ANY(ARRAY(SELECT job_id FROM started)) AND status || '' = 'ready'
+)"""
+
+
 def _claiming(chosen: str) -> str:
     """The subquery runs once, as an array: joined to the update it could be run again, and claim too many."""
     return f"""
@@ -98,32 +118,25 @@ WITH task AS (
     UPDATE batchjobs_taskrun t SET status = 'executing', worker_id = %(worker)s, attempt = attempt + 1, reason = '',
         started_at = coalesce(started_at, clock_timestamp())
     WHERE status || '' = 'ready' AND id = ANY(ARRAY({chosen}))
-    RETURNING t.*
+    RETURNING id, run_id, parent_id, group_id, priority, ready_at, name, caption, params, state, counts, attempt,
+        ignore_failure, retries, timeout
 ), attempt AS (
     INSERT INTO batchjobs_attempt (task_id, number, server, pid, started_at)
     SELECT id, attempt, %(server_name)s, %(pid)s, clock_timestamp() FROM task
-)
-SELECT t.id, t.run_id, t.parent_id, t.group_id, t.priority, t.ready_at, t.name, t.caption, t.params, t.state, t.counts,
-       t.attempt, t.ignore_failure, t.retries, t.timeout,
-       r.job_id, r.status, r.key::text, r.scheduled_for, r.time_zone, r.run_by_id,
-       (SELECT "limit" IS NOT NULL FROM batchjobs_batchgroup WHERE id = %(group)s), j.is_simple, j.unique_key <> ''
-FROM task t, LATERAL (SELECT * FROM batchjobs_run WHERE id = t.run_id OFFSET 0) r,
-    LATERAL (SELECT * FROM batchjobs_batchjob WHERE id = r.job_id OFFSET 0) j
+), claim AS (
+    SELECT * FROM task, LATERAL (
+        SELECT job_id, key::text, scheduled_for, time_zone, run_by_id, status = 'canceling' AS is_canceling,
+               status = 'ready' AS was_unstarted
+        FROM batchjobs_run WHERE id = task.run_id OFFSET 0) run
+), {_starting("ARRAY(SELECT job_id FROM claim WHERE was_unstarted)")}
+SELECT claim.*, job_id = ANY(ARRAY(SELECT job_id FROM started)), j.*,
+       (SELECT "limit" IS NOT NULL FROM batchjobs_batchgroup WHERE id = %(group)s)
+FROM claim, LATERAL (SELECT is_simple, unique_key <> '' FROM batchjobs_batchjob WHERE id = claim.job_id OFFSET 0) j
 """
 
 
 _CLAIM_FIRST, _CLAIM_NEIGHBOURS = _claiming(_FIRST), _claiming(_NEIGHBOURS)
-# A claim may hold the lock of limited groups, so it must not wait for a job's.
-_MARK_STARTED = """
-WITH run AS (
-    UPDATE batchjobs_run SET status = 'executing', started_at = clock_timestamp()
-    WHERE status || '' = 'ready' AND id = ANY(ARRAY(
-        SELECT last_run_id FROM batchjobs_batchjob WHERE id = ANY(%s::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))
-    RETURNING job_id
-)
-UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
-WHERE id = ANY(ARRAY(SELECT job_id FROM run)) AND status || '' = 'ready' RETURNING id
-"""
+_MARK_STARTED = f"WITH {_starting('ARRAY[%s::bigint]')} SELECT"
 _PUT_BACK = """
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ready', worker_id = NULL, attempt = 0, started_at = NULL
@@ -158,7 +171,7 @@ class Claimer:
         }
         self._share = FairShare()
         self._cursor, self._cursor_expires = _BEGINNING, 0.0
-        self._one_queue_until = 0.0
+        self._one_queue, self._one_queue_until = (0, 0), 0.0
 
     def claim(self) -> Claim | None:
         # The cursor steps over dead index entries, which a long transaction elsewhere keeps from being cleared.
@@ -168,6 +181,12 @@ class Claimer:
         self._cursor_expires = 0
         return self._claim_from(self._fresh_cursor())
 
+    def claim_after(self, done: Claim) -> Claim | None:
+        """While there has just been one queue, go on in it without a look at the others."""
+        is_trusted = time.monotonic() < self._one_queue_until and self._one_queue == (done.group_id, done.priority)
+        following = is_trusted and self._take(done.group_id, done.priority, (done.ready_at, done.id + 1), unseen=True)
+        return following or self.claim()
+
     def claim_sibling(self, done: Claim) -> Claim | None:
         """The next task of the same family. Holding it proves the family unfinished, without the job's lock."""
         queues = []
@@ -175,7 +194,7 @@ class Claimer:
             queues = self._look(self._fresh_cursor())
             if not queues or self._share.in_turn(queues)[0].key != (done.group_id, done.priority):
                 return None
-        family = {"until": done.ready_at, "run": done.run_id, "parent": done.parent_id}
+        family = {"until": done.ready_at, "run": done.run_id, "parent": done.parent_id, "unseen": True}
         claim = self._take(done.group_id, done.priority, (done.ready_at, done.id + 1), **family)
         if claim and queues:
             self._share.charge(self._share.in_turn(queues)[0], queues)
@@ -188,10 +207,8 @@ class Claimer:
         if first.attempt > 1 or first.limited or (most := sizes.of(first.name) - 1) < 1:
             return [first]
         place = {"group": first.group_id, "priority": first.priority, "at": first.ready_at, "id": first.id}
-        return [
-            first,
-            *_started(db.query(_CLAIM_NEIGHBOURS, {**self._identity, **place, "name": first.name, "most": most})),
-        ]
+        more = db.query(_CLAIM_NEIGHBOURS, {**self._identity, **place, "name": first.name, "most": most})
+        return [first, *map(Claim._make, more)]
 
     def learn_what_to_leave(self) -> set[str]:
         """Tasks that this server lacks are left to a live server that has them. With none, they fail here."""
@@ -223,6 +240,7 @@ class Claimer:
     def _look(self, cursor: Place) -> list[Queue]:
         queues = self.queues(cursor)
         self._one_queue_until = time.monotonic() + FRESH_SECONDS if len(queues) == 1 else 0
+        self._one_queue = queues[0].key if queues else (0, 0)
         self._cursor = min(((queue.ready_at, queue.task_id) for queue in queues), default=cursor)
         return queues
 
@@ -238,20 +256,16 @@ class Claimer:
 
     def _take(self, group_id: int, priority: int, place: Place, **narrowing: object) -> Claim | None:
         queue = {"group": group_id, "priority": priority, "at": place[0], "id": place[1]}
-        params = {**self._identity, **queue, "until": None, "run": None, "parent": None, **narrowing}
-        return next(iter(_started(db.query(_CLAIM_FIRST, params))), None)
+        params = {**self._identity, **queue, "until": None, "run": None, "parent": None, "unseen": False, **narrowing}
+        taken = db.query(_CLAIM_FIRST, params)
+        return Claim._make(taken[0]) if taken else None
 
 
-def _started(rows: list[Any]) -> list[Claim]:
-    claims = list(map(Claim._make, rows))
-    unstarted = [claim for claim in claims if claim.run_status == Status.READY]
-    marked = mark_started(unstarted) if unstarted else set()
-    return [claim._replace(run_status=Status.EXECUTING) if claim.job_id in marked else claim for claim in claims]
-
-
-def mark_started(claims: Sequence[Claim]) -> set[int]:
-    """Move their runs and jobs to Executing, unless someone else holds the job's lock. Returns those jobs' ids."""
-    return {job_id for (job_id,) in db.query(_MARK_STARTED, [db.id_array(claim.job_id for claim in claims)])}
+@transaction.atomic
+def mark_started(claim: Claim) -> None:
+    """For a claim that found its job locked."""
+    BatchJob.locked(claim.job_id)
+    db.query(_MARK_STARTED, [claim.job_id])
 
 
 def put_back(unbegun: Sequence[Claim]) -> list[Claim]:

@@ -12,7 +12,7 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs import logs
-from batchjobs.engine import finish, simple
+from batchjobs.engine import finish
 from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.claim import Claim, mark_started
 from batchjobs.engine.finish import Ending
@@ -20,7 +20,7 @@ from batchjobs.engine.running import HandBack, Host, Park, RunningTask
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, storable, traceback_of
-from batchjobs.models import BatchJob, Outcome, Status
+from batchjobs.models import BatchJob, Outcome
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 from batchjobs.tasks.context import Canceled, Retry
@@ -84,10 +84,8 @@ def _run(claim: Claim, host: Host) -> list[Claim]:
 
 def prepare(claim: Claim) -> None:
     """Wait for what the claim could not. Outside the task's transaction, which would keep the locks."""
-    if claim.run_status == Status.READY:
-        with transaction.atomic():
-            BatchJob.locked(claim.job_id)
-            mark_started([claim])
+    if claim.run_was_unstarted and not claim.has_started_run:
+        mark_started(claim)
     if claim.has_unique_key:
         with transaction.atomic():
             db.query(_AWAIT_ENQUEUERS, [claim.job_id])
@@ -107,17 +105,15 @@ def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
 def complete(done: Sequence[RunningTask], host: Host, *, may_go_on: bool = True) -> list[Claim]:
     """In the transaction of their writes. Returns what it claimed next."""
     db.prefer_indexes()
-    counted = {ctx.run_id for ctx in done if ctx.write_leftovers()}
-    finished = finish.complete({ctx.claim: ctx.result for ctx in done})
+    for ctx in done:
+        ctx.write_leftovers()
+    finished, last = finish.complete({ctx.claim: ctx.result for ctx in done}), done[-1].claim
     may_go_on = may_go_on and not connection.run_on_commit  # a task claimed now would have to wait for the hooks
-    if may_go_on and len(done) == 1 and (siblings := _claim_siblings(done[0].claim, finished, host)):
+    if may_go_on and len(done) == 1 and _may_have_siblings(last, finished) and (siblings := host.claim_siblings(last)):
         return siblings
-    closed = simple.close_runs(
-        [ctx.claim for ctx in done if finished[ctx.claim.id].family_status and ctx.run_id not in counted]
-    )
-    ready = _advance_runs([ctx.claim for ctx in done if ctx.run_id not in closed], finished)
-    following = host.claim_next() if may_go_on else []
-    if ready - {claim.id for claim in following} or done[0].claim.limited:
+    ready = _advance_runs([ctx.claim for ctx in done if ctx.claim.id in finished], finished)
+    following = host.claim_next(last) if may_go_on else []
+    if ready - {claim.id for claim in following} or last.limited:
         wake(Topic.TASKS)
     return following
 
@@ -137,15 +133,14 @@ def settle(claim: Claim, ending: Ending) -> None:
 
 
 def _heed_cancel(claim: Claim) -> None:
-    if claim.run_status == Status.CANCELING:
+    if claim.run_is_canceling:
         raise Canceled("The run was canceled as this task was about to start.")
 
 
-def _claim_siblings(claim: Claim, finished: dict[int, Finished], host: Host) -> list[Claim]:
-    task = finished[claim.id]
-    nothing_follows = task.family_status and not task.has_dependants
-    is_alone = claim.is_simple and claim.parent_id is None
-    return host.claim_siblings(claim) if nothing_follows and not is_alone else []
+def _may_have_siblings(claim: Claim, finished: dict[int, Finished]) -> bool:
+    """And nothing follows from its end, as long as one of them is open."""
+    task = finished.get(claim.id)
+    return bool(task and task.family_status and not task.has_dependants and not claim.is_whole_job)
 
 
 def _advance_runs(claims: list[Claim], finished: dict[int, Finished]) -> set[int]:

@@ -39,16 +39,27 @@ UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::json
     has_children = has_children OR %(children)s, crashes = CASE WHEN %(forgiven)s THEN 0 ELSE crashes END
 WHERE id = %(id)s AND {_STILL_OURS} RETURNING id
 """
+# A simple job ends with its task, unless that has added tasks or counted, or a trigger has been set on the job.
 _COMPLETE = f"""
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
         result = %(results)s::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
-    WHERE id = ANY(%(ids)s::bigint[]) AND {_STILL_OURS} RETURNING id, parent_id, has_dependants, family_status
+    WHERE id = ANY(%(ids)s::bigint[]) AND {_STILL_OURS}
+    RETURNING id, parent_id, has_dependants, family_status, run_id, counts
 ), attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
     WHERE task_id = ANY(ARRAY(SELECT id FROM task)) AND number + 0 = %(attempt)s
+), job AS (
+    UPDATE batchjobs_batchjob j SET status = 'ended', is_simple = false
+    WHERE id = ANY(%(simple_jobs)s::bigint[]) AND is_simple AND status || '' = 'executing'
+      AND last_run_id = ANY(ARRAY(SELECT run_id FROM task WHERE family_status <> '' AND counts IS NULL))
+      AND (SELECT id FROM batchjobs_trigger WHERE after_id = j.id LIMIT 1) IS NULL
+    RETURNING last_run_id
+), run AS (
+    UPDATE batchjobs_run SET status = 'ended', ended_at = clock_timestamp()
+    WHERE id = ANY(ARRAY(SELECT last_run_id FROM job))
 )
-SELECT * FROM task
+SELECT id, parent_id, has_dependants, family_status, run_id = ANY(ARRAY(SELECT last_run_id FROM job)) FROM task
 """
 
 
@@ -65,13 +76,20 @@ def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, f
 
 
 def complete(results: Mapping[Claim, str | None]) -> dict[int, Finished]:
-    """All or none, and by id. Tasks that are completed together have the same attempt's number."""
+    """All or none, of one attempt's number. Returns, by id, those whose runs are still to be advanced."""
     by_id = ",".join(f'"{claim.id}":{result}' for claim, result in results.items() if result is not None)
-    ids, attempt = db.id_array(claim.id for claim in results), next(iter(results)).attempt
-    done = db.query(_COMPLETE, {"ids": ids, "attempt": attempt, "results": f"{{{by_id}}}"})
+    done = db.query(
+        _COMPLETE,
+        {
+            "ids": db.id_array(claim.id for claim in results),
+            "attempt": next(iter(results)).attempt,
+            "results": f"{{{by_id}}}",
+            "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job),
+        },
+    )
     if len(done) < len(results):
         raise Superseded
-    return {task.id: task for task in map(Finished._make, done)}
+    return {task[0]: Finished(*task) for *task, has_closed_run in done if not has_closed_run}
 
 
 @transaction.atomic

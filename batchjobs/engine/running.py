@@ -68,7 +68,7 @@ class Host(Protocol):
 
     def claim_siblings(self, finished: Claim) -> list[Claim]: ...
 
-    def claim_next(self) -> list[Claim]: ...
+    def claim_next(self, finished: Claim) -> list[Claim]: ...
 
     def is_known_elsewhere(self, claim: Claim) -> bool: ...
 
@@ -197,13 +197,12 @@ class RunningTask(TaskContext):
         self._heed_stop()
         self._host.give_way(self.claim)
 
-    def write_leftovers(self) -> bool:
-        """With the task's completion: what no checkpoint has written. Returns whether it has counted anything."""
+    def write_leftovers(self) -> None:
+        """With the task's completion: the counts, files and run-time tasks that no checkpoint has written."""
         self._write_files()
         has_used_header = "header" in vars(self)
         if self._counts or has_used_header:
             self._pass_fence(db.from_json(self.claim.state) if self._atomic else self.state)
-        return bool(self._counts)
 
     def _write_files(self) -> None:
         for attachment in self._unwritten_files:

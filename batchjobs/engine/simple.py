@@ -1,14 +1,12 @@
-"""Opening and closing the runs of simple jobs, many in a statement.
+"""Opening the runs of simple jobs, many in a statement.
 
 A job is simple from `enqueue` until anything else stores its state. So it has one task, and no rule, request, alert,
-deadline, serial key or active period: all that `runs` and `timetable` would do for it comes down to these statements.
+deadline, serial key or active period: all that `runs` and `timetable` would do for it comes down to this statement,
+and a part of the one that completes its task.
 """
-
-from collections.abc import Sequence
 
 from django.conf import settings
 
-from batchjobs.engine.claim import Claim
 from batchjobs.engine.eligible import SERVED_GROUPS
 from batchjobs.kit import db
 from batchjobs.models import Priority
@@ -45,27 +43,8 @@ WITH job AS (
 )
 SELECT count(*) FROM job
 """
-# A trigger can be set on a job without touching it. A job that is locked is left to `advance`, which waits.
-_CLOSE = """
-WITH job AS (
-    UPDATE batchjobs_batchjob SET status = 'ended', is_simple = false
-    WHERE is_simple AND id = ANY(ARRAY(
-        SELECT id FROM batchjobs_batchjob j WHERE id = ANY(%s::bigint[]) AND is_simple AND status || '' = 'executing'
-          AND (SELECT id FROM batchjobs_trigger WHERE after_id = j.id LIMIT 1) IS NULL
-        FOR NO KEY UPDATE SKIP LOCKED))
-    RETURNING last_run_id
-)
-UPDATE batchjobs_run SET status = 'ended', ended_at = clock_timestamp()
-WHERE id = ANY(ARRAY(SELECT last_run_id FROM job)) RETURNING id
-"""
 
 
 def open_due(server_id: int) -> int:
     """In the caller's transaction. Returns how many tasks became ready."""
     return int(db.query(_OPEN, {"server": server_id, "zone": settings.TIME_ZONE})[0][0])
-
-
-def close_runs(ended: Sequence[Claim]) -> set[int]:
-    """Of tasks that have just Ended, and counted and added nothing. Returns the ids of the runs that it closed."""
-    jobs = [claim.job_id for claim in ended if claim.is_simple and claim.parent_id is None]
-    return {run_id for (run_id,) in db.query(_CLOSE, [db.id_array(jobs)])} if jobs else set()

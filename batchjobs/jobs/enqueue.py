@@ -1,6 +1,7 @@
 """Jobs of one task, written in one statement however many there are."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -19,31 +20,25 @@ from batchjobs.tasks.registry import RegisteredTask
 
 Params = Mapping[str, Any] | None
 JOBS_IN_A_STATEMENT = 5000
-_OF_A_JOB = {field.attname for field in BatchJob._meta.concrete_fields}
+_DEFAULTS = {field.attname: field.get_default() for field in BatchJob._meta.concrete_fields}
 
 # It adds nothing if there is no such group, or if another job holds the key.
 _ADD = f"""
-WITH wanted AS (
-    SELECT nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass)) AS id, params,
-           g.id AS group_id, coalesce(%(start)s::timestamptz, statement_timestamp()) AS due_at
-    FROM jsonb_array_elements(%(params)s::jsonb) params, (SELECT (
-        SELECT id FROM batchjobs_batchgroup WHERE name = %(group)s) OFFSET 0) g(id)
-    WHERE g.id IS NOT NULL
-), job AS (
+WITH job AS (
     INSERT INTO batchjobs_batchjob (
-        id, caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
-        is_enqueued, is_simple, holds_key, is_behind, status, next_occurrence, due_at, held, scheduled_runs, problem)
-    SELECT id, %(caption)s, group_id, %(priority)s, %(serial_key)s, %(start)s, %(active_period_id)s, %(history)s,
-        %(owner_id)s, %(run_by_id)s, %(unique_key)s,
-        true, %(is_simple)s, %(holds_key)s, %(is_behind)s, 'waiting', due_at, due_at, false, 0, ''
-    FROM wanted ON CONFLICT (unique_key) WHERE holds_key DO NOTHING
-    RETURNING id
+        caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
+        is_enqueued, is_simple, holds_key, is_behind, status, held, scheduled_runs, problem, next_occurrence, due_at)
+    SELECT %(caption)s, g.id, %(priority)s, %(serial_key)s, %(start)s, %(active_period_id)s, %(history)s,
+        %(owner_id)s, %(run_by_id)s, %(unique_key)s, true, %(is_simple)s, %(holds_key)s, %(is_behind)s, 'waiting',
+        false, 0, '', coalesce(%(start)s, statement_timestamp()), coalesce(%(start)s, statement_timestamp())
+    FROM batchjobs_batchgroup g, jsonb_array_elements(%(params)s::jsonb) WHERE g.name = %(group)s
+    ON CONFLICT (unique_key) WHERE holds_key DO NOTHING
+    RETURNING id, group_id
 ), task AS (
     INSERT INTO batchjobs_batchtask (job_id, name, caption, params, "constraint", ignore_failure)
-    SELECT id, %(task)s, %(task_caption)s, params, 'all', false FROM wanted WHERE EXISTS (SELECT FROM job)
+    SELECT id, %(task)s, %(task_caption)s, %(params)s::jsonb -> (row_number() OVER ()::int - 1), 'all', false FROM job
 )
-SELECT ARRAY(SELECT id FROM job), group_id, due_at, statement_timestamp(), pg_notify('{CHANNEL}', %(topic)s)
-FROM wanted LIMIT 1
+SELECT array_agg(id), min(group_id), statement_timestamp(), pg_notify('{CHANNEL}', %(topic)s) FROM job
 """
 # This lock stops nobody but `engine.execute.prepare`, which waits for it once the job has started.
 _KEEP_WAITING = "SELECT id FROM batchjobs_batchjob WHERE unique_key = %s AND holds_key FOR KEY SHARE"
@@ -56,11 +51,12 @@ def enqueue(
     with blamed_on(f"Task “{task.caption}”"):
         stored = [task.store(params)]
     while True:
-        ids, job = _add(columns, stored)
+        ids, group, now = _add(columns, stored)
         if ids:
-            return job
-        if holder := _holder_of(columns["unique_key"]):
+            return _as_stored(columns | {"id": ids[0], "group_id": group, "created_at": now})
+        if columns["holds_key"] and (holder := _holder_of(columns["unique_key"])):
             return holder
+        group_id(columns["group"])
 
 
 def enqueue_many(task: RegisteredTask, all_params: Iterable[Params], settings: dict[str, Any]) -> list[int]:
@@ -72,6 +68,7 @@ def enqueue_many(task: RegisteredTask, all_params: Iterable[Params], settings: d
             with blamed_on(f"Task “{task.caption}”, job {number} of the list"):
                 raise
     with transaction.atomic():
+        group_id(columns["group"])
         parts = (stored[first : first + JOBS_IN_A_STATEMENT] for first in range(0, len(stored), JOBS_IN_A_STATEMENT))
         return [job_id for part in parts for job_id in _add(columns, part)[0]]
 
@@ -96,18 +93,18 @@ def _columns(task: RegisteredTask, settings: dict[str, Any], unique_key: object,
     }
 
 
-def _add(columns: Columns, stored: list[dict[str, Any]]) -> tuple[list[int], BatchJob]:
-    """Returns the new ids, and the first job as it was stored."""
-    values = columns | {"params": db.to_json(stored)}
-    while not (added := db.query(_ADD, values)):
-        group_id(columns["group"])
-    ids, group, due_at, now, _ = added[0]
-    known = {name: value for name, value in columns.items() if name in _OF_A_JOB}
-    job = BatchJob(**known, group_id=group, is_enqueued=True, created_at=now, next_occurrence=due_at, due_at=due_at)
-    job.pk, job._state.adding, job._state.db = ids[0] if ids else None, False, "default"
-    if ids and job.serial_key:
-        serial.line_up(job)
-    return ids, job
+def _add(columns: Columns, stored: list[dict[str, Any]]) -> tuple[list[int], int, datetime]:
+    """Returns the new ids, the group's, and the time."""
+    [(ids, group, now, _)] = db.query_often(_ADD, columns | {"params": db.to_json(stored)})
+    if ids and columns["serial_key"]:
+        serial.line_up(BatchJob(pk=ids[0], serial_key=columns["serial_key"]))
+    return ids or [], group, now
+
+
+def _as_stored(columns: Columns) -> BatchJob:
+    due_at = columns["start"] or columns["created_at"]
+    values = _DEFAULTS | columns | {"is_enqueued": True, "next_occurrence": due_at, "due_at": due_at}
+    return BatchJob.from_db("default", list(_DEFAULTS), [values[name] for name in _DEFAULTS])
 
 
 def _holder_of(key: str) -> BatchJob | None:

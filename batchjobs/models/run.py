@@ -95,12 +95,13 @@ class TaskRun(TaskSettings, Resumable):
     aborting = models.BooleanField(db_default=False)
     # Its parent planned anew when the run was resumed. It stays as history, and no longer counts for the run's status.
     replaced = models.BooleanField(db_default=False)
-    attempt = models.PositiveIntegerField("attempts", db_default=0)
+    # These have no check of their sign, since PostgreSQL reads each check afresh for every statement.
+    attempt = models.IntegerField("attempts", db_default=0)
     # Separate budgets: see engine.finish.
-    failures = models.PositiveIntegerField(db_default=0)
-    crashes = models.PositiveIntegerField(db_default=0)
-    contentions = models.PositiveIntegerField(db_default=0)
-    postponements = models.PositiveIntegerField(db_default=0)
+    failures = models.IntegerField(db_default=0)
+    crashes = models.IntegerField(db_default=0)
+    contentions = models.IntegerField(db_default=0)
+    postponements = models.IntegerField(db_default=0)
     state = models.JSONField(null=True)
     counts = models.JSONField(null=True)
     result = models.JSONField(null=True)
@@ -145,7 +146,7 @@ class RunDependency(models.Model):
 
 class Attempt(Timed):
     task = models.ForeignKey(TaskRun, models.CASCADE, related_name="attempts", db_index=False)
-    number = models.PositiveIntegerField()
+    number = models.IntegerField()
     server = models.CharField(max_length=100)
     pid = models.IntegerField("process id")
     outcome = models.CharField(max_length=12, choices=Outcome, blank=True, db_default="")

@@ -55,8 +55,8 @@ def wait_for_database(should_stop: Callable[[], bool] = lambda: False) -> None:
 
 
 def refuse_transaction_pooling() -> None:
-    """A pooler makes up the process id that it tells its client. In transaction mode that client hears nothing."""
-    if db.query("SELECT pg_backend_pid()")[0][0] == connection.connection.info.backend_pid:
+    """In that mode a pooler's client hears nothing."""
+    if db.is_direct():
         return
     with connection.wrap_database_errors, closing(sessions.connect()) as listener, closing(sessions.connect()) as other:
         listener.execute("LISTEN batchjobs_probe")

@@ -87,8 +87,12 @@ class WorkerLoop:
             return []
         return self._claimer.with_neighbours(self._claimer.claim_sibling(finished), self.sizes)
 
-    def claim_next(self) -> list[Claim]:
-        return self._claim(self._open_simple_jobs()) if self._is_free() else []
+    def claim_next(self, finished: Claim) -> list[Claim]:
+        if not self._is_free():
+            return []
+        if (opened := self._open_simple_jobs()) or not finished.is_whole_job:
+            return self._claim(opened)
+        return self._claimer.with_neighbours(self._claimer.claim_after(finished), self.sizes)
 
     def is_known_elsewhere(self, claim: Claim) -> bool:
         return f"{claim.group_id},{claim.name}" in self._claimer.learn_what_to_leave()

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import psycopg
 from django.db import connection, transaction
@@ -25,6 +26,7 @@ Params = Sequence[Any] | Mapping[str, Any]
 MOST_SAVEPOINTS = 60
 _MOST_CURSORS = 500
 _kept = threading.local()
+_is_direct: WeakKeyDictionary[psycopg.Connection[Any], bool | None] = WeakKeyDictionary()  # None until it is asked
 _STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
 
 
@@ -38,6 +40,28 @@ def query(sql: str, params: Params = ()) -> list[Any]:
         cursor, same_sql = _cursor_for(wrapper.connection, sql)
         cursor.execute(same_sql, params, prepare=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def query_often(sql: str, params: Params) -> list[Any]:
+    """For a statement of the web process that takes longer to plan than to run.
+
+    Django turns preparing off for the sake of poolers. A direct connection gets it here, from its second such call on.
+    """
+    link = transaction.get_connection().connection
+    if link is None or link.prepare_threshold is not None:
+        return query(sql, params)
+    if _is_direct.get(link) is None:
+        _is_direct[link] = is_direct() if link in _is_direct else None
+    link.prepare_threshold = 0 if _is_direct[link] else None
+    try:
+        return query(sql, params)
+    finally:
+        link.prepare_threshold = None
+
+
+def is_direct() -> bool:
+    """A pooler makes up the process id that it tells its client."""
+    return bool(query("SELECT pg_backend_pid()")[0][0] == connection.connection.info.backend_pid)
 
 
 def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
