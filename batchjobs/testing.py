@@ -45,10 +45,10 @@ class _InProcess:
     def give_way(self, claim: Claim) -> None:
         """There is no other work to give way to."""
 
-    def claim_siblings(self, finished: Claim) -> list[Claim]:
+    def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]:
         return []
 
-    def claim_next(self, finished: Claim) -> list[Claim]:
+    def claim_next(self) -> list[Claim]:
         return []
 
     def is_known_elsewhere(self, claim: Claim) -> bool:

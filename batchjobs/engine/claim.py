@@ -8,6 +8,7 @@ from typing import NamedTuple
 from django.db import transaction
 
 from batchjobs.conf import setting
+from batchjobs.engine import claiming
 from batchjobs.engine.batch_sizes import BatchSizes
 from batchjobs.engine.eligible import PRIORITIES, SERVED_GROUPS, WORKER_MAY_WORK
 from batchjobs.engine.fair_share import FairShare, Queue
@@ -19,7 +20,8 @@ from batchjobs.tasks import registry
 # How long a worker trusts its last look at all the queues, and its place in them.
 FRESH_SECONDS = 0.05
 CURSOR_SECONDS = 0.25
-Place = tuple[datetime, int]  # in a queue: a task's `ready_at` and id
+Place = tuple[datetime | str, int]  # in a queue: a task's `ready_at` and id
+Search = dict[str, object]  # the parameters of a claim
 _BEGINNING: Place = (datetime(1970, 1, 1, tzinfo=UTC), 0)
 
 
@@ -29,7 +31,7 @@ class Claim(NamedTuple):
     parent_id: int | None
     group_id: int
     priority: int
-    ready_at: datetime
+    ready_at: str  # times stay text until they are needed, since Django reads them slowly
     name: str
     caption: str
     params: str
@@ -41,7 +43,7 @@ class Claim(NamedTuple):
     timeout: timedelta | None
     job_id: int
     run_key: str
-    scheduled_for: datetime
+    scheduled_for: str
     time_zone: str
     run_by_id: object
     run_is_canceling: bool
@@ -49,7 +51,7 @@ class Claim(NamedTuple):
     has_started_run: bool
     is_simple: bool
     has_unique_key: bool
-    limited: bool
+    limited: bool = False  # its group is
 
     @property
     def is_whole_job(self) -> bool:
@@ -64,79 +66,17 @@ WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - mak
   AND task <> ALL(%(known)s::text[])
   AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = s.id) IS NOT FALSE
 """
-_NOT_LEFT_TO_OTHERS = "NOT %(left)s::jsonb ? (group_id || ',' || name)"
 _QUEUES = f"""
 SELECT g.id, p.weight, g."limit", head.ready_at, head.id
 FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
     SELECT ready_at, id FROM batchjobs_taskrun
     WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
-      AND (ready_at, id) >= (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp() AND {_NOT_LEFT_TO_OTHERS}
+      AND (ready_at, id) >= (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp()
+      AND {claiming.NOT_LEFT_TO_OTHERS}
     ORDER BY ready_at, id LIMIT 1) head
 WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
     SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
 """
-# The first unlocked task of a queue from a place on. With `run`, it must be of that family too. `unseen` says that
-# the worker has not looked at the queues first.
-_FIRST = f"""
-SELECT id FROM batchjobs_taskrun
-WHERE group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
-  AND (ready_at, id) >= (%(at)s, %(id)s::bigint)
-  AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp()) AND {_NOT_LEFT_TO_OTHERS}
-  AND (%(run)s::bigint IS NULL OR (run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint))
-  AND (NOT %(unseen)s OR (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s))
-ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
-"""
-# Untried tasks of one name, close behind a place. It looks no further, however long the queue.
-_NEIGHBOURS = """
-SELECT id FROM batchjobs_taskrun WHERE name = %(name)s AND attempt = 0 AND status || '' = 'ready' AND id = ANY(ARRAY(
-    SELECT id FROM batchjobs_taskrun
-    WHERE group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
-      AND (ready_at, id) > (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp()
-    ORDER BY ready_at, id LIMIT 2 * %(most)s::int))
-LIMIT %(most)s FOR NO KEY UPDATE SKIP LOCKED
-"""
-
-
-def _starting(jobs: str) -> str:
-    """Moves their runs, and them, to Executing. A claim may hold other locks, so it must not wait for a job's."""
-    return f"""
-started AS (
-    UPDATE batchjobs_run SET status = 'executing', started_at = clock_timestamp()
-    WHERE status || '' = 'ready' AND id = ANY(ARRAY(
-        SELECT last_run_id FROM batchjobs_batchjob WHERE id = ANY({jobs}) FOR NO KEY UPDATE SKIP LOCKED))
-    RETURNING job_id
-), job AS (
-    UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
-    WHERE id = ANY(ARRAY(SELECT job_id FROM started)) AND status || '' = 'ready'
-)"""
-
-
-def _claiming(chosen: str) -> str:
-    """The subquery runs once, as an array: joined to the update it could be run again, and claim too many."""
-    return f"""
-WITH task AS (
-    UPDATE batchjobs_taskrun t SET status = 'executing', worker_id = %(worker)s, attempt = attempt + 1, reason = '',
-        started_at = coalesce(started_at, clock_timestamp())
-    WHERE status || '' = 'ready' AND id = ANY(ARRAY({chosen}))
-    RETURNING id, run_id, parent_id, group_id, priority, ready_at, name, caption, params, state, counts, attempt,
-        ignore_failure, retries, timeout
-), attempt AS (
-    INSERT INTO batchjobs_attempt (task_id, number, server, pid, started_at)
-    SELECT id, attempt, %(server_name)s, %(pid)s, clock_timestamp() FROM task
-), claim AS (
-    SELECT * FROM task, LATERAL (
-        SELECT job_id, key::text, scheduled_for, time_zone, run_by_id, status = 'canceling' AS is_canceling,
-               status = 'ready' AS was_unstarted
-        FROM batchjobs_run WHERE id = task.run_id OFFSET 0) run
-), {_starting("ARRAY(SELECT job_id FROM claim WHERE was_unstarted)")}
-SELECT claim.*, job_id = ANY(ARRAY(SELECT job_id FROM started)), j.*,
-       (SELECT "limit" IS NOT NULL FROM batchjobs_batchgroup WHERE id = %(group)s)
-FROM claim, LATERAL (SELECT is_simple, unique_key <> '' FROM batchjobs_batchjob WHERE id = claim.job_id OFFSET 0) j
-"""
-
-
-_CLAIM_FIRST, _CLAIM_NEIGHBOURS = _claiming(_FIRST), _claiming(_NEIGHBOURS)
-_MARK_STARTED = f"WITH {_starting('ARRAY[%s::bigint]')} SELECT"
 _PUT_BACK = """
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ready', worker_id = NULL, attempt = 0, started_at = NULL
@@ -162,7 +102,7 @@ class Claimer:
     """One worker's view of the queues. Call `db.prefer_indexes` in the transaction first."""
 
     def __init__(self, server_id: int, server_name: str, worker_id: int, pid: int) -> None:
-        self._identity = {
+        self._identity: Search = {
             "server": server_id,
             "server_name": server_name,
             "worker": worker_id,
@@ -181,34 +121,29 @@ class Claimer:
         self._cursor_expires = 0
         return self._claim_from(self._fresh_cursor())
 
-    def claim_after(self, done: Claim) -> Claim | None:
-        """While there has just been one queue, go on in it without a look at the others."""
-        is_trusted = time.monotonic() < self._one_queue_until and self._one_queue == (done.group_id, done.priority)
-        following = is_trusted and self._take(done.group_id, done.priority, (done.ready_at, done.id + 1), unseen=True)
-        return following or self.claim()
-
-    def claim_sibling(self, done: Claim) -> Claim | None:
-        """The next task of the same family. Holding it proves the family unfinished, without the job's lock."""
-        queues = []
-        if time.monotonic() > self._one_queue_until:
-            queues = self._look(self._fresh_cursor())
-            if not queues or self._share.in_turn(queues)[0].key != (done.group_id, done.priority):
+    def claim_follower(self, done: Claim, *, of_its_family: bool) -> Claim | None:
+        """The next of its queue, if it is still that queue's turn."""
+        if done.limited:
+            return None
+        queue = (done.group_id, done.priority)
+        if self._one_queue != queue or time.monotonic() > self._one_queue_until:
+            in_turn = self._share.in_turn(queues := self._look(self._fresh_cursor()))
+            if not queues or in_turn[0].key != queue:
                 return None
-        family = {"until": done.ready_at, "run": done.run_id, "parent": done.parent_id, "unseen": True}
-        claim = self._take(done.group_id, done.priority, (done.ready_at, done.id + 1), **family)
-        if claim and queues:
-            self._share.charge(self._share.in_turn(queues)[0], queues)
-        return claim
+            self._share.charge(in_turn[0], queues)
+        search = self._behind(done) | {"run": None, "parent": None}
+        if of_its_family:
+            search |= {"run": done.run_id, "parent": done.parent_id, "until": done.ready_at}
+        return _take(claiming.CLAIM_FOLLOWER, search)
 
     def with_neighbours(self, first: Claim | None, sizes: BatchSizes) -> list[Claim]:
-        """The task, and if it is quick, more of its name. Only those have a size, and a limited group gets none."""
+        """The task and, if it is quick, more of its name. A limit counts tasks, so such a group has no batches."""
         if first is None:
             return []
         if first.attempt > 1 or first.limited or (most := sizes.of(first.name) - 1) < 1:
             return [first]
-        place = {"group": first.group_id, "priority": first.priority, "at": first.ready_at, "id": first.id}
-        more = db.query(_CLAIM_NEIGHBOURS, {**self._identity, **place, "name": first.name, "most": most})
-        return [first, *map(Claim._make, more)]
+        more = db.query(claiming.CLAIM_NEIGHBOURS, self._behind(first) | {"name": first.name, "most": most})
+        return [first, *(Claim(*row) for row in more)]
 
     def learn_what_to_leave(self) -> set[str]:
         """Tasks that this server lacks are left to a live server that has them. With none, they fail here."""
@@ -224,7 +159,10 @@ class Claimer:
     def claim_task(self, task: TaskRun) -> Claim | None:
         """That very task, whatever its group and time: for the test kit."""
         assert task.ready_at
-        return self._take(task.group_id, task.priority, (task.ready_at, task.pk), until=task.ready_at)
+        return _take(
+            claiming.CLAIM_FIRST,
+            self._search(task.group_id, task.priority, (task.ready_at, task.pk)) | {"until": task.ready_at},
+        )
 
     def queues(self, cursor: Place = _BEGINNING) -> list[Queue]:
         return list(map(Queue._make, db.query(_QUEUES, {**self._identity, "at": cursor[0], "id": cursor[1]})))
@@ -249,23 +187,30 @@ class Claimer:
         for queue in self._share.in_turn(queues):
             if queue.limit is not None and not _has_room(queue.group_id):
                 continue
-            if claim := self._take(queue.group_id, queue.priority, (queue.ready_at, queue.task_id)):
+            if claim := _take(
+                claiming.CLAIM_FIRST, self._search(queue.group_id, queue.priority, (queue.ready_at, queue.task_id))
+            ):
                 self._share.charge(queue, queues)
-                return claim
+                return claim._replace(limited=queue.limit is not None)
         return None
 
-    def _take(self, group_id: int, priority: int, place: Place, **narrowing: object) -> Claim | None:
-        queue = {"group": group_id, "priority": priority, "at": place[0], "id": place[1]}
-        params = {**self._identity, **queue, "until": None, "run": None, "parent": None, "unseen": False, **narrowing}
-        taken = db.query(_CLAIM_FIRST, params)
-        return Claim._make(taken[0]) if taken else None
+    def _search(self, group_id: int, priority: int, place: Place) -> Search:
+        return self._identity | {"group": group_id, "priority": priority, "at": place[0], "id": place[1], "until": None}
+
+    def _behind(self, claim: Claim) -> Search:
+        return self._search(claim.group_id, claim.priority, (claim.ready_at, claim.id + 1))
+
+
+def _take(statement: str, search: Search) -> Claim | None:
+    taken = db.query(statement, search)
+    return Claim(*taken[0]) if taken else None
 
 
 @transaction.atomic
 def mark_started(claim: Claim) -> None:
     """For a claim that found its job locked."""
     BatchJob.locked(claim.job_id)
-    db.query(_MARK_STARTED, [claim.job_id])
+    db.query(claiming.MARK_STARTED, [claim.job_id])
 
 
 def put_back(unbegun: Sequence[Claim]) -> list[Claim]:

@@ -107,13 +107,14 @@ def complete(done: Sequence[RunningTask], host: Host, *, may_go_on: bool = True)
     db.prefer_indexes()
     for ctx in done:
         ctx.write_leftovers()
-    finished, last = finish.complete({ctx.claim: ctx.result for ctx in done}), done[-1].claim
     may_go_on = may_go_on and not connection.run_on_commit  # a task claimed now would have to wait for the hooks
-    if may_go_on and len(done) == 1 and _may_have_siblings(last, finished) and (siblings := host.claim_siblings(last)):
-        return siblings
-    ready = _advance_runs([ctx.claim for ctx in done if ctx.claim.id in finished], finished)
-    following = host.claim_next(last) if may_go_on else []
-    if ready - {claim.id for claim in following} or last.limited:
+    claims = {ctx.claim.id: ctx.claim for ctx in done}
+    finished = finish.complete({ctx.claim: ctx.result for ctx in done})
+    if may_go_on and len(done) == 1 and (followers := _claim_followers(done[0].claim, finished, host)):
+        return followers
+    ready = _advance_runs(finished, claims)
+    following = host.claim_next() if may_go_on else []
+    if ready - {claim.id for claim in following} or done[0].claim.limited:
         wake(Topic.TASKS)
     return following
 
@@ -137,17 +138,19 @@ def _heed_cancel(claim: Claim) -> None:
         raise Canceled("The run was canceled as this task was about to start.")
 
 
-def _may_have_siblings(claim: Claim, finished: dict[int, Finished]) -> bool:
-    """And nothing follows from its end, as long as one of them is open."""
-    task = finished.get(claim.id)
-    return bool(task and task.family_status and not task.has_dependants and not claim.is_whole_job)
+def _claim_followers(claim: Claim, finished: list[Finished], host: Host) -> list[Claim]:
+    """Where the run needs no look: it is closed, or holding a sibling proves the family unfinished."""
+    if not finished:
+        return host.claim_followers(claim, of_its_family=False)
+    nothing_follows = finished[0].family_status and not finished[0].has_dependants
+    return host.claim_followers(claim, of_its_family=True) if nothing_follows and not claim.is_whole_job else []
 
 
-def _advance_runs(claims: list[Claim], finished: dict[int, Finished]) -> set[int]:
+def _advance_runs(finished: list[Finished], claims: dict[int, Claim]) -> set[int]:
     """Returns the tasks that became ready. Jobs are locked by id."""
     by_run = defaultdict(list)
-    for claim in claims:
-        by_run[claim.job_id, claim.run_id].append(finished[claim.id])
+    for task in finished:
+        by_run[claims[task.id].job_id, claims[task.id].run_id].append(task)
     ready = set()
     for (job_id, run_id), tasks in sorted(by_run.items()):
         ready.update(advance(BatchJob.locked(job_id), run_id, tasks))

@@ -41,25 +41,25 @@ WHERE id = %(id)s AND {_STILL_OURS} RETURNING id
 """
 # A simple job ends with its task, unless that has added tasks or counted, or a trigger has been set on the job.
 _COMPLETE = f"""
-WITH task AS (
+WITH done AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
         result = %(results)s::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
     WHERE id = ANY(%(ids)s::bigint[]) AND {_STILL_OURS}
     RETURNING id, parent_id, has_dependants, family_status, run_id, counts
-), attempt AS (
+), done_attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
-    WHERE task_id = ANY(ARRAY(SELECT id FROM task)) AND number + 0 = %(attempt)s
-), job AS (
+    WHERE task_id = ANY(ARRAY(SELECT id FROM done)) AND number + 0 = %(attempt)s
+), closed AS (
     UPDATE batchjobs_batchjob j SET status = 'ended', is_simple = false
     WHERE id = ANY(%(simple_jobs)s::bigint[]) AND is_simple AND status || '' = 'executing'
-      AND last_run_id = ANY(ARRAY(SELECT run_id FROM task WHERE family_status <> '' AND counts IS NULL))
+      AND last_run_id = ANY(ARRAY(SELECT run_id FROM done WHERE family_status <> '' AND counts IS NULL))
       AND (SELECT id FROM batchjobs_trigger WHERE after_id = j.id LIMIT 1) IS NULL
     RETURNING last_run_id
-), run AS (
+), closed_run AS (
     UPDATE batchjobs_run SET status = 'ended', ended_at = clock_timestamp()
-    WHERE id = ANY(ARRAY(SELECT last_run_id FROM job))
+    WHERE id = ANY(ARRAY(SELECT last_run_id FROM closed))
 )
-SELECT id, parent_id, has_dependants, family_status, run_id = ANY(ARRAY(SELECT last_run_id FROM job)) FROM task
+SELECT id, parent_id, has_dependants, family_status, run_id = ANY(ARRAY(SELECT last_run_id FROM closed)) FROM done
 """
 
 
@@ -75,21 +75,18 @@ def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, f
         raise Superseded
 
 
-def complete(results: Mapping[Claim, str | None]) -> dict[int, Finished]:
-    """All or none, of one attempt's number. Returns, by id, those whose runs are still to be advanced."""
+def complete(results: Mapping[Claim, str | None]) -> list[Finished]:
+    """All or none, of one attempt's number. Returns those whose runs it has not closed."""
     by_id = ",".join(f'"{claim.id}":{result}' for claim, result in results.items() if result is not None)
-    done = db.query(
-        _COMPLETE,
-        {
-            "ids": db.id_array(claim.id for claim in results),
-            "attempt": next(iter(results)).attempt,
-            "results": f"{{{by_id}}}",
-            "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job),
-        },
-    )
-    if len(done) < len(results):
+    params = {
+        "ids": db.id_array(claim.id for claim in results),
+        "attempt": next(iter(results)).attempt,
+        "results": f"{{{by_id}}}",
+        "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job),
+    }
+    if len(done := db.query(_COMPLETE, params)) < len(results):
         raise Superseded
-    return {task[0]: Finished(*task) for *task, has_closed_run in done if not has_closed_run}
+    return [Finished(*task) for *task, has_closed_run in done if not has_closed_run]
 
 
 @transaction.atomic

@@ -66,9 +66,9 @@ class Host(Protocol):
     def give_way(self, claim: Claim) -> None:
         """Let more urgent work use the thread, raising HandBack if need be."""
 
-    def claim_siblings(self, finished: Claim) -> list[Claim]: ...
+    def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]: ...
 
-    def claim_next(self, finished: Claim) -> list[Claim]: ...
+    def claim_next(self) -> list[Claim]: ...
 
     def is_known_elsewhere(self, claim: Claim) -> bool: ...
 
@@ -94,7 +94,7 @@ class RunningTask(TaskContext):
 
     @property
     def scheduled_for(self) -> datetime:
-        return self.claim.scheduled_for.astimezone(ZoneInfo(self.claim.time_zone))
+        return datetime.fromisoformat(self.claim.scheduled_for).astimezone(ZoneInfo(self.claim.time_zone))
 
     @cached_property
     def run_by(self) -> Any:

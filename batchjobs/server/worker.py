@@ -82,17 +82,15 @@ class WorkerLoop:
     def is_stopping(self) -> bool:
         return self._sleep(0)
 
-    def claim_siblings(self, finished: Claim) -> list[Claim]:
-        if not self._is_free() or Topic.SIMPLE_JOBS in self.side.heard:  # they may be more urgent
+    def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]:
+        if not self._is_free() or Topic.SIMPLE_JOBS in self.side.heard:  # those may be more urgent
             return []
-        return self._claimer.with_neighbours(self._claimer.claim_sibling(finished), self.sizes)
+        return self._claimer.with_neighbours(
+            self._claimer.claim_follower(done, of_its_family=of_its_family), self.sizes
+        )
 
-    def claim_next(self, finished: Claim) -> list[Claim]:
-        if not self._is_free():
-            return []
-        if (opened := self._open_simple_jobs()) or not finished.is_whole_job:
-            return self._claim(opened)
-        return self._claimer.with_neighbours(self._claimer.claim_after(finished), self.sizes)
+    def claim_next(self) -> list[Claim]:
+        return self._claim(self._open_simple_jobs()) if self._is_free() else []
 
     def is_known_elsewhere(self, claim: Claim) -> bool:
         return f"{claim.group_id},{claim.name}" in self._claimer.learn_what_to_leave()

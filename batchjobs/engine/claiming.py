@@ -1,0 +1,69 @@
+"""The SQL of a claim. It takes tasks, opens their attempts and starts their runs in one statement.
+
+Each statement chooses its tasks in its own way, and shares the rest.
+"""
+
+# `left` has "group id,name" for each task that only other servers can run.
+NOT_LEFT_TO_OTHERS = "NOT %(left)s::jsonb ? (group_id || ',' || name)"
+_IN_QUEUE = """group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
+  AND (ready_at, id) >= (%(at)s::timestamptz, %(id)s::bigint)
+  AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp())"""
+
+_FIRST = f"""
+SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} AND {NOT_LEFT_TO_OTHERS}
+ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+"""
+# Untried tasks of one name, close behind a place. It looks no further, however long the queue.
+_NEIGHBOURS = f"""
+SELECT id FROM batchjobs_taskrun WHERE name = %(name)s AND attempt = 0 AND status || '' = 'ready' AND id = ANY(ARRAY(
+    SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} ORDER BY ready_at, id LIMIT 2 * %(most)s::int))
+LIMIT %(most)s FOR NO KEY UPDATE SKIP LOCKED
+"""
+# For a worker that goes on in its queue without a look at the groups. With `run`, it must be of that family too.
+_FOLLOWER = f"""
+SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} AND {NOT_LEFT_TO_OTHERS}
+  AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s)
+  AND (%(run)s::bigint IS NULL OR (run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint))
+ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+"""
+
+
+def _starting(jobs: str) -> str:
+    """Moves their runs, and them, to Executing. A claim may hold other locks, so it must not wait for a job's."""
+    return f"""
+started AS (
+    UPDATE batchjobs_run SET status = 'executing', started_at = clock_timestamp()
+    WHERE status || '' = 'ready' AND id = ANY(ARRAY(
+        SELECT last_run_id FROM batchjobs_batchjob WHERE id = ANY({jobs}) FOR NO KEY UPDATE SKIP LOCKED))
+    RETURNING job_id
+), started_job AS (
+    UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
+    WHERE id = ANY(ARRAY(SELECT job_id FROM started)) AND status || '' = 'ready'
+)"""
+
+
+def _claiming(chosen: str) -> str:
+    """Returns the fields of a Claim. `chosen` runs once, as an array: in a join it could run again, and take more."""
+    return f"""
+WITH task AS (
+    UPDATE batchjobs_taskrun SET status = 'executing', worker_id = %(worker)s, attempt = attempt + 1, reason = '',
+        started_at = coalesce(started_at, clock_timestamp())
+    WHERE status || '' = 'ready' AND id = ANY(ARRAY({chosen}))
+    RETURNING id, run_id, parent_id, group_id, priority, ready_at::text, name, caption, params, state, counts, attempt,
+        ignore_failure, retries, timeout
+), attempt AS (
+    INSERT INTO batchjobs_attempt (task_id, number, server, pid, started_at)
+    SELECT id, attempt, %(server_name)s, %(pid)s, clock_timestamp() FROM task
+), claim AS (
+    SELECT * FROM task, LATERAL (
+        SELECT job_id, key::text, scheduled_for::text, time_zone, run_by_id, status = 'canceling' AS is_canceling,
+               status = 'ready' AS was_unstarted
+        FROM batchjobs_run WHERE id = task.run_id OFFSET 0) run
+), {_starting("ARRAY(SELECT job_id FROM claim WHERE was_unstarted)")}
+SELECT claim.*, job_id = ANY(ARRAY(SELECT job_id FROM started)), job.*
+FROM claim, LATERAL (SELECT is_simple, unique_key <> '' FROM batchjobs_batchjob WHERE id = claim.job_id OFFSET 0) job
+"""
+
+
+CLAIM_FIRST, CLAIM_FOLLOWER, CLAIM_NEIGHBOURS = map(_claiming, (_FIRST, _FOLLOWER, _NEIGHBOURS))
+MARK_STARTED = f"WITH {_starting('ARRAY[%s::bigint]')} SELECT"
