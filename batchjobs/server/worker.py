@@ -145,7 +145,6 @@ class WorkerLoop:
                 claims = execute_batch(claims, self) if len(claims) > 1 else execute(claims[0], self)
         except NotCompleted as failure:
             self._is_spent |= isinstance(failure.__cause__, MemoryError)
-            self.side.heard.add(Topic.SIMPLE_JOBS)  # any that it had opened were rolled back with it
             self.report_in()
         finally:
             self._is_spent |= _is_too_large()

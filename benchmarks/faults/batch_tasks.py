@@ -4,7 +4,7 @@ import time
 from django.db.models import QuerySet
 
 from batchjobs.api import Retry, TaskContext, batch_task
-from benchmarks.faults.models import Effect, Order, Shipment
+from benchmarks.faults.models import Effect, Order, Receipt, Shipment
 from staging.api import batch_each
 
 # In the order that the graph makes them commit.
@@ -20,6 +20,18 @@ def step(ctx: TaskContext, name: str) -> None:
 @batch_task
 def note_request(ctx: TaskContext) -> None:
     step(ctx, "request")
+
+
+@batch_task
+def send(ctx: TaskContext, number: int) -> None:
+    Receipt.objects.create(number=number)
+
+
+@batch_task(quick=True, retries=1)
+def send_quickly(ctx: TaskContext, number: int) -> None:
+    send(ctx, number)
+    if number % 97 == 0 and ctx.attempt == 1:
+        raise RuntimeError("The printer is jammed")
 
 
 @batch_task(atomic=False)

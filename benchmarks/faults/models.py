@@ -31,3 +31,9 @@ class Order(models.Model):
 
 class Shipment(models.Model):
     order = models.BigIntegerField()
+
+
+class Receipt(models.Model):
+    """What a small job wrote."""
+
+    number = models.IntegerField()

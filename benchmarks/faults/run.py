@@ -22,6 +22,7 @@ from batchproject.private_db import PrivateDatabase
 from benchmarks.faults import oracle
 from benchmarks.faults.faults import Faults
 from benchmarks.faults.fleet import Fleet, until
+from benchmarks.faults.models import Receipt
 from benchmarks.faults.pair import Pair
 from benchmarks.faults.workload import INVOICES, JOURNALS, Workload
 from staging.kinds import kinds
@@ -72,7 +73,8 @@ class FaultRun:
             orphans = fleet.stop()
         seen = {"orphaned processes": orphans, "half vouchers seen between faults": self._half_vouchers}
         problems += [f"{problem}: {number}" for problem, number in seen.items() if number]
-        problems += [f"{problem}: {number}" for problem, number in self.sent.web.findings() if number]
+        for part in (self.sent.web, self.sent.small_jobs):
+            problems += [f"{problem}: {number}" for problem, number in part.findings() if number]
         return problems + oracle.findings(self.sent) + broken_guarantees()
 
     def close(self) -> None:
@@ -86,6 +88,7 @@ class FaultRun:
         print(f"{len(sizes):,} sound vouchers, with {sum(sizes):,} lines")
         print(f"{self.sent.ticks.total():,} lane rows, {Run.objects.filter(is_occurrence=True).count()} recurring runs")
         print(f"{len(self.sent.orders):,} records of batch_each")
+        print("Small jobs:", dict(self.sent.small_jobs.statuses()))
         print("Requests:", dict(RunRequest.objects.values_list("job__name").annotate(number=Count("*"))))
         print("Attempts:", dict(db.fetch("SELECT outcome, count(*) FROM batchjobs_attempt GROUP BY 1")))
         print("Error log:", dict(db.fetch("SELECT code, count(*) FROM staging_errorentry GROUP BY 1")))
@@ -139,7 +142,7 @@ def _until_or_stuck(is_done: Callable[[], bool]) -> None:
 
     def posted() -> int:
         rows = sum(kinds[name].rows.filter(status="processed").count() for name in (INVOICES, JOURNALS, "ticks"))
-        return rows + RunRequest.objects.filter(is_pending=False).count()
+        return rows + Receipt.objects.count() + RunRequest.objects.filter(is_pending=False).count()
 
     while True:
         before = posted()

@@ -22,6 +22,12 @@ PEERS = {
 
 def run(report: Report) -> None:
     compare(report, {queue.name: queue for queue in (Ordinary(), Quick(), *_installed())})
+    for servers in (1, 2):
+        queues = {"Batchjobs": Ordinary, "Batchjobs, quick": Quick}
+        compare(
+            report,
+            {f"{name}: {servers} x 1 thread": queue(servers=servers, threads=1) for name, queue in queues.items()},
+        )
 
 
 def _installed() -> Iterator[Queue]:

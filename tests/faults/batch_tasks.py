@@ -1,19 +1,20 @@
 import ctypes
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
 from django.dispatch import receiver
 
 from batchjobs.api import alert_raised, batch_task
 from batchjobs.kit import db
 from tests.shop.batch_tasks import gate
-from tests.shop.models import Mark
+from tests.shop.models import Mark, Payment
 
 _kept = []
 _SLOW_COMMIT = """
@@ -111,3 +112,35 @@ def hear_alert(alert, **kwargs):
             while not Path(path).exists():
                 time.sleep(0.01)
         Mark.objects.create(text=alert.subject)
+
+
+@batch_task(quick=True)
+def brief(ctx, text, how="", path="", calls=""):
+    """Writes a mark, and outside the database a line to the file `calls`."""
+    Mark.objects.create(text=text)
+    if calls:
+        with open(calls, "a") as file:
+            file.write(f"{text}\n")
+    if "hook" in how:
+        transaction.on_commit(lambda: 1 / 0 if how == "bad hook" else Mark.objects.create(text=f"after {text}"))
+    match how:
+        case "fail" | "hook, then fail":
+            raise ValueError(f"{text} failed")
+        case "hide":
+            with suppress(DatabaseError):
+                connection.cursor().execute("SELECT 1 / 0")
+        case "break the commit":
+            Payment.objects.create(row_id=0, amount=1)
+        case "lock":
+            db.lock("brief")
+        case "slow":
+            time.sleep(0.3)
+        case "count":
+            ctx.count("things", 2)
+        case "spawn":
+            ctx.header.add_runtime_task("shop.mark", params={"text": "child"})
+        case "gate":
+            gate(ctx, path)
+        case "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+    return text

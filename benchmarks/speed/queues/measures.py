@@ -34,7 +34,7 @@ def one_round(queue: Queue) -> dict[str, float]:
         found["enqueued in bulk, jobs/s"] = _enqueue_rate(queue, queue.enqueue_many, IN_BULK)
     queue.empty()
     with queue.workers() as workers:
-        until(lambda: not queue.is_busy())
+        until(lambda: not queue.is_busy())  # one that keeps its history still has the jobs from above
         _run_rate(queue, workers, 100)  # to warm up
         found["run, jobs/s"] = _run_rate(queue, workers, queue.jobs)
         found["from commit to start, ms"] = statistics.median(_latency(queue) for _ in range(PINGS))
