@@ -1,4 +1,4 @@
-"""The one place that writes a job's definition. It checks the whole, works out when the job is due, and records it."""
+"""Writing a job's definition, as all but `enqueue` do: checking the whole, working out when it is due, recording it."""
 
 from dataclasses import replace
 

@@ -7,6 +7,7 @@ import pytest
 from batchjobs.api import job_status
 from batchjobs.models import Calendar
 from batchjobs.tasks.named import named_jobs
+from batchjobs.testing import run_job
 from staging.kinds import record_kinds
 from tests.processes import ROOT
 
@@ -30,6 +31,11 @@ def test_the_month_end_example_runs():
     with patch.dict(named_jobs, clear=True):
         run_examples("month-end.md")
     assert job_status("month-end")["files"] == ["trial-balance.csv", "report.txt"]
+
+
+@pytest.mark.django_db
+def test_the_examples_of_small_jobs_run():
+    assert run_job(run_examples("small-jobs.md")["first"]).tasks.get().log.get().text == "Receipt for order 7"
 
 
 @pytest.mark.django_db
