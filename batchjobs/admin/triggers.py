@@ -40,7 +40,7 @@ class TriggerForm(forms.Form):
 
     def __init__(self, data: Any, job: BatchJob) -> None:
         super().__init__(data)
-        lasting = BatchJob.objects.filter(Q(on_request=True) | Q(recurrence__isnull=False))
+        lasting = BatchJob.set_up().filter(Q(on_request=True) | Q(recurrence__isnull=False))
         self.fields["after"].queryset = lasting.exclude(pk=job.pk).order_by("caption")  # type: ignore[attr-defined]
 
     def clean(self) -> None:

@@ -60,9 +60,10 @@ def update(
     for name, value in after.settings.items():
         setattr(job, name, value)
     job.on_request = after.runs_on_request
+    job.is_enqueued &= not (job.on_request or after.recurrence)  # it has become a job that lasts
     if job.name != before.settings["name"]:
         job.origin = ""  # one that has left the code, and now is staff's own
-    job.save(update_fields=[*SETTINGS, "on_request", "origin"])
+    job.save(update_fields=[*SETTINGS, "on_request", "is_enqueued", "origin"])
     _write_parts(job, before, after)
     retime(job, before, after, catch_up=catch_up, revive=revive)
     timetable.reschedule(job)

@@ -65,7 +65,7 @@ def _header_of(named: NamedJob) -> BatchHeader:
 
 
 def _left_the_code() -> list[BatchJob]:
-    return list(BatchJob.named().filter(origin=Origin.CODE).exclude(name__in=named_jobs).order_by("pk"))
+    return list(BatchJob.set_up().filter(origin=Origin.CODE).exclude(name__in=named_jobs).order_by("pk"))
 
 
 def _sources_first(headers: dict[str, BatchHeader]) -> list[str]:

@@ -159,6 +159,11 @@ class BatchJob(models.Model):
     def named(cls) -> "models.QuerySet[BatchJob]":
         return cls.objects.exclude(name="")  # as the index does
 
+    @classmethod
+    def set_up(cls) -> "models.QuerySet[BatchJob]":
+        """All but the enqueued ones, which can be millions."""
+        return cls.objects.filter(is_enqueued=False)
+
     @property
     def is_from_code(self) -> bool:
         return self.origin == Origin.CODE

@@ -84,7 +84,7 @@ def is_overdue() -> bool:
 
 def unwanted_runs() -> QuerySet[Run]:
     """Of jobs that keep errors only. The latest run stays, since it is the job's present state."""
-    jobs = BatchJob.objects.filter(history=History.ERRORS_ONLY, is_enqueued=False).values("pk")
+    jobs = BatchJob.set_up().filter(history=History.ERRORS_ONLY).values("pk")
     return Run.objects.filter(db.among("job", jobs), status=Status.ENDED).exclude(job__last_run=F("pk"))
 
 
@@ -158,5 +158,5 @@ def _delete_unlocked(doomed: QuerySet[Alert] | QuerySet[JobEvent] | QuerySet[Bat
     with db.indexes_preferred():
         locked = doomed.order_by().select_for_update(skip_locked=True, of=("self",))
         ids = sorted(locked.values_list("pk", flat=True)[:BATCH])
-        db.with_ids(doomed.model._default_manager.only("pk"), ids).delete()
+    db.with_ids(doomed.model._default_manager.only("pk"), ids).delete()
     return len(ids)

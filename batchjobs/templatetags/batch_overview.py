@@ -41,5 +41,5 @@ def batch_overview(context: template.RequestContext) -> dict[str, Any]:
         "upcoming": waiting.filter(is_enqueued=False).exclude(due_at=None).order_by("due_at", "id")[:LISTED],
         "needs_clean_up": clean_up.is_overdue(),
         "unsynced": sync.differing_names(),
-        "broken": BatchJob.objects.filter(status=Status.WITHHOLD, is_enqueued=False).exclude(problem="")[:LISTED],
+        "broken": BatchJob.set_up().filter(status=Status.WITHHOLD).exclude(problem="")[:LISTED],
     }

@@ -4,28 +4,67 @@ import time
 from functools import partial
 
 from django.contrib.auth.models import User
+from django.db import connection
 from django.test import Client
 
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run
 from batchjobs.tasks.clean_up import clean_up
-from benchmarks.speed.harness import Report, expect, finish, server, until
+from benchmarks.speed.harness import Report, expect, finish, server, until, wipe
 from benchmarks.speed.queues.measures import compare
 from benchmarks.speed.queues.ours import Ordinary, Quick
 
-HISTORY = 1_000_000
+HISTORY, FULL = 1_000_000, "with_history"
 PAGES = ["", "batchjob/", "batchjob/?made=all", "batchjob/?made=enqueued&status__exact=error", "batchjob/?q=nothing"]
 PAGES += ["run/", "run/?status__exact=error", "taskrun/", "taskrun/?status__exact=executing"]
 
 
+class _InDatabase:
+    """Each of these queues has a database of its own, so that they can take turns."""
+
+    def __init__(self, database: str) -> None:
+        super().__init__()
+        self.database = database
+
+    def empty(self) -> None:
+        _use(self.database)
+        if self.database != FULL:
+            wipe()
+
+
+class OrdinaryIn(_InDatabase, Ordinary):
+    pass
+
+
+class QuickIn(_InDatabase, Quick):
+    pass
+
+
 def run(report: Report) -> None:
-    compare(report, {"on empty tables": Ordinary(), "quick, on empty tables": Quick()})
-    (filling := Quick()).empty()
+    empty = connection.settings_dict["NAME"]
+    db.execute(f"CREATE DATABASE {FULL} TEMPLATE {empty}")
+    try:
+        _measure(report, empty)
+    finally:
+        _use(empty)
+        db.execute(f"DROP DATABASE {FULL} WITH (FORCE)")
+
+
+def _use(database: str) -> None:
+    connection.close()
+    connection.settings_dict["NAME"] = database
+
+
+def _measure(report: Report, empty: str) -> None:
+    (filling := QuickIn(FULL)).empty()
     with filling.workers():
         for first in range(0, HISTORY, 50_000):
             filling.enqueue_many(range(first, first + 50_000))
             until(lambda: not filling.is_busy(), pause=0.5)
-    compare(report, {"with history": Ordinary(keeps_history=True), "quick, with history": Quick(keeps_history=True)})
+    tables = {"empty tables": empty, "history": FULL}
+    sorts = {"ordinary": OrdinaryIn, "quick": QuickIn}
+    compare(report, {f"{sort}, {name}": queue(tables[name]) for sort, queue in sorts.items() for name in tables})
+    _use(FULL)
     _pages(report)
     jobs = BatchJob.objects.count()
     [(size,)] = db.fetch(

@@ -59,3 +59,7 @@ def test_enqueued_jobs_are_listed_only_when_asked_for(admin_client):
     assert [listed(query) for query in ("", "?made=enqueued", "?q=mark")] == [{set_up}, {small}, {small}]
     assert listed("?made=all") == {set_up, small}
     assert "<code>&lt;k&gt;</code>" in admin_client.get(f"{JOBS}{small}/change/").text
+    header = BatchHeader.load(small)
+    header.recurrence = Recurrence(unit="day")
+    header.save()
+    assert listed("") == {set_up, small}

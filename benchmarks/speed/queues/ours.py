@@ -22,12 +22,11 @@ class Ordinary(Queue):
     name, task = "Batchjobs", batch_tasks.numbered
     can_chain = has_bulk = True
 
-    def __init__(self, *, servers: int = 1, threads: int = 2, keeps_history: bool = False) -> None:
-        self.servers, self.threads, self.keeps_history = servers, threads, keeps_history
+    def __init__(self, *, servers: int = 1, threads: int = 2) -> None:
+        self.servers, self.threads = servers, threads
 
     def empty(self) -> None:
-        if not self.keeps_history:
-            wipe()
+        wipe()
 
     @transaction.atomic
     def enqueue(self, numbers: Sequence[int]) -> None:
