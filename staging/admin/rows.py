@@ -208,7 +208,7 @@ class StagedRowAdmin(RowPage):
         return redirect(kind_url(self.kind, "changelist"))
 
     def outcome_view(self, request: HttpRequest, job_id: int, chosen: int) -> HttpResponse:
-        postings = BatchJob.set_up().filter(tasks__name="staging.post", tasks__params__kind=self.kind.name).distinct()
+        postings = BatchJob.objects.filter(tasks__name="staging.post", tasks__params__kind=self.kind.name).distinct()
         return HttpResponse(job_outcome(self.kind, get_object_or_404(postings, pk=job_id), chosen))
 
     def abort_view(self, request: HttpRequest, chunk_id: int) -> HttpResponse:
