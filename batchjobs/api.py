@@ -1,6 +1,7 @@
 """The Batch API. What is named here is public, and stays."""
 
 from batchjobs.alerts.delivery import alert_raised
+from batchjobs.engine.tracing import attempt_finished, attempt_started
 from batchjobs.jobs.by_name import control_job
 from batchjobs.jobs.header import Alerts, BatchHeader
 from batchjobs.jobs.requests import raise_event, run_job_now
@@ -24,6 +25,8 @@ __all__ = [
     "Retry",
     "TaskContext",
     "alert_raised",
+    "attempt_finished",
+    "attempt_started",
     "batch_task",
     "work_calendar",
     "After",

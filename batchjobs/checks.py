@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.apps import apps
 from django.conf import settings
@@ -14,6 +15,7 @@ from django.db import DatabaseError, connection, router, transaction
 from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 
+from batchjobs.alerts import sending, webhooks
 from batchjobs.conf import DEFAULTS, setting
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
@@ -113,6 +115,49 @@ def _faults() -> Iterator[tuple[int, object, str, str]]:
     )
     for name in getattr(settings, "BATCHJOBS", {}):
         yield 7, name not in DEFAULTS, f"BATCHJOBS has no setting {name}.", f"It knows {', '.join(DEFAULTS)}."
+    for name, options in setting("WEBHOOKS").items():
+        fix = _fix_for_receiver(name, options)
+        yield 9, fix, f"The webhook receiver {name} is not set up rightly.", fix
     for name, least in _LEAST.items():
         is_wrong = not isinstance(setting(name), int | float) or setting(name) < least
         yield 8, is_wrong, f"BATCHJOBS['{name}'] is {setting(name)!r}.", f"Set it to a number of {least} or more."
+
+
+def _fix_for_receiver(name: str, options: Any) -> str:
+    """Nothing if it is right. It never quotes the address or the secret."""
+    try:
+        receiver = webhooks.Receiver(name, **options)
+    except TypeError:
+        return f"Give it a dict with url and events. It may have: {', '.join(webhooks.OPTIONS)}."
+    if not (isinstance(name, str) and 0 < len(name) <= 100):
+        return "Give it a name of at most 100 characters."
+    if not _is_plain_address(receiver.url):
+        return "Its url must begin with https:// or http://, be ASCII with no spaces, and name no user."
+    if not isinstance(receiver.events, list | tuple | set) or not set(receiver.events) <= set(webhooks.EVENTS):
+        return f"Its events are a list of: {', '.join(webhooks.EVENTS)}."
+    if not isinstance(receiver.jobs, list | tuple | set | None):
+        return "Its jobs are a list of names."
+    if receiver.format not in ("json", "slack"):
+        return "Its format is json or slack."
+    if not receiver.client and set(receiver.events) - set(webhooks.OWN_EVENTS):
+        return "One of its events is about a client. Say which, with client."
+    if (receiver.secret or receiver.format == "json") and not _is_secret(receiver.secret):
+        return "Its secret is whsec_ and then random bytes in base64, such as `openssl rand -base64 32` prints."
+    return ""
+
+
+def _is_plain_address(url: object) -> bool:
+    if not (isinstance(url, str) and url.isascii() and url.isprintable() and " " not in url):
+        return False
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return (
+            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc
+        )
+    return False
+
+
+def _is_secret(secret: object) -> bool:
+    with suppress(ValueError):
+        return isinstance(secret, str) and bool(sending.key_of(secret))
+    return False

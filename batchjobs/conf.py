@@ -14,6 +14,7 @@ DEFAULTS: dict[str, Any] = {
     "MAX_ATTACHMENT_MB": 20,
     "ADMIN_SITE": "django.contrib.admin.site",
     "METRICS_TOKEN": "",
+    "WEBHOOKS": {},
 }
 
 

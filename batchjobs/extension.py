@@ -1,13 +1,17 @@
-"""All that an app which extends the engine may use beyond `api`, `kit` and the models. It is not public."""
+"""All that an app which extends the engine may use beyond `api`, `kit`, `http.base` and the models. Not public."""
 
+from batchjobs.alerts import webhooks
 from batchjobs.alerts.raising import raise_alert
 from batchjobs.engine import hooks
 from batchjobs.engine.finish import pause_before_retry
 from batchjobs.engine.hooks import Measure, StopWorker, Tally
 from batchjobs.engine.running import HandBack, RunningTask
 from batchjobs.engine.side import SideConnection
+from batchjobs.jobs.clients import Grant, grants, issue_token
+from batchjobs.jobs.requests import announce
 from batchjobs.jobs.status import progress_of
 from batchjobs.jobs.waiting import is_served, why_job_waits
+from batchjobs.models import IDLE
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.server.following import wait_for
 from batchjobs.tasks.clean_up import runs_deleting
@@ -19,6 +23,8 @@ from batchjobs.tasks.runtime import RunHeader
 
 __all__ = [
     "MAX_TRIES",
+    "IDLE",
+    "Grant",
     "HandBack",
     "Measure",
     "PlannedTask",
@@ -30,16 +36,20 @@ __all__ = [
     "SideConnection",
     "StopWorker",
     "Tally",
+    "announce",
     "answers_of",
     "dialog_of",
+    "grants",
     "hooks",
     "is_served",
+    "issue_token",
     "pause_before_retry",
     "progress_of",
     "raise_alert",
     "runs_deleting",
     "wait_for",
     "wake_sources",
+    "webhooks",
     "why_job_waits",
 ]
 

@@ -18,7 +18,8 @@ def _grants(app: AppConfig) -> roles.Grants:
         OPERATOR: [
             *roles.codenames("view add change delete", set_up),
             *roles.codenames("view change delete", ["batchserver"]),
-            *roles.codenames("view", ["run", "taskrun"]),
+            *roles.codenames("view", ["run", "taskrun", "delivery"]),
+            "send_delivery",
             "control_batchjob",
         ],
         roles.AUDITOR: roles.view_all(app),
@@ -29,9 +30,9 @@ roles.offers.append(_grants)
 pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)
 add_tones(
-    good=["ended", "alive"],
-    bad=["error", "timed_out", "crashed", "missing", "deadline"],
+    good=["ended", "delivered", "alive"],
+    bad=["error", "given_up", "timed_out", "crashed", "missing", "deadline"],
     busy=["executing", ""],
-    soon=["waiting", "ready", "parked", "sign_off"],
+    soon=["waiting", "pending", "ready", "parked", "sign_off"],
     halt=["canceling", "canceled", "aborted", "withhold", "draining", "contended", "late", "long"],
 )

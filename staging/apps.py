@@ -12,7 +12,7 @@ class StagingConfig(AppConfig):
 
     finance_roles = {
         "Finance": [
-            *("view_errorentry", "view_import", "add_import", "change_import"),
+            *("view_errorentry", "view_inboxfile", "view_import", "add_import", "change_import"),
             *(
                 f"{action}_{model}"
                 for action in ("view", "add", "change", "delete")

@@ -1,12 +1,19 @@
 """System checks: each names a wrong setting and its fix."""
 
+from dataclasses import fields
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
 from django.core import checks
+from django.core.exceptions import ValidationError
 
+from batchjobs.kit.refusals import message_of
+from batchjobs.models import validate_name
 from staging.conf import DEFAULTS, setting
+from staging.imports.calls import check_options
+from staging.inboxes.folders import Inbox
+from staging.kinds import kind_named
 from staging.readers import currency_digits
 
 
@@ -25,7 +32,27 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     ):
         problem, hint = f"STAGING['ARRIVAL_TIMEOUT_SECONDS'] is {timeout!r}.", "Set it to a number above 0, or to None."
         found.append(checks.Error(problem, hint=hint, id="staging.E003"))
+    for name, options in setting("INBOXES").items():
+        if fix := _fix_for_inbox(name, options):
+            found.append(checks.Error(f"The inbox {name} is not set up rightly.", hint=fix, id="staging.E004"))
     if not apps.is_installed("ninja"):
         hint = "Add 'ninja' to INSTALLED_APPS."
         found.append(checks.Warning("The HTTP API's pages will load from a CDN.", hint=hint, id="staging.W001"))
     return found
+
+
+def _fix_for_inbox(name: str, options: Any) -> str:
+    """Nothing if it is right. A wrong option would otherwise send every file to failed/."""
+    try:
+        inbox = Inbox(name, **options)
+        validate_name(inbox.event or name)
+        check_options(kind_named(inbox.kind), dict(inbox.options))
+    except TypeError:
+        return f"Give it a dict with a kind. It may have: {', '.join(option.name for option in fields(Inbox)[1:])}."
+    except ValidationError as refusal:
+        return message_of(refusal)
+    if not (inbox.storage in settings.STORAGES if inbox.storage else inbox.path):
+        return "Give it a path, or as its storage an alias in STORAGES."
+    if not (isinstance(inbox.settle_seconds, int | float) and inbox.settle_seconds >= 0):
+        return "Its settle_seconds is a number of 0 or more."
+    return "Its options cannot have again." if inbox.options.get("again") else ""

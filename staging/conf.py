@@ -11,6 +11,7 @@ DEFAULTS: dict[str, Any] = {
     "MAX_REQUEST_LINES": 1000,
     "ALERT_QUIET_SECONDS": 10,
     "ARRIVAL_TIMEOUT_SECONDS": 300,
+    "INBOXES": {},
 }
 
 

@@ -1,14 +1,5 @@
-from typing import Any, cast
+"""The whole HTTP API, of which the routes for rows are a part."""
 
-from django.contrib.auth.decorators import login_not_required
-from django.db import transaction
-from django.urls import path
+from batchjobs.urls import urlpatterns
 
-from staging.http.api import api
-
-_urls = api.urls
-for _pattern in _urls[0]:
-    # Under ATOMIC_REQUESTS a dead database would fail outside the API, as a 500 and not a 503.
-    _pattern.callback = login_not_required(transaction.non_atomic_requests(cast(Any, _pattern.callback)))
-
-urlpatterns = [path("api/v1/", _urls)]
+__all__ = ["urlpatterns"]

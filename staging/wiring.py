@@ -2,14 +2,15 @@
 
 from django.apps import AppConfig
 
-from batchjobs.extension import hooks, runs_deleting
+from batchjobs.extension import Grant, grants, hooks, runs_deleting, webhooks
 from batchjobs.kit import roles
 from batchjobs.kit.html import add_tones
 from batchjobs.models import ALERT_LABELS
 from staging import checks  # noqa: F401 (they register themselves)
 from staging.each import tasks as each
-from staging.kinds import kinds
-from staging.posting import arrivals, backlog, counts, notices, suspects
+from staging.inboxes import tasks as inboxes
+from staging.kinds import kind_named, kinds
+from staging.posting import arrivals, backlog, counts, notices, senders, suspects
 from staging.posting.arrivals import Arrivals
 from staging.reports import metrics, verify
 
@@ -43,9 +44,16 @@ hooks.verifiers.append(verify.checks)
 hooks.measures.append(metrics.measures)
 hooks.tallies.extend([counts.TALLY, each.TALLY])
 runs_deleting.connect(each.forget_keys)
+hooks.routes.append("staging.http.api")
+grants["kinds"] = Grant(
+    "It may send rows of these, and ask about its own.", kinds.keys, lambda name: kind_named(name).name
+)
+webhooks.EVENTS.extend(senders.EVENTS.values())
+ALERT_LABELS[inboxes.ALERT_KIND] = "File refused"
 ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
 add_tones(
     good=["processed", "staged"],
+    bad=[inboxes.ALERT_KIND],
     busy=["in_processing", "staging"],
     soon=["to_be_processed", "uploaded"],
     halt=[notices.ALERT_KIND],

@@ -9,3 +9,5 @@ if env.bool("HOST_STYLE", False):  # a project that has said nothing about isola
     del DATABASES["default"]["OPTIONS"]["isolation_level"]
 DATABASES["default"]["OPTIONS"]["server_side_binding"] = env.bool("SERVER_SIDE_BINDING", False)
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+BATCHJOBS["WEBHOOKS"] = env.json("WEBHOOKS", {})
+STAGING["INBOXES"] = env.json("INBOXES", {"sample": {"kind": "vendor-invoices", "path": "/nowhere"}})

@@ -1,6 +1,5 @@
 import json
 from datetime import timedelta
-from io import BytesIO
 from typing import Any
 
 from django.contrib import admin, messages
@@ -16,6 +15,7 @@ from batchjobs.jobs.rights import CONTROL, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
 from batchjobs.jobs.waiting import why_tasks_wait
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
+from batchjobs.kit.downloads import download
 from batchjobs.kit.html import link_to, status_of, time_column
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import duration
@@ -79,7 +79,8 @@ class RunAdmin(HistoryAdmin):
         return render(request, "batchjobs/run_state.html", _state(request, get_object_or_404(Run, pk=run_id)))
 
     def file_view(self, request: HttpRequest, run_id: int, file_id: int) -> FileResponse:
-        return download(get_object_or_404(RunFile.of_run(run_id), pk=file_id))
+        file = get_object_or_404(RunFile.of_run(run_id), pk=file_id)
+        return download(file.name, file.data)
 
 
 class TaskRunAdmin(HistoryAdmin):
@@ -123,15 +124,6 @@ class TaskRunAdmin(HistoryAdmin):
             controls.abort(task_id, sent_number(request, "attempt"), by=request.user)
             messages.success(request, f"“{task}” is being aborted. What it has not committed is rolled back.")
         return redirect(admin_url("batchjobs_run_change", task.run_id))
-
-
-def download(file: RunFile) -> FileResponse:
-    """Never as a page: its content is a task's, and may be HTML."""
-    answer = FileResponse(
-        BytesIO(file.data), as_attachment=True, filename=file.name, content_type="application/octet-stream"
-    )
-    answer["X-Content-Type-Options"] = "nosniff"
-    return answer
 
 
 def cause_of(run: Run) -> str:

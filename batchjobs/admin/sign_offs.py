@@ -7,9 +7,10 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 
-from batchjobs.admin.runs import cause_of, download
+from batchjobs.admin.runs import cause_of
 from batchjobs.jobs import sign_offs
 from batchjobs.kit.admin import FORM, GET, BaseAdmin, refusals_shown, sent_number
+from batchjobs.kit.downloads import download
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import MESSAGE_LIMIT
 from batchjobs.models import TaskRun
@@ -58,7 +59,8 @@ class SignOffPages(BaseAdmin):
         )
 
     def file_view(self, request: HttpRequest, task_id: int, file_id: int) -> FileResponse:
-        return download(get_object_or_404(sign_offs.files_before(_sign_off_for(request, task_id)), pk=file_id))
+        file = get_object_or_404(sign_offs.files_before(_sign_off_for(request, task_id)), pk=file_id)
+        return download(file.name, file.data)
 
 
 def _sign_off_for(request: HttpRequest, task_id: int) -> TaskRun:

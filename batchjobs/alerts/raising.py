@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
+from batchjobs.alerts import webhooks
 from batchjobs.kit import db
 from batchjobs.kit.text import duration, moment, storable
 from batchjobs.models import RUNNING, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status
@@ -14,13 +15,14 @@ from batchjobs.models import RUNNING, UNSTARTED, Alert, AlertKind, AlertRule, Ba
 _VERBS = {Status.ENDED: "ended", Status.ERROR: "ended in Error", Status.CANCELED: "was canceled"}
 
 
-def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, **fields: Any) -> None:
+def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, as_webhook: bool = True, **fields: Any) -> None:
     """Alert each receiver, which has `user_id`, `popup` and `email`, unless this event has reached it before."""
+    subject = storable(" ".join(subject.split()), 300)
     alerts = [
         Alert(
             key=f"{event}:{receiver.user_id}",
             user_id=receiver.user_id,
-            subject=storable(" ".join(subject.split()), 300),
+            subject=subject,
             popup_due=receiver.popup,
             email_due=Now() if receiver.email else None,
             **fields,
@@ -29,10 +31,14 @@ def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, **fields:
     ]
     if alerts:
         Alert.objects.bulk_create(alerts, ignore_conflicts=True)
+    if alerts and as_webhook:
+        webhooks.alert_raised(event, subject, fields)
 
 
-def run_finished(job: BatchJob, run: Run) -> None:
-    if not (rules := list(AlertRule.objects.filter(job=job, **{run.status: True}))):
+def run_finished(job: BatchJob, run: Run, *, has_alert_rules: bool) -> None:
+    subject = f"“{job}” {_VERBS[Status(run.status)]}"
+    webhooks.run_finished(job, run, subject)
+    if not has_alert_rules or not (rules := list(AlertRule.objects.filter(job=job, **{run.status: True}))):
         return
     failed = run.failures().values_list("caption", "reason")[:10]
     lines = [f"{caption}: {reason}" for caption, reason in failed]
@@ -40,7 +46,7 @@ def run_finished(job: BatchJob, run: Run) -> None:
     raise_alert(
         rules,
         f"run {run.pk} finished {run.ended_at}",
-        subject=f"“{job}” {_VERBS[Status(run.status)]}",
+        subject=subject,
         message="\n".join(lines),
         kind=run.status,
         job=job,

@@ -8,22 +8,21 @@ from contextlib import nullcontext
 from datetime import timedelta
 from typing import TypeVar
 
-from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs import logs
 from batchjobs.engine import finish
 from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.claim import Claim, mark_started
+from batchjobs.engine.endings import ending_for
 from batchjobs.engine.finish import Ending
-from batchjobs.engine.running import HandBack, Host, Park, RunningTask
+from batchjobs.engine.running import HandBack, Host, RunningTask
+from batchjobs.engine.tracing import traced
 from batchjobs.kit import db
-from batchjobs.kit.refusals import message_of
-from batchjobs.kit.text import describe_error, storable, traceback_of
 from batchjobs.models import BatchJob, Outcome
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
-from batchjobs.tasks.context import Canceled, Retry
+from batchjobs.tasks.context import Canceled
 from batchjobs.tasks.rates import RateReached
 from batchjobs.tasks.registry import RegisteredTask
 
@@ -53,11 +52,11 @@ class NotCompleted(Exception):
 
 def execute(claim: Claim, host: Host) -> list[Claim]:
     """Returns what was claimed next, in the transaction that completed this task."""
-    with logs.about(claim.job_id, claim.id, claim.attempt):
-        try:
+    try:
+        with traced(claim):
             return _run(claim, host)
-        except BaseException as error:
-            raised = error
+    except BaseException as error:
+        raised = error
     # Outside the handler, or a failure to settle would be judged by the task's error in its context.
     settle_failure(claim, raised)
     raise NotCompleted from raised
@@ -120,7 +119,7 @@ def complete(done: Sequence[RunningTask], host: Host, *, may_go_on: bool = True)
 
 
 def settle_failure(claim: Claim, raised: BaseException) -> None:
-    ending = _ending_for(raised)
+    ending = ending_for(raised)
     if ending.outcome == Outcome.ERROR:
         with logs.about(claim.job_id, claim.id, claim.attempt):
             logger.error("“%s” failed\n%s", claim.caption, ending.traceback)
@@ -155,26 +154,6 @@ def _advance_runs(finished: list[Finished], claims: dict[int, Claim]) -> set[int
     for (job_id, run_id), tasks in sorted(by_run.items()):
         ready.update(advance(BatchJob.locked(job_id), run_id, tasks))
     return ready
-
-
-def _ending_for(error: BaseException) -> Ending:
-    if isinstance(error, Canceled):
-        return Ending(Outcome.CANCELED, storable(str(error)) or "The task stopped when it was asked to.")
-    if isinstance(error, HandBack):
-        return Ending(Outcome.HANDED_BACK, str(error), delay=error.delay)
-    if isinstance(error, Park):
-        return Ending(Outcome.PARKED, storable(str(error)))
-    if isinstance(error, RateReached):
-        return Ending(Outcome.HANDED_BACK, str(error), delay=error.seconds)
-    if isinstance(error, Retry):
-        return Ending(Outcome.POSTPONED, error.cause, traceback=traceback_of(error), delay=error.after)
-    if isinstance(error, finish.Superseded):
-        return Ending(Outcome.HANDED_BACK)
-    message = storable(message_of(error)) if isinstance(error, ValidationError) else describe_error(error)
-    error_class = storable(f"{type(error).__module__}.{type(error).__qualname__}")
-    return Ending(
-        Outcome.CONTENDED if db.is_transient(error) else Outcome.ERROR, message, error_class, traceback_of(error)
-    )
 
 
 def _put_off_others(claim: Claim, reached: RateReached) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
+from batchjobs.alerts import webhooks
 from batchjobs.conf import setting
 from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.claim import Claim
@@ -78,11 +79,12 @@ def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, f
 def complete(results: Mapping[Claim, str | None]) -> list[Finished]:
     """All or none, of one attempt's number. Returns those whose runs it has not closed."""
     by_id = ",".join(f'"{claim.id}":{result}' for claim, result in results.items() if result is not None)
+    reported = webhooks.wants_every_ended_run()
     params = {
         "ids": db.id_array(claim.id for claim in results),
         "attempt": next(iter(results)).attempt,
         "results": f"{{{by_id}}}",
-        "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job),
+        "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job and not reported),
     }
     if len(done := db.query(_COMPLETE, params)) < len(results):
         raise Superseded

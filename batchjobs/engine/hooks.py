@@ -61,3 +61,5 @@ measures: list[Callable[[], Iterable[Measure]]] = []
 tallies: list[Tally] = []
 # Panels of the overview. Each returns its HTML, or nothing.
 panels: list[Callable[[HttpRequest], str]] = []
+# Modules that add routes to the HTTP API when they are imported.
+routes: list[str] = []

@@ -16,6 +16,7 @@ from batchjobs import logs
 from batchjobs.engine import batch_sizes, execute, finish
 from batchjobs.engine.claim import Claim, put_back
 from batchjobs.engine.running import Host, RunningTask
+from batchjobs.engine.tracing import traced
 from batchjobs.kit import db
 from batchjobs.models import Outcome
 from batchjobs.tasks import registry
@@ -59,9 +60,9 @@ def _run_in_turn(claims: Sequence[Claim], host: Host) -> tuple[list[RunningTask]
     for claim in claims:
         ctx = RunningTask(claim, host, atomic=True)
         try:
-            with logs.about(claim.job_id, claim.id, claim.attempt):
+            with traced(claim):
                 execute.run_body(task, ctx)
-            db.refuse_hidden_failure()
+                db.refuse_hidden_failure()
         except BaseException as error:
             raised = error
             break

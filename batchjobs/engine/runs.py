@@ -12,7 +12,7 @@ from batchjobs.models import BatchJob, Run, RunDependency, Status
 from batchjobs.scheduling import requests, timetable, triggers
 from batchjobs.scheduling.timetable import Turn
 from batchjobs.scheduling.wakeups import Topic, wake
-from batchjobs.tasks import graph, named
+from batchjobs.tasks import clean_up, graph, named
 
 logger = logging.getLogger("batchjobs")
 
@@ -109,8 +109,10 @@ def finish_run(job: BatchJob, run_id: int) -> None:
     run = Run(pk=run_id, job=job, status=status, ended_at=ended_at, counts=db.from_json(counts))
     if hooks.run_finishing.has_listeners() and (status != Status.ENDED or run.counts):
         _tell_listeners(run)
-    if has_alert_rules:
-        raising.run_finished(job, run)
+    if run.was_idle:
+        _forget_idle_run_before(run)
+    else:
+        raising.run_finished(job, run, has_alert_rules=has_alert_rules)
     if has_followers:
         triggers.count_run(job, run_id, graph.CONDITIONS_MET[status])
     if has_deadline and status == Status.ENDED:
@@ -118,6 +120,13 @@ def finish_run(job: BatchJob, run_id: int) -> None:
     timetable.after_run(job, status, ended_at)
     if serial_key:
         wake(Topic.JOBS)
+
+
+def _forget_idle_run_before(run: Run) -> None:
+    """So one stands for each spell of them."""
+    before = run.job.runs.filter(pk__lt=run.pk).order_by("-pk").first()
+    if before and before.was_idle:
+        clean_up.delete_runs([before.pk])
 
 
 def _tell_listeners(run: Run) -> None:

@@ -39,7 +39,7 @@ def raise_event(name: str, params: Params = None, key: str | None = None, *, by:
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
     key = _checked_key(key)
-    jobs = list(BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=name).values("job")).order_by("pk"))
+    jobs = _waiting_for(name)
     cause, ids = f"The event {name}" + (f", raised by {name_of(by)}" if by else ""), []
     for job, share in _shares(jobs, {} if params is None else params).items():
         if not (request_id := _with_key(job, name, key)):
@@ -52,6 +52,13 @@ def raise_event(name: str, params: Params = None, key: str | None = None, *, by:
     return ids
 
 
+def announce(name: str, facts: Mapping[str, Any], *, by: object) -> None:
+    """Raise an event with parameters that no job needs to know."""
+    forms = [named.form_of(job.name) for job in _waiting_for(name)]
+    known = {key: value for key, value in facts.items() if any(not form or key in form().fields for form in forms)}
+    raise_event(name, known, by=by)
+
+
 @db.operation
 def withdraw(job_id: int, request_id: int, *, by: object = None) -> None:
     job = BatchJob.locked(job_id)
@@ -60,6 +67,10 @@ def withdraw(job_id: int, request_id: int, *, by: object = None) -> None:
         raise ValidationError(f"“{job}” has no pending request {request_id}. It may have started, or been withdrawn.")
     job.record("withdraw", by=by, detail=f"Request {request_id}.")
     timetable.reschedule(job)
+
+
+def _waiting_for(event: str) -> list[BatchJob]:
+    return list(BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=event).values("job")).order_by("pk"))
 
 
 def _shares(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[BatchJob, Mapping[str, Any]]:

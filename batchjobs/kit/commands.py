@@ -69,6 +69,15 @@ def user_named(name: str) -> Any:
     return user
 
 
+def add_token_options(parser: ArgumentParser) -> None:
+    parser.add_argument("name")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument(
+        "--renew", action="store_true", help="Give an existing client a new token in place of its old one."
+    )
+    what.add_argument("--revoke", action="store_true", help="Refuse an existing client's token from now on.")
+
+
 def add_params_option(parser: ArgumentParser) -> None:
     parser.add_argument("--param", action="append", default=[], metavar="NAME=VALUE", help="Repeat a name for a list.")
 

@@ -31,5 +31,7 @@ def blamed_on(subject: str) -> Iterator[None]:
     """Puts the subject before the message of any refusal in the block."""
     try:
         yield
+    except Refusal as refusal:
+        raise Refusal(f"{subject}: {refusal}", code=refusal.code, **refusal.details) from None
     except ValidationError as error:
         raise ValidationError([f"{subject}: {message}" for message in error.messages]) from None

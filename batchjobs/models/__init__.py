@@ -1,8 +1,11 @@
 from batchjobs.kit.submissions import Submission
 from batchjobs.models.alert import ALERT_LABELS, Alert, AlertKind, AlertRule
 from batchjobs.models.calendar import ActivePeriod, Calendar, CalendarDay
+from batchjobs.models.client import Client
+from batchjobs.models.delivery import Delivery, DeliveryStatus
 from batchjobs.models.job import (
     CAPTION_LENGTH,
+    KEY_LENGTH,
     BatchJob,
     BatchTask,
     Dependency,
@@ -13,8 +16,8 @@ from batchjobs.models.job import (
 )
 from batchjobs.models.rate import RateSlot
 from batchjobs.models.recurrence import JobDeadline, JobRecurrence, StoredRule
-from batchjobs.models.request import KEY_LENGTH, RunRequest, Trigger
-from batchjobs.models.run import Attempt, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
+from batchjobs.models.request import RunRequest, Trigger
+from batchjobs.models.run import IDLE, Attempt, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
 from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, Worker
 from batchjobs.models.states import (
     ACTIVE,
@@ -73,4 +76,8 @@ __all__ = [
     "RunRequest",
     "Trigger",
     "RunFile",
+    "Client",
+    "Delivery",
+    "DeliveryStatus",
+    "IDLE",
 ]

@@ -5,10 +5,9 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from batchjobs.models.job import NAME_LENGTH, BatchJob
+from batchjobs.models.client import Client
+from batchjobs.models.job import KEY_LENGTH, NAME_LENGTH, BatchJob
 from batchjobs.models.states import Condition, Status
-
-KEY_LENGTH = 200
 
 
 class RunRequest(models.Model):
@@ -21,6 +20,8 @@ class RunRequest(models.Model):
     key = models.CharField(max_length=KEY_LENGTH, blank=True, db_default="")
     by_trigger = models.BooleanField(db_default=False)
     requested_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    client = models.ForeignKey(Client, models.PROTECT, null=True, related_name="+", db_index=False)
+    digest = models.CharField(max_length=32, blank=True, db_default="")  # of the parameters that the client sent
     requested_at = models.DateTimeField(db_default=Now())
 
     is_noticed = models.BooleanField(db_default=False)

@@ -12,6 +12,8 @@ from batchjobs.models.job import BatchJob, TaskSettings
 from batchjobs.models.server import BatchGroup
 from batchjobs.models.states import Condition, Outcome, Priority, Status
 
+# A task counts this if it found nothing to do. See `Run.was_idle`.
+IDLE = "idle"
 _ACTIVE = Q(status__in=["ready", "executing", "canceling"])
 
 
@@ -70,6 +72,11 @@ class Run(Resumable):
 
     def __str__(self) -> str:
         return f"Run {self.pk} of {self.job}"
+
+    @property
+    def was_idle(self) -> bool:
+        """None of its tasks found anything to do. It is not reported, and gives way to the job's next run."""
+        return self.status == Status.ENDED and list(self.counts) == [IDLE] and self.counts[IDLE] == self.tasks.count()
 
     def failures(self) -> "models.QuerySet[TaskRun]":
         return self.tasks.filter(status=Status.ERROR, replaced=False).order_by("id")

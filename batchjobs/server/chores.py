@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
 from django.db import connection
 
-from batchjobs.alerts import delivery
+from batchjobs.alerts import delivery, sending
+from batchjobs.alerts.webhooks import Receiver
 from batchjobs.conf import setting
 from batchjobs.kit import db
 
@@ -108,10 +109,42 @@ class SignalSenders:
 
     def end(self, patience: float) -> None:
         """An alert whose receiver is cut off is sent again."""
-        deadline = time.monotonic() + patience
-        for thread in self._threads:
-            thread.join(max(deadline - time.monotonic(), 0))
+        _join(self._threads, patience)
 
     def _send(self) -> None:
         Link().attempt(delivery.send_signals)
         connection.close()
+
+
+class WebhookSenders:
+    """A thread for each receiver that has something due, so a slow one holds up no other and takes no worker."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, threading.Thread] = {}
+        self._ending = False
+
+    def start_if_needed(self) -> None:
+        for receiver in sending.receivers_due():
+            if not (receiver.name in self._threads and self._threads[receiver.name].is_alive()):
+                self._threads[receiver.name] = threading.Thread(target=self._send, args=[receiver], daemon=True)
+                self._threads[receiver.name].start()
+
+    def is_busy(self) -> bool:
+        """For a burst, which waits for the first few retries."""
+        is_sending = any(thread.is_alive() for thread in list(self._threads.values()))
+        return is_sending or bool(sending.receivers_due(within=timedelta(seconds=3)))
+
+    def end(self, patience: float) -> None:
+        """One that is cut off is sent again."""
+        _join(self._threads.values(), patience)
+        self._ending = True
+
+    def _send(self, receiver: Receiver) -> None:
+        Link().attempt(lambda: sending.send_due(receiver, lambda: self._ending))
+        connection.close()
+
+
+def _join(threads: Iterable[threading.Thread], patience: float) -> None:
+    deadline = time.monotonic() + patience
+    for thread in list(threads):
+        thread.join(max(deadline - time.monotonic(), 0))

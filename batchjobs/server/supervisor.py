@@ -7,7 +7,7 @@ from functools import partial
 
 import psutil
 
-from batchjobs.alerts import delivery, raising
+from batchjobs.alerts import delivery, raising, sending
 from batchjobs.conf import setting
 from batchjobs.engine import deadlines, force, hooks, recover
 from batchjobs.engine.start import start_due_jobs
@@ -16,7 +16,7 @@ from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
 from batchjobs.scheduling import serial, timetable
 from batchjobs.server import registration
-from batchjobs.server.chores import Chores, Link, SignalSenders
+from batchjobs.server.chores import Chores, Link, SignalSenders, WebhookSenders
 from batchjobs.server.process import ClusterProcess
 from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 
@@ -49,7 +49,7 @@ class Supervisor:
         self._failed_starts = 0
         self._cluster = self._start_cluster()
         self._housekeeping = Chores("housekeeping", self._housekeeping_duties())
-        self._signals = SignalSenders()
+        self._signals, self._webhooks = SignalSenders(), WebhookSenders()
         self._mail = Chores("mail", [(2, delivery.send_mail)])
 
     def request_stop(self) -> None:
@@ -73,6 +73,7 @@ class Supervisor:
             self._mail.end(patience=5)
             self._signals.end(patience=600 if self._burst else 2)
             self._last_pass()
+            self._webhooks.end(patience=2 * sending.TIMEOUT_SECONDS if self._burst else 2)
         if self._failure:
             raise ServerFailure(self._failure)
 
@@ -85,6 +86,7 @@ class Supervisor:
             (1, timetable.notice_requests),
             (1, self._start_due_jobs),
             (1, deadlines.judge_passed),
+            (1, lambda: self._webhooks.start_if_needed()),
             (2, lambda: self._signals.start_if_needed()),
             (3, raising.raise_overdue),
             *((3, partial(duty, False)) for duty in hooks.duties),
@@ -161,7 +163,7 @@ class Supervisor:
         self._cluster.kill()
 
     def _stop_if_idle(self) -> None:
-        if not registration.has_work(self.server):
+        if not (registration.has_work(self.server) or self._webhooks.is_busy()):
             self.request_stop()
 
     def _last_pass(self) -> None:
@@ -174,6 +176,7 @@ class Supervisor:
             self._link.attempt(deadlines.judge_passed)
             for duty in hooks.duties:
                 self._link.attempt(partial(duty, True))
+            self._link.attempt(self._webhooks.start_if_needed)
             self._link.attempt(delivery.send_signals)
             if self._burst:
                 self._link.attempt(delivery.send_mail)

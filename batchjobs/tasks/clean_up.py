@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
+from typing import Any
 
 from django import forms
 from django.db import transaction
@@ -10,12 +11,15 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
+from batchjobs.conf import setting
 from batchjobs.kit import db
 from batchjobs.models import (
     FINISHED,
     Alert,
     BatchJob,
     BatchTask,
+    Delivery,
+    DeliveryStatus,
     History,
     JobEvent,
     JobRecurrence,
@@ -133,7 +137,12 @@ def _prune_all(doomed: QuerySet[Run]) -> Iterator[int]:
 
 def _prune_notices(before: datetime) -> Iterator[int]:
     alerts = Alert.objects.filter(raised_at__lt=before, email_due=None, signal_due=False)
-    for doomed in (alerts, JobEvent.objects.filter(at__lt=before, action="missed")):
+    webhooks = Delivery.objects.filter(~Q(status=DeliveryStatus.PENDING) | ~Q(receiver__in=setting("WEBHOOKS")))
+    for doomed in (
+        alerts,
+        webhooks.filter(created_at__lt=before),
+        JobEvent.objects.filter(at__lt=before, action="missed"),
+    ):
         while deleted := _delete_unlocked(doomed):
             yield deleted
 
@@ -154,7 +163,7 @@ def _prune_spent_jobs(before: datetime) -> Iterator[int]:
 
 
 @transaction.atomic
-def _delete_unlocked(doomed: QuerySet[Alert] | QuerySet[JobEvent] | QuerySet[BatchJob]) -> int:
+def _delete_unlocked(doomed: QuerySet[Any]) -> int:
     with db.indexes_preferred():
         locked = doomed.order_by().select_for_update(skip_locked=True, of=("self",))
         ids = sorted(locked.values_list("pk", flat=True)[:BATCH])

@@ -13,6 +13,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
 from django.utils.duration import duration_string
 
+from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
 
 _CHOICES = (forms.MultipleChoiceField, forms.ModelMultipleChoiceField)
@@ -37,10 +38,15 @@ def plain_json(value: Any, what: str) -> Any:
 
 def to_json(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any]) -> dict[str, Any]:
     fields = form_class().fields if form_class else {}
-    return {
-        name: plain_json(_spelled(fields[name], value) if name in fields else value, f"The parameter “{name}”")
-        for name, value in params.items()
-    }
+    try:
+        return {
+            plain_json(name, "A parameter's name"): plain_json(
+                _spelled(fields[name], value) if name in fields else value, f"The parameter “{name}”"
+            )
+            for name, value in params.items()
+        }
+    except RecursionError:
+        raise ValidationError("The parameters are nested too deeply.") from None
 
 
 def defaults(form_class: type[forms.BaseForm]) -> dict[str, Any]:
@@ -87,7 +93,10 @@ def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[s
     data = dict(stored)
     form = form_class(data=data)
     if unknown := sorted(set(stored) - set(form.fields)):
-        raise ValidationError(f"Unknown parameter {', '.join(unknown)}. It takes: {', '.join(form.fields) or 'none'}.")
+        raise Refusal(
+            f"Unknown parameter {', '.join(unknown)}. It takes: {', '.join(form.fields) or 'none'}.",
+            faults=[{"field": storable(name, 100), "message": "Unknown parameter."} for name in unknown],
+        )
     for name, field in form.fields.items():
         field.widget, field.localize = _AsStored(), False
         value = stored[name] if name in stored else _spelled(field, form.get_initial_for_field(field, name))
@@ -95,11 +104,10 @@ def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[s
         if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField) and value is not None:
             data[name] = str(value)  # these fields crash on a number
     if not form.is_valid():
-        raise ValidationError(
-            [
-                f"{'' if name == '__all__' else f'{name}: '}{message}"
-                for name, messages in form.errors.items()
-                for message in messages
-            ]
-        )
+        faults = [
+            {"field": "" if name == "__all__" else name, "message": str(message)}
+            for name, messages in form.errors.items()
+            for message in messages
+        ]
+        raise Refusal(" ".join(": ".join(filter(None, fault.values())) for fault in faults), faults=faults)
     return form.cleaned_data

@@ -78,7 +78,7 @@ def recurring_jobs(user: Any) -> None:
 def terminal_output(user: Any) -> None:
     """One order has no location, so its lane is held up."""
     chance = random.Random(2)
-    client = Client(name="Line 1 terminal", kinds=["items", "production-output"])
+    client = Client(name="Line 1 terminal", grants={"kinds": ["items", "production-output"]})
     client.new_token()
     client.save()
     Subscription.objects.create(user=user, kind="production-output")

@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 from django.contrib.auth.models import User
+from django.core.management import call_command
 from django.db import connection
 from django.test import Client
 
@@ -42,8 +43,10 @@ class QuickIn(_InDatabase, Quick):
 
 def run(report: Report) -> None:
     empty = connection.settings_dict["NAME"]
-    db.execute(f"CREATE DATABASE {FULL} TEMPLATE {empty}")
+    db.execute(f"CREATE DATABASE {FULL}")
     try:
+        _use(FULL)
+        call_command("migrate", run_syncdb=True, verbosity=0)
         _measure(report, empty)
     finally:
         _use(empty)

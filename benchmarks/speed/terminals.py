@@ -19,7 +19,7 @@ REQUESTS, BACKLOG = 100, 5000
 def run(report: Report) -> None:
     item, location = Item.objects.create(number="1", description="Axle"), Location.objects.create(code="MAIN")
     ProductionOrder.objects.create(number="P1", item=item, location=location)
-    client = Client(name="Benchmark", kinds=["production-output"])
+    client = Client(name="Benchmark", grants={"kinds": ["production-output"]})
     headers = {"Authorization": f"Bearer {client.new_token()}"}
     client.save()
     command = [sys.executable, "-m", "django", "serve", "--port=0", "--threads=2"]

@@ -32,6 +32,10 @@ def open_entries(kind: RegisteredKind) -> QuerySet[ErrorEntry]:
     return ErrorEntry.objects.filter(kind=kind.name, resolved_at=None)
 
 
+def for_sender(entry: ErrorEntry) -> dict[str, object]:
+    return {"code": entry.code, "message": entry.message, **({"line": entry.line} if entry.line else {})}
+
+
 def versions(kind: RegisteredKind, ids: list[int]) -> dict[int, str]:
     """For each row, a text that changes whenever it is corrected."""
     events = RowEvent.objects.filter(kind=kind.name, row_id__in=ids, action="corrected")

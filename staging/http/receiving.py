@@ -10,10 +10,12 @@ from django.db.models import QuerySet
 from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
+from batchjobs.models import Client
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.kinds.reasons import RowError, invalid_value
-from staging.models import Client, Receipt, RowStatus
+from staging.models import Receipt, RowStatus
+from staging.posting import senders
 from staging.readers import Problem
 
 # In key order: two requests that insert the same keys in different orders would deadlock.
@@ -71,6 +73,7 @@ def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -
     QuerySet(kind.model).bulk_create([row for row in rows if row.pk in new])  # they have been admitted
     if failed := {row_id: errors for row_id, errors in reasons.items() if errors}:
         errorlog.log(kind, failed)
+        senders.tell(kind, RowStatus.ERROR, failed)
     answers = [Answer(row.pk, row.status, replayed=False) for row in rows]
     if repeats := [index for index, row_id in enumerate(ids) if row_id not in new]:
         receipts = {

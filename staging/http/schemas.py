@@ -1,6 +1,5 @@
 """What a kind's rows look like in JSON. A value of the wrong type is the sender's fault, and is refused."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,6 +22,7 @@ from pydantic import (
 )
 from pydantic import ValidationError as SchemaError
 
+from batchjobs.http.base import parse_json
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
 from staging.conf import setting
@@ -31,7 +31,6 @@ from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.readers import Column, Limits
 
 MOST_ROWS = 1000
-MOST_BYTES = 5 * 1024 * 1024
 _MOST_FAULTS = 50
 
 
@@ -57,20 +56,6 @@ class RowState(Schema):
     errors: list[Reason]
     waits_for: int | None = None
     result: Any = None
-
-
-class Fault(Schema):
-    row: int
-    line: int | None = None
-    field: str
-    message: str
-
-
-class RefusalBody(Schema):
-    model_config = ConfigDict(title="Refusal")
-
-    detail: str
-    errors: list[Fault] = []
 
 
 def _storable_text(text: str) -> str:
@@ -144,10 +129,7 @@ def described(schema: type[BaseModel]) -> dict[str, Any]:
 
 
 def parse(kind: RegisteredKind, schema: type[BaseModel], body: bytes) -> list[Message]:
-    try:
-        sent = json.loads(body, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError, ArithmeticError) as error:
-        raise Refusal(f"The body is not valid JSON: {storable(str(error), 200)}", code="malformed") from None
+    sent = parse_json(body)
     rows = sent if isinstance(sent, list) else [sent]
     _check_size(kind, rows)
     messages, faults = [], []
@@ -194,9 +176,3 @@ def _excess_decimals(kind: RegisteredKind, index: int, content: dict[str, Any]) 
         for number, line in enumerate(content["lines"], start=1):
             amounts = {field.name: line[field.name] for field in kind.money_fields.values()}
             yield from (fault(index, p.field, p.message, number) for p in values.too_precise(amounts, currency))
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(unique := dict(pairs)) < len(pairs):
-        raise ValueError("an object has the same key twice")
-    return unique

@@ -26,6 +26,11 @@ def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
     return {"import": source and source.pk, **counts, **found}
 
 
+def check_options(kind: RegisteredKind, keywords: dict[str, Any]) -> None:
+    """Without the database, so it says nothing about a profile."""
+    _options(kind, {key: value for key, value in keywords.items() if key != "profile"}).check(kind)
+
+
 def _options(kind: RegisteredKind, given: dict[str, Any]) -> ImportOptions:
     saved = _profile(kind, given.pop("profile", ""))
     flags = {

@@ -27,7 +27,7 @@ def check_size(size: int) -> None:
 
 def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
     """An unsaved import for the file."""
-    digest = _digest(path)
+    digest = digest_of(path)
     return Import(
         kind=kind.name,
         file_name=storable(name, 255),
@@ -46,7 +46,7 @@ def keep(source: Import, path: Path) -> None:
 
 
 def refuse_if_changed(source: Import, path: Path) -> None:
-    if _digest(path) != source.sha256:
+    if digest_of(path) != source.sha256:
         raise ValidationError("The file changed while it was being read. Import it once it is complete.")
 
 
@@ -63,7 +63,7 @@ def on_disk(source: Import) -> Iterator[Path]:
         yield Path(file.name)
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     try:
         if path.exists() and not path.is_file():
             raise ValidationError(f"{path} is not a regular file.")

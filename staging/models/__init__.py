@@ -1,5 +1,6 @@
 from staging.models.client import Client, Receipt
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
+from staging.models.inbox import InboxFile
 from staging.models.log import ErrorEntry, RowEvent, RowResult
 from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, RowWait, StopCause, Subscription
 from staging.models.records import RecordKey, Selection
@@ -15,6 +16,7 @@ __all__ = [
     "Import",
     "ImportProfile",
     "ImportStatus",
+    "InboxFile",
     "LaneHint",
     "Reading",
     "Receipt",

@@ -15,7 +15,8 @@ from batchjobs.kit import db
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
-from staging.posting import suspects, waits
+from staging.models import RowStatus
+from staging.posting import senders, suspects, waits
 from staging.posting.attempt import CHECK_CONSTRAINTS, Results, attempt
 from staging.posting.chunk_size import TARGET_SECONDS
 
@@ -61,6 +62,8 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
     failed: Verdicts = {row_id: reasons for row_id, reasons in unposted.items() if not waits.is_postponed(reasons)}
     if failed:
         errorlog.log(kind, failed := kind.pin_down(failed), run_id)
+    senders.tell(kind, RowStatus.PROCESSED, results.keys() - unposted.keys())
+    senders.tell(kind, RowStatus.ERROR, failed)
     suspects.clear(chunk)
     connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
     return Posted(len(results) - len(unposted), len(failed), len(results), max(results), statements)

@@ -7,14 +7,15 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from django.urls import reverse
+from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Recurrence
 from batchjobs.kit.submissions import Submission
-from batchjobs.models import ActivePeriod, Alert, Calendar
+from batchjobs.models import ActivePeriod, Alert, Calendar, Delivery
 from batchjobs.server import registration
 from batchjobs.testing import run_job
 from staging.ledger.models import ClosedPeriod, Item, Location, ProductionOrder, StagedOutput
-from staging.models import ImportProfile
+from staging.models import ImportProfile, InboxFile
 from staging.testing import post_rows
 from tests.builders import command, staged
 
@@ -47,6 +48,8 @@ def fill(text, file, year=2025):
     post_rows("production-output")
     registration.register(text, 1, [])
     command("staging_token", text, "--kinds", "items")
+    Delivery.objects.create(receiver=text, type="alert", text=text, data={"subject": text})
+    InboxFile.objects.create(inbox="sample", name=text, size=1, modified_at=timezone.now(), refusal=text)
     ClosedPeriod.objects.create(start=date(year, 1, 1), end=date(year, 1, 31))
     Calendar.objects.create(name=text)
     ActivePeriod.objects.create(name=text, start="22:00", end="06:00")

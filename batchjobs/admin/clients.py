@@ -1,0 +1,120 @@
+"""The one list of clients."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from batchjobs.jobs.clients import beyond_rights, grants
+from batchjobs.kit.admin import GET, BaseAdmin, ModelForm, Question, report
+from batchjobs.kit.effects import Effect
+from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import first_of
+from batchjobs.models import Client
+
+_NEW_TOKENS = "batchjobs_new_tokens"
+
+
+class ClientForm(ModelForm):
+    """`get_form` adds a field for each sort of grant."""
+
+    user: Any
+
+    def clean(self) -> None:
+        chosen = {sort: self.cleaned_data.get(sort, []) for sort in grants}
+        if not any(chosen.values()):
+            raise ValidationError("Tick at least one thing that the token is for.")
+        is_revived = self.instance.revoked and not self.cleaned_data.get("revoked")
+        had = {} if is_revived else self.instance.grants
+        added = {sort: set(names) - set(had.get(sort, ())) for sort, names in chosen.items()}
+        if refused := first_of(beyond_rights(self.user, added), 10):
+            raise ValidationError(f"You may not run these yourself, so you cannot give them to a client: {refused}.")
+        self.instance.grants = self.instance.grants | chosen
+
+
+class ClientAdmin(BaseAdmin):
+    list_display = ["name", "state", "may_use", time_column("created_at", "created")]
+    search_fields = ["name"]
+    actions = ["revoke", "renew"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # what it has sent names it
+
+    @admin.display(description="status")
+    def state(self, client: Client) -> str:
+        return badge("canceled", "Revoked") if client.revoked else badge("alive", "Active")
+
+    @admin.display(description="its token is for")
+    def may_use(self, client: Client) -> str:
+        return " ".join(f"{sort.capitalize()}: {', '.join(names)}." for sort, names in client.grants.items() if names)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("tokens/", self.tokens_view, "tokens", "view_client", GET), *super().get_urls()]
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        only_looks = obj and not self.has_change_permission(request, obj)
+        return ["name", *(["may_use"] if only_looks else grants), "revoked"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return ["may_use"]
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        fields = {sort: _field_for(sort, obj.granted(sort) if obj else []) for sort in grants}
+        form = type("ClientForm", (ClientForm,), {"user": request.user, **fields})
+        return super().get_form(request, obj, change, **kwargs | {"form": form})
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        if not change:
+            obj.token = obj.new_token()
+        obj.save(update_fields=["name", "grants", "revoked"] if change else None)
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
+        return self._to_tokens(request, [(obj.name, obj.token)])
+
+    @admin.action(description="Revoke", permissions=["change"])
+    def revoke(self, request: HttpRequest, clients: QuerySet[Client]) -> None:
+        active = list(clients.filter(revoked=False))
+        for client in active:
+            self.log_change(request, client, "Revoked.")
+        clients.update(revoked=True)
+        report(request, "Revoked", Effect("client", len(active), {"revoked already": clients.count() - len(active)}))
+
+    @admin.action(description="Replace the token", permissions=["change"])
+    def renew(self, request: HttpRequest, clients: QuerySet[Client]) -> HttpResponse | None:
+        if revoked := first_of(clients.filter(revoked=True), 20):
+            messages.warning(request, f"Left alone, and still revoked: {revoked}.")
+        if stronger := [client for client in clients if beyond_rights(request.user, client.grants)]:
+            messages.warning(request, f"Left alone, since they may run what you may not: {first_of(stronger, 20)}.")
+        if not (active := clients.filter(revoked=False).exclude(pk__in=[client.pk for client in stronger])):
+            return None
+        intro = f"The present token stops working at once, for: {', '.join(map(str, active))}."
+        if not (question := Question(request, "Replace the token", intro, about=active)).is_confirmed:
+            return self.ask(request, question)
+        tokens = [(client.name, client.new_token()) for client in active]
+        for client in active:
+            client.save(update_fields=["token_hash"])
+            self.log_change(request, client, "Replaced the token.")
+        return self._to_tokens(request, tokens)
+
+    def tokens_view(self, request: HttpRequest) -> HttpResponse:
+        return self.page(request, "batchjobs/tokens.html", "New token", tokens=request.session.pop(_NEW_TOKENS, []))
+
+    def _to_tokens(self, request: HttpRequest, tokens: list[tuple[str, str]]) -> HttpResponse:
+        """They wait in the session for a page of their own, which a reload cannot make replace them again."""
+        request.session[_NEW_TOKENS] = tokens
+        request.session.save()  # now, since the second request of a double click may come for them first
+        return redirect(admin_url(f"{self.opts.app_label}_client_tokens"))
+
+
+def _field_for(sort: str, granted: list[str]) -> forms.Field:
+    choices = [(name, name) for name in sorted({*grants[sort].offered(), *granted})]
+    help_text = grants[sort].help if choices else "There are none yet."
+    return forms.MultipleChoiceField(
+        choices=choices, initial=granted, required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text
+    )

@@ -1,0 +1,69 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from batchjobs.alerts import sending, webhooks
+from batchjobs.kit.admin import POST, ReadOnlyAdmin, report
+from batchjobs.kit.effects import Effect
+from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.site import admin_url
+from batchjobs.models import Delivery, DeliveryStatus
+
+
+class DeliveryAdmin(ReadOnlyAdmin):
+    list_display = ["about", "receiver", "state", time_column("created_at", "created"), "tries", "answer"]
+    list_filter = ["status", "receiver", "type"]
+    search_fields = ["text"]
+    actions = ["resend"]
+    change_list_template = "batchjobs/deliveries.html"
+
+    def has_send_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("batchjobs.send_delivery")
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("test/", self.test_view, "test", "send_delivery", POST),
+            self.route("<int:delivery_id>/resend/", self.resend_view, "resend", "send_delivery", POST),
+            *super().get_urls(),
+        ]
+
+    def about(self, delivery: Delivery) -> str:
+        return delivery.text.partition("\n")[0][:120]
+
+    @admin.display(description="status", ordering="status")
+    def state(self, delivery: Delivery) -> str:
+        return status_of(delivery)
+
+    @admin.action(description="Resend", permissions=["send"])
+    def resend(self, request: HttpRequest, deliveries: QuerySet[Delivery]) -> None:
+        known = deliveries.filter(receiver__in=webhooks.receivers())
+        left = {"for a receiver that has left the settings": deliveries.count() - known.count()}
+        report(request, "To be sent again:", Effect("webhook", sending.resend(known), left))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"receivers": webhooks.receivers().values(), **(extra_context or {})})
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        delivery = self.object_to_show(request, object_id)
+        state = {
+            "is_pending": delivery.status == DeliveryStatus.PENDING,
+            "is_known": delivery.receiver in webhooks.receivers(),
+        }
+        return self.page(request, "batchjobs/delivery.html", str(delivery), delivery=delivery, **state)
+
+    def resend_view(self, request: HttpRequest, delivery_id: int) -> HttpResponse:
+        self.resend(request, self.get_queryset(request).filter(pk=delivery_id))
+        return redirect(admin_url("batchjobs_delivery_change", delivery_id))
+
+    def test_view(self, request: HttpRequest) -> HttpResponse:
+        if not (receiver := webhooks.receivers().get(request.POST.get("receiver", ""))):
+            raise Http404
+        [delivery] = webhooks.save([receiver], "test", f"A test, sent by {request.user}", {"by": str(request.user)})
+        messages.success(request, "A batch server sends the test within a second or so.")
+        return redirect(admin_url("batchjobs_delivery_change", delivery.pk))

@@ -1,0 +1,97 @@
+"""Saving webhooks, each in the transaction of what it reports. `sending` takes them from there."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+from urllib.parse import urlsplit
+
+from batchjobs.conf import setting
+from batchjobs.kit import db
+from batchjobs.kit.text import storable
+from batchjobs.models import BatchJob, Delivery, Run, RunFile, RunRequest
+
+OWN_EVENTS = ("run.ended", "run.error", "run.canceled", "alert")
+EVENTS = [*OWN_EVENTS]  # other apps add those that are about one client
+MOST_TASKS, MOST_RESULT_BYTES = 100, 10_000
+_TASKS = """
+SELECT caption, status, reason, CASE WHEN octet_length(result::text) <= %s THEN result END, result IS NOT NULL
+FROM batchjobs_taskrun WHERE run_id = %s AND NOT replaced ORDER BY status <> 'error', parent_id IS NOT NULL, id LIMIT %s
+"""
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """An entry of BATCHJOBS["WEBHOOKS"]. A chat room's address is as secret as a key."""
+
+    name: str
+    url: str = field(repr=False)
+    events: Iterable[str]
+    secret: str = field(default="", repr=False)
+    format: str = "json"
+    client: str = ""
+    jobs: Iterable[str] | None = None
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    def hears_of(self, job_name: str) -> bool:
+        return self.jobs is None or job_name in self.jobs
+
+
+OPTIONS = [option.name for option in fields(Receiver)][1:]
+
+
+def receivers() -> dict[str, Receiver]:
+    return {name: Receiver(name, **options) for name, options in setting("WEBHOOKS").items()}
+
+
+def listening_to(event: str) -> Iterator[Receiver]:
+    return (receiver for receiver in receivers().values() if event in receiver.events)
+
+
+def wants_every_ended_run() -> bool:
+    return any(receiver.jobs is None for receiver in listening_to("run.ended"))
+
+
+def save(to: Iterable[Receiver], event: str, text: str, data: Mapping[str, Any], key: str = "") -> list[Delivery]:
+    """With a key, a receiver that has had it gets nothing."""
+    made = [Delivery(receiver=one.name, type=event, key=key, text=storable(text), data=data) for one in to]
+    return Delivery.objects.bulk_create(made, ignore_conflicts=bool(key))
+
+
+def run_finished(job: BatchJob, run: Run, subject: str) -> None:
+    event = f"run.{run.status}"
+    if not (to := [receiver for receiver in listening_to(event) if receiver.hears_of(job.name)]):
+        return
+    tasks = [
+        {"caption": caption, "status": status, "reason": reason, "result": db.from_json(result)}
+        | ({"result_left_out": True} if has_result and result is None else {})
+        for caption, status, reason, result, has_result in db.query(_TASKS, [MOST_RESULT_BYTES, run.pk, MOST_TASKS])
+    ]
+    data = {
+        "job": {"id": job.pk, "name": job.name, "caption": job.caption},
+        "run": run.pk,
+        "request": RunRequest.objects.filter(run_id=run.pk).values_list("pk", flat=True).first(),
+        "status": run.status,
+        "counts": run.counts,
+        "tasks": tasks,
+        "files": list(RunFile.of_run(run.pk).values_list("name", flat=True)[:MOST_TASKS]),
+    }
+    reasons = [f"{task['caption']}: {task['reason']}" for task in tasks if task["status"] == "error"]
+    counts = [f"{name}: {number:,}" for name, number in run.counts.items()]
+    save(to, event, "\n".join([subject, *reasons[:10], *counts]), data)
+
+
+def alert_raised(key: str, subject: str, details: Mapping[str, Any]) -> None:
+    """Once for the event, however many users it reached."""
+    job, message = details.get("job"), details.get("message", "")
+    data = {
+        "kind": details["kind"],
+        "subject": subject,
+        "message": message,
+        "job": job and {"id": job.pk, "name": job.name, "caption": job.caption},
+        "run": details.get("run_id"),
+    }
+    to = (receiver for receiver in listening_to("alert") if not job or receiver.hears_of(job.name))
+    save(to, "alert", f"{subject}\n{message}".strip(), data, key)

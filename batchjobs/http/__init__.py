@@ -1,0 +1,1 @@
+"""The HTTP API: what all its routes share, and those for jobs."""

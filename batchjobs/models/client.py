@@ -1,0 +1,36 @@
+import secrets
+from hashlib import sha256
+
+from django.db import models
+from django.db.models.functions import Now
+
+
+def token_hash(token: str) -> str:
+    # Tokens are long and random, so a slow hash would add nothing but delay.
+    return sha256(token.encode(errors="replace")).hexdigest()
+
+
+class Client(models.Model):
+    """A terminal or system that may use the HTTP API."""
+
+    name = models.CharField(max_length=100, unique=True)
+    grants = models.JSONField(default=dict, editable=False)  # lists of names, such as those under "jobs"
+    revoked = models.BooleanField(default=False, help_text="Its token is refused. What it has sent stays.")
+    token_hash = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField("created", db_default=Now(), editable=False)
+
+    class Meta:
+        ordering = ["name"]
+        default_permissions = ("add", "change", "view")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def granted(self, sort: str) -> list[str]:
+        return list(self.grants.get(sort, ()))
+
+    def new_token(self) -> str:
+        """Replaces the old one when the client is saved. Only its hash is kept."""
+        token = f"stg_{secrets.token_urlsafe(32)}"
+        self.token_hash = token_hash(token)
+        return token

@@ -1,0 +1,130 @@
+"""An inbox's files, in a folder or in any Django storage."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.core.files.storage import FileSystemStorage, Storage, storages
+from django.utils import timezone
+
+from staging.conf import setting
+
+DONE, FAILED = "done", "failed"
+# As programs name a file until they have written all of it.
+_UNFINISHED = (".*", "~$*", "*.tmp", "*.part", "*.partial", "*.filepart", "*.crdownload")
+
+
+class Seen(NamedTuple):
+    """A file as it was at one moment."""
+
+    name: str
+    size: int
+    modified_at: datetime
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """An entry of STAGING["INBOXES"]."""
+
+    name: str
+    kind: str
+    path: str | os.PathLike[str] = ""
+    storage: str = ""
+    pattern: str = "*"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    event: str = ""
+    settle_seconds: float = 10
+
+    def settled_files(self) -> list[Seen]:
+        """The oldest first."""
+        try:
+            names = self._storage.listdir(self._folder)[1]
+        except OSError as error:
+            raise ValidationError(f"The inbox {self.name} cannot be read: {error}") from None
+        before = timezone.now() - timedelta(seconds=self.settle_seconds)
+        seen = (self.look_at(name) for name in names if self._takes(name))
+        settled = [file for file in seen if file and (file.modified_at <= before or not self.settle_seconds)]
+        return sorted(settled, key=lambda file: (file.modified_at, file.name))
+
+    def look_at(self, name: str) -> Seen | None:
+        try:
+            place = self._place(name)
+            return Seen(name, self._storage.size(place), self._storage.get_modified_time(place))
+        except Exception:  # each storage has its own way to say that a file is gone
+            if self._storage.exists(self._place(name)):
+                raise
+            return None
+
+    def is_unchanged(self, file: Seen) -> bool:
+        return self.look_at(file.name) == file
+
+    def copy(self, file: Seen, folder: Path) -> Path:
+        with self._storage.open(self._place(file.name)) as source, (path := folder / file.name).open("wb") as target:
+            target.writelines(source.chunks())
+        return path
+
+    def move(self, file: Seen, folder: str) -> str:
+        """Returns its new name, or nothing if it has gone or changed. A crash leaves two copies, and never none."""
+        if not self.is_unchanged(file):
+            return ""
+        free = next(name for name in _names_for(file.name, folder) if not self._storage.exists(self._place(name)))
+        with self._storage.open(self._place(file.name)) as source:
+            saved = self._storage.save(self._place(free), source)
+        if isinstance(self._storage, FileSystemStorage):
+            _make_lasting(self._storage.path(saved), like=self._storage.path(self._place(file.name)))
+        if self.is_unchanged(file):
+            self._storage.delete(self._place(file.name))
+        return saved
+
+    @cached_property
+    def _storage(self) -> Storage:
+        return storages[self.storage] if self.storage else FileSystemStorage(self.path)
+
+    @property
+    def _folder(self) -> str:
+        return str(self.path).strip("/") if self.storage else ""
+
+    def _place(self, name: str) -> str:
+        return f"{self._folder}/{name}" if self._folder else name
+
+    def _takes(self, name: str) -> bool:
+        if isinstance(self._storage, FileSystemStorage):  # a link could lead anywhere, and a pipe never ends
+            path = Path(self._storage.path(self._place(name)))
+            if path.is_symlink() or not path.is_file():
+                return False
+        return _matches(name, self.pattern) and not any(_matches(name, pattern) for pattern in _UNFINISHED)
+
+
+def inboxes() -> dict[str, Inbox]:
+    return {name: Inbox(name, **options) for name, options in setting("INBOXES").items()}
+
+
+def inbox_named(name: str) -> Inbox:
+    if name not in (known := inboxes()):
+        raise ValidationError(f"There is no inbox {name}. STAGING['INBOXES'] has: {', '.join(known) or 'none'}.")
+    return known[name]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.lower())
+
+
+def _names_for(name: str, folder: str) -> Iterator[str]:
+    """Chosen here, since some storages overwrite."""
+    stem, extension = os.path.splitext(name)
+    return chain([f"{folder}/{name}"], (f"{folder}/{stem[:100]} ({number}){extension}" for number in count(2)))
+
+
+def _make_lasting(copy: str, like: str) -> None:
+    """On the disk before the original goes, and open to nobody whom the original was closed to."""
+    with open(copy, "rb") as file:
+        os.fsync(file.fileno())
+    if (mode := os.stat(like).st_mode) != os.stat(copy).st_mode:
+        os.chmod(copy, mode)

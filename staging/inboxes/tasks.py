@@ -1,0 +1,175 @@
+"""One pass over an inbox. It imports new files, and adds tasks that post and file away all that are unfinished."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from batchjobs.api import Canceled, Condition, TaskContext, batch_task
+from batchjobs.extension import IDLE, PlannedTask, announce, raise_alert
+from batchjobs.kit import db
+from batchjobs.kit.refusals import message_of
+from batchjobs.kit.text import describe_error, storable
+from batchjobs.models import AlertRule
+from staging.imports import originals
+from staging.imports.calls import import_by_name
+from staging.inboxes.folders import DONE, FAILED, Inbox, Seen, inbox_named, inboxes
+from staging.kinds import kind_named, kinds
+from staging.models import Import, ImportStatus, InboxFile, RowStatus, Subscription
+
+ALERT_KIND = "file"
+_ROWS_FOR_A_THREAD, _MOST_THREADS = 5000, 4
+
+
+class InboxForm(forms.Form):
+    name = forms.ChoiceField(label="Inbox", choices=lambda: [(name, name) for name in inboxes()])
+
+
+def _permission(params: Mapping[str, Any]) -> str | None:
+    inbox = inboxes().get(params.get("name", ""))
+    return kinds[inbox.kind].permission("change") if inbox else None
+
+
+@batch_task(
+    name="staging.inbox",
+    caption="Import an inbox",
+    form=InboxForm,
+    atomic=False,
+    permission=_permission,
+    offered_to=lambda user: any(kinds[inbox.kind].allows(user, "change") for inbox in inboxes().values()),
+    replans=True,
+)
+def pass_over(ctx: TaskContext, name: str) -> None:
+    """Imports and posts the files in an inbox, and moves them to done or failed."""
+    inbox, troubles = inbox_named(name), []
+    for file in inbox.settled_files():
+        if ctx.cancel_requested:
+            raise Canceled
+        try:
+            with ctx.checkpoint(None):
+                _take_in(ctx, inbox, file)
+        except _Changed:
+            ctx.log(f"{file.name} is still being written, and is left for the next pass.")
+        except _CannotFetch as trouble:
+            troubles.append(str(trouble))
+    previous = None
+    with ctx.checkpoint(None):
+        for record in unfinished(inbox).select_related("source_import").order_by("pk"):
+            previous = _add_steps(ctx, record, previous)
+    if troubles:
+        raise ValidationError(troubles[:10])
+    if previous is None:
+        ctx.count(IDLE)
+
+
+@batch_task(name="staging.file_away", caption="File away", listed=False)
+def file_away(ctx: TaskContext, file: int) -> None:
+    record = InboxFile.objects.select_for_update(no_key=True).get(pk=file)
+    if record.finished_at or _is_being_posted_elsewhere(record, ctx.run_id):
+        ctx.log("Another run sees to this file.")
+        return
+    inbox, seen = inbox_named(record.inbox), Seen(os.fsdecode(bytes(record.raw_name)), record.size, record.modified_at)
+    if inbox.event and record.source_import_id and not record.is_repeat:
+        announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
+    record.moved_to = storable(inbox.move(seen, FAILED if record.refusal else DONE))
+    record.finished_at = db.now()
+    record.save(update_fields=["moved_to", "finished_at"])
+    ctx.log(f"Moved to {record.moved_to}." if record.moved_to else "The file has gone or changed, so it was not moved.")
+
+
+def unfinished(inbox: Inbox) -> QuerySet[InboxFile]:
+    return InboxFile.objects.filter(inbox=inbox.name, finished_at=None)
+
+
+class _Changed(Exception):
+    pass
+
+
+def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> None:
+    db.lock("inbox", inbox.name)
+    identity = {"name": storable(file.name, 255), "size": file.size, "modified_at": file.modified_at}
+    # In this order: whoever finishes a file moves it before they commit.
+    if unfinished(inbox).filter(**identity).exists() or not inbox.look_at(file.name):
+        return
+    record = InboxFile(inbox=inbox.name, raw_name=os.fsencode(file.name), **identity)
+    try:
+        with transaction.atomic():
+            record.source_import, record.is_repeat = _import(inbox, file)
+    except Exception as error:  # or one file that breaks a reader would hold up all that come after it
+        if db.is_transient(error) or isinstance(error, MemoryError | _CannotFetch):
+            raise
+        record.refusal = storable(message_of(error) if isinstance(error, ValidationError) else describe_error(error))
+    if not inbox.is_unchanged(file):
+        raise _Changed
+    record.save()
+    ctx.count("files refused" if record.refusal else "files")
+    ctx.log(f"{file.name}: {record.refusal or record.source_import}")
+    if record.refusal:
+        _alert(ctx, inbox, record)
+
+
+class _CannotFetch(Exception):
+    """The storage's trouble, which is no reason to refuse a file."""
+
+
+def _import(inbox: Inbox, file: Seen) -> tuple[Import, bool]:
+    """The import, and whether it is an earlier one of this very file."""
+    originals.check_size(file.size)
+    with TemporaryDirectory() as folder:
+        try:
+            path = inbox.copy(file, Path(folder))
+        except Exception as error:
+            raise _CannotFetch(f"{file.name} cannot be read: {describe_error(error)}") from error
+        same = InboxFile.objects.filter(
+            inbox=inbox.name, name=storable(file.name, 255), source_import__sha256=originals.digest_of(path)
+        )
+        if (earlier := same.last()) and earlier.source_import and not earlier.source_import.is_void:
+            return earlier.source_import, True
+        source, _ = import_by_name(inbox.kind, path, dict(inbox.options), by=f"the inbox {inbox.name}")
+    assert source
+    if source.mends:
+        raise ValidationError("This is an export with corrections. Upload it in the admin, where they are shown first.")
+    return source, False
+
+
+def _alert(ctx: TaskContext, inbox: Inbox, record: InboxFile) -> None:
+    raise_alert(
+        [*Subscription.objects.filter(kind=inbox.kind)] or [AlertRule(popup=True)],
+        f"inbox file {record.pk}",
+        subject=f"The inbox {inbox.name} refused {record.name}",
+        message=record.refusal,
+        kind=ALERT_KIND,
+        run_id=ctx.run_id,
+        page="staging_inboxfile_changelist",
+    )
+
+
+def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None) -> PlannedTask:
+    """Files are posted in the order they came. Returns the step that the next one follows."""
+    source, steps = record.source_import, []
+    if source and source.status == ImportStatus.STAGED and not record.is_repeat:
+        threads = min(1 + (source.reading or {})["rows"] // _ROWS_FOR_A_THREAD, _MOST_THREADS)
+        params = {"kind": source.kind, "source_import": source.pk, "threads": threads}
+        steps.append(
+            ctx.header.add_runtime_task(kind_named(source.kind).coordinator, params=params, caption=f"Post {record}")
+        )
+    steps.append(ctx.header.add_runtime_task(file_away, params={"file": record.pk}, caption=f"File away {record}"))
+    if len(steps) > 1:
+        ctx.header.add_dependency(steps[1], steps[0])
+    if previous:
+        ctx.header.add_dependency(steps[0], previous, Condition.FINISHED_OR_ERROR)
+    return steps[0]
+
+
+def _is_being_posted_elsewhere(record: InboxFile, run_id: int) -> bool:
+    if not (source := record.source_import) or record.is_repeat:
+        return False
+    return (
+        kind_named(source.kind).rows_of(source).filter(status=RowStatus.IN_PROCESSING).exclude(run_id=run_id).exists()
+    )

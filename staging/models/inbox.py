@@ -1,0 +1,40 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from staging.models.imports import Import
+
+
+class InboxFile(models.Model):
+    """It commits with the file's import or refusal, so a later pass can finish what a crash cut short."""
+
+    inbox = models.CharField(max_length=100)
+    name = models.CharField("file", max_length=255)
+    # With its size and time, this tells it from a later file of that name. Bytes, since a name need not be text.
+    raw_name = models.BinaryField()
+    size = models.BigIntegerField()
+    modified_at = models.DateTimeField()
+    source_import = models.ForeignKey(Import, models.PROTECT, null=True, related_name="+", verbose_name="import")
+    is_repeat = models.BooleanField(default=False)  # of that import's file, under the same name
+    refusal = models.TextField(blank=True)
+    found_at = models.DateTimeField("found", db_default=Now())
+    finished_at = models.DateTimeField(null=True)
+    moved_to = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ("view",)
+        indexes = [
+            models.Index(fields=["inbox", "id"], name="staging_inbox_files"),
+            models.Index(fields=["inbox", "name"], condition=Q(finished_at=None), name="staging_inbox_open"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def outcome(self) -> str:
+        if self.refusal:
+            return f"Refused. {self.refusal}"
+        if self.is_repeat:
+            return f"The same as import {self.source_import_id}, so not imported again."
+        return f"Import {self.source_import_id}{'' if self.finished_at else ', not posted and moved yet'}."

@@ -1,0 +1,45 @@
+"""Telling a client by webhook what became of its rows. One webhook has many, so a burst is not a flood."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from batchjobs.extension import webhooks
+from batchjobs.kit import db
+from batchjobs.kit.text import counted
+from staging.errors import errorlog
+from staging.kinds import RegisteredKind
+from staging.models import Receipt, RowResult, RowStatus
+
+EVENTS = {RowStatus.PROCESSED: "row.processed", RowStatus.ERROR: "row.error"}
+ROWS_IN_A_WEBHOOK = 200
+_MOST_IN_WORDS = 10
+
+
+def tell(kind: RegisteredKind, status: RowStatus, row_ids: Collection[int]) -> None:
+    """In the transaction that gave the rows this status."""
+    for receiver in webhooks.listening_to(EVENTS[status]) if row_ids else ():
+        own = Receipt.objects.filter(client__name=receiver.client, kind=kind.name)
+        sent = sorted(db.with_ids(own, sorted(row_ids), "row_id").values_list("row_id", "key"))
+        for first in range(0, len(sent), ROWS_IN_A_WEBHOOK):
+            rows = list(_described(kind, status, dict(sent[first : first + ROWS_IN_A_WEBHOOK])))
+            webhooks.save([receiver], EVENTS[status], _in_words(kind, status, rows), {"kind": kind.name, "rows": rows})
+
+
+def _described(kind: RegisteredKind, status: RowStatus, keys: dict[int, str | None]) -> Iterator[dict[str, Any]]:
+    """As the HTTP API has them, and with their keys."""
+    reasons, results = defaultdict(list), {}
+    if status == RowStatus.ERROR:
+        for entry in db.with_ids(errorlog.open_entries(kind), list(keys), "row_id").order_by("pk"):
+            reasons[entry.row_id].append(errorlog.for_sender(entry))
+    elif kind.has_results:
+        kept = db.with_ids(RowResult.objects.filter(kind=kind.name), list(keys), "row_id")
+        results = dict(kept.order_by("pk").values_list("row_id", "value"))
+    for row_id, key in keys.items():
+        result = {"result": results.get(row_id)} if kind.has_results else {}
+        yield {"id": row_id, "idempotency_key": key, "status": status.value, "errors": reasons[row_id], **result}
+
+
+def _in_words(kind: RegisteredKind, status: RowStatus, rows: list[dict[str, Any]]) -> str:
+    reasons = [f"Row {row['id']}: {reason['message']}" for row in rows for reason in row["errors"]]
+    return "\n".join([f"{kind.label}: {counted(len(rows), 'row')} {status.label}", *reasons[:_MOST_IN_WORDS]])
