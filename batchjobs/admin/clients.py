@@ -35,7 +35,7 @@ class ClientForm(ModelForm):
         added = {sort: set(names) - set(had.get(sort, ())) for sort, names in chosen.items()}
         if refused := first_of(beyond_rights(self.user, added), 10):
             raise ValidationError(f"You may not run these yourself, so you cannot give them to a client: {refused}.")
-        self.instance.grants = self.instance.grants | chosen
+        self.instance.grants = {sort: names for sort, names in (self.instance.grants | chosen).items() if names}
 
 
 class ClientAdmin(BaseAdmin):

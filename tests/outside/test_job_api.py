@@ -9,7 +9,7 @@ from batchjobs.api import OnEvent, batch_job, control_job, run_job_now
 from batchjobs.models import Client, RunRequest
 from batchjobs.testing import run_job, sync_jobs
 from tests.builders import command, job_of, marks
-from tests.processes import in_thread
+from tests.processes import in_thread, manage
 
 pytestmark = pytest.mark.django_db
 RUNS, EVENT = "/api/v1/jobs/close/runs", "/api/v1/events/file"
@@ -179,3 +179,33 @@ def test_nobody_gets_a_token_for_a_job_that_they_may_not_run(as_role):
     assert "may run what you may not" in manager.post(url, renew, follow=True).text
     assert "stg_" in as_role("Superuser").post(f"{url}add/", {"name": "Mine", "jobs": ["close"]}, follow=True).text
     assert Client.objects.get(name="Mine").granted("jobs") == ["close"]
+
+
+WITHOUT_STAGING = """
+from tests.settings import *
+INSTALLED_APPS = [app for app in INSTALLED_APPS if not app.startswith(("staging", "tests", "batchproject"))]
+ROOT_URLCONF = "bare_urls"
+"""
+BARE_URLS = """
+from django.contrib import admin
+from django.urls import include, path
+urlpatterns = [path("admin/", admin.site.urls), path("", include("batchjobs.urls"))]
+"""
+VISIT = """
+import re, sys
+from django.contrib.auth.models import User
+from django.test import Client
+browser = Client(SERVER_NAME="localhost")
+browser.force_login(User.objects.create_superuser("root"))
+page = browser.post("/admin/batchjobs/client/add/", {"name": "Portal", "jobs": ["close"]}, follow=True)
+token = re.search(r"stg_[^<]+", page.text)[0]
+answer = browser.post("/api/v1/jobs/close/runs", {}, "application/json", headers={"Authorization": f"Bearer {token}"})
+print(answer.status_code, "staging" in sys.modules)
+"""
+
+
+def test_it_works_in_a_project_without_staging(transactional_db, tmp_path):
+    (tmp_path / "bare.py").write_text(WITHOUT_STAGING)
+    (tmp_path / "bare_urls.py").write_text(BARE_URLS)
+    done = manage("shell", "-v", 0, "-c", VISIT, PYTHONPATH=str(tmp_path), DJANGO_SETTINGS_MODULE="bare")
+    assert done.stdout == "202 False\n", done.stderr

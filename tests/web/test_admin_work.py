@@ -8,11 +8,11 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from batchjobs.kit.admin import lists
 from batchjobs.models import BatchJob, Dependency
+from batchjobs.models.client import token_hash
 from batchjobs.server import registration
 from batchjobs.testing import run_job
 from staging.ledger.models import ClosedPeriod, StagedInvoice, Vendor, VendorTransaction
 from staging.models import Client, ErrorEntry, Import, ImportProfile, RowEvent
-from staging.models.client import token_hash
 from staging.testing import post_rows
 from tests.builders import codes, command, invoice, job_of, marks, run_waiting_jobs, staged
 from tests.shop.models import Account
