@@ -4,6 +4,7 @@ from django.apps import AppConfig
 from django.db.models.signals import post_migrate, pre_migrate
 
 from batchjobs import checks  # noqa: F401 (they register themselves)
+from batchjobs.alerts import webhooks
 from batchjobs.kit import roles
 from batchjobs.kit.html import add_tones
 
@@ -26,6 +27,7 @@ def _grants(app: AppConfig) -> roles.Grants:
     }
 
 
+webhooks.hide_addresses()
 roles.offers.append(_grants)
 pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)

@@ -49,7 +49,7 @@ grants["kinds"] = Grant(
     "It may send rows of these, and ask about its own.", kinds.keys, lambda name: kind_named(name).name
 )
 webhooks.EVENTS.extend(senders.EVENTS.values())
-ALERT_LABELS[inboxes.ALERT_KIND] = "File refused"
+ALERT_LABELS[inboxes.ALERT_KIND] = "File not imported"
 ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
 add_tones(
     good=["processed", "staged"],

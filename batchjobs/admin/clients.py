@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
+from batchjobs.alerts import webhooks
 from batchjobs.jobs.clients import beyond_rights, grants
 from batchjobs.kit.admin import GET, BaseAdmin, ModelForm, Question, report
 from batchjobs.kit.effects import Effect
@@ -30,6 +31,9 @@ class ClientForm(ModelForm):
         chosen = {sort: self.cleaned_data.get(sort, []) for sort in grants}
         if not any(chosen.values()):
             raise ValidationError("Tick at least one thing that the token is for.")
+        names = {self.instance.name, self.cleaned_data.get("name")} if self.instance.pk else set()
+        if len(names) > 1 and any(receiver.client in names for receiver in webhooks.receivers().values()):
+            raise ValidationError("A receiver of webhooks knows a client by this name. Change the settings first.")
         is_revived = self.instance.revoked and not self.cleaned_data.get("revoked")
         had = {} if is_revived else self.instance.grants
         added = {sort: set(names) - set(had.get(sort, ())) for sort, names in chosen.items()}

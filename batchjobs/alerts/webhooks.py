@@ -42,6 +42,18 @@ class Receiver:
 OPTIONS = [option.name for option in fields(Receiver)][1:]
 
 
+class _Hidden(str):
+    def __repr__(self) -> str:
+        return "'********'"
+
+
+def hide_addresses() -> None:
+    """Django's error reports list the settings. They hide a key named secret, but not one named url."""
+    for options in setting("WEBHOOKS").values():
+        if isinstance(options, dict) and isinstance(options.get("url"), str):
+            options["url"] = _Hidden(options["url"])
+
+
 def receivers() -> dict[str, Receiver]:
     return {name: Receiver(name, **options) for name, options in setting("WEBHOOKS").items()}
 

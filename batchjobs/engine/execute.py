@@ -81,12 +81,13 @@ def _run(claim: Claim, host: Host) -> list[Claim]:
         return complete([ctx], host)
 
 
-def prepare(claim: Claim) -> None:
-    """Wait for what the claim could not. Outside the task's transaction, which would keep the locks."""
+def prepare(claim: Claim, *, first: str = "") -> None:
+    """Wait for what the claim could not, outside the task's transaction. `first` is SQL that limits the wait."""
     if claim.run_was_unstarted and not claim.has_started_run:
         mark_started(claim)
     if claim.has_unique_key:
         with transaction.atomic():
+            db.script(first)
             db.query(_AWAIT_ENQUEUERS, [claim.job_id])
             transaction.set_rollback(True)  # which is spared the wait for the disk
 

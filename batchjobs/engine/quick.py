@@ -8,6 +8,7 @@ attempts are batched, each runs alone the next time.
 import logging
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from django.db import connection, transaction
@@ -24,39 +25,48 @@ from batchjobs.tasks import registry
 logger = logging.getLogger("batchjobs")
 
 LONGEST_SECONDS = 0.25
-# The tasks before this one still hold their locks, so it must not wait long for more. Set outside any savepoint.
-_AFTER_THE_FIRST = "RELEASE quick; SET LOCAL lock_timeout = '200ms'; SAVEPOINT quick"
-_AFTER_ANOTHER = "RELEASE quick; SAVEPOINT quick"
-_AT_THE_END = "RELEASE quick; SET LOCAL lock_timeout TO DEFAULT"
+# While a task waits for a lock, those before it keep theirs and those after it cannot start.
+_IMPATIENT = "SET LOCAL lock_timeout = '200ms'"
 _HAS_WRITTEN = "SELECT pg_current_xact_id_if_assigned() IS NOT NULL"
+
+
+@dataclass
+class _Batch:
+    done: list[RunningTask] = field(default_factory=list)
+    raised: BaseException | None = None  # by the task after those
+    hooks: list[Callable[[], None]] = field(default_factory=list)
+    seconds: float = 0
+    has_written: bool = False
 
 
 def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
     """Like `execute`, for several claims of one task."""
     try:
         for claim in claims:
-            execute.prepare(claim)
+            execute.prepare(claim, first=_IMPATIENT)
         with transaction.atomic():
-            done, raised = _run_in_turn(claims, host)
-            following = execute.complete(done, host, may_go_on=len(done) == len(claims)) if done else []
+            batch = _run_in_turn(claims, host)
+            may_go_on = len(batch.done) == len(claims) and not batch.hooks
+            following = execute.complete(batch.done, host, may_go_on=may_go_on) if batch.done else []
     except BaseException as error:
         _hand_back(claims, error)
         raise execute.NotCompleted from error
-    unbegun = claims[len(done) + (raised is not None) :]
-    for claim in put_back(unbegun):
-        execute.settle(claim, finish.Ending(Outcome.HANDED_BACK))
-    if raised is not None:
-        execute.settle_failure(claims[len(done)], raised)
-        raise execute.NotCompleted from raised
+    try:
+        _let_go(claims[len(batch.done) :], batch.raised)
+    finally:  # only now, since a worker that holds tasks for long is taken for hung
+        began = time.monotonic()
+        for hook in batch.hooks:
+            hook()
+        batch.seconds += time.monotonic() - began
+    _learn(claims[0].name, host, batch)
+    if batch.raised is not None:
+        raise execute.NotCompleted from batch.raised
     return following
 
 
-def _run_in_turn(claims: Sequence[Claim], host: Host) -> tuple[list[RunningTask], BaseException | None]:
-    """Returns the tasks that returned, and what the next one raised."""
-    task, began = registry.tasks[claims[0].name], time.monotonic()
-    done: list[RunningTask] = []
-    raised, hooks = None, list[Callable[[], None]]()
-    db.script("SAVEPOINT quick")
+def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
+    task, batch, began = registry.tasks[claims[0].name], _Batch(), time.monotonic()
+    db.script(f"{_IMPATIENT}; SAVEPOINT quick")
     for claim in claims:
         ctx = RunningTask(claim, host, atomic=True)
         try:
@@ -64,34 +74,37 @@ def _run_in_turn(claims: Sequence[Claim], host: Host) -> tuple[list[RunningTask]
                 execute.run_body(task, ctx)
                 db.refuse_hidden_failure()
         except BaseException as error:
-            raised = error
+            batch.raised = error
             break
-        db.script(_AFTER_ANOTHER if done else _AFTER_THE_FIRST)
-        done.append(ctx)
+        db.script("RELEASE quick; SAVEPOINT quick")
+        batch.done.append(ctx)
         if connection.run_on_commit:
-            hooks.append(partial(_run_hooks, claim, connection.run_on_commit))
+            batch.hooks.append(partial(_run_hooks, claim, connection.run_on_commit))
             connection.run_on_commit = []
         if time.monotonic() - began > LONGEST_SECONDS:
             break
+    db.script("ROLLBACK TO quick; RELEASE quick; SET LOCAL lock_timeout TO DEFAULT")
+    transaction.set_rollback(False)
+    connection.run_on_commit = []
+    batch.seconds, batch.has_written = time.monotonic() - began, db.query(_HAS_WRITTEN)[0][0]
+    return batch
+
+
+def _let_go(rest: Sequence[Claim], raised: BaseException | None) -> None:
+    """If something was raised, it was by the first of them."""
+    for claim in put_back(rest if raised is None else rest[1:]):
+        execute.settle(claim, finish.Ending(Outcome.HANDED_BACK))
     if raised is not None:
-        db.script("ROLLBACK TO quick")
-        transaction.set_rollback(False)
-        connection.run_on_commit = []
-    for hook in hooks:
-        transaction.on_commit(hook)
-    db.script(_AT_THE_END)
-    _learn(task.name, host, len(done), time.monotonic() - began, raised)
-    return done, raised
+        execute.settle_failure(rest[0], raised)
 
 
-def _learn(task_name: str, host: Host, done: int, seconds: float, raised: BaseException | None) -> None:
-    if raised is None:
-        most = db.MOST_SAVEPOINTS if db.query(_HAS_WRITTEN)[0][0] else batch_sizes.MOST
-        host.sizes.learn(task_name, done, seconds, most=most)
-    elif db.is_lock_trouble(raised):
-        host.sizes.met_lock_trouble(task_name)
-    else:  # where many fail, a large batch would be claimed only to be put back
-        host.sizes.learn(task_name, done, seconds, most=done)
+def _learn(task_name: str, host: Host, batch: _Batch) -> None:
+    most = db.MOST_SAVEPOINTS if batch.has_written else batch_sizes.MOST
+    if batch.raised is not None:
+        most = len(batch.done)  # where many fail, a large batch would be claimed only to be put back
+        if db.is_lock_trouble(batch.raised):
+            host.sizes.met_lock_trouble(task_name)
+    host.sizes.learn(task_name, len(batch.done), batch.seconds, most=most)
 
 
 def _run_hooks(claim: Claim, hooks: Sequence[tuple[object, Callable[[], object], bool]]) -> None:

@@ -5,6 +5,14 @@ import django.db.models.functions.comparison
 from django.conf import settings
 from django.db import migrations, models
 
+# Each finished job leaves dead entries at the head of the queues' indexes, which every search steps over until a vacuum.
+# By default that comes when a fifth of the table is dead, so the longer the history, the slower the queue.
+QUEUES = ("batchjobs_batchjob", "batchjobs_run", "batchjobs_taskrun")
+VACUUM_OFTEN = (
+    "SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000, vacuum_index_cleanup = on)"
+)
+VACUUM_AS_USUAL = "RESET (autovacuum_vacuum_scale_factor, autovacuum_vacuum_threshold, vacuum_index_cleanup)"
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -13,6 +21,10 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        *(
+            migrations.RunSQL(f"ALTER TABLE {table} {VACUUM_OFTEN}", f"ALTER TABLE {table} {VACUUM_AS_USUAL}")
+            for table in QUEUES
+        ),
         migrations.RemoveIndex(
             model_name="batchjob",
             name="batchjobs_job_due",

@@ -47,14 +47,15 @@ _DELETE_LOG = """
 DELETE FROM batchjobs_logline WHERE id = ANY(ARRAY(
     SELECT id FROM batchjobs_logline WHERE run_id = ANY({runs}::bigint[]) LIMIT {batch}))
 """
-# Whoever holds a request's id or key can still learn how its run ended. Nobody holds those that a trigger made.
+# Whoever holds a request's id or key can still learn how its run ended. Nobody holds the others.
 _DELETE_RUNS = """
 WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY({runs}::bigint[])),
 files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY({runs}::bigint[])),
-spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY({runs}::bigint[]) AND by_trigger AND key = '')
+spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY({runs}::bigint[])
+    AND by_trigger AND key = '' AND client_id IS NULL)
 UPDATE batchjobs_runrequest SET params = '{{}}',
     final_status = coalesce((SELECT status FROM batchjobs_run WHERE id = run_id), final_status)
-WHERE run_id = ANY({runs}::bigint[]) AND NOT (by_trigger AND key = '')
+WHERE run_id = ANY({runs}::bigint[]) AND NOT (by_trigger AND key = '' AND client_id IS NULL)
 """
 
 

@@ -1,7 +1,9 @@
 """An inbox's files, in a folder or in any Django storage."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
@@ -77,10 +79,15 @@ class Inbox:
         free = next(name for name in _names_for(file.name, folder) if not self._storage.exists(self._place(name)))
         with self._storage.open(self._place(file.name)) as source:
             saved = self._storage.save(self._place(free), source)
-        if isinstance(self._storage, FileSystemStorage):
-            _make_lasting(self._storage.path(saved), like=self._storage.path(self._place(file.name)))
-        if self.is_unchanged(file):
-            self._storage.delete(self._place(file.name))
+        try:
+            if isinstance(self._storage, FileSystemStorage):
+                _make_lasting(self._storage.path(saved), like=self._storage.path(self._place(file.name)))
+            if self.is_unchanged(file):
+                self._storage.delete(self._place(file.name))
+        except Exception:
+            if self.is_unchanged(file):  # or every pass would leave one more copy
+                self._storage.delete(saved)
+            raise
         return saved
 
     @cached_property
@@ -126,5 +133,5 @@ def _make_lasting(copy: str, like: str) -> None:
     """On the disk before the original goes, and open to nobody whom the original was closed to."""
     with open(copy, "rb") as file:
         os.fsync(file.fileno())
-    if (mode := os.stat(like).st_mode) != os.stat(copy).st_mode:
-        os.chmod(copy, mode)
+    with suppress(PermissionError):  # a Windows share has no modes
+        shutil.copymode(like, copy)

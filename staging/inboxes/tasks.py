@@ -21,7 +21,7 @@ from staging.imports import originals
 from staging.imports.calls import import_by_name
 from staging.inboxes.folders import DONE, FAILED, Inbox, Seen, inbox_named, inboxes
 from staging.kinds import kind_named, kinds
-from staging.models import Import, ImportStatus, InboxFile, RowStatus, Subscription
+from staging.models import PENDING, Import, ImportStatus, InboxFile, RowStatus, Subscription
 
 ALERT_KIND = "file"
 _ROWS_FOR_A_THREAD, _MOST_THREADS = 5000, 4
@@ -47,7 +47,7 @@ def _permission(params: Mapping[str, Any]) -> str | None:
 )
 def pass_over(ctx: TaskContext, name: str) -> None:
     """Imports and posts the files in an inbox, and moves them to done or failed."""
-    inbox, troubles = inbox_named(name), []
+    inbox = inbox_named(name)
     for file in inbox.settled_files():
         if ctx.cancel_requested:
             raise Canceled
@@ -56,14 +56,14 @@ def pass_over(ctx: TaskContext, name: str) -> None:
                 _take_in(ctx, inbox, file)
         except _Changed:
             ctx.log(f"{file.name} is still being written, and is left for the next pass.")
-        except _CannotFetch as trouble:
-            troubles.append(str(trouble))
+        except (_CannotFetch, MemoryError) as trouble:
+            with ctx.checkpoint(None):
+                ctx.count("files left unread")
+                about = f"unread {file.size} {file.modified_at}"
+                _alert(ctx, inbox, about, f"cannot read {storable(file.name)}", storable(str(trouble) or repr(trouble)))
     previous = None
-    with ctx.checkpoint(None):
-        for record in unfinished(inbox).select_related("source_import").order_by("pk"):
-            previous = _add_steps(ctx, record, previous)
-    if troubles:
-        raise ValidationError(troubles[:10])
+    for record in unfinished(inbox).select_related("source_import").order_by("pk"):
+        previous = _add_steps(ctx, record, previous)
     if previous is None:
         ctx.count(IDLE)
 
@@ -71,11 +71,11 @@ def pass_over(ctx: TaskContext, name: str) -> None:
 @batch_task(name="staging.file_away", caption="File away", listed=False)
 def file_away(ctx: TaskContext, file: int) -> None:
     record = InboxFile.objects.select_for_update(no_key=True).get(pk=file)
-    if record.finished_at or _is_being_posted_elsewhere(record, ctx.run_id):
-        ctx.log("Another run sees to this file.")
+    if record.finished_at or _has_rows_to_post(record, ctx.run_id):
+        ctx.log("Another pass sees to this file.")
         return
     inbox, seen = inbox_named(record.inbox), Seen(os.fsdecode(bytes(record.raw_name)), record.size, record.modified_at)
-    if inbox.event and record.source_import_id and not record.is_repeat:
+    if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
     record.moved_to = storable(inbox.move(seen, FAILED if record.refusal else DONE))
     record.finished_at = db.now()
@@ -111,7 +111,7 @@ def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> None:
     ctx.count("files refused" if record.refusal else "files")
     ctx.log(f"{file.name}: {record.refusal or record.source_import}")
     if record.refusal:
-        _alert(ctx, inbox, record)
+        _alert(ctx, inbox, str(record.pk), f"refused {record.name}", record.refusal)
 
 
 class _CannotFetch(Exception):
@@ -138,12 +138,12 @@ def _import(inbox: Inbox, file: Seen) -> tuple[Import, bool]:
     return source, False
 
 
-def _alert(ctx: TaskContext, inbox: Inbox, record: InboxFile) -> None:
+def _alert(ctx: TaskContext, inbox: Inbox, about: str, what: str, why: str) -> None:
     raise_alert(
         [*Subscription.objects.filter(kind=inbox.kind)] or [AlertRule(popup=True)],
-        f"inbox file {record.pk}",
-        subject=f"The inbox {inbox.name} refused {record.name}",
-        message=record.refusal,
+        f"inbox {inbox.name} {about}",
+        subject=f"The inbox {inbox.name} {what}",
+        message=why,
         kind=ALERT_KIND,
         run_id=ctx.run_id,
         page="staging_inboxfile_changelist",
@@ -167,9 +167,9 @@ def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None
     return steps[0]
 
 
-def _is_being_posted_elsewhere(record: InboxFile, run_id: int) -> bool:
+def _has_rows_to_post(record: InboxFile, run_id: int) -> bool:
+    """Another run has them, or gave them back. Those that this run still has wait behind an error in their lane."""
     if not (source := record.source_import) or record.is_repeat:
         return False
-    return (
-        kind_named(source.kind).rows_of(source).filter(status=RowStatus.IN_PROCESSING).exclude(run_id=run_id).exists()
-    )
+    pending = kind_named(source.kind).rows_of(source).filter(status__in=PENDING)
+    return pending.exclude(status=RowStatus.IN_PROCESSING, run_id=run_id).exists()

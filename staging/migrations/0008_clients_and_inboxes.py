@@ -5,7 +5,8 @@ from django.db import migrations, models
 # They keep their ids, which receipts and the admin's log name.
 MOVE_CLIENTS = """
 INSERT INTO batchjobs_client (id, name, grants, revoked, token_hash, created_at)
-SELECT id, name, jsonb_build_object('kinds', kinds), revoked, token_hash, created_at FROM staging_client;
+SELECT id, name, jsonb_build_object('kinds', kinds), revoked, token_hash, created_at FROM staging_client
+ON CONFLICT (id) DO NOTHING;
 SELECT setval(pg_get_serial_sequence('batchjobs_client', 'id'), max(id)) FROM batchjobs_client
 """
 MOVE_CLIENTS_BACK = """
@@ -19,7 +20,7 @@ class Migration(migrations.Migration):
     dependencies = [("batchjobs", "0008_clients_and_webhooks"), ("staging", "0007_records_and_waits")]
 
     operations = [
-        migrations.RunSQL(MOVE_CLIENTS, MOVE_CLIENTS_BACK),
+        migrations.RunSQL(MOVE_CLIENTS, migrations.RunSQL.noop),
         migrations.AlterField(
             model_name="receipt",
             name="client",
@@ -27,6 +28,7 @@ class Migration(migrations.Migration):
                 db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="batchjobs.client"
             ),
         ),
+        migrations.RunSQL(migrations.RunSQL.noop, MOVE_CLIENTS_BACK),
         migrations.DeleteModel(name="Client"),
         migrations.CreateModel(
             name="Client",

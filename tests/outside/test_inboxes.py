@@ -5,17 +5,18 @@ import time
 import pytest
 from django import forms
 from django.core.files.base import ContentFile
-from django.core.files.storage import storages
+from django.core.files.storage import FileSystemStorage, storages
 
 from batchjobs.api import Alerts, BatchHeader, OnEvent, batch_job
 from batchjobs.models import Alert, BatchJob, Delivery, RunRequest
 from batchjobs.testing import run_job, run_task, sync_jobs
 from staging.checks import check_settings
+from staging.imports import lifecycle
 from staging.inboxes import tasks
 from staging.inboxes.folders import Inbox
-from staging.ledger.models import VendorTransaction
+from staging.ledger.models import StagedInvoice, VendorTransaction
 from staging.models import Import, InboxFile
-from tests.builders import command, job_of
+from tests.builders import command
 from tests.processes import finished, manage
 
 pytestmark = pytest.mark.usefixtures("vendor")
@@ -58,6 +59,14 @@ def inbox(settings, tmp_path):
 
 def one_pass():
     return run_task("staging.inbox", params={"name": "bank"})
+
+
+def imported_only(inbox, monkeypatch):
+    inbox.drop("a.csv", invoices("1"))
+    with monkeypatch.context() as patched:
+        patched.setattr(tasks, "_add_steps", lambda *given: None)
+        one_pass()
+    return InboxFile.objects.get()
 
 
 def events():
@@ -133,14 +142,29 @@ def test_the_next_pass_finishes_what_a_crash_cut_short(inbox, monkeypatch, step)
     assert (Import.objects.count(), len(events()), inbox.files()) == (1, 1, ["a.csv" if replaced else "done/a.csv"])
 
 
-def test_a_file_is_not_announced_while_another_run_posts_it(inbox, monkeypatch):
-    inbox.drop("a.csv", invoices("1"))
-    with monkeypatch.context() as patched:
-        patched.setattr(tasks, "_add_steps", lambda *given: None)
-        other = one_pass()
-    tasks.kind_named("vendor-invoices").rows.update(status="in_processing", run_id=other.pk)
-    one_pass()
+@pytest.mark.parametrize("meanwhile", ["in_processing", "to_be_processed"])
+def test_a_file_is_not_announced_while_another_run_has_its_rows_or_has_given_them_back(inbox, monkeypatch, meanwhile):
+    record = imported_only(inbox, monkeypatch)
+    StagedInvoice.objects.update(status=meanwhile, run_id=0)
+    run_task(tasks.file_away, params={"file": record.pk})
     assert (inbox.files(), events()) == (["a.csv"], [])
+
+
+def test_a_withdrawn_import_is_not_announced(inbox, monkeypatch):
+    lifecycle.withdraw(imported_only(inbox, monkeypatch).source_import_id, "The wrong file")
+    one_pass()
+    assert (inbox.files(), events()) == (["done/a.csv"], [])
+
+
+def test_a_file_that_cannot_be_removed_is_not_copied_again_and_again(inbox, monkeypatch):
+    delete = FileSystemStorage.delete
+    monkeypatch.setattr(
+        FileSystemStorage, "delete", lambda self, name: 1 / 0 if name == "a.csv" else delete(self, name)
+    )
+    inbox.drop("a.csv", invoices("1"))
+    with pytest.raises(ZeroDivisionError):
+        one_pass()
+    assert inbox.files() == ["a.csv"]
 
 
 def test_a_file_that_cannot_be_fetched_stays_and_holds_up_no_other(inbox, monkeypatch):
@@ -148,8 +172,9 @@ def test_a_file_that_cannot_be_fetched_stays_and_holds_up_no_other(inbox, monkey
     monkeypatch.setattr(Inbox, "copy", lambda self, file, to: 1 / 0 if file.name == "a.csv" else copy(self, file, to))
     inbox.drop("a.csv", invoices("1"), age=90)
     inbox.drop("b.csv", invoices("2"))
-    run = run_job(job_of("staging.inbox", {"name": "bank"}))
-    assert (run.status, inbox.files()) == ("error", ["a.csv", "done/b.csv"])
+    for _ in range(2):
+        one_pass()
+    assert (Alert.objects.get().subject, inbox.files()) == ("The inbox bank cannot read a.csv", ["a.csv", "done/b.csv"])
 
 
 def test_names_that_are_not_text_and_private_files_survive_the_move(inbox):

@@ -7,6 +7,7 @@ from django.test import Client as Browser
 
 from batchjobs.api import OnEvent, batch_job, control_job, run_job_now
 from batchjobs.models import Client, RunRequest
+from batchjobs.tasks.clean_up import delete_runs
 from batchjobs.testing import run_job, sync_jobs
 from tests.builders import command, job_of, marks
 from tests.processes import in_thread, manage
@@ -157,6 +158,9 @@ def test_an_event_starts_all_that_wait_and_names_the_runs_that_the_client_may_fo
     [followed] = first.json()["runs"]
     run_job("close")
     assert (shop.get(followed["url"]).json()["status"], RunRequest.objects.count()) == ("ended", 2)
+    [keyless] = shop.send(EVENT).json()["runs"]
+    delete_runs([run_job("close").pk])
+    assert shop.get(keyless["url"]).json()["status"] == "ended"
 
 
 def test_one_client_can_have_kinds_and_jobs_and_one_page_describes_both(client):

@@ -4,11 +4,13 @@ from datetime import timedelta
 import pytest
 from django.db import transaction
 from django.utils import timezone
+from django.views.debug import ExceptionReporter
 
 from batchjobs.alerts import raising, sending
+from batchjobs.alerts.webhooks import hide_addresses
 from batchjobs.api import Alerts, BatchHeader
 from batchjobs.checks import check_settings
-from batchjobs.models import Alert, Delivery, Run
+from batchjobs.models import Alert, Client, Delivery, Run
 from batchjobs.testing import run_job
 from staging.posting import senders
 from staging.testing import post_rows
@@ -183,6 +185,21 @@ def test_a_check_names_a_wrong_setting_without_quoting_it(webhooks, wrong, hint)
     webhooks(ops=right | wrong)
     [error] = check_settings()
     assert hint in error.hint and "hidden" not in str(error)
+
+
+def test_djangos_error_report_shows_neither_address_nor_secret(webhooks, receiver):
+    webhooks(ops=receiver.settings("alert"))
+    hide_addresses()
+    report = ExceptionReporter(None, None, None, None)
+    shown = report.get_traceback_html() + report.get_traceback_text()
+    assert "WEBHOOKS" in shown and "hidden-path" not in shown and SECRET not in shown
+
+
+def test_a_client_that_a_receiver_names_cannot_be_renamed(webhooks, receiver, admin_client):
+    webhooks(shop=receiver.settings("row.error", client="Shop"))
+    command("staging_token", "Shop", "--kinds", "items")
+    page = f"/admin/staging/client/{Client.objects.get().pk}/change/"
+    assert "Change the settings first" in admin_client.post(page, {"name": "Store", "kinds": ["items"]}).text
 
 
 def test_receivers_that_hang_hold_up_neither_work_nor_another_receiver(servers, new_receiver):

@@ -65,7 +65,8 @@ def test_a_program_written_against_it_runs(database):
 
 def test_its_data_is_migrated_and_work_goes_on(database):
     restore(database, "upgraded")
-    run("migrate", DATABASE_URL=database.url("upgraded"))
+    for target in ([], ["staging", "0007"], []):  # its clients move to another table, and can move back
+        run("migrate", *target, DATABASE_URL=database.url("upgraded"))
     assert run_script("carry_on.py", DATABASE_URL=database.url("upgraded")) == "All guarantees hold.\n"
 
 

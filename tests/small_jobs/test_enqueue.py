@@ -196,6 +196,13 @@ def test_a_job_that_is_returned_for_its_key_waits_for_that_callers_commit(worker
     assert (running.result(10), marks()) == (True, ["caller", "task"])
 
 
+def test_a_request_that_begins_with_an_enqueue_gets_djangos_health_check(transactional_db, rival):
+    [(pid,)] = db.fetch("SELECT pg_backend_pid()")
+    rival.execute("SELECT pg_terminate_backend(%s, 5000)", [pid])
+    connection.health_check_done = False  # as at the start of a request
+    assert noop.enqueue().pk
+
+
 def test_a_direct_connection_prepares_the_statement_and_nothing_else(transactional_db):
     connection.close()
     for _ in range(3):

@@ -73,6 +73,16 @@ def test_one_tasks_hook_does_not_cost_another_its_own(batching):
     assert (marks(), commits()) == (["a", "b", "c", "after a", "after c"], 1)
 
 
+def test_hooks_run_once_the_worker_holds_nothing_and_so_cannot_get_it_killed(batching, monkeypatch):
+    held = []
+    monkeypatch.setattr(
+        quick, "_run_hooks", lambda *given: held.append(TaskRun.objects.exclude(worker_id=None).count())
+    )
+    brief.enqueue_many([{"text": "a", "how": "hook"}, {"text": "b", "how": "fail"}, {"text": "c"}])
+    batching.drain()
+    assert held == [0]
+
+
 def test_counts_and_run_time_tasks_are_kept(batching):
     counting, parent = brief.enqueue_many([{"text": "a", "how": "count"}, {"text": "b", "how": "spawn"}])
     batching.drain()

@@ -47,7 +47,8 @@ def query_often(sql: str, params: Params) -> list[Any]:
 
     Django turns preparing off for the sake of poolers. A direct connection gets it here, from its second such call on.
     """
-    link = transaction.get_connection().connection
+    (wrapper := transaction.get_connection()).close_if_health_check_failed()  # as the ORM would
+    link = wrapper.connection
     if link is None or link.prepare_threshold is not None:
         return query(sql, params)
     if _is_direct.get(link) is None:
