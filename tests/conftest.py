@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings as hypothesis_settings
 
@@ -6,6 +8,8 @@ from tests.mail import MailServer
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+# A shell starts its background jobs deaf to Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

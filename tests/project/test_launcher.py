@@ -5,7 +5,6 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -49,9 +48,7 @@ def write(path, text):
 def launch(command, cwd=None, **variables):
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHON"}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
-    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    return subprocess.Popen(command, cwd=cwd, env=inherited | variables, text=True, preexec_fn=hear, **pipes)
+    return subprocess.Popen(command, cwd=cwd, env=inherited | variables, text=True, **pipes)
 
 
 def finish(process):
