@@ -7,6 +7,7 @@ from batchjobs.jobs.header import Alerts, BatchHeader
 from batchjobs.jobs.requests import raise_event, run_job_now
 from batchjobs.jobs.status import job_status
 from batchjobs.jobs.triggers import After, OnEvent
+from batchjobs.kit.scopes import within_reach
 from batchjobs.models import Condition, Constraint, Priority
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import work_calendar
@@ -36,4 +37,5 @@ __all__ = [
     "job_status",
     "raise_event",
     "run_job_now",
+    "within_reach",
 ]

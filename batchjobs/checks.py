@@ -14,6 +14,7 @@ from django.core.exceptions import ValidationError
 from django.db import DatabaseError, connection, router, transaction
 from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
+from django.utils.module_loading import import_string
 
 from batchjobs.alerts import sending, webhooks
 from batchjobs.conf import DEFAULTS, setting
@@ -118,9 +119,17 @@ def _faults() -> Iterator[tuple[int, object, str, str]]:
     for name, options in setting("WEBHOOKS").items():
         fix = _fix_for_receiver(name, options)
         yield 9, fix, f"The webhook receiver {name} is not set up rightly.", fix
+    fix = "Set it to the dotted path of a function that takes a user, and returns their companies or None."
+    yield 10, setting("SCOPES") and not _is_function(setting("SCOPES")), "BATCHJOBS['SCOPES'] cannot be called.", fix
     for name, least in _LEAST.items():
         is_wrong = not isinstance(setting(name), int | float) or setting(name) < least
         yield 8, is_wrong, f"BATCHJOBS['{name}'] is {setting(name)!r}.", f"Set it to a number of {least} or more."
+
+
+def _is_function(path: object) -> bool:
+    with suppress(ImportError):
+        return isinstance(path, str) and callable(import_string(path))
+    return False
 
 
 def _fix_for_receiver(name: str, options: Any) -> str:

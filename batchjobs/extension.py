@@ -7,6 +7,7 @@ from batchjobs.engine.finish import pause_before_retry
 from batchjobs.engine.hooks import Measure, StopWorker, Tally
 from batchjobs.engine.running import HandBack, RunningTask
 from batchjobs.engine.side import SideConnection
+from batchjobs.jobs.acting import actor_of, companies_to_work_on, current_run
 from batchjobs.jobs.clients import Grant, grants, issue_token
 from batchjobs.jobs.requests import announce
 from batchjobs.jobs.status import progress_of
@@ -15,7 +16,7 @@ from batchjobs.models import IDLE
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.server.following import wait_for
 from batchjobs.tasks.clean_up import runs_deleting
-from batchjobs.tasks.dialogs import answers_of, dialog_of
+from batchjobs.tasks.dialogs import PersonalForm, answers_of, dialog_of
 from batchjobs.tasks.plan import PlannedTask
 from batchjobs.tasks.rates import Rate, RateReached
 from batchjobs.tasks.registry import MAX_TRIES, RegisteredTask
@@ -27,6 +28,7 @@ __all__ = [
     "Grant",
     "HandBack",
     "Measure",
+    "PersonalForm",
     "PlannedTask",
     "Rate",
     "RateReached",
@@ -36,7 +38,10 @@ __all__ = [
     "SideConnection",
     "StopWorker",
     "Tally",
+    "actor_of",
     "announce",
+    "companies_to_work_on",
+    "current_run",
     "answers_of",
     "dialog_of",
     "grants",

@@ -20,6 +20,7 @@ PARTS = (
     "stale",
     "backlogs",
     "pages",
+    "companies",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

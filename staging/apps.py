@@ -12,14 +12,14 @@ class StagingConfig(AppConfig):
 
     finance_roles = {
         "Finance": [
-            *("view_errorentry", "view_inboxfile", "view_import", "add_import", "change_import"),
+            *("view_errorentry", "view_inboxfile", "view_approval", "view_import", "add_import", "change_import"),
             *(
                 f"{action}_{model}"
                 for action in ("view", "add", "change", "delete")
                 for model in ("importprofile", "subscription")
             ),
         ],
-        "Finance manager": ["view_client", "add_client", "change_client"],
+        "Finance manager": ["view_client", "add_client", "change_client", "decide_approval", "view_audittrail"],
     }
 
     def import_models(self) -> None:

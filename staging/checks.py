@@ -8,12 +8,13 @@ from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ValidationError
 
+from batchjobs.kit import scopes
 from batchjobs.kit.refusals import message_of
 from batchjobs.models import validate_name
 from staging.conf import DEFAULTS, setting
 from staging.imports.calls import check_options
 from staging.inboxes.folders import Inbox
-from staging.kinds import kind_named
+from staging.kinds import kind_named, kinds
 from staging.readers import currency_digits
 
 
@@ -35,6 +36,9 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     for name, options in setting("INBOXES").items():
         if fix := _fix_for_inbox(name, options):
             found.append(checks.Error(f"The inbox {name} is not set up rightly.", hint=fix, id="staging.E004"))
+    if not isinstance(listed := setting("APPROVAL"), list | tuple | set) or set(listed) - kinds.keys():
+        hint = f"Set it to a list of: {', '.join(sorted(kinds))}."
+        found.append(checks.Error(f"STAGING['APPROVAL'] is {listed!r}.", hint=hint, id="staging.E005"))
     if not apps.is_installed("ninja"):
         hint = "Add 'ninja' to INSTALLED_APPS."
         found.append(checks.Warning("The HTTP API's pages will load from a CDN.", hint=hint, id="staging.W001"))
@@ -46,6 +50,7 @@ def _fix_for_inbox(name: str, options: Any) -> str:
     try:
         inbox = Inbox(name, **options)
         validate_name(inbox.event or name)
+        scopes.checked_name(inbox.scope or name)
         check_options(kind_named(inbox.kind), dict(inbox.options))
     except TypeError:
         return f"Give it a dict with a kind. It may have: {', '.join(option.name for option in fields(Inbox)[1:])}."

@@ -12,6 +12,7 @@ DEFAULTS: dict[str, Any] = {
     "ALERT_QUIET_SECONDS": 10,
     "ARRIVAL_TIMEOUT_SECONDS": 300,
     "INBOXES": {},
+    "APPROVAL": (),
 }
 
 

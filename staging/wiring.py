@@ -6,7 +6,7 @@ from batchjobs.extension import Grant, grants, hooks, runs_deleting, webhooks
 from batchjobs.kit import roles
 from batchjobs.kit.html import add_tones
 from batchjobs.models import ALERT_LABELS
-from staging import checks  # noqa: F401 (they register themselves)
+from staging import approvals, checks, reach  # noqa: F401 (the last two register themselves)
 from staging.each import tasks as each
 from staging.inboxes import tasks as inboxes
 from staging.kinds import kind_named, kinds
@@ -26,7 +26,7 @@ def _grants(app: AppConfig) -> roles.Grants:
         return {
             FINANCE: stated[FINANCE],
             MANAGER: stated[FINANCE] + stated[MANAGER],
-            roles.AUDITOR: roles.view_all(app),
+            roles.AUDITOR: [*roles.view_all(app), "view_audittrail"],
         }
     if names := [kind.model._meta.model_name for kind in kinds.values() if kind.model._meta.app_label == app.label]:
         work = roles.codenames("view add change", names)
@@ -46,15 +46,16 @@ hooks.tallies.extend([counts.TALLY, each.TALLY])
 runs_deleting.connect(each.forget_keys)
 hooks.routes.append("staging.http.api")
 grants["kinds"] = Grant(
-    "It may send rows of these, and ask about its own.", kinds.keys, lambda name: kind_named(name).name
+    "It may send rows of these, and ask about its own.", lambda by: kinds, lambda name: kind_named(name).name
 )
 webhooks.EVENTS.extend(senders.EVENTS.values())
 ALERT_LABELS[inboxes.ALERT_KIND] = "File not imported"
 ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
+ALERT_LABELS[approvals.ALERT_KIND] = "Approval"
 add_tones(
-    good=["processed", "staged"],
-    bad=[inboxes.ALERT_KIND],
+    good=["processed", "staged", "approved"],
+    bad=[inboxes.ALERT_KIND, "rejected"],
     busy=["in_processing", "staging"],
-    soon=["to_be_processed", "uploaded"],
+    soon=["to_be_processed", "uploaded", approvals.ALERT_KIND],
     halt=[notices.ALERT_KIND],
 )

@@ -1,7 +1,7 @@
 from batchproject.settings import *  # noqa: F403
 from batchproject.settings import BATCHJOBS, DATABASES, INSTALLED_APPS, STAGING, env
 
-INSTALLED_APPS += ["tests.shop", "tests.webshop", "tests.faults", "tests.each"]
+INSTALLED_APPS += ["tests.shop", "tests.webshop", "tests.faults", "tests.each", "tests.companies"]
 BATCHJOBS |= {"RETRY_SECONDS": 0.05, "METRICS_TOKEN": "for-the-tests"}
 BATCHJOBS["POLL_SECONDS"] = env.float("POLL_SECONDS", 5)  # an hour, where a test must not be rescued by the poll
 STAGING |= {"ALERT_QUIET_SECONDS": 0.5}
@@ -9,5 +9,6 @@ if env.bool("HOST_STYLE", False):  # a project that has said nothing about isola
     del DATABASES["default"]["OPTIONS"]["isolation_level"]
 DATABASES["default"]["OPTIONS"]["server_side_binding"] = env.bool("SERVER_SIDE_BINDING", False)
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+BATCHJOBS["SCOPES"], STAGING["APPROVAL"] = env.str("SCOPES", ""), env.list("APPROVAL", default=[])
 BATCHJOBS["WEBHOOKS"] = env.json("WEBHOOKS", {})
 STAGING["INBOXES"] = env.json("INBOXES", {"sample": {"kind": "vendor-invoices", "path": "/nowhere"}})

@@ -12,9 +12,10 @@ from django.views.decorators.http import require_POST
 
 from batchjobs.admin.sign_offs import SignOffPages
 from batchjobs.jobs.rights import CONTROL
-from batchjobs.kit.admin import ReadOnlyAdmin, report
+from batchjobs.kit.admin import ReadOnlyAdmin, may_open, report
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Alert, Run
 
@@ -69,9 +70,11 @@ class AlertAdmin(SignOffPages, ReadOnlyAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         alert = self.object_to_show(request, object_id)
-        run = Run.objects.filter(pk=alert.run_id).first()
+        run = within_reach(Run.objects.filter(pk=alert.run_id), request.user).first()
         may_mark = not alert.read_at and (alert.user_id or _reads_for_everyone(request))
-        return self.page(request, "batchjobs/alert.html", alert.subject, alert=alert, run=run, may_mark=may_mark)
+        details = alert.page and admin_url(*alert.page.split())
+        context = {"run": run, "may_mark": may_mark, "details": details if may_open(request, details) else ""}
+        return self.page(request, "batchjobs/alert.html", alert.subject, alert=alert, **context)
 
 
 def _reads_for_everyone(request: HttpRequest) -> bool:

@@ -11,8 +11,10 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from batchjobs.alerts import webhooks
-from batchjobs.jobs.clients import beyond_rights, grants
+from batchjobs.jobs.clients import COMPANIES, beyond_rights, grants
+from batchjobs.kit import scopes
 from batchjobs.kit.admin import GET, BaseAdmin, ModelForm, Question, report
+from batchjobs.kit.commands import names as split_names
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import badge, time_column
 from batchjobs.kit.site import admin_url
@@ -27,6 +29,12 @@ class ClientForm(ModelForm):
 
     user: Any
 
+    def clean_companies(self) -> list[str]:
+        companies = list(map(scopes.checked_name, split_names(self.cleaned_data[COMPANIES])))
+        if not scopes.may_see(self.user, companies or [scopes.UNKNOWN]):
+            raise ValidationError("Name one or more of your own companies.")
+        return companies
+
     def clean(self) -> None:
         chosen = {sort: self.cleaned_data.get(sort, []) for sort in grants}
         if not any(chosen.values()):
@@ -39,6 +47,8 @@ class ClientForm(ModelForm):
         added = {sort: set(names) - set(had.get(sort, ())) for sort, names in chosen.items()}
         if refused := first_of(beyond_rights(self.user, added), 10):
             raise ValidationError(f"You may not run these yourself, so you cannot give them to a client: {refused}.")
+        if COMPANIES in self.cleaned_data:
+            chosen[COMPANIES] = self.cleaned_data[COMPANIES]
         self.instance.grants = {sort: names for sort, names in (self.instance.grants | chosen).items() if names}
 
 
@@ -63,14 +73,13 @@ class ClientAdmin(BaseAdmin):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         only_looks = obj and not self.has_change_permission(request, obj)
-        return ["name", *(["may_use"] if only_looks else grants), "revoked"]
+        return ["name", *(["may_use"] if only_looks else _fields_for(request.user, obj)), "revoked"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["may_use"]
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
-        fields = {sort: _field_for(sort, obj.granted(sort) if obj else []) for sort in grants}
-        form = type("ClientForm", (ClientForm,), {"user": request.user, **fields})
+        form = type("ClientForm", (ClientForm,), {"user": request.user, **_fields_for(request.user, obj)})
         return super().get_form(request, obj, change, **kwargs | {"form": form})
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
@@ -116,8 +125,17 @@ class ClientAdmin(BaseAdmin):
         return redirect(admin_url(f"{self.opts.app_label}_client_tokens"))
 
 
-def _field_for(sort: str, granted: list[str]) -> forms.Field:
-    choices = [(name, name) for name in sorted({*grants[sort].offered(), *granted})]
+def _fields_for(user: Any, client: Client | None) -> dict[str, forms.Field]:
+    fields = {sort: _field_for(sort, user, client.granted(sort) if client else []) for sort in grants}
+    if scopes.are_set_up():
+        held_to = client.granted(COMPANIES) if client else sorted(scopes.companies_of(user) or ())
+        help_text = "With commas between them. Empty for all."
+        fields[COMPANIES] = forms.CharField(required=False, initial=", ".join(held_to), help_text=help_text)
+    return fields
+
+
+def _field_for(sort: str, user: Any, granted: list[str]) -> forms.Field:
+    choices = [(name, name) for name in sorted({*grants[sort].offered(user), *granted})]
     help_text = grants[sort].help if choices else "There are none yet."
     return forms.MultipleChoiceField(
         choices=choices, initial=granted, required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text

@@ -10,6 +10,7 @@ from batchjobs.alerts import sending, webhooks
 from batchjobs.kit.admin import POST, ReadOnlyAdmin, report
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.scopes import sees_all
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Delivery, DeliveryStatus
 
@@ -20,6 +21,9 @@ class DeliveryAdmin(ReadOnlyAdmin):
     search_fields = ["text"]
     actions = ["resend"]
     change_list_template = "batchjobs/deliveries.html"
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return sees_all(request.user) and super().has_view_permission(request, obj)
 
     def has_send_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("batchjobs.send_delivery")
@@ -62,7 +66,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         return redirect(admin_url("batchjobs_delivery_change", delivery_id))
 
     def test_view(self, request: HttpRequest) -> HttpResponse:
-        if not (receiver := webhooks.receivers().get(request.POST.get("receiver", ""))):
+        if not sees_all(request.user) or not (receiver := webhooks.receivers().get(request.POST.get("receiver", ""))):
             raise Http404
         [delivery] = webhooks.save([receiver], "test", f"A test, sent by {request.user}", {"by": str(request.user)})
         messages.success(request, "A batch server sends the test within a second or so.")

@@ -60,14 +60,16 @@ class JobEditing(BaseAdmin):
         if not (task := _chosen_task(request, ADD)):
             return self._pick_task(request, "Start a job", ADD)
         data = request.POST if request.method == "POST" else None
-        dialog, settings = dialog_of(task, data, {}), forms.StartForm(data, initial={"caption": task.caption})
+        dialog, settings = dialog_of(task, data, {}, request.user), forms.StartForm(data, request.user, task.caption)
         recurrence, alerts = RecurrenceForm(data), forms.MyAlertsForm(data)
         parts = [dialog, settings, recurrence, alerts]
         if all([part.is_valid() for part in parts]) and not previews.is_asked_for(request):  # noqa: C419 (every form shows its errors)
             chosen = settings.cleaned_data
             withheld = chosen.pop("withhold")
             names = {key: chosen[key] and chosen[key].name for key in ("group", "active_period")}
+            companies = chosen.pop("companies", [])
             header = BatchHeader(**chosen | names, owner=request.user, run_by=request.user)
+            header.companies = companies
             header.add_task(task, params=answers_of(dialog))
             header.recurrence = recurrence.rule
             header.alerts = Alerts(**alerts.cleaned_data) if any(alerts.cleaned_data.values()) else None
@@ -77,7 +79,7 @@ class JobEditing(BaseAdmin):
                 )
                 tell_outlook(request, job.pk, f"“{job}” is saved as job {job.pk}.")
                 return to_job(job.pk)
-        title, preview = f"Start “{task.caption}”", previews.of(request, task, dialog)
+        title, preview = f"Start “{task.caption}”", previews.of(request, task, dialog, settings.chosen_companies())
         return self.page(request, "batchjobs/task_form.html", title, forms=parts, submit="Save job", preview=preview)
 
     def task_view(self, request: HttpRequest, job_id: int, task_id: int | None = None) -> HttpResponse:
@@ -92,7 +94,7 @@ class JobEditing(BaseAdmin):
             messages.error(request, "That task has been removed.")
             return to_job(job_id)
         registered, data = registry.tasks.get(task.name), request.POST if request.method == "POST" else None
-        dialog, settings = dialog_of(registered, data, task.params), forms.TaskForm(data, instance=task)
+        dialog, settings = dialog_of(registered, data, task.params, request.user), forms.TaskForm(data, instance=task)
         if all([dialog.is_valid(), settings.is_valid()]) and not previews.is_asked_for(request):
             with _refusals_shown(request), _run_by_watched(request, job):
                 if registered and registered.form and (task_id is None or dialog.changed_data):
@@ -103,7 +105,10 @@ class JobEditing(BaseAdmin):
                     definition.set_parents(task_id, settings.parents)
                 messages.success(request, f"The task “{task}” is saved.")
                 return to_job(job_id)
-        context = {"forms": [dialog, settings], "preview": previews.of(request, registered, dialog, task.params)}
+        context = {
+            "forms": [dialog, settings],
+            "preview": previews.of(request, registered, dialog, job.companies, task.params),
+        }
         return self.page(request, "batchjobs/task_form.html", f"Task of “{job}”", submit="Save task", **context)
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
@@ -128,7 +133,7 @@ class JobEditing(BaseAdmin):
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         """What saving the start form, or a job's recurrence or deadline, would lead to."""
         job_id = request.GET.get("job", "")
-        job = get_object_or_404(BatchJob, pk=job_id) if job_id.isdecimal() else None
+        job = get_object_or_404(self.get_queryset(request), pk=job_id) if job_id.isdecimal() else None
         is_deadline = "deadline" in request.GET
         form_class, model = (DeadlineForm, JobDeadline) if is_deadline else (RecurrenceForm, JobRecurrence)
         form = form_class(request.GET, instance=job and model._default_manager.filter(job=job).first())
@@ -139,7 +144,9 @@ class JobEditing(BaseAdmin):
         elif job:
             outlook = outlook_with_rule(job, form.rule, catch_up=form.catches_up)
         else:
-            outlook = outlook_of_new(forms.StartForm(request.GET).unsaved_job(), form.rule, catch_up=form.catches_up)
+            outlook = outlook_of_new(
+                forms.StartForm(request.GET, request.user).unsaved_job(), form.rule, catch_up=form.catches_up
+            )
         return JsonResponse({"words": outlook.rule, "runs": outlook.runs, "note": outlook.note})
 
     def _pick_task(self, request: HttpRequest, title: str, permission: str) -> HttpResponse:

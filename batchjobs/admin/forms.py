@@ -9,12 +9,37 @@ from django.utils import timezone
 from batchjobs.admin.recurrence_form import WallClockField
 from batchjobs.jobs import names
 from batchjobs.jobs.rights import could_start
+from batchjobs.kit import scopes
 from batchjobs.kit.admin import ModelForm, SpanField
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency
 from batchjobs.tasks import registry
 from batchjobs.tasks.registry import RegisteredTask
 
 MOST_PARENTS_OFFERED = 100
+
+
+class CompanyField(forms.CharField):
+    """A job's one company. Someone who is held to companies chooses among theirs."""
+
+    def __init__(self, user: Any, *, may_be_empty: bool) -> None:
+        self._own = scopes.companies_of(user)
+        if self._own is None:
+            super().__init__(label="Company", required=False, help_text="Empty for a job that is no company's.")
+            return
+        choices = [*([("", "None")] if may_be_empty else []), *((name, name) for name in sorted(self._own))]
+        super().__init__(label="Company", required=not may_be_empty, widget=forms.Select(choices=choices))
+
+    def prepare_value(self, value: Any) -> Any:
+        return scopes.in_words(value) if isinstance(value, list) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.prepare_value(initial), data)
+
+    def clean(self, value: Any) -> list[str]:
+        name = super().clean(self.prepare_value(value))
+        if name and self._own is not None and name not in self._own:
+            raise ValidationError("Choose one of your companies.")
+        return [scopes.checked_name(name)] if name else []
 
 
 class JobForm(ModelForm):
@@ -34,10 +59,16 @@ class StartForm(JobForm):
         model = BatchJob
         fields = ["caption", "name", "group", "priority", "start", "serial_key", "active_period", "history"]
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, data: Any, user: Any, caption: str = "") -> None:
+        super().__init__(data, initial={"caption": caption})
+        if scopes.are_set_up():
+            self.fields["companies"] = CompanyField(user, may_be_empty=False)
+            self.order_fields(["caption", "companies"])
         self.fields["group"].required, self.fields["group"].help_text = False, "Empty for the default group."
         self.fields["start"].help_text = f"In {timezone.get_current_timezone_name()}. Empty to start at once."
+
+    def chosen_companies(self) -> list[str]:
+        return list(getattr(self, "cleaned_data", {}).get("companies", ()))
 
     def unsaved_job(self) -> BatchJob:
         """With those of its times that are valid, for a preview."""

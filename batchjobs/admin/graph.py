@@ -9,6 +9,7 @@ from django.db.models import Count
 from django.utils.text import Truncator
 
 from batchjobs.kit.html import look
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Run, RunDependency, Status, TaskRun, Trigger
 
@@ -86,9 +87,10 @@ def lay_out(run: Run) -> dict[str, Any] | None:
     return _draw(nodes, edges)
 
 
-def of_triggers() -> dict[str, Any] | None:
+def of_triggers(user: Any) -> dict[str, Any] | None:
     """None if there is too much to draw."""
-    rows = list(Trigger.objects.select_related("job", "after").order_by("job", "pk")[: MOST_NODES * 4 + 1])
+    seen = within_reach(Trigger.objects.all(), user)
+    rows = list(seen.select_related("job", "after").order_by("job", "pk")[: MOST_NODES * 4 + 1])
     sizes = Counter((row.job_id, row.number) for row in rows)
     nodes: dict[Any, Node] = {}
     edges: list[tuple[Any, Any, str]] = []

@@ -11,7 +11,7 @@ from django.urls import URLPattern
 from batchjobs.admin import triggers
 from batchjobs.admin.buttons import JobButtons, buttons_for, may_end_schedule
 from batchjobs.admin.editing import JobEditing, tell_outlook
-from batchjobs.admin.forms import JobForm
+from batchjobs.admin.forms import CompanyField, JobForm
 from batchjobs.admin.requests import JobRequests
 from batchjobs.jobs import editing
 from batchjobs.jobs.definition import ALERT_COLUMNS, SETTINGS, columns
@@ -19,6 +19,7 @@ from batchjobs.jobs.outlook import outlook_of
 from batchjobs.jobs.rights import CHANGE, CONTROL, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts
 from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.kit import scopes
 from batchjobs.kit.admin import GET, BaseInline
 from batchjobs.kit.html import link, look, status_of, time_column
 from batchjobs.models import ACTIVE, AlertRule, BatchJob, JobDeadline, Status, StoredRule
@@ -40,6 +41,13 @@ class AlertRuleInline(BaseInline):
         return self.admin_site.get_model_admin(BatchJob).has_change_permission(request, obj)
 
     has_add_permission = has_delete_permission = has_change_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[AlertRule]:
+        return super().get_queryset(request).exclude(user__in=scopes.strangers_to(request.user))
+
+    def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest) -> QuerySet[Any]:
+        users: QuerySet[Any] = db_field.related_model._default_manager.all()
+        return users.exclude(pk__in=scopes.strangers_to(request.user)) if db_field.name == "user" else users
 
 
 class MadeFilter(admin.SimpleListFilter):
@@ -101,7 +109,7 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
             *super().get_urls(),
         ]
 
-    def prepare_page(self, objects: list[BatchJob]) -> None:
+    def prepare_page(self, request: HttpRequest, objects: list[BatchJob]) -> None:
         prefetch_related_objects(objects, "recurrence__calendar__days")
         live = live_counts([job.last_run_id for job in objects if job.last_run_id and job.status in ACTIVE])
         for job in objects:
@@ -127,10 +135,31 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
 
     def get_readonly_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
         """Without the permission for its tasks, or if it is from the code, only its alerts can be changed."""
-        return self.fields if obj and (obj.is_from_code or not Rights.on(obj, request.user).may_run) else []
+        is_locked = obj and (obj.is_from_code or not Rights.on(obj, request.user).may_run)
+        return self.fields if is_locked else []
+
+    def get_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
+        """A job's company stays once it has run."""
+        may_move = obj and scopes.are_set_up() and len(obj.companies) < 2 and scopes.UNKNOWN not in obj.companies
+        if obj and may_move and self.has_change_permission(request, obj) and not obj.runs.exists():
+            return self.get_readonly_fields(request, obj) or [*self.fields, "companies"]
+        return self.fields
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return [*self.list_display, *(["company"] if scopes.are_set_up() else [])]
+
+    def company(self, job: BatchJob) -> str:
+        return scopes.in_words(job.companies)
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
+        if "companies" in form.base_fields:
+            form.base_fields["companies"] = CompanyField(request.user, may_be_empty=not obj.companies)
+        for name in {"owner", "run_by"} & form.base_fields.keys():
+            field: Any = form.base_fields[name]
+            field.queryset = field.queryset.exclude(
+                pk__in={*scopes.strangers_to(request.user)} - {getattr(obj, f"{name}_id")}
+            )
         if "run_by" in form.base_fields and not getattr(request.user, "is_superuser", False):
             # Tasks act for the run-by user, so nobody else can be named.
             ids: list[Any] = [request.user.pk, obj and obj.run_by_id]
@@ -190,13 +219,14 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         deadline = JobDeadline.objects.filter(job=job).first()
         return {
             "job": job,
+            "company": self.company(job),
             "may_edit": rights.has(CHANGE) and rights.may_run and not job.is_from_code,
             "may_withdraw": rights.has(CONTROL),
             "has_dialog": bool(form_of(job.name)),
             "pending": pending[:MOST_REQUESTS_LISTED],
             "unlisted_requests": pending[MOST_REQUESTS_LISTED:].count(),
-            "triggers": list(triggers.listed(job)),
-            "followers": BatchJob.objects.filter(pk__in=job.followers.values("job")).order_by("pk"),
+            "triggers": list(triggers.listed(job, request.user)),
+            "followers": self.get_queryset(request).filter(pk__in=job.followers.values("job")).order_by("pk"),
             "deadline": deadline,
             "deadline_words": _in_words(deadline),
             "why": why_job_waits(job),

@@ -8,7 +8,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
 
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
+from batchjobs.kit.actors import Actor, name_of
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error
 from batchjobs.tasks.dialogs import answers_of
@@ -20,7 +21,11 @@ def is_asked_for(request: HttpRequest) -> bool:
 
 
 def of(
-    request: HttpRequest, task: RegisteredTask | None, dialog: forms.BaseForm, stored: Mapping[str, Any] | None = None
+    request: HttpRequest,
+    task: RegisteredTask | None,
+    dialog: forms.BaseForm,
+    companies: list[str],
+    stored: Mapping[str, Any] | None = None,
 ) -> list[str] | None:
     """None for a task that has no preview, and empty until its parameters are known."""
     if not (task and task.preview):
@@ -33,9 +38,11 @@ def of(
         return []
     if (permission := task.permission_for(params)) and not request.user.has_perm(permission):
         return ["You do not have the permission that this task asks for."]
+    reach = scopes.limit_of(companies) or scopes.companies_of(request.user)
+    by = Actor(name_of(request.user), user=request.user, companies=reach)
     try:
         with transaction.atomic():
-            return task.preview(params, "_try" in request.POST, request.user)
+            return task.preview(params, "_try" in request.POST, by)
     except ValidationError as refusal:
         return [message_of(refusal)]
     except Exception as error:  # the task's own code, which must not take the dialog down

@@ -56,7 +56,7 @@ class RunAdmin(HistoryAdmin):
             *super().get_urls(),
         ]
 
-    def prepare_page(self, objects: list[Run]) -> None:
+    def prepare_page(self, request: HttpRequest, objects: list[Run]) -> None:
         live = live_counts([run.pk for run in objects if run.status in ACTIVE])
         for run in objects:
             run.counts = live.get(run.pk, run.counts)

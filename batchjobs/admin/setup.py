@@ -11,6 +11,7 @@ from batchjobs.admin.recurrence_form import weekdays_field
 from batchjobs.engine import deadlines
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import first_of
 from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, JobDeadline, Status, TaskRun
 from batchjobs.scheduling import timetable
@@ -46,12 +47,12 @@ class GroupAdmin(WakingAdmin):
         )
         return not in_use and super().has_delete_permission(request, obj)
 
-    def prepare_page(self, objects: list[Any]) -> None:
+    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         for name, tasks in (
             ("ready", TaskRun.objects.filter(status=Status.READY)),
             ("executing", TaskRun.objects.exclude(worker_id=None)),
         ):
-            numbers = dict(tasks.values_list("group").annotate(number=Count("*")))
+            numbers = dict(within_reach(tasks, request.user).values_list("group").annotate(number=Count("*")))
             for group in objects:
                 setattr(group, f"{name}_tasks", numbers.get(group.pk, 0))
 

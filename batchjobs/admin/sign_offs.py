@@ -11,6 +11,7 @@ from batchjobs.admin.runs import cause_of
 from batchjobs.jobs import sign_offs
 from batchjobs.kit.admin import FORM, GET, BaseAdmin, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import MESSAGE_LIMIT
 from batchjobs.models import TaskRun
@@ -64,7 +65,8 @@ class SignOffPages(BaseAdmin):
 
 
 def _sign_off_for(request: HttpRequest, task_id: int) -> TaskRun:
-    task = get_object_or_404(TaskRun.objects.select_related("run__job"), pk=task_id, attempt__gt=0)
+    tasks = within_reach(TaskRun.objects.select_related("run__job"), request.user)
+    task = get_object_or_404(tasks, pk=task_id, attempt__gt=0)
     if not sign_offs.is_for(request.user, task):
         raise PermissionDenied
     return task

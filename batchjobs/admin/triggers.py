@@ -16,6 +16,7 @@ from batchjobs.admin.recurrence_form import DeadlineForm
 from batchjobs.jobs import editing, triggers
 from batchjobs.jobs.triggers import After, Cause, OnEvent
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
+from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.models import BatchJob, Condition, JobDeadline, validate_name
 from batchjobs.scheduling.stored import columns_of
 
@@ -38,9 +39,9 @@ class TriggerForm(forms.Form):
         label="Or on the event", required=False, validators=[validate_name], help_text="Such as bank-file."
     )
 
-    def __init__(self, data: Any, job: BatchJob) -> None:
+    def __init__(self, data: Any, job: BatchJob, user: Any) -> None:
         super().__init__(data)
-        lasting = BatchJob.set_up().filter(Q(on_request=True) | Q(recurrence__isnull=False))
+        lasting = within_reach(BatchJob.set_up(), user).filter(Q(on_request=True) | Q(recurrence__isnull=False))
         self.fields["after"].queryset = lasting.exclude(pk=job.pk).order_by("caption")  # type: ignore[attr-defined]
 
     def clean(self) -> None:
@@ -66,17 +67,19 @@ class JobTriggers(BaseAdmin):
         ]
 
     def picture_view(self, request: HttpRequest) -> HttpResponse:
-        return self.page(request, "batchjobs/triggers.html", "How jobs feed one another", graph=graph.of_triggers())
+        return self.page(
+            request, "batchjobs/triggers.html", "How jobs feed one another", graph=graph.of_triggers(request.user)
+        )
 
     def add_trigger_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = job_to_edit(request, job_id)
-        form = TriggerForm(request.POST if request.method == "POST" else None, job)
+        form = TriggerForm(request.POST if request.method == "POST" else None, job, request.user)
         if form.is_valid():
             with refusals_shown(request):
                 with editing.changing(job_id, by=request.user) as definition:
                     definition.triggers.add(cause := form.cause())
                 held = " It is withheld, so it keeps its requests until you release it." if job.held else ""
-                messages.success(request, f"It now runs {cause}.{held}")
+                messages.success(request, f"It now runs {cause.in_words(job.companies)}.{held}")
                 return to_job(job_id)
         return self.page(
             request, "batchjobs/form.html", f"Add a trigger to “{job}”", forms=[form], submit="Add trigger"
@@ -103,13 +106,13 @@ class JobTriggers(BaseAdmin):
         return self.page(request, "batchjobs/form.html", title, forms=[form], carried=carried, submit="Save deadline")
 
 
-def listed(job: BatchJob) -> Iterator[dict[str, Any]]:
+def listed(job: BatchJob, user: Any) -> Iterator[dict[str, Any]]:
     """Each trigger of the job, and the jobs that it still waits for."""
     for cause, rows in triggers.stored(job.pk).items():
-        awaited = [row.after for row in rows if row.after and not row.is_met]
+        shown = [row for row in rows if row.after and is_within_reach(row.after, user)]
         yield {
             "id": rows[0].pk,
-            "words": str(cause),
-            "awaited": awaited,
-            "met": [row.after for row in rows if row.is_met],
+            "words": cause.in_words(job.companies),
+            "awaited": [row.after for row in shown if not row.is_met],
+            "met": [row.after for row in shown if row.is_met],
         }

@@ -8,15 +8,16 @@ from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.alerts import webhooks
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.text import duration, moment, storable
-from batchjobs.models import RUNNING, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status
+from batchjobs.models import RUNNING, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status, companies_of_job
 
 _VERBS = {Status.ENDED: "ended", Status.ERROR: "ended in Error", Status.CANCELED: "was canceled"}
 
 
 def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, as_webhook: bool = True, **fields: Any) -> None:
-    """Alert each receiver, which has `user_id`, `popup` and `email`, unless this event has reached it before."""
+    """Alert each receiver, which has `user`, `popup` and `email`, unless this event has reached it before."""
+    companies = fields.setdefault("companies", companies_of_job(fields["job"]) if "job" in fields else [])
     subject = storable(" ".join(subject.split()), 300)
     alerts = [
         Alert(
@@ -28,6 +29,7 @@ def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, as_webhoo
             **fields,
         )
         for receiver in receivers
+        if not companies or scopes.may_see(receiver.user, companies)
     ]
     if alerts:
         Alert.objects.bulk_create(alerts, ignore_conflicts=True)

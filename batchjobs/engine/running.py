@@ -21,7 +21,7 @@ from batchjobs.kit import db
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.results import NotStorable, as_json
 from batchjobs.kit.text import storable
-from batchjobs.models import Run
+from batchjobs.models import BatchJob, Run
 from batchjobs.tasks import named
 from batchjobs.tasks.context import TaskContext
 from batchjobs.tasks.params import plain_json
@@ -99,6 +99,14 @@ class RunningTask(TaskContext):
     @cached_property
     def run_by(self) -> Any:
         return get_user_model()._default_manager.filter(pk=self.claim.run_by_id).first()  # type: ignore[misc]
+
+    @cached_property
+    def job(self) -> BatchJob:
+        return BatchJob.objects.get(pk=self.job_id)
+
+    @property
+    def scope(self) -> str | None:
+        return self.job.scope
 
     @cached_property
     def run_params(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from batchjobs.jobs.status import job_status
 from batchjobs.kit import db
 from batchjobs.kit.downloads import download
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.scopes import is_within_reach
 from batchjobs.kit.text import storable
 from batchjobs.models import KEY_LENGTH, Run, RunFile, RunRequest
 
@@ -152,8 +153,9 @@ def cancel_run(request: HttpRequest, name: str, request_id: int) -> HttpResponse
 
 
 def _own_request(request: HttpRequest, name: str, request_id: int) -> RunRequest:
-    own = RunRequest.objects.filter(client=client_for(request, "jobs", name), job__name=name)
-    if not (found := own.select_related("job", "client").filter(pk=request_id).first()):
+    own = RunRequest.objects.filter(client=(client := client_for(request, "jobs", name)), job__name=name)
+    found = own.select_related("job", "client").filter(pk=request_id).first()
+    if not (found and is_within_reach(found.job, client.actor)):
         raise Refusal(f"This client has requested no run {request_id} of {name}.", code="not_found")
     return found
 

@@ -7,6 +7,7 @@ from typing import Any
 from django.utils.text import capfirst
 
 from batchjobs.jobs.definition import SETTINGS, Definition
+from batchjobs.kit import scopes
 from batchjobs.kit.text import counted, moment
 from batchjobs.models import AlertRule, BatchJob
 
@@ -36,8 +37,10 @@ def _settings(before: Definition, after: Definition) -> Iterator[str]:
 
 
 def _shown(job: BatchJob, name: str) -> str:
-    if (value := getattr(job, name)) in (None, ""):
+    if (value := getattr(job, name)) in (None, "", []):
         return "none"
+    if name == "companies":
+        return scopes.in_words(value)
     if isinstance(value, datetime):
         return moment(value)
     return str(getattr(job, f"get_{name}_display", lambda: value)())
@@ -49,8 +52,9 @@ def _recurrence(before: Definition, after: Definition) -> Iterator[str]:
 
 
 def _triggers(before: Definition, after: Definition) -> Iterator[str]:
-    yield from (f"No longer runs {cause}." for cause in sorted(before.triggers - after.triggers))
-    yield from (f"Runs {cause}." for cause in sorted(after.triggers - before.triggers))
+    companies = after.settings["companies"]
+    yield from (f"No longer runs {cause.in_words(companies)}." for cause in sorted(before.triggers - after.triggers))
+    yield from (f"Runs {cause.in_words(companies)}." for cause in sorted(after.triggers - before.triggers))
     if after.deadline != before.deadline:
         yield f"Deadline: {rule.describe()}" if (rule := after.deadline_rule()) else "No deadline."
 

@@ -8,6 +8,7 @@ from typing import Any
 from batchjobs.jobs import controls, requests
 from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.scopes import within_reach
 from batchjobs.models import ACTIVE, BatchJob, Client, Run, RunRequest, Status
 
 Params = Mapping[str, Any]
@@ -15,7 +16,7 @@ Params = Mapping[str, Any]
 
 @db.operation
 def request_run(client: Client, name: str, params: Params, key: str) -> RunRequest:
-    if not (job := BatchJob.named().filter(name=name).first()):
+    if not (job := within_reach(BatchJob.named(), client.actor).filter(name=name).first()):
         raise Refusal(f"There is no job {name}.", code="not_found")
     [made] = _once(client, params, key, lambda own_key, by: [requests.run_job_now(job, params, own_key, by=by)])
     return made
@@ -42,7 +43,7 @@ def cancel(asked: RunRequest) -> None:
 
 def _once(client: Client, params: Params, key: str, make: Callable[[str, str], list[int]]) -> list[RunRequest]:
     own_key, digest = key and f"client {client.pk} {_digest(key)}", _digest(params)
-    made = RunRequest.objects.filter(pk__in=make(own_key, f"the client {client}")).select_related("job").order_by("pk")
+    made = RunRequest.objects.filter(pk__in=make(own_key, client.actor)).select_related("job").order_by("pk")
     made.filter(client=None).update(client=client, digest=digest, is_urgent=False)
     if any(one.digest != digest for one in made):
         message = f"The key “{key}” has been used with other parameters."

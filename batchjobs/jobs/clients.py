@@ -8,22 +8,25 @@ from django.db import transaction
 
 from batchjobs.jobs import names
 from batchjobs.jobs.rights import CONTROL, Rights
+from batchjobs.kit import scopes
 from batchjobs.kit.actors import may
 from batchjobs.models import BatchJob, Client, Trigger, validate_name
 from batchjobs.tasks.named import named_jobs
+
+COMPANIES = "companies"  # among a client's grants: what it is held to, if anything
 
 
 class Grant(NamedTuple):
     """One sort of thing that a token lists by name."""
 
     help: str
-    offered: Callable[[], Iterable[str]]
+    offered: Callable[[object], Iterable[str]]  # to that user
     checked: Callable[[str], str]  # the name as it is stored. It raises ValidationError for a wrong one.
     may_give: Callable[[object, str], bool] = lambda by, name: True
 
 
 @transaction.atomic
-def issue_token(name: str, wanted: Mapping[str, list[str]], *, renew: bool, revoke: bool) -> str:
+def issue_token(name: str, wanted: Mapping[str, list[str]], *, companies: list[str], renew: bool, revoke: bool) -> str:
     """For the commands. A sort with no names keeps those that it has. Returns what to print."""
     client = Client.objects.select_for_update(no_key=True).filter(name=name).first()
     if client and not (renew or revoke):
@@ -32,7 +35,8 @@ def issue_token(name: str, wanted: Mapping[str, list[str]], *, renew: bool, revo
         raise ValidationError(f"There is no client “{name}”.")
     client = client or Client(name=name)
     client.grants |= {sort: [grants[sort].checked(one) for one in listed] for sort, listed in wanted.items() if listed}
-    if not any(client.grants.values()):
+    client.grants |= {COMPANIES: list(map(scopes.checked_name, companies))} if companies else {}
+    if not any(map(client.granted, grants)):
         raise ValidationError(f"Say what the token is for, with {' or '.join(f'--{sort}' for sort in wanted)}.")
     client.revoked = revoke
     token = "" if revoke else client.new_token()
@@ -68,14 +72,14 @@ def _may_run(by: object, jobs: Iterable[BatchJob]) -> bool:
 grants = {
     "jobs": Grant(
         "It may request runs of these, and follow or cancel its own.",
-        lambda: BatchJob.named().values_list("name", flat=True),
+        lambda by: scopes.within_reach(BatchJob.named(), by).values_list("name", flat=True),
         _job_name,
         lambda by, name: _may_run(by, BatchJob.named().filter(name=name)),
     ),
     "events": Grant(
         "It may raise these.",
-        lambda: Trigger.objects.exclude(event="").values_list("event", flat=True),
+        lambda by: scopes.within_reach(Trigger.objects.exclude(event=""), by).values_list("event", flat=True),
         _event_name,
-        lambda by, name: _may_run(by, BatchJob.set_up().filter(triggers__event=name)),
+        lambda by, name: _may_run(by, scopes.within_reach(BatchJob.set_up().filter(triggers__event=name), by)),
     ),
 }

@@ -21,6 +21,7 @@ SETTINGS = (
     "serial_key",
     "start",
     "active_period_id",
+    "companies",
     "history",
     "owner_id",
     "run_by_id",

@@ -12,7 +12,7 @@ from django.db import transaction
 from batchjobs.jobs import store, triggers
 from batchjobs.jobs.definition import Definition
 from batchjobs.jobs.rights import ADD, CHANGE, Rights
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import require, user_of
 from batchjobs.models import CAPTION_LENGTH, BatchJob
 
@@ -20,6 +20,7 @@ from batchjobs.models import CAPTION_LENGTH, BatchJob
 @db.operation
 def create(definition: Definition, *, by: object, withheld: bool = False, catch_up: bool = False) -> BatchJob:
     Rights(by, definition.tasks.values()).require(ADD, to_run=True)
+    _require_own_company(definition, by)
     return store.create(definition, by=by, withheld=withheld, catch_up=catch_up)
 
 
@@ -29,12 +30,14 @@ def changing(job_id: int, *, by: object, catch_up: bool = False) -> Iterator[Def
     with transaction.atomic():
         job = BatchJob.locked(job_id)
         before = Definition.of(job)
-        Rights(by, before.tasks.values()).require(CHANGE)
+        Rights(by, before.tasks.values(), job).require(CHANGE)
         yield (after := deepcopy(before))
         if replace(after, alerts=before.alerts) != before:  # anyone who may change jobs may ask to be alerted
             Rights(by, [*before.tasks.values(), *after.tasks.values()]).require(CHANGE, to_run=True)
         if (after.tasks, after.dependencies) != (before.tasks, before.dependencies):
             _take_over_run_by(after, user_of(by))
+        if (after.tasks, after.settings["companies"]) != (before.tasks, before.settings["companies"]):
+            _require_own_company(after, by)
         store.update(job, before, after, by=by, catch_up=catch_up, revive=False)
 
 
@@ -63,7 +66,7 @@ def copy(job_id: int, *, by: object = None) -> BatchJob:
     """A withheld copy of the job's definition. It belongs to the user who makes it."""
     original = BatchJob.locked(job_id)
     definition = Definition.of(original).with_new_task_ids()
-    Rights(by, definition.tasks.values()).require(ADD, to_run=True)
+    Rights(by, definition.tasks.values(), original).require(ADD, to_run=True)
     if user := user_of(by):
         definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
     definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}
@@ -82,9 +85,16 @@ def is_deletable(job: BatchJob) -> bool:
 def delete(job_id: int, *, by: object) -> None:
     require(by, "batchjobs.delete_batchjob")
     job = BatchJob.locked(job_id)
-    if not is_deletable(job):
+    if not (is_deletable(job) and scopes.is_within_reach(job, by)):
         raise PermissionDenied
     job.delete()
+
+
+def _require_own_company(definition: Definition, by: object) -> None:
+    """In a job that is not one company's, a task may work on them all."""
+    companies = definition.settings["companies"]
+    if not (scopes.sees_all(by) or (len(companies) == 1 and scopes.may_see(by, companies))):
+        raise ValidationError("You can choose the tasks only of a job that belongs to one of your companies.")
 
 
 def _take_over_run_by(definition: Definition, user: Any) -> None:

@@ -27,10 +27,12 @@ _ADD = f"""
 WITH job AS (
     INSERT INTO batchjobs_batchjob (
         caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
-        is_enqueued, is_simple, holds_key, is_behind, status, held, scheduled_runs, problem, next_occurrence, due_at)
+        companies, is_enqueued, is_simple, holds_key, is_behind, status, held, scheduled_runs, problem,
+        next_occurrence, due_at)
     SELECT %(caption)s, g.id, %(priority)s, %(serial_key)s, %(start)s, %(active_period_id)s, %(history)s,
-        %(owner_id)s, %(run_by_id)s, %(unique_key)s, true, %(is_simple)s, %(holds_key)s, %(is_behind)s, 'waiting',
-        false, 0, '', coalesce(%(start)s, statement_timestamp()), coalesce(%(start)s, statement_timestamp())
+        %(owner_id)s, %(run_by_id)s, %(unique_key)s, %(companies)s::jsonb, true, %(is_simple)s, %(holds_key)s,
+        %(is_behind)s, 'waiting', false, 0, '',
+        coalesce(%(start)s, statement_timestamp()), coalesce(%(start)s, statement_timestamp())
     FROM batchjobs_batchgroup g, jsonb_array_elements(%(params)s::jsonb) WHERE g.name = %(group)s
     ON CONFLICT (unique_key) WHERE holds_key DO NOTHING
     RETURNING id, group_id
@@ -95,7 +97,8 @@ def _columns(task: RegisteredTask, settings: dict[str, Any], unique_key: object,
 
 def _add(columns: Columns, stored: list[dict[str, Any]]) -> tuple[list[int], int, datetime]:
     """Returns the new ids, the group's, and the time."""
-    [(ids, group, now, _)] = db.query_often(_ADD, columns | {"params": db.to_json(stored)})
+    as_json = {"params": db.to_json(stored), "companies": db.to_json(columns["companies"])}
+    [(ids, group, now, _)] = db.query_often(_ADD, columns | as_json)
     if ids and columns["serial_key"]:
         serial.line_up(BatchJob(pk=ids[0], serial_key=columns["serial_key"]))
     return ids or [], group, now

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from batchjobs.jobs import names, sign_offs, store, triggers
 from batchjobs.jobs.definition import ALERT_COLUMNS, Columns, Definition, columns, new_task_ids
+from batchjobs.kit import scopes
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.text import storable
 from batchjobs.models import (
@@ -62,11 +63,13 @@ class BatchHeader(Plan):
         owner: Any = None,
         active_period: str | None = None,
         history: str = History.ALWAYS,
+        scope: str | None = None,
     ) -> None:
         super().__init__()
         self.caption, self.group, self.priority, self.serial_key = caption, group, priority, serial_key
         self.start, self.run_by, self.owner = start, run_by, owner
-        self.active_period, self.history = active_period, history
+        self.active_period, self.history, self.scope = active_period, history, scope
+        self.companies: Sequence[str] = ()  # not public: in place of a scope, for a job of several
         self.recurrence: Recurrence | None = None
         self.alerts: Alerts | Sequence[Alerts] | None = None
         self.name = name
@@ -92,7 +95,9 @@ class BatchHeader(Plan):
             owner=job.owner,
             active_period=job.active_period.name if job.active_period else None,
             history=job.history,
+            scope=job.scope,
         )
+        header.companies = () if job.scope else job.companies
         header._job_id, header._is_loaded, header._known = job.pk, True, [stored]
         header.recurrence, header.deadline = stored.rule(), stored.deadline_rule()
         header.triggers = [triggers.as_written(cause) for cause in sorted(stored.triggers)]
@@ -228,6 +233,7 @@ class BatchHeader(Plan):
             "serial_key": serial_key,
             "start": self.start and self.start.astimezone(UTC),
             "active_period_id": named(ActivePeriod, self.active_period).pk if self.active_period else None,
+            "companies": [scopes.checked_name(self.scope)] if self.scope not in (None, "") else sorted(self.companies),
             "history": self.history,
             "owner_id": _user_id(self.owner),
             "run_by_id": _user_id(self.run_by),

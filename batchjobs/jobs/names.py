@@ -27,4 +27,4 @@ def check_free(name: str, job_id: int | None, *, from_code: bool = False) -> Non
         raise ValidationError(f"The name {name} belongs to a job in the code.")
     db.lock("batchjobs name", name)
     if other := BatchJob.named().filter(name=name).exclude(pk=job_id or 0).first():
-        raise ValidationError(f"“{other}” (job {other.pk}) has the name {name} already.")
+        raise ValidationError(f"Job {other.pk} has the name {name} already.")

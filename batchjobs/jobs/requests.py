@@ -11,6 +11,7 @@ from batchjobs.jobs.rights import CONTROL, Rights
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of, user_of
 from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import storable
 from batchjobs.models import KEY_LENGTH, BatchJob, RunRequest, Trigger, validate_name
 from batchjobs.scheduling import requests, timetable
@@ -39,7 +40,7 @@ def raise_event(name: str, params: Params = None, key: str | None = None, *, by:
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
     key = _checked_key(key)
-    jobs = _waiting_for(name)
+    jobs = _waiting_for(name, by)
     cause, ids = f"The event {name}" + (f", raised by {name_of(by)}" if by else ""), []
     for job, share in _shares(jobs, {} if params is None else params).items():
         if not (request_id := _with_key(job, name, key)):
@@ -54,7 +55,7 @@ def raise_event(name: str, params: Params = None, key: str | None = None, *, by:
 
 def announce(name: str, facts: Mapping[str, Any], *, by: object) -> None:
     """Raise an event with parameters that no job needs to know."""
-    forms = [named.form_of(job.name) for job in _waiting_for(name)]
+    forms = [named.form_of(job.name) for job in _waiting_for(name, by)]
     known = {key: value for key, value in facts.items() if any(not form or key in form().fields for form in forms)}
     raise_event(name, known, by=by)
 
@@ -69,8 +70,9 @@ def withdraw(job_id: int, request_id: int, *, by: object = None) -> None:
     timetable.reschedule(job)
 
 
-def _waiting_for(event: str) -> list[BatchJob]:
-    return list(BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=event).values("job")).order_by("pk"))
+def _waiting_for(event: str, by: object) -> list[BatchJob]:
+    waiting = BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=event).values("job"))
+    return list(within_reach(waiting, by).order_by("pk"))
 
 
 def _shares(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[BatchJob, Mapping[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from django.core.exceptions import PermissionDenied
 
 from batchjobs.kit.actors import may, user_of
+from batchjobs.kit.scopes import is_within_reach
 from batchjobs.models import BatchJob
 from batchjobs.tasks import registry
 from batchjobs.tasks.registry import RegisteredTask
@@ -19,14 +20,16 @@ SCHEDULE = "batchjobs.schedule_batchjob"
 class Rights:
     """One user's, for one job's tasks. Each task is a mapping with `name` and `params`."""
 
-    def __init__(self, by: object, tasks: Iterable[Mapping[str, Any]]) -> None:
-        self._by, self._tasks = by, tasks
+    def __init__(self, by: object, tasks: Iterable[Mapping[str, Any]], job: BatchJob | None = None) -> None:
+        self._by, self._tasks, self._job = by, tasks, job
 
     @classmethod
     def on(cls, job: BatchJob, by: object) -> Self:
-        return cls(by, job.tasks.values("name", "params"))
+        return cls(by, job.tasks.values("name", "params"), job)
 
     def has(self, permission: str) -> bool:
+        if not self._is_within_reach:
+            return False
         if may(self._by, permission):
             return True
         return may(self._by, SCHEDULE) and None not in self._needed and self.may_run
@@ -38,6 +41,10 @@ class Rights:
     def require(self, permission: str, *, to_run: bool = False) -> None:
         if not self.has(permission) or (to_run and not self.may_run):
             raise PermissionDenied("You do not have the permission that this job's tasks ask for.")
+
+    @cached_property
+    def _is_within_reach(self) -> bool:
+        return self._job is None or is_within_reach(self._job, self._by)
 
     @cached_property
     def _needed(self) -> set[str | None]:

@@ -14,13 +14,13 @@ from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.running import Park, RunningTask
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of
+from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
 from batchjobs.models import AlertKind, AlertRule, BatchJob, Run, RunFile, RunRequest, Status, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks.registry import batch_task
 
 TASK = "batchjobs.approval"
-PAGE = "batchjobs_alert_sign_offs"
 MOST_OFFERED = 20
 _BEFORE = """
 WITH RECURSIVE before(id) AS (
@@ -50,7 +50,7 @@ def approval(ctx: RunningTask, group: Group) -> None:
     run = Run.objects.select_related("job").get(pk=ctx.run_id)
     requester = requester_id(run)
     members = get_user_model()._default_manager.filter(groups=group)
-    asked = [user for user in members if user.is_active and user.pk != requester]
+    asked = [user for user in members if user.is_active and user.pk != requester and is_within_reach(run.job, user)]
     rules = [
         AlertRule(user=user, popup=True, email=bool(getattr(user, user.get_email_field_name(), ""))) for user in asked
     ]
@@ -67,7 +67,7 @@ def approval(ctx: RunningTask, group: Group) -> None:
             kind=AlertKind.SIGN_OFF,
             job=run.job,
             run_id=run.pk,
-            page=PAGE,
+            page=f"batchjobs_alert_sign_off {ctx.claim.id}",
         )
     raise Park(reason)
 
@@ -79,7 +79,7 @@ def waiting() -> QuerySet[TaskRun]:
 def offered_to(user: Any) -> list[tuple[TaskRun, list[RunFile]]]:
     """The oldest that wait for one of the user's groups, each with its first files."""
     groups = _groups_of(user)
-    theirs = (task for task in waiting() if task.params.get("group") in groups) if groups else ()
+    theirs = (task for task in within_reach(waiting(), user) if task.params.get("group") in groups) if groups else ()
     return [(task, list(files_before(task)[:5])) for task in islice(theirs, MOST_OFFERED)]
 
 
@@ -94,7 +94,7 @@ def files_before(task: TaskRun) -> QuerySet[RunFile]:
 
 
 def is_for(user: Any, task: TaskRun) -> bool:
-    return task.name == TASK and task.params.get("group") in _groups_of(user)
+    return task.name == TASK and task.params.get("group") in _groups_of(user) and is_within_reach(task, user)
 
 
 def requester_id(run: Run) -> object:
@@ -142,7 +142,7 @@ def _check(task: TaskRun, user: Any, *, approve: bool, comment: str, attempt: in
     if attempt not in (None, task.attempt):
         raise ValidationError(f"The run has been resumed since you looked at “{task}”. Look again.")
     if not is_for(user, task):
-        raise ValidationError(f"{user} is not an active member of “{task.params.get('group')}”.")
+        raise ValidationError(f"{user} is not an active member of “{task.params.get('group')}” who may see this job.")
     if approve and requester_id(task.run) == user.pk:
         raise ValidationError(f"{user} requested this run, so another member must approve it.")
     if len(comment) > MESSAGE_LIMIT:

@@ -55,6 +55,8 @@ def update(
     if job.is_from_code and not from_code and replace(after, alerts=before.alerts) != before:
         raise ValidationError(f"“{job}” is defined in the code. Change it there, and run batch_sync.")
     _check(after)
+    if after.settings["companies"] != before.settings["companies"] and job.runs.exists():
+        raise ValidationError(f"“{job}” has run, so its company stays: its history is that company's. Make a new job.")
     if after.settings["name"] not in ("", before.settings["name"]):
         names.check_free(after.settings["name"], job.pk)
     for name, value in after.settings.items():

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 
 from batchjobs.jobs import names
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, Condition, Trigger, validate_name
+from batchjobs.models import BatchJob, Condition, Trigger, title_among, validate_name
 from batchjobs.tasks import graph
 
 _WANTED = {
@@ -26,10 +26,13 @@ class Cause(NamedTuple):
     after: tuple[int, ...] = ()
     condition: str = ""
 
-    def __str__(self) -> str:
+    def in_words(self, companies: Collection[str]) -> str:
+        """For the readers of a job of these companies."""
         if self.event:
             return f"on the event {self.event}"
-        jobs = " and ".join(f"“{job}”" for job in BatchJob.objects.filter(pk__in=self.after).order_by("pk"))
+        jobs = " and ".join(
+            title_among(job, companies) for job in BatchJob.objects.filter(pk__in=self.after).order_by("pk")
+        )
         return f"after {jobs} {'have each' if len(self.after) > 1 else 'has'} {_WANTED[Condition(self.condition)]}"
 
 
@@ -88,12 +91,12 @@ def write(job: BatchJob, causes: Collection[Cause]) -> None:
             for source in sources
         )
     if any(cause.after for cause in causes):
-        _refuse_circle()
+        _refuse_circle(job)
 
 
-def _refuse_circle() -> None:
+def _refuse_circle(job: BatchJob) -> None:
     db.lock("batchjobs triggers")  # two changes could each close half of one
     if circle := graph.find_cycle(Trigger.objects.exclude(after=None).values_list("job", "after")):
         jobs = BatchJob.objects.in_bulk(circle)
-        path = " → ".join(f"“{jobs[pk]}”" for pk in circle)
+        path = " → ".join(title_among(jobs[pk], job.companies) for pk in circle)
         raise ValidationError(f"The triggers would form a circle, in which each job runs after the next: {path}")

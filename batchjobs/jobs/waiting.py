@@ -6,7 +6,16 @@ from django.db.models import Q
 from django.utils import timezone
 
 from batchjobs.kit.text import first_of, moment, sentence
-from batchjobs.models import ACTIVE, RUNNING, BatchGroup, BatchJob, BatchServer, RunDependency, Status, TaskRun
+from batchjobs.models import (
+    ACTIVE,
+    RUNNING,
+    BatchGroup,
+    BatchJob,
+    BatchServer,
+    RunDependency,
+    Status,
+    TaskRun,
+)
 from batchjobs.scheduling import requests
 from batchjobs.scheduling.stored import period_from
 
@@ -37,7 +46,7 @@ def why_job_waits(job: BatchJob) -> str:
         ahead = Q(status=Status.WAITING) & (Q(due_at__lt=job.due_at) | Q(due_at=job.due_at, pk__lt=job.pk))
         rivals = BatchJob.objects.filter(ahead | Q(status__in=ACTIVE), serial_key=job.serial_key)
         if rival := rivals.order_by("status", "due_at").first():
-            return f"“{rival}” (job {rival.pk}) comes first on the serial key “{job.serial_key}”."
+            return f"On the serial key “{job.serial_key}”, job {rival.pk} comes first."
     return _why_group_waits(job.group)
 
 

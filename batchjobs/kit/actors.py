@@ -1,22 +1,57 @@
-"""Who acts. Operations take `by`: a user, a text that names someone at the command line, or None for a program."""
+"""Who acts. Operations take `by`: a user, an `Actor`, a text that names someone, or None for a program."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
+from django.contrib.auth import get_user_model
 from django.contrib.auth.base_user import AbstractBaseUser
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 
 from batchjobs.kit.text import storable
 
 NAME_LENGTH = 200
+ID_LENGTH = 64
+
+
+class Actor(str):
+    """A name that is held to companies and to no permission, such as a client's. It may act for a user."""
+
+    user: Any
+    companies: frozenset[str] | None
+
+    def __new__(cls, name: str, *, user: Any = None, companies: Iterable[str] | None = None) -> Self:
+        actor = super().__new__(cls, name)
+        actor.user, actor.companies = user, None if companies is None else frozenset(companies)
+        return actor
 
 
 def user_of(by: object) -> Any:
+    if isinstance(by, Actor):
+        return by.user
     return by if isinstance(by, AbstractBaseUser) else None
 
 
 def name_of(by: object) -> str:
     """What a history keeps, since it outlives the user."""
     return storable(str(by or ""), NAME_LENGTH)
+
+
+def id_of(by: object) -> str:
+    """What a history keeps beside the name, which may be changed or given to another."""
+    return str(user.pk) if (user := user_of(by)) else ""
+
+
+def user_with_id(user_id: object) -> Any:
+    users: Any = get_user_model()._default_manager
+    return users.filter(pk=user_id).first() if user_id else None
+
+
+def user_named(name: str) -> Any:
+    """The command line names a user, and does not authenticate one."""
+    model: Any = get_user_model()
+    if not (user := model._default_manager.filter(**{model.USERNAME_FIELD: storable(name)}).first()):
+        raise ValidationError(f"There is no user {name}.")
+    return user
 
 
 def may(by: object, permission: str) -> bool:

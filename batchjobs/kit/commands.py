@@ -8,7 +8,6 @@ from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Any
 
-from django.contrib.auth import get_user_model
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
@@ -61,16 +60,9 @@ def operator() -> str:
         return "command line"
 
 
-def user_named(name: str) -> Any:
-    """The command line names a user, and does not authenticate one."""
-    model: Any = get_user_model()
-    if not (user := model._default_manager.filter(**{model.USERNAME_FIELD: name}).first()):
-        raise CommandError(f"There is no user {name}.")
-    return user
-
-
 def add_token_options(parser: ArgumentParser) -> None:
     parser.add_argument("name")
+    parser.add_argument("--companies", default="", metavar="A,B", help="Hold it to these. Default: all.")
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         "--renew", action="store_true", help="Give an existing client a new token in place of its old one."

@@ -6,6 +6,7 @@ from batchjobs.models.delivery import Delivery, DeliveryStatus
 from batchjobs.models.job import (
     CAPTION_LENGTH,
     KEY_LENGTH,
+    SPANNED,
     BatchJob,
     BatchTask,
     Dependency,
@@ -15,6 +16,7 @@ from batchjobs.models.job import (
     validate_name,
 )
 from batchjobs.models.rate import RateSlot
+from batchjobs.models.reach import companies_of_job, spanning_tasks, title_among
 from batchjobs.models.recurrence import JobDeadline, JobRecurrence, StoredRule
 from batchjobs.models.request import RunRequest, Trigger
 from batchjobs.models.run import IDLE, Attempt, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
@@ -80,4 +82,8 @@ __all__ = [
     "Delivery",
     "DeliveryStatus",
     "IDLE",
+    "SPANNED",
+    "companies_of_job",
+    "spanning_tasks",
+    "title_among",
 ]

@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from batchjobs.kit.scopes import companies_field, within_reach
 from batchjobs.models.job import BatchJob
 
 
@@ -63,7 +64,8 @@ class AlertRule(models.Model):
 
 class AlertQuerySet(models.QuerySet["Alert"]):
     def visible_to(self, user: Any) -> "AlertQuerySet":
-        return self.filter(Q(user=user) | Q(user=None) if user.has_perm("batchjobs.view_batchjob") else Q(user=user))
+        theirs = Q(user=user) | Q(user=None) if user.has_perm("batchjobs.view_batchjob") else Q(user=user)
+        return within_reach(self.filter(theirs), user)
 
 
 class Alert(models.Model):
@@ -74,9 +76,10 @@ class Alert(models.Model):
     kind = models.CharField(max_length=10, choices=alert_kinds)
     job = models.ForeignKey(BatchJob, models.SET_NULL, null=True, related_name="alerts")
     run_id = models.BigIntegerField(null=True)
+    companies = companies_field()
     subject = models.CharField(max_length=300)
     message = models.TextField(blank=True)
-    page = models.CharField(max_length=200, blank=True)  # an admin URL's name, for an alert that is not a job's
+    page = models.CharField(max_length=200, blank=True)  # the name of an admin URL, and any arguments after spaces
     raised_at = models.DateTimeField("raised", db_default=Now())
     read_at = models.DateTimeField("read", null=True)
     popup_due = models.BooleanField(default=False)

@@ -4,6 +4,8 @@ from hashlib import sha256
 from django.db import models
 from django.db.models.functions import Now
 
+from batchjobs.kit.actors import Actor
+
 
 def token_hash(token: str) -> str:
     # Tokens are long and random, so a slow hash would add nothing but delay.
@@ -28,6 +30,10 @@ class Client(models.Model):
 
     def granted(self, sort: str) -> list[str]:
         return list(self.grants.get(sort, ()))
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(f"the client {self}", companies=self.granted("companies") or None)
 
     def new_token(self) -> str:
         """Replaces the old one when the client is saved. Only its hash is kept."""

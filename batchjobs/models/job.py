@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -11,7 +12,8 @@ from django.db.models import Q
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of
+from batchjobs.kit.actors import ID_LENGTH, id_of, name_of
+from batchjobs.kit.scopes import companies_field
 from batchjobs.models.calendar import ActivePeriod
 from batchjobs.models.server import BatchGroup
 from batchjobs.models.states import Condition, Constraint, Priority, Status
@@ -19,6 +21,8 @@ from batchjobs.models.states import Condition, Constraint, Priority, Status
 CAPTION_LENGTH = 200
 NAME_LENGTH = 100
 KEY_LENGTH = 200
+# In a job's history: it has no company, and has worked on the data of every company.
+SPANNED = "spanned"
 
 
 def validate_name(name: object) -> None:
@@ -65,6 +69,7 @@ class BatchJob(models.Model):
         db_index=False,
         help_text="When a run may start.",
     )
+    companies = companies_field()  # several only if a user who has them started it from a list
     history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
@@ -148,12 +153,18 @@ class BatchJob(models.Model):
         """Locked until the transaction ends. A job has one active run at most, so this is the run's lock too."""
         if not (found := db.query(_LOCK, [job_id])):
             raise cls.DoesNotExist(f"There is no job {job_id}.")
-        return cls.from_db("default", _COLUMNS, found[0])
+        return cls._from_row(found[0])
 
     @classmethod
     def locked_if_free(cls, job_id: int) -> "BatchJob | None":
         found = db.query(f"{_LOCK} SKIP LOCKED", [job_id])
-        return cls.from_db("default", _COLUMNS, found[0]) if found else None
+        return cls._from_row(found[0]) if found else None
+
+    @classmethod
+    def _from_row(cls, row: Any) -> "BatchJob":
+        job = cls.from_db("default", _COLUMNS, row)
+        job.companies = db.from_json(job.companies)
+        return job
 
     @classmethod
     def named(cls) -> "models.QuerySet[BatchJob]":
@@ -165,6 +176,11 @@ class BatchJob(models.Model):
         return cls.objects.filter(is_enqueued=False)
 
     @property
+    def scope(self) -> str | None:
+        """Its company, if it has exactly one."""
+        return self.companies[0] or None if len(self.companies) == 1 else None
+
+    @property
     def is_from_code(self) -> bool:
         return self.origin == Origin.CODE
 
@@ -173,7 +189,7 @@ class BatchJob(models.Model):
         db.query(_STORE_STATE, vars(self) | {"status": str(self.status)})
 
     def record(self, action: str, *, by: object = None, detail: str = "", run_id: int | None = None) -> None:
-        db.query(_RECORD, [self.pk, action, name_of(by), detail, run_id])
+        db.query(_RECORD, [self.pk, action, name_of(by), id_of(by), detail, run_id])
 
 
 # Prepared, since they are on the path of every run.
@@ -187,7 +203,9 @@ SET status = %(status)s::text, held = %(held)s, next_occurrence = %(next_occurre
     is_simple = false, holds_key = holds_key AND %(status)s::text IN ('waiting', 'withhold', 'ready')
 WHERE id = %(id)s
 """
-_RECORD = "INSERT INTO batchjobs_jobevent (job_id, action, actor, detail, run_id) VALUES (%s, %s, %s, %s, %s)"
+_RECORD = """
+INSERT INTO batchjobs_jobevent (job_id, action, actor, actor_id, detail, run_id) VALUES (%s, %s, %s, %s, %s, %s)
+"""
 
 
 class TaskSettings(models.Model):
@@ -256,9 +274,11 @@ class JobEvent(models.Model):
     at = models.DateTimeField(db_default=Now())
     action = models.CharField(max_length=20)
     actor = models.CharField("by", max_length=200, blank=True)
+    actor_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, db_default="")
     detail = models.TextField(blank=True)
     run_id = models.BigIntegerField(null=True)  # the run that it was done to, if any
 
     class Meta:
         default_permissions = ()
         ordering = ["-id"]
+        indexes = [models.Index(fields=["job"], condition=Q(action=SPANNED), name="batchjobs_job_spanned")]

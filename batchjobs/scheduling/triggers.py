@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import groupby
 
-from batchjobs.models import BatchJob, Trigger
+from batchjobs.models import BatchJob, Trigger, title_among
 from batchjobs.scheduling import requests, timetable
 
 
@@ -30,7 +30,8 @@ def _identity(row: Trigger) -> tuple[int, int]:
 
 
 def _fire(rows: list[Trigger]) -> None:
-    runs = " and ".join(f"run {row.counted_run_id} of “{row.after}”" for row in rows)
+    companies = rows[0].job.companies
+    runs = " and ".join(f"run {row.counted_run_id} of {title_among(row.after, companies)}" for row in rows if row.after)
     Trigger.objects.filter(pk__in=[row.pk for row in rows]).update(is_met=False)
     requests.add(rows[0].job_id, f"After {runs}", by_trigger=True)
     timetable.notice_on_commit(rows[0].job_id)

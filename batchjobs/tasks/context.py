@@ -54,6 +54,11 @@ class TaskContext(ABC):
 
     @property
     @abstractmethod
+    def scope(self) -> str | None:
+        """The job's company, or None."""
+
+    @property
+    @abstractmethod
     def run_params(self) -> dict[str, Any]:
         """The parameters of the run's request, cleaned by the job's form."""
 

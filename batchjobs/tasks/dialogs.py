@@ -11,12 +11,21 @@ from batchjobs.kit.admin import KeepsOthersChanges
 from batchjobs.tasks.registry import RegisteredTask
 
 
-def dialog_of(task: RegisteredTask | None, data: Any, stored: dict[str, Any]) -> forms.BaseForm:
+class PersonalForm(forms.Form):
+    """Not public. A task's form whose choices depend on who looks."""
+
+    def offer_to(self, user: Any) -> None:
+        raise NotImplementedError
+
+
+def dialog_of(task: RegisteredTask | None, data: Any, stored: dict[str, Any], user: Any) -> forms.BaseForm:
     """The task's own form. One without has an empty dialog, and keeps the parameters it was given."""
     if task is None or task.form is None:
         return forms.Form(data)
     dialog_class = type(task.form.__name__, (KeepsOthersChanges, task.form), {"legend": task.caption})
     dialog: forms.BaseForm = dialog_class(data, prefix="params")
+    if isinstance(dialog, PersonalForm):
+        dialog.offer_to(user)
     with suppress(ValidationError):  # what no longer passes is shown as it is stored
         stored = dict(task.arguments(stored)) if stored else stored
     dialog.initial = {**dialog.initial, **stored}

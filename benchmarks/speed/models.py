@@ -15,6 +15,12 @@ class Charge(models.Model):
     amount = models.DecimalField(max_digits=12, decimal_places=2)
 
 
+class StagedBill(StagedRow):
+    company = models.CharField(max_length=10)
+    supplier = models.CharField(max_length=20)
+    amount = models.DecimalField(max_digits=12, decimal_places=2)
+
+
 class SalesOrder(models.Model):
     amount = models.DecimalField(max_digits=12, decimal_places=2)
     invoiced = models.BooleanField()

@@ -1,8 +1,9 @@
 import time
 
 from django.db import connection
+from django.db.models import QuerySet
 
-from benchmarks.speed.models import Charge, StagedCharge
+from benchmarks.speed.models import Charge, StagedBill, StagedCharge
 from staging.api import Kind, RowError, register
 from staging.ledger.models import Vendor
 
@@ -26,3 +27,12 @@ class Charges(Kind):
         if not (vendor := Vendor.objects.filter(account=row.vendor).first()):
             raise RowError("VENDOR_NOT_FOUND", f"Vendor {row.vendor} not found")
         Charge.objects.create(source=row, vendor=vendor, amount=row.amount)
+
+
+@register(scope_field="company")
+class Bills(Kind):
+    name, model = "bills", StagedBill
+
+    def post_many(self, rows: QuerySet[StagedBill]) -> dict[int, RowError]:
+        unknown = rows.filter(supplier__startswith="X").values_list("pk", "supplier")
+        return {pk: RowError("NOT_FOUND", f"Supplier {supplier} not found") for pk, supplier in unknown}

@@ -15,11 +15,11 @@ from batchjobs.kit.admin import BaseAdmin, Question, may_open, refusals_shown, r
 from batchjobs.kit.effects import Effect
 from staging import mending
 from staging.admin.filters import DATE
-from staging.admin.outcomes import job_outcome
+from staging.admin.outcomes import approval_outcome, job_outcome
 from staging.kinds import RegisteredKind, Rows, money
 from staging.mending import export
 from staging.mending.moves import DISCARD
-from staging.models import RowStatus
+from staging.models import Approval, RowStatus
 
 Selection = list[tuple[RegisteredKind, Rows]]
 Operation = Callable[[RegisteredKind, Rows], Effect]
@@ -120,7 +120,10 @@ class RowActions(ExportActions):
                 continue
             with refusals_shown(request):
                 effect = operation(kind, rows)
-                report(request, verb, effect, job_outcome(kind, effect.started, effect.done))
+                if isinstance(effect.started, Approval):
+                    report(request, "Proposed a change to", effect, approval_outcome(effect.started))
+                else:
+                    report(request, verb, effect, job_outcome(kind, effect.started, effect.done))
 
     def summary(self, chosen: Rows, statuses: Sequence[str] = (RowStatus.ERROR,)) -> str:
         """Of the chosen rows, those that an action on rows with these statuses will reach."""

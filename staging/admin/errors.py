@@ -17,6 +17,7 @@ from django.utils.text import capfirst
 
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, may_open, not_newer
 from batchjobs.kit.html import badge, time_column, when
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_site, admin_url
 from batchjobs.kit.text import counted
 from batchjobs.models import ACTIVE, BatchTask, Status
@@ -132,7 +133,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def causes_view(self, request: HttpRequest) -> HttpResponse:
         sections = []
         for kind in kinds_in_log(request):
-            if causes := causes_of(kind, MOST_CAUSES):
+            if causes := causes_of(kind, MOST_CAUSES, request.user):
                 samples = kind.rows.in_bulk([cause.row_id for cause in causes])
                 listed = []
                 for cause in causes:
@@ -142,7 +143,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
                     )
                 sections.append((kind, listed, kind.allows(request.user, "change"), len(causes) == MOST_CAUSES))
         # Rows that are being re-posted may be back in a moment.
-        reposts = BatchTask.objects.filter(
+        reposts = within_reach(BatchTask.objects.all(), request.user).filter(
             job__status__in=[Status.WAITING, *ACTIVE], name__in=["staging.post", CHOSEN_TASK], params__chosen=True
         )
         return self.page(request, "staging/causes.html", "Errors by cause", sections=sections, is_live=reposts.exists())
@@ -150,7 +151,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
         kind = every_kind[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
         kind.require(request.user, "change")
-        if (seen := not_newer(request, same_cause(kind, entry_id))).exists():
+        if (seen := not_newer(request, same_cause(kind, entry_id, request.user))).exists():
             self.repost(request, seen)
         else:
             messages.warning(request, "Those rows have been re-posted or discarded since. Nothing was done.")
@@ -184,7 +185,9 @@ def _record_link(request: HttpRequest, label: str, key: str) -> str:
 
 def overview_panel(request: HttpRequest) -> str:
     def tally(kind: RegisteredKind, status: str) -> tuple[int, str]:
-        return kind.rows.filter(status=status).count(), kind_url(kind, "changelist", query=f"status={status}")
+        return within_reach(kind.rows, request.user).filter(status=status).count(), kind_url(
+            kind, "changelist", query=f"status={status}"
+        )
 
     shown = (RowStatus.ERROR, RowStatus.TO_BE_PROCESSED)
     lines = [(kind, [tally(kind, status) for status in shown]) for kind in kinds_for(request, "view")]

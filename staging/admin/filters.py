@@ -13,6 +13,7 @@ from django.db.models.functions import Collate, Upper
 from django.db.models.lookups import Contains
 from django.http import HttpRequest
 
+from batchjobs.kit.scopes import within_reach
 from staging.errors import errorlog
 from staging.errors.causes import same_cause
 from staging.kinds import RegisteredKind, Rows, every_kind
@@ -46,7 +47,7 @@ class InquiryFilter(admin.ListFilter):
 
     def queryset(self, request: HttpRequest, queryset: Rows) -> Rows:
         # A filter that cannot be read must not widen the selection that an action is applied to.
-        filterset = self._filterset_class(self._given, queryset)
+        filterset = self._filterset_class(self._given, queryset, request=request)
         return filterset.qs if filterset.is_valid() else queryset.none()
 
 
@@ -67,6 +68,17 @@ def ranges(name: str, label: str, field: object) -> dict[str, Any]:
     }
 
 
+class NarrowingFilter(filters.NumberFilter):  # type: ignore[misc]
+    """By an id. Its function also gets the user."""
+
+    def __init__(self, narrow: Callable[[Rows, int, Any], Rows], **options: Any) -> None:
+        super().__init__(min_value=0, max_value=2**63 - 1, **options)
+        self.narrow = narrow
+
+    def filter(self, rows: Rows, number: Any) -> Rows:
+        return rows if number is None else self.narrow(rows, int(number), self.parent.request.user)
+
+
 def _by(narrow: Callable[[Rows, Any], Rows]) -> Callable[[Rows, str, Any], Rows]:
     return lambda rows, name, value: narrow(rows, value)
 
@@ -79,8 +91,8 @@ def row_filterset(kind: RegisteredKind) -> Any:
     def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:
         return errorlog.failing(rows.filter(status=RowStatus.ERROR), entries)
 
-    def of_import(rows: Rows, number: int) -> Rows:
-        source = Import.objects.filter(pk=int(number), kind=kind.name).first()
+    def of_import(rows: Rows, number: int, user: Any) -> Rows:
+        source = Import.objects.filter(pk=number, kind=kind.name).first()
         if source is None:
             return rows.none()
         return rows & (kind.rows_mended_by(source) if source.mends else kind.rows_of(source))
@@ -92,12 +104,12 @@ def row_filterset(kind: RegisteredKind) -> Any:
             label="Error code",
             method=_by(lambda rows, code: failing(rows, entries.filter(code=code.upper()) | entries.filter(code=code))),
         ),
-        "like_entry": filters.NumberFilter(
-            widget=forms.HiddenInput, method=_by(lambda rows, pk: failing(rows, same_cause(kind, int(pk))))
+        "like_entry": NarrowingFilter(
+            lambda rows, pk, user: failing(rows, same_cause(kind, pk, user)), widget=forms.HiddenInput
         ),
-        "import": filters.NumberFilter(label="Import number", method=_by(of_import)),
+        "import": NarrowingFilter(of_import, label="Import number"),
     }
-    for name in kind.code.bulk_fields:
+    for name in filter(kind.fields.__contains__, [kind.scope_field, *kind.code.bulk_fields]):
         if is_text(field := kind.fields[name]):
             declared[name] = filters.CharFilter(
                 label=str(field.verbose_name).capitalize(),
@@ -109,8 +121,8 @@ def row_filterset(kind: RegisteredKind) -> Any:
     return filterset_of(declared)
 
 
-def _like_entry(entries: Rows, entry_id: int) -> Rows:
-    like = ErrorEntry.objects.filter(pk=int(entry_id)).first()
+def _like_entry(entries: Rows, entry_id: int, user: Any) -> Rows:
+    like = within_reach(ErrorEntry.objects.filter(pk=entry_id), user).first()
     return entries.filter(kind=like.kind, code=like.code, cause=like.cause) if like else entries.none()
 
 
@@ -121,7 +133,7 @@ def log_filterset() -> Any:
             "kind": filters.ChoiceFilter(
                 choices=[(k.name, k.label) for k in every_kind.values()], label="Kind", empty_label="Any"
             ),
-            "like_entry": filters.NumberFilter(widget=forms.HiddenInput, method=_by(_like_entry)),
+            "like_entry": NarrowingFilter(_like_entry, widget=forms.HiddenInput),
             "state": filters.ChoiceFilter(
                 choices=states,
                 label="State",

@@ -6,8 +6,8 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import Exists, OuterRef, QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 from django.utils.http import content_disposition_header
@@ -17,11 +17,14 @@ from batchjobs.kit.actors import require
 from batchjobs.kit.admin import FORM, GET, POST, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.html import badge, status_of, time_column
 from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.models import FINISHED, BatchJob
+from staging import approvals
 from staging.admin import actions
 from staging.admin.access import kind_url, kinds_for
 from staging.admin.actions import rows_in_words
+from staging.admin.audit import AuditTrail
 from staging.admin.rows import StagedRowAdmin
 from staging.admin.upload_forms import OptionsForm, UploadForm
 from staging.imports import lifecycle, originals
@@ -42,7 +45,7 @@ def _download(name: str, size: int, content: Iterable[bytes]) -> StreamingHttpRe
     return StreamingHttpResponse(content, "application/octet-stream", headers=headers)
 
 
-class ImportAdmin(ReadOnlyAdmin):
+class ImportAdmin(ReadOnlyAdmin, AuditTrail):
     list_display = [
         "file_name",
         "id",
@@ -55,6 +58,7 @@ class ImportAdmin(ReadOnlyAdmin):
     ]
     list_filter = ["status", "kind"]
     search_fields = ["file_name"]
+    change_list_template = "staging/import_list.html"
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("staging.add_import") and bool(kinds_for(request, "add"))
@@ -63,7 +67,8 @@ class ImportAdmin(ReadOnlyAdmin):
         visible = super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_for(request, "view")])
         # In the same statement, or a page could show the import from before its job's end, and never update.
         live = BatchJob.objects.filter(pk=OuterRef("job_id")).exclude(status__in=FINISHED)
-        annotated: QuerySet[Import] = visible.annotate(has_live_job=Exists(live))
+        asked = approvals.waiting().filter(source_import=OuterRef("pk")).values("pk")
+        annotated: QuerySet[Import] = visible.annotate(has_live_job=Exists(live), approval_id=Subquery(asked))
         return annotated
 
     def get_urls(self) -> list[URLPattern]:
@@ -79,7 +84,9 @@ class ImportAdmin(ReadOnlyAdmin):
         ]
 
     @admin.display(description="status", ordering="status")
-    def state(self, source: Import) -> str:
+    def state(self, source: Any) -> str:
+        if source.approval_id:
+            return badge("waiting", "Waits for approval")
         return badge("canceled", "Reversed") if source.reversed else status_of(source)
 
     def rows(self, source: Import) -> str:
@@ -113,6 +120,8 @@ class ImportAdmin(ReadOnlyAdmin):
 
     def file_view(self, request: HttpRequest, import_id: int) -> StreamingHttpResponse:
         source, _ = self._find(request, import_id, "view")
+        if source.size and not source.parts.exists():
+            raise Http404
         return _download(source.file_name, source.size, originals.content(source))
 
     def member_view(self, request: HttpRequest, import_id: int, line: int) -> HttpResponseBase:
@@ -184,7 +193,7 @@ class ImportAdmin(ReadOnlyAdmin):
     def _state(self, request: HttpRequest, source: Any, form: OptionsForm | None = None) -> dict[str, Any]:
         kind, reading = kinds[source.kind], source.found
         may_change = kind.allows(request.user, "change") and request.user.has_perm("staging.change_import")
-        job = BatchJob.objects.filter(pk=source.job_id or 0).first()
+        job = within_reach(BatchJob.objects.filter(pk=source.job_id or 0), request.user).first()
         form = form or OptionsForm(None, kind, source, request.user)
         state = {
             "asked": [naming_controls(question, form) for question in source.refusal.splitlines()],
@@ -197,12 +206,15 @@ class ImportAdmin(ReadOnlyAdmin):
             "badge": self.state(source),
             "may_change": may_change,
             "job": job,
+            "is_kept": source.parts.exists(),
+            "decisions": source.approvals.order_by("pk").defer("shown"),
         }
         if job and source.has_live_job:
             state |= {"why": why_job_waits(job), "progress": job.last_run and progress_of(job.last_run)}
         if source.status not in (ImportStatus.UPLOADED, ImportStatus.STAGING):
             return state | self._reconciliation(request, kind, source, may_change)
-        if not source.has_live_job and kind.allows(request.user, "add") and request.user.has_perm("staging.add_import"):
+        may_add = kind.allows(request.user, "add") and request.user.has_perm("staging.add_import")
+        if may_add and not (source.has_live_job or source.approval_id):
             state["form"] = form
         return state | {
             "labels": [kind.label_of(name) for name in kind.stored_columns],

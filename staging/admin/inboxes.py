@@ -7,13 +7,15 @@ from django.template.loader import render_to_string
 
 from batchjobs.kit.admin import ReadOnlyAdmin
 from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.scopes import may_see, within_reach
 from staging.inboxes.folders import Inbox, inboxes
 from staging.kinds import kinds
-from staging.models import InboxFile
+from staging.models import ImportStatus, InboxFile
 
 
 class InboxFileAdmin(ReadOnlyAdmin):
     list_display = ["name", "inbox", time_column("found_at", "found"), "state", "outcome"]
+    list_select_related = ["source_import"]
     list_filter = ["inbox"]
     search_fields = ["name"]
     fields = ["name", "inbox", "state", "outcome", "source_import", "moved_to", "found_at"]
@@ -33,16 +35,20 @@ class InboxFileAdmin(ReadOnlyAdmin):
 def overview_panel(request: HttpRequest) -> str:
     if not request.user.has_perm("staging.view_inboxfile"):
         return ""
-    last_files = {one.name: InboxFile.objects.filter(inbox=one.name).last() for one in _inboxes_for(request)}
+    files = within_reach(InboxFile.objects.all(), request.user)
+    last_files = {one.name: files.filter(inbox=one.name).last() for one in _inboxes_for(request)}
     lines = [(name, file, file and _state_of(file)) for name, file in last_files.items()]
     return render_to_string("staging/inboxes.html", {"lines": lines}, request) if lines else ""
 
 
 def _inboxes_for(request: HttpRequest) -> list[Inbox]:
-    return [inbox for inbox in inboxes().values() if kinds[inbox.kind].allows(request.user, "view")]
+    shared = (inbox for inbox in inboxes().values() if not inbox.scope or may_see(request.user, [inbox.scope]))
+    return [inbox for inbox in shared if kinds[inbox.kind].allows(request.user, "view")]
 
 
 def _state_of(file: InboxFile) -> str:
     if file.refusal:
         return badge("error", "Refused")
+    if file.source_import and file.source_import.status == ImportStatus.UPLOADED:
+        return badge("waiting", "Waits for approval")
     return badge("ended", "Done") if file.finished_at else badge("executing", "Imported")

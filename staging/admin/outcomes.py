@@ -8,7 +8,7 @@ from batchjobs.kit.html import link
 from batchjobs.models import FINISHED, BatchJob
 from staging.admin.access import kind_url
 from staging.kinds import RegisteredKind, record_kinds
-from staging.models import PENDING, RowStatus
+from staging.models import PENDING, Approval, RowStatus
 from staging.posting.counts import IN_ERROR, POSTED
 
 
@@ -22,6 +22,10 @@ def job_outcome(kind: RegisteredKind, job: BatchJob | None, chosen: int = 0) -> 
     words = _what_became_of_rows(kind, job, chosen) if is_over else why_job_waits(job)
     context = {"job": job, "words": words, "url": "" if is_over else kind_url(kind, "outcome", job.pk, chosen)}
     return render_to_string("staging/outcome.html", context)
+
+
+def approval_outcome(approval: Approval) -> str:
+    return format_html("It {}.", link("waits for a second person's approval", "staging_approval_change", approval.pk))
 
 
 def _what_became_of_rows(kind: RegisteredKind, job: BatchJob, chosen: int) -> str:

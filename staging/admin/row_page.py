@@ -11,17 +11,21 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils.html import format_html
 
 from batchjobs.kit.html import link_to
-from batchjobs.models import Run
+from batchjobs.kit.scopes import within_reach
+from batchjobs.models import BatchJob, Run
 from staging import mending
 from staging.admin import actions
 from staging.admin.access import kind_url
 from staging.admin.document_lines import DocumentLines
+from staging.admin.outcomes import approval_outcome
 from staging.admin.row_forms import ValuesForm
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
-from staging.models import PENDING, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
+from staging.mending import proposals
+from staging.models import PENDING, Approval, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
 from staging.posting import waits
 from staging.posting.lanes import holder_of
 from staging.posting.results import result_of
@@ -29,9 +33,9 @@ from staging.posting.results import result_of
 MOST_REASONS = 10
 
 
-def _why_it_waits(kind: RegisteredKind, row: Any) -> str:
+def _why_it_waits(kind: RegisteredKind, row: Any, user: Any) -> str:
     """A row waits for its own next try, or for that of the first in its lane."""
-    pending = kind.rows.exclude(lane_key="").filter(lane_key=row.lane_key, status__in=PENDING)
+    pending = within_reach(kind.rows, user).exclude(lane_key="").filter(lane_key=row.lane_key, status__in=PENDING)
     first = pending.order_by("pk").values_list("pk", flat=True).first() if kind.defines("lane") else None
     if wait := waits.of(kind).filter(row_id=first or row.pk).first():
         return ("" if wait.row_id == row.pk else f"It is behind row {first}. ") + waits.in_words(kind, wait)
@@ -76,7 +80,8 @@ class RowPage(actions.RowActions):
         holder = holder_of(kind, row.lane_key, row.pk) if row.status in PENDING else None
         lines = SourceLine.objects.filter(kind=kind.name, row_id=row.pk).order_by("line")
         postings = kind.code.postings(row) if row.status == RowStatus.PROCESSED else ()
-        source = Import.objects.filter(pk=row.source_import_id).first()
+        imported = Import.objects.filter(pk=row.source_import_id)
+        source, is_void = within_reach(imported, request.user).first(), any(each.is_void for each in imported)
         events = RowEvent.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk")
         history = sorted([*entries, *events], key=attrgetter("at"))
         result = result_of(kind, row.pk) if kind.has_results else None
@@ -95,16 +100,24 @@ class RowPage(actions.RowActions):
             is_corrected=row.status == RowStatus.ERROR
             and history
             and getattr(history[-1], "action", "") == "corrected",
-            waiting=_why_it_waits(kind, row) if row.status in PENDING else "",
+            waiting=_why_it_waits(kind, row, request.user) if row.status in PENDING else "",
             is_live=row.status in PENDING and not holder,
-            may_restore=may_change and row.status == RowStatus.DISCARDED and not (source and source.is_void),
+            may_restore=may_change and row.status == RowStatus.DISCARDED and not is_void,
             source=source,
+            proposal_id=proposals.waiting_ids(kind).get(row.pk),
+            needs_approval=kind.needs_approval,
             member=source and source.members.filter(line=row.source_line).first(),
             receipt=Receipt.objects.filter(kind=kind.name, row_id=row.pk).select_related("client").first(),
             lines=[(line.line, [line.values.get(name) or "" for name in kind.fields]) for line in lines[:1000]],
             postings=[link_to(one) if self.admin_site.is_registered(type(one)) else str(one) for one in postings],
-            holder=holder and (holder, kind_url(kind, "change", holder)),
-            run=Run.objects.filter(pk=row.run_id).first(),
+            holder=holder
+            and (holder, self.get_queryset(request).filter(pk=holder).exists() and kind_url(kind, "change", holder)),
+            jobs=set(
+                within_reach(BatchJob.objects.filter(pk__in=events.values("job_id")), request.user).values_list(
+                    "pk", flat=True
+                )
+            ),
+            run=within_reach(Run.objects.filter(pk=row.run_id), request.user).first(),
         )
 
     def _correction_form(self, request: HttpRequest, row: Any, reasons: list[ErrorEntry]) -> ValuesForm:
@@ -127,11 +140,21 @@ class RowPage(actions.RowActions):
             new["currency"] = (new["currency"] or "").upper()
         try:
             changed = mending.correct(
-                self.kind, row.pk, new, lines=edits, by=request.user, reason=data["_reason"], seen=data["_seen"]
+                self.kind,
+                row.pk,
+                new,
+                lines=edits,
+                by=request.user,
+                reason=data["_reason"],
+                seen=data["_seen"],
+                then_post="_repost" in request.POST,
             )
         except ValidationError as refusal:
             form.add_error(None, refusal)
             return False
+        if isinstance(changed, Approval):
+            messages.success(request, format_html("The correction is proposed. {}", approval_outcome(changed)))
+            return True
         messages.success(request, "The correction is saved." if changed else "Nothing was changed.")
         if "_repost" in request.POST:
             self.repost(request, self.kind.rows.filter(pk=row.pk))

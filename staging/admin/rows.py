@@ -15,6 +15,7 @@ from django.utils.html import format_html, format_html_join
 from batchjobs.kit.admin import GET, POST, refusals_shown, sent_number
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.scopes import within_reach
 from batchjobs.models import BatchJob
 from staging import mending
 from staging.admin import actions, filters
@@ -24,7 +25,7 @@ from staging.admin.row_page import RowPage
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, kinds, money, values
 from staging.kinds.money import Sums
-from staging.mending import export
+from staging.mending import export, proposals
 from staging.models import PENDING, Import, RowEvent, RowStatus
 from staging.models.row import is_text
 from staging.posting import arrivals, waits
@@ -134,13 +135,13 @@ class StagedRowAdmin(RowPage):
             "title": self.kind.label,
             "kind": self.kind,
             "newest": self.kind.rows.aggregate(newest=models.Max("pk", default=0))["newest"],
-            "slow_chunks": arrivals.slow_chunks(self.kind) if self.kind.posts_on_arrival else [],
+            "slow_chunks": arrivals.slow_chunks(self.kind, request.user) if self.kind.posts_on_arrival else [],
             "may_import": self.kind.allows(request.user, "add"),
             "may_post": self.kind.allows(request.user, "change"),
         }
         return super().changelist_view(request, context | (extra_context or {}))
 
-    def prepare_page(self, objects: list[Any]) -> None:
+    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         reasons, failed_at = defaultdict(list), {}
         for entry in errorlog.open_entries(self.kind).filter(row_id__in=[row.pk for row in objects]).order_by("pk"):
             reasons[entry.row_id].append(entry.message if len(entry.message) < 80 else entry.cause)
@@ -149,6 +150,8 @@ class StagedRowAdmin(RowPage):
         for row_id, corrected_at in corrections.values_list("row_id").annotate(latest=models.Max("at")):
             if corrected_at > failed_at[row_id]:
                 reasons[row_id].insert(0, "Corrected, and not yet re-posted. It failed with:")
+        for row_id in proposals.waiting_ids(self.kind).keys() & failed_at.keys():
+            reasons[row_id].insert(0, "A correction waits for approval. It failed with:")
         for wait in waits.of(self.kind).filter(row_id__in=[row.pk for row in objects if row.status in PENDING]):
             reasons[wait.row_id].append(waits.in_words(self.kind, wait))
         holders: dict[str, int] = {}
@@ -209,7 +212,9 @@ class StagedRowAdmin(RowPage):
 
     def outcome_view(self, request: HttpRequest, job_id: int, chosen: int) -> HttpResponse:
         postings = BatchJob.objects.filter(tasks__name="staging.post", tasks__params__kind=self.kind.name).distinct()
-        return HttpResponse(job_outcome(self.kind, get_object_or_404(postings, pk=job_id), chosen))
+        return HttpResponse(
+            job_outcome(self.kind, get_object_or_404(within_reach(postings, request.user), pk=job_id), chosen)
+        )
 
     def abort_view(self, request: HttpRequest, chunk_id: int) -> HttpResponse:
         with refusals_shown(request):

@@ -7,7 +7,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from batchjobs.kit.admin import BaseAdmin
+from batchjobs.kit.scopes import strangers_to
 from staging.admin.access import kinds_for
+from staging.imports.options import ImportOptions
+from staging.kinds import kinds
 from staging.models import Subscription
 
 
@@ -23,7 +26,7 @@ class ProfileAdmin(BaseAdmin):
         return False  # and replaced there
 
     def settings(self, profile: Any) -> str:
-        return "; ".join(f"{name}: {value}" for name, value in profile.options.items() if value)
+        return "; ".join(ImportOptions.from_json(profile.options).in_words(kinds.get(profile.kind)))
 
 
 class SubscriptionAdmin(BaseAdmin):
@@ -35,7 +38,12 @@ class SubscriptionAdmin(BaseAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Subscription]:
         only_looks = not (self.has_change_permission(request) or self.has_delete_permission(request))
-        return super().get_queryset(request).filter(**{} if only_looks else {"user": request.user})
+        return (
+            super()
+            .get_queryset(request)
+            .exclude(user__in=strangers_to(request.user))
+            .filter(**{} if only_looks else {"user": request.user})
+        )
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)

@@ -14,6 +14,7 @@ from django.utils.text import camel_case_to_spaces
 from batchjobs.extension import answers_of, dialog_of
 from batchjobs.kit.actors import may
 from batchjobs.kit.admin import BaseAdmin, Question, may_open, once, refusals_shown
+from batchjobs.kit.scopes import companies_of
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import counted
 from staging.each import records, selections
@@ -35,7 +36,7 @@ def _ask_or_start(kind: RecordKind, model_admin: Any, request: HttpRequest, chos
         messages.error(request, f"You do not have the permission for “{kind}”.")
         return back
     intro = f"It applies to those of the {counted(chosen.count(), 'selected record')} that the task would select."
-    question = Question(request, kind.label, intro, form=lambda data: dialog_of(task, data, {}))
+    question = Question(request, kind.label, intro, form=lambda data: dialog_of(task, data, {}, request.user))
     if question.is_confirmed:
         with refusals_shown(request):
             _start(kind, request, task.store(answers_of(question.form)), chosen)
@@ -49,7 +50,7 @@ def _ask_or_start(kind: RecordKind, model_admin: Any, request: HttpRequest, chos
 def _start(kind: RecordKind, request: HttpRequest, stored: dict[str, Any], chosen: Rows) -> None:
     if (permission := kind.task.permission_for(stored)) and not may(request.user, permission):
         raise ValidationError("You do not have the permission that this task asks for.")
-    selected = kind.select(stored)[1]
+    selected = kind.select(stored, companies_of(request.user))[1]
     if selected.model._meta.concrete_model is not chosen.model._meta.concrete_model:
         raise ValidationError(f"“{kind}” works on {selected.model._meta.verbose_name_plural}.")
     matching = selected.filter(pk__in=chosen.order_by().values("pk"))

@@ -12,7 +12,7 @@ from uuid import NAMESPACE_OID, uuid5
 from django.db.models import Model
 
 from batchjobs.extension import RegisteredTask
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import may
 from batchjobs.kit.text import describe_error
 from staging.each import keys, records
@@ -24,7 +24,7 @@ from staging.models import RecordKey, Selection, StagedRow
 PREFIX, CHOSEN_TASK = "each:", "staging.process_chosen"
 PROCESSED, SKIPPED = "processed", "skipped"
 _SELECTION_OF = """
-SELECT model, params, key, last_id FROM staging_selection
+SELECT model, params, companies, key, last_id FROM staging_selection
 WHERE id = (SELECT selection_id FROM staging_recordkey WHERE id = %s)
 """
 
@@ -107,9 +107,17 @@ class RecordKind(RegisteredKind):
         otherwise = "batchjobs.control_batchjob"
         return all(may(by, str(permission or otherwise)) for permission in needed)
 
-    def select(self, stored: Mapping[str, Any]) -> tuple[Mapping[str, Any], Rows]:
+    def select(self, stored: Mapping[str, Any], companies: scopes.Companies) -> tuple[Mapping[str, Any], Rows]:
         params = self.task.arguments(stored)
-        return params, records.checked(self.each.select(**params))
+        selected = records.checked(self.each.select(**params))
+        if self.scope_field and companies is not None:
+            selected = selected.filter(**{f"{self.scope_field}__in": sorted(companies)})
+        return params, selected
+
+    def companies_of(self, rows: Rows) -> list[str]:
+        """Those of the jobs that selected them."""
+        selections = Selection.objects.filter(db.among("pk", rows.values("selection_id").distinct()))
+        return sorted({company for each in selections.values_list("companies", flat=True) for company in each})
 
     @contextmanager
     def worked_by(self, ctx: Any) -> Iterator[None]:
@@ -132,7 +140,7 @@ class RecordKind(RegisteredKind):
     def to_post(self, ids: Sequence[int]) -> Any:
         selection, rows = _selection_of(ids[0]), db.with_ids(self.rows, ids)
         try:
-            work = Work(selection, *self.select(selection.params))
+            work = Work(selection, *self.select(selection.params, scopes.limit_of(selection.companies)))
         except Exception as error:
             if db.is_transient(error):
                 raise
@@ -147,8 +155,10 @@ class RecordKind(RegisteredKind):
 
 
 def _selection_of(row_id: int) -> Selection:
-    [(model, params, key, last_id)] = db.query(_SELECTION_OF, [row_id])
-    return Selection(model=model, params=db.from_json(params), key=key, last_id=last_id)
+    [(model, params, companies, key, last_id)] = db.query(_SELECTION_OF, [row_id])
+    return Selection(
+        model=model, params=db.from_json(params), companies=db.from_json(companies), key=key, last_id=last_id
+    )
 
 
 def _items(work: Work, rows: Rows, matching: Rows) -> Iterator[Item]:

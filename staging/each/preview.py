@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.text import capfirst
 
 from batchjobs.extension import PlannedTask, RunHeader
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted
 from staging.each import keys, records
 from staging.each.kind import RecordKind
@@ -25,8 +26,9 @@ class _DryContext:
 
     attempt, job_id, run_id, state, cancel_requested = 1, 0, 0, None, False
 
-    def __init__(self, run_by: Any) -> None:
-        self.run_by, self.key, self.scheduled_for = run_by, str(uuid4()), timezone.localtime()
+    def __init__(self, by: Actor) -> None:
+        self.scope = min(by.companies) if by.companies and len(by.companies) == 1 else None
+        self.run_by, self.key, self.scheduled_for = by.user, str(uuid4()), timezone.localtime()
         self.run_params: dict[str, Any] = {}
         self.header = RunHeader(PlannedTask(task="", caption="Dry run"))
 
@@ -40,8 +42,8 @@ class _DryContext:
     tentatively = staticmethod(nullcontext)
 
 
-def describe(kind: RecordKind, stored: Mapping[str, Any], tries: bool, by: Any) -> list[str]:
-    selected = kind.select(stored)[1]
+def describe(kind: RecordKind, stored: Mapping[str, Any], tries: bool, by: Actor) -> list[str]:
+    selected = kind.select(stored, by.companies)[1]
     records.refuse_unlockable(selected.model)
     count = records.count(selected)
     said = [f"{counted(count, 'record')} match{'es' if count == 1 else ''} now."]
@@ -49,7 +51,7 @@ def describe(kind: RecordKind, stored: Mapping[str, Any], tries: bool, by: Any) 
 
 
 @transaction.atomic
-def try_first(kind: RecordKind, stored: Mapping[str, Any], selected: Rows, by: Any) -> list[str]:
+def try_first(kind: RecordKind, stored: Mapping[str, Any], selected: Rows, by: Actor) -> list[str]:
     first = selected.filter(pk__in=list(selected.order_by("pk").values_list("pk", flat=True).distinct()[:MOST_TRIED]))
     selection = Selection.objects.create(model=selected.model._meta.label, params=stored)
     keys.copy(kind, selection, first, 0, None)

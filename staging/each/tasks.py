@@ -9,7 +9,7 @@ from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, Sum
 from django.utils.text import camel_case_to_spaces, capfirst
 
 from batchjobs.api import batch_task
-from batchjobs.extension import MAX_TRIES, RegisteredTask, RunningTask, Tally
+from batchjobs.extension import MAX_TRIES, RegisteredTask, RunningTask, Tally, companies_to_work_on
 from batchjobs.kit import db
 from batchjobs.kit.functions import is_deferred
 from batchjobs.kit.text import counted
@@ -35,6 +35,7 @@ def register(
     error_limit: int | None = None,
     rate: str | None = None,
     max_tries: int = MAX_TRIES,
+    scope_field: str = "",
     **of_task: Any,
 ) -> RegisteredTask:
     work = getattr(cls, "process_many", None) or getattr(cls, "process", None)
@@ -54,7 +55,15 @@ def register(
     coordinate.__signature__ = inspect.Signature([ctx, *inspect.signature(each.select).parameters.values()])  # type: ignore[attr-defined]
     of_task["caption"] = of_task.get("caption") or capfirst(camel_case_to_spaces(cls.__name__))
     task = batch_task(**of_task, replans=True, preview=lambda *asked: preview.describe(kind, *asked))(coordinate)
-    kind = RecordKind(each, task.name, threads=threads, error_limit=error_limit, rate=rate, max_tries=max_tries)
+    kind = RecordKind(
+        each,
+        task.name,
+        threads=threads,
+        error_limit=error_limit,
+        rate=rate,
+        max_tries=max_tries,
+        scope_field=scope_field,
+    )
     kind.task, record_kinds[kind.name] = task, kind
     return task
 
@@ -72,8 +81,8 @@ def _select_or_resume(ctx: RunningTask, kind: RecordKind) -> None:
         _start_workers(ctx, kind, _take(ctx, kind, kind.rows.filter(pk__range=(selection.first_id, selection.last_id))))
         return
     stored = db.from_json(ctx.claim.params)
-    selected = kind.select(stored)[1]
-    selection = new_selection(kind, stored, selected, task_run_id=ctx.claim.id)
+    selected = kind.select(stored, companies_to_work_on(ctx.job) if kind.scope_field else None)[1]
+    selection = new_selection(kind, stored, selected, ctx.job, task_run_id=ctx.claim.id)
     taken = keys.copy(kind, selection, selected, ctx.job_id, ctx.run_id)
     _start_workers(ctx, kind, taken)
     if not taken.rows:

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from batchjobs.kit import db
-from staging.errors import errorlog
+from batchjobs.kit.scopes import within_reach
 from staging.kinds import RegisteredKind
 from staging.kinds.money import Sums
 from staging.models import ErrorEntry, RowStatus
@@ -39,9 +39,11 @@ class Cause(NamedTuple):
 
 
 @transaction.atomic
-def causes_of(kind: RegisteredKind, limit: int) -> list[Cause]:
+def causes_of(kind: RegisteredKind, limit: int, by: object = None) -> list[Cause]:
     """The largest group first."""
-    failed = kind.rows.filter(status=RowStatus.ERROR).values_list("pk", "received_at", *kind.money_columns)
+    failed = within_reach(kind.rows.filter(status=RowStatus.ERROR), by).values_list(
+        "pk", "received_at", *kind.money_columns
+    )
     found = []
     with db.hash_joins_preferred(), kind.adding_up():
         groups = db.fetch(_CAUSES, kind=kind.name, failed=failed, limit=limit)
@@ -51,6 +53,7 @@ def causes_of(kind: RegisteredKind, limit: int) -> list[Cause]:
     return found
 
 
-def same_cause(kind: RegisteredKind, entry_id: int) -> QuerySet[ErrorEntry]:
-    like = ErrorEntry.objects.filter(pk=entry_id, kind=kind.name).first()
-    return errorlog.open_entries(kind).filter(code=like.code, cause=like.cause) if like else ErrorEntry.objects.none()
+def same_cause(kind: RegisteredKind, entry_id: int, by: object) -> QuerySet[ErrorEntry]:
+    entries = within_reach(ErrorEntry.objects.filter(kind=kind.name), by)
+    like = entries.filter(pk=entry_id).first()
+    return entries.filter(resolved_at=None, code=like.code, cause=like.cause) if like else entries.none()

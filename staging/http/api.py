@@ -4,6 +4,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from batchjobs.http.base import RefusalBody, api, body_of, client_for
 from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.scopes import within_reach
 from staging.errors import errorlog
 from staging.http import schemas
 from staging.http.receiving import receive
@@ -46,7 +47,7 @@ def _add_routes(kind: RegisteredKind) -> None:
     def read(request: HttpRequest, row_id: int) -> HttpResponse:
         client = client_for(request, "kinds", kind.name)
         sent = Receipt.objects.filter(client=client, kind=kind.name, row_id=row_id).exists()
-        if not (sent and (row := kind.rows.filter(pk=row_id).first())):
+        if not (sent and (row := within_reach(kind.rows, client.actor).filter(pk=row_id).first())):
             raise Refusal(f"This client has sent no row {row_id} of {kind}.", code="not_found")
         entries = errorlog.open_entries(kind).filter(row_id=row_id).order_by("pk") if row.status == "error" else ()
         reasons = list(map(errorlog.for_sender, entries))

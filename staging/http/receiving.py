@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
 from batchjobs.models import Client
@@ -56,6 +56,7 @@ def build_row(kind: RegisteredKind, sent: Mapping[str, Any]) -> tuple[Any, list[
 def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -> list[Answer]:
     built = [build_row(kind, message.values) for message in messages]
     rows = [row for row, _ in built]
+    _refuse_other_companies(kind, client, rows)
     kind.admit(rows)
     ids, digests = db.reserve_ids(kind.model, len(rows)), [_digest(message.values) for message in messages]
     keys = [message.key for message in messages]
@@ -87,6 +88,13 @@ def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -
                 raise Refusal(message, code="conflict", faults=[fault(index, "idempotency_key", message)])
             answers[index] = Answer(first.row_id, statuses[first.row_id], replayed=True)
     return answers
+
+
+def _refuse_other_companies(kind: RegisteredKind, client: Client, rows: list[Any]) -> None:
+    for index, row in enumerate(rows if kind.scope_field else ()):
+        if not scopes.may_see(client.actor, [getattr(row, kind.scope_field) or scopes.UNKNOWN]):
+            message = "This token may not be used for that company."
+            raise Refusal(f"Row {index}: {message}", code="forbidden", faults=[fault(index, kind.scope_field, message)])
 
 
 def _store_lines(kind: RegisteredDocumentKind, sent: dict[int, Any], reasons: dict[int, list[RowError]]) -> None:

@@ -4,17 +4,26 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from batchjobs.extension import actor_of, companies_to_work_on, current_run
+from batchjobs.kit.actors import user_named
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.scopes import as_actor
 from staging.imports.lifecycle import import_file
 from staging.imports.options import ImportOptions, flag_for
 from staging.kinds import RegisteredKind, kind_named
-from staging.models import Import, ImportProfile, Reading
+from staging.models import Import, ImportProfile, ImportStatus, Reading
 
 
 def import_by_name(
     name: str, path: str | PathLike[str], keywords: dict[str, Any], by: object = None
 ) -> tuple[Import | None, Reading]:
     kind, given = kind_named(name), {key: value for key, value in keywords.items() if value is not None}
+    if "user" not in kind.code.import_flags and (user := given.pop("user", None)):
+        by = as_actor(user_named(user) if isinstance(user, str) else user)
+    elif by is None and (run := current_run()):
+        by = actor_of(run.pk)
+        if kind.scope_field:
+            companies_to_work_on(run.job)
     dry_run = bool(given.pop("dry_run", False))
     return import_file(kind, Path(path), _options(kind, given), by=by, dry_run=dry_run)
 
@@ -23,7 +32,8 @@ def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
     counts = {name: getattr(reading, name) for name in ("lines", "rows", "errors", "skipped", "mended")}
     problems = [{"line": line, "code": code, "message": message} for line, code, message in reading.problems]
     found = {"totals": reading.totals, "warnings": reading.warnings, "problems": problems}
-    return {"import": source and source.pk, **counts, **found}
+    waits = {"waits_for_approval": True} if source and source.status != ImportStatus.STAGED else {}
+    return {"import": source and source.pk, **counts, **found, **waits}
 
 
 def check_options(kind: RegisteredKind, keywords: dict[str, Any]) -> None:

@@ -11,15 +11,17 @@ from unicodedata import normalize
 
 from django.core.exceptions import ValidationError
 
+from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal, message_of
 from batchjobs.kit.text import storable
-from staging import mending
+from staging.imports import companies
 from staging.imports.documents import with_sides
 from staging.imports.files import MOST_LISTED, check_total, reading_of
 from staging.imports.load import given_defaults, judged_records
 from staging.imports.options import ImportOptions, flag_for
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
 from staging.kinds.columns import Fields
+from staging.mending.corrections import correct_row
 from staging.mending.export import LINE_ID_COLUMN, REMOVE_COLUMN, ROW_ID_COLUMN, VERSION_COLUMN
 from staging.mending.lines import LineEdit
 from staging.models import Import, Reading, RowEvent
@@ -47,9 +49,11 @@ def mend(
         raise Refusal(f"This file is an export, which mends rows. {flag_for(unfit)} does not apply.")
     of_lines = [LINE_ID_COLUMN, REMOVE_COLUMN] if isinstance(kind, RegisteredDocumentKind) else []
     columns = [*kind.file_columns, *of_lines, VERSION_COLUMN, ROW_ID_COLUMN]
-    table = read_table(path, columns, options.for_reader(kind, deadline))
+    table = read_table(path, columns, options.for_reader(kind, deadline, by))
     expected = Counter(record[-1] for _, record, _ in table.records())
     kind.take_turns()
+    if kind.scope_field:
+        companies.note(source, _companies(kind, table), by)
     reading, refused, tried = reading_of(table), [], 0
     totals: money.Totals = {}
     corrector = _Corrector(kind, table, options)
@@ -60,8 +64,8 @@ def mend(
                 raise ValidationError(f"Its {ROW_ID_COLUMN.name} is missing, or stands on another line too.")
             new, edits = corrector.changes(row_id, lines)
             seen = next(filter(None, (line.version for line in lines)), "")
-            if event := mending.correct(
-                kind, row_id, new, lines=edits, by=by, reason=f"From {source}", seen=seen, source=source
+            if event := correct_row(
+                kind, row_id, new, lines=edits, by=by, reason=f"From import {source.pk}", seen=seen, source=source
             ):
                 _note(reading, kind, lines[0].number, event)
         except ValidationError as error:
@@ -70,9 +74,26 @@ def mend(
     check_total(totals, options)
     if len(refused) == tried:
         raise Refusal(f"This export mends no row. {' '.join(refused[:5])}")
+    if kind.needs_approval and reading.unlisted_changes:
+        raise Refusal(
+            f"An approver is shown {MOST_CHANGES_LISTED:,} changes at most, and this file has more. Split it."
+        )
     reading.errors = len(refused)
     reading.warnings += map(storable, [*refused[:MOST_LISTED], *corrector.kept[:MOST_LISTED]])
     return reading
+
+
+def _companies(kind: RegisteredKind, table: Table) -> list[tuple[str | None, int]]:
+    """Those that its rows have now, and those that its lines give them."""
+    names = [column.name for column in kind.file_columns]
+    lines: dict[int, int] = {}
+    given: dict[str, int] = {}
+    for line, record, _ in table.records():
+        lines.setdefault(record[-1] or 0, line)
+        if kind.scope_field in names and (company := record[names.index(kind.scope_field)]):
+            given.setdefault(company, line)
+    stored = db.with_ids(kind.rows, sorted(lines)).values_list(kind.scope_field, "pk")
+    return [*given.items(), *((company, lines[row_id]) for company, row_id in stored)]
 
 
 def _by_row(

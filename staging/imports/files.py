@@ -6,17 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from django.db import DataError, IntegrityError, transaction
+from django.db.models import Min, Q
+from django.db.models.functions import Abs
 
 from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.scopes import is_within_reach
 from batchjobs.kit.text import counted, moment, storable
+from staging import approvals
 from staging.errors import errorlog
+from staging.imports import companies
 from staging.imports.documents import load_documents
 from staging.imports.grouping import group_lines
 from staging.imports.load import OnProgress, given_defaults, judged_records, load, watched
 from staging.imports.options import ImportOptions
-from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
-from staging.kinds.values import shown, spelled, tidy_in_line
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money
+from staging.kinds.values import currency_of, shown, spelled, tidy_in_line
 from staging.mending.export import ROW_ID_COLUMN
 from staging.models import Import, ImportStatus, Reading, RowStatus, SourceFile
 from staging.readers import Questions, Table, read_table
@@ -30,12 +35,14 @@ def reading_of(table: Table) -> Reading:
     return Reading(table.mapping, table.lines, len(table.skipped), listed, list(map(storable, table.warnings)))
 
 
-def open_table(kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float) -> Table:
+def open_table(
+    kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, by: object
+) -> Table:
     """Or raise all the questions at once."""
     options.check(kind)
-    asked = _repeat(source, options)
+    asked = _repeat(source, options, by)
     try:
-        table = read_table(path, kind.file_columns, options.for_reader(kind, deadline), kind.readers)
+        table = read_table(path, kind.file_columns, options.for_reader(kind, deadline, by), kind.readers)
     except Refusal as refusal:
         questions = Questions.of(refusal)
         raise Questions([*asked, *questions.asked], questions.proposal, questions.columns) from refusal
@@ -50,15 +57,20 @@ def is_export(table: Table) -> bool:
     return ROW_ID_COLUMN.name in ("_".join(header.casefold().split()) for header in table.first_values)
 
 
-def _repeat(source: Import, options: ImportOptions) -> list[str]:
+def _repeat(source: Import, options: ImportOptions, by: object) -> list[str]:
     db.lock("staging file", source.kind, source.sha256)
-    same = Import.objects.filter(kind=source.kind, sha256=source.sha256, status=ImportStatus.STAGED)
-    if not options.again and (earlier := same.exclude(pk=source.pk).order_by("id").first()):
-        return [f"This file was imported on {moment(earlier.created_at)} as {earlier}. To repeat it, use --again."]
-    return []
+    is_taken = Q(status=ImportStatus.STAGED) | Q(pk__lt=source.pk, pk__in=approvals.waiting().values("source_import"))
+    same = Import.objects.filter(is_taken, kind=source.kind, sha256=source.sha256)
+    if options.again or not (earlier := same.exclude(pk=source.pk).order_by("id").first()):
+        return []
+    when = f"on {moment(earlier.created_at)} as {earlier}" if is_within_reach(earlier, by) else "before"
+    waits = "" if earlier.status == ImportStatus.STAGED else ", and waits for approval"
+    return [f"This file was imported {when}{waits}. To repeat it, use --again."]
 
 
-def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: OnProgress) -> Reading:
+def stage(
+    kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: OnProgress, by: object
+) -> Reading:
     """In the caller's transaction, for a saved import."""
     try:
         with transaction.atomic():
@@ -67,8 +79,11 @@ def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOpt
                 totals = load_documents(kind, records, source, options)
             else:
                 totals = load(kind, judged_records(kind.fields, records, given_defaults(options.posting_date)), source)
-            check_total(totals, options)
             rows = kind.rows_of(source)
+            if kind.scope_field:
+                companies.note(source, rows.values_list(kind.scope_field).annotate(Min("source_line")), by)
+            check_total(totals, options)
+            new_names = kind.new_names(rows, set(options.flags)) if kind.new_names and kind.needs_approval else {}
             kind.code.after_import(rows, set(options.flags))
             if options.group_lines:
                 group_lines(kind, source)
@@ -88,6 +103,8 @@ def stage(kind: RegisteredKind, source: Import, table: Table, options: ImportOpt
         raise Refusal(f"The file has {counted(reading.rows, 'document')}, and {options.expect_rows:,} were expected.")
     reading.errors = rows.filter(status=RowStatus.ERROR).count()
     reading.sample, reading.problems = _sample(kind, source), _problems(kind, source)
+    reading.new_names = {heading: names for heading, names in new_names.items() if names}
+    reading.largest = _largest(kind, rows) if kind.needs_approval and kind.has_money else []
     return reading
 
 
@@ -115,6 +132,22 @@ def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
             sample.append([line.source_line, *header, *own, " ".join(said)])
             header = [""] * len(header)
     return sample
+
+
+def _largest(kind: RegisteredKind, rows: Rows) -> list[Any]:
+    """Credits count by their size."""
+    with kind.adding_up():
+        sized = rows.annotate(its_amount=kind.money_columns[1]).exclude(its_amount=None)
+        found = list(sized.order_by(Abs("its_amount").desc(), "pk")[:SAMPLE_ROWS])
+    telling = [column.name for column in kind.columns if column.required and column.type == "identifier"]
+    return [
+        [
+            row.source_line,
+            storable(", ".join(shown(kind, row, name) for name in telling), 300),
+            money.in_words({currency_of(kind, row): row.its_amount}),
+        ]
+        for row in found
+    ]
 
 
 def _problems(kind: RegisteredKind, source: Import) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The life of an import: from a file, or from an upload through its preview, to staged rows or withdrawal."""
+"""The life of an import: from its file, through any preview and approval, to staged rows or withdrawal."""
 
 import math
 import time
@@ -11,18 +11,19 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from batchjobs.api import BatchHeader, TaskContext, batch_task
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import name_of, require, user_of
 from batchjobs.kit.text import counted, storable
 from batchjobs.models import FINISHED, BatchJob
-from staging import mending
+from staging import approvals, mending
 from staging.conf import setting
 from staging.imports import files, originals
+from staging.imports.companies import OtherCompany
 from staging.imports.corrections import mend
 from staging.imports.load import OnProgress
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, kind_named
-from staging.models import Import, ImportProfile, ImportStatus, Reading, RowStatus
+from staging.models import Approval, ApprovalStatus, Import, ImportProfile, ImportStatus, Reading, RowStatus
 from staging.posting.start import start_posting
 from staging.readers import OutOfTime, Questions
 
@@ -44,7 +45,7 @@ def import_file(
     source.save()
     if not dry_run:
         originals.keep(source, path)
-    reading = _take_in(source, path, by, _unwatched)
+    reading = _take_in(source, path, by, _unwatched, stage=True)
     originals.refuse_if_changed(source, path)
     transaction.set_rollback(dry_run)
     return None if dry_run else source, reading
@@ -80,9 +81,19 @@ def confirm(import_id: int, *, post: bool, by: object = None) -> None:
     if not source.found.lines:
         raise ValidationError("This file has a header and no data lines, so there is nothing to stage.")
     _require_flags(source, by)
-    source.status = ImportStatus.STAGING
-    source.save()
-    _read_now_or_later(source, by, stage=True, post=post)
+    if kind_named(source.kind).needs_approval:
+        source.save()
+        approvals.ask_about_file(source, by=by, then_post=post)
+    else:
+        _stage(source, by, post=post)
+
+
+def stage_approved(approval: Approval, *, in_a_job: bool) -> None:
+    source, asker = Import.objects.get(approvals=approval), approvals.asker_of(approval)
+    if in_a_job:
+        _stage(source, asker, post=approval.then_post)
+    else:
+        _read(source, asker, _unwatched, stage=True, post=approval.then_post)
 
 
 @db.bulk_operation
@@ -92,7 +103,9 @@ def post_import(source: Import, *, by: object = None) -> BatchJob:
     if source.mends:
         job: BatchJob = mending.repost(kind, kind.rows_mended_by(source), by=by, always_start=True).started
     else:
-        job = start_posting(kind, by=by, caption=f"Post {source}", source_import=source.pk)
+        job = start_posting(
+            kind, kind.rows_of(source), by=by, caption=_caption("Post", source), source_import=source.pk
+        )
     Import.objects.filter(pk=source.pk).update(job_id=job.pk)
     return job
 
@@ -110,9 +123,15 @@ def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     mending.discard(kind, kind.rows_of(source), reason, by=by)
     if posted := kind.rows_of(source).exclude(status=RowStatus.DISCARDED).count():
         raise ValidationError(f"{source} cannot be withdrawn: it has {counted(posted, 'row')} posted or being posted.")
+    approvals.close(source.approvals.all(), ApprovalStatus.WITHDRAWN, reason, by=by)
+    void(source, f"Withdrawn by {by}: {reason}")
+
+
+def void(source: Import, note: str) -> None:
+    """For a locked import that has no rows, or only discarded ones."""
     if source.status != ImportStatus.STAGED:
         source.reading, source.refusal = None, ""
-    source.status, source.note = ImportStatus.WITHDRAWN, f"Withdrawn by {by}: {reason}"
+    source.status, source.note = ImportStatus.WITHDRAWN, storable(note)
     source.save()
 
 
@@ -139,8 +158,9 @@ def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: s
     if source.job_id != ctx.job_id or source.status != (ImportStatus.STAGING if stage else ImportStatus.UPLOADED):
         ctx.log("The upload has been changed or withdrawn since this job was made.")
         return
-    _read(source, ctx.run_by or by, ctx.progress, stage=stage, post=post)
-    ctx.log(source.refusal or f"Read {source}.")
+    approval = source.approvals.filter(status=ApprovalStatus.APPROVED).order_by("pk").last() if stage else None
+    _read(source, approvals.asker_of(approval) if approval else ctx.run_by or by, ctx.progress, stage=stage, post=post)
+    ctx.log("It is refused. The import's page says why." if source.refusal or source.is_void else "It has been read.")
 
 
 def _unconfirmed(import_id: int, by: object) -> Import:
@@ -150,8 +170,21 @@ def _unconfirmed(import_id: int, by: object) -> Import:
     staging_failed = source.status == ImportStatus.STAGING and not job_is_live
     if source.status != ImportStatus.UPLOADED and not staging_failed:
         raise ValidationError(f"{source} has been confirmed or withdrawn already.")
+    if approvals.waiting().filter(source_import=source).exists():
+        raise ValidationError(f"{source} waits for approval, and stays as it is. Withdraw it to start again.")
     source.status = ImportStatus.UPLOADED
     return source
+
+
+def _stage(source: Import, by: object, *, post: bool) -> None:
+    source.status = ImportStatus.STAGING
+    source.save()
+    _read_now_or_later(source, by, stage=True, post=post)
+
+
+def _caption(verb: str, source: Import) -> str:
+    """A file's name may say more than the readers of its job are to know."""
+    return f"{verb} import {source.pk}" if kind_named(source.kind).scope_field else f"{verb} {source}"
 
 
 def _require_flags(source: Import, by: object) -> None:
@@ -166,8 +199,10 @@ def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -
         with suppress(OutOfTime):  # a small file may unpack to a large one
             _read(source, by, _unwatched, stage=stage, post=post, deadline=time.monotonic() + INLINE_SECONDS)
             return
-    caption = f"{'Stage' if stage else 'Preview'} {source}"
-    header = BatchHeader(caption, group=kind_named(source.kind).code.group, run_by=user_of(by))
+    kind = kind_named(source.kind)
+    header = BatchHeader(_caption("Stage" if stage else "Preview", source), group=kind.code.group, run_by=user_of(by))
+    if kind.scope_field:
+        header.companies = (stage and source.companies) or sorted(scopes.companies_of(by) or [scopes.UNKNOWN])
     header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": name_of(by)})
     source.job_id = header.save(by=by).pk
     source.save(update_fields=["job_id"])
@@ -176,11 +211,15 @@ def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -
 def _read(
     source: Import, by: object, progress: OnProgress, *, stage: bool, post: bool, deadline: float = math.inf
 ) -> None:
-    """A preview is the real thing, undone. So the user may see the corrections of an export that they may not make."""
     try:
         with transaction.atomic(), originals.on_disk(source) as path:
-            reading = _take_in(source, path, by if stage else name_of(by), progress, deadline)
-            transaction.set_rollback(not stage)
+            reading = _take_in(source, path, by, progress, deadline, stage=stage, then_post=post)
+    except OtherCompany as refusal:
+        source.refresh_from_db()
+        source.parts.all().delete()
+        source.headers = source.first_values = []
+        void(source, str(refusal))
+        return
     except ValidationError as refusal:
         questions = Questions.of(refusal)
         if questions.columns:
@@ -188,14 +227,14 @@ def _read(
         proposal = asdict(questions.proposal) if questions.proposal else None
         _leave_unconfirmed(source, refusal=storable("\n".join(questions.asked), MOST_ASKED), proposal=proposal)
         return
-    if not stage:
-        _leave_unconfirmed(source, reading=asdict(reading))
-    elif post and reading.lines:
+    if source.status == ImportStatus.STAGED and post and reading.lines:
         post_import(source, by=by)
 
 
 def _leave_unconfirmed(source: Import, reading: Any = None, refusal: str = "", proposal: Any = None) -> None:
     columns = {"headers": source.headers, "first_values": source.first_values}
+    if reading:
+        columns["companies"] = source.companies
     Import.objects.filter(pk=source.pk).update(
         status=ImportStatus.UPLOADED, reading=reading, refusal=refusal, proposal=proposal, **columns
     )
@@ -207,14 +246,32 @@ def _note_columns(source: Import, first_values: dict[str, str]) -> None:
     source.first_values = [storable(value) for value in first_values.values()]
 
 
-def _take_in(source: Import, path: Path, by: object, progress: OnProgress, deadline: float = math.inf) -> Reading:
+def _take_in(
+    source: Import,
+    path: Path,
+    by: object,
+    progress: OnProgress,
+    deadline: float = math.inf,
+    *,
+    stage: bool,
+    then_post: bool = False,
+) -> Reading:
+    """Every file is staged here. A preview is the real thing, undone, and so is a file that has not been approved."""
     kind, options = kind_named(source.kind), ImportOptions.from_json(source.options)
-    table = files.open_table(kind, source, path, options, deadline)
-    _note_columns(source, table.first_values)
-    if files.is_export(table):
-        reading = mend(kind, source, path, options, deadline, by=by)
-    else:
-        reading = files.stage(kind, source, table, options, progress)
-    source.status, source.reading = ImportStatus.STAGED, asdict(reading)
-    source.save()
+    with transaction.atomic():
+        table = files.open_table(kind, source, path, options, deadline, by)
+        _note_columns(source, table.first_values)
+        if files.is_export(table):  # a user may see the corrections of an export that they may not make
+            reading = mend(kind, source, path, options, deadline, by=by if stage else scopes.as_actor(by))
+        else:
+            reading = files.stage(kind, source, table, options, progress, by)
+        lacks_approval = kind.needs_approval and reading.lines and not approvals.has_approved(source, reading)
+        if stage and not lacks_approval:
+            source.status, source.reading = ImportStatus.STAGED, asdict(reading)
+            source.save()
+            return reading
+        transaction.set_rollback(True)
+    _leave_unconfirmed(source, reading=asdict(reading))
+    if stage:
+        approvals.ask_about_file(source, by=by, then_post=then_post)
     return reading

@@ -3,8 +3,10 @@ from functools import partial
 from typing import Any, Self
 
 from django.core.exceptions import ValidationError
+from django.utils.text import capfirst
 
 from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.scopes import within_reach
 from staging.conf import setting
 from staging.kinds import RegisteredDocumentKind, RegisteredKind
 from staging.models import Import, ImportStatus
@@ -46,6 +48,20 @@ class ImportOptions:
     def as_profile(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in _OF_ONE_FILE}
 
+    def in_words(self, kind: RegisteredKind | None) -> list[str]:
+        """Those that are set."""
+        label = kind.label_of if kind else str
+        said = [
+            f"{capfirst(label(name))} from the column “{header}”" for name, header in self.mapping.items() if header
+        ]
+        said += [f"{capfirst(label(name))} is not read" for name, header in self.mapping.items() if not header]
+        said += [f"{capfirst(label(name))} is filled down" for name in self.fill_down]
+        said += [capfirst(flag.replace("_", " ")) for flag in self.flags]
+        for name, value in self.as_json().items():
+            if not isinstance(value, list | dict) and value not in ("", None) and value is not False:
+                said.append(capfirst(name.replace("_", " ")) + ("" if value is True else f": {value}"))
+        return said
+
     def check(self, kind: RegisteredKind) -> None:
         unfit = [flag for flag in self.flags if flag not in kind.code.import_flags]
         unfit += [name for name in options_not_for(kind) if getattr(self, name)]
@@ -57,7 +73,7 @@ class ImportOptions:
         if self.currency and currency_digits(self.currency.upper()) is None:
             raise ValidationError(f"“{self.currency}” is not a currency code. Use one such as EUR.")
 
-    def for_reader(self, kind: RegisteredKind, deadline: float) -> ReadOptions:
+    def for_reader(self, kind: RegisteredKind, deadline: float, by: object) -> ReadOptions:
         return ReadOptions(
             mapping=self.mapping,
             currency=self.currency.upper(),
@@ -71,16 +87,16 @@ class ImportOptions:
             fill_down=self.fill_down,
             group_lines=self.group_lines,
             nested_lines=isinstance(kind, RegisteredDocumentKind),
-            recall=partial(_confirmed_for, kind),
+            recall=partial(_confirmed_for, kind, by),
             deadline=deadline,
             limits=Limits(file_bytes=setting("MAX_FILE_BYTES")),
         )
 
 
-def _confirmed_for(kind: RegisteredKind, headers: list[str]) -> Proposal:
+def _confirmed_for(kind: RegisteredKind, by: object, headers: list[str]) -> Proposal:
     """How the latest file with these headers was read, unless that import has been undone."""
     same = Import.objects.filter(kind=kind.name, headers=headers, status=ImportStatus.STAGED, reversed=False)
-    if not (latest := same.only("file_name", "options").order_by("id").last()):
+    if not (latest := within_reach(same, by).only("file_name", "options").order_by("id").last()):
         return Proposal()
     options = ImportOptions.from_json(latest.options)
     mapping = {

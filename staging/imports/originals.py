@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile
 from django.core.exceptions import ValidationError
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of
+from batchjobs.kit.actors import id_of, name_of
 from batchjobs.kit.text import storable
 from staging.conf import setting
 from staging.kinds import RegisteredKind
@@ -35,6 +35,7 @@ def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
         sha256=digest,
         status=ImportStatus.UPLOADED,
         created_by=name_of(by),
+        created_by_id=id_of(by),
     )
 
 

@@ -16,7 +16,9 @@ from django.core.exceptions import ValidationError
 from django.core.files.storage import FileSystemStorage, Storage, storages
 from django.utils import timezone
 
+from batchjobs.kit.scopes import UNKNOWN
 from staging.conf import setting
+from staging.kinds import kinds
 
 DONE, FAILED = "done", "failed"
 # As programs name a file until they have written all of it.
@@ -43,6 +45,12 @@ class Inbox:
     options: Mapping[str, Any] = field(default_factory=dict)
     event: str = ""
     settle_seconds: float = 10
+    scope: str = ""
+
+    @property
+    def companies(self) -> list[str]:
+        """Those that someone must have to see all that it takes in."""
+        return [self.scope or UNKNOWN] if self.scope or kinds[self.kind].scope_field else []
 
     def settled_files(self) -> list[Seen]:
         """The oldest first."""

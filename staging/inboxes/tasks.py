@@ -9,11 +9,20 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from batchjobs.api import Canceled, Condition, TaskContext, batch_task
-from batchjobs.extension import IDLE, PlannedTask, announce, raise_alert
-from batchjobs.kit import db
+from batchjobs.extension import (
+    IDLE,
+    PersonalForm,
+    PlannedTask,
+    RunningTask,
+    announce,
+    companies_to_work_on,
+    raise_alert,
+)
+from batchjobs.kit import db, scopes
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, storable
 from batchjobs.models import AlertRule
@@ -27,8 +36,12 @@ ALERT_KIND = "file"
 _ROWS_FOR_A_THREAD, _MOST_THREADS = 5000, 4
 
 
-class InboxForm(forms.Form):
+class InboxForm(PersonalForm):
     name = forms.ChoiceField(label="Inbox", choices=lambda: [(name, name) for name in inboxes()])
+
+    def offer_to(self, user: Any) -> None:
+        field: Any = self.fields["name"]
+        field.choices = [(name, name) for name, inbox in inboxes().items() if scopes.may_see(user, inbox.companies)]
 
 
 def _permission(params: Mapping[str, Any]) -> str | None:
@@ -45,15 +58,19 @@ def _permission(params: Mapping[str, Any]) -> str | None:
     offered_to=lambda user: any(kinds[inbox.kind].allows(user, "change") for inbox in inboxes().values()),
     replans=True,
 )
-def pass_over(ctx: TaskContext, name: str) -> None:
+def pass_over(ctx: RunningTask, name: str) -> None:
     """Imports and posts the files in an inbox, and moves them to done or failed."""
     inbox = inbox_named(name)
+    reach = companies_to_work_on(ctx.job) if inbox.companies else None
+    if not scopes.may_see(Actor("", companies=reach), inbox.companies):
+        raise ValidationError(f"The inbox {name} is not this job's company's alone.")
+    has_taken_in = False
     for file in inbox.settled_files():
         if ctx.cancel_requested:
             raise Canceled
         try:
             with ctx.checkpoint(None):
-                _take_in(ctx, inbox, file)
+                has_taken_in |= _take_in(ctx, inbox, file)
         except _Changed:
             ctx.log(f"{file.name} is still being written, and is left for the next pass.")
         except (_CannotFetch, MemoryError) as trouble:
@@ -62,9 +79,10 @@ def pass_over(ctx: TaskContext, name: str) -> None:
                 about = f"unread {file.size} {file.modified_at}"
                 _alert(ctx, inbox, about, f"cannot read {storable(file.name)}", storable(str(trouble) or repr(trouble)))
     previous = None
-    for record in unfinished(inbox).select_related("source_import").order_by("pk"):
+    undecided = Q(source_import__status__in=[ImportStatus.UPLOADED, ImportStatus.STAGING])
+    for record in unfinished(inbox).exclude(undecided).select_related("source_import").order_by("pk"):
         previous = _add_steps(ctx, record, previous)
-    if previous is None:
+    if previous is None and not has_taken_in:
         ctx.count(IDLE)
 
 
@@ -77,9 +95,11 @@ def file_away(ctx: TaskContext, file: int) -> None:
     inbox, seen = inbox_named(record.inbox), Seen(os.fsdecode(bytes(record.raw_name)), record.size, record.modified_at)
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
+    if (source := record.source_import) and source.is_void and not source.found:  # it was never staged
+        record.refusal = source.note
     record.moved_to = storable(inbox.move(seen, FAILED if record.refusal else DONE))
     record.finished_at = db.now()
-    record.save(update_fields=["moved_to", "finished_at"])
+    record.save(update_fields=["moved_to", "finished_at", "refusal"])
     ctx.log(f"Moved to {record.moved_to}." if record.moved_to else "The file has gone or changed, so it was not moved.")
 
 
@@ -91,12 +111,13 @@ class _Changed(Exception):
     pass
 
 
-def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> None:
+def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> bool:
+    """False if an earlier pass has, or the file has gone."""
     db.lock("inbox", inbox.name)
     identity = {"name": storable(file.name, 255), "size": file.size, "modified_at": file.modified_at}
     # In this order: whoever finishes a file moves it before they commit.
     if unfinished(inbox).filter(**identity).exists() or not inbox.look_at(file.name):
-        return
+        return False
     record = InboxFile(inbox=inbox.name, raw_name=os.fsencode(file.name), **identity)
     try:
         with transaction.atomic():
@@ -112,6 +133,7 @@ def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> None:
     ctx.log(f"{file.name}: {record.refusal or record.source_import}")
     if record.refusal:
         _alert(ctx, inbox, str(record.pk), f"refused {record.name}", record.refusal)
+    return True
 
 
 class _CannotFetch(Exception):
@@ -131,7 +153,8 @@ def _import(inbox: Inbox, file: Seen) -> tuple[Import, bool]:
         )
         if (earlier := same.last()) and earlier.source_import and not earlier.source_import.is_void:
             return earlier.source_import, True
-        source, _ = import_by_name(inbox.kind, path, dict(inbox.options), by=f"the inbox {inbox.name}")
+        by = Actor(f"the inbox {inbox.name}", companies=scopes.limit_of(inbox.companies))
+        source, _ = import_by_name(inbox.kind, path, dict(inbox.options), by=by)
     assert source
     if source.mends:
         raise ValidationError("This is an export with corrections. Upload it in the admin, where they are shown first.")
@@ -146,6 +169,7 @@ def _alert(ctx: TaskContext, inbox: Inbox, about: str, what: str, why: str) -> N
         message=why,
         kind=ALERT_KIND,
         run_id=ctx.run_id,
+        companies=inbox.companies,
         page="staging_inboxfile_changelist",
     )
 

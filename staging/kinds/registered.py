@@ -1,6 +1,6 @@
 """A kind as the framework sees it. This is not a base class, so a programmer's own names can never collide with it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from decimal import Decimal
 from functools import cached_property
@@ -15,7 +15,7 @@ from django.utils.text import capfirst
 from psycopg.sql import Composable
 
 from batchjobs.extension import MAX_TRIES, Rate, RunningTask, wake_sources
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import may
 from batchjobs.kit.text import counted, describe_error, storable
 from staging.conf import setting
@@ -25,6 +25,9 @@ from staging.kinds.reasons import Verdicts
 from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Column, Reader
+
+# For an approver: by a heading, what a file's rows name that does not exist yet. It gets them and the import's flags.
+NewNames = Callable[[Rows, set[str]], Mapping[str, list[str]]]
 
 NO_LANE, ANY_LANE = "-", ""
 _HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT %s, unnest(%s::text[])"
@@ -48,7 +51,10 @@ class RegisteredKind:
         replaceable: bool = False,
         rate: str | None = None,
         max_tries: int = MAX_TRIES,
+        scope_field: str = "",
+        new_names: NewNames | None = None,
     ) -> None:
+        self.scope_field, self.new_names = scope_field, new_names
         self.code, self.name, self.model = code, code.name, code.model
         self.flag_permissions, self.readers = flag_permissions or {}, readers
         self.has_results, self.is_replaceable = results, replaceable
@@ -92,6 +98,16 @@ class RegisteredKind:
     def require(self, by: object, action: str) -> None:
         if not self.allows(by, action):
             raise PermissionDenied
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.name in setting("APPROVAL")
+
+    def companies_of(self, rows: Rows) -> list[str]:
+        if not self.scope_field:
+            return []
+        found = rows.order_by().values_list(self.scope_field, flat=True).distinct()
+        return sorted({company or scopes.UNKNOWN for company in found})
 
     def take_turns(self) -> None:
         """Snapshots and other changes to many rows of a kind go one at a time, so they cannot deadlock."""

@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict, TypeVar, Unpack, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.db.models import Q
 
+from batchjobs.kit import scopes
 from batchjobs.kit.functions import is_deferred
 from staging.kinds.documents import RegisteredDocumentKind
 from staging.kinds.kind import DocumentKind, Kind
-from staging.kinds.registered import RegisteredKind
+from staging.kinds.registered import NewNames, RegisteredKind
 from staging.models import StagedRow
+from staging.models.row import is_text
 from staging.readers import Reader
 
 K = TypeVar("K", bound=type[Kind])
@@ -29,6 +32,8 @@ class Options(TypedDict, total=False):
     replaceable: bool
     rate: str | None
     max_tries: int
+    scope_field: str
+    new_names: NewNames  # not public
 
 
 @overload
@@ -42,6 +47,8 @@ def register(kind_class: K | None = None, **options: Unpack[Options]) -> K | Cal
             return kind_class
         kind.model.admit = kind.admit
         kinds[kind.name] = kind
+        if kind.scope_field:
+            scopes.rules[kind.model] = lambda companies, by: Q(**{f"{kind.scope_field}__in": sorted(companies)})
         return kind_class
 
     return add(kind_class) if kind_class else add
@@ -65,6 +72,8 @@ def _checked(kind_class: type[Kind], options: Options) -> RegisteredKind:
         raise ImproperlyConfigured(f"{title} needs instances of Reader as its readers, such as [MyReader()].")
     if taken := [name for name in ("idempotency_key", "staged_row_id", "staged_row_version") if name in kind.fields]:
         raise ImproperlyConfigured(f"{title} cannot have a field named {taken[0]}: requests or exports use that name.")
+    if kind.scope_field and not any(is_text(f) and f.name == kind.scope_field for f in kind.model._meta.fields):
+        raise ImproperlyConfigured(f"{title} needs a text field of its model as its scope_field.")
     if not kind.columns:
         raise ImproperlyConfigured(f"{title} has a model with no fields of its own.")
     for other in kinds.values():

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of, require
+from batchjobs.kit.actors import id_of, name_of, require
 from batchjobs.kit.text import first_of
 from staging.ledger.models import ClosedPeriod, PeriodEvent
 
@@ -17,7 +17,7 @@ def close_period(start: date, end: date, *, by: object = None) -> ClosedPeriod:
     _take_turns()
     refuse_overlap(start, end)
     period = ClosedPeriod.objects.create(start=start, end=end)
-    PeriodEvent.objects.create(period=str(period), action="Closed", actor=name_of(by))
+    PeriodEvent.objects.create(period=str(period), action="Closed", actor=name_of(by), actor_id=id_of(by))
     return period
 
 
@@ -26,7 +26,9 @@ def reopen_periods(periods: QuerySet[ClosedPeriod], reason: str, *, by: object =
     require(by, "staging_ledger.reopen_closedperiod")
     _take_turns()
     for period in periods.all():
-        PeriodEvent.objects.create(period=str(period), action="Reopened", actor=name_of(by), reason=reason)
+        PeriodEvent.objects.create(
+            period=str(period), action="Reopened", actor=name_of(by), actor_id=id_of(by), reason=reason
+        )
         period.delete()
 
 

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Max, OuterRef, QuerySet, Subquery
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of, require
+from batchjobs.kit.actors import id_of, name_of, require
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.text import counted
 from staging import mending
@@ -47,8 +47,8 @@ opposite AS (
 _AND_THEN = """, freed AS (
     UPDATE {table} SET holds_number = false WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
 ), history AS (
-    INSERT INTO staging_rowevent (kind, row_id, action, actor, reason)
-    SELECT {kind}, source_id, 'reversed', {by}, {reason} FROM freed WHERE source_id IS NOT NULL
+    INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
+    SELECT {kind}, source_id, 'reversed', {by}, {by_id}, {reason} FROM freed WHERE source_id IS NOT NULL
 )
 SELECT count(*) FROM opposite
 """
@@ -88,7 +88,7 @@ def reverse(postings: Postings, day: date, reason: str, *, by: object = None) ->
     if (latest := chosen.aggregate(day=Max("posting_date"))["day"]) and day < latest:
         raise ValidationError(f"A reversal cannot come before its posting. Choose {latest} or later.")
     selected, twins = postings.count(), duplicates.twins_of(chosen) if model is VendorTransaction else []
-    history = {"kind": KINDS[model], "reason": reason, "by": name_of(by)}
+    history = {"kind": KINDS[model], "reason": reason, "by": name_of(by), "by_id": id_of(by)}
     [(done,)] = db.fetch_by_index(
         _REVERSE[model], table=db.table(model), chosen=chosen.values("pk"), day=day, **history
     )

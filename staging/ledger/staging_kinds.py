@@ -1,15 +1,25 @@
 from staging.api import EInvoices, register
 from staging.ledger.kinds.accounts import Accounts
-from staging.ledger.kinds.invoices import VendorInvoices
+from staging.ledger.kinds.invoices import VendorInvoices, new_vendors
 from staging.ledger.kinds.items import Items
-from staging.ledger.kinds.journals import Journals
+from staging.ledger.kinds.journals import Journals, new_accounts
 from staging.ledger.kinds.output import ProductionOutput
-from staging.ledger.kinds.vendors import Vendors
+from staging.ledger.kinds.vendors import Vendors, new_or_unblocked
 
-register(Vendors)
-register(VendorInvoices, flag_permissions={"create_vendors": "staging_ledger.add_vendor"}, readers=[EInvoices()])
+register(Vendors, new_names=new_or_unblocked)
+register(
+    VendorInvoices,
+    flag_permissions={"create_vendors": "staging_ledger.add_vendor"},
+    readers=[EInvoices()],
+    new_names=new_vendors,
+)
 # A project may have had kinds of these names first.
 register(Accounts, replaceable=True)
-register(Journals, flag_permissions={"create_accounts": "staging_ledger.add_account"}, replaceable=True)
+register(
+    Journals,
+    flag_permissions={"create_accounts": "staging_ledger.add_account"},
+    new_names=new_accounts,
+    replaceable=True,
+)
 register(Items)
 register(ProductionOutput)

@@ -1,4 +1,7 @@
-"""Changing the values of rows in Error. The history keeps the old and the new."""
+"""Changing the values of rows in Error. The history keeps the old and the new.
+
+These ask for no approval, so they are only for `proposals`, and for a file that has passed its own.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,9 +9,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import connection
 
-from batchjobs.kit import db
-from batchjobs.kit.actors import name_of
-from batchjobs.kit.effects import Effect
+from batchjobs.kit import db, scopes
+from batchjobs.kit.actors import id_of, name_of
 from batchjobs.kit.text import storable
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money, values
@@ -28,15 +30,15 @@ WITH old AS (
     WHERE kind = {kind} AND num_nulls(resolved_at) = 1 AND wrong_field = {field}
       AND row_id = ANY(ARRAY(SELECT id FROM old))
 )
-INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, changes)
-SELECT {kind}, id, 'corrected', {by}, {reason},
+INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, changes)
+SELECT {kind}, id, 'corrected', {by}, {by_id}, {reason},
        jsonb_build_object({field}, jsonb_build_array(value::text, (SELECT value::text FROM changed LIMIT 1)))
 FROM old
 """
 
 
 @db.operation
-def correct(
+def correct_row(
     kind: RegisteredKind,
     row_id: int,
     new: Mapping[str, Any],
@@ -52,9 +54,11 @@ def correct(
     `seen` is the version that the user saw, so that a colleague's correction since is not undone in silence.
     """
     kind.require(by, "change")
-    row = kind.rows.select_for_update(no_key=True).filter(pk=row_id, status=RowStatus.ERROR).first()
+    failed = scopes.within_reach(kind.rows, by).filter(status=RowStatus.ERROR)
+    row = failed.select_for_update(no_key=True).filter(pk=row_id).first()
     if row is None:
         raise ValidationError(f"Row {row_id} is no longer in Error, so it cannot be corrected.")
+    refuse_move_out_of_reach(kind, new, by)
     amount_before = _amount_of(kind, row)
     changes, has_vouched = _edit_fields(kind, row, new)
     if isinstance(kind, RegisteredDocumentKind):
@@ -70,10 +74,19 @@ def correct(
         new = {**kind.code.reset_on_correction, **new}
     lane_key = kind.lane_key(row) if kind.has_lanes else ""
     kind.rows.filter(pk=row_id, status=RowStatus.ERROR).update(**new, lane_key=lane_key)
-    who = {"actor": name_of(by), "reason": storable(reason), "source_import_id": source and source.pk}
-    event = RowEvent.objects.create(kind=kind.name, row_id=row_id, action="corrected", changes=changes, **who)
+    who = {"actor": name_of(by), "actor_id": id_of(by), "reason": storable(reason)}
+    event = RowEvent.objects.create(
+        kind=kind.name,
+        row_id=row_id,
+        action="corrected",
+        changes=changes,
+        source_import_id=source.pk if source else None,
+        **who,
+    )
     if row.source_import_id and (amount := _amount_of(kind, row)) != amount_before:
         _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
+    if row.source_import_id and kind.scope_field in changes:
+        _add_company(row.source_import_id, getattr(row, kind.scope_field))
     kind.wake_lanes({row.lane_key})  # the row may have left the lane that it held up
     return event
 
@@ -97,23 +110,23 @@ def _amount_of(kind: RegisteredKind, row: Any) -> money.Totals:
     return {} if row.amount is None else {values.currency_of(kind, row): row.amount}
 
 
-@db.bulk_operation
-def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: object = None, reason: str = "") -> Effect:
-    """Set one field of the chosen rows that are in Error. They stay in Error until they are re-posted."""
-    kind.require(by, "change")
-    kind.take_turns()
-    selected = rows.count()
-    done = set_field(kind, rows, name, value, by, reason)
-    return Effect("row", done, {"not in Error": selected - done})
+def refuse_move_out_of_reach(kind: RegisteredKind, new: Mapping[str, Any], by: object) -> None:
+    if kind.scope_field in new and not scopes.may_see(by, [new[kind.scope_field] or scopes.UNKNOWN]):
+        raise ValidationError("A row cannot be moved to a company that you may not see.")
 
 
 def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: object, reason: str) -> int:
+    """Of those of the rows that are in Error. Returns how many."""
     field = kind.model._meta.get_field(name)
     if field.editable:
         value = field.clean(value, None)
-    if kind.has_lanes or name in ("amount", "currency"):  # lanes and totals follow from the whole row
+    if kind.has_lanes or name in (
+        "amount",
+        "currency",
+        kind.scope_field,
+    ):  # lanes and imports follow from the whole row
         ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
-        return sum(bool(correct(kind, row_id, {name: value}, by=by, reason=reason)) for row_id in ids)
+        return sum(bool(correct_row(kind, row_id, {name: value}, by=by, reason=reason)) for row_id in ids)
     selection = rows.order_by().values("pk")
     if (reset := kind.code.reset_on_correction) and field.editable and name != "posting_date":
         kind.rows.filter(db.among("pk", selection), status=RowStatus.ERROR).exclude(**reset).update(**reset)
@@ -126,8 +139,17 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
         kind=kind.name,
         field=name,
         by=name_of(by),
+        by_id=id_of(by),
         reason=storable(reason),
     )
+
+
+def _add_company(import_id: int, company: str | None) -> None:
+    """Its page adds up all its rows, whoever's they are now."""
+    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
+    if source.companies is not None:
+        source.companies = sorted({*source.companies, company or scopes.UNKNOWN})
+        source.save(update_fields=["companies"])
 
 
 def _add_to_corrections(import_id: int, difference: money.Totals) -> None:

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from django.core.exceptions import ValidationError
 
+from batchjobs.kit import db
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, values
 from staging.models.row import is_text
@@ -22,18 +23,9 @@ ROW_ID_COLUMN = Column(name="staged_row_id", type="integer", required=False)
 VERSION_COLUMN = Column(name="staged_row_version", required=False)
 LINE_ID_COLUMN = Column(name="staged_line_id", type="integer", required=False)
 REMOVE_COLUMN = Column(name="remove_line", type="boolean", required=False)
-BATCH = 2000
 SHEET_ROWS = 1_048_576
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'=", "'+", "'-", "'@")
 _EXACT_DIGITS = 15  # of a spreadsheet's numbers
-
-
-def in_batches(rows: Rows) -> Iterator[list[Any]]:
-    """By id, so that no cursor or transaction stays open while a slow client reads."""
-    after = 0
-    while batch := list(rows.filter(pk__gt=after).order_by("pk")[:BATCH]):
-        yield batch
-        after = batch[-1].pk
 
 
 def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
@@ -41,7 +33,7 @@ def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
     about = ("row_status", "error_codes", "error_messages", "source_import", "source_line", VERSION_COLUMN.name)
     of_lines = [LINE_ID_COLUMN.name, REMOVE_COLUMN.name] if isinstance(kind, RegisteredDocumentKind) else []
     yield [ROW_ID_COLUMN.name, *kind.stored_columns, *of_lines, *about]
-    for batch in in_batches(rows):
+    for batch in db.in_batches(rows):
         ids, reasons = [row.pk for row in batch], defaultdict(list)
         for entry in errorlog.open_entries(kind).filter(row_id__in=ids).order_by("pk"):
             reasons[entry.row_id, entry.line_id].append(entry)
@@ -92,7 +84,7 @@ def sheet_of_model(objects: Rows) -> Sheet:
     fields = [field for field in objects.model._meta.concrete_fields if not field.generated]
     named = [field.name for field in fields if field.many_to_one and field.related_model is not objects.model]
     yield [field.name for field in fields]
-    for batch in in_batches(objects.select_related(*named) if named else objects):
+    for batch in db.in_batches(objects.select_related(*named) if named else objects):
         for one in batch:
             yield [getattr(one, field.name if field.name in named else field.attname) for field in fields]
 

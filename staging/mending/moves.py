@@ -7,11 +7,13 @@ from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, Q, Subquery
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of
+from batchjobs.kit.actors import id_of, name_of
 from batchjobs.kit.effects import Effect
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import counted, storable
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
+from staging.mending import proposals
 from staging.mending.corrections import set_field
 from staging.models import Import, ImportStatus, RowStatus
 from staging.posting.start import choose, start_posting
@@ -26,8 +28,8 @@ WITH moved AS (
     UPDATE staging_errorentry SET resolution = {action}, resolved_at = statement_timestamp(), resolved_by = {by}
     WHERE kind = {kind} AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM moved))
 )
-INSERT INTO staging_rowevent (kind, row_id, action, actor, reason, job_id)
-SELECT {kind}, id, {action}, {by}, {reason}, {job} FROM moved
+INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, job_id)
+SELECT {kind}, id, {action}, {by}, {by_id}, {reason}, {job} FROM moved
 """
 
 # A discard resolves a row's reasons and writes its history in one statement, so both have the same time.
@@ -46,8 +48,8 @@ WITH chosen AS (
     UPDATE {table} SET status = CASE WHEN id IN (SELECT row_id FROM reasons) THEN 'error' ELSE 'to_be_processed' END
     WHERE status || '' = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
 )
-INSERT INTO staging_rowevent (kind, row_id, action, actor, reason)
-SELECT {kind}, id, 'restored', {by}, {reason} FROM moved
+INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
+SELECT {kind}, id, 'restored', {by}, {by_id}, {reason} FROM moved
 """
 
 
@@ -73,8 +75,17 @@ def repost(
     threads: int = 4,
 ) -> Effect:
     """Post the chosen rows that are in Error again, and no others, after any changes to their fields."""
+    kind.require(by, "change")
     kind.take_turns()
-    selected, job = rows.count(), start_posting(kind, by=by, caption=f"Re-post {kind}", chosen=True, threads=threads)
+    rows = within_reach(rows, by)
+    if changes and kind.needs_approval:
+        return proposals.of_many_rows(kind, rows, changes, by=by, reason=reason, then_post=True)
+    selected, proposed = rows.count(), 0
+    if waiting := proposals.waiting_ids(kind):
+        rows = rows.exclude(db.among("pk", db.with_ids(kind.rows, sorted(waiting)).values("pk")))
+        proposed = selected - rows.count()
+    keeping_their_company = None if kind.scope_field in (changes or ()) else rows
+    job = start_posting(kind, keeping_their_company, by=by, caption=f"Re-post {kind}", chosen=True, threads=threads)
     in_error = choose(kind, rows, RowStatus.ERROR, job)
     # From here on they go by the job's mark, since a change may take them out of the filter that chose them.
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)
@@ -87,7 +98,11 @@ def repost(
     done = moved = _move(kind, chosen, REPOST, by, job=job.pk)
     if sum(errorlog.screen(kind, kind.rows_of(source)) for source in sources):
         done = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.TO_BE_PROCESSED).count()
-    left = {"not in Error": selected - in_error, "with a value that must be corrected first": in_error - moved}
+    left = {
+        "not in Error": selected - proposed - in_error,
+        "with a value that must be corrected first": in_error - moved,
+        "with a correction that waits for approval": proposed,
+    }
     verb = "Changed, and back in Error" if changes else "Back in Error"
     remark = f"{verb}: {counted(moved - done, 'row')} at odds with other lines of the file." if moved > done else ""
     if moved or always_start:
@@ -102,7 +117,7 @@ def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None)
     if not reason.strip():
         raise ValidationError("Give a reason for discarding.")
     kind.take_turns()
-    selected = rows.count()
+    selected = (rows := within_reach(rows, by)).count()
     done = _move(kind, rows, DISCARD, by, reason)
     kind.wake_lanes()
     return Effect("row", done, {"being posted, posted or discarded already": selected - done})
@@ -113,11 +128,12 @@ def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: object = 
     """Put discarded rows back as they were: in Error with their reasons, or To be processed."""
     kind.require(by, "change")
     kind.take_turns()
+    rows = within_reach(rows, by)
     selected, discarded = rows.count(), rows.filter(status=RowStatus.DISCARDED)
     void = Import.objects.filter(Q(status=ImportStatus.WITHDRAWN) | Q(reversed=True), pk=OuterRef("source_import_id"))
     wanted, restorable = discarded.count(), discarded.filter(~Exists(void))
     sources = _imports_to_screen(kind, restorable)
-    history = {"kind": kind.name, "by": name_of(by), "reason": storable(reason)}
+    history = {"kind": kind.name, "by": name_of(by), "by_id": id_of(by), "reason": storable(reason)}
     done = db.execute(_RESTORE, table=kind.table, selection=restorable.order_by().values("pk"), **history)
     for source in sources:
         errorlog.screen(kind, kind.rows_of(source))
@@ -132,5 +148,5 @@ def _imports_to_screen(kind: RegisteredKind, rows: Rows) -> list[Import]:
 
 
 def _move(kind: RegisteredKind, rows: Rows, move: Move, by: object, reason: str = "", job: int | None = None) -> int:
-    history = {"kind": kind.name, "by": name_of(by), "reason": storable(reason), "job": job}
+    history = {"kind": kind.name, "by": name_of(by), "by_id": id_of(by), "reason": storable(reason), "job": job}
     return db.execute(_MOVE, table=kind.table, selection=rows.order_by().values("pk"), **move._asdict(), **history)

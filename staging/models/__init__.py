@@ -1,13 +1,16 @@
+from staging.models.approval import Approval, ApprovalStatus
 from staging.models.client import Client, Receipt
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
 from staging.models.inbox import InboxFile
-from staging.models.log import ErrorEntry, RowEvent, RowResult
+from staging.models.log import ErrorEntry, Poster, RowEvent, RowResult
 from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, RowWait, StopCause, Subscription
 from staging.models.records import RecordKey, Selection
 from staging.models.row import PENDING, RowStatus, StagedLine, StagedRow
 
 __all__ = [
     "PENDING",
+    "Approval",
+    "ApprovalStatus",
     "ChunkInFlight",
     "Client",
     "ErrorEntry",
@@ -18,6 +21,7 @@ __all__ = [
     "ImportStatus",
     "InboxFile",
     "LaneHint",
+    "Poster",
     "Reading",
     "Receipt",
     "RecordKey",

@@ -4,6 +4,8 @@ from typing import Any
 from django.db import models
 from django.db.models.functions import Now
 
+from batchjobs.kit.actors import ID_LENGTH
+
 
 class ImportStatus(models.TextChoices):
     UPLOADED = "uploaded", "Not confirmed"
@@ -29,6 +31,9 @@ class Reading:
     problems: list[Any] = field(default_factory=list)  # [line, code, message] of the first rows in Error
     changes: list[Any] = field(default_factory=list)  # [line, row, field, old, new] of an export's first corrections
     unlisted_changes: int = 0
+    # For an approver.
+    largest: list[Any] = field(default_factory=list)  # [line, what the row says, its amount]
+    new_names: dict[str, list[str]] = field(default_factory=dict)  # by a heading, such as "New vendors"
 
 
 class Import(models.Model):
@@ -54,11 +59,14 @@ class Import(models.Model):
     job_id = models.BigIntegerField(null=True)
     created_at = models.DateTimeField("received", db_default=Now())
     created_by = models.CharField("by", max_length=200, blank=True)
+    created_by_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, default="", db_default="")
+    companies = models.JSONField(null=True)  # of its lines. Until they are known, it is its uploader's alone.
     note = models.TextField(blank=True)
     reversed = models.BooleanField(default=False, db_default=False)  # its postings have been undone by their kind
 
     class Meta:
         default_permissions = ("add", "change", "view")
+        permissions = [("view_audittrail", "Can export the audit trail")]
 
     def __str__(self) -> str:
         return f"{self.file_name} (import {self.pk})"

@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from staging.models.imports import Import
+from staging.models.imports import Import, ImportStatus
 
 
 class InboxFile(models.Model):
@@ -37,4 +37,6 @@ class InboxFile(models.Model):
             return f"Refused. {self.refusal}"
         if self.is_repeat:
             return f"The same as import {self.source_import_id}, so not imported again."
+        if self.source_import and self.source_import.status == ImportStatus.UPLOADED:
+            return f"Import {self.source_import_id}, which waits for approval."
         return f"Import {self.source_import_id}{'' if self.finished_at else ', not posted and moved yet'}."

@@ -4,6 +4,8 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from batchjobs.kit.actors import ID_LENGTH
+
 
 class ErrorEntry(models.Model):
     """One reason for one failure of a row. A row's unresolved entries are why it is in Error now."""
@@ -47,6 +49,7 @@ class RowEvent(models.Model):
     row_id = models.BigIntegerField()
     action = models.CharField(max_length=12)
     actor = models.CharField(max_length=200, blank=True)
+    actor_id = models.CharField(max_length=ID_LENGTH, blank=True, db_default="")
     at = models.DateTimeField(db_default=Now())
     changes = models.JSONField(null=True)  # {field: [old, new]}; for a document's line, the key is "line 7: field"
     reason = models.TextField(blank=True, db_default="")
@@ -65,6 +68,17 @@ class RowEvent(models.Model):
     @property
     def listed_changes(self) -> list[tuple[str, str, str]]:
         return [(name, old or "", new or "") for name, (old, new) in sorted((self.changes or {}).items())]
+
+
+class Poster(models.Model):
+    """For whom a run posted its rows. It outlives the run."""
+
+    run_id = models.BigIntegerField(primary_key=True)
+    actor = models.CharField(max_length=200)
+    actor_id = models.CharField(max_length=ID_LENGTH, blank=True)
+
+    class Meta:
+        default_permissions = ()
 
 
 class RowResult(models.Model):

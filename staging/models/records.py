@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from django.db import models
 
+from batchjobs.kit.scopes import companies_field
 from staging.models.row import StagedRow
 
 
@@ -12,6 +13,7 @@ class Selection(models.Model):
 
     model = models.CharField(max_length=200)  # its label
     params = models.JSONField()
+    companies = companies_field()
     key = models.UUIDField(default=uuid4)
     task_run_id = models.BigIntegerField(null=True, unique=True)
     # Its keys lie between these.

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from batchjobs.extension import RateReached, SideConnection, StopWorker
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import name_of
 from batchjobs.kit.text import duration
 from staging.conf import setting
@@ -70,8 +70,9 @@ class Arrivals:
             raise
 
 
-def slow_chunks(kind: RegisteredKind) -> QuerySet[ChunkInFlight]:
-    return _in_flight().filter(kind=kind.name, stop_cause="", at__lt=Now() - SLOW).order_by("pk")
+def slow_chunks(kind: RegisteredKind, by: object) -> list[ChunkInFlight]:
+    slow = _in_flight().filter(kind=kind.name, stop_cause="", at__lt=Now() - SLOW).order_by("pk")
+    return [chunk for chunk in slow if _is_within_reach(kind, chunk, by)]
 
 
 @db.operation
@@ -79,7 +80,8 @@ def abort(kind: RegisteredKind, chunk_id: int, *, by: object = None) -> None:
     kind.require(by, "change")
     message = f"Posting this row was aborted by {name_of(by) or 'a program'}."
     chunk = _in_flight().filter(pk=chunk_id, kind=kind.name, stop_cause="")
-    if not chunk.update(stop_cause=StopCause.ABORT, stop_message=message):
+    is_theirs = all(_is_within_reach(kind, found, by) for found in chunk)
+    if not (is_theirs and chunk.update(stop_cause=StopCause.ABORT, stop_message=message)):
         raise ValidationError("That posting has ended, or is being stopped already.")
 
 
@@ -102,6 +104,10 @@ def _stop(chunk: ChunkInFlight, stop_worker: StopWorker, timeout: timedelta | No
         chunk.stop_message = f"Posting this row took longer than the timeout of {duration(timeout)}."
     chunk.crashed = True
     chunk.save()
+
+
+def _is_within_reach(kind: RegisteredKind, chunk: ChunkInFlight, by: object) -> bool:
+    return scopes.may_see(by, kind.companies_of(db.with_ids(kind.rows, sorted(chunk.ids))))
 
 
 def _in_flight() -> QuerySet[ChunkInFlight]:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from batchjobs.kit import db
+from batchjobs.kit.scopes import Companies
 from batchjobs.models import Run
 from staging.kinds import RegisteredKind, Rows, every_kind
 from staging.models import Import, RowStatus
@@ -17,6 +18,7 @@ WITH taken AS (
       AND ({source}::bigint IS NULL OR (source_import_id = {source} AND id BETWEEN {first_id} AND {last_id}))
       AND ({job}::bigint IS NULL OR chosen_for_job = {job})
       AND ({up_to}::bigint IS NULL OR id <= {up_to})
+      AND ({companies}::text[] IS NULL OR {company} = ANY({companies}::text[]))
       AND (NOT {has_lanes} OR lane_key <> '')
     RETURNING id)
 SELECT count(*), min(id), max(id) FROM taken
@@ -36,7 +38,13 @@ def rows_of_run(kind: RegisteredKind, run_id: int) -> Rows:
 
 
 def snapshot(
-    kind: RegisteredKind, run_id: int, *, source: Import | None, chosen_for_job: int | None, up_to: int | None
+    kind: RegisteredKind,
+    run_id: int,
+    *,
+    source: Import | None,
+    chosen_for_job: int | None,
+    up_to: int | None,
+    companies: Companies,
 ) -> Slice:
     """Take the rows that are To be processed: all, or those of one import, or those chosen for one job."""
     kind.take_turns()
@@ -51,6 +59,8 @@ def snapshot(
         last_id=source and source.last_row_id,
         job=chosen_for_job,
         up_to=up_to,
+        companies=companies and sorted(companies),
+        company=db.column(kind.model._meta.get_field(kind.scope_field)) if companies else None,
         has_lanes=kind.has_lanes,
     )
     return Slice(*taken)

@@ -7,11 +7,12 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from batchjobs.api import batch_task
-from batchjobs.extension import RunningTask
+from batchjobs.extension import RunningTask, actor_of, companies_to_work_on
 from batchjobs.kit import db
+from batchjobs.kit.actors import id_of
 from batchjobs.kit.text import counted
 from staging.kinds import Rows, kind_named, kinds
-from staging.models import Import, ImportStatus
+from staging.models import Import, ImportStatus, Poster
 from staging.posting import backlog
 from staging.posting.backlog import Slice
 from staging.posting.counts import IN_ERROR, ROWS, rows_done
@@ -85,7 +86,12 @@ def coordinate(
     staged = kind_named(kind)
     source = Import.objects.get(pk=source_import) if source_import else None
     taken = backlog.snapshot(
-        staged, ctx.run_id, source=source, chosen_for_job=ctx.job_id if chosen else None, up_to=up_to
+        staged,
+        ctx.run_id,
+        source=source,
+        chosen_for_job=ctx.job_id if chosen else None,
+        up_to=up_to,
+        companies=companies_to_work_on(ctx.job) if staged.scope_field else None,
     )
     earlier = ctx.family_counts(ctx.claim.id)  # from before a resume. What was given back then must not count twice.
     ctx.count(ROWS, rows_done(earlier) + taken.rows - earlier[ROWS])
@@ -93,6 +99,8 @@ def coordinate(
         ctx.log(f"There are no rows of {kind} to post.")
         return
     ctx.log(f"{counted(taken.rows, 'row')} of {kind} to post.")
+    by = actor_of(ctx.run_id)
+    Poster.objects.bulk_create([Poster(ctx.run_id, by, id_of(by))], ignore_conflicts=True)
     if staged.has_lanes and strategy != "top-picking":
         ctx.log("These rows keep their order in lanes, so the workers pick lanes and not slices.")
         strategy = "top-picking"

@@ -1,5 +1,6 @@
 """Telling subscribers of new errors and held lanes: one alert for a burst."""
 
+from collections import defaultdict
 from datetime import timedelta
 
 from django.db import transaction
@@ -7,7 +8,8 @@ from django.db.models import Count, Max, Min, Q
 from django.db.models.functions import Now
 
 from batchjobs.extension import raise_alert
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted, first_of
 from staging.conf import setting
 from staging.errors import errorlog
@@ -32,21 +34,40 @@ def alert_subscribers(last_pass: bool = False) -> None:
 @transaction.atomic
 def _alert(kind: RegisteredKind) -> None:
     pending = ErrorNotice.objects.filter(kind=kind.name).order_by("pk").select_for_update()
-    if not (notices := dict(pending.values_list("pk", "rows"))):
+    if not (notices := list(pending)):
         return
-    ErrorNotice.objects.filter(pk__in=notices).delete()
-    causes = errorlog.open_entries(kind).values_list("cause").annotate(rows=Count("*")).order_by("-rows")[:5]
+    ErrorNotice.objects.filter(pk__in=[notice.pk for notice in notices]).delete()
+    by_companies: dict[scopes.Companies, list[Subscription]] = defaultdict(list)
+    for subscription in Subscription.objects.filter(kind=kind.name).select_related("user"):
+        by_companies[scopes.companies_of(subscription.user) if kind.scope_field else None].append(subscription)
+    for companies, subscriptions in sorted(by_companies.items(), key=lambda group: group[0] is not None):
+        _tell(kind, notices, subscriptions, companies)
+
+
+def _tell(
+    kind: RegisteredKind, notices: list[ErrorNotice], subscriptions: list[Subscription], companies: scopes.Companies
+) -> None:
+    """Those who are held to companies hear of their own rows alone, and of no lanes, which companies may share."""
+    entries = scopes.within_reach(errorlog.open_entries(kind), Actor("", companies=companies))
+    if companies is None:
+        number = sum(notice.rows for notice in notices)
+    elif not (
+        number := entries.filter(at__gte=min(notice.at for notice in notices)).values("row_id").distinct().count()
+    ):
+        return
+    causes = entries.values_list("cause").annotate(rows=Count("*")).order_by("-rows")[:5]
     lines = [f"{cause} ({counted(rows, 'row')})" for cause, rows in causes]
-    held = [lane.key for lane in lanes_of(kind) if lane.is_held] if kind.code.errors_hold_lane else []
-    subject = f"{kind.label}: {counted(sum(notices.values()), 'new error')}"
-    if held:
+    subject = f"{kind.label}: {counted(number, 'new error')}"
+    may_be_held = kind.code.errors_hold_lane and companies is None
+    if held := [lane.key for lane in (lanes_of(kind) if may_be_held else ()) if lane.is_held]:
         subject += f", {counted(len(held), 'lane')} held up"
         lines.append(f"Held up: {first_of(held, 20)}")
     raise_alert(
-        Subscription.objects.filter(kind=kind.name),
-        f"rows {kind} {max(notices)}",
+        subscriptions,
+        f"rows {kind} {notices[-1].pk}",
         subject=subject,
         message="\n".join(lines),
         kind=ALERT_KIND,
         page="staging_errorentry_causes",
+        companies=sorted(companies or [scopes.UNKNOWN]) if kind.scope_field else [],
     )

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from batchjobs.api import BatchHeader
-from batchjobs.kit import db
+from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import user_of
 from batchjobs.kit.effects import Effect
 from batchjobs.models import BatchJob
@@ -13,10 +14,13 @@ from staging.kinds import RegisteredKind, Rows
 from staging.models import RowStatus
 
 
-def start_posting(kind: RegisteredKind, *, by: object = None, caption: str = "", **params: Any) -> BatchJob:
-    """Save a coordinator job. `params` are those of its form."""
+def start_posting(
+    kind: RegisteredKind, rows: Rows | None = None, *, by: object = None, caption: str = "", **params: Any
+) -> BatchJob:
+    """Save a coordinator job. It belongs to the companies of the rows that it is for, and `params` are its form's."""
     kind.require(by, "change")
     header = BatchHeader(caption or f"Post {kind}", group=kind.code.group, run_by=user_of(by))
+    header.companies = _companies_for(kind, rows, by)
     header.add_task(kind.coordinator, params={"kind": kind.name, **params}, caption="Coordinator")
     return header.save(by=by)
 
@@ -25,10 +29,21 @@ def start_posting(kind: RegisteredKind, *, by: object = None, caption: str = "",
 def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effect:
     """Post the chosen rows that are To be processed, and no others."""
     kind.take_turns()
-    selected, job = rows.count(), start_posting(kind, by=by, caption=f"Post chosen {kind}", chosen=True)
+    rows = scopes.within_reach(rows, by)
+    selected, job = rows.count(), start_posting(kind, rows, by=by, caption=f"Post chosen {kind}", chosen=True)
     done = choose(kind, rows, RowStatus.TO_BE_PROCESSED, job)
     transaction.set_rollback(not done)
     return Effect("row", done, {"not To be processed": selected - done}, started=job if done else None)
+
+
+def _companies_for(kind: RegisteredKind, rows: Rows | None, by: object) -> list[str]:
+    if rows is not None and (found := kind.companies_of(scopes.within_reach(rows, by))):
+        return found
+    if not kind.scope_field or (own := scopes.companies_of(by)) is None:
+        return []
+    if not own:  # a job with none would take the rows of all
+        raise PermissionDenied
+    return sorted(own)
 
 
 def choose(kind: RegisteredKind, rows: Rows, status: str, job: BatchJob) -> int:

@@ -19,7 +19,7 @@ from staging.models import ImportProfile, InboxFile
 from staging.testing import post_rows
 from tests.builders import command, staged
 
-OURS = [model for model in admin.site._registry if model._meta.app_label not in ("auth", "each")]
+OURS = [model for model in admin.site._registry if model._meta.app_label not in ("auth", "each", "companies")]
 
 
 def url(model, page, *args):

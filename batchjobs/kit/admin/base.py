@@ -1,4 +1,4 @@
-"""The base of our model admins. It holds every page to what it showed, so that no subclass has to."""
+"""The base of our model admins. It holds every page to what it showed, and to its user's companies."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_http_methods
 
+from batchjobs.kit import scopes
 from batchjobs.kit.actors import require
 from batchjobs.kit.admin.forms import SPAN_FIELDS, ModelForm
 from batchjobs.kit.admin.links import unlink_closed_relations
@@ -47,6 +48,12 @@ class BaseAdmin(ModelAdmin):
         css = {"all": ["batchjobs/admin.css"]}
         js = ["batchjobs/admin.js"]
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Around the subclass's own, so that one which does not call ours is held too.
+        own = self.get_queryset
+        self.get_queryset = lambda request: scopes.within_reach(own(request), request.user)  # type: ignore[method-assign]
+
     @property
     def urls(self) -> list[URLPattern]:
         patterns = self.get_urls()
@@ -57,7 +64,10 @@ class BaseAdmin(ModelAdmin):
     def route(
         self, pattern: str, view: Callable[..., Any], name: str, permission: str, methods: list[str]
     ) -> URLPattern:
-        """A further page, named like the model's own. `permission` is a codename of its app, or "" for the list's."""
+        """A further page, named like the model's own. `permission` is a codename of its app, or "" for the list's.
+
+        A pattern that starts with an id is about one of this list's objects, and answers 404 for any other.
+        """
 
         @wraps(view)
         def checked(request: HttpRequest, **kwargs: Any) -> Any:
@@ -65,6 +75,9 @@ class BaseAdmin(ModelAdmin):
                 require(request.user, f"{self.opts.app_label}.{permission}")
             elif not self.has_view_permission(request):
                 raise PermissionDenied
+            its_id = next(iter(kwargs.values())) if pattern.startswith("<int:") else None
+            if its_id is not None and not self.get_queryset(request).filter(pk=its_id).exists():
+                raise Http404
             return view(request, **kwargs)
 
         guarded = self.admin_site.admin_view(require_http_methods(methods)(checked))
@@ -82,7 +95,7 @@ class BaseAdmin(ModelAdmin):
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
         return BoundedChangeList
 
-    def prepare_page(self, objects: list[Any]) -> None:
+    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         """Fetch, in a query or two, what the page's columns would fetch row by row."""
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -112,11 +125,23 @@ class BaseAdmin(ModelAdmin):
     def changeform_view(self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any) -> Any:
         if request.method == "POST" and object_id and object_id.isdecimal() and self.has_change_permission(request):
             # Locked first, so that the form is compared with what it will overwrite.
-            found = self.model._base_manager.filter(pk=object_id).select_for_update(no_key=True).first()
+            stored = scopes.within_reach(self.model._base_manager.filter(pk=object_id), request.user)
+            found = stored.select_for_update(no_key=True).first()
             if found and not self.has_change_permission(request, found):
                 messages.error(request, f"You may not change “{found}” as it is now. Nothing was saved.")
                 return HttpResponseRedirect(request.path)
         return super().changeform_view(request, object_id, *args, **kwargs)
+
+    def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest) -> QuerySet[Any]:
+        offered = super().get_field_queryset(db, db_field, request)
+        return scopes.within_reach(
+            db_field.related_model._default_manager.all() if offered is None else offered, request.user
+        )
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django names whatever stands in the way, whoever it belongs to."""
+        *doomed, protected = super().get_deleted_objects(objs, request)
+        return *doomed, protected if scopes.sees_all(request.user) or not protected else ["It is in use."]
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         columns = {field.name for field in self.opts.concrete_fields}

@@ -31,7 +31,7 @@ class BoundedChangeList(ChangeList):
                 self._find_page()
         except (DataError, IndexError, ValueError) as error:  # a lookup typed into the address
             raise IncorrectLookupParameters(error) from error
-        self.model_admin.prepare_page(list(self.result_list))
+        self.model_admin.prepare_page(request, list(self.result_list))
 
     def _find_page(self) -> None:
         start = (min(max(self.page_num, 1), 10**6) - 1) * self.list_per_page

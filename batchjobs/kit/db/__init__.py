@@ -9,7 +9,7 @@ from batchjobs.kit.db.planner import (
     planner_restored,
     prefer_indexes,
 )
-from batchjobs.kit.db.querysets import among, is_range, with_ids
+from batchjobs.kit.db.querysets import among, in_batches, is_range, with_ids
 from batchjobs.kit.db.sessions import (
     LIFT_TIMEOUTS,
     bulk_operation,
@@ -79,6 +79,7 @@ __all__ = [
     "has_state",
     "hash_joins_preferred",
     "id_array",
+    "in_batches",
     "indexes_preferred",
     "is_direct",
     "is_lock_trouble",

@@ -1,6 +1,6 @@
 """Querysets for the hot paths."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from django.db.models import BooleanField, Func, QuerySet
@@ -20,6 +20,14 @@ def with_ids(rows: QuerySet[Any], ids: Sequence[int], field: str = "pk") -> Quer
         return rows.none()
     rows = rows.filter(**{f"{field}__gte": ids[0], f"{field}__lte": ids[-1]})
     return rows if is_range(ids) else rows.filter(_any(field, RawSQL("%s::bigint[]", [id_array(ids)])))
+
+
+def in_batches(rows: QuerySet[Any], size: int = 2000) -> Iterator[list[Any]]:
+    """By id, so that no cursor or transaction stays open while a slow client reads."""
+    after = 0
+    while batch := list(rows.filter(pk__gt=after).order_by("pk")[:size]):
+        yield batch
+        after = batch[-1].pk
 
 
 def among(field: Any, values: QuerySet[Any, Any] | Collection[str]) -> Func:

@@ -2,7 +2,8 @@ from argparse import ArgumentParser
 from typing import Any
 
 from batchjobs.jobs.by_name import ACTIONS, control_job
-from batchjobs.kit.commands import RefusingCommand, object_id, operator, user_named
+from batchjobs.kit.actors import user_named
+from batchjobs.kit.commands import RefusingCommand, object_id, operator
 
 
 class Command(RefusingCommand):

@@ -7,7 +7,8 @@ from batchjobs.conf import setting
 from batchjobs.jobs import names
 from batchjobs.jobs.requests import run_job_now
 from batchjobs.jobs.status import job_status
-from batchjobs.kit.commands import RefusingCommand, add_params_option, operator, params_from, user_named
+from batchjobs.kit.actors import user_named
+from batchjobs.kit.commands import RefusingCommand, add_params_option, operator, params_from
 from batchjobs.management.output import status_lines
 from batchjobs.models import Status
 from batchjobs.server.following import wait_for

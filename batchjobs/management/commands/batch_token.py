@@ -15,4 +15,4 @@ class Command(RefusingCommand):
 
     def handle(self, *args: Any, name: str, renew: bool, revoke: bool, **options: Any) -> None:
         wanted = {sort: names(options[sort]) for sort in ("jobs", "events")}
-        self.stdout.write(issue_token(name, wanted, renew=renew, revoke=revoke))
+        self.stdout.write(issue_token(name, wanted, companies=names(options["companies"]), renew=renew, revoke=revoke))

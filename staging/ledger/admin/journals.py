@@ -4,7 +4,6 @@ from urllib.parse import urlencode
 import django_filters as filters
 from django import forms
 from django.contrib import admin
-from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 from django.utils import timezone
@@ -13,7 +12,8 @@ from django.utils.html import format_html
 from batchjobs.kit.admin import GET, ReadOnlyAdmin
 from batchjobs.kit.html import link_to
 from staging.admin.actions import ExportActions
-from staging.admin.filters import DATE, InquiryFilter, filterset_of, ranges
+from staging.admin.audit import PeriodForm
+from staging.admin.filters import InquiryFilter, filterset_of, ranges
 from staging.api import admin_url
 from staging.kinds import money
 from staging.ledger.admin.reversing import ReversibleAdmin, ReversibleRowAdmin
@@ -56,15 +56,6 @@ class VoucherAdmin(ReversibleAdmin):
     @admin.display(description="entries")
     def its_entries(self, voucher: Voucher) -> str:
         return format_html('<a href="{}">{}</a>', _entries_url(of_voucher=voucher.pk), f"{voucher.entries.count():,}")
-
-
-class PeriodForm(forms.Form):
-    start = forms.DateField(label="From", widget=DATE)
-    end = forms.DateField(label="To", widget=DATE)
-
-    def clean(self) -> None:
-        if not self.errors and self.cleaned_data["end"] < self.cleaned_data["start"]:
-            raise ValidationError("A period cannot end before it starts.")
 
 
 class LedgerEntryAdmin(ReadOnlyAdmin, ExportActions):

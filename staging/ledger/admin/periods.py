@@ -82,7 +82,7 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
 
 
 class PeriodEventAdmin(ReadOnlyAdmin):
-    list_display = ["period", "action", "actor", time_column("at", "when"), "reason"]
+    list_display = ["period", "action", "actor", "actor_id", time_column("at", "when"), "reason"]
     list_display_links = None
 
 

@@ -71,7 +71,7 @@ class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
             declared |= ranges(name, name.replace("_", " "), self.opts.get_field(name))
         return declared
 
-    def prepare_page(self, objects: list[Any]) -> None:
+    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         prefetch_related_objects(objects, "reversals")
 
     @admin.display(description="amount", ordering="amount")

@@ -115,6 +115,11 @@ class VendorInvoices(Kind):
         yield "reversals that do not cancel their transaction", reversals.exclude(amount=-F("reverses__amount"))
 
 
+def new_vendors(rows: QuerySet[StagedInvoice], flags: set[str]) -> dict[str, list[str]]:
+    heading = "New vendors, which approving creates" if "create_vendors" in flags else "New vendors, which do not exist"
+    return {heading: sorted(vendor_match.missing(rows).values())}
+
+
 def _reasons(row: Rejected, periods: list[ClosedPeriod], ambiguous: set[str]) -> Iterator[RowError]:
     if row.vendor in ambiguous:
         yield RowError(

@@ -80,13 +80,8 @@ class Journals(DocumentKind):
 
     def after_import(self, rows: QuerySet[StagedVoucher], flags: set[str]) -> None:
         if "create_accounts" in flags:
-            # A line with no readable amount may have shifted, so that its account is any text.
-            lines = StagedVoucherLine.objects.filter(document__in=rows).exclude(debit=None, credit=None)
-            with db.hash_joins_preferred():
-                numbers = sorted(lines.exclude(account="").order_by().values_list("account", flat=True).distinct())
-            Account.objects.bulk_create(
-                (Account(number=each) for each in numbers), ignore_conflicts=True, batch_size=5000
-            )
+            accounts = (Account(number=each) for each in _missing_accounts(rows))
+            Account.objects.bulk_create(accounts, ignore_conflicts=True, batch_size=5000)
 
     def postings(self, row: StagedVoucher) -> Iterable[Voucher]:
         posted = list(Voucher.objects.filter(source=row))
@@ -119,6 +114,21 @@ class Journals(DocumentKind):
             "vouchers with another number of entries than lines",
             sizes.filter(~Q(staged=F("posted")) | Q(posted=None)),
         )
+
+
+def new_accounts(rows: QuerySet[StagedVoucher], flags: set[str]) -> dict[str, list[str]]:
+    heading = (
+        "New accounts, which approving creates" if "create_accounts" in flags else "New accounts, which do not exist"
+    )
+    return {heading: _missing_accounts(rows)}
+
+
+def _missing_accounts(rows: QuerySet[StagedVoucher]) -> list[str]:
+    # A line with no readable amount may have shifted, so that its account is any text.
+    lines = StagedVoucherLine.objects.filter(document__in=rows).exclude(debit=None, credit=None)
+    with db.hash_joins_preferred():
+        named = set(lines.exclude(account="").order_by().values_list("account", flat=True).distinct())
+    return sorted(named.difference(Account.objects.filter(db.among("number", named)).values_list("number", flat=True)))
 
 
 def _reasons(row: Rejected, periods: list[ClosedPeriod]) -> Iterator[RowError]:

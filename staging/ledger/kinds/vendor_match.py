@@ -49,6 +49,14 @@ def ambiguous(unmatched: set[str]) -> set[str]:
 
 def create_missing(rows: QuerySet[StagedInvoice]) -> None:
     """A text that looks like an account becomes one. A name gets an account made from it, the same in every import."""
+    vendors = [Vendor(account=_account_for(text, key), name=text) for key, text in missing(rows).items()]
+    Vendor.objects.bulk_create(
+        sorted(vendors, key=lambda vendor: vendor.account), ignore_conflicts=True, batch_size=5000
+    )
+
+
+def missing(rows: QuerySet[StagedInvoice]) -> dict[str, str]:
+    """By its key, the first spelling of each vendor that does not exist."""
     named = rows.exclude(vendor="").exclude(invoice_date=None, amount=None)  # which may be any text
     texts = named.values("vendor").annotate(first=Min("pk"), key=name_key("vendor")).order_by("first")
     new: dict[str, str] = {}
@@ -57,10 +65,7 @@ def create_missing(rows: QuerySet[StagedInvoice]) -> None:
     for column in ("account_key", "name_key"):
         for known in Vendor.objects.filter(db.among(column, new)).values_list(column, flat=True):
             new.pop(known, None)
-    vendors = [Vendor(account=_account_for(text, key), name=text) for key, text in new.items()]
-    Vendor.objects.bulk_create(
-        sorted(vendors, key=lambda vendor: vendor.account), ignore_conflicts=True, batch_size=5000
-    )
+    return new
 
 
 def _account_for(text: str, key: str) -> str:

@@ -3,6 +3,7 @@ from unicodedata import normalize
 
 from django.db.models import QuerySet
 
+from batchjobs.kit import db
 from staging.api import Kind
 from staging.ledger.keys import composed
 from staging.ledger.models import StagedVendor, Vendor
@@ -39,6 +40,19 @@ class Vendors(Kind):
         return Vendor.objects.filter(
             account__in=[row.account, *(normalize(form, row.account) for form in ("NFC", "NFD"))]
         )
+
+
+def new_or_unblocked(rows: QuerySet[StagedVendor], flags: set[str]) -> dict[str, list[str]]:
+    staged = list(rows.order_by("account").values_list("account", "name", "blocked"))
+    known = dict(
+        Vendor.objects.filter(db.among("account", [row[0] for row in staged])).values_list("account", "blocked")
+    )
+    return {
+        "New vendors": [f"{account} {name}" for account, name, _ in staged if account not in known],
+        "Vendors that it unblocks": [
+            account for account, _, blocked in staged if known.get(account) and blocked is False
+        ],
+    }
 
 
 def _stored_spellings(accounts: set[str]) -> dict[str, str]:

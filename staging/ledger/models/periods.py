@@ -8,6 +8,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import ID_LENGTH
 
 
 def at_most_a_year_ahead(day: date) -> None:
@@ -48,6 +49,7 @@ class PeriodEvent(models.Model):
     period = models.CharField(max_length=30)
     action = models.CharField(max_length=10)
     actor = models.CharField("by", max_length=200)
+    actor_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, db_default="")
     at = models.DateTimeField(db_default=Now())
     reason = models.TextField(blank=True)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from batchjobs.kit.commands import RefusingCommand, operator, whole_number
 from batchjobs.kit.text import counted
+from staging import approvals
 from staging.imports import calls
 from staging.imports.options import ImportOptions, flag_for
 from staging.kinds import kinds, money
-from staging.models import Reading
+from staging.models import ImportStatus, Reading
 
 MOST_SHOWN = 20
 _NEWER_OPTIONS: dict[str, dict[str, Any]] = {
@@ -17,6 +18,7 @@ _NEWER_OPTIONS: dict[str, dict[str, Any]] = {
     "no_header": {"action": "store_true", "help": "The first line is data. Name the columns as in --map FIELD=#1."},
     "fill_down": {"action": "append", "metavar": "FIELD", "help": "An empty cell takes the value above it."},
     "expect_rows": {"type": whole_number(0, 10**9), "metavar": "N", "help": "Of documents, where lines make them."},
+    "user": {"metavar": "NAME", "help": "Whose file it is. They cannot approve it, and it is held to their companies."},
     "accept_lost_zeros": {"action": "store_true", "help": "In a corrected export, let 00042 become 42."},
 }
 
@@ -76,12 +78,15 @@ class Command(RefusingCommand):
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        names = {*ImportOptions().as_json(), "map", "profile", "dry_run"} - _flags_of_kinds().keys()
+        names = {*ImportOptions().as_json(), "map", "profile", "dry_run", "user"} - _flags_of_kinds().keys()
         given = {name: options[name] for name in names & options.keys() if options[name] is not False}
         given["flags"] = [flag for flag in _flags_of_kinds() if options[flag]]
         source, reading = calls.import_by_name(options["kind"], options["file"], given, by=operator())
         if options["json"]:
             self.write_json(calls.summary(source, reading))
+        elif source and source.status != ImportStatus.STAGED:
+            self.stdout.write(f"Import {source.pk} waits for approval: {approvals.size_of(source.approvals.get())}.")
+            self._list_problems(reading, most=MOST_SHOWN)
         else:
             self._describe(
                 f"Import {source.pk}" if source else "Dry run, nothing stored", reading, kinds[options["kind"]].noun

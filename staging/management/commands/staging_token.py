@@ -13,4 +13,5 @@ class Command(RefusingCommand):
         parser.add_argument("--kinds", default="", metavar="A,B", help="The kinds that it may send.")
 
     def handle(self, *args: Any, name: str, renew: bool, revoke: bool, **options: Any) -> None:
-        self.stdout.write(issue_token(name, {"kinds": names(options["kinds"])}, renew=renew, revoke=revoke))
+        wanted, companies = {"kinds": names(options["kinds"])}, names(options["companies"])
+        self.stdout.write(issue_token(name, wanted, companies=companies, renew=renew, revoke=revoke))

@@ -1,0 +1,108 @@
+"""The pages on which a second person approves a file or a correction."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.urls import URLPattern
+
+from batchjobs.kit.admin import POST, ReadOnlyAdmin, refusals_shown, report
+from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.scopes import is_within_reach, within_reach
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import MESSAGE_LIMIT
+from staging import approvals, decisions
+from staging.admin.access import kind_url, kinds_for
+from staging.admin.outcomes import job_outcome
+from staging.imports.options import ImportOptions
+from staging.kinds import kinds, money, values
+from staging.models import Approval, ApprovalStatus
+
+MOST_OFFERED = 20
+
+
+class CommentForm(forms.Form):
+    comment = forms.CharField(required=False, max_length=MESSAGE_LIMIT, widget=forms.Textarea)
+
+
+class ApprovalAdmin(ReadOnlyAdmin):
+    list_display = ["title", "state", "size", "asked_by", time_column("asked_at", "asked"), "decided_by"]
+    list_filter = ["status"]
+    search_fields = ["title"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
+        return _of_their_kinds(super().get_queryset(request), request).defer("row_ids", "correction")
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:approval_id>/decide/", self.decide_view, "decide", "", POST), *super().get_urls()]
+
+    @admin.display(description="status", ordering="status")
+    def state(self, approval: Approval) -> str:
+        return status_of(approval)
+
+    def size(self, approval: Approval) -> str:
+        return approvals.size_of(approval)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        approval: Approval = self.object_to_show(request, object_id)
+        kind, found, source = kinds[approval.kind], approval.found, approval.source_import
+        is_waiting = approval.status == ApprovalStatus.WAITING
+        only_row = within_reach(kind.rows.filter(pk__in=approval.row_ids[:2]), request.user)
+        row = only_row.first() if len(approval.row_ids) == 1 and is_waiting else None
+        return self.page(
+            request,
+            "staging/approval.html",
+            approval.title,
+            approval=approval,
+            kind=kind,
+            reading=found,
+            total=money.in_words(money.from_text(found.totals)),
+            source=source if source and is_within_reach(source, request.user) else None,
+            choices=ImportOptions.from_json(source.options).in_words(kind) if source else [],
+            facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()]
+            if row
+            else [],
+            row_url=row and kind_url(kind, "change", row.pk),
+            form=CommentForm(),
+            may_decide=is_waiting and not approvals.why_not(request.user, approval),
+            is_own=is_waiting and approvals.is_own(request.user, approval),
+        )
+
+    def decide_view(self, request: HttpRequest, approval_id: int) -> HttpResponse:
+        approval, user = Approval.objects.get(pk=approval_id), request.user
+        comment, answer = request.POST.get("comment", "").strip(), request.POST.get("answer", "").lower()
+        with refusals_shown(request):
+            if answer == "reject":
+                decisions.reject(approval_id, user, comment)
+                messages.success(request, "You have rejected it.")
+            elif answer == "withdraw":
+                decisions.withdraw(approval_id, user, comment)
+                messages.success(request, "You have withdrawn it.")
+            elif answer == "approve" and (effect := decisions.approve(approval_id, user, comment)):
+                outcome = job_outcome(kinds[approval.kind], effect.started, effect.done)
+                report(request, "You have approved it. Changed", effect, outcome)
+            elif answer == "approve":
+                messages.success(request, "You have approved it.")
+                return redirect(admin_url("staging_import_change", approval.source_import_id))
+        return redirect(admin_url("staging_approval_change", approval_id))
+
+
+def overview_panel(request: HttpRequest) -> str:
+    """What waits for the user, and what they wait for."""
+    if not request.user.has_perm("staging.view_approval"):
+        return ""
+    waiting = within_reach(_of_their_kinds(approvals.waiting(), request), request.user).defer("row_ids", "correction")
+    oldest = list(waiting.select_related("source_import").order_by("pk")[: MOST_OFFERED + 1])
+    lines = [(one, approvals.size_of(one), not approvals.why_not(request.user, one)) for one in oldest[:MOST_OFFERED]]
+    context = {"lines": lines, "has_more": len(oldest) > MOST_OFFERED}
+    return render_to_string("staging/approvals_panel.html", context, request) if lines else ""
+
+
+def _of_their_kinds(found: QuerySet[Approval], request: HttpRequest) -> QuerySet[Approval]:
+    return found.filter(kind__in=[kind.name for kind in kinds_for(request, "view")])

@@ -1,0 +1,60 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from batchjobs.kit.actors import ID_LENGTH
+from batchjobs.kit.scopes import companies_field
+from staging.models.imports import Import, Reading
+
+
+class ApprovalStatus(models.TextChoices):
+    WAITING = "waiting", "Waiting"
+    APPROVED = "approved", "Approved"
+    REJECTED = "rejected", "Rejected"
+    WITHDRAWN = "withdrawn", "Withdrawn"
+
+
+class Approval(models.Model):
+    """A file, or a correction of rows, that needs a second person. What it proposes never changes."""
+
+    kind = models.CharField(max_length=60)
+    companies = companies_field()
+    title = models.CharField(max_length=300)
+    shown = models.JSONField()  # a Reading: what the approver sees
+    then_post = models.BooleanField(default=False)
+
+    source_import = models.ForeignKey(Import, models.PROTECT, null=True, related_name="approvals")
+
+    # Or else a correction: see mending/proposals.py.
+    row_ids = models.JSONField(default=list)
+    correction = models.JSONField(null=True)
+    last_event_id = models.BigIntegerField(default=0)  # a row that has been corrected after this is left alone
+    reason = models.TextField(blank=True)
+
+    asked_at = models.DateTimeField("asked", db_default=Now())
+    asked_by = models.CharField(max_length=200, blank=True)
+    asked_by_id = models.CharField(max_length=ID_LENGTH, blank=True)
+
+    status = models.CharField(max_length=10, choices=ApprovalStatus, default=ApprovalStatus.WAITING)
+    decided_at = models.DateTimeField("decided", null=True)
+    decided_by = models.CharField(max_length=200, blank=True)
+    decided_by_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    comment = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ("view",)
+        permissions = [("decide_approval", "Can approve or reject the files and corrections of others")]
+        indexes = [models.Index(fields=["kind"], condition=Q(status="waiting"), name="staging_approval_waiting")]
+        constraints = [
+            models.UniqueConstraint(fields=["source_import"], condition=Q(status="waiting"), name="staging_asked_once"),
+            models.CheckConstraint(
+                condition=~Q(status="approved", decided_by_id=models.F("asked_by_id")), name="staging_four_eyes"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def found(self) -> Reading:
+        return Reading(**self.shown)

@@ -1,0 +1,64 @@
+"""What someone may see who is held to companies. Rows have their rule from `register`, and the rest follows here."""
+
+from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models.lookups import In
+
+from batchjobs.kit import scopes
+from batchjobs.kit.actors import id_of
+from batchjobs.models import spanning_tasks
+from staging.each.kind import RecordKind
+from staging.inboxes.folders import inboxes
+from staging.kinds import RegisteredKind, kinds, record_kinds
+from staging.models import Approval, ErrorEntry, Import, InboxFile, RecordKey, RowEvent, Selection
+
+
+def _with_companies() -> dict[str, RegisteredKind]:
+    return {name: kind for name, kind in kinds.items() if kind.scope_field}
+
+
+def _about_rows(companies: frozenset[str], by: object) -> Q:
+    """For a table that names a row by its kind and id. Each looks up its own row, whatever the statistics say."""
+    rule = ~Q(kind__in=[*_with_companies(), *record_kinds])
+    for name, kind in _with_companies().items():
+        company = Subquery(kind.rows.filter(pk=OuterRef("row_id")).values(kind.scope_field))
+        rule |= Q(In(company, sorted(companies)), kind=name)
+    its_key = RecordKey.objects.filter(_keys(companies, by), pk=OuterRef("row_id"))
+    return rule | Q(Exists(its_key), kind__in=list(record_kinds))
+
+
+def _keys(companies: frozenset[str], by: object) -> Q:
+    return Q(Exists(Selection.objects.filter(scopes.only_of(companies), pk=OuterRef("selection_id"))))
+
+
+def _imports(companies: frozenset[str], by: object) -> Q:
+    rule = ~Q(kind__in=list(_with_companies())) | scopes.only_of(companies)
+    return rule | Q(companies__isnull=True, created_by_id=id_of(by)) if id_of(by) else rule
+
+
+def _approvals(companies: frozenset[str], by: object) -> Q:
+    return scopes.only_of(companies) & ~Q(kind__in=list(_with_companies()), companies=[])
+
+
+def _inbox_files(companies: frozenset[str], by: object) -> Q:
+    its_import = Import.objects.filter(_imports(companies, by), pk=OuterRef("source_import"))
+    theirs = [name for name, inbox in inboxes().items() if companies.issuperset(inbox.companies)]
+    return Q(inbox__in=theirs, source_import=None) | Q(Exists(its_import))
+
+
+def _spanning_tasks() -> Q:
+    rule = Q()
+    if names := list(_with_companies()):
+        rule |= Q(name__startswith="staging.", params__kind__in=names)
+    if names := [name for name, inbox in inboxes().items() if inbox.companies]:
+        rule |= Q(name="staging.inbox", params__name__in=names)
+    if names := [kind.task.name for kind in record_kinds.values() if isinstance(kind, RecordKind) and kind.scope_field]:
+        rule |= Q(name__in=names)
+    return rule
+
+
+scopes.rules[ErrorEntry] = scopes.rules[RowEvent] = _about_rows
+scopes.rules[RecordKey] = _keys
+scopes.rules[Import] = _imports
+scopes.rules[Approval] = _approvals
+scopes.rules[InboxFile] = _inbox_files
+spanning_tasks.append(_spanning_tasks)

@@ -1,0 +1,3 @@
+from tests.companies import ACCESS
+
+exec(ACCESS)
