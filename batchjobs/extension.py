@@ -5,9 +5,9 @@ from batchjobs.alerts.raising import raise_alert
 from batchjobs.engine import hooks
 from batchjobs.engine.finish import pause_before_retry
 from batchjobs.engine.hooks import Measure, StopWorker, Tally
-from batchjobs.engine.running import HandBack, RunningTask
+from batchjobs.engine.running import HandBack, RunningTask, current_task
 from batchjobs.engine.side import SideConnection
-from batchjobs.jobs.acting import actor_of, companies_to_work_on, current_run
+from batchjobs.jobs.acting import actor_of, companies_to_work_on
 from batchjobs.jobs.clients import Grant, grants, issue_token
 from batchjobs.jobs.requests import announce
 from batchjobs.jobs.status import progress_of
@@ -41,7 +41,7 @@ __all__ = [
     "actor_of",
     "announce",
     "companies_to_work_on",
-    "current_run",
+    "current_task",
     "answers_of",
     "dialog_of",
     "grants",

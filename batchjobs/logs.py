@@ -17,10 +17,6 @@ def about(job_id: int, task_id: int, attempt: int) -> Iterator[None]:
         _current.reset(token)
 
 
-def current_task_id() -> int | None:
-    return current[1] if (current := _current.get()) else None
-
-
 class TaskFilter(logging.Filter):
     """Gives records `job_id`, `task_id` and `attempt`, and all three in words as `batch`."""
 

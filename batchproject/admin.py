@@ -7,10 +7,13 @@ from django.contrib.auth.admin import UserAdmin
 from django.contrib.auth.models import User
 from django.http import HttpRequest
 
+from batchjobs.admin import arrange_navigation
+
 admin.site.site_header = admin.site.site_title = "Batchjobs"
 admin.site.index_title = "Overview"
 admin.site.index_template = "batchproject/index.html"
 admin.site.site_url = None
+arrange_navigation(admin.site)
 
 # Whoever may add a schedule on django-q2's own pages can run any Python function.
 import_module("django_q.admin")

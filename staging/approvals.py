@@ -38,8 +38,18 @@ def ask(kind: RegisteredKind, title: str, shown: Reading, *, by: object, **propo
 
 def ask_about_file(source: Import, *, by: object, then_post: bool) -> Approval:
     assert source.found
-    proposal = {"source_import": source, "companies": source.companies or [], "then_post": then_post}
-    return ask(kinds[source.kind], str(source), source.found, by=by, **proposal)
+    earlier = (pk for ids in source.approvals.values_list("also_from", flat=True) for pk in ids)
+    return ask(
+        kinds[source.kind],
+        str(source),
+        source.found,
+        by=by,
+        source_import=source,
+        companies=source.companies or [],
+        then_post=then_post,
+        row_ids=sorted({row_id for _, row_id, *_ in source.found.changes}),
+        also_from=sorted({source.created_by_id, *getattr(by, "behind", ()), *earlier} - {""}),
+    )
 
 
 def has_approved(source: Import, reading: Reading) -> bool:
@@ -64,7 +74,9 @@ def why_not(user: Any, approval: Approval) -> str:
 
 
 def is_own(user: Any, approval: Approval) -> bool:
-    return id_of(user) in (approval.asked_by_id, approval.source_import and approval.source_import.created_by_id)
+    source = approval.source_import
+    is_known_by_name = source and not source.created_by_id and source.created_by == name_of(user)
+    return id_of(user) in (approval.asked_by_id, *approval.also_from) or bool(is_known_by_name)
 
 
 def asker_of(approval: Approval) -> Actor:

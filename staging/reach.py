@@ -1,6 +1,8 @@
 """What someone may see who is held to companies. Rows have their rule from `register`, and the rest follows here."""
 
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Exists, OuterRef, Q, Subquery, TextField
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
 from django.db.models.lookups import In
 
 from batchjobs.kit import scopes
@@ -9,11 +11,15 @@ from batchjobs.models import spanning_tasks
 from staging.each.kind import RecordKind
 from staging.inboxes.folders import inboxes
 from staging.kinds import RegisteredKind, kinds, record_kinds
-from staging.models import Approval, ErrorEntry, Import, InboxFile, RecordKey, RowEvent, Selection
+from staging.models import Approval, ErrorEntry, Import, ImportStatus, InboxFile, RecordKey, RowEvent, Selection
 
 
 def _with_companies() -> dict[str, RegisteredKind]:
     return {name: kind for name, kind in kinds.items() if kind.scope_field}
+
+
+def _records_with_companies() -> list[RecordKind]:
+    return [kind for kind in record_kinds.values() if isinstance(kind, RecordKind) and kind.scope_field]
 
 
 def _about_rows(companies: frozenset[str], by: object) -> Q:
@@ -27,12 +33,17 @@ def _about_rows(companies: frozenset[str], by: object) -> Q:
 
 
 def _keys(companies: frozenset[str], by: object) -> Q:
-    return Q(Exists(Selection.objects.filter(scopes.only_of(companies), pk=OuterRef("selection_id"))))
+    theirs = Selection.objects.filter(scopes.only_of(companies), pk=OuterRef("selection_id"))
+    selected_before_companies = Q(
+        Exists(theirs.filter(companies=[])), kind__in=[k.name for k in _records_with_companies()]
+    )
+    return Q(Exists(theirs)) & ~selected_before_companies
 
 
 def _imports(companies: frozenset[str], by: object) -> Q:
     rule = ~Q(kind__in=list(_with_companies())) | scopes.only_of(companies)
-    return rule | Q(companies__isnull=True, created_by_id=id_of(by)) if id_of(by) else rule
+    is_unread = Q(companies__isnull=True, last_row_id=0) & ~Q(status=ImportStatus.STAGED)
+    return rule | (is_unread & Q(created_by_id=id_of(by))) if id_of(by) else rule
 
 
 def _approvals(companies: frozenset[str], by: object) -> Q:
@@ -48,11 +59,13 @@ def _inbox_files(companies: frozenset[str], by: object) -> Q:
 def _spanning_tasks() -> Q:
     rule = Q()
     if names := list(_with_companies()):
-        rule |= Q(name__startswith="staging.", params__kind__in=names)
+        imports = Import.objects.filter(kind__in=names).values(as_text=Cast("pk", TextField()))
+        rule |= Q(name="staging.post", params__kind__in=names)
+        rule |= Q(In(KT("params__import_id"), imports.query), name="staging.read_upload")
     if names := [name for name, inbox in inboxes().items() if inbox.companies]:
         rule |= Q(name="staging.inbox", params__name__in=names)
-    if names := [kind.task.name for kind in record_kinds.values() if isinstance(kind, RecordKind) and kind.scope_field]:
-        rule |= Q(name__in=names)
+    for kind in _records_with_companies():
+        rule |= Q(name=kind.task.name) | Q(name=kind.coordinator, params__kind=kind.name)
     return rule
 
 

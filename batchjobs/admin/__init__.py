@@ -1,5 +1,9 @@
 from batchjobs import models
 from batchjobs.admin import alerts, clients, deliveries, jobs, runs, setup
+from batchjobs.conf import setting
+from batchjobs.jobs.sign_offs import offered_to
+from batchjobs.kit.admin import navigation
+from batchjobs.kit.admin.navigation import arrange_navigation
 from batchjobs.kit.site import admin_site
 
 for model, model_admin in {
@@ -16,3 +20,11 @@ for model, model_admin in {
     admin_site().register(model, model_admin)
 # An app with a proxy of its own keeps the one list, under its own address and permissions.
 admin_site().register(models.Client.__subclasses__() or models.Client, clients.ClientAdmin)
+
+_SIGN_OFFS = navigation.Page("Sign-offs", "batchjobs_alert_sign_offs", lambda request: offered_to(request.user))
+navigation.add(30, "Batch jobs", models.BatchJob, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert)
+navigation.add(60, "Setup", models.BatchServer, models.BatchGroup, models.Calendar, models.ActivePeriod)
+navigation.add(60, "Setup", models.Client, *models.Client.__subclasses__(), models.Delivery)
+navigation.in_use[models.Delivery] = lambda: setting("WEBHOOKS") or models.Delivery.objects.exists()
+
+__all__ = ["arrange_navigation"]

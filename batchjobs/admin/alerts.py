@@ -13,18 +13,29 @@ from django.views.decorators.http import require_POST
 from batchjobs.admin.sign_offs import SignOffPages
 from batchjobs.jobs.rights import CONTROL
 from batchjobs.kit.admin import ReadOnlyAdmin, may_open, report
+from batchjobs.kit.admin.filter_bar import TabsFilter
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.html import badge
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Alert, Run
 
 
+class ReadFilter(TabsFilter):
+    title, parameter_name = "status", "read"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("all", "All"), ("no", "Unread"), ("yes", "Read")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Alert]) -> QuerySet[Alert]:
+        return queryset if self.value() == "all" else queryset.filter(read_at__isnull=self.value() == "no")
+
+
 class AlertAdmin(SignOffPages, ReadOnlyAdmin):
     """Each user's inbox."""
 
-    list_display = ["title", "sort", time_column("raised_at", "raised"), time_column("read_at", "read")]
-    list_filter = [("read_at", admin.EmptyFieldListFilter), "kind"]
+    list_display = ["title", "sort", "raised_at", "read_at"]
+    list_filter = [ReadFilter, "kind"]
     search_fields = ["subject"]
     actions = ["mark_read"]
 

@@ -16,7 +16,7 @@ from batchjobs.kit import scopes
 from batchjobs.kit.admin import GET, BaseAdmin, ModelForm, Question, report
 from batchjobs.kit.commands import names as split_names
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.html import badge
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import first_of
 from batchjobs.models import Client
@@ -53,7 +53,7 @@ class ClientForm(ModelForm):
 
 
 class ClientAdmin(BaseAdmin):
-    list_display = ["name", "state", "may_use", time_column("created_at", "created")]
+    list_display = ["name", "state", "may_use", "created_at"]
     search_fields = ["name"]
     actions = ["revoke", "renew"]
 
@@ -67,6 +67,9 @@ class ClientAdmin(BaseAdmin):
     @admin.display(description="its token is for")
     def may_use(self, client: Client) -> str:
         return " ".join(f"{sort.capitalize()}: {', '.join(names)}." for sort, names in client.grants.items() if names)
+
+    def buttons_of(self, client: Client) -> dict[str, str]:
+        return {} if client.revoked else {"renew": "Replace the token", "revoke": "Revoke"}
 
     def get_urls(self) -> list[URLPattern]:
         return [self.route("tokens/", self.tokens_view, "tokens", "view_client", GET), *super().get_urls()]

@@ -1,3 +1,4 @@
+import json
 from typing import Any
 
 from django.contrib import admin, messages
@@ -9,14 +10,14 @@ from django.urls import URLPattern
 from batchjobs.alerts import sending, webhooks
 from batchjobs.kit.admin import POST, ReadOnlyAdmin, report
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.html import status_of
 from batchjobs.kit.scopes import sees_all
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Delivery, DeliveryStatus
 
 
 class DeliveryAdmin(ReadOnlyAdmin):
-    list_display = ["about", "receiver", "state", time_column("created_at", "created"), "tries", "answer"]
+    list_display = ["about", "receiver", "state", "created_at", "tries", "answer"]
     list_filter = ["status", "receiver", "type"]
     search_fields = ["text"]
     actions = ["resend"]
@@ -57,6 +58,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         delivery = self.object_to_show(request, object_id)
         state = {
             "is_pending": delivery.status == DeliveryStatus.PENDING,
+            "data": json.dumps(delivery.data, indent=2, ensure_ascii=False),
             "is_known": delivery.receiver in webhooks.receivers(),
         }
         return self.page(request, "batchjobs/delivery.html", str(delivery), delivery=delivery, **state)

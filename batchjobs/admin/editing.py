@@ -60,20 +60,21 @@ class JobEditing(BaseAdmin):
         if not (task := _chosen_task(request, ADD)):
             return self._pick_task(request, "Start a job", ADD)
         data = request.POST if request.method == "POST" else None
-        dialog, settings = dialog_of(task, data, {}, request.user), forms.StartForm(data, request.user, task.caption)
+        dialog, settings = dialog_of(task, data, {}, request.user), forms.StartForm(data, request.user)
         recurrence, alerts = RecurrenceForm(data), forms.MyAlertsForm(data)
         parts = [dialog, settings, recurrence, alerts]
         if all([part.is_valid() for part in parts]) and not previews.is_asked_for(request):  # noqa: C419 (every form shows its errors)
             chosen = settings.cleaned_data
-            withheld = chosen.pop("withhold")
+            withheld, _ = chosen.pop("withhold"), chosen.pop("when")
             names = {key: chosen[key] and chosen[key].name for key in ("group", "active_period")}
             companies = chosen.pop("companies", [])
             header = BatchHeader(**chosen | names, owner=request.user, run_by=request.user)
             header.companies = companies
-            header.add_task(task, params=answers_of(dialog))
+            planned = header.add_task(task, params=answers_of(dialog))
             header.recurrence = recurrence.rule
             header.alerts = Alerts(**alerts.cleaned_data) if any(alerts.cleaned_data.values()) else None
             with _refusals_shown(request), transaction.atomic():
+                header.caption = header.caption or planned.checked()["caption"]
                 job = editing.create(
                     header.as_definition(), by=request.user, withheld=withheld, catch_up=recurrence.catches_up
                 )
@@ -87,7 +88,7 @@ class JobEditing(BaseAdmin):
         if task_id is None:
             if not (chosen := _chosen_task(request, CHANGE)):
                 return self._pick_task(request, f"Add a task to “{job}”", CHANGE)
-            task = BatchTask(job=job, name=chosen.name, caption=chosen.caption)
+            task = BatchTask(job=job, name=chosen.name)
         elif stored := job.tasks.filter(pk=task_id).first():
             task = stored
         else:
@@ -98,7 +99,10 @@ class JobEditing(BaseAdmin):
         if all([dialog.is_valid(), settings.is_valid()]) and not previews.is_asked_for(request):
             with _refusals_shown(request), _run_by_watched(request, job):
                 if registered and registered.form and (task_id is None or dialog.changed_data):
+                    had_own_caption = task.caption not in ("", _caption_of(task))
                     task.params = registered.store(answers_of(dialog, task.params))
+                    task.caption = task.caption if had_own_caption else ""
+                task.caption = task.caption or _caption_of(task)
                 with editing.changing(job_id, by=request.user) as definition:
                     task_id = task_id or new_task_ids(1)[0]
                     definition.tasks[task_id] = columns(task, TASK_COLUMNS)
@@ -109,7 +113,13 @@ class JobEditing(BaseAdmin):
             "forms": [dialog, settings],
             "preview": previews.of(request, registered, dialog, job.companies, task.params),
         }
-        return self.page(request, "batchjobs/task_form.html", f"Task of “{job}”", submit="Save task", **context)
+        return self.page(
+            request,
+            "batchjobs/task_form.html",
+            f"{task.caption or _caption_of(task)}, in “{job}”",
+            submit="Save task",
+            **context,
+        )
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
         with refusals_shown(request), _run_by_watched(request, job_to_edit(request, job_id)):
@@ -180,6 +190,14 @@ def _run_by_watched(request: HttpRequest, job: BatchJob) -> Iterator[None]:
     if not BatchJob.objects.filter(pk=job.pk, run_by=job.run_by).exists():
         told = f"You changed the job's tasks. It is now run by {request.user}, and no longer by {job.run_by}."
         messages.warning(request, told)
+
+
+def _caption_of(task: BatchTask) -> str:
+    """The one that it has unless someone gives it another."""
+    try:
+        return registry.tasks[task.name].caption_for(task.params)
+    except KeyError:  # it has left the code, or has no parameters yet
+        return registry.tasks[task.name].caption if task.name in registry.tasks else task.name
 
 
 def _chosen_task(request: HttpRequest, permission: str) -> RegisteredTask | None:

@@ -4,13 +4,11 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.utils import timezone
 
-from batchjobs.admin.recurrence_form import WallClockField
 from batchjobs.jobs import names
 from batchjobs.jobs.rights import could_start
 from batchjobs.kit import scopes
-from batchjobs.kit.admin import ModelForm, SpanField
+from batchjobs.kit.admin import ModelForm, MomentField, SpanField
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency
 from batchjobs.tasks import registry
 from batchjobs.tasks.registry import RegisteredTask
@@ -21,13 +19,12 @@ MOST_PARENTS_OFFERED = 100
 class CompanyField(forms.CharField):
     """A job's one company. Someone who is held to companies chooses among theirs."""
 
-    def __init__(self, user: Any, *, may_be_empty: bool) -> None:
+    def __init__(self, user: Any) -> None:
         self._own = scopes.companies_of(user)
         if self._own is None:
             super().__init__(label="Company", required=False, help_text="Empty for a job that is no company's.")
             return
-        choices = [*([("", "None")] if may_be_empty else []), *((name, name) for name in sorted(self._own))]
-        super().__init__(label="Company", required=not may_be_empty, widget=forms.Select(choices=choices))
+        super().__init__(label="Company", widget=forms.Select(choices=[(name, name) for name in sorted(self._own)]))
 
     def prepare_value(self, value: Any) -> Any:
         return scopes.in_words(value) if isinstance(value, list) else value
@@ -51,21 +48,37 @@ class JobForm(ModelForm):
 
 class StartForm(JobForm):
     legend = "Job"
+    folded_fields = ("caption", "name", "group", "priority", "serial_key", "active_period", "history", "withhold")
 
-    start = forms.DateTimeField(required=False, widget=WallClockField.widget)
+    when = forms.ChoiceField(
+        label="Run",
+        choices=[("now", "Now"), ("later", "Later"), ("repeatedly", "Repeatedly")],
+        initial="now",
+        required=False,
+        widget=forms.RadioSelect,
+    )
     withhold = forms.BooleanField(required=False, help_text="Save it without starting, to add tasks first.")
 
     class Meta:
         model = BatchJob
         fields = ["caption", "name", "group", "priority", "start", "serial_key", "active_period", "history"]
 
-    def __init__(self, data: Any, user: Any, caption: str = "") -> None:
-        super().__init__(data, initial={"caption": caption})
+    def __init__(self, data: Any, user: Any) -> None:
+        super().__init__(data)
+        self.fields["start"] = MomentField(label="At", required=False)
         if scopes.are_set_up():
-            self.fields["companies"] = CompanyField(user, may_be_empty=False)
-            self.order_fields(["caption", "companies"])
-        self.fields["group"].required, self.fields["group"].help_text = False, "Empty for the default group."
-        self.fields["start"].help_text = f"In {timezone.get_current_timezone_name()}. Empty to start at once."
+            self.fields["companies"] = CompanyField(user)
+        self.order_fields(["companies", "when", "start"])
+        for name, meaning in (("caption", "Empty for its task's."), ("group", "Empty for the default group.")):
+            self.fields[name].required, self.fields[name].help_text = False, meaning
+
+    def clean(self) -> None:
+        if self.cleaned_data.get("when") == "later" and not (
+            self.cleaned_data.get("start") or self.errors.get("start")
+        ):
+            self.add_error("start", "Say when it is to run.")
+        if self.cleaned_data.get("when") == "repeatedly" and not self.data.get("recurrence-repeat"):
+            self.add_error("when", "Choose how it repeats.")
 
     def chosen_companies(self) -> list[str]:
         return list(getattr(self, "cleaned_data", {}).get("companies", ()))
@@ -81,6 +94,7 @@ class StartForm(JobForm):
 class MyAlertsForm(ModelForm):
     prefix = "alerts"
     legend = "Alert me"
+    folded_fields = ("ended", "error", "canceled", "late_after", "long_after", "popup", "email")
 
     class Meta:
         model = AlertRule
@@ -91,7 +105,8 @@ class MyAlertsForm(ModelForm):
 class TaskForm(ModelForm):
     """A task's settings, with a field for each task that it could run after."""
 
-    legend = "Settings and dependencies"
+    legend = "Order and settings"
+    folded_fields = ("caption", "group", "retries", "timeout", "ignore_failure", "constraint")
 
     class Meta:
         model = BatchTask
@@ -100,6 +115,7 @@ class TaskForm(ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.fields["caption"].required, self.fields["caption"].help_text = False, "Empty for the task's own."
         task = self.instance
         current = dict(
             Dependency.objects.filter(task=task.pk).order_by("depends_on_id").values_list("depends_on", "condition")

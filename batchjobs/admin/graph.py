@@ -1,4 +1,4 @@
-"""Laying out graphs: a run's dependencies, and the triggers between jobs."""
+"""Laying out graphs: the dependencies of a job or a run, and the triggers between jobs."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from django.utils.text import Truncator
 from batchjobs.kit.html import look
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.models import Run, RunDependency, Status, TaskRun, Trigger
+from batchjobs.models import BatchJob, Dependency, Run, RunDependency, Status, TaskRun, Trigger
 
 MOST_NODES = 150
 MOST_UNFOLDED = 8
@@ -51,10 +51,22 @@ class Node:
 
     @property
     def look(self) -> tuple[str, str]:
-        return look(self.status)
+        return look(self.status) if self.status else ("busy", "")
 
 
-def lay_out(run: Run) -> dict[str, Any] | None:
+def of_job(job: BatchJob, *, may_edit: bool) -> dict[str, Any] | None:
+    """As it is defined. None if there is too much to draw."""
+    tasks = list(job.tasks.all()[: MOST_NODES + 1])
+    if len(tasks) > MOST_NODES:
+        return None
+    nodes = {
+        task.pk: Node(task.caption, "", "", admin_url("batchjobs_batchjob_task", job.pk, task.pk) if may_edit else "")
+        for task in tasks
+    }
+    return _draw(nodes, list(Dependency.objects.filter(task__job=job).values_list("depends_on", "task", "condition")))
+
+
+def of_run(run: Run) -> dict[str, Any] | None:
     """None if there is too much to draw."""
     tasks = list(run.tasks.filter(parent=None).order_by("id")[: MOST_NODES + 1])
     if len(tasks) > MOST_NODES:

@@ -7,8 +7,9 @@ from django.db.models import QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import URLPattern
+from django.utils.html import format_html
 
-from batchjobs.admin import triggers
+from batchjobs.admin import graph, triggers
 from batchjobs.admin.buttons import JobButtons, buttons_for, may_end_schedule
 from batchjobs.admin.editing import JobEditing, tell_outlook
 from batchjobs.admin.forms import CompanyField, JobForm
@@ -20,8 +21,9 @@ from batchjobs.jobs.rights import CHANGE, CONTROL, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts
 from batchjobs.jobs.waiting import why_job_waits
 from batchjobs.kit import scopes
-from batchjobs.kit.admin import GET, BaseInline
-from batchjobs.kit.html import link, look, status_of, time_column
+from batchjobs.kit.admin import GET, BaseInline, MomentField
+from batchjobs.kit.admin.filter_bar import TabsFilter
+from batchjobs.kit.html import link, look, status_of
 from batchjobs.models import ACTIVE, AlertRule, BatchJob, JobDeadline, Status, StoredRule
 from batchjobs.scheduling import requests
 from batchjobs.scheduling.stored import rule_from
@@ -29,7 +31,7 @@ from batchjobs.tasks.named import form_of
 
 MOST_TASKS_LISTED = 200
 MOST_REQUESTS_LISTED = 20
-RUNS_IN_STRIP = 40
+RUNS_IN_STRIP = 14
 
 
 class AlertRuleInline(BaseInline):
@@ -50,22 +52,29 @@ class AlertRuleInline(BaseInline):
         return users.exclude(pk__in=scopes.strangers_to(request.user)) if db_field.name == "user" else users
 
 
-class MadeFilter(admin.SimpleListFilter):
+class MadeFilter(TabsFilter):
     """Enqueued jobs can be millions. They are left out unless someone asks or searches for them."""
 
-    title, parameter_name = "how it was made", "made"
+    title, parameter_name = "made", "made"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [("set-up", "Set up"), ("enqueued", "Enqueued by a program"), ("all", "All")]
 
     def value(self) -> str:
-        return super().value() or ("all" if self.request.GET.get(SEARCH_VAR) else "set-up")
-
-    def choices(self, changelist: Any) -> Any:
-        return list(super().choices(changelist))[1:]  # without Django's own "All", which stands for no value
+        return "all" if self.request.GET.get(SEARCH_VAR) and not self.used_parameters else super().value()
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[BatchJob]) -> QuerySet[BatchJob]:
         return queryset if self.value() == "all" else queryset.filter(is_enqueued=self.value() == "enqueued")
+
+
+class RepeatsFilter(admin.SimpleListFilter):
+    title = parameter_name = "repeats"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("yes", "Yes"), ("no", "No")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[BatchJob]) -> QuerySet[BatchJob]:
+        return queryset.filter(recurrence__isnull=self.value() == "no") if self.value() else queryset
 
 
 class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
@@ -74,14 +83,13 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         "caption",
         "id_and_name",
         "state",
-        "counts",
-        time_column("due_at", "next run"),
+        "due_at",
         "latest_run",
         "repeats",
         "group",
     ]
     list_select_related = ["group", "last_run", "recurrence__calendar"]
-    list_filter = [MadeFilter, "status", "group", ("recurrence", admin.EmptyFieldListFilter)]
+    list_filter = [MadeFilter, "status", "group", RepeatsFilter]
     search_fields = ["caption", "name"]
     fields = [
         "caption",
@@ -122,16 +130,18 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
 
     @admin.display(description="status", ordering="status")
     def state(self, job: BatchJob) -> str:
-        return status_of(job)
-
-    def counts(self, job: BatchJob) -> str:
-        return counts_in_words(job.last_run.counts) if job.last_run else ""
+        why = why_job_waits(job) if job.status == Status.READY or job.problem else ""
+        return format_html('{}<div class="quiet">{}</div>', status_of(job), why) if why else status_of(job)
 
     def repeats(self, job: BatchJob) -> str:
         return _in_words(getattr(job, "recurrence", None)) or ("On request" if job.on_request else "")
 
     def latest_run(self, job: BatchJob) -> str:
-        return link(status_of(job.last_run), "batchjobs_run_change", job.last_run.pk) if job.last_run else ""
+        if not (run := job.last_run):
+            return ""
+        return format_html(
+            "{}<div>{}</div>", link(status_of(run), "batchjobs_run_change", run.pk), counts_in_words(run.counts)
+        )
 
     def get_readonly_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
         """Without the permission for its tasks, or if it is from the code, only its alerts can be changed."""
@@ -140,21 +150,23 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
 
     def get_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
         """A job's company stays once it has run."""
-        may_move = obj and scopes.are_set_up() and len(obj.companies) < 2 and scopes.UNKNOWN not in obj.companies
+        may_move = obj and scopes.are_set_up() and (obj.scope or (not obj.companies and scopes.sees_all(request.user)))
         if obj and may_move and self.has_change_permission(request, obj) and not obj.runs.exists():
             return self.get_readonly_fields(request, obj) or [*self.fields, "companies"]
         return self.fields
 
     def get_list_display(self, request: HttpRequest) -> Any:
-        return [*self.list_display, *(["company"] if scopes.are_set_up() else [])]
+        return [*super().get_list_display(request), *(["company"] if scopes.are_set_up() else [])]
 
     def company(self, job: BatchJob) -> str:
         return scopes.in_words(job.companies)
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
+        if "start" in form.base_fields:
+            form.base_fields["start"] = MomentField(required=False, help_text="Empty to start at once.")
         if "companies" in form.base_fields:
-            form.base_fields["companies"] = CompanyField(request.user, may_be_empty=not obj.companies)
+            form.base_fields["companies"] = CompanyField(request.user)
         for name in {"owner", "run_by"} & form.base_fields.keys():
             field: Any = form.base_fields[name]
             field.queryset = field.queryset.exclude(
@@ -194,9 +206,8 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         job = BatchJob.objects.get(pk=kwargs["obj"].pk)
-        context |= self._state(request, job) | {
-            "title": job.caption,
-            "subtitle": None,
+        context |= (state := self._state(request, job)) | {
+            "graph": graph.of_job(job, may_edit=state["may_edit"]),
             "tasks": job.tasks.select_related("group").prefetch_related("dependencies__depends_on")[:MOST_TASKS_LISTED],
             "unlisted": max(job.tasks.count() - MOST_TASKS_LISTED, 0),
             "outlook": outlook_of(job),
@@ -230,11 +241,14 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
             "deadline": deadline,
             "deadline_words": _in_words(deadline),
             "why": why_job_waits(job),
+            "failures": job.last_run.reasons_for_error()
+            if job.last_run and job.last_run.status == Status.ERROR
+            else (),
             "counts": counts_of(job.last_run) if job.last_run else {},
             "controls": buttons_for(request.user, job),
             "may_end_schedule": may_end_schedule(request.user, job),
             "strip": [
-                (run, *look(run.status), round(4 + 36 * took / (max(seconds) or 1)))
+                (run, *look(run.status), round(4 + 44 * took / (max(seconds) or 1)))
                 for run, took in zip(history, seconds, strict=True)
             ],
             "is_live": job.status in (*ACTIVE, Status.WAITING) or job.on_request,

@@ -1,29 +1,32 @@
 """The form of a recurrence."""
 
-from datetime import datetime
+from datetime import datetime, time
 from functools import cache
 from typing import Any
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
-from batchjobs.kit.admin import ModelForm
+from batchjobs.kit import shown_zone
+from batchjobs.kit.admin import DATE, ModelForm
 from batchjobs.kit.clock import WEEKDAY_NAMES, zone_named
 from batchjobs.models import JobDeadline, JobRecurrence
-from batchjobs.models.calendar import project_time_zone
+from batchjobs.models.calendar import monday_to_friday, project_time_zone
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.recurrence.pattern import UNITS
 from batchjobs.scheduling.stored import PLAIN_FIELDS, calendar_from, rule_from
 
-_ORDER = "repeat every cron first catch_up time_zone weekdays nth working_day calendar on_holiday count last"
-_ANY_RULE = (*UNITS, "cron")
+WEEKDAY = "weekday"  # short for days, Monday to Friday
+_ORDER = "repeat every cron weekdays at time_zone first nth working_day calendar on_holiday count last missed catch_up"
+_ANY_RULE = (WEEKDAY, *UNITS, "cron")
 # The kinds of rule that each field applies to. The page hides it for the others, and the form ignores it.
 _APPLIES = {
     **dict.fromkeys(("start", "time_zone", "calendar", "on_holiday", "count", "until", "missed"), _ANY_RULE),
     **dict.fromkeys(("every", "weekdays"), UNITS),
     **dict.fromkeys(("nth", "working_day"), ("month", "year")),
+    "at": (WEEKDAY, *UNITS),
     "cron": ("cron",),
 }
 
@@ -40,34 +43,36 @@ def _zones() -> list[tuple[str, str]]:
     return [(name, name) for name in sorted(available_timezones())]
 
 
-class WallClockField(forms.DateTimeField):
-    """A time on the rule's own clock, whatever the project's zone is."""
-
-    widget = forms.DateTimeInput({"type": "datetime-local", "step": "1"}, "%Y-%m-%dT%H:%M:%S")
-
-    def to_python(self, value: Any) -> datetime | None:
-        with timezone.override("UTC"):
-            moment = super().to_python(value)
-        return moment and moment.replace(tzinfo=None)
+def _users_zone() -> str:
+    return name if (name := str(shown_zone.current())) in dict(_zones()) else project_time_zone()
 
 
 class RecurrenceForm(ModelForm):
     prefix = "recurrence"
     legend = "Recurrence"
+    folded_fields = ("nth", "working_day", "calendar", "on_holiday", "count", "last", "missed", "catch_up")
 
     repeat = forms.ChoiceField(
         required=False,
         choices=[
             ("", "Does not repeat"),
+            (WEEKDAY, "Every weekday, Monday to Friday"),
             *((unit, f"By the {unit}") for unit in UNITS),
             ("cron", "By a cron expression"),
         ],
     )
-    first = WallClockField(label="Starting", required=False, help_text="In the time zone below. Empty for now.")
+    at = forms.TimeField(
+        required=False,
+        widget=forms.TimeInput({"type": "time"}, "%H:%M"),
+        help_text="Empty for the present time, or on a later day for midnight.",
+    )
+    first = forms.DateField(
+        label="First day", required=False, widget=DATE, help_text="Empty for today. Weeks and months count from it."
+    )
+    last = forms.DateField(label="Last day", required=False, widget=DATE)
     catch_up = forms.BooleanField(required=False, help_text="If the start has passed, run at once for what was missed.")
-    last = WallClockField(label="End on", required=False)
     weekdays = weekdays_field("On weekdays", required=False)
-    time_zone = forms.ChoiceField(choices=_zones, initial=project_time_zone)
+    time_zone = forms.ChoiceField(choices=_zones, initial=_users_zone)
 
     class Meta:
         model = JobRecurrence
@@ -88,16 +93,36 @@ class RecurrenceForm(ModelForm):
         super().__init__(*args, **kwargs)
         self.order_fields(_ORDER.split())
         self.rule: Recurrence | None = None
-        if (stored := self.instance).pk:
-            zone = zone_named(stored.time_zone)
-            walls = {
-                name: moment and moment.astimezone(zone).replace(tzinfo=None)
-                for name, moment in (("first", rule_from(stored).start), ("last", stored.until))
-            }
-            self.initial = {**self.initial, **walls, "repeat": stored.unit or "cron"}
+        self.initial = {**self.initial, **self._as_stored()} if self.instance.pk else {"time_zone": _users_zone()}
         for name, field in self.fields.items():
             if name != "repeat":
                 field.widget.attrs["data-applies"] = " ".join(_APPLIES.get(name, _ANY_RULE))
+
+    def _as_stored(self) -> dict[str, Any]:
+        stored, zone = self.instance, zone_named(self.instance.time_zone)
+        is_weekday = (stored.unit, stored.every, stored.weekdays) == ("day", 1, monday_to_friday())
+        start = rule_from(stored).start.astimezone(zone)
+        return {
+            "repeat": WEEKDAY if is_weekday else stored.unit or "cron",
+            "first": start.date(),
+            "at": time(start.hour, start.minute),
+            "last": stored.until and stored.until.astimezone(zone).date(),
+        }
+
+    def _moments(self, zone: ZoneInfo) -> dict[str, Any]:
+        """The rule's start and end. What the user has left alone keeps its seconds."""
+        data, changed, stored = self.cleaned_data, set(self.changed_data), self.instance
+        moments: dict[str, Any] = {}
+        if stored.pk and not changed & {"first", "at", "time_zone"}:
+            moments["start"] = rule_from(stored).start
+        elif data["first"] or data["at"]:
+            day = data["first"] or timezone.localdate(timezone=zone)
+            moments["start"] = datetime.combine(day, data["at"] or time.min, zone)
+        if stored.pk and not changed & {"last", "time_zone"}:
+            moments["until"] = stored.until
+        elif data["last"]:
+            moments["until"] = datetime.combine(data["last"], time(23, 59, 59), zone)
+        return moments
 
     @property
     def catches_up(self) -> bool:
@@ -118,17 +143,13 @@ class RecurrenceForm(ModelForm):
         if not repeat or self.errors:
             return
         given = {name: data[name] for name in (*PLAIN_FIELDS, "weekdays") if name in data and repeat in _APPLIES[name]}
-        zone = zone_named(data["time_zone"])
-        moments: dict[str, Any] = {
-            name: data[source].replace(tzinfo=zone)
-            for name, source in (("start", "first"), ("until", "last"))
-            if data[source]
-        }
+        if repeat == WEEKDAY:
+            given["weekdays"] = monday_to_friday()
         rule = Recurrence(
-            unit="" if repeat == "cron" else repeat,
+            unit={"cron": "", WEEKDAY: "day"}.get(repeat, repeat),
             calendar=data["calendar"] and calendar_from(data["calendar"]),
             **given,
-            **moments,
+            **self._moments(zone_named(data["time_zone"])),
         )
         rule.validate()
         if self.changed_data and next(rule.after(timezone.now()), None) is None:
@@ -148,4 +169,4 @@ class DeadlineForm(RecurrenceForm):
             del self.fields[name]
         repeat: Any = self.fields["repeat"]
         repeat.choices = [("", "No deadline"), *repeat.choices[1:]]
-        self.fields["first"].help_text = "The first deadline, in the time zone below. Later ones keep its time of day."
+        self.fields["at"].label, self.fields["at"].help_text = "By", ""

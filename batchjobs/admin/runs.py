@@ -1,4 +1,6 @@
 import json
+from collections import defaultdict
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -13,10 +15,10 @@ from batchjobs.admin.buttons import buttons_for
 from batchjobs.jobs import controls, sign_offs
 from batchjobs.jobs.rights import CONTROL, Rights
 from batchjobs.jobs.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
-from batchjobs.jobs.waiting import why_tasks_wait
+from batchjobs.jobs.waiting import why_job_waits, why_tasks_wait
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
-from batchjobs.kit.html import link_to, status_of, time_column
+from batchjobs.kit.html import link_to, status_of
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import duration
 from batchjobs.models import ACTIVE, RUNNING, LogLine, Run, RunFile, RunRequest, Status, TaskRun
@@ -41,8 +43,8 @@ class RunAdmin(HistoryAdmin):
         "of_job",
         "state",
         "counted",
-        time_column("scheduled_for", "due"),
-        time_column("started_at", "started"),
+        "scheduled_for",
+        "started_at",
         "took",
     ]
     list_select_related = ["job"]
@@ -84,7 +86,7 @@ class RunAdmin(HistoryAdmin):
 
 
 class TaskRunAdmin(HistoryAdmin):
-    list_display = ["caption", "in_run", "state", "attempt", time_column("started_at", "started"), "took", "reason"]
+    list_display = ["caption", "in_run", "state", "attempt", "started_at", "took", "reason"]
     list_select_related = ["run__job"]
     list_filter = ["status"]
     search_fields = ["caption"]
@@ -132,12 +134,23 @@ def cause_of(run: Run) -> str:
     return "Started by its recurrence" if run.is_occurrence else "Started by its start time"
 
 
+def _as_a_tree(tasks: list[TaskRun]) -> Iterator[tuple[TaskRun, int]]:
+    """Each under the task that added it, with its depth. One whose parent is not listed comes at the top level."""
+    listed, children = {task.pk for task in tasks}, defaultdict(list)
+    for task in tasks:
+        children[task.parent_id if task.parent_id in listed else None].append(task)
+    stack = [(task, 0) for task in reversed(children[None])]
+    while stack:
+        yield (top := stack.pop())
+        stack += [(child, top[1] + 1) for child in reversed(children[top[0].pk])]
+
+
 def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
     telling = Case(
         When(status__in=[Status.ERROR, *RUNNING], then=0), When(Q(parent=None) | Q(is_parked=True), then=1), default=2
     )
     ids = list(run.tasks.order_by(telling, "id").values_list("pk", flat=True)[:MOST_TASKS])
-    tasks = list(TaskRun.objects.filter(pk__in=ids).select_related("progress").order_by("id"))
+    tasks = list(TaskRun.objects.filter(pk__in=ids).select_related("progress", "parent").order_by("id"))
     why, counts = why_tasks_wait(tasks), counts_of(run)
     done, total, unit = progress_of(run)
     rate = done / run.elapsed.total_seconds() if run.elapsed else 0
@@ -162,10 +175,15 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
         "counts": counts,
         "progress": {"done": done, "total": total, "unit": unit, "rate": rate},
         "time_left": timedelta(seconds=max(total - done, 0) / rate) if rate and run.status in ACTIVE else None,
-        "graph": graph.lay_out(run),
+        "graph": graph.of_run(run),
         "timeline": timeline.lay_out(run),
         "remark": tally.remark(counts) if tally else "",
-        "tasks": [(task, why.get(task.pk), task.status in RUNNING and not task.aborting) for task in tasks],
+        "failures": run.reasons_for_error(),
+        "why": why_job_waits(run.job) if run.status in ACTIVE else "",
+        "tasks": [
+            (task, depth, why.get(task.pk), task.status in RUNNING and not task.aborting)
+            for task, depth in _as_a_tree(tasks)
+        ],
         "has_more_tasks": len(tasks) == MOST_TASKS,
         "log": list(log)[::-1],
     }

@@ -10,10 +10,10 @@ from django.http import HttpRequest
 from batchjobs.admin.recurrence_form import weekdays_field
 from batchjobs.engine import deadlines
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
-from batchjobs.kit.html import badge, time_column
+from batchjobs.kit.html import badge
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import first_of
-from batchjobs.models import BatchGroup, BatchJob, BatchServer, CalendarDay, JobDeadline, Status, TaskRun
+from batchjobs.models import ActivePeriod, BatchGroup, BatchJob, BatchServer, CalendarDay, JobDeadline, Status, TaskRun
 from batchjobs.scheduling import timetable
 from batchjobs.scheduling.recurrence.calendar import public_holidays, regions_of
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -66,6 +66,9 @@ class GroupAdmin(WakingAdmin):
     def ready(self, group: Any) -> str:
         return f"{group.ready_tasks:,}"
 
+    def buttons_of(self, group: BatchGroup) -> dict[str, str]:
+        return {"unpause": "Let go on"} if group.paused else {"pause": "Pause"}
+
     @admin.action(description="Pause", permissions=["change"])
     def pause(self, request: HttpRequest, groups: QuerySet[BatchGroup]) -> None:
         self.switch(request, groups, "Paused", paused=True)
@@ -76,7 +79,7 @@ class GroupAdmin(WakingAdmin):
 
 
 class ServerAdmin(WakingAdmin):
-    list_display = ["name", "status", "threads", "max_threads", "takes", "host", time_column("last_seen", "last seen")]
+    list_display = ["name", "status", "threads", "max_threads", "takes", "host", "last_seen"]
     fields = ["name", "status", "host", "pid", "threads", "max_threads", "groups", "draining"]
     readonly_fields = ["name", "status", "host", "pid", "threads"]
     actions = ["drain", "undrain"]
@@ -97,6 +100,9 @@ class ServerAdmin(WakingAdmin):
     @admin.display(description="groups")
     def takes(self, server: BatchServer) -> str:
         return ", ".join(map(str, server.groups.all())) or "All"
+
+    def buttons_of(self, server: BatchServer) -> dict[str, str]:
+        return {"undrain": "Take work again"} if server.draining else {"drain": "Drain"}
 
     @admin.action(description="Drain", permissions=["change"])
     def drain(self, request: HttpRequest, servers: QuerySet[BatchServer]) -> None:
@@ -168,5 +174,8 @@ class CalendarAdmin(TimetableAdmin):
 
 
 class ActivePeriodAdmin(TimetableAdmin):
-    list_display = ["name", "start", "end", "time_zone"]
+    list_display = ["name", "hours", "time_zone"]
     used_as = "active_period"
+
+    def hours(self, period: ActivePeriod) -> str:
+        return f"{period.start:%H:%M} to {period.end:%H:%M}"

@@ -1,6 +1,5 @@
 """The pages on which a member of a group signs off. They take no permission but that membership."""
 
-from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import FileResponse, HttpRequest, HttpResponse
@@ -9,18 +8,14 @@ from django.urls import URLPattern
 
 from batchjobs.admin.runs import cause_of
 from batchjobs.jobs import sign_offs
-from batchjobs.kit.admin import FORM, GET, BaseAdmin, refusals_shown, sent_number
+from batchjobs.kit.admin import FORM, GET, BaseAdmin, CommentForm, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.kit.text import MESSAGE_LIMIT
 from batchjobs.models import TaskRun
+from batchjobs.monitoring import home
 
 MOST_SHOWN = 200
-
-
-class DecisionForm(forms.Form):
-    comment = forms.CharField(required=False, max_length=MESSAGE_LIMIT, widget=forms.Textarea)
 
 
 class SignOffPages(BaseAdmin):
@@ -33,11 +28,11 @@ class SignOffPages(BaseAdmin):
         ]
 
     def sign_offs_view(self, request: HttpRequest) -> HttpResponse:
-        return self.page(request, "batchjobs/sign_offs.html", "Sign-offs", sign_offs=sign_offs.offered_to(request.user))
+        return self.page(request, "batchjobs/sign_offs.html", "Sign-offs", panel=home.sign_offs_for(request.user))
 
     def sign_off_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
         task = _sign_off_for(request, task_id)
-        form = DecisionForm(request.POST if request.method == "POST" else None)
+        form = CommentForm(request.POST if request.method == "POST" else None)
         if form.is_valid() and (approve := "_approve" in request.POST) != ("_reject" in request.POST):
             with refusals_shown(request):
                 answer = {"comment": form.cleaned_data["comment"], "attempt": sent_number(request, "attempt") or 0}

@@ -32,7 +32,7 @@ def _starting(jobs: str) -> str:
     """Moves their runs, and them, to Executing. A claim may hold other locks, so it must not wait for a job's."""
     return f"""
 started AS (
-    UPDATE batchjobs_run SET status = 'executing', started_at = clock_timestamp()
+    UPDATE batchjobs_run SET status = 'executing', started_at = coalesce(started_at, clock_timestamp())
     WHERE status || '' = 'ready' AND id = ANY(ARRAY(
         SELECT last_run_id FROM batchjobs_batchjob WHERE id = ANY({jobs}) FOR NO KEY UPDATE SKIP LOCKED))
     RETURNING job_id

@@ -16,7 +16,7 @@ from batchjobs.engine.advance import Finished, advance
 from batchjobs.engine.claim import Claim, mark_started
 from batchjobs.engine.endings import ending_for
 from batchjobs.engine.finish import Ending
-from batchjobs.engine.running import HandBack, Host, RunningTask
+from batchjobs.engine.running import HandBack, Host, RunningTask, current_task
 from batchjobs.engine.tracing import traced
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Outcome
@@ -94,11 +94,13 @@ def prepare(claim: Claim, *, first: str = "") -> None:
 
 def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
     _heed_cancel(ctx.claim)
+    outer = current_task.set(ctx)
     try:
         arguments = task.arguments(db.from_json(ctx.claim.params))
         with task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext():
             ctx.keep_result(task.function(ctx, **arguments))
     finally:
+        current_task.reset(outer)
         ctx.reporter.flush()
 
 

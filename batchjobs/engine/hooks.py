@@ -7,6 +7,7 @@ from django.dispatch import Signal
 from django.http import HttpRequest
 
 from batchjobs.engine.side import SideConnection
+from batchjobs.kit.panels import Panel
 
 # In the transaction that finishes a run, with `run`. Not sent for one that Ended and counted nothing.
 run_finishing = Signal()
@@ -59,7 +60,8 @@ verifiers: list[Callable[[], Iterable[tuple[str, Iterable[object]]]]] = []
 # Gauges for /metrics.
 measures: list[Callable[[], Iterable[Measure]]] = []
 tallies: list[Tally] = []
-# Panels of the overview. Each returns its HTML, or nothing.
-panels: list[Callable[[HttpRequest], str]] = []
+# For the home page: its panels, and its buttons, each with a label and the name of an admin URL.
+panels: list[Callable[[HttpRequest], Iterable[Panel]]] = []
+shortcuts = [("Start a job", "batchjobs_batchjob_add")]
 # Modules that add routes to the HTTP API when they are imported.
 routes: list[str] = []

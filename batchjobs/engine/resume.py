@@ -34,11 +34,11 @@ class _Task(NamedTuple):
 def resume_run(job: BatchJob, run_id: int) -> None:
     try:
         Run.objects.filter(pk=run_id, status__in=[Status.ERROR, Status.CANCELED]).update(
-            status=Status.EXECUTING, serial_key=job.serial_key, started_at=Coalesce("started_at", Now()), **_REOPENED
+            status=Status.READY, serial_key=job.serial_key, **_REOPENED
         )
     except IntegrityError:
         raise ValidationError(f"Another job with the serial key “{job.serial_key}” is running.") from None
-    job.status = Status.EXECUTING
+    job.status = Status.READY
     job.store_state()
     advance(job, run_id, weigh=_reopen_tasks(run_id))
     wake(Topic.TASKS)

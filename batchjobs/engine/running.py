@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Protocol
@@ -71,6 +72,10 @@ class Host(Protocol):
     def claim_next(self) -> list[Claim]: ...
 
     def is_known_elsewhere(self, claim: Claim) -> bool: ...
+
+
+# For code that a task may call without its `ctx`.
+current_task: ContextVar["RunningTask | None"] = ContextVar("batchjobs_task", default=None)
 
 
 class RunningTask(TaskContext):

@@ -36,8 +36,11 @@ def changing(job_id: int, *, by: object, catch_up: bool = False) -> Iterator[Def
             Rights(by, [*before.tasks.values(), *after.tasks.values()]).require(CHANGE, to_run=True)
         if (after.tasks, after.dependencies) != (before.tasks, before.dependencies):
             _take_over_run_by(after, user_of(by))
-        if (after.tasks, after.settings["companies"]) != (before.tasks, before.settings["companies"]):
+        if _work_of(after) != _work_of(before):
+            _require_own_company(before, by)
             _require_own_company(after, by)
+        if any(cause.event for cause in after.triggers - before.triggers) and not scopes.sees_all(by):
+            raise ValidationError("An event may carry any company's data, so it takes someone who sees them all.")
         store.update(job, before, after, by=by, catch_up=catch_up, revive=False)
 
 
@@ -88,6 +91,10 @@ def delete(job_id: int, *, by: object) -> None:
     if not (is_deletable(job) and scopes.is_within_reach(job, by)):
         raise PermissionDenied
     job.delete()
+
+
+def _work_of(definition: Definition) -> tuple[object, ...]:
+    return definition.tasks, definition.dependencies, definition.settings["companies"]
 
 
 def _require_own_company(definition: Definition, by: object) -> None:

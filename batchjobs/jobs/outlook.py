@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from batchjobs.jobs import store, triggers
 from batchjobs.jobs.definition import SETTINGS, Definition, columns
-from batchjobs.kit import db
+from batchjobs.kit import db, shown_zone
+from batchjobs.kit.text import moment
 from batchjobs.models import BatchJob, JobRecurrence, Status
 from batchjobs.scheduling import timetable
 from batchjobs.scheduling.recurrence import Recurrence
@@ -54,8 +55,8 @@ def outlook_of_deadline(rule: Recurrence | None) -> Outlook:
     return Outlook(rule.describe(), [_on_the_clock(due, rule.zone) for due in islice(rule.after(db.now()), 5)])
 
 
-def _on_the_clock(moment: datetime, zone: tzinfo) -> str:
-    return f"{moment.astimezone(zone):%a %Y-%m-%d %H:%M %Z}"
+def _on_the_clock(instant: datetime, zone: tzinfo) -> str:
+    return f"{instant.astimezone(shown_zone.of_user() or zone):%a} {moment(instant, zone)}"
 
 
 def _outlook(job: BatchJob, rule: Recurrence | None) -> Outlook:

@@ -1,5 +1,6 @@
 """How far a job has come."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -101,7 +102,12 @@ def tally_for(counts: Mapping[str, int]) -> Tally | None:
 def counts_in_words(counts: Mapping[str, int]) -> str:
     first, unlisted = ((tally.total, *tally.done), tally.unlisted) if (tally := tally_for(counts)) else ((), ())
     in_order = dict.fromkeys([*first, *sorted(counts)])
-    return ", ".join(f"{counts[name]:,} {name}" for name in in_order if name in counts and name not in unlisted)
+    listed = (name for name in in_order if name in counts and name not in unlisted)
+    return ", ".join(f"{counts[name]:,} {_singular(name) if counts[name] == 1 else name}" for name in listed)
+
+
+def _singular(count_name: str) -> str:
+    return re.sub(r"^(row|file|run|record)s\b", r"\1", count_name)
 
 
 def progress_of(run: Run) -> tuple[int, int, str]:

@@ -16,12 +16,23 @@ from batchjobs.models import (
     Status,
     TaskRun,
 )
+from batchjobs.models.server import ServerQuerySet
 from batchjobs.scheduling import requests
 from batchjobs.scheduling.stored import period_from
 
 
 def is_served(group_name: str) -> bool:
-    return BatchServer.objects.serving().filter(Q(groups=None) | Q(groups__name=group_name)).exists()
+    return _taking(group_name).serving().exists()
+
+
+def _why_unserved(group_name: str) -> str:
+    if drained := first_of((f"“{server}”" for server in _taking(group_name).alive()), 3):
+        return f"Every server that takes the group “{group_name}” is draining: {drained}."
+    return f"No live server takes the group “{group_name}”."
+
+
+def _taking(group_name: str) -> ServerQuerySet:
+    return BatchServer.objects.filter(Q(groups=None) | Q(groups__name=group_name))
 
 
 def why_job_waits(job: BatchJob) -> str:
@@ -70,7 +81,7 @@ def _why_run_waits(run_id: int) -> str:
         return ""
     task = open_tasks.filter(status=Status.READY).order_by("ready_at").first()
     if task:
-        return f"“{task}”: {sentence(task.reason)} {why_tasks_wait([task])[task.pk]}"
+        return " ".join(filter(None, [f"“{task}”:", sentence(task.reason), why_tasks_wait([task])[task.pk]]))
     parked = open_tasks.filter(status=Status.WAITING, is_parked=True).first()
     return f"“{parked}”: {parked.reason}" if parked else ""
 
@@ -87,7 +98,9 @@ def _why_group_waits(group: BatchGroup) -> str:
     if group.paused:
         return f"The group “{group}” is paused."
     if not is_served(group.name):
-        return f"No live server takes the group “{group}”."
+        return _why_unserved(group.name)
+    if not _taking(group.name).serving().exclude(max_threads=0).exists():
+        return f"The servers that take the group “{group}” are set to use no threads."
     if group.limit and TaskRun.objects.filter(group=group, worker_id__isnull=False).count() >= group.limit:
         return f"The group “{group}” is full: its limit is {group.limit}."
     return "It waits for a free thread."

@@ -1,6 +1,6 @@
 """Who acts. Operations take `by`: a user, an `Actor`, a text that names someone, or None for a program."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 from django.contrib.auth import get_user_model
@@ -18,6 +18,7 @@ class Actor(str):
 
     user: Any
     companies: frozenset[str] | None
+    behind: Collection[str] = ()  # the ids of further users who have had a hand in what it does
 
     def __new__(cls, name: str, *, user: Any = None, companies: Iterable[str] | None = None) -> Self:
         actor = super().__new__(cls, name)

@@ -1,12 +1,12 @@
 """Pieces of pages: badges, times and links."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from django.contrib import admin
 from django.utils.html import format_html
 
+from batchjobs.kit import shown_zone
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import moment
 
@@ -34,9 +34,12 @@ def status_of(instance: Any) -> str:
 
 
 def when(instant: datetime | None) -> str:
+    """Its seconds show on hovering."""
     if instant is None:
         return "–"
-    return format_html('<time class="nowrap"><span>{}</span> <span>{}</span></time>', *moment(instant).split(" ", 1))
+    exact, (day, time) = instant.astimezone(shown_zone.current()), moment(instant).split(" ", 1)
+    html = '<time datetime="{}" title="{}"><span>{}</span> <span>{}</span></time>'
+    return format_html(html, exact.isoformat(timespec="seconds"), f"{exact:%H:%M:%S}", day, time)
 
 
 def link(text: object, name: str, *args: object) -> str:
@@ -45,13 +48,3 @@ def link(text: object, name: str, *args: object) -> str:
 
 def link_to(instance: Any) -> str:
     return link(instance, f"{instance._meta.app_label}_{instance._meta.model_name}_change", instance.pk)
-
-
-def time_column(field: str, description: str) -> Callable[[Any], str]:
-    """For `list_display`: a time with its zone."""
-
-    def column(instance: Any) -> str:
-        return when(getattr(instance, field))
-
-    column.__name__ = field
-    return admin.display(column, description=description, ordering=field)

@@ -2,10 +2,10 @@
 
 import traceback
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from itertools import islice
 
-from django.utils import timezone
+from batchjobs.kit import shown_zone
 
 MESSAGE_LIMIT = 2_000
 TRACEBACK_LIMIT = 20_000
@@ -53,8 +53,14 @@ def duration(span: timedelta | None) -> str:
     return f"{minutes // 60} h {minutes % 60} min" if minutes < 48 * 60 else f"{span.days} days"
 
 
-def moment(when: datetime) -> str:
-    return f"{timezone.localtime(when):%Y-%m-%d %H:%M:%S %Z}"
+def moment(when: datetime, zone: tzinfo | None = None) -> str:
+    """The one format of times. `zone` is for a reader whose own is not known."""
+    return f"{when.astimezone(shown_zone.of_user() or zone or shown_zone.current()):%Y-%m-%d %H:%M %Z}"
+
+
+def spaced(name: str) -> str:
+    """A programmer's name, as words."""
+    return name.replace("_", " ")
 
 
 def sentence(text: str) -> str:

@@ -13,6 +13,7 @@ from batchjobs.models.job import (
     History,
     JobEvent,
     Origin,
+    TaskSettings,
     validate_name,
 )
 from batchjobs.models.rate import RateSlot
@@ -82,6 +83,7 @@ __all__ = [
     "Delivery",
     "DeliveryStatus",
     "IDLE",
+    "TaskSettings",
     "SPANNED",
     "companies_of_job",
     "spanning_tasks",

@@ -232,10 +232,6 @@ class TaskSettings(models.Model):
     def __str__(self) -> str:
         return self.caption
 
-    @property
-    def listed_params(self) -> list[tuple[str, object]]:
-        return [(name, value) for name, value in self.params.items() if value not in (None, "") and value is not False]
-
 
 class BatchTask(TaskSettings):
     job = models.ForeignKey(BatchJob, models.CASCADE, related_name="tasks")
@@ -282,3 +278,6 @@ class JobEvent(models.Model):
         default_permissions = ()
         ordering = ["-id"]
         indexes = [models.Index(fields=["job"], condition=Q(action=SPANNED), name="batchjobs_job_spanned")]
+
+    def __str__(self) -> str:
+        return " by ".join(filter(None, [self.action, self.actor]))

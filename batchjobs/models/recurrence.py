@@ -51,8 +51,20 @@ class StoredRule(models.Model):
 class JobRecurrence(StoredRule):
     job = models.OneToOneField(BatchJob, models.CASCADE, related_name="recurrence")
 
+    class Meta(StoredRule.Meta):
+        verbose_name = "recurrence"
+
+    def __str__(self) -> str:
+        return f"of “{self.job}”"
+
 
 class JobDeadline(StoredRule):
     job = models.OneToOneField(BatchJob, models.CASCADE, related_name="deadline")
     due_at = models.DateTimeField(null=True, editable=False, db_index=True)
     is_met = models.BooleanField(default=False, editable=False)  # a run has Ended since the one before
+
+    class Meta(StoredRule.Meta):
+        verbose_name = "deadline"
+
+    def __str__(self) -> str:
+        return f"of “{self.job}”"

@@ -41,6 +41,9 @@ class RunRequest(models.Model):
             models.Index(fields=["job"], condition=Q(is_noticed=False), name="batchjobs_request_new"),
         ]
 
+    def __str__(self) -> str:
+        return self.cause
+
 
 class Trigger(models.Model):
     """A job waits for an event, or for runs of other jobs. The rows of one `After` share a number."""
@@ -62,3 +65,6 @@ class Trigger(models.Model):
                 name="batchjobs_event_or_job",
             )
         ]
+
+    def __str__(self) -> str:
+        return f"of “{self.job}”"

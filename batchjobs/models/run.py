@@ -45,7 +45,7 @@ class Run(Resumable):
     job = models.ForeignKey(BatchJob, models.CASCADE, related_name="runs", db_index=False)
     key = models.UUIDField(db_default=models.Func(function="gen_random_uuid", output_field=models.UUIDField()))
     status = models.CharField(max_length=12, choices=Status)
-    scheduled_for = models.DateTimeField()
+    scheduled_for = models.DateTimeField("due")
     time_zone = models.CharField(max_length=60)
     is_occurrence = models.BooleanField()
     serial_key = models.CharField(max_length=100, blank=True)
@@ -80,6 +80,10 @@ class Run(Resumable):
 
     def failures(self) -> "models.QuerySet[TaskRun]":
         return self.tasks.filter(status=Status.ERROR, replaced=False).order_by("id")
+
+    def reasons_for_error(self) -> "models.QuerySet[TaskRun]":
+        """The first few failures that count."""
+        return self.failures().filter(ignore_failure=False)[:5]
 
 
 class TaskRun(TaskSettings, Resumable):

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from django import forms
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.dispatch import Signal
@@ -26,6 +27,7 @@ from batchjobs.models import (
     Run,
     RunRequest,
     Status,
+    spanning_tasks,
 )
 from batchjobs.tasks.context import TaskContext
 from batchjobs.tasks.registry import batch_task
@@ -66,6 +68,8 @@ class CleanUpForm(forms.Form):
 @batch_task(caption="Clean up batch history", form=CleanUpForm, atomic=False, permission="batchjobs.clean_up_history")
 def clean_up(ctx: TaskContext, days: int) -> None:
     """Deletes old runs and alerts, and nothing that tasks have written."""
+    if ctx.scope:
+        raise ValidationError("The history of all companies is cleaned up together, by a job that has no company.")
     before = timezone.now() - timedelta(days=days)
     passes = {
         "runs deleted": chain(_prune_all(unwanted_runs()), _prune_all(old_runs(before))),
@@ -77,6 +81,9 @@ def clean_up(ctx: TaskContext, days: int) -> None:
                 ctx.count(count, deleted)
             if ctx.cancel_requested:
                 return
+
+
+spanning_tasks.append(lambda: Q(name=clean_up.name))
 
 
 def is_overdue() -> bool:

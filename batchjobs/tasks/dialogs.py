@@ -6,8 +6,12 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.utils.text import Truncator, capfirst
 
 from batchjobs.kit.admin import KeepsOthersChanges
+from batchjobs.kit.text import spaced
+from batchjobs.models import TaskSettings
+from batchjobs.tasks import registry
 from batchjobs.tasks.registry import RegisteredTask
 
 
@@ -43,3 +47,17 @@ def answers_of(dialog: forms.BaseForm, stored: Mapping[str, Any] | None = None) 
         elif isinstance(field, forms.DateField | forms.DateTimeField | forms.DecimalField | forms.IntegerField):
             typed[name] = field.to_python(typed[name])  # out of the user's own locale and zone
     return typed
+
+
+def params_in_words(task: TaskSettings) -> str:
+    """With the labels and choices of its form, and without what that hides or what is empty."""
+    form = registry.tasks[task.name].form if task.name in registry.tasks else None
+    fields, said = getattr(form, "base_fields", {}), []
+    for name in dict.fromkeys([*fields, *task.params]):
+        value, field = task.params.get(name), fields.get(name, forms.Field())
+        if value in (None, "", []) or value is False or field.widget.is_hidden:
+            continue
+        choices = dict(field.choices) if type(field) is forms.ChoiceField else {}  # type: ignore[arg-type]
+        shown = "yes" if value is True else choices.get(str(value), value)
+        said.append(f"{capfirst(field.label or spaced(name))}: {Truncator(shown).chars(200)}")
+    return "; ".join(said)

@@ -47,11 +47,12 @@ class PlannedTask:
                 raise ValidationError("Retries must be a whole number from 0 to 32,767.")
             if timeout is not None and not (isinstance(timeout, timedelta) and timeout > timedelta(0)):
                 raise ValidationError("A timeout must be a positive number of seconds or a timedelta.")
-            self.caption = storable(str(self.caption or registered.caption), CAPTION_LENGTH)
+            stored = registered.store(self.params)
+            self.caption = storable(str(self.caption or registered.caption_for(stored)), CAPTION_LENGTH)
             return {
                 "name": registered.name,
                 "caption": self.caption,
-                "params": registered.store(self.params),
+                "params": stored,
                 "constraint": str(self.constraint),
                 "ignore_failure": bool(self.ignore_failure),
                 "retries": self.retries,

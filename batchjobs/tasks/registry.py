@@ -42,6 +42,7 @@ class RegisteredTask:
     replans: bool  # not public: on resume it runs again, in place of the unfinished run-time tasks that it added
     offered_to: Callable[[Any], bool] | None  # not public: whether a user could have a permission that varies
     preview: Preview | None  # not public
+    titled: Callable[[Mapping[str, Any]], str] | None  # not public: a caption from the stored parameters
     do_not_call_in_templates = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -81,6 +82,9 @@ class RegisteredTask:
             unknown = ", ".join(name for name in arguments if name not in self.signature.parameters)
             raise ValidationError(f"Wrong parameters{f' ({unknown})' if unknown else ''}: {error}.") from None
         return stored
+
+    def caption_for(self, stored: Mapping[str, Any]) -> str:
+        return self.titled(stored) if self.titled else self.caption
 
     def arguments(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
         return parameters.clean(self.form, stored) if self.form else stored
@@ -132,6 +136,7 @@ def batch_task(
     rate: str | None = ...,
     max_tries: int = ...,
     preview: Preview | None = ...,
+    titled: Callable[[Mapping[str, Any]], str] | None = ...,
     replans: bool = ...,
     offered_to: Callable[[Any], bool] | None = ...,
 ) -> Callable[[TaskFunction], RegisteredTask]: ...
@@ -151,6 +156,7 @@ def batch_task(
     rate: str | None = None,
     max_tries: int = MAX_TRIES,
     preview: Preview | None = None,
+    titled: Callable[[Mapping[str, Any]], str] | None = None,
     replans: bool = False,
     offered_to: Callable[[Any], bool] | None = None,
 ) -> RegisteredTask | Callable[[TaskFunction], RegisteredTask]:
@@ -184,6 +190,7 @@ def batch_task(
             replans,
             offered_to,
             preview,
+            titled,
         )
         return tasks[full_name]
 

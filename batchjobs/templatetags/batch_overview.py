@@ -1,48 +1,42 @@
-"""`{% batch_overview %}`: the home page's panels, for any admin template."""
+"""`{% batch_overview %}`: what needs the user and how the day goes, for any admin template."""
 
 from typing import Any
 
 from django import template
-from django.db.models.functions import Now
 
 from batchjobs.engine import hooks
-from batchjobs.jobs import sign_offs, sync
-from batchjobs.kit.scopes import sees_all, within_reach
-from batchjobs.models import ACTIVE, Alert, BatchJob, BatchServer, Run, Status, TaskRun
-from batchjobs.tasks import clean_up
+from batchjobs.kit import shown_zone
+from batchjobs.kit.admin import may_open
+from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.site import admin_url
+from batchjobs.models import Run
+from batchjobs.monitoring import day, home
 
 register = template.Library()
-
-LISTED = 6
 
 
 @register.inclusion_tag("batchjobs/overview.html", takes_context=True)
 def batch_overview(context: template.RequestContext) -> dict[str, Any]:
     request = context.request
-    unread = Alert.objects.visible_to(request.user).filter(read_at=None)
-    found = {
-        "alerts": unread.order_by("-id")[:LISTED],
-        "unread": unread.count(),
-        "sign_offs": sign_offs.offered_to(request.user),
-        "panels": [panel(request) for panel in hooks.panels],
+    shown_zone.follow(request)
+    sees_jobs = request.user.has_perm("batchjobs.view_batchjob")
+    panels = [home.sign_offs_for(request.user), *(home.panels_of_jobs(request) if sees_jobs else ())]
+    panels += [panel for of_app in hooks.panels for panel in of_app(request)]
+    shown_urls = {line.url for panel in panels for line in panel.lines}
+    panels.append(
+        home.unread_alerts(request.user, shown_urls | {one.more[1] for one in panels if one.more and one.lines})
+    )
+    starts = [(label, admin_url(name)) for label, name in hooks.shortcuts]
+    return {
+        "shortcuts": [(label, url) for label, url in starts if may_open(request, url)],
+        "needs": [panel for panel in panels if panel.lines and panel.needs_someone],
+        "ahead": [panel for panel in panels if panel.lines and not panel.needs_someone],
+        **(_chart(request.user) if sees_jobs else {}),
     }
-    if not request.user.has_perm("batchjobs.view_batchjob"):
-        return found
-    servers = list(BatchServer.objects.filter(stopped=False))
-    jobs, runs = within_reach(BatchJob.objects.all(), request.user), within_reach(Run.objects.all(), request.user)
-    tasks = within_reach(TaskRun.objects.all(), request.user)
-    waiting = jobs.filter(status=Status.WAITING)
-    return found | {
-        "sees_jobs": True,
-        "servers": servers,
-        "is_served": any(server.state == "alive" for server in servers),
-        "due": waiting.filter(due_at__lte=Now()).count(),
-        "ready": tasks.filter(status=Status.READY).count(),
-        "executing": tasks.exclude(worker_id=None).count(),
-        "active": runs.filter(status__in=ACTIVE).select_related("job").order_by("id")[:LISTED],
-        "failures": runs.filter(status=Status.ERROR).select_related("job").order_by("-ended_at", "-id")[:LISTED],
-        "upcoming": waiting.filter(is_enqueued=False).exclude(due_at=None).order_by("due_at", "id")[:LISTED],
-        "needs_clean_up": clean_up.is_overdue(),
-        "unsynced": sync.differing_names() if sees_all(request.user) else [],
-        "broken": jobs.filter(is_enqueued=False, status=Status.WITHHOLD).exclude(problem="")[:LISTED],
-    }
+
+
+def _chart(user: Any) -> dict[str, Any]:
+    hours, is_cut = day.hours_of(within_reach(Run.objects.all(), user))
+    sums = {name: sum(getattr(hour, name) for hour in hours) for name in ("runs", "failed", "rows")}
+    most = {name: max(getattr(hour, name) for hour in hours) or 1 for name in ("runs", "rows")}
+    return {"hours": hours, "is_cut": is_cut, "sums": sums, "most": most}

@@ -2,13 +2,16 @@ import json
 from collections.abc import Iterable
 
 from django import template
-from django.utils.html import format_html
+from django.forms import BaseForm, BoundField
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 
 from batchjobs.jobs.status import counts_in_words
 from batchjobs.kit import html, text
 from batchjobs.kit.admin import KeepsOthersChanges
 from batchjobs.kit.admin.forms import SHOWN
 from batchjobs.kit.site import admin_url
+from batchjobs.tasks.dialogs import params_in_words
 
 register = template.Library()
 register.simple_tag(admin_url)
@@ -16,12 +19,14 @@ register.simple_tag(html.badge)
 register.filter(html.status_of)
 register.filter(html.when)
 register.filter(text.duration)
+register.filter(text.moment)
+register.filter(params_in_words)
 register.filter(counts_in_words)
 
 
 @register.filter
 def number(value: int) -> str:
-    return f"{value:,}"
+    return f"{int(value):,}"
 
 
 @register.filter
@@ -37,6 +42,52 @@ def in_words(value: object, most: int = 300) -> str:
         else plain(value)
     )
     return words if len(words) <= most else f"{words[:most]}…"
+
+
+@register.filter
+def unbroken(amounts: str) -> str:
+    """A list of amounts may wrap between them, and never inside one."""
+    if isinstance(amounts, SafeString):
+        return amounts
+    return format_html_join("; ", '<span class="nowrap">{}</span>', ((amount,) for amount in amounts.split("; ")))
+
+
+@register.filter
+def sign(status: str) -> str:
+    return format_html('<span class="bj-sign bj-{}" aria-hidden="true">{}</span>', *html.look(status))
+
+
+@register.filter
+def folded(form: BaseForm, is_folded: object) -> list[BoundField]:
+    """Its `folded_fields` are those that few people need."""
+    names = getattr(form, "folded_fields", ())
+    return [field for field in form.visible_fields() if (field.name in names) == bool(is_folded)]
+
+
+@register.filter
+def any_folded(forms: Iterable[BaseForm]) -> list[BoundField]:
+    return [field for form in forms for field in folded(form, True)]
+
+
+@register.filter
+def any_wrong(fields: Iterable[BoundField]) -> bool:
+    return any(field.errors for field in fields)
+
+
+@register.filter
+def any_filled(fields: Iterable[BoundField]) -> bool:
+    return any(field.value() for field in fields)
+
+
+@register.simple_tag
+def mistakes(forms: Iterable[BaseForm]) -> list[tuple[BoundField | None, str]]:
+    """All that is wrong with a page's forms, for its top."""
+    return [
+        (form[name] if name in form.fields else None, str(error))
+        for form in forms
+        for name, errors in form.errors.items()
+        for error in errors
+    ]
 
 
 @register.simple_tag

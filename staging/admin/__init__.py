@@ -3,10 +3,13 @@
 from django.utils.module_loading import autodiscover_modules
 
 from batchjobs.extension import hooks
+from batchjobs.kit.admin import navigation
 from batchjobs.kit.site import admin_site
 from staging import models
-from staging.admin import approvals, errors, imports, inboxes, setup
+from staging.admin import approvals, errors, home, imports, inboxes, setup
+from staging.admin.access import kinds_in_log
 from staging.admin.rows import StagedRowAdmin
+from staging.conf import setting
 from staging.kinds import kinds
 
 __all__ = ["StagedRowAdmin"]
@@ -19,4 +22,20 @@ admin_site().register(models.Import, imports.ImportAdmin)
 admin_site().register(models.ImportProfile, setup.ProfileAdmin)
 admin_site().register(models.InboxFile, inboxes.InboxFileAdmin)
 admin_site().register(models.Subscription, setup.SubscriptionAdmin)
-hooks.panels.extend([approvals.overview_panel, errors.overview_panel, inboxes.overview_panel])
+
+hooks.panels.append(home.panels)
+hooks.shortcuts.insert(0, ("Upload a file", "staging_import_add"))
+
+_CAUSES = navigation.Page("Errors by cause", "staging_errorentry_causes", kinds_in_log)
+_AUDIT = navigation.Page(
+    "Audit trail", "staging_import_audit_trail", lambda request: request.user.has_perm("staging.view_audittrail")
+)
+navigation.add(
+    10, "Files and errors", models.Import, models.Approval, _CAUSES, models.ErrorEntry, models.InboxFile, _AUDIT
+)
+navigation.add(
+    20, "Staged rows", *sorted((kind.model for kind in kinds.values()), key=lambda model: str(model._meta.verbose_name))
+)
+navigation.add(60, "Setup", models.ImportProfile, models.Subscription)
+navigation.in_use[models.Approval] = lambda: setting("APPROVAL") or models.Approval.objects.exists()
+navigation.in_use[models.InboxFile] = lambda: setting("INBOXES")

@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import urlencode
 
+from django.contrib import admin
 from django.http import HttpRequest
 
 from batchjobs.kit.site import admin_url
@@ -31,3 +32,9 @@ def failed_url(kind: RegisteredKind, **filtered: Any) -> str:
             f"{admin_url('staging_errorentry_changelist')}?{urlencode({'kind': kind.name, 'state': 'open'} | filtered)}"
         )
     return kind_url(kind, "changelist", query=urlencode(filtered or {"status": "error"}))
+
+
+@admin.display(description="kind", ordering="kind")
+def of_kind(instance: Any) -> str:
+    """A column, for a model that names a kind."""
+    return kinds[instance.kind].label if instance.kind in kinds else str(instance.kind)

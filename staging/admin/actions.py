@@ -11,10 +11,9 @@ from django.http import FileResponse, HttpRequest, HttpResponse, StreamingHttpRe
 from django.http.response import HttpResponseBase
 from django.utils.text import slugify
 
-from batchjobs.kit.admin import BaseAdmin, Question, may_open, refusals_shown, report
+from batchjobs.kit.admin import DATE, BaseAdmin, Question, refusals_shown, report
 from batchjobs.kit.effects import Effect
 from staging import mending
-from staging.admin.filters import DATE
 from staging.admin.outcomes import approval_outcome, job_outcome
 from staging.kinds import RegisteredKind, Rows, money
 from staging.mending import export
@@ -34,12 +33,7 @@ class ReasonForm(forms.Form):
 
 
 def rows_in_words(kind: RegisteredKind, rows: Rows) -> str:
-    return ", ".join(filter(None, [f"{kind.size_of(rows)} of {kind}", money.in_words(kind.totals(rows))]))
-
-
-def mend_link_for(request: HttpRequest, kind: RegisteredKind, code: str, row: Any) -> tuple[str, str] | None:
-    found = kind.code.mend_link(code, row)
-    return found if found and may_open(request, found[1]) else None
+    return ", ".join(filter(None, [f"{kind.size_of(rows)} of {kind.plural}", money.in_words(kind.totals(rows))]))
 
 
 def download(name: str, sheet: export.Sheet, extension: str) -> HttpResponseBase:
@@ -55,11 +49,13 @@ def download(name: str, sheet: export.Sheet, extension: str) -> HttpResponseBase
 
 
 class ExportActions(BaseAdmin):
+    not_exported: Sequence[str] = ()
+
     class Media:
         css = {"all": ["staging/admin.css"]}
 
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
-        return export.sheet_of_model(chosen)
+        return export.sheet_of_model(chosen, self.not_exported)
 
     @admin.action(description="Export as CSV", permissions=["view"])
     def export_csv(self, request: HttpRequest, chosen: Rows) -> HttpResponseBase | None:
@@ -116,7 +112,7 @@ class RowActions(ExportActions):
     def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: Operation) -> None:
         for kind, rows in self.rows_by_kind(self.actionable(chosen)):
             if not kind.allows(request.user, "change"):
-                messages.warning(request, f"Left alone: {kind.label.lower()}, which you may not change.")
+                messages.warning(request, f"Left alone: {kind.plural}, which you may not change.")
                 continue
             with refusals_shown(request):
                 effect = operation(kind, rows)
@@ -168,7 +164,9 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             if name not in kind.fields or not (is_date or name in kind.code.bulk_fields):
-                return Effect("row", 0, {f"of {kind}, which has no {field.verbose_name} to change": rows.count()})
+                return Effect(
+                    "row", 0, {f"of {kind.plural}, which have no {field.verbose_name} to change": rows.count()}
+                )
             if repost:
                 return mending.repost(kind, rows, by=request.user, changes={name: value}, reason=reason)
             return mending.change(kind, rows, name, value, by=request.user, reason=reason)

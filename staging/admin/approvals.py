@@ -2,19 +2,16 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.loader import render_to_string
 from django.urls import URLPattern
 
-from batchjobs.kit.admin import POST, ReadOnlyAdmin, refusals_shown, report
-from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.admin import POST, CommentForm, ReadOnlyAdmin, refusals_shown, report
+from batchjobs.kit.html import status_of
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.kit.text import MESSAGE_LIMIT
 from staging import approvals, decisions
 from staging.admin.access import kind_url, kinds_for
 from staging.admin.outcomes import job_outcome
@@ -22,20 +19,19 @@ from staging.imports.options import ImportOptions
 from staging.kinds import kinds, money, values
 from staging.models import Approval, ApprovalStatus
 
-MOST_OFFERED = 20
-
-
-class CommentForm(forms.Form):
-    comment = forms.CharField(required=False, max_length=MESSAGE_LIMIT, widget=forms.Textarea)
-
 
 class ApprovalAdmin(ReadOnlyAdmin):
-    list_display = ["title", "state", "size", "asked_by", time_column("asked_at", "asked"), "decided_by"]
+    list_display = ["title", "state", "size", "asked_by", "asked_at", "decided_by"]
     list_filter = ["status"]
     search_fields = ["title"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
-        return _of_their_kinds(super().get_queryset(request), request).defer("row_ids", "correction")
+        return (
+            super()
+            .get_queryset(request)
+            .filter(kind__in=map(str, kinds_for(request, "view")))
+            .defer("row_ids", "correction")
+        )
 
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<int:approval_id>/decide/", self.decide_view, "decide", "", POST), *super().get_urls()]
@@ -91,18 +87,3 @@ class ApprovalAdmin(ReadOnlyAdmin):
                 messages.success(request, "You have approved it.")
                 return redirect(admin_url("staging_import_change", approval.source_import_id))
         return redirect(admin_url("staging_approval_change", approval_id))
-
-
-def overview_panel(request: HttpRequest) -> str:
-    """What waits for the user, and what they wait for."""
-    if not request.user.has_perm("staging.view_approval"):
-        return ""
-    waiting = within_reach(_of_their_kinds(approvals.waiting(), request), request.user).defer("row_ids", "correction")
-    oldest = list(waiting.select_related("source_import").order_by("pk")[: MOST_OFFERED + 1])
-    lines = [(one, approvals.size_of(one), not approvals.why_not(request.user, one)) for one in oldest[:MOST_OFFERED]]
-    context = {"lines": lines, "has_more": len(oldest) > MOST_OFFERED}
-    return render_to_string("staging/approvals_panel.html", context, request) if lines else ""
-
-
-def _of_their_kinds(found: QuerySet[Approval], request: HttpRequest) -> QuerySet[Approval]:
-    return found.filter(kind__in=[kind.name for kind in kinds_for(request, "view")])

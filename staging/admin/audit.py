@@ -4,9 +4,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern
 from django.utils import timezone
 
-from batchjobs.kit.admin import GET, BaseAdmin, refusals_shown
+from batchjobs.kit.admin import DATE, GET, BaseAdmin, refusals_shown
 from staging.admin.actions import download
-from staging.admin.filters import DATE
 from staging.reports import audit
 
 
@@ -29,4 +28,4 @@ class AuditTrail(BaseAdmin):
             extension = "xlsx" if request.GET.get("format") == "xlsx" else "csv"
             with refusals_shown(request):
                 return download(f"audit-trail-{start}-{end}", audit.trail(start, end, request.user), extension)
-        return self.page(request, "staging/audit_trail.html", "Audit trail", form=form)
+        return self.page(request, "staging/audit_trail.html", "Audit trail", form=form, forms=[form])

@@ -10,35 +10,35 @@ from django.contrib.admin.utils import quote
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.template.loader import render_to_string
 from django.urls import NoReverseMatch, URLPattern, reverse
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, may_open, not_newer
-from batchjobs.kit.html import badge, time_column, when
-from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.admin import FORM, GET, ReadOnlyAdmin, may_open, not_newer
+from batchjobs.kit.html import badge, when
+from batchjobs.kit.scopes import sees_all, within_reach
 from batchjobs.kit.site import admin_site, admin_url
 from batchjobs.kit.text import counted
 from batchjobs.models import ACTIVE, BatchTask, Status
 from staging.admin import actions, filters
-from staging.admin.access import failed_url, kind_url, kinds_for, kinds_in_log
+from staging.admin.access import failed_url, kind_url, kinds_in_log
+from staging.admin.mend_links import mend_link_for
 from staging.each.kind import CHOSEN_TASK
 from staging.errors import errorlog
 from staging.errors.causes import causes_of, same_cause
 from staging.kinds import RegisteredKind, Rows, every_kind, kinds, record_kinds
 from staging.mending import export
-from staging.models import ErrorEntry, RecordKey, RowStatus, Selection
+from staging.models import ErrorEntry, RecordKey, Selection
 
 MOST_CAUSES = 50
-_FOR_RECORDS = {"repost": "Re-post, or retry", "discard": "Discard or dismiss, with a reason"}
 
 
 class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
-    list_display = ["code", "message", "staged_row", time_column("at", "failed"), "outcome"]
-    list_filter = [filters.InquiryFilter]
+    list_display = ["code", "message", "staged_row", "at", "outcome"]
+    list_filter = [filters.InquiryFilter, filters.LogTabs]
+    list_title = "Error log"
     search_fields = ["message"]
-    fields = ["staged_row", "code", "message", "cell", "failed", "outcome", "traceback"]
+    fields = ["staged_row", "code", "message", "cell", "at", "outcome", "traceback"]
     change_list_template = "staging/error_list.html"
 
     def __init__(self, *args: Any) -> None:
@@ -54,9 +54,21 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def has_module_permission(self, request: HttpRequest) -> bool:
         return super().has_module_permission(request) or self.has_view_permission(request)
 
-    def get_action_choices(self, request: HttpRequest, *args: Any, **kwargs: Any) -> list[Any]:
-        choices = super().get_action_choices(request, *args, **kwargs)
-        return [(name, _FOR_RECORDS.get(name, text) if record_kinds else text) for name, text in choices]
+    def counted_ahead(self, request: HttpRequest) -> int:
+        """For someone who is held to companies, each entry costs a look at its row."""
+        return super().counted_ahead(request) if sees_all(request.user) else 1000
+
+    def buttons_of(self, entry: ErrorEntry) -> dict[str, str]:
+        labels = ("Retry", "Dismiss") if entry.kind in record_kinds else ("Re-post", "Discard")
+        return {} if entry.resolved_at else dict(zip(("repost", "discard"), labels, strict=True))
+
+    @admin.action(description="Re-post, or retry", permissions=["mend"])
+    def repost(self, request: HttpRequest, chosen: Rows) -> None:
+        super().repost(request, chosen)
+
+    @admin.action(description="Discard or dismiss, with a reason", permissions=["mend"])
+    def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
+        return super().discard(request, chosen)
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listed = super().get_changelist_instance(request)
@@ -74,7 +86,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("causes/", self.causes_view, "causes", "", GET),
-            self.route("<int:entry_id>/repost-cause/", self.repost_cause_view, "repost_cause", "", POST),
+            self.route("<int:entry_id>/repost-cause/", self.repost_cause_view, "repost_cause", "", FORM),
             *super().get_urls(),
         ]
 
@@ -109,7 +121,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         if len(selection := self.rows_by_kind(chosen)) < 2:
             return ""
         return (
-            f"These errors are of several kinds: {', '.join(str(kind) for kind, _ in selection)}. The file will list "
+            f"These errors are of several kinds: {', '.join(kind.plural for kind, _ in selection)}. The file will list "
             "the errors, and cannot be uploaded back. To correct rows in a spreadsheet, filter by one kind first."
         )
 
@@ -118,10 +130,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         if entry.kind in record_kinds:
             return format_html('<span class="nowrap">{}</span>', entry._record)
         url = kind_url(kinds[entry.kind], "change", entry.row_id)
-        return format_html('<a class="nowrap" href="{}">{} {}</a>', url, entry.kind, entry.row_id)
-
-    def failed(self, entry: ErrorEntry) -> str:
-        return when(entry.at)
+        return format_html('<a class="nowrap" href="{}">{}</a>', url, kinds[entry.kind].model(pk=entry.row_id))
 
     def outcome(self, entry: ErrorEntry) -> str:
         if not entry.resolved_at:
@@ -139,7 +148,11 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
                 for cause in causes:
                     rows_url = failed_url(kind, like_entry=cause.entry_id)
                     listed.append(
-                        (cause, rows_url, actions.mend_link_for(request, kind, cause.code, samples[cause.row_id]))
+                        (
+                            cause,
+                            rows_url,
+                            mend_link_for(request, kind, samples[cause.row_id], cause.code, cause.entry_id),
+                        )
                     )
                 sections.append((kind, listed, kind.allows(request.user, "change"), len(causes) == MOST_CAUSES))
         # Rows that are being re-posted may be back in a moment.
@@ -151,11 +164,21 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
         kind = every_kind[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
         kind.require(request.user, "change")
+        if request.method != "POST":
+            return self._offer_repost(request, kind, entry_id)
         if (seen := not_newer(request, same_cause(kind, entry_id, request.user))).exists():
             self.repost(request, seen)
         else:
             messages.warning(request, "Those rows have been re-posted or discarded since. Nothing was done.")
         return redirect(admin_url("staging_errorentry_causes"))
+
+    def _offer_repost(self, request: HttpRequest, kind: RegisteredKind, entry_id: int) -> HttpResponse:
+        """After someone has removed a cause."""
+        entries = same_cause(kind, entry_id, request.user)
+        if not (newest := entries.order_by("pk").last()):
+            return redirect(admin_url("staging_errorentry_causes"))
+        context = {"entry": newest, "rows": actions.rows_in_words(kind, errorlog.failing(kind.rows, entries))}
+        return self.page(request, "staging/offer_repost.html", "Re-post them now?", **context)
 
 
 def _link_records(request: HttpRequest, entries: Iterable[Any]) -> None:
@@ -181,14 +204,3 @@ def _record_link(request: HttpRequest, label: str, key: str) -> str:
             url = reverse(f"{site.name}:{meta.app_label}_{meta.model_name}_change", args=[quote(key)])
             return format_html('<a href="{}">{}</a>', url, name) if may_open(request, url) else name
     return name
-
-
-def overview_panel(request: HttpRequest) -> str:
-    def tally(kind: RegisteredKind, status: str) -> tuple[int, str]:
-        return within_reach(kind.rows, request.user).filter(status=status).count(), kind_url(
-            kind, "changelist", query=f"status={status}"
-        )
-
-    shown = (RowStatus.ERROR, RowStatus.TO_BE_PROCESSED)
-    lines = [(kind, [tally(kind, status) for status in shown]) for kind in kinds_for(request, "view")]
-    return render_to_string("staging/overview.html", {"lines": lines}, request) if lines else ""

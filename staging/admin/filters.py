@@ -1,4 +1,4 @@
-"""Inquiry filters: a django-filter FilterSet, shown in the admin's sidebar."""
+"""Inquiry filters: a django-filter FilterSet, shown above the list, and the tabs of statuses."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,11 +8,14 @@ import django_filters as filters
 from django import forms
 from django.contrib import admin
 from django.db import models
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Collate, Upper
 from django.db.models.lookups import Contains
 from django.http import HttpRequest
 
+from batchjobs.kit.admin import DATE
+from batchjobs.kit.admin.filter_bar import TabsFilter
+from batchjobs.kit.admin.lists import AtLeast
 from batchjobs.kit.scopes import within_reach
 from staging.errors import errorlog
 from staging.errors.causes import same_cause
@@ -20,21 +23,67 @@ from staging.kinds import RegisteredKind, Rows, every_kind
 from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
 
-DATE = forms.DateInput({"type": "date"}, "%Y-%m-%d")
+MOST_USUAL = 2  # fields that are always in sight, beside the first range of dates
+MOST_COUNTED = 10_000
+
+
+class StatusTabs(TabsFilter):
+    """With counts. It comes last among the filters, so that they are of what the others leave."""
+
+    title = parameter_name = "status"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("all", "All"), *RowStatus.choices]
+
+    def queryset(self, request: HttpRequest, queryset: Rows) -> Rows:
+        self._of_all_tabs = queryset
+        return queryset if self.value() == "all" else queryset.filter(status=self.value())
+
+    def choices(self, changelist: Any) -> Any:
+        counts = self._counts(changelist)
+        for (status, _), choice in zip(self.lookup_choices, super().choices(changelist), strict=True):
+            number = counts.get(status, 0)
+            yield choice | {"count": str(number) if isinstance(number, AtLeast) else f"{number:,}"}
+
+    def _counts(self, changelist: Any) -> dict[str, int]:
+        """Processed rows can be millions, and have no index. They are counted only so far."""
+        if self.value() == "all" and not changelist.is_cut:
+            counts = dict(changelist.matches.order_by().values_list("status").annotate(number=Count("*")))
+            return counts | {"all": sum(counts.values())}
+        rows = changelist.model_admin.get_search_results(self.request, self._of_all_tabs.order_by(), changelist.query)[
+            0
+        ]
+        counts = dict(rows.exclude(status=RowStatus.PROCESSED).values_list("status").annotate(number=Count("*")))
+        processed = rows.filter(status=RowStatus.PROCESSED).values("pk")[: MOST_COUNTED + 1].count()
+        at_most = AtLeast if processed > MOST_COUNTED else int
+        processed = min(processed, MOST_COUNTED)
+        return counts | {RowStatus.PROCESSED: at_most(processed), "all": at_most(processed + sum(counts.values()))}
+
+
+class LogTabs(TabsFilter):
+    title, parameter_name = "status", "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("open", "Open"), ("resolved", "Resolved"), ("all", "All")]
+
+    def queryset(self, request: HttpRequest, queryset: Rows) -> Rows:
+        return queryset if self.value() == "all" else queryset.filter(resolved_at__isnull=self.value() == "open")
 
 
 class InquiryFilter(admin.ListFilter):
     """For a model admin with a `filterset()` method."""
 
     title = "inquiry"
-    template = "staging/filter.html"
 
     def __init__(self, request: HttpRequest, params: dict[str, Any], model: Any, model_admin: Any) -> None:
         super().__init__(request, params, model, model_admin)
         self._filterset_class = model_admin.filterset()
         self._given = {name: params.pop(name)[-1] for name in self._filterset_class.base_filters if name in params}
-        self.kept = [(name, value) for name, value in request.GET.items() if name not in (*self._given, "p")]
         self.form = self._filterset_class(self._given, model._base_manager.none()).form
+        shown = [field.name for field in self.form.visible_fields()]
+        usual = [name for name in shown if not name.endswith(("_from", "_to")) and name != "import"][:MOST_USUAL]
+        dates = [name for name in shown if isinstance(self.form.fields[name], forms.DateField)][:2]
+        self.form.folded_fields = set(shown) - {*usual, *dates}
 
     def has_output(self) -> bool:
         return True
@@ -99,13 +148,14 @@ def row_filterset(kind: RegisteredKind) -> Any:
 
     entries = errorlog.open_entries(kind)
     declared = {
-        "status": filters.ChoiceFilter(choices=RowStatus.choices, label="Status", empty_label="Any"),
         "error_code": filters.CharFilter(
             label="Error code",
             method=_by(lambda rows, code: failing(rows, entries.filter(code=code.upper()) | entries.filter(code=code))),
         ),
         "like_entry": NarrowingFilter(
-            lambda rows, pk, user: failing(rows, same_cause(kind, pk, user)), widget=forms.HiddenInput
+            lambda rows, pk, user: failing(rows, same_cause(kind, pk, user)),
+            widget=forms.HiddenInput,
+            label="Only rows with one cause.",
         ),
         "import": NarrowingFilter(of_import, label="Import number"),
     }
@@ -127,19 +177,12 @@ def _like_entry(entries: Rows, entry_id: int, user: Any) -> Rows:
 
 
 def log_filterset() -> Any:
-    states = [("open", "Open"), ("resolved", "Resolved")]
     return filterset_of(
         {
             "kind": filters.ChoiceFilter(
                 choices=[(k.name, k.label) for k in every_kind.values()], label="Kind", empty_label="Any"
             ),
-            "like_entry": NarrowingFilter(_like_entry, widget=forms.HiddenInput),
-            "state": filters.ChoiceFilter(
-                choices=states,
-                label="State",
-                empty_label="Any",
-                method=_by(lambda entries, state: entries.filter(resolved_at__isnull=state == "open")),
-            ),
+            "like_entry": NarrowingFilter(_like_entry, widget=forms.HiddenInput, label="Only errors with one cause."),
             "code": filters.CharFilter(lookup_expr="iexact", label="Error code"),
             **ranges("at", "failed", ErrorEntry._meta.get_field("at")),
         }

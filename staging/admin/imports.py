@@ -15,16 +15,17 @@ from django.utils.http import content_disposition_header
 from batchjobs.extension import progress_of, why_job_waits
 from batchjobs.kit.actors import require
 from batchjobs.kit.admin import FORM, GET, POST, Question, ReadOnlyAdmin, refusals_shown
-from batchjobs.kit.html import badge, status_of, time_column
+from batchjobs.kit.html import badge, status_of
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.models import FINISHED, BatchJob
 from staging import approvals
 from staging.admin import actions
-from staging.admin.access import kind_url, kinds_for
+from staging.admin.access import kind_url, kinds_for, of_kind
 from staging.admin.actions import rows_in_words
 from staging.admin.audit import AuditTrail
+from staging.admin.controls import naming_controls
 from staging.admin.rows import StagedRowAdmin
 from staging.admin.upload_forms import OptionsForm, UploadForm
 from staging.imports import lifecycle, originals
@@ -32,8 +33,6 @@ from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, kinds, money
 from staging.models import Import, ImportStatus, RowStatus
 from staging.reports.totals import by_status, reconcile
-
-from .controls import naming_controls
 
 
 def to_import(import_id: int) -> HttpResponse:
@@ -45,18 +44,31 @@ def _download(name: str, size: int, content: Iterable[bytes]) -> StreamingHttpRe
     return StreamingHttpResponse(content, "application/octet-stream", headers=headers)
 
 
+class KindFilter(admin.SimpleListFilter):
+    title = parameter_name = "kind"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(kind.name, kind.label) for kind in kinds_for(request, "view")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Import]) -> QuerySet[Import]:
+        return queryset.filter(kind=self.value()) if self.value() else queryset
+
+
 class ImportAdmin(ReadOnlyAdmin, AuditTrail):
+    class Media:
+        css = {"all": ["staging/admin.css"]}
+
     list_display = [
         "file_name",
         "id",
-        "kind",
+        of_kind,
         "state",
         "rows",
-        "total",
+        "money",
         "created_by",
-        time_column("created_at", "received"),
+        "created_at",
     ]
-    list_filter = ["status", "kind"]
+    list_filter = ["status", KindFilter]
     search_fields = ["file_name"]
     change_list_template = "staging/import_list.html"
 
@@ -92,7 +104,8 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
     def rows(self, source: Import) -> str:
         return f"{source.found.rows:,}" if source.found else "0"
 
-    def total(self, source: Import) -> str:
+    @admin.display(description="total")
+    def money(self, source: Import) -> str:
         return money.in_words(money.from_text(source.found.totals)) if source.found else ""
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
@@ -201,8 +214,8 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
             "source": source,
             "kind": kind,
             "reading": reading,
-            "columns": list(reading.mapping.items()) if reading else [],
-            "total": self.total(source),
+            "columns": [(kind.label_of(name), header) for name, header in reading.mapping.items()] if reading else [],
+            "total": self.money(source),
             "badge": self.state(source),
             "may_change": may_change,
             "job": job,
@@ -215,7 +228,7 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
             return state | self._reconciliation(request, kind, source, may_change)
         may_add = kind.allows(request.user, "add") and request.user.has_perm("staging.add_import")
         if may_add and not (source.has_live_job or source.approval_id):
-            state["form"] = form
+            state |= {"form": form, "forms": [form]}
         return state | {
             "labels": [kind.label_of(name) for name in kind.stored_columns],
             "may_withdraw": may_change and not source.has_live_job,
@@ -226,7 +239,9 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
     ) -> dict[str, Any]:
         """An export has no rows of its own. Its page follows those that it mended."""
         balance = None if source.mends else reconcile(kind, source)
-        found = balance.by_status if balance else by_status(kind, kind.rows_mended_by(source))
+        found = (
+            balance.by_status if balance else by_status(kind, within_reach(kind.rows_mended_by(source), request.user))
+        )
         rows = {status: sums.rows for status, sums in found.items()}
         touched = rows[RowStatus.PROCESSED] or rows[RowStatus.IN_PROCESSING] or source.mends
         listing, row_admin = kind_url(kind, "changelist", query=f"import={source.pk}"), self._row_admin(kind)

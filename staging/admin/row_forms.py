@@ -6,8 +6,7 @@ from typing import Any
 from django import forms
 from django.db import models
 
-from batchjobs.kit.admin import is_changed
-from staging.admin.filters import DATE
+from batchjobs.kit.admin import DATE, is_changed
 from staging.kinds.columns import Fields
 
 

@@ -1,7 +1,6 @@
 """One row: where it came from, why it failed, its corrections and its posting."""
 
 import json
-from functools import partial
 from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any
@@ -20,6 +19,7 @@ from staging import mending
 from staging.admin import actions
 from staging.admin.access import kind_url
 from staging.admin.document_lines import DocumentLines
+from staging.admin.mend_links import mend_link_for
 from staging.admin.outcomes import approval_outcome
 from staging.admin.row_forms import ValuesForm
 from staging.errors import errorlog
@@ -48,6 +48,10 @@ def _abridged(history: list[Any]) -> list[Any]:
     return [each for is_failure, run in runs for each in islice(run, 2 * MOST_REASONS if is_failure else None)]
 
 
+def _changes_in_words(kind: RegisteredKind, event: Any) -> list[tuple[str, str, str]]:
+    return values.changes_in_words(kind, event) if isinstance(event, RowEvent) else []
+
+
 class RowPage(actions.RowActions):
     kind: RegisteredKind
 
@@ -60,9 +64,6 @@ class RowPage(actions.RowActions):
         may_change = kind.allows(request.user, "change") and self.has_change_permission(request, row)
         if not (may_change or (request.method != "POST" and self.has_view_permission(request, row))):
             raise PermissionDenied
-        if "_restore" in request.POST:
-            self.apply(request, kind.rows.filter(pk=row.pk), "Restored", partial(mending.restore, by=request.user))
-            return redirect(request.path)
         entries = list(ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk"))
         may_correct = row.status == RowStatus.ERROR and may_change
         reasons = [entry for entry in entries if not entry.resolved_at]
@@ -90,19 +91,22 @@ class RowPage(actions.RowActions):
             "staging/row.html",
             str(row),
             row=row,
+            original=row,
+            forms=[form] if form else [],
             form=form,
             facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()],
-            reasons=[(each, actions.mend_link_for(request, kind, each.code, row)) for each in reasons[:MOST_REASONS]],
+            reasons=[(each, mend_link_for(request, kind, row, each.code, each.pk)) for each in reasons[:MOST_REASONS]],
             further_reasons=max(len(reasons) - MOST_REASONS, 0),
             document=document,
             result=None if result is None else json.dumps(result, ensure_ascii=False),
-            history=_abridged(history),
+            history=[(each, _changes_in_words(kind, each)) for each in _abridged(history)],
+            ends_reversed=history and getattr(history[-1], "action", "") == "reversed",
             is_corrected=row.status == RowStatus.ERROR
             and history
             and getattr(history[-1], "action", "") == "corrected",
             waiting=_why_it_waits(kind, row, request.user) if row.status in PENDING else "",
             is_live=row.status in PENDING and not holder,
-            may_restore=may_change and row.status == RowStatus.DISCARDED and not is_void,
+            buttons=self.offered_buttons(request, row) if may_change and not is_void else {},
             source=source,
             proposal_id=proposals.waiting_ids(kind).get(row.pk),
             needs_approval=kind.needs_approval,

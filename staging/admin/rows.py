@@ -14,7 +14,7 @@ from django.utils.html import format_html, format_html_join
 
 from batchjobs.kit.admin import GET, POST, refusals_shown, sent_number
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.html import status_of, time_column
+from batchjobs.kit.html import status_of
 from batchjobs.kit.scopes import within_reach
 from batchjobs.models import BatchJob
 from staging import mending
@@ -42,7 +42,7 @@ def _listed(code: str | Sequence[str]) -> Sequence[str]:
 
 
 class StagedRowAdmin(RowPage):
-    list_filter = [filters.InquiryFilter]
+    list_filter = [filters.InquiryFilter, filters.StatusTabs]
     change_list_template = "staging/row_list.html"
 
     def __init__(self, model: type[models.Model], site: admin.AdminSite) -> None:
@@ -50,9 +50,9 @@ class StagedRowAdmin(RowPage):
         listed = [name for name, field in kind.fields.items() if not isinstance(field, models.TextField)]
         listed = [name for name in listed if not (kind.has_currency and name == "currency")][:MOST_COLUMNS]
         if tuple(self.list_display) == ("__str__",):
-            received = [time_column("received_at", "received")] if kind.posts_on_arrival else []
+            received = ["received_at"] if kind.posts_on_arrival else []
             sizes = self._document_columns(kind) if isinstance(kind, RegisteredDocumentKind) else []
-            self.list_display = ["id", "state", "why", *map(self._column, listed), *sizes, *received]
+            self.list_display = ["id", "state", *map(self._column, listed), *sizes, "why", *received]
         self._texts = [name for name in listed if is_text(kind.fields[name])]
         common: list[Any] = [
             "repost",
@@ -84,6 +84,17 @@ class StagedRowAdmin(RowPage):
 
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
         return export.sheet_of(self.kind, chosen)
+
+    def total_of(self, rows: Rows) -> str | None:
+        return money.in_words(self.kind.totals(rows)) if self.kind.has_money else None
+
+    def buttons_of(self, row: Any) -> dict[str, str]:
+        by_status: dict[str, dict[str, str]] = {
+            RowStatus.TO_BE_PROCESSED: {"post": "Post now", "discard": "Discard"},
+            RowStatus.ERROR: {"repost": "Re-post as it is", "discard": "Discard"},
+            RowStatus.DISCARDED: {"restore": "Restore"},
+        }
+        return by_status.get(row.status, {})
 
     def import_links(self, request: HttpRequest, source: Import) -> list[tuple[str, str]]:
         """Labels and URLs of further buttons on the page of one of this kind's imports."""
@@ -132,7 +143,6 @@ class StagedRowAdmin(RowPage):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         context = {
-            "title": self.kind.label,
             "kind": self.kind,
             "newest": self.kind.rows.aggregate(newest=models.Max("pk", default=0))["newest"],
             "slow_chunks": arrivals.slow_chunks(self.kind, request.user) if self.kind.posts_on_arrival else [],

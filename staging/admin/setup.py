@@ -8,16 +8,15 @@ from django.http import HttpRequest
 
 from batchjobs.kit.admin import BaseAdmin
 from batchjobs.kit.scopes import strangers_to
-from staging.admin.access import kinds_for
+from staging.admin.access import kinds_for, of_kind
 from staging.imports.options import ImportOptions
 from staging.kinds import kinds
 from staging.models import Subscription
 
 
 class ProfileAdmin(BaseAdmin):
-    list_display = ["name", "kind"]
-    fields = ["name", "kind", "settings"]
-    readonly_fields = ["name", "kind", "settings"]
+    list_display = ["name", of_kind]
+    fields = readonly_fields = ["name", of_kind, "settings"]  # type: ignore[list-item]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # they are saved from an upload's preview
@@ -32,7 +31,7 @@ class ProfileAdmin(BaseAdmin):
 class SubscriptionAdmin(BaseAdmin):
     """Each user's own. Someone who may only look, as an auditor may, sees everyone's."""
 
-    list_display = ["kind", "user", "popup", "email"]
+    list_display = [of_kind, "user", "popup", "email"]
     list_select_related = ["user"]
     fields = ["kind", "popup", "email"]
 

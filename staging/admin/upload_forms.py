@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from django import forms
 
-from staging.admin.filters import DATE
+from batchjobs.kit.admin import DATE
 from staging.imports.options import ImportOptions, options_not_for
 from staging.imports.originals import check_size
 from staging.kinds import RegisteredKind
@@ -40,8 +40,6 @@ class UploadForm(forms.Form):
 
 class OptionsForm(forms.Form):
     """The options of `staging_import`. A proposal is filled in, and counts once the form is sent."""
-
-    legend = "Columns and options"
 
     no_header = forms.BooleanField(required=False, help_text="The first line is data.")
     fill_down = forms.MultipleChoiceField(

@@ -90,7 +90,7 @@ class RecordKind(RegisteredKind):
         return self.task.caption
 
     @property
-    def label(self) -> str:
+    def plural(self) -> str:
         return self.task.caption
 
     @property

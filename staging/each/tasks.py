@@ -81,7 +81,7 @@ def _select_or_resume(ctx: RunningTask, kind: RecordKind) -> None:
         _start_workers(ctx, kind, _take(ctx, kind, kind.rows.filter(pk__range=(selection.first_id, selection.last_id))))
         return
     stored = db.from_json(ctx.claim.params)
-    selected = kind.select(stored, companies_to_work_on(ctx.job) if kind.scope_field else None)[1]
+    selected = kind.select(stored, companies_to_work_on(ctx) if kind.scope_field else None)[1]
     selection = new_selection(kind, stored, selected, ctx.job, task_run_id=ctx.claim.id)
     taken = keys.copy(kind, selection, selected, ctx.job_id, ctx.run_id)
     _start_workers(ctx, kind, taken)

@@ -4,10 +4,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from batchjobs.extension import actor_of, companies_to_work_on, current_run
-from batchjobs.kit.actors import user_named
+from batchjobs.extension import actor_of, companies_to_work_on, current_task
+from batchjobs.kit.actors import Actor, id_of, user_named
 from batchjobs.kit.refusals import Refusal
-from batchjobs.kit.scopes import as_actor
+from batchjobs.kit.scopes import as_actor, companies_of
 from staging.imports.lifecycle import import_file
 from staging.imports.options import ImportOptions, flag_for
 from staging.kinds import RegisteredKind, kind_named
@@ -18,12 +18,13 @@ def import_by_name(
     name: str, path: str | PathLike[str], keywords: dict[str, Any], by: object = None
 ) -> tuple[Import | None, Reading]:
     kind, given = kind_named(name), {key: value for key, value in keywords.items() if value is not None}
-    if "user" not in kind.code.import_flags and (user := given.pop("user", None)):
-        by = as_actor(user_named(user) if isinstance(user, str) else user)
-    elif by is None and (run := current_run()):
-        by = actor_of(run.pk)
+    user = None if "user" in kind.code.import_flags else given.pop("user", None)
+    if by is None and (ctx := current_task.get()):
+        by = actor_of(ctx)
         if kind.scope_field:
-            companies_to_work_on(run.job)
+            companies_to_work_on(ctx)
+    if user:
+        by = _on_behalf_of(user_named(user) if isinstance(user, str) else user, by)
     dry_run = bool(given.pop("dry_run", False))
     return import_file(kind, Path(path), _options(kind, given), by=by, dry_run=dry_run)
 
@@ -39,6 +40,15 @@ def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
 def check_options(kind: RegisteredKind, keywords: dict[str, Any]) -> None:
     """Without the database, so it says nothing about a profile."""
     _options(kind, {key: value for key, value in keywords.items() if key != "profile"}).check(kind)
+
+
+def _on_behalf_of(user: Any, caller: object) -> Actor:
+    """Held to the companies of both."""
+    actor, limit = as_actor(user), companies_of(caller)
+    if limit is not None:
+        actor.companies = limit if actor.companies is None else limit & actor.companies
+    actor.behind = {id_of(caller), *getattr(caller, "behind", ())} - {""}
+    return actor
 
 
 def _options(kind: RegisteredKind, given: dict[str, Any]) -> ImportOptions:

@@ -20,4 +20,4 @@ def note(source: Import, first_lines: Iterable[tuple[str | None, int]], by: obje
         raise OtherCompany(f"Line {min(named)} is of another company, so the file is refused. Yours: {own}.")
     if foreign:
         raise Refusal(f"Line {min(foreign)} names no company that can be read.")
-    source.companies = sorted({company for company, _ in lines})
+    source.companies = sorted({company for company, _ in lines}) or None

@@ -19,7 +19,7 @@ from staging.imports.documents import with_sides
 from staging.imports.files import MOST_LISTED, check_total, reading_of
 from staging.imports.load import given_defaults, judged_records
 from staging.imports.options import ImportOptions, flag_for
-from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, money, values
 from staging.kinds.columns import Fields
 from staging.mending.corrections import correct_row
 from staging.mending.export import LINE_ID_COLUMN, REMOVE_COLUMN, ROW_ID_COLUMN, VERSION_COLUMN
@@ -201,8 +201,8 @@ def _has_lost_zeros(old: str, new: str) -> bool:
 
 def _note(reading: Reading, kind: RegisteredKind, line: int, event: RowEvent) -> None:
     reading.mended += 1
-    for name, old, new in event.listed_changes:
+    for label, old, new in values.changes_in_words(kind, event):
         if len(reading.changes) < MOST_CHANGES_LISTED:
-            reading.changes.append([line, event.row_id, kind.label_of(name), storable(old, 200), storable(new, 200)])
+            reading.changes.append([line, event.row_id, label, storable(old, 200), storable(new, 200)])
         else:
             reading.unlisted_changes += 1

@@ -43,7 +43,7 @@ _DROP_LINES = "DELETE FROM {table} r USING staging_members m WHERE r.id = m.id A
 def group_lines(kind: RegisteredKind, source: Import) -> None:
     key = {f"key_{index}": part for index, part in enumerate(kind.code.document_key())}
     keyed = kind.rows_of(source).alias(**key).filter(**{f"{name}__isnull": False for name in key})
-    leader = Window(Min("pk"), partition_by=[F(name) for name in key])
+    leader = Window(Min("pk"), partition_by=[F(name) for name in (*key, kind.scope_field) if name])
     db.execute(_MEMBERS, lines=keyed.annotate(leader=leader).values_list("pk", "leader"))
     db.execute("ANALYZE staging_members")
     pairs = (SQL("{}, r.{}::text").format(name, db.column(field)) for name, field in kind.fields.items())

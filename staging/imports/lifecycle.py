@@ -163,11 +163,14 @@ def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: s
     ctx.log("It is refused. The import's page says why." if source.refusal or source.is_void else "It has been read.")
 
 
+def has_live_job(source: Import) -> bool:
+    return BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
+
+
 def _unconfirmed(import_id: int, by: object) -> Import:
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     kind_named(source.kind).require(by, "add")
-    job_is_live = BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
-    staging_failed = source.status == ImportStatus.STAGING and not job_is_live
+    staging_failed = source.status == ImportStatus.STAGING and not has_live_job(source)
     if source.status != ImportStatus.UPLOADED and not staging_failed:
         raise ValidationError(f"{source} has been confirmed or withdrawn already.")
     if approvals.waiting().filter(source_import=source).exists():

@@ -9,7 +9,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from batchjobs.api import Canceled, Condition, TaskContext, batch_task
 from batchjobs.extension import (
@@ -26,13 +26,15 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, storable
 from batchjobs.models import AlertRule
-from staging.imports import originals
+from staging import approvals
+from staging.imports import lifecycle, originals
 from staging.imports.calls import import_by_name
 from staging.inboxes.folders import DONE, FAILED, Inbox, Seen, inbox_named, inboxes
 from staging.kinds import kind_named, kinds
 from staging.models import PENDING, Import, ImportStatus, InboxFile, RowStatus, Subscription
 
 ALERT_KIND = "file"
+_NOT_STAGED = (ImportStatus.UPLOADED, ImportStatus.STAGING)
 _ROWS_FOR_A_THREAD, _MOST_THREADS = 5000, 4
 
 
@@ -56,12 +58,13 @@ def _permission(params: Mapping[str, Any]) -> str | None:
     atomic=False,
     permission=_permission,
     offered_to=lambda user: any(kinds[inbox.kind].allows(user, "change") for inbox in inboxes().values()),
+    titled=lambda params: f"Import the inbox {params['name']}",
     replans=True,
 )
 def pass_over(ctx: RunningTask, name: str) -> None:
     """Imports and posts the files in an inbox, and moves them to done or failed."""
     inbox = inbox_named(name)
-    reach = companies_to_work_on(ctx.job) if inbox.companies else None
+    reach = companies_to_work_on(ctx) if inbox.companies else None
     if not scopes.may_see(Actor("", companies=reach), inbox.companies):
         raise ValidationError(f"The inbox {name} is not this job's company's alone.")
     has_taken_in = False
@@ -79,9 +82,9 @@ def pass_over(ctx: RunningTask, name: str) -> None:
                 about = f"unread {file.size} {file.modified_at}"
                 _alert(ctx, inbox, about, f"cannot read {storable(file.name)}", storable(str(trouble) or repr(trouble)))
     previous = None
-    undecided = Q(source_import__status__in=[ImportStatus.UPLOADED, ImportStatus.STAGING])
-    for record in unfinished(inbox).exclude(undecided).select_related("source_import").order_by("pk"):
-        previous = _add_steps(ctx, record, previous)
+    for record in unfinished(inbox).select_related("source_import").order_by("pk"):
+        if not (record.source_import and _is_on_its_way(record.source_import)):
+            previous = _add_steps(ctx, record, previous)
     if previous is None and not has_taken_in:
         ctx.count(IDLE)
 
@@ -93,10 +96,15 @@ def file_away(ctx: TaskContext, file: int) -> None:
         ctx.log("Another pass sees to this file.")
         return
     inbox, seen = inbox_named(record.inbox), Seen(os.fsdecode(bytes(record.raw_name)), record.size, record.modified_at)
+    if record.source_import_id and not record.is_repeat:
+        record.source_import = source = Import.objects.select_for_update(no_key=True).get(pk=record.source_import_id)
+        if _is_on_its_way(source) or _has_rows_to_post(record, ctx.run_id):  # someone has confirmed it anew
+            return
+        if source.status in _NOT_STAGED:
+            lifecycle.void(source, source.refusal or "It was approved, and the job that was to stage it has failed.")
+        record.refusal = source.note if source.is_void and not source.found else ""
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
-    if (source := record.source_import) and source.is_void and not source.found:  # it was never staged
-        record.refusal = source.note
     record.moved_to = storable(inbox.move(seen, FAILED if record.refusal else DONE))
     record.finished_at = db.now()
     record.save(update_fields=["moved_to", "finished_at", "refusal"])
@@ -189,6 +197,13 @@ def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None
     if previous:
         ctx.header.add_dependency(steps[0], previous, Condition.FINISHED_OR_ERROR)
     return steps[0]
+
+
+def _is_on_its_way(source: Import) -> bool:
+    """It waits for approval, or for the job that stages it."""
+    if source.status not in _NOT_STAGED:
+        return False
+    return approvals.waiting().filter(source_import=source).exists() or lifecycle.has_live_job(source)
 
 
 def _has_rows_to_post(record: InboxFile, run_id: int) -> bool:

@@ -49,4 +49,7 @@ def negated(totals: Totals) -> dict[str, Decimal]:
 
 
 def in_words(totals: Totals) -> str:
-    return ", ".join(f"{exact(amount, currency):,f} {currency}".strip() for currency, amount in sorted(totals.items()))
+    said = [f"{exact(amount, currency):,f} {currency}" for currency, amount in sorted(totals.items()) if currency]
+    if "" in totals:
+        said.append(f"{exact(totals[''], ''):,f}{' with no currency' if said else ''}")
+    return "; ".join(said)

@@ -64,8 +64,12 @@ class RegisteredKind:
         return self.name
 
     @property
+    def plural(self) -> str:
+        return str(self.model._meta.verbose_name_plural)
+
+    @property
     def label(self) -> str:
-        return str(capfirst(self.model._meta.verbose_name_plural))
+        return str(capfirst(self.plural))
 
     @property
     def rows(self) -> Rows:

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
 from staging.kinds.columns import Fields
+from staging.models import RowEvent
 from staging.models.row import is_text
 from staging.readers import Problem, currency_digits
 
@@ -121,6 +122,18 @@ def currency_of(kind: RegisteredKind, row: Any) -> str:
 
 def shown(kind: RegisteredKind, row: Any, name: str) -> str:
     return spelled(tidy(kind, row, name))
+
+
+def changes_in_words(kind: RegisteredKind, event: RowEvent) -> list[tuple[str, str, str]]:
+    """Each with its field's label, its old value and its new one."""
+    said = []
+    for key, old, new in event.listed_changes:
+        line, _, column = key.rpartition(": ")
+        field = getattr(getattr(kind.model, column, None), "field", None)
+        if not line and isinstance(field, models.BooleanField):  # a bulk change has PostgreSQL's spelling
+            old, new = ({"true": "yes", "false": "no"}.get(value, value) for value in (old, new))
+        said.append((": ".join(filter(None, [line, kind.label_of(column)])), old, new))
+    return said
 
 
 def spelled(value: Any) -> str:

@@ -79,9 +79,11 @@ def _doubted(field: Any, cell: str) -> str:
     return f"{cell} (?)" if not is_text(field) and (is_number(cell) or is_date(cell)) else cell
 
 
-def sheet_of_model(objects: Rows) -> Sheet:
+def sheet_of_model(objects: Rows, left_out: Sequence[str] = ()) -> Sheet:
     """For any other list: its stored fields, with what they refer to by name."""
-    fields = [field for field in objects.model._meta.concrete_fields if not field.generated]
+    fields = [
+        field for field in objects.model._meta.concrete_fields if not field.generated and field.name not in left_out
+    ]
     named = [field.name for field in fields if field.many_to_one and field.related_model is not objects.model]
     yield [field.name for field in fields]
     for batch in db.in_batches(objects.select_related(*named) if named else objects):

@@ -85,7 +85,9 @@ def repost(
         rows = rows.exclude(db.among("pk", db.with_ids(kind.rows, sorted(waiting)).values("pk")))
         proposed = selected - rows.count()
     keeping_their_company = None if kind.scope_field in (changes or ()) else rows
-    job = start_posting(kind, keeping_their_company, by=by, caption=f"Re-post {kind}", chosen=True, threads=threads)
+    job = start_posting(
+        kind, keeping_their_company, by=by, caption=f"Re-post {kind.plural}", chosen=True, threads=threads
+    )
     in_error = choose(kind, rows, RowStatus.ERROR, job)
     # From here on they go by the job's mark, since a change may take them out of the filter that chose them.
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)

@@ -23,7 +23,7 @@ def waiting_ids(kind: RegisteredKind) -> dict[int, int]:
     """For each row with a correction that waits, the id of its approval."""
     if not kind.needs_approval:
         return {}
-    found = approvals.waiting().filter(kind=kind.name, source_import=None).values_list("pk", "row_ids")
+    found = approvals.waiting().filter(kind=kind.name).values_list("pk", "row_ids")
     return {row_id: approval_id for approval_id, row_ids in found for row_id in row_ids}
 
 
@@ -48,9 +48,9 @@ def of_one_row(
         transaction.set_rollback(True)
     if event is None:
         return None
-    earlier = approvals.waiting().filter(kind=kind.name, row_ids=[row_id])
+    earlier = approvals.waiting().filter(kind=kind.name, source_import=None, row_ids=[row_id])
     approvals.close(earlier, ApprovalStatus.WITHDRAWN, "A later correction replaces it.", by=by)
-    changes = [[None, row_id, kind.label_of(name), old, now] for name, old, now in event.listed_changes]
+    changes = [[None, row_id, *change] for change in values.changes_in_words(kind, event)]
     edits = [[edit.line_id, None if edit.new is None else _stored(edit.new)] for edit in lines]
     return _ask(
         kind,
@@ -81,7 +81,7 @@ def of_many_rows(
     shown = Reading(mended=len(ids), totals=money.as_text(kind.totals(chosen)), changes=changes)
     shown.unlisted_changes = len(ids) * len(new) - len(changes)
     moved_to = [new[kind.scope_field] or scopes.UNKNOWN] if kind.scope_field in new else []
-    title = f"The change of {counted(len(ids), 'row')} of {kind.label.lower()}"
+    title = f"The change of {counted(len(ids), 'row')} of {kind.plural}"
     about = {
         "row_ids": ids,
         "correction": {"new": _stored(new)},

@@ -25,8 +25,8 @@ class Approval(models.Model):
 
     source_import = models.ForeignKey(Import, models.PROTECT, null=True, related_name="approvals")
 
-    # Or else a correction: see mending/proposals.py.
-    row_ids = models.JSONField(default=list)
+    row_ids = models.JSONField(default=list)  # those that it corrects
+    # For a correction that is no file: see mending/proposals.py.
     correction = models.JSONField(null=True)
     last_event_id = models.BigIntegerField(default=0)  # a row that has been corrected after this is left alone
     reason = models.TextField(blank=True)
@@ -34,6 +34,7 @@ class Approval(models.Model):
     asked_at = models.DateTimeField("asked", db_default=Now())
     asked_by = models.CharField(max_length=200, blank=True)
     asked_by_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    also_from = models.JSONField(default=list)  # the ids of further users who cannot decide it
 
     status = models.CharField(max_length=10, choices=ApprovalStatus, default=ApprovalStatus.WAITING)
     decided_at = models.DateTimeField("decided", null=True)

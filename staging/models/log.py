@@ -30,7 +30,7 @@ class ErrorEntry(models.Model):
 
     class Meta:
         verbose_name = "error log entry"
-        verbose_name_plural = "error log"
+        verbose_name_plural = "error log entries"
         default_permissions = ("view",)
         indexes = [
             models.Index(fields=["row_id", "kind"], name="staging_error_of_row"),

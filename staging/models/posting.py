@@ -85,4 +85,4 @@ class Subscription(models.Model):
         constraints = [models.UniqueConstraint(fields=["kind", "user"], name="staging_subscription_once")]
 
     def __str__(self) -> str:
-        return f"{self.kind} for {self.user}"
+        return f"{self.kind.replace('-', ' ')} for {self.user}"

@@ -35,7 +35,9 @@ GROUP BY slice ORDER BY slice
 
 
 class PostForm(forms.Form):
-    kind = forms.ChoiceField(choices=lambda: [(kind.name, kind.label) for kind in kinds.values()])
+    folded_fields = ("threads", "strategy", "bundle_size", "source_import", "error_limit")
+
+    kind = forms.ChoiceField(label="Rows", choices=lambda: [(kind.name, kind.label) for kind in kinds.values()])
     threads = forms.IntegerField(min_value=1, max_value=MOST_THREADS, initial=4)
     strategy = forms.ChoiceField(
         choices=list(STRATEGIES.items()),
@@ -70,6 +72,7 @@ def _permission(params: Mapping[str, Any]) -> str | None:
     form=PostForm,
     permission=_permission,
     offered_to=lambda user: any(kind.allows(user, "change") for kind in kinds.values()),
+    titled=lambda params: f"Post {kinds[params['kind']].plural}",
     replans=True,
 )
 def coordinate(
@@ -83,6 +86,7 @@ def coordinate(
     chosen: bool,
     up_to: int | None,
 ) -> None:
+    """Posts the rows of one kind that are To be processed."""
     staged = kind_named(kind)
     source = Import.objects.get(pk=source_import) if source_import else None
     taken = backlog.snapshot(
@@ -91,15 +95,15 @@ def coordinate(
         source=source,
         chosen_for_job=ctx.job_id if chosen else None,
         up_to=up_to,
-        companies=companies_to_work_on(ctx.job) if staged.scope_field else None,
+        companies=companies_to_work_on(ctx) if staged.scope_field else None,
     )
     earlier = ctx.family_counts(ctx.claim.id)  # from before a resume. What was given back then must not count twice.
     ctx.count(ROWS, rows_done(earlier) + taken.rows - earlier[ROWS])
     if not taken.rows:
-        ctx.log(f"There are no rows of {kind} to post.")
+        ctx.log(f"There are no {staged.plural} to post.")
         return
-    ctx.log(f"{counted(taken.rows, 'row')} of {kind} to post.")
-    by = actor_of(ctx.run_id)
+    ctx.log(f"{counted(taken.rows, 'row')} to post.")
+    by = actor_of(ctx)
     Poster.objects.bulk_create([Poster(ctx.run_id, by, id_of(by))], ignore_conflicts=True)
     if staged.has_lanes and strategy != "top-picking":
         ctx.log("These rows keep their order in lanes, so the workers pick lanes and not slices.")

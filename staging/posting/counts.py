@@ -21,7 +21,11 @@ def _remark(counts: Mapping[str, int]) -> str:
     each = counts[STATEMENTS] / done
     advice = "This kind posts row by row. A set-based post_many will gain more than further threads."
     is_row_by_row = each > _ROW_BY_ROW and done >= 100
-    return format_html("Statements per row: <strong>{}</strong>. {}", f"{each:.3f}", advice if is_row_by_row else "")
+    return format_html(
+        "Statements per row: <strong>{}</strong>. {}",
+        f"{each:.2g}" if each < 10 else f"{each:,.0f}",
+        advice if is_row_by_row else "",
+    )
 
 
 TALLY = Tally(total=ROWS, done=(POSTED, IN_ERROR), unlisted=(STATEMENTS,), remark=_remark)

@@ -19,7 +19,7 @@ def start_posting(
 ) -> BatchJob:
     """Save a coordinator job. It belongs to the companies of the rows that it is for, and `params` are its form's."""
     kind.require(by, "change")
-    header = BatchHeader(caption or f"Post {kind}", group=kind.code.group, run_by=user_of(by))
+    header = BatchHeader(caption or f"Post {kind.plural}", group=kind.code.group, run_by=user_of(by))
     header.companies = _companies_for(kind, rows, by)
     header.add_task(kind.coordinator, params={"kind": kind.name, **params}, caption="Coordinator")
     return header.save(by=by)
@@ -30,7 +30,7 @@ def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effec
     """Post the chosen rows that are To be processed, and no others."""
     kind.take_turns()
     rows = scopes.within_reach(rows, by)
-    selected, job = rows.count(), start_posting(kind, rows, by=by, caption=f"Post chosen {kind}", chosen=True)
+    selected, job = rows.count(), start_posting(kind, rows, by=by, caption=f"Post chosen {kind.plural}", chosen=True)
     done = choose(kind, rows, RowStatus.TO_BE_PROCESSED, job)
     transaction.set_rollback(not done)
     return Effect("row", done, {"not To be processed": selected - done}, started=job if done else None)

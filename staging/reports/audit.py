@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from batchjobs.kit import db, scopes
 from batchjobs.models import JobEvent
-from staging.kinds import RegisteredKind, kinds, money
+from staging.kinds import RegisteredKind, kinds, money, values
 from staging.models import Approval, Import, Poster, RowEvent, RowStatus
 
 Period = tuple[datetime, datetime]
@@ -82,7 +82,7 @@ def _changes(kind: RegisteredKind, period: Period, by: Any) -> Iterator[Deed]:
     for batch in db.in_batches(scopes.within_reach(RowEvent.objects.filter(kind=kind.name, at__range=period), by)):
         facts = _facts(kind, sorted({event.row_id for event in batch}))
         for event in batch:
-            changes = [f"{name}: “{old}” → “{new}”." for name, old, new in event.listed_changes]
+            changes = [f"{name}: “{old}” → “{new}”." for name, old, new in values.changes_in_words(kind, event)]
             import_id, amount = facts.get(event.row_id, (None, ""))
             detail = " ".join([*changes, event.reason]).strip()
             yield Deed(

@@ -10,12 +10,13 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError
 
 from batchjobs.api import Alerts, BatchHeader, OnEvent, control_job, job_status, within_reach
+from batchjobs.jobs import editing
 from batchjobs.kit.admin import BaseAdmin
 from batchjobs.models import Alert, BatchJob, RunRequest
 from batchjobs.testing import run_job, sign_off
 from staging import mending
 from staging.kinds import kinds
-from staging.models import Client, ErrorEntry, FilePart, Import, InboxFile, Subscription
+from staging.models import Client, ErrorEntry, FilePart, Import, InboxFile, Selection, Subscription
 from staging.posting import notices
 from staging.testing import post_rows
 from tests.builders import command, invoice, job_of, run_waiting_jobs, staged
@@ -254,3 +255,38 @@ def test_the_manuals_job_posts_its_companys_bills():
     exec(blocks("companies.md")[4], manual := {})
     run_job(manual["job"])
     assert statuses() == [("A", "processed"), ("B", "to_be_processed")]
+
+
+def test_a_job_with_no_company_closes_when_it_touches_them_all_even_if_it_fails(person, bills):
+    staged(bill("B"))
+    operator = person("op", "Batch operator", "A")
+    refused = job_of("companies.fetch", {"kind": "bills", "path": str(bills("B", header="what"))})
+    control_job("run", later := job_of("companies.post_later", name="later"), by=operator)
+    assert within_reach(BatchJob.objects.all(), operator).count() == 2
+    assert [run_job(job).status for job in (refused, later)] == ["error", "error"]
+    assert (within_reach(BatchJob.objects.all(), operator).count(), statuses()) == (0, [("B", "to_be_processed")])
+
+
+def test_what_is_from_before_a_kind_had_companies_is_for_those_who_see_all(person, bills):
+    ann = person("ann", "Superuser", "A")
+    command("staging_import", "bills", bills("A,Acme,1.00"), "--user", ann)
+    command("staging_import", "bills", bills())
+    Contract.objects.create(code="b", company="B")
+    run_job(job_of("companies.Renew", scope="A")), run_job(job_of("companies.Renew", scope="B"))
+    Import.objects.update(companies=None), Selection.objects.update(companies=[]), BatchJob.objects.update(companies=[])
+    job_of("staging.read_upload", {"import_id": Import.objects.first().pk, "stage": False, "post": False, "by": ""})
+    assert [within_reach(model.objects.all(), ann).count() for model in (Import, ErrorEntry, BatchJob)] == [0, 0, 0]
+
+
+def test_someone_held_to_a_company_reaches_no_other_by_a_clean_up_an_event_or_a_dependency(person):
+    user = person("op", "Superuser", "A")
+    assert run_job(job_of("batchjobs.clean_up", {"days": 0}, scope="A")).status == "error"
+    with (
+        pytest.raises(ValidationError, match="An event"),
+        editing.changing(job_of("shop.noop", scope="A").pk, by=user) as job,
+    ):
+        job.triggers.add(OnEvent("theirs").as_cause())
+    header = BatchHeader("Shared")
+    header.add_dependency(header.add_task("shop.noop"), header.add_approval("Sign", group="Finance manager"))
+    with pytest.raises(ValidationError, match="your companies"), editing.changing(header.save().pk, by=user) as job:
+        job.dependencies.clear()

@@ -13,7 +13,7 @@ from django.core.management import CommandError
 from django.db import connection
 
 from batchjobs.alerts import delivery
-from batchjobs.api import control_job
+from batchjobs.api import BatchHeader, control_job
 from batchjobs.models import Alert, BatchJob
 from batchjobs.testing import run_job, run_task
 from staging import decisions, mending
@@ -94,10 +94,15 @@ def test_nobody_approves_their_own_file_by_any_route(person, browser, file, role
         "run", job := job_of("companies.fetch", {"kind": INVOICES, "path": str(file(*LINES * 2))}, name="f"), by=own
     )
     run_job(job)
+    (header := BatchHeader("Later")).add_task(
+        "companies.fetch", params={"kind": INVOICES, "path": str(file(*LINES * 3))}
+    )
+    header.run_by = person("colleague", "Finance")
+    run_job(header.save(by=own))
     for source in Import.objects.all():
         with pytest.raises(CommandError, match="someone else must decide"):
             command("staging_approve", source.pk, "--user", own)
-    assert (Import.objects.count(), is_untouched()) == (4, True)
+    assert (Import.objects.count(), is_untouched()) == (5, True)
 
 
 def test_the_uploader_cannot_approve_though_a_colleague_confirmed(manager, clerk, browser, file):
@@ -158,6 +163,19 @@ def test_an_inboxs_file_stays_until_it_is_decided(manager, file, settings, tmp_p
     assert VendorTransaction.objects.count() == 1
 
 
+def test_an_inboxs_file_that_is_refused_once_it_is_approved_is_filed_as_failed(manager, file, settings, tmp_path):
+    settings.STAGING = settings.STAGING | {"INBOXES": {"in": {"kind": INVOICES, "path": tmp_path, "settle_seconds": 0}}}
+    path = file(*LINES)
+    run_task("staging.inbox", params={"name": "in"})
+    command("staging_approve", import_file(INVOICES, path, again=True)["import"], "--user", manager)
+    decisions.approve(Approval.objects.get(status="waiting").pk, manager)
+    run_task("staging.inbox", params={"name": "in"})
+    assert ("was imported on" in InboxFile.objects.get().refusal, (tmp_path / "failed" / path.name).exists()) == (
+        True,
+        True,
+    )
+
+
 def test_a_correction_is_a_proposal_until_it_is_approved(failed, clerk, manager, browser):
     row_page = browser(clerk)(url(StagedInvoice, "change", failed.pk))
     assert "waits for approval" in row_page.press("Save and re-post", vendor="V1", amount="12.50").text
@@ -206,7 +224,7 @@ def test_every_action_that_changes_values_proposes(manager, browser):
 def test_a_mending_file_waits_and_shows_its_changes(failed, clerk, manager, browser, tmp_path):
     (path := tmp_path / "export.csv").write_text(command("staging_export", INVOICES).replace("V9,", "V1,", 1))
     command("staging_import", INVOICES, path, "--user", clerk)
-    assert StagedInvoice.objects.get().vendor == "V9"
+    assert (StagedInvoice.objects.get().vendor, mending.repost(KIND, KIND.rows).done) == ("V9", 0)
     page = page_of(browser(manager))
     assert "vendor V9 V1" in page.text
     page.press("Approve")

@@ -1,19 +1,30 @@
 """What all our admin pages share."""
 
 from batchjobs.kit.admin.base import FORM, GET, POST, BaseAdmin, BaseInline, ReadOnlyAdmin, refusals_shown, report
-from batchjobs.kit.admin.forms import KeepsOthersChanges, ModelForm, SpanField, is_changed
+from batchjobs.kit.admin.forms import (
+    DATE,
+    CommentForm,
+    KeepsOthersChanges,
+    ModelForm,
+    MomentField,
+    SpanField,
+    is_changed,
+)
 from batchjobs.kit.admin.links import may_open
 from batchjobs.kit.admin.once import once
 from batchjobs.kit.admin.questions import Question, not_newer, sent_number
 
 __all__ = [
+    "DATE",
     "FORM",
     "GET",
     "POST",
     "BaseAdmin",
     "BaseInline",
+    "CommentForm",
     "KeepsOthersChanges",
     "ModelForm",
+    "MomentField",
     "Question",
     "ReadOnlyAdmin",
     "SpanField",

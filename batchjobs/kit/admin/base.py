@@ -14,17 +14,20 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html
+from django.utils.text import capfirst
 from django.views.decorators.http import require_http_methods
 
-from batchjobs.kit import scopes
+from batchjobs.kit import scopes, shown_zone
 from batchjobs.kit.actors import require
+from batchjobs.kit.admin import columns, filter_bar
 from batchjobs.kit.admin.forms import SPAN_FIELDS, ModelForm
-from batchjobs.kit.admin.links import unlink_closed_relations
 from batchjobs.kit.admin.lists import BoundedChangeList
 from batchjobs.kit.admin.once import once
-from batchjobs.kit.admin.questions import CHECKSUM, ListedForm, Question, checksum, not_newer
+from batchjobs.kit.admin.questions import CHECKSUM, OF_OBJECT, ListedForm, Question, checksum, not_newer, sent_number
 from batchjobs.kit.effects import Effect
+from batchjobs.kit.panels import Panel
 from batchjobs.kit.refusals import message_of
+from batchjobs.kit.site import admin_url
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -40,6 +43,8 @@ class BaseAdmin(ModelAdmin):
     formfield_overrides = SPAN_FIELDS
     action_form = ListedForm
     change_form_template = "batchjobs/change_form.html"
+    change_list_template = "batchjobs/list.html"
+    list_title = ""  # if it is not the model's plural
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     ordering = ["-pk"]
@@ -58,7 +63,7 @@ class BaseAdmin(ModelAdmin):
     def urls(self) -> list[URLPattern]:
         patterns = self.get_urls()
         for pattern in patterns:
-            pattern.callback = once(pattern.callback)
+            pattern.callback = _in_users_zone(once(pattern.callback))
         return patterns
 
     def route(
@@ -98,11 +103,39 @@ class BaseAdmin(ModelAdmin):
     def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         """Fetch, in a query or two, what the page's columns would fetch row by row."""
 
+    def counted_ahead(self, request: HttpRequest) -> int:
+        return 10_000
+
+    def total_of(self, objects: QuerySet[Any]) -> str | None:
+        """What a list adds up to, in words. None if it has no such thing."""
+        return None
+
+    def buttons_of(self, obj: Any) -> dict[str, str]:
+        """The list actions that fit this object, each with the label of its button on the object's page."""
+        return {}
+
+    def panels_of(self, request: HttpRequest, obj: Any) -> list[Panel]:
+        return []
+
+    def offered_buttons(self, request: HttpRequest, obj: Any) -> dict[str, str]:
+        allowed = self.get_actions(request)
+        return {action: label for action, label in self.buttons_of(obj).items() if action in allowed}
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return columns.for_list(self.model, super().get_list_display(request))
+
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        response = super().changelist_view(request, extra_context)
+        title = {"title": self.list_title or capfirst(self.opts.verbose_name_plural)}
+        response = super().changelist_view(request, title | (extra_context or {}))
         context = getattr(response, "context_data", None) or {}
+        if not (listed := context.get("cl")):
+            return response
         if context.get("action_form"):
-            context["action_form"].initial |= context["cl"].listed
+            context["action_form"].initial |= listed.listed
+        # A long list is added up by a second request, so that its page does not wait.
+        is_later = listed.is_cut and "X-Live" not in request.headers
+        total = self.total_of(listed.matches.none() if is_later else listed.matches)
+        context |= filter_bar.of(request, listed) | {"total": total, "total_is_later": is_later and total is not None}
         return response
 
     def response_action(self, request: HttpRequest, queryset: QuerySet[Any], *args: Any, **kwargs: Any) -> Any:
@@ -112,7 +145,11 @@ class BaseAdmin(ModelAdmin):
         if listed and listed != checksum(queryset)[0]:
             messages.error(request, "The list has changed since you opened it, so nothing was done. Look again.")
             return None
-        return super().response_action(request, queryset, *args, **kwargs)
+        response = super().response_action(request, queryset, *args, **kwargs)
+        is_done = isinstance(response, HttpResponseRedirect) and response.url == request.get_full_path()
+        if is_done and (pk := sent_number(request, OF_OBJECT)) and self.get_queryset(request).filter(pk=pk).exists():
+            return HttpResponseRedirect(admin_url(f"{self.opts.app_label}_{self.opts.model_name}_change", pk))
+        return response
 
     def object_to_show(self, request: HttpRequest, object_id: str) -> Any:
         """For a page that only shows. Changes go through routes of their own."""
@@ -144,23 +181,26 @@ class BaseAdmin(ModelAdmin):
         return *doomed, protected if scopes.sees_all(request.user) or not protected else ["It is in use."]
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        columns = {field.name for field in self.opts.concrete_fields}
-        obj.save(update_fields=columns.intersection(form.changed_data) if change else None)
+        stored = {field.name for field in self.opts.concrete_fields}
+        obj.save(update_fields=stored.intersection(form.changed_data) if change else None)
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         main, inlines = context["adminform"], context["inline_admin_formsets"]
-        unlink_closed_relations(request, main, self.model, main.readonly_fields)
+        columns.tidy_read_only(request, main, self.model, main.readonly_fields)
         for inline in inlines:
             read_only = inline.readonly_fields if inline.has_change_permission else flatten_fieldsets(inline.fieldsets)
-            unlink_closed_relations(request, inline, inline.opts.model, read_only)
+            columns.tidy_read_only(request, inline, inline.opts.model, read_only)
         context["forms"] = [main.form, *(form for inline in inlines for form in inline.formset.initial_forms)]
+        if obj := kwargs.get("obj"):
+            context |= {"title": capfirst(str(obj)), "subtitle": None, "panels": self.panels_of(request, obj)}
+            context["buttons"] = self.offered_buttons(request, obj)
         return super().render_change_form(request, context, *args, **kwargs)
 
     def _only_reads(self, request: HttpRequest) -> bool:
-        action = self.get_actions(request).get(request.POST.get("action", ""))
-        return bool(action) and list(getattr(action[0], "allowed_permissions", ())) == ["view"]  # type: ignore[index]
+        method = getattr(self, request.POST.get("action", ""), None)
+        return list(getattr(method, "allowed_permissions", ())) == ["view"]
 
 
 class ReadOnlyAdmin(BaseAdmin):
@@ -180,6 +220,15 @@ class BaseInline(TabularInline):
     form = ModelForm
     formfield_overrides = SPAN_FIELDS
     extra = 0
+
+
+def _in_users_zone(view: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(view)
+    def zoned(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        shown_zone.follow(request)
+        return view(request, *args, **kwargs)
+
+    return zoned
 
 
 @contextmanager

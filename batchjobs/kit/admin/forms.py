@@ -15,6 +15,10 @@ from django.db import models
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
+from batchjobs.kit import shown_zone
+from batchjobs.kit.text import MESSAGE_LIMIT
+
+DATE = forms.DateInput({"type": "date"}, "%Y-%m-%d")
 SHOWN = "_shown"  # the hidden input that holds what a page's forms showed
 
 
@@ -82,6 +86,8 @@ def _sent(field: forms.BoundField) -> str | None:
 
 def _digest(field: forms.BoundField, value: Any) -> str:
     """The same for an initial value and for what it becomes on its way through a browser."""
+    if isinstance(field.field, MomentField) and isinstance(value, datetime):
+        value = value.replace(second=0, microsecond=0)
     line_break = "\n" if isinstance(field.field.widget, forms.Textarea) else ""
     text = re.sub(r"\r\n|\r|\n", line_break, _spelled(value)).strip()
     return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
@@ -110,6 +116,28 @@ def _conflict(field: forms.BoundField) -> str:
         if one is not None
     )
     return f"Someone else has changed this to “{now}” since you opened the page. Save again to overwrite that."
+
+
+class CommentForm(forms.Form):
+    comment = forms.CharField(required=False, max_length=MESSAGE_LIMIT, widget=forms.Textarea)
+
+
+class MomentField(forms.DateTimeField):
+    """A time on the user's own clock."""
+
+    widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.help_text = f"In {shown_zone.current()}. {self.help_text}".strip()
+
+    def prepare_value(self, value: Any) -> Any:
+        with timezone.override(shown_zone.current()):
+            return super().prepare_value(value)
+
+    def to_python(self, value: Any) -> datetime | None:
+        with timezone.override(shown_zone.current()):
+            return super().to_python(value)
 
 
 class SpanField(forms.DurationField):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib.admin.options import IncorrectLookupParameters
-from django.contrib.admin.views.main import ChangeList
+from django.contrib.admin.views.main import PAGE_VAR, ChangeList
 from django.core.paginator import Paginator
 from django.db import DataError, transaction
 from django.db.models import Max
@@ -12,12 +12,10 @@ from django.http import HttpRequest
 from batchjobs.kit import db
 from batchjobs.kit.admin.questions import CHECKSUM, UP_TO, checksum_of_ids
 
-COUNTED_AHEAD = 10_000
 
-
-class _AtLeast(int):
+class AtLeast(int):
     def __str__(self) -> str:
-        return f"{int(self)}+"
+        return f"{int(self):,}+"
 
 
 class BoundedChangeList(ChangeList):
@@ -28,27 +26,45 @@ class BoundedChangeList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         try:
             with transaction.atomic():
-                self._find_page()
+                db.execute("SET LOCAL jit TO off")  # compiling would take longer than the bounded scan
+                self._find_page(self.model_admin.counted_ahead(request))
         except (DataError, IndexError, ValueError) as error:  # a lookup typed into the address
             raise IncorrectLookupParameters(error) from error
         self.model_admin.prepare_page(request, list(self.result_list))
 
-    def _find_page(self) -> None:
+    def _find_page(self, counted_ahead: int) -> None:
         start = (min(max(self.page_num, 1), 10**6) - 1) * self.list_per_page
         end, ordering = start + self.list_per_page, self.queryset.query.order_by
         # Unordered, so that the scan can be parallel and stop early. If it finds them all, it is not made again.
-        found = list(self.queryset.order_by().values_list("pk", flat=True)[: start + COUNTED_AHEAD + 1])
-        count, is_cut = len(found), len(found) > start + COUNTED_AHEAD
+        found = list(self.queryset.order_by().values_list("pk", flat=True)[: start + counted_ahead + 1])
+        count, is_cut = len(found), len(found) > start + counted_ahead
         # What "select all" stands for. Of a list too long to count, only that it takes in nothing newer.
         if is_cut:
             self.listed = {UP_TO: self.model._base_manager.aggregate(highest=Max("pk"))["highest"]}
         else:
             self.listed = {UP_TO: max(found, default=0), CHECKSUM: checksum_of_ids(found)}
-        matches = self.queryset if is_cut else db.with_ids(self.root_queryset, sorted(found)).order_by(*ordering)
+        self.is_cut = is_cut
+        self.matches = matches = (
+            self.queryset if is_cut else db.with_ids(self.root_queryset, sorted(found)).order_by(*ordering)
+        )
         page = self.root_queryset.filter(pk__in=list(matches.values_list("pk", flat=True)[start:end]))
         self.result_list = self.apply_select_related(page).order_by(*ordering)
-        self.result_count = _AtLeast(count - 1) if is_cut else count
+        self.result_count = AtLeast(count - 1) if is_cut else count
         self.paginator = Paginator(range(self.result_count), self.list_per_page)
         self.page_num = min(end // self.list_per_page, self.paginator.num_pages)
+        self.first_shown, self.last_shown = min(start + 1, count), min(end, count)
         self.full_result_count, self.show_full_result_count, self.show_admin_actions = None, False, True
         self.can_show_all, self.multi_page = False, count > self.list_per_page
+
+    def page_links(self) -> list[tuple[object, str]]:
+        """Each number with its address. The present page and the gaps have none."""
+        numbers = self.paginator.get_elided_page_range(self.page_num, on_each_side=2, on_ends=1)
+        return [
+            (
+                number,
+                self.get_query_string({PAGE_VAR: number})
+                if isinstance(number, int) and number != self.page_num
+                else "",
+            )
+            for number in (numbers if self.multi_page else ())
+        ]

@@ -12,6 +12,7 @@ from django.http import HttpRequest
 from batchjobs.kit import db
 
 UP_TO, CHECKSUM = "up_to", "checksum"
+OF_OBJECT = "of_object"  # the id of the object on whose page the action began, and to which it returns
 
 
 def checksum_of_ids(ids: Collection[int]) -> str:
@@ -78,6 +79,6 @@ class Question:
     @property
     def carried(self) -> list[tuple[str, object]]:
         """Hidden inputs. They post back to the same list, with its filters and selection."""
-        of_list = (ACTION_CHECKBOX_NAME, "action", "select_across")
+        of_list = (ACTION_CHECKBOX_NAME, "action", "select_across", OF_OBJECT)
         selection = [(name, value) for name in of_list for value in self._request.POST.getlist(name)]
         return [*selection, ("answered", 1), ("asked", self._digest), (UP_TO, self._up_to)]

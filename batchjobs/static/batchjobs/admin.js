@@ -13,6 +13,7 @@ function keepLive(part) {
                 const scrolled = [...part.querySelectorAll(".bj-pad")].map((box) => box.scrollLeft);
                 part.replaceWith(fresh);
                 fresh.querySelectorAll(".bj-pad").forEach((box, index) => (box.scrollLeft = scrolled[index] || 0));
+                equip(fresh);
                 part = fresh;
             }
             pause = Math.max(1000, 5 * (performance.now() - started));
@@ -27,26 +28,73 @@ const TIMING = ["job", "deadline", "name", "start", "active_period", "withhold",
 
 // Shows the fields that apply to the chosen kind of rule, and the rule in words with its next runs.
 function guideRecurrence(preview) {
-    const fieldset = preview.closest("fieldset");
-    const repeat = fieldset.querySelector("[name=recurrence-repeat]");
+    const form = preview.closest("form");
+    const repeat = form.elements["recurrence-repeat"];
     let latest = 0;
     async function update() {
-        for (const input of fieldset.querySelectorAll("[data-applies]")) {
+        if (form.elements.when) followWhen(form, repeat);
+        for (const input of form.querySelectorAll("[data-applies]")) {
             input.closest(".form-row").hidden = !input.dataset.applies.split(" ").includes(repeat.value);
         }
         const ticket = ++latest;
-        const values = [...new FormData(repeat.form)].filter(([name]) => name.startsWith("recurrence-") || TIMING.includes(name));
+        const values = [...new FormData(form)].filter(([name]) => name.startsWith("recurrence-") || TIMING.includes(name));
         const {words, runs, note} = await (await fetch(`${preview.dataset.preview}?${new URLSearchParams(values)}`)).json();
         if (ticket !== latest) return;
         preview.hidden = !words;
         preview.querySelector("strong").textContent = words;
         preview.querySelector("span").textContent = runs.length ? `Next: ${runs.join(" · ")}` : note;
     }
-    repeat.form.addEventListener("input", update);
+    form.addEventListener("input", update);
     update();
 }
 
+// Now, later or repeatedly. What is hidden is emptied, so that only what the user sees is sent.
+function followWhen(form, repeat) {
+    const {when, start} = form.elements;
+    start.closest(".form-row").hidden = when.value !== "later";
+    repeat.closest(".form-row").hidden = when.value !== "repeatedly";
+    repeat.options[0].hidden = true;
+    if (when.value !== "later") start.value = "";
+    repeat.value = when.value === "repeatedly" ? repeat.value || "weekday" : "";
+}
+
+// The server shows times in the zone that this cookie names. The first page has been made without it.
+function tellZone() {
+    const cookie = `batchjobs_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
+    const isTold = () => document.cookie.split("; ").includes(cookie);
+    if (isTold()) return;
+    document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
+    const isWrong = (time) => !time.dateTime.includes(new Date(time.dateTime).toTimeString().slice(0, 8));
+    const wouldLoseNothing = !document.querySelector(".messagelist, #mistakes");
+    if (isTold() && wouldLoseNothing && [...document.querySelectorAll("time[datetime]")].some(isWrong)) location.reload();
+}
+
+async function copyBeside(button) {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    // The clipboard's own interface is there only on HTTPS and localhost.
+    await (navigator.clipboard?.writeText(String(getSelection())) ?? document.execCommand("copy"));
+    button.textContent = "Copied";
+}
+
+function equip(part) {
+    // On a phone a table has no heads, so each cell shows its own.
+    for (const table of part.querySelectorAll(".bj-table, #result_list")) {
+        const heads = [...(table.tHead?.rows[0].cells ?? [])].map((head) => (head.querySelector(".text") ?? head).textContent.trim());
+        for (const cell of table.querySelectorAll("tbody > tr > *, tfoot > tr > *")) {
+            if (heads.length && cell.colSpan === 1) cell.dataset.label ??= heads[cell.cellIndex] ?? "";
+            cell.toggleAttribute("data-empty", /^[-–]?$/.test(cell.textContent.trim()) && !cell.querySelector("input, textarea, select, img"));
+        }
+    }
+    // What scrolls must be within the keyboard's reach.
+    for (const box of part.querySelectorAll(".bj-pad, .module, .results")) {
+        if (box.scrollWidth > box.clientWidth) box.tabIndex = 0;
+    }
+}
+
 document.addEventListener("DOMContentLoaded", () => {
+    tellZone();
+    equip(document);
     document.querySelectorAll("[data-live]").forEach(keepLive);
     document.querySelectorAll("[data-preview]").forEach(guideRecurrence);
+    for (const button of document.querySelectorAll("[data-copy]")) button.addEventListener("click", () => copyBeside(button));
 });

@@ -4,6 +4,7 @@ from urllib.parse import urlencode
 import django_filters as filters
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 from django.utils import timezone
@@ -14,6 +15,7 @@ from batchjobs.kit.html import link_to
 from staging.admin.actions import ExportActions
 from staging.admin.audit import PeriodForm
 from staging.admin.filters import InquiryFilter, filterset_of, ranges
+from staging.admin.mend_links import MendsErrors
 from staging.api import admin_url
 from staging.kinds import money
 from staging.ledger.admin.reversing import ReversibleAdmin, ReversibleRowAdmin
@@ -21,7 +23,7 @@ from staging.ledger.models import Account, LedgerEntry, StagedVoucher, Voucher
 from staging.ledger.trial_balance import Balance, trial_balance
 
 
-class AccountAdmin(ExportActions):
+class AccountAdmin(MendsErrors, ExportActions):
     list_display = ["number", "name", "blocked"]
     fields = ["number", "name", "blocked"]
     list_filter = ["blocked"]
@@ -46,6 +48,10 @@ class VoucherAdmin(ReversibleAdmin):
     list_display = ["id", "journal", "number", "posting_date", "money", "reversing", "staged_row"]
     search_fields = ["number"]
     fields = ["journal", "number", "posting_date", "money", "its_entries", "staged_row", "reversing", "who_reversed"]
+
+    def total_of(self, vouchers: QuerySet[Voucher]) -> str:
+        """A reversal has debits too, which would otherwise double what it cancels."""
+        return (total := super().total_of(vouchers.filter(holds_number=True))) and f"{total}, of those that stand"
 
     def filterset(self) -> Any:
         exact = {
@@ -77,9 +83,16 @@ class LedgerEntryAdmin(ReadOnlyAdmin, ExportActions):
                 "account_number": filters.CharFilter("account__number", label="Account"),
                 "currency": filters.CharFilter(lookup_expr="iexact", label="Currency"),
                 **ranges("posting_date", "posting date", self.opts.get_field("posting_date")),
-                "of_voucher": filters.NumberFilter("voucher_id", widget=forms.HiddenInput),
+                "of_voucher": filters.NumberFilter(
+                    "voucher_id", widget=forms.HiddenInput, label="Only those of one voucher."
+                ),
             }
         )
+
+    def total_of(self, entries: QuerySet[LedgerEntry]) -> str:
+        found = list(entries.order_by().values_list("currency").annotate(Sum("debit"), Sum("credit")))
+        debits, credits = (money.in_words({line[0]: line[side] for line in found}) for side in (1, 2))
+        return f"debits {debits}, credits {credits}" if found else ""
 
     @admin.display(description="debit", ordering="debit")
     def debits(self, entry: LedgerEntry) -> str:

@@ -1,21 +1,36 @@
+from collections import defaultdict
+from datetime import date
 from typing import Any
+from urllib.parse import urlencode
 
 import django_filters as filters
+from dateutil.relativedelta import relativedelta
+from django import forms
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models.functions import TruncMonth
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
 
 from batchjobs.kit.admin import Question
+from batchjobs.kit.panels import Line, Panel
+from batchjobs.kit.text import counted
 from staging.admin.actions import ExportActions, ReasonForm
 from staging.admin.filters import containing, filterset_of
+from staging.admin.mend_links import MendsErrors
+from staging.api import admin_url
+from staging.errors import errorlog
+from staging.kinds import money
+from staging.kinds.money import Sums
 from staging.ledger.admin.reversing import ReversibleAdmin, ReversibleRowAdmin
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
 from staging.ledger.reversal import Postings
 
 DUPLICATES = ("DUPLICATE_INVOICE", "POSSIBLE_DUPLICATE")
+MOST_MONTHS = 24
 
 
-class VendorAdmin(ExportActions):
+class VendorAdmin(MendsErrors, ExportActions):
     list_display = ["account", "name", "blocked"]
     list_filter = ["blocked"]
     search_fields = ["account", "name"]
@@ -28,10 +43,43 @@ class VendorAdmin(ExportActions):
         is_locked = obj is not None and obj.blocked and not request.user.has_perm("staging_ledger.unblock_vendor")
         return not is_locked and super().has_change_permission(request, obj)
 
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return [*super().get_list_display(request), *(["balance"] if _sees_transactions(request) else [])]
+
+    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
+        balances: dict[int, dict[str, Any]] = defaultdict(dict)
+        posted = VendorTransaction.objects.filter(vendor__in=objects).values_list("vendor", "currency")
+        for vendor_id, currency, total in posted.annotate(total=Sum("amount")):
+            balances[vendor_id][currency] = total
+        for vendor in objects:
+            vendor._balance = money.in_words(balances[vendor.pk])
+
+    def balance(self, vendor: Any) -> str:
+        return format_html('<a href="{}">{}</a>', _transactions_url(vendor), vendor._balance) if vendor._balance else ""
+
+    def panels_of(self, request: HttpRequest, vendor: Vendor) -> list[Panel]:
+        if not _sees_transactions(request):
+            return []
+        months: dict[date, Sums] = defaultdict(Sums)
+        posted = VendorTransaction.objects.filter(vendor=vendor).values_list(TruncMonth("posting_date"), "currency")
+        for month, currency, count, total in posted.annotate(Count("pk"), Sum("amount")):
+            months[month].rows += count
+            months[month].totals[currency] = total
+        whole = Sums(sum(one.rows for one in months.values()), money.add(*(one.totals for one in months.values())))
+        lines = [Line("Balance", _transactions_url(vendor), counted(whole.rows, "transaction"), whole.amounts or "0")]
+        for month in sorted(months, reverse=True)[:MOST_MONTHS]:
+            url = _transactions_url(vendor, posting_date_from=month, posting_date_to=month + relativedelta(day=31))
+            lines.append(Line(f"{month:%Y-%m}", url, counted(months[month].rows, "transaction"), months[month].amounts))
+        return [Panel("months", "Transactions, by the month of their posting date", lines)]
+
 
 class StagedInvoiceAdmin(ReversibleRowAdmin):
     posts = VendorTransaction
     actions = ["let_through"]
+
+    def buttons_of(self, row: StagedInvoice) -> dict[str, str]:
+        is_duplicate = errorlog.open_entries(self.kind).filter(row_id=row.pk, code__in=DUPLICATES).exists()
+        return super().buttons_of(row) | ({"let_through": "Let through"} if is_duplicate else {})
 
     def has_override_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("staging_ledger.override_duplicate")
@@ -68,12 +116,23 @@ class TransactionAdmin(ReversibleAdmin):
         vendor = filters.CharFilter(
             label="Vendor", method=lambda found, name, text: found.filter(vendor__in=_vendors_named(text))
         )
-        return filterset_of({"vendor_text": vendor} | self.common_filters())
+        one = filters.NumberFilter("vendor_id", widget=forms.HiddenInput, label="Only those of one vendor.")
+        return filterset_of({"vendor_text": vendor, "of_vendor": one} | self.common_filters("invoice_date"))
 
     def get_search_results(self, request: HttpRequest, queryset: Postings, search_term: str) -> tuple[Postings, bool]:
         if term := search_term.strip():
             queryset = queryset.filter(containing(["invoice_number"], term) | Q(vendor__in=_vendors(term)))
         return queryset, False
+
+
+def _sees_transactions(request: HttpRequest) -> bool:
+    return request.user.has_perm("staging_ledger.view_vendortransaction")
+
+
+def _transactions_url(vendor: Vendor, **filtered: Any) -> str:
+    return (
+        f"{admin_url('staging_ledger_vendortransaction_changelist')}?{urlencode({'of_vendor': vendor.pk} | filtered)}"
+    )
 
 
 def _vendors_named(text: str) -> list[int]:

@@ -7,11 +7,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from batchjobs.kit.actors import require
-from batchjobs.kit.admin import ModelForm, Question, ReadOnlyAdmin, refusals_shown
-from batchjobs.kit.html import time_column
+from batchjobs.kit.admin import DATE, ModelForm, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.text import counted
 from staging.admin.actions import ReasonForm
-from staging.admin.filters import DATE
 from staging.api import admin_url
 from staging.kinds import kinds
 from staging.ledger import closing
@@ -41,6 +39,9 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
     list_display = ["start", "end"]
     ordering = ["-start"]
     actions = ["reopen"]
+
+    def buttons_of(self, period: ClosedPeriod) -> dict[str, str]:
+        return {"reopen": "Reopen"}
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("staging_ledger.add_closedperiod")
@@ -82,8 +83,9 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
 
 
 class PeriodEventAdmin(ReadOnlyAdmin):
-    list_display = ["period", "action", "actor", "actor_id", time_column("at", "when"), "reason"]
+    list_display = ["period", "action", "actor", "actor_id", "at", "reason"]
     list_display_links = None
+    list_title = "Period history"
 
 
 def _closing_in_words(period: ClosedPeriod) -> str:

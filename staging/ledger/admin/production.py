@@ -4,21 +4,30 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from batchjobs.kit.admin import BaseAdmin, ReadOnlyAdmin
+from batchjobs.kit.admin import ReadOnlyAdmin
+from batchjobs.kit.panels import Line, Panel
 from staging.admin.actions import ExportActions
+from staging.admin.mend_links import MendsErrors
+from staging.api import admin_url
 from staging.ledger.admin.source import PostingAdmin
 from staging.ledger.models import Item, ProductionOrder
+
+MOST_ENTRIES = 20
+
+
+def _plain(quantity: Decimal) -> str:
+    return f"{Decimal(quantity).normalize():,f}"
 
 
 def _quantity(field: str, description: str) -> Any:
     def column(instance: Any) -> str:
-        quantity: Decimal = getattr(instance, field)
-        return f"{Decimal(quantity).normalize():,f}"
+        return _plain(getattr(instance, field))
 
+    column.__name__ = "quantity"
     return admin.display(column, description=description, ordering=field)
 
 
-class ItemAdmin(PostingAdmin):
+class ItemAdmin(MendsErrors, PostingAdmin):
     list_display = ["number", "description", "blocked"]
     list_filter = ["blocked"]
     search_fields = ["number", "description"]
@@ -33,12 +42,12 @@ class ItemAdmin(PostingAdmin):
         super().save_model(request, obj, form, change)
 
 
-class LocationAdmin(BaseAdmin):
+class LocationAdmin(MendsErrors):
     search_fields = ["code"]
     ordering = ["code"]
 
 
-class OrderAdmin(BaseAdmin):
+class OrderAdmin(MendsErrors):
     list_display = ["number", "item", "location", _quantity("finished_quantity", "finished quantity"), "finished"]
     list_select_related = ["item", "location"]
     list_filter = ["finished"]
@@ -48,16 +57,28 @@ class OrderAdmin(BaseAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: ProductionOrder | None = None) -> list[str]:
         return ["number", "item"] if obj and obj.itemledgerentry_set.exists() else []
 
+    def panels_of(self, request: HttpRequest, order: ProductionOrder) -> list[Panel]:
+        lines = [Line("Made so far", figure=_plain(order.finished_quantity))]
+        if not request.user.has_perm("staging_ledger.view_itemledgerentry"):
+            return [Panel("output", "Output", lines)]
+        for entry in order.itemledgerentry_set.select_related("location").order_by("-pk")[:MOST_ENTRIES]:
+            url = admin_url("staging_ledger_itemledgerentry_change", entry.pk)
+            lines.append(Line(entry.posting_date.isoformat(), url, f"Into {entry.location}", _plain(entry.quantity)))
+        more = "All its entries", f"{admin_url('staging_ledger_itemledgerentry_changelist')}?order={order.pk}"
+        return [Panel("output", "Output, the latest first", lines, more)]
+
 
 class EntryAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
     list_display = ["id", "order", "item", "location", _quantity("quantity", "quantity"), "posting_date", "staged_row"]
     list_select_related = ["order", "item", "location"]
     search_fields = ["order__number", "item__number"]
-    fields = ["order", "item", "location", "quantity", "posting_date", "staged_row"]
+    fields = ["order", "item", "location", _quantity("quantity", "quantity"), "posting_date", "staged_row"]
     actions = ["export_csv", "export_xlsx"]
 
 
 class StockAdmin(ReadOnlyAdmin, ExportActions):
+    list_title = "Stock on hand"
+    fields = ["item", "location", _quantity("quantity", "on hand")]
     list_display = ["item", "location", _quantity("quantity", "on hand")]
     list_select_related = ["item", "location"]
     search_fields = ["item__number", "item__description"]

@@ -11,12 +11,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils import timezone
 
-from batchjobs.kit.admin import FORM, Question, ReadOnlyAdmin, may_open, refusals_shown, report
+from batchjobs.kit.admin import DATE, FORM, Question, ReadOnlyAdmin, may_open, refusals_shown, report
 from batchjobs.kit.html import link
 from batchjobs.kit.text import counted
 from staging.admin import StagedRowAdmin
 from staging.admin.actions import ExportActions, ReasonForm
-from staging.admin.filters import DATE, InquiryFilter, ranges
+from staging.admin.filters import InquiryFilter, ranges
 from staging.api import admin_url
 from staging.kinds import kinds, money
 from staging.kinds.money import Sums
@@ -53,6 +53,13 @@ class ReversalForm(ReasonForm):
 class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
     list_filter = [InquiryFilter]
     actions = ["reverse", "export_csv", "export_xlsx"]
+    not_exported = ("holds_number", "holds_lookalikes")
+
+    def total_of(self, postings: Postings) -> str:
+        return _sums(postings).amounts
+
+    def buttons_of(self, posted: Any) -> dict[str, str]:
+        return {"reverse": "Reverse"} if reversal.standing(self.model.objects.filter(pk=posted.pk)).exists() else {}
 
     def has_reverse_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm(reversal.permission_for(self.model))
@@ -61,13 +68,13 @@ class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
         pattern, permission = "reverse-import/<int:import_id>/", f"reverse_{self.opts.model_name}"
         return [self.route(pattern, self.reverse_import_view, "reverse_import", permission, FORM), *super().get_urls()]
 
-    def common_filters(self) -> dict[str, Any]:
+    def common_filters(self, *dates: str) -> dict[str, Any]:
         declared = {
             "import": filters.NumberFilter(
                 label="Import number", method=lambda found, name, pk: found.filter(source__source_import_id=int(pk))
             ),
         }
-        for name in ("posting_date", "amount"):
+        for name in ("posting_date", *dates, "amount"):
             declared |= ranges(name, name.replace("_", " "), self.opts.get_field(name))
         return declared
 

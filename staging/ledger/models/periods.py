@@ -50,11 +50,11 @@ class PeriodEvent(models.Model):
     action = models.CharField(max_length=10)
     actor = models.CharField("by", max_length=200)
     actor_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, db_default="")
-    at = models.DateTimeField(db_default=Now())
+    at = models.DateTimeField("when", db_default=Now())
     reason = models.TextField(blank=True)
 
     class Meta:
-        verbose_name_plural = "period history"
+        verbose_name, verbose_name_plural = "closing or reopening", "closings and reopenings"
         default_permissions = ("view",)
 
     def __str__(self) -> str:

@@ -104,7 +104,7 @@ class Stock(models.Model):
     quantity = models.DecimalField("on hand", max_digits=22, decimal_places=4, default=0)
 
     class Meta:
-        verbose_name_plural = "stock on hand"
+        verbose_name = "stock level"
         default_permissions = ("view",)
         constraints = [models.UniqueConstraint(fields=["item", "location"], name="ledger_stock_once")]
 

@@ -1,0 +1,52 @@
+"""How a model's own fields are shown in lists and on read-only pages, where Django's way will not do."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django.contrib import admin
+from django.db import models
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from batchjobs.kit.html import when
+
+Column = Callable[[models.Model], str]
+
+
+def for_list(model: type[models.Model], listed: Iterable[Any]) -> list[Any]:
+    """Dates and times get our one format."""
+    dated = {field.name: _dated(field) for field in model._meta.fields if isinstance(field, models.DateField)}
+    return [dated.get(name, name) for name in listed]
+
+
+def tidy_read_only(request: HttpRequest, shown: Any, model: type[models.Model], read_only: Iterable[Any]) -> None:
+    """Likewise, and no link to what the user may not open. `shown` is an AdminForm or an inline's formset."""
+    site, ours = shown.model_admin.admin_site, {}
+    for field in (field for field in model._meta.fields if field.name in read_only):
+        related = field.related_model
+        if isinstance(field, models.DateField):
+            ours[field.name] = _dated(field)
+        elif site.is_registered(related) and not site.get_model_admin(related).has_view_or_change_permission(request):
+            ours[field.name] = _column(field, lambda value: str(value or "-"))
+    if ours:
+        shown.readonly_fields = [*shown.readonly_fields, *ours.values()]
+        shown.fieldsets = [
+            (title, options | {"fields": [ours.get(name, name) for name in options["fields"]]})
+            for title, options in shown.fieldsets
+        ]
+
+
+def _dated(field: Any) -> Column:
+    return _column(field, when if isinstance(field, models.DateTimeField) else _day)
+
+
+def _day(day: Any) -> str:
+    return format_html('<span class="nowrap">{}</span>', day.isoformat() if day else "–")
+
+
+def _column(field: Any, show: Callable[[Any], str]) -> Column:
+    def column(instance: models.Model) -> str:
+        return show(getattr(instance, field.name))
+
+    column.__name__ = field.name
+    return admin.display(column, description=field.verbose_name, ordering=field.name)

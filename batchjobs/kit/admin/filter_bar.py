@@ -1,0 +1,49 @@
+"""What stands above a list in place of Django's side panel: tabs, a search, fields and menus."""
+
+from typing import Any, NamedTuple
+
+from django import forms
+from django.contrib import admin
+from django.contrib.admin.views.main import PAGE_VAR, SEARCH_VAR
+from django.http import HttpRequest
+
+
+class TabsFilter(admin.SimpleListFilter):
+    """Its first lookup is what an address without it shows. Django's own filter of a `status` is shown as tabs too."""
+
+    def value(self) -> str:
+        return super().value() or self.lookup_choices[0][0]
+
+    def choices(self, changelist: Any) -> Any:
+        return list(super().choices(changelist))[1:]  # without Django's own "All", which stands for no value
+
+
+class Menu(NamedTuple):
+    title: str
+    chosen: str
+    choices: list[Any]
+
+
+def of(request: HttpRequest, changelist: Any) -> dict[str, Any]:
+    tabs, menus, others = [], [], []
+    form = forms.Form()
+    for spec in changelist.filter_specs:
+        if hasattr(spec, "form"):
+            form = spec.form
+        elif spec.template != admin.ListFilter.template:  # a subclass's own
+            others.append(spec)
+        elif spec.title == "status":
+            tabs = list(spec.choices(changelist))
+        else:
+            choices = list(spec.choices(changelist))
+            menus.append(Menu(spec.title, next((one["display"] for one in choices if one["selected"]), ""), choices))
+    typed = {SEARCH_VAR, PAGE_VAR, *form.fields}
+    return {
+        "tabs": tabs,
+        "menus": menus,
+        "other_filters": others,
+        "filter_form": form,
+        "kept": [(name, value) for name, value in request.GET.items() if name not in typed],
+        "is_narrowed": any(request.GET.get(name) for name in typed - {PAGE_VAR}),
+        "unnarrowed": changelist.get_query_string(dict.fromkeys(typed)),
+    }

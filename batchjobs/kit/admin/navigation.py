@@ -1,0 +1,67 @@
+"""The admin's navigation, in the order of people's work and not by app."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.contrib.admin import AdminSite
+from django.db.models import Model
+from django.http import HttpRequest
+from django.utils.text import slugify
+
+from batchjobs.kit.site import admin_url
+
+
+@dataclass
+class Page:
+    """One that is no model's list."""
+
+    title: str
+    url_name: str
+    is_for: Callable[[HttpRequest], object]
+
+
+@dataclass(order=True)
+class Section:
+    rank: int
+    title: str
+    entries: list[type[Model] | Page] = field(default_factory=list, compare=False)
+
+
+_sections: dict[str, Section] = {}
+# Lists of what the project has not turned on are left out.
+in_use: dict[type[Model], Callable[[], object]] = {}
+
+
+def add(rank: int, title: str, *entries: type[Model] | Page) -> None:
+    _sections.setdefault(title, Section(rank, title)).entries.extend(entries)
+
+
+def arrange_navigation(site: AdminSite) -> None:
+    """Group the pages of Batchjobs by work, ahead of the site's own apps."""
+    by_app = site.get_app_list
+
+    def by_work(request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        apps = by_app(request, app_label)
+        if app_label:
+            return apps
+        lists = {entry["model"]: entry for app in apps for entry in app["models"]}
+        ours = [_shown(section, site, request, lists) for section in sorted(_sections.values())]
+        others = [app | {"models": [entry for entry in app["models"] if entry["model"] in lists]} for app in apps]
+        return [app for app in ours + others if app["models"]]
+
+    site.get_app_list = by_work  # type: ignore[method-assign]
+
+
+def _shown(section: Section, site: AdminSite, request: HttpRequest, lists: dict[Any, Any]) -> dict[str, Any]:
+    """It takes its own out of `lists`."""
+    entries = []
+    for entry in section.entries:
+        if isinstance(entry, Page):
+            page = {"name": entry.title, "object_name": entry.url_name, "admin_url": admin_url(entry.url_name)}
+            entries += [page | {"view_only": True}] if entry.is_for(request) else []
+        elif (listed := lists.pop(entry, None)) and listed["admin_url"] and in_use.get(entry, lambda: True)():
+            title = getattr(site.get_model_admin(entry), "list_title", "") or listed["name"]
+            entries.append(listed | {"name": title, "add_url": None})
+    first_url = entries[0]["admin_url"] if entries else ""
+    return {"name": section.title, "app_label": slugify(section.title), "app_url": first_url, "models": entries}

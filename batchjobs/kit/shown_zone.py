@@ -1,0 +1,44 @@
+"""The zone in which a page shows its times: the one that the host has activated, or else the browser's.
+
+It is only for showing. Activating it would also change how a file's times are read, and which day is today.
+"""
+
+from contextlib import suppress
+from datetime import tzinfo
+from typing import Any
+from urllib.parse import unquote
+
+from asgiref.local import Local
+from django.core.exceptions import ValidationError
+from django.core.signals import request_finished
+from django.dispatch import receiver
+from django.http import HttpRequest
+from django.utils import timezone
+
+from batchjobs.kit.clock import zone_named
+
+COOKIE = "batchjobs_zone"  # admin.js sets it
+_browser = Local()
+
+
+def follow(request: HttpRequest) -> None:
+    """Until the request ends."""
+    _browser.zone = None
+    with suppress(ValidationError, KeyError):
+        _browser.zone = zone_named(unquote(request.COOKIES[COOKIE])[:60])
+
+
+def of_user() -> tzinfo | None:
+    """None if nothing is known of the reader."""
+    if timezone.get_current_timezone() != timezone.get_default_timezone():
+        return timezone.get_current_timezone()
+    return getattr(_browser, "zone", None)
+
+
+def current() -> tzinfo:
+    return of_user() or timezone.get_default_timezone()
+
+
+@receiver(request_finished)
+def _forget(**kwargs: Any) -> None:
+    _browser.zone = None

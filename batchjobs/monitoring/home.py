@@ -1,0 +1,117 @@
+"""What needs someone, and what lies ahead, as panels of the home page."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
+from django.http import HttpRequest
+from django.utils.html import format_html_join
+from django.utils.text import Truncator
+
+from batchjobs.jobs import sign_offs, sync
+from batchjobs.jobs.status import counts_in_words, counts_of
+from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.kit.html import badge, status_of, when
+from batchjobs.kit.panels import Line, Panel
+from batchjobs.kit.scopes import sees_all, within_reach
+from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import counted, first_of
+from batchjobs.models import ACTIVE, UNSTARTED, Alert, BatchJob, BatchServer, Run, Status, TaskRun
+from batchjobs.tasks import clean_up
+
+LISTED = 5
+FAILURES_STAY = timedelta(days=7)
+OVERDUE = timedelta(minutes=1)
+
+
+def sign_offs_for(user: Any) -> Panel:
+    lines = []
+    for task, files in sign_offs.offered_to(user):
+        links = ((admin_url("batchjobs_alert_sign_off_file", task.pk, file.pk), file.name) for file in files)
+        detail = format_html_join(", ", '<a href="{}" download>{}</a>', links)
+        url = admin_url("batchjobs_alert_sign_off", task.pk)
+        lines.append(Line(f"{task}: {task.run.job}", url, detail, when(task.ready_at), "sign_off"))
+    return Panel("sign-offs", "Waiting for your sign-off", lines, needs_someone=True)
+
+
+def panels_of_jobs(request: HttpRequest) -> list[Panel]:
+    jobs, runs = within_reach(BatchJob.set_up(), request.user), within_reach(Run.objects.all(), request.user)
+    all_failed = "All failed runs", f"{admin_url('batchjobs_run_changelist')}?status__exact=error"
+    return [
+        Panel("trouble", "Setup", list(_trouble(request)), needs_someone=True),
+        Panel("failures", "Failed jobs", list(_failures(runs)), all_failed, needs_someone=True),
+        Panel("overdue", "Overdue jobs", list(_overdue(jobs)), needs_someone=True),
+        Panel("running", "Running now", list(_running(request, runs))),
+        Panel("upcoming", "Coming next", list(_upcoming(jobs))),
+    ]
+
+
+def unread_alerts(user: Any, shown_urls: set[str]) -> Panel:
+    """Without those about something that the page shows already."""
+    unread, lines = Alert.objects.visible_to(user).filter(read_at=None), []
+    for alert in unread.order_by("-id")[: LISTED * 10]:
+        about = admin_url(*alert.page.split()) if alert.page else admin_url("batchjobs_run_change", alert.run_id or 0)
+        if about not in shown_urls:
+            url = admin_url("batchjobs_alert_change", alert.pk)
+            lines.append(Line(alert, url, figure=when(alert.raised_at), status=alert.kind))
+    more = "All unread alerts", f"{admin_url('batchjobs_alert_changelist')}?read=no"
+    return Panel("alerts", "Unread alerts", lines[:LISTED], more, needs_someone=True)
+
+
+def _trouble(request: HttpRequest) -> Iterator[Line]:
+    states = {server: server.state for server in BatchServer.objects.filter(stopped=False)}
+    url = admin_url("batchjobs_batchserver_changelist") if request.user.has_perm("batchjobs.view_batchserver") else ""
+    if "alive" not in states.values() and "draining" in states.values():
+        advice = "All work waits until someone presses Take work again on a server's page."
+        yield Line("Every batch server is draining.", url, advice, status="error")
+    elif "alive" not in states.values():
+        advice = "All work waits until one is started with the command batch_server."
+        yield Line("No batch server is running.", url, advice, status="error")
+    for server in (server for server, state in states.items() if state == "missing"):
+        yield Line(
+            f"The server {server} is missing.", url, "It was last seen at this time.", when(server.last_seen), "late"
+        )
+    if sees_all(request.user) and (names := first_of(sync.differing_names(), 20)):
+        advice = "The command batch_sync saves what the code says, and with --check only shows it."
+        yield Line(f"The code and the database differ for {names}.", detail=advice, status="late")
+    if clean_up.is_overdue():
+        advice = "Start a job of the task “Clean up batch history”, and let it repeat every day."
+        yield Line("The history of jobs keeps growing, and no clean-up is scheduled.", detail=advice, status="late")
+
+
+def _failures(runs: QuerySet[Run]) -> Iterator[Line]:
+    """Those that no later run has followed."""
+    failed = runs.filter(status=Status.ERROR, ended_at__gte=Now() - FAILURES_STAY, job__last_run=F("pk"))
+    for run in failed.select_related("job").order_by("-ended_at")[:LISTED]:
+        task = next(iter(run.reasons_for_error()), None)
+        reason = Truncator(f"{task}: {task.reason}").chars(300) if task else ""
+        yield Line(run.job, admin_url("batchjobs_run_change", run.pk), reason, when(run.ended_at), Status.ERROR)
+
+
+def _overdue(jobs: QuerySet[BatchJob]) -> Iterator[Line]:
+    late = jobs.filter(status__in=UNSTARTED, due_at__lt=Now() - OVERDUE).order_by("due_at")
+    broken = jobs.filter(status=Status.WITHHOLD).exclude(problem="")
+    for job in (*broken[:LISTED], *late[:LISTED]):
+        yield Line(job, admin_url("batchjobs_batchjob_change", job.pk), why_job_waits(job), when(job.due_at), "late")
+
+
+def _running(request: HttpRequest, runs: QuerySet[Run]) -> Iterator[Line]:
+    for run in runs.filter(status__in=ACTIVE).select_related("job").order_by("id")[:LISTED]:
+        detail = why_job_waits(run.job) or counts_in_words(counts_of(run))
+        yield Line(run.job, admin_url("batchjobs_run_change", run.pk), detail, status_of(run))
+    if ready := within_reach(TaskRun.objects.filter(status=Status.READY), request.user).count():
+        listing = f"{admin_url('batchjobs_taskrun_changelist')}?status__exact=ready"
+        yield Line(f"{counted(ready, 'task')} ready to start", listing)
+    if due := within_reach(BatchJob.objects.filter(status=Status.WAITING, due_at__lte=Now()), request.user).count():
+        listing = f"{admin_url('batchjobs_batchjob_changelist')}?status__exact=waiting&made=all"
+        yield Line(f"{counted(due, 'job')} due", listing)
+    for server in BatchServer.objects.alive():
+        state = badge(server.state, server.state.capitalize())
+        yield Line(f"Server {server}", detail=counted(server.threads, "thread"), figure=state)
+
+
+def _upcoming(jobs: QuerySet[BatchJob]) -> Iterator[Line]:
+    for job in jobs.filter(status=Status.WAITING, due_at__gte=Now() - OVERDUE).order_by("due_at", "id")[:LISTED]:
+        yield Line(job, admin_url("batchjobs_batchjob_change", job.pk), figure=when(job.due_at))

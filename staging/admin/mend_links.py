@@ -1,0 +1,40 @@
+"""The way from an error to the page where its cause is mended, and from there to the re-post."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.http import HttpRequest, HttpResponseRedirect
+from django.shortcuts import redirect
+
+from batchjobs.kit.admin import BaseAdmin, may_open
+from batchjobs.kit.site import admin_url
+from staging.kinds import RegisteredKind
+
+MENDING = "mending"  # in an address: the id of the error that the user came from
+
+
+def mend_link_for(
+    request: HttpRequest, kind: RegisteredKind, row: Any, code: str, entry_id: int
+) -> tuple[str, str] | None:
+    if not ((found := kind.code.mend_link(code, row)) and may_open(request, found[1])):
+        return None
+    (label, url), may_repost = found, kind.allows(request.user, "change")
+    parts = urlsplit(url)
+    if may_repost and request.user.has_perm("staging.view_errorentry") and parts.path.endswith(("/add/", "/change/")):
+        url = parts._replace(query="&".join(filter(None, [parts.query, f"{MENDING}={entry_id}"]))).geturl()
+    return label, url
+
+
+class MendsErrors(BaseAdmin):
+    """For master data. Whoever came to it from an error is offered the re-post once they have saved."""
+
+    def response_post_save_add(self, request: HttpRequest, obj: Any) -> HttpResponseRedirect:
+        return _to_repost(request) or super().response_post_save_add(request, obj)
+
+    def response_post_save_change(self, request: HttpRequest, obj: Any) -> HttpResponseRedirect:
+        return _to_repost(request) or super().response_post_save_change(request, obj)
+
+
+def _to_repost(request: HttpRequest) -> Any:
+    entry_id = request.GET.get(MENDING, "")
+    return entry_id.isdecimal() and redirect(admin_url("staging_errorentry_repost_cause", int(entry_id)))
