@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce, Now
 from batchjobs.alerts import webhooks
 from batchjobs.kit import db, scopes
 from batchjobs.kit.text import duration, moment, storable
-from batchjobs.models import RUNNING, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status, companies_of_job
+from batchjobs.models import ACTIVE, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status, companies_of_job
 
 _VERBS = {Status.ENDED: "ended", Status.ERROR: "ended in Error", Status.CANCELED: "was canceled"}
 
@@ -90,7 +90,7 @@ def raise_overdue() -> None:
         subject = f"“{job}” has not started {duration(rule.late_after)} after it was due"
         raise_alert([rule], f"job {job.pk} late {job.due_at}", subject=subject, kind=AlertKind.LATE, job=job)
     long_ago = Now() - F("long_after") - Coalesce("job__last_run__idle", timedelta(0))
-    for rule in rules.filter(job__status__in=RUNNING, job__last_run__started_at__lt=long_ago):
+    for rule in rules.filter(job__status__in=ACTIVE, job__last_run__started_at__lt=long_ago):
         job, run_id = rule.job, rule.job.last_run_id
         subject = f"“{job}” has been running for over {duration(rule.long_after)}"
         raise_alert([rule], f"run {run_id} long", subject=subject, kind=AlertKind.LONG, job=job, run_id=run_id)

@@ -24,7 +24,7 @@ from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
 
 MOST_USUAL = 2  # fields that are always in sight, beside the first range of dates
-MOST_COUNTED = 10_000
+MOST_COUNTED = 100_000
 
 
 class StatusTabs(TabsFilter):

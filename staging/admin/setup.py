@@ -16,7 +16,8 @@ from staging.models import Subscription
 
 class ProfileAdmin(BaseAdmin):
     list_display = ["name", of_kind]
-    fields = readonly_fields = ["name", of_kind, "settings"]  # type: ignore[list-item]
+    fields: Any = ["name", of_kind, "settings"]
+    readonly_fields = fields
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # they are saved from an upload's preview

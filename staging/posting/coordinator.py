@@ -37,7 +37,9 @@ GROUP BY slice ORDER BY slice
 class PostForm(forms.Form):
     folded_fields = ("threads", "strategy", "bundle_size", "source_import", "error_limit")
 
-    kind = forms.ChoiceField(label="Rows", choices=lambda: [(kind.name, kind.label) for kind in kinds.values()])
+    kind = forms.ChoiceField(
+        label="Rows", choices=lambda: [("", "Choose…"), *((kind.name, kind.label) for kind in kinds.values())]
+    )
     threads = forms.IntegerField(min_value=1, max_value=MOST_THREADS, initial=4)
     strategy = forms.ChoiceField(
         choices=list(STRATEGIES.items()),

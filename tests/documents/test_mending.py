@@ -49,7 +49,7 @@ def test_lines_are_changed_added_and_removed_and_re_posted_once(failed, page):
         "new line 1: account": ["", "4000"],
         "new line 1: credit": ["", "2.00"],
     }
-    assert "line 3: account: “77” → “4000”" in page(row).text
+    assert "Line 3: account: “77” → “4000”" in page(row).text
 
 
 def test_a_stale_tab_undoes_no_colleagues_correction(failed, page):

@@ -57,7 +57,7 @@ def test_a_task_that_waits_holds_no_thread_and_its_page_says_why_and_until_when(
     assert (marks(), len(service.calls(log))) == (["done"], 1)
     page = admin_client.get(f"/admin/batchjobs/batchjob/{job.pk}/change/").text
     assert "The bank is busy" in page
-    assert f"{TaskRun.objects.get(run__job=job).ready_at:%H:%M:%S}" in page
+    assert f"{TaskRun.objects.get(run__job=job).ready_at:%H:%M} UTC" in page
 
 
 def test_a_row_gives_up_with_the_last_cause(db, log):

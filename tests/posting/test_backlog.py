@@ -114,7 +114,7 @@ def test_bad_arguments_are_refused(arguments):
 
 def test_with_no_rows_the_coordinator_says_so_and_ends():
     assert run_job(start_posting(kinds["payments"])).tasks.count() == 1
-    assert "no rows" in LogLine.objects.get().text
+    assert "no staged payments to post" in LogLine.objects.get().text
 
 
 def test_past_its_error_limit_a_job_fails_and_resuming_it_snapshots_again():

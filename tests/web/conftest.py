@@ -32,6 +32,13 @@ def as_role(member):
 
 
 @pytest.fixture
+def browse(servers, member):
+    from tests.web.browsers import browser_for
+
+    return browser_for(servers, member)
+
+
+@pytest.fixture
 def tab_of(as_role):
     """`tab_of(role)(url)` opens a tab in that role's browser."""
     return cache(lambda role: partial(Tab.open, as_role(role)))

@@ -49,7 +49,6 @@ def changing_urls():
         url(StagedInvoice, "post"),
     )
     yield from (url(Import, page, source.pk) for page in ("options", "post", "try"))
-    yield url(ErrorEntry, "repost_cause", ErrorEntry.objects.earliest("pk").pk)
 
 
 def assert_shown_with_text_escaped(client, some_pages):
@@ -105,6 +104,8 @@ def test_a_button_is_refused_to_an_auditor_and_to_anyones_get(filled, as_role, a
     auditor, before = as_role("Auditor"), snapshot()
     for page in changing_urls():
         assert (page, auditor.post(page).status_code, admin_client.get(page).status_code) == (page, 403, 405)
+    offer = url(ErrorEntry, "repost_cause", ErrorEntry.objects.earliest("pk").pk)
+    assert (auditor.post(offer).status_code, admin_client.get(offer).status_code) == (403, 200)
     assert snapshot() == before
 
 

@@ -5,8 +5,9 @@ from datetime import UTC, date, datetime
 import pytest
 from django.contrib.auth.models import Permission, User
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils.html import strip_tags
 
-from batchjobs.kit.admin import lists
+from batchjobs.kit.admin import BaseAdmin
 from batchjobs.models import BatchJob, Dependency
 from batchjobs.models.client import token_hash
 from batchjobs.server import registration
@@ -66,14 +67,15 @@ def test_a_recurrence_is_on_its_own_clock_and_ignores_fields_that_do_not_apply(a
     job = job_of("shop.noop", start=datetime(2030, 1, 1, tzinfo=UTC))
     data = RULE | {
         "recurrence-repeat": "day",
-        "recurrence-first": "2040-07-01T06:00",
+        "recurrence-first": "2040-07-01",
+        "recurrence-at": "06:00",
         "recurrence-cron": "left over",
         "recurrence-nth": 2,
     }
     assert admin_client.get(f"{JOBS}preview/", data).json()["runs"][0] == "Sun 2040-07-01 06:00 CEST"
     admin_client.post(f"{JOBS}{job.pk}/recurrence/", data)
     assert BatchJob.objects.get().due_at == datetime(2040, 7, 1, 4, tzinfo=UTC)
-    assert 'value="2040-07-01T06:00:00"' in admin_client.get(f"{JOBS}{job.pk}/recurrence/").text
+    assert 'value="06:00"' in admin_client.get(f"{JOBS}{job.pk}/recurrence/").text
     assert (
         "must be a whole number"
         in admin_client.post(f"{JOBS}{job.pk}/recurrence/", data | {"recurrence-every": 0}).text
@@ -95,7 +97,7 @@ def test_a_dependency_that_closes_a_cycle_is_refused(admin_client):
 def test_editing_a_jobs_settings_and_controlling_it_are_recorded(as_role):
     operator, job = as_role("Batch operator"), job_of("shop.noop")
     inline = {"alert_rules-TOTAL_FORMS": 0, "alert_rules-INITIAL_FORMS": 0}
-    data = {"caption": "Later", "group": job.group_id, "history": "always", "start_0": "2040-01-01", "start_1": "06:00"}
+    data = {"caption": "Later", "group": job.group_id, "history": "always", "start": "2040-01-01T06:00"}
     operator.post(f"{JOBS}{job.pk}/change/", data | inline)
     assert BatchJob.objects.get().due_at == datetime(2040, 1, 1, 6, tzinfo=UTC)
     assert "Withhold: 1 job" in act(operator, JOBS, "withhold", [job.pk]).text
@@ -143,7 +145,7 @@ def test_a_correction_is_re_posted_and_kept_and_a_stale_form_is_refused(as_role)
 def test_an_action_reaches_all_that_a_filter_matches_and_first_says_how_much_that_is(as_role):
     finance = as_role("Finance")
     failed(*(invoice(f"A{n}", "V9") for n in range(60)), invoice("C", "V8"))
-    assert "60 rows of vendor-invoices, 600.00 EUR" in act(finance, f"{ROWS}?vendor=v9", "change_vendor").text
+    assert "60 rows of staged invoices, 600.00 EUR" in act(finance, f"{ROWS}?vendor=v9", "change_vendor").text
     assert "Re-posting 60 rows" in act(finance, f"{ROWS}?vendor=v9", "change_vendor", value="V1", repost="on").text
     run_waiting_jobs()
     assert VendorTransaction.objects.count() == 60
@@ -180,14 +182,14 @@ def test_errors_are_grouped_by_cause_with_their_totals(as_role):
     failed(invoice("1", "V9", "1000.00"), invoice("2", "V9", "5.00", currency="GBP"), invoice("3", "V8"))
     finance = as_role("Finance")
     page = finance.get(f"{LOG}causes/").text
-    assert "1,000.00 EUR, 5.00 GBP" in page
+    assert "1,000.00 EUR; 5.00 GBP" in strip_tags(page)
     assert "vendor/add/?account=V9" in page
     entry = ErrorEntry.objects.filter(message__contains="V9").first()
     assert finance.get(f"{ROWS}?like_entry={entry.pk}").context["cl"].result_count == 2
 
 
 def test_a_list_counts_only_so_far_and_loses_no_row_between_pages(admin_client, monkeypatch):
-    monkeypatch.setattr(lists, "COUNTED_AHEAD", 60)
+    monkeypatch.setattr(BaseAdmin, "counted_ahead", lambda *_: 60)
     rows = staged(*(invoice(str(n)) for n in range(130)))
     assert "60+" in admin_client.get(ROWS).text
     seen = [
@@ -287,7 +289,10 @@ def test_a_resolved_entry_of_the_log_reaches_no_row(as_role):
     Vendor.objects.create(account="V9", name="Blocked", blocked=True)
     act(finance, LOG, "repost")
     run_waiting_jobs()
-    assert "1 error resolved already" in act(finance, f"{LOG}?code=VENDOR_NOT_FOUND", "discard", reason="Old").text
+    assert (
+        "1 error resolved already"
+        in act(finance, f"{LOG}?state=all&code=VENDOR_NOT_FOUND", "discard", reason="Old").text
+    )
     assert codes(row) == ["VENDOR_BLOCKED"]
 
 

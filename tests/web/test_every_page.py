@@ -26,6 +26,13 @@ from tests.web.sample import OURS, fill, snapshot, url
 from tests.web.tabs import Tab
 
 TYPED = {"reason": "Why not", "name": "New", "account": "V77", "code": "C", "kinds": "items", "value": "2026-04-01"}
+INTERNAL = [
+    r"(?<![\w.-])(?!batch_|staging_)[a-z]+_[a-z_]+\b",  # but for the names of commands
+    r"\b(?:True|False)\b",
+    r"\w+ object \(",
+    r"Select .* to (?:view|change)",
+    r"\b1 rows\b",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -87,6 +94,16 @@ def to_the_end(do):
     return answer, answer()
 
 
+def internal_names(tab):
+    """What a programmer would write, outside the places that quote code or a file."""
+    is_download = "attachment" in tab.answer.get("Content-Disposition", "")
+    if is_download or not tab.view.startswith(("index", "batchjobs", "staging")):
+        return []
+    for quoted in tab.page.select("pre, code, .field-traceback, select, script"):
+        quoted.clear()
+    return re.findall("|".join(INTERNAL), " ".join(tab.page.get_text(" ").split()))
+
+
 @contextmanager
 def undone():
     with transaction.atomic():
@@ -101,7 +118,9 @@ def test_no_link_or_button_that_a_role_is_shown_is_refused(tab_of, role):
     assert len({tab.view for tab in tabs}) > 20
     for name, do in {name: do for tab in tabs for name, do in things_to_do(tab)}.items():
         with undone():
-            assert (name, to_the_end(do)[1].status) == (name, 200)
+            tabs.append(last := to_the_end(do)[1])
+            assert (name, last.status) == (name, 200)
+    assert {tab.url: found for tab in tabs if (found := internal_names(tab))} == {}
 
 
 def test_whatever_is_sent_twice_is_done_once(tab_of):

@@ -49,7 +49,7 @@ def stored(job):
 
 
 def daily(first, **more):
-    fields = {"repeat": "day", "first": f"{first:%Y-%m-%dT%H:%M}"} | more
+    fields = {"repeat": "day", "first": f"{first:%Y-%m-%d}", "at": f"{first:%H:%M}"} | more
     return {f"recurrence-{name}": value for name, value in fields.items()}
 
 
@@ -119,7 +119,7 @@ def test_nothing_runs_before_the_first_time_shown_unless_the_user_catches_up(sta
 
 
 def test_a_rule_that_has_ended_is_refused(start_form):
-    rule = daily(timezone.now() - 5 * DAY, last=f"{timezone.now() - DAY:%Y-%m-%dT%H:%M}")
+    rule = daily(timezone.now() - 5 * DAY, last=f"{timezone.now() - 2 * DAY:%Y-%m-%d}")
     assert ("has already ended" in start_form.press("Save job", **rule).text, BatchJob.objects.count()) == (True, 0)
 
 
@@ -131,7 +131,7 @@ def test_next_heeds_the_period_the_start_the_runs_counted_and_a_withhold(page):
     run_job(job := nightly(start=noon, count=3))
     assert upcoming() == [f"{noon + days * DAY:%a %Y-%m-%d} 12:00 UTC" for days in (1, 2)]
     night = ActivePeriod.objects.create(name="Night", start="22:00", end="23:00")
-    page(job).press("Save", active_period=night.pk, start_0=f"{noon + 2 * DAY:%Y-%m-%d}", start_1="00:00")
+    page(job).press("Save", active_period=night.pk, start=f"{noon + 2 * DAY:%Y-%m-%d}T00:00")
     assert upcoming()[0] == f"{noon + 2 * DAY:%a %Y-%m-%d} 22:00 UTC"
     assert "It is withheld" in page(job).press("Withhold").text
     assert upcoming() == []
@@ -139,7 +139,7 @@ def test_next_heeds_the_period_the_start_the_runs_counted_and_a_withhold(page):
 
 def test_saving_a_finished_job_does_not_run_it_and_says_so(page):
     run_job(ended := job_of("shop.noop"))
-    assert "does not run until it is released" in page(ended).press("Save", start_0="2026-01-01", start_1="06:00").text
+    assert "does not run until it is released" in page(ended).press("Save", start="2026-01-01T06:00").text
     controls.cancel((canceled := nightly()).pk)
     assert "It is canceled" in page(canceled, "recurrence").press("Save recurrence", **{"recurrence-every": 2}).text
     assert list(BatchJob.objects.order_by("pk").values_list("status", "due_at")) == [

@@ -1,56 +1,20 @@
 """Stories in a real browser, against a real web server and cluster."""
 
-import os
 import re
-import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.contrib.auth.models import Group, Permission
 from django.utils import timezone
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from batchjobs.models import JobRecurrence
 from staging.ledger.models import StagedInvoice, VendorTransaction
 from staging.testing import post_rows, stage_file
 from tests.builders import invoice, job_of, staged
 from tests.processes import manage, until
+from tests.web.browsers import LAPTOP, PHONE, click, needs_chromium
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("CI"), reason="The browser tests need chromium on PATH."
-)
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def browse(servers, member):
-    """Signs in with a role and tells the story, in a thread: Django refuses queries beside Playwright's event loop."""
-
-    def run(role, story):
-        user, address = member(role), servers.serve()
-
-        def tell():
-            with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
-                page, trouble = browser.new_page(base_url=address), []
-                page.on("pageerror", trouble.append)
-                page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
-                page.goto("/admin/")
-                page.get_by_label("Username").fill(user.username)
-                page.get_by_label("Password").fill(role)
-                page.get_by_role("button", name="Log in").click()
-                expect(page.locator("#user-tools")).to_be_visible()
-                story(page)
-                assert not trouble
-
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(tell).result()
-
-    return run
-
-
-def click(page, name, role="link"):
-    page.locator("#content").get_by_role(role, name=name).first.click()
+pytestmark = needs_chromium
 
 
 @pytest.mark.slow
@@ -63,10 +27,12 @@ def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, 
         click(page, "Wait for a file")
         page.get_by_label("Path").fill(str(tmp_path / "go"))
         expect(page.get_by_label("Every")).to_be_hidden()
-        page.get_by_label("Repeat").select_option("hour")
+        page.get_by_label("Repeatedly").check()
+        page.get_by_label("Repeat", exact=True).select_option("hour")
         page.get_by_label("Every").fill("2")
         expect(page.get_by_label("Cron")).to_be_hidden()
         expect(page.locator("[data-preview]")).to_contain_text("Every 2 hours (UTC).")
+        page.get_by_text("More options").click()
         page.get_by_label("Withhold").check()
         click(page, "Save job", "button")
         click(page, "Add a task")
@@ -88,33 +54,75 @@ def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, 
 
 
 @pytest.mark.slow
-def test_finance_uploads_a_file_adds_the_missing_vendor_and_re_posts_the_group(browse, vendor, file):
+@pytest.mark.parametrize("device", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_a_newcomer_schedules_weekday_posting_uploads_a_file_and_mends_its_errors(browse, vendor, file, device):
     path = file("V1,1,2026-03-02,10.00,EUR", "V1042,2,2026-03-02,1000.00,EUR", "V1042,3,2026-03-02,5.50,EUR")
 
     def story(page):
-        click(page, "Staged invoices")
+        click(page, "Start a job")
+        click(page, "Post staged rows")
+        page.get_by_label("Rows", exact=True).select_option("vendor-invoices")
+        page.get_by_label("Repeatedly").check()
+        page.get_by_role("textbox", name="At", exact=True).fill("18:30")
+        expect(page.locator("[data-preview]")).to_contain_text(re.compile(r"at 18:30 \(Europe/Berlin\).*18:30 CES?T"))
+        click(page, "Save job", "button")
+        expect(page.locator("h1")).to_have_text("Post staged invoices")
+        expect(page.locator("#job-state")).to_contain_text(re.compile(r"Its start time is [\d-]+ 18:30 CES?T"))
+
+        page.goto("/admin/")
         click(page, "Upload a file")
+        page.get_by_label("Kind").select_option("vendor-invoices")
         page.get_by_label("File", exact=True).set_input_files(path)
         click(page, "Upload and preview", "button")
         expect(page.locator("#reading")).to_contain_text("1,015.50 EUR")
+        expect(page.get_by_role("button", name="Confirm and post now")).to_be_in_viewport()
         click(page, "Confirm and post now", "button")
         expect(page.locator("#reconciliation tr", has_text="Error")).to_contain_text("1,005.50 EUR")
-        reconciliation = page.url
+
         page.goto("/admin/")
+        expect(page.locator("#errors")).to_contain_text(re.compile(r"Vendor V1042 not found \(2\)\s*1,005.50 EUR"))
         click(page, "Errors by cause")
-        expect(page.locator("tr", has_text="Vendor V1042 not found")).to_contain_text("2 rows")
         click(page, "Add the vendor")
         page.get_by_label("Name").fill("Newcomer Ltd")
         page.get_by_role("button", name="Save", exact=True).click()
-        expect(page.locator(".messagelist")).to_contain_text("was added")
-        page.goto("/admin/staging/errorentry/causes/")
-        click(page, "Re-post group", "button")
+        page.get_by_role("button", name="Re-post them").dblclick()
         expect(page.locator(".messagelist")).to_contain_text("2 posted")
-        page.goto(reconciliation)
-        expect(page.locator("#reconciliation tr", has_text="Processed").last).to_contain_text("1,015.50 EUR")
+        expect(page.locator("#causes")).to_contain_text("No row is in Error")
 
-    browse("Finance", story)
-    assert VendorTransaction.objects.count() == 3
+    browse("Finance manager", story, timezone_id="Europe/Berlin", **device)
+    rule = JobRecurrence.objects.get()
+    assert (VendorTransaction.objects.count(), rule.weekdays, rule.time_zone) == (3, [0, 1, 2, 3, 4], "Europe/Berlin")
+
+
+@pytest.mark.slow
+def test_by_keyboard_alone_a_manager_filters_a_list_and_copies_a_new_token(browse, vendor):
+    staged(*(invoice(str(number), vendor=f"V{number}") for number in range(60)))
+
+    def tab_to(page, selector, most):
+        for _ in range(most):
+            page.keyboard.press("Tab")
+            if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"{selector} is over {most} tabs away")
+
+    def skip_to_content(page, path):
+        page.goto(path)
+        page.keyboard.press("Tab"), page.keyboard.press("Enter")
+
+    def story(page):
+        skip_to_content(page, "/admin/staging_ledger/stagedinvoice/")
+        tab_to(page, "[name=vendor]", 13)
+        page.keyboard.type("V7\n")
+        expect(page.locator("#total")).to_have_text("Total: 10.00 EUR")
+        skip_to_content(page, "/admin/staging/client/add/")
+        tab_to(page, "[name=name]", 2), page.keyboard.type("Till")
+        tab_to(page, "[value=items]", 20), page.keyboard.press("Space"), page.keyboard.press("Enter")
+        page.wait_for_url("**/tokens/")
+        tab_to(page, "[data-copy]", 60), page.keyboard.press("Enter")
+        expect(page.get_by_role("button", name="Copied")).to_be_visible()
+        assert page.evaluate("navigator.clipboard.readText()") == page.locator("td code").inner_text()
+
+    browse("Finance manager", story, permissions=["clipboard-read", "clipboard-write"])
 
 
 @pytest.mark.slow
@@ -141,7 +149,8 @@ def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
     assert StagedInvoice.objects.get().status == "error"
 
 
-def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, monkeypatch):
+@pytest.mark.parametrize("device", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.slow)], ids=["laptop", "phone"])
+def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, monkeypatch, device):
     monkeypatch.setenv("WITH_DEMO_MONTH_END", "1")
     lines = [f"1,{timezone.localdate()},{line}" for line in ("1000,120.00,", "4000,,120.00")]
     journal = file(*lines, header="voucher,posting_date,account,debit,credit")
@@ -168,4 +177,4 @@ def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, m
         assert "comment: Agrees with the bank" in downloaded(page, "report-")
         expect(page.locator("#run-state .bj-badge").first).to_contain_text("Ended")
 
-    browse("Finance manager", story)
+    browse("Finance manager", story, **device)

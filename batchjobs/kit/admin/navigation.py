@@ -63,5 +63,9 @@ def _shown(section: Section, site: AdminSite, request: HttpRequest, lists: dict[
         elif (listed := lists.pop(entry, None)) and listed["admin_url"] and in_use.get(entry, lambda: True)():
             title = getattr(site.get_model_admin(entry), "list_title", "") or listed["name"]
             entries.append(listed | {"name": title, "add_url": None})
+    # Django marks each entry whose address is a part of the page's. Only the closest should be.
+    marked = [entry for entry in entries if entry["admin_url"] in request.path]
+    for entry in sorted(marked, key=lambda entry: len(entry["admin_url"]))[:-1]:
+        entry["admin_url"] += "?"
     first_url = entries[0]["admin_url"] if entries else ""
     return {"name": section.title, "app_label": slugify(section.title), "app_url": first_url, "models": entries}

@@ -38,6 +38,8 @@ def _pattern(rule: Pattern) -> str:
     weekdays = get_text_list([WEEKDAY_NAMES[number] for number in rule.weekday_numbers], "and")
     if rule.unit == "week":
         weekdays = weekdays or WEEKDAY_NAMES[start.weekday()]
+    if (rule.unit, rule.every, list(rule.weekday_numbers)) == ("day", 1, [0, 1, 2, 3, 4]):
+        return f"Every weekday at {start:%H:%M}"
     day = f" on {weekdays}" if weekdays else ""
     if rule.unit in ("minute", "hour"):
         return every + day

@@ -1,0 +1,60 @@
+"""Each page that a link leads to passes axe and fits its screen."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+
+from batchjobs.api import After, BatchHeader
+from batchjobs.testing import run_job
+from staging import mending
+from staging.api import import_file
+from staging.kinds import kinds
+from staging.ledger.models import StagedInvoice
+from tests.web.browsers import LAPTOP, PHONE, needs_chromium
+from tests.web.test_every_page import crawl, sample  # noqa: F401 (a fixture)
+
+pytestmark = [needs_chromium, pytest.mark.slow]
+AXE = {"resultTypes": ["violations"], "runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "best-practice"]}
+# An amount that is cut off in mid-figure reads as another.
+CUT_AMOUNTS = """() => [...document.querySelectorAll('#result_list .field-money')]
+    .filter(cell => cell.getBoundingClientRect().right > document.documentElement.clientWidth).length"""
+
+
+@pytest.fixture
+def addresses(transactional_db, sample, tab_of, member, settings, file):  # noqa: F811
+    settings.STAGING = settings.STAGING | {"APPROVAL": ["vendor-invoices"]}
+    import_file("vendor-invoices", file("Newco,1,2026-03-02,1.00,EUR"))
+    mending.correct(kinds["vendor-invoices"], StagedInvoice.objects.filter(status="error").first().pk, {"vendor": "V1"})
+    header = BatchHeader("Month end", name="month-end")
+    header.add_dependency(header.add_approval("Sign", group="Finance manager"), header.add_task("shop.noop"))
+    header.triggers = [After(_close())]
+    run_job(header.save())
+    member("Superuser").groups.add(member("Finance manager").groups.get())
+    tabs = [tab for tab in crawl(tab_of("Superuser")("/admin/")) if not tab.answer.streaming]
+    one_of_each = {(tab.view, tab.url.partition("?task=")[2], frozenset(tab.buttons())): tab.url for tab in tabs}
+    return list(one_of_each.values())
+
+
+def _close():
+    (header := BatchHeader("Close", name="close")).add_task("shop.noop")
+    return header.save()
+
+
+@pytest.mark.parametrize(("device", "scheme"), [(LAPTOP, "light"), (PHONE, "dark")], ids=["laptop", "phone"])
+def test_every_page_passes_axe_and_fits(addresses, browse, device, scheme):
+    faults, axe = [], Axe()
+
+    def story(page):
+        for address in addresses:
+            assert page.goto(address).status == 200, address
+            page.evaluate("document.querySelectorAll('.bj-fold, form details').forEach(fold => fold.open = true)")
+            for found in axe.run(page, options=AXE).response["violations"]:
+                if found["impact"] in ("serious", "critical"):
+                    faults.append((address, found["id"], found["nodes"][0]["html"][:150]))
+            if page.evaluate("document.documentElement.scrollWidth") > device["viewport"]["width"]:
+                faults.append((address, "scrolls sideways"))
+            if page.evaluate(CUT_AMOUNTS):
+                faults.append((address, "cuts its amounts"))
+
+    browse("Superuser", story, color_scheme=scheme, **device)
+    assert not faults, "\n".join(map(str, faults))
+    assert len(addresses) > 70
