@@ -67,9 +67,6 @@ class Definition:
     def rule(self) -> Recurrence | None:
         return rule_from(JobRecurrence(**self.recurrence)) if self.recurrence else None
 
-    def parents_of(self, task_id: int) -> dict[int, str]:
-        return {parent: on for (task, parent), on in self.dependencies.items() if task == task_id}
-
     def set_parents(self, task_id: int, parents: Mapping[int, str]) -> None:
         self.dependencies = {(task, parent): on for (task, parent), on in self.dependencies.items() if task != task_id}
         self.dependencies |= {(task_id, parent): on for parent, on in parents.items()}

@@ -13,6 +13,12 @@ from staging.posting.coordinator import MOST_THREADS
 from staging.posting.counts import IN_ERROR, POSTED, ROWS
 
 
+def fail_unless_ended(job: BatchJob) -> None:
+    if job.status != Status.ENDED:
+        failed = job.last_run and job.last_run.failures().first()
+        raise CommandError(failed.reason if failed else f"Job {job.pk} was canceled.")
+
+
 class PostingCommand(RefusingCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("kind")
@@ -39,6 +45,4 @@ class PostingCommand(RefusingCommand):
         prose.write(f"Job {job.pk}: {job.get_status_display()}. {tally}.", str)
         if options["json"]:
             self.write_json({"job": job.pk, "status": job.status, "counts": counts})
-        if job.status != Status.ENDED:
-            failed = job.last_run and job.last_run.failures().first()
-            raise CommandError(failed.reason if failed else f"Job {job.pk} was canceled.")
+        fail_unless_ended(job)

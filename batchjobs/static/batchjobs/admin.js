@@ -85,6 +85,11 @@ function equip(part) {
             cell.toggleAttribute("data-empty", /^[-–]?$/.test(cell.textContent.trim()) && !cell.querySelector("input, textarea, select, img"));
         }
     }
+    // Django labels the controls of an inline table only by their column.
+    for (const control of part.querySelectorAll(".tabular td :is(input, select):not([type=hidden])")) {
+        const cell = control.closest("td");
+        control.ariaLabel = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent.trim();
+    }
     // What scrolls must be within the keyboard's reach.
     for (const box of part.querySelectorAll(".bj-pad, .module, .results")) {
         if (box.scrollWidth > box.clientWidth) box.tabIndex = 0;
@@ -97,4 +102,11 @@ document.addEventListener("DOMContentLoaded", () => {
     document.querySelectorAll("[data-live]").forEach(keepLive);
     document.querySelectorAll("[data-preview]").forEach(guideRecurrence);
     for (const button of document.querySelectorAll("[data-copy]")) button.addEventListener("click", () => copyBeside(button));
+});
+
+// Django's search boxes are built late, and have no label.
+addEventListener("load", () => {
+    for (const box of document.querySelectorAll(".select2-selection")) {
+        box.ariaLabel = box.closest(".form-row").querySelector("label").textContent;
+    }
 });

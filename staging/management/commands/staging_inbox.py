@@ -1,16 +1,15 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management.base import CommandError
 from django.db.models import Max
 
 from batchjobs.api import BatchHeader
 from batchjobs.extension import wait_for
 from batchjobs.kit.commands import RefusingCommand, operator
-from batchjobs.models import Status
 from staging.inboxes.folders import inbox_named
 from staging.inboxes.tasks import pass_over, unfinished
 from staging.kinds import kind_named
+from staging.management.base import fail_unless_ended
 from staging.models import InboxFile
 
 
@@ -32,6 +31,4 @@ class Command(RefusingCommand):
         job = wait_for(header.save(by=operator()).pk, threads=2)
         for file in (files.filter(pk__gt=newest) | files.filter(pk__in=left_over)).order_by("pk"):
             self.stdout.write(f"{file}: {file.outcome}")
-        if job.status != Status.ENDED:
-            failed = job.last_run and job.last_run.failures().first()
-            raise CommandError(failed.reason if failed else f"Job {job.pk} was canceled.")
+        fail_unless_ended(job)
