@@ -24,7 +24,7 @@ from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
 
 MOST_USUAL = 2  # fields that are always in sight, beside the first range of dates
-MOST_COUNTED = 100_000
+MOST_COUNTED = 25_000
 
 
 class StatusTabs(TabsFilter):
@@ -50,9 +50,8 @@ class StatusTabs(TabsFilter):
         if self.value() == "all" and not changelist.is_cut:
             counts = dict(changelist.matches.order_by().values_list("status").annotate(number=Count("*")))
             return counts | {"all": sum(counts.values())}
-        rows = changelist.model_admin.get_search_results(self.request, self._of_all_tabs.order_by(), changelist.query)[
-            0
-        ]
+        search = changelist.model_admin.get_search_results
+        rows, _ = search(self.request, self._of_all_tabs.order_by(), changelist.query)
         counts = dict(rows.exclude(status=RowStatus.PROCESSED).values_list("status").annotate(number=Count("*")))
         processed = rows.filter(status=RowStatus.PROCESSED).values("pk")[: MOST_COUNTED + 1].count()
         at_most = AtLeast if processed > MOST_COUNTED else int

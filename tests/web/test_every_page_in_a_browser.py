@@ -46,6 +46,7 @@ def test_every_page_passes_axe_and_fits(addresses, browse, device, scheme):
     def story(page):
         for address in addresses:
             assert page.goto(address).status == 200, address
+            page.evaluate("new Promise(ready => window.django?.jQuery?.(() => ready()) ?? ready())")
             page.evaluate("document.querySelectorAll('.bj-fold, form details').forEach(fold => fold.open = true)")
             for found in axe.run(page, options=AXE).response["violations"]:
                 if found["impact"] in ("serious", "critical"):

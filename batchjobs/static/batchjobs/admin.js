@@ -104,9 +104,9 @@ document.addEventListener("DOMContentLoaded", () => {
     for (const button of document.querySelectorAll("[data-copy]")) button.addEventListener("click", () => copyBeside(button));
 });
 
-// Django's search boxes are built late, and have no label.
-addEventListener("load", () => {
-    for (const box of document.querySelectorAll(".select2-selection")) {
+// Django's search boxes have no label. They are built when its jQuery is ready.
+addEventListener("load", () => window.django?.jQuery?.(() => {
+    for (const box of document.querySelectorAll(".select2 [role]:not([role=presentation])")) {
         box.ariaLabel = box.closest(".form-row").querySelector("label").textContent;
     }
-});
+}));
