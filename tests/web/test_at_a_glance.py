@@ -38,7 +38,7 @@ def test_home_gives_failures_their_reasons_errors_their_amounts_and_overdue_jobs
 
 
 def test_a_drained_server_is_not_called_missing_and_a_resumed_job_says_why_it_waits(tab):
-    BatchServer.objects.create(name="only", instance=uuid4(), threads=2, draining=True, last_seen=timezone.now())
+    BatchServer.objects.create(name="only", instance=uuid4(), pid=1, threads=2, draining=True, last_seen=timezone.now())
     run_job(job := job_of("shop.mark", {"fail": True}))
     controls.resume(job.pk)
     assert "Every batch server is draining" in text_of(tab("/admin/"), "#trouble")
