@@ -1,7 +1,6 @@
 """The examples of docs/other-systems.md."""
 
 import os
-import re
 import time
 from datetime import timedelta
 
@@ -18,11 +17,12 @@ from batchjobs.models import JobDeadline
 from batchjobs.testing import run_job
 from tests.builders import job_of
 from tests.faults.batch_tasks import brief
+from tests.manual import blocks
 from tests.outside.receivers import SECRET
 from tests.outside.test_inboxes import invoices
-from tests.processes import ROOT, manage, until
+from tests.processes import manage, until
 
-SETTINGS, JOBS, *TRACING = re.findall(r"```python\n(.*?)```", (ROOT / "docs/other-systems.md").read_text(), re.S)
+SETTINGS, JOBS, *TRACING = blocks("other-systems.md")
 
 
 def test_from_a_banks_file_to_the_receiver_and_from_no_file_to_the_deadline(servers, receiver, vendor, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import DOCS
 from tests.processes import ROOT
 
 NEEDS_A_PERSON = ("pip install", "createsuperuser")
@@ -102,20 +103,23 @@ def test_the_tutorial_works_from_the_wheel_with_a_custom_user_model_and_admin_si
         assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stdout + done.stderr
         return done.stdout
 
-    said = ""
-    steps = re.findall(
-        r"(?:(Add to|Write) `(\S+)`:\n\n)?```\w+\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S
-    )
-    for verb, name, block in steps:
-        if verb == "Write":
-            (project / name).write_text(block)
-        elif verb:
-            append(project / name, block)
-        elif not any(text in block for text in NEEDS_A_PERSON):
-            if "makemigrations" in block:
-                for host_file, text in HOST.items():
-                    append(project / host_file, text)
-            said += shell(block)
+    def follow(page):
+        said = ""
+        steps = re.findall(r"(?:(Add to|Write) `(\S+)`:\n\n)?```\w+\n(.*?)```", (DOCS / page).read_text(), re.S)
+        for verb, name, block in steps:
+            if verb == "Write":
+                (project / name).write_text(block)
+            elif verb:
+                append(project / name, block)
+            elif not any(text in block for text in NEEDS_A_PERSON):
+                if "makemigrations" in block:
+                    for host_file, text in HOST.items():
+                        append(project / host_file, text)
+                said += shell(block)
+        return said
+
+    said = follow("tutorial.md")
     assert "Posted: 60.50 EUR" in said
     assert said.count("Found 1 test") == 2
     assert shell("python manage.py shell -v 0", input=VISIT).strip() == "3 [('default', ('B-7',))]"
+    assert "Found 1 test" in follow("kinds.md")

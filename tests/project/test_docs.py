@@ -1,24 +1,24 @@
 import doctest
+import json
 import re
+import shlex
+import subprocess
 from unittest.mock import patch
 
 import pytest
+from django.contrib.auth.models import Group, User
 
 from batchjobs.api import job_status
-from batchjobs.models import Calendar
+from batchjobs.models import BatchJob, Calendar
 from batchjobs.tasks.named import named_jobs
-from batchjobs.testing import run_job
+from batchjobs.testing import run_job, sync_jobs
 from staging.kinds import record_kinds
-from tests.processes import ROOT
-
-DOCS = ROOT / "docs"
-
-
-def run_examples(page):
-    namespace = {"__name__": "manual"}
-    for block in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S):
-        exec(block, namespace)
-    return namespace
+from staging.ledger.models import StagedInvoice, Vendor
+from staging.models import Import
+from staging.testing import post_rows, stage_file
+from tests.builders import codes, command, invoice, staged
+from tests.manual import DOCS, blocks, run_examples
+from tests.processes import MANAGE, ROOT, manage, until
 
 
 @pytest.mark.django_db
@@ -39,11 +39,71 @@ def test_the_examples_of_small_jobs_run():
 
 
 @pytest.mark.django_db
-def test_the_example_of_batch_each_runs():
-    try:
-        assert run_examples("records.md")["Vendor"].objects.get(blocked=True).name == "Acme"
-    finally:
-        record_kinds.pop("each:manual.BlockVendors")
+def test_the_examples_of_batch_each_run():
+    with patch.dict(record_kinds):
+        assert next(run_examples("records.md")["answers"], "all used") == "all used"
+    assert Vendor.objects.get(blocked=True).name == "Acme"
+
+
+def test_the_readmes_job_posts_and_then_waits_for_its_signature(vendor):
+    staged(invoice(), invoice(vendor="V9"))
+    with patch.dict(named_jobs, clear=True):
+        run_examples("../README.md")
+        sync_jobs()
+    assert run_job("evening-posting").status == "executing"
+    assert {"in error": 1} in [task["result"] for task in job_status("evening-posting")["tasks"]]
+
+
+@pytest.mark.django_db
+def test_the_examples_for_those_who_come_from_other_queues_run():
+    with patch.dict(named_jobs, clear=True):
+        reminders = run_examples("coming-from.md")["job"]
+        sync_jobs()
+    assert run_job(reminders).tasks.first().log.get().text == "2 reminders were sent"
+    assert (run_job("clear-sessions").status, BatchJob.objects.count()) == ("ended", 3)
+
+
+@pytest.mark.django_db
+def test_the_file_of_the_finance_guide_posts_one_row_and_fails_the_other(tmp_path):
+    Vendor.objects.create(account="V1000", name="As in the demo")
+    (path := tmp_path / "invoices.csv").write_text(blocks("finance.md", "csv")[0])
+    stage_file("vendor-invoices", path)
+    assert post_rows("vendor-invoices")["posted"] == {"EUR": "1200.00"}
+    assert codes(StagedInvoice.objects.get(amount="850.50")) == ["VENDOR_NOT_FOUND"]
+
+
+def test_the_commands_of_the_approval_guide_stage_a_file(vendor, file, settings):
+    exec(blocks("approvals.md")[0], given := {})
+    settings.STAGING = settings.STAGING | given["STAGING"]
+    Group.objects.get(name="Finance manager").user_set.set(map(User.objects.create_user, ("ann", "ben")))
+    upload, approve = (shlex.split(line)[1:] for line in blocks("approvals.md", "sh")[0].splitlines())
+    command(*upload[:2], file("V1,1,2026-03-02,1.00,EUR"), *upload[3:])
+    assert not StagedInvoice.objects.exists()
+    command(approve[0], Import.objects.get().pk, *approve[2:])
+    assert StagedInvoice.objects.exists()
+
+
+@pytest.mark.slow
+def test_the_requests_of_the_http_guide_get_the_answers_shown(servers, monkeypatch):
+    monkeypatch.setenv("WITH_DEMO_MONTH_END", "1")
+    assert manage("batch_sync").returncode == 0
+    address = servers.serve()
+
+    def shell(script):
+        script = script.replace("./run", shlex.join(map(str, MANAGE))).replace("http://127.0.0.1:8000", address)
+        return subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout
+
+    def shown(script):
+        return [json.loads(answer) for answer in re.findall(r"^# (.*)", script, re.M)]
+
+    rows, jobs = blocks("http-api.md", "sh")
+    token, send, ask = re.split(r"^(?=curl)", rows, flags=re.M)
+    token = f"TOKEN={shell(f'{token}echo $TOKEN')}"
+    [stored] = json.loads(shell(token + send))["rows"]
+    assert stored | {"id": 1} == shown(send)[0]["rows"][0]
+    ask_for_it = token + ask.replace("items/1", f"items/{stored['id']}")
+    until(lambda: json.loads(shell(ask_for_it)) | {"id": 1} == shown(ask)[0])
+    assert json.loads(shell(jobs)).keys() == shown(jobs)[0].keys()
 
 
 @pytest.mark.django_db
@@ -53,7 +113,12 @@ def test_the_recurrence_examples_print_what_the_page_shows():
     assert (failed, tried > 5) == (0, True)
 
 
-def test_every_link_leads_to_a_file():
+def test_every_link_leads_to_a_file_and_a_heading():
     for page in (ROOT / "README.md", *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, f"{page.name} links to {name}#{anchor}"

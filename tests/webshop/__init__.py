@@ -1,10 +1,7 @@
 """The app in docs/documents.md. Its modules are that page's own code."""
 
-import re
-from pathlib import Path
+from functools import partial
 
-PAGE = (Path(__file__).parents[2] / "docs/documents.md").read_text()
+from tests import manual
 
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
+blocks = partial(manual.blocks, "documents.md")
