@@ -38,7 +38,7 @@ def ask(kind: RegisteredKind, title: str, shown: Reading, *, by: object, **propo
 
 def ask_about_file(source: Import, *, by: object, then_post: bool) -> Approval:
     assert source.found
-    earlier = (pk for ids in source.approvals.values_list("also_from", flat=True) for pk in ids)
+    earlier = (pk for one in source.approvals.defer("shown") for pk in (one.asked_by_id, *one.also_from))
     return ask(
         kinds[source.kind],
         str(source),
@@ -96,7 +96,7 @@ def close(approvals: QuerySet[Approval], status: ApprovalStatus, comment: str, *
 def size_of(approval: Approval) -> str:
     found, noun = approval.found, kinds[approval.kind].noun if approval.kind in kinds else "row"
     size = counted(found.rows, noun) if found.rows else f"changes to {counted(found.mended, noun)}"
-    return "; ".join(filter(None, [size, money.in_words(money.from_text(found.totals))]))
+    return "; ".join(filter(None, [size, money.stored_in_words(found.totals)]))
 
 
 def _alert(approval: Approval, receivers: list[AlertRule], subject: str, message: str, step: str = "asked") -> None:

@@ -31,7 +31,7 @@ def reject(approval_id: int, user: Any, comment: str = "") -> None:
 
 @db.bulk_operation
 def withdraw(approval_id: int, user: Any, comment: str = "") -> None:
-    """By the one who asked."""
+    """By anyone whom it comes from."""
     approval = _waiting(approval_id)
     if not approvals.is_own(user, approval):
         raise PermissionDenied

@@ -47,7 +47,8 @@ def _imports(companies: frozenset[str], by: object) -> Q:
 
 
 def _approvals(companies: frozenset[str], by: object) -> Q:
-    return scopes.only_of(companies) & ~Q(kind__in=list(_with_companies()), companies=[])
+    asked_before_companies = Q(kind__in=list(_with_companies()), companies=[])
+    return scopes.only_of(companies) & ~asked_before_companies
 
 
 def _inbox_files(companies: frozenset[str], by: object) -> Q:

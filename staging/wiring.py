@@ -46,7 +46,11 @@ hooks.tallies.extend([counts.TALLY, each.TALLY])
 runs_deleting.connect(each.forget_keys)
 hooks.routes.append("staging.http.api")
 grants["kinds"] = Grant(
-    "It may send rows of these, and ask about its own.", lambda by: kinds, lambda name: kind_named(name).name
+    "It may send rows of these, and ask about its own.",
+    lambda by: kinds,
+    lambda name: kind_named(name).name,
+    # Rows that come over HTTP need no second person, so whoever held such a token would need none either.
+    may_give=lambda by, name: not (name in kinds and kinds[name].needs_approval),
 )
 webhooks.EVENTS.extend(senders.EVENTS.values())
 ALERT_LABELS[inboxes.ALERT_KIND] = "File not imported"

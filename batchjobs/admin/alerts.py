@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from batchjobs.admin.sign_offs import SignOffPages
 from batchjobs.jobs.rights import CONTROL
 from batchjobs.kit.admin import ReadOnlyAdmin, may_open, report
-from batchjobs.kit.admin.filter_bar import TabsFilter
+from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import badge
 from batchjobs.kit.scopes import within_reach
@@ -21,7 +21,7 @@ from batchjobs.kit.site import admin_url
 from batchjobs.models import Alert, Run
 
 
-class ReadFilter(TabsFilter):
+class ReadFilter(FilterWithDefault):
     title, parameter_name = "status", "read"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:

@@ -46,7 +46,7 @@ class ClientForm(ModelForm):
         had = {} if is_revived else self.instance.grants
         added = {sort: set(names) - set(had.get(sort, ())) for sort, names in chosen.items()}
         if refused := first_of(beyond_rights(self.user, added), 10):
-            raise ValidationError(f"You may not run these yourself, so you cannot give them to a client: {refused}.")
+            raise ValidationError(f"You cannot give a client what you may not run, or post, by yourself: {refused}.")
         if COMPANIES in self.cleaned_data:
             chosen[COMPANIES] = self.cleaned_data[COMPANIES]
         self.instance.grants = {sort: names for sort, names in (self.instance.grants | chosen).items() if names}
@@ -106,7 +106,7 @@ class ClientAdmin(BaseAdmin):
         if revoked := first_of(clients.filter(revoked=True), 20):
             messages.warning(request, f"Left alone, and still revoked: {revoked}.")
         if stronger := [client for client in clients if beyond_rights(request.user, client.grants)]:
-            messages.warning(request, f"Left alone, since they may run what you may not: {first_of(stronger, 20)}.")
+            messages.warning(request, f"Left alone, since they may do what you may not: {first_of(stronger, 20)}.")
         if not (active := clients.filter(revoked=False).exclude(pk__in=[client.pk for client in stronger])):
             return None
         intro = f"The present token stops working at once, for: {', '.join(map(str, active))}."

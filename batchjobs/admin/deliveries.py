@@ -10,7 +10,6 @@ from django.urls import URLPattern
 from batchjobs.alerts import sending, webhooks
 from batchjobs.kit.admin import POST, ReadOnlyAdmin, report
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.html import status_of
 from batchjobs.kit.scopes import sees_all
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Delivery, DeliveryStatus
@@ -38,10 +37,6 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     def about(self, delivery: Delivery) -> str:
         return delivery.text.partition("\n")[0][:120]
-
-    @admin.display(description="status", ordering="status")
-    def state(self, delivery: Delivery) -> str:
-        return status_of(delivery)
 
     @admin.action(description="Resend", permissions=["send"])
     def resend(self, request: HttpRequest, deliveries: QuerySet[Delivery]) -> None:

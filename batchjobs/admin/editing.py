@@ -64,7 +64,7 @@ class JobEditing(BaseAdmin):
         recurrence, alerts = RecurrenceForm(data), forms.MyAlertsForm(data)
         parts = [dialog, settings, recurrence, alerts]
         if all([part.is_valid() for part in parts]) and not previews.is_asked_for(request):  # noqa: C419 (every form shows its errors)
-            chosen = settings.cleaned_data
+            chosen = dict(settings.cleaned_data)
             withheld, _ = chosen.pop("withhold"), chosen.pop("when")
             names = {key: chosen[key] and chosen[key].name for key in ("group", "active_period")}
             companies = chosen.pop("companies", [])

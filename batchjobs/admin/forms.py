@@ -68,6 +68,7 @@ class StartForm(JobForm):
         self.fields["start"] = MomentField(label="At", required=False)
         if scopes.are_set_up():
             self.fields["companies"] = CompanyField(user)
+        self.fields["name"].help_text = "For commands and triggers. With a name, Now only saves it, to run on request."
         self.order_fields(["companies", "when", "start"])
         for name, meaning in (("caption", "Empty for its task's."), ("group", "Empty for the default group.")):
             self.fields[name].required, self.fields[name].help_text = False, meaning
@@ -124,8 +125,6 @@ class TaskForm(ModelForm):
         # Django refuses a form of over 1,000 fields. Dependencies that get none stay as they are.
         self._offered = sorted({*list(others)[-MOST_PARENTS_OFFERED:], *list(current)[:MOST_PARENTS_OFFERED]})
         self._kept = {pk: condition for pk, condition in current.items() if pk not in self._offered}
-        if self._kept:
-            self.legend += f" ({len(self._kept):,} further dependencies are not shown, and stay)"
         for pk in self._offered:
             self.fields[f"after_{pk}"] = forms.ChoiceField(
                 label=f"After “{others[pk]}”",
@@ -133,6 +132,9 @@ class TaskForm(ModelForm):
                 initial=current.get(pk),
                 required=False,
             )
+        if self._kept:
+            unshown = f"{len(self._kept):,} further dependencies are not shown, and stay."
+            self.fields[f"after_{self._offered[-1]}"].help_text = unshown
 
     @property
     def parents(self) -> dict[int, str]:

@@ -22,7 +22,7 @@ from batchjobs.jobs.status import counts_in_words, counts_of, live_counts
 from batchjobs.jobs.waiting import why_job_waits
 from batchjobs.kit import scopes
 from batchjobs.kit.admin import GET, BaseInline, MomentField
-from batchjobs.kit.admin.filter_bar import TabsFilter
+from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.html import link, look, status_of
 from batchjobs.models import ACTIVE, AlertRule, BatchJob, JobDeadline, Status, StoredRule
 from batchjobs.scheduling import requests
@@ -52,7 +52,7 @@ class AlertRuleInline(BaseInline):
         return users.exclude(pk__in=scopes.strangers_to(request.user)) if db_field.name == "user" else users
 
 
-class MadeFilter(TabsFilter):
+class MadeFilter(FilterWithDefault):
     """Enqueued jobs can be millions. They are left out unless someone asks or searches for them."""
 
     title, parameter_name = "made", "made"
@@ -152,7 +152,8 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         """A job's company stays once it has run."""
         may_move = obj and scopes.are_set_up() and (obj.scope or (not obj.companies and scopes.sees_all(request.user)))
         if obj and may_move and self.has_change_permission(request, obj) and not obj.runs.exists():
-            return self.get_readonly_fields(request, obj) or [*self.fields, "companies"]
+            is_locked = self.get_readonly_fields(request, obj)
+            return self.fields if is_locked else [*self.fields, "companies"]
         return self.fields
 
     def get_list_display(self, request: HttpRequest) -> Any:
@@ -206,8 +207,11 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         job = BatchJob.objects.get(pk=kwargs["obj"].pk)
-        context |= (state := self._state(request, job)) | {
-            "graph": graph.of_job(job, may_edit=state["may_edit"]),
+        state = self._state(request, job)
+        may_edit_tasks = state["may_edit"] and bool(job.scope or scopes.sees_all(request.user))
+        context |= state | {
+            "may_edit_tasks": may_edit_tasks,
+            "graph": graph.of_job(job, may_edit=may_edit_tasks),
             "tasks": job.tasks.select_related("group").prefetch_related("dependencies__depends_on")[:MOST_TASKS_LISTED],
             "unlisted": max(job.tasks.count() - MOST_TASKS_LISTED, 0),
             "outlook": outlook_of(job),

@@ -23,7 +23,7 @@ _ORDER = "repeat every cron weekdays at time_zone first nth working_day calendar
 _ANY_RULE = (WEEKDAY, *UNITS, "cron")
 # The kinds of rule that each field applies to. The page hides it for the others, and the form ignores it.
 _APPLIES = {
-    **dict.fromkeys(("start", "time_zone", "calendar", "on_holiday", "count", "until", "missed"), _ANY_RULE),
+    **dict.fromkeys(("time_zone", "calendar", "on_holiday", "count", "missed"), _ANY_RULE),
     **dict.fromkeys(("every", "weekdays"), UNITS),
     **dict.fromkeys(("nth", "working_day"), ("month", "year")),
     "at": (WEEKDAY, *UNITS),
@@ -72,7 +72,7 @@ class RecurrenceForm(ModelForm):
     last = forms.DateField(label="Last day", required=False, widget=DATE)
     catch_up = forms.BooleanField(required=False, help_text="If the start has passed, run at once for what was missed.")
     weekdays = weekdays_field("On weekdays", required=False)
-    time_zone = forms.ChoiceField(choices=_zones, initial=_users_zone)
+    time_zone = forms.ChoiceField(choices=_zones)
 
     class Meta:
         model = JobRecurrence
@@ -113,11 +113,12 @@ class RecurrenceForm(ModelForm):
         """The rule's start and end. What the user has left alone keeps its seconds."""
         data, changed, stored = self.cleaned_data, set(self.changed_data), self.instance
         moments: dict[str, Any] = {}
+        at = None if data["repeat"] == "cron" else data["at"]
         if stored.pk and not changed & {"first", "at", "time_zone"}:
             moments["start"] = rule_from(stored).start
-        elif data["first"] or data["at"]:
+        elif data["first"] or at:
             day = data["first"] or timezone.localdate(timezone=zone)
-            moments["start"] = datetime.combine(day, data["at"] or time.min, zone)
+            moments["start"] = datetime.combine(day, at or time.min, zone)
         if stored.pk and not changed & {"last", "time_zone"}:
             moments["until"] = stored.until
         elif data["last"]:

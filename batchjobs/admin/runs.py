@@ -18,7 +18,7 @@ from batchjobs.jobs.status import counts_in_words, counts_of, live_counts, progr
 from batchjobs.jobs.waiting import why_job_waits, why_tasks_wait
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
-from batchjobs.kit.html import link_to, status_of
+from batchjobs.kit.html import link_to
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import duration
 from batchjobs.models import ACTIVE, RUNNING, LogLine, Run, RunFile, RunRequest, Status, TaskRun
@@ -29,10 +29,6 @@ MOST_LOG_LINES = 200
 
 
 class HistoryAdmin(ReadOnlyAdmin):
-    @admin.display(description="status", ordering="status")
-    def state(self, instance: Run | TaskRun) -> str:
-        return status_of(instance)
-
     def took(self, instance: Run | TaskRun) -> str:
         return duration(instance.elapsed)
 

@@ -39,7 +39,7 @@ class SignOffPages(BaseAdmin):
                 sign_offs.decide(task_id, request.user, approve=approve, **answer)
                 messages.success(request, f"You have {'approved' if approve else 'rejected'} “{task}”.")
             return redirect(admin_url("batchjobs_alert_sign_off", task_id))
-        earlier = sign_offs.tasks_before(task).exclude(result=None, status="ended").order_by("pk")
+        earlier = sign_offs.tasks_before(task).exclude(result__isnull=True, status="ended").order_by("pk")
         return self.page(
             request,
             "batchjobs/sign_off.html",

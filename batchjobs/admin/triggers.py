@@ -27,8 +27,6 @@ class JobsField(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
 
 
 class TriggerForm(forms.Form):
-    legend = "After other jobs, or on an event"
-
     after = JobsField(
         BatchJob.objects.none(),
         required=False,

@@ -69,8 +69,15 @@ def cannot_start(job: BatchJob, problem: str) -> None:
 
 def deadline_missed(job: BatchJob, due: datetime) -> None:
     """For those who want to hear of the job's errors. If nobody does, for its owner, or else for everyone."""
+    companies = companies_of_job(job)
+
+    def reachable(rules: Iterable[AlertRule]) -> list[AlertRule]:
+        return [rule for rule in rules if scopes.may_see(rule.user, companies)]
+
     raise_alert(
-        job.alert_rules.filter(error=True) or [AlertRule(user_id=job.owner_id, popup=True)],
+        reachable(job.alert_rules.filter(error=True))
+        or reachable([AlertRule(user_id=job.owner_id, popup=True)])
+        or [AlertRule(popup=True)],
         f"job {job.pk} deadline {due}",
         subject=f"“{job}” has missed its deadline",
         message=f"No run had Ended by {moment(due)}. The job's status is {job.get_status_display()}.",

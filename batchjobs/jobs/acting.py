@@ -30,9 +30,9 @@ def actor_of(ctx: RunningTask) -> Actor:
 def companies_to_work_on(ctx: RunningTask) -> scopes.Companies:
     """For a task whose data has companies. A job with none works on them all, and is closed to others from then on."""
     if not ctx.job.companies:
-        ctx.side.execute(_MARK, {"job": ctx.job_id})
         if not scopes.sees_all(_requester_of(ctx)):
             raise ValidationError("This job works on every company, so only someone who sees them all may request it.")
+        ctx.side.execute(_MARK, {"job": ctx.job_id})
     return scopes.limit_of(ctx.job.companies)
 
 

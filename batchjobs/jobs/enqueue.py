@@ -11,7 +11,7 @@ from batchjobs.jobs.definition import Columns
 from batchjobs.jobs.header import BatchHeader, group_id
 from batchjobs.kit import db
 from batchjobs.kit.refusals import blamed_on
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import checked_key, storable
 from batchjobs.models import BatchJob
 from batchjobs.models.job import CAPTION_LENGTH, KEY_LENGTH
 from batchjobs.scheduling import serial
@@ -80,9 +80,7 @@ def _columns(task: RegisteredTask, settings: dict[str, Any], unique_key: object,
     header = BatchHeader(settings.pop("caption", task.caption), **settings)
     if header.name:
         raise ValidationError("An enqueued job has no name. Save a BatchHeader for one that runs on request.")
-    key = "" if unique_key is None else str(unique_key)
-    if storable(key, KEY_LENGTH) != key:
-        raise ValidationError(f"A unique key is plain text of at most {KEY_LENGTH} characters.")
+    key = checked_key(unique_key, KEY_LENGTH, "A unique key")
     is_simple = not (header.serial_key or header.active_period)
     return header.checked_settings() | {
         "task": task.name,

@@ -15,7 +15,7 @@ from batchjobs.jobs import names, sign_offs, store, triggers
 from batchjobs.jobs.definition import ALERT_COLUMNS, Columns, Definition, columns, new_task_ids
 from batchjobs.kit import scopes
 from batchjobs.kit.refusals import blamed_on
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import checked_key, storable
 from batchjobs.models import (
     DEFAULT_GROUP,
     ActivePeriod,
@@ -221,8 +221,7 @@ class BatchHeader(Plan):
             raise ValidationError(f"“history” is one of {', '.join(History.values)}.")
         if not str(self.caption).strip():
             raise ValidationError("A job needs a caption.")
-        if storable(serial_key := str(self.serial_key or ""), 100) != serial_key:
-            raise ValidationError("A serial key is plain text of at most 100 characters.")
+        serial_key = checked_key(self.serial_key or None, 100, "A serial key")
         if "\0" in (group := str(self.group or DEFAULT_GROUP)):
             raise ValidationError("Group: A group's name cannot hold a NUL character.")
         return {

@@ -12,7 +12,7 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import name_of, user_of
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import within_reach
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import checked_key
 from batchjobs.models import KEY_LENGTH, BatchJob, RunRequest, Trigger, validate_name
 from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks import named
@@ -23,7 +23,7 @@ Params = Mapping[str, Any] | None
 @transaction.atomic
 def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None, *, by: object = None) -> int:
     """Request a run of its own, also of a job that is withheld or running. Returns the request's id."""
-    found, key = names.find(job), _checked_key(key)
+    found, key = names.find(job), checked_key(key, KEY_LENGTH, "A key")
     Rights.on(found, by).require(CONTROL, to_run=True)
     if earlier := _with_key(found, "", key):
         return earlier
@@ -39,7 +39,7 @@ def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None
 def raise_event(name: str, params: Params = None, key: str | None = None, *, by: object = None) -> list[int]:
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
-    key = _checked_key(key)
+    key = checked_key(key, KEY_LENGTH, "A key")
     jobs = _waiting_for(name, by)
     cause, ids = f"The event {name}" + (f", raised by {name_of(by)}" if by else ""), []
     for job, share in _shares(jobs, {} if params is None else params).items():
@@ -86,13 +86,6 @@ def _shares(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[BatchJob, M
     if jobs and (unknown := set(params).difference(*shares.values())):
         raise ValidationError(f"No job that waits for the event takes the parameter {', '.join(map(str, unknown))}.")
     return shares
-
-
-def _checked_key(key: object) -> str:
-    text = "" if key is None else str(key)
-    if storable(text, KEY_LENGTH) != text:
-        raise ValidationError(f"A key is plain text of at most {KEY_LENGTH} characters.")
-    return text
 
 
 def _with_key(job: BatchJob, event: str, key: str) -> int:

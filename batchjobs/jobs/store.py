@@ -52,7 +52,8 @@ def update(
     """`before` is what is stored, and was read under the job's lock. `retime` explains the options."""
     if after == before:
         return
-    if job.is_from_code and not from_code and replace(after, alerts=before.alerts) != before:
+    only_alerts = replace(after, alerts=before.alerts) == before
+    if job.is_from_code and not from_code and not only_alerts:
         raise ValidationError(f"“{job}” is defined in the code. Change it there, and run batch_sync.")
     _check(after)
     if after.settings["companies"] != before.settings["companies"] and job.runs.exists():
@@ -69,7 +70,8 @@ def update(
     _write_parts(job, before, after)
     retime(job, before, after, catch_up=catch_up, revive=revive)
     timetable.reschedule(job)
-    job.record("changed", by=by, detail=describe_changes(before, after))
+    # Whoever has "changed" a job counts as behind what it does.
+    job.record("alerts" if only_alerts else "changed", by=by, detail=describe_changes(before, after))
 
 
 def set_origin(job: BatchJob, origin: Origin) -> None:

@@ -62,7 +62,7 @@ def operator() -> str:
 
 def add_token_options(parser: ArgumentParser) -> None:
     parser.add_argument("name")
-    parser.add_argument("--companies", default="", metavar="A,B", help="Hold it to these. Default: all.")
+    parser.add_argument("--companies", default="", metavar="A,B", help="Hold it to these. Default: all, or as it was.")
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         "--renew", action="store_true", help="Give an existing client a new token in place of its old one."

@@ -81,7 +81,12 @@ def as_actor(by: object) -> Actor:
     return Actor(name_of(by), user=user_of(by), companies=companies_of(by))
 
 
-def only_of(companies: frozenset[str], by: object = None) -> Q:
+def anyone_with(companies: Iterable[str] | None) -> Actor:
+    """To ask what these companies let someone see, whoever it is."""
+    return Actor("", companies=companies)
+
+
+def only_of(companies: frozenset[str]) -> Q:
     """The rule for a model with a `companies_field`."""
     return Q(companies__contained_by=sorted(companies))
 

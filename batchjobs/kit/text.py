@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta, tzinfo
 from itertools import islice
 
+from django.core.exceptions import ValidationError
+
 from batchjobs.kit import shown_zone
 
 MESSAGE_LIMIT = 2_000
@@ -17,6 +19,13 @@ def storable(text: str, limit: int = MESSAGE_LIMIT) -> str:
         half = (limit - 3) // 2
         text = f"{text[:half]} … {text[-half:]}"
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def checked_key(key: object, limit: int, what: str) -> str:
+    """A key that was changed to be stored could meet another, so it is refused instead."""
+    if storable(text := "" if key is None else str(key), limit) != text:
+        raise ValidationError(f"{what} is plain text of at most {limit} characters.")
+    return text
 
 
 def describe_error(error: BaseException) -> str:

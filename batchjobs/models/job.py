@@ -13,7 +13,7 @@ from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import ID_LENGTH, id_of, name_of
-from batchjobs.kit.scopes import companies_field
+from batchjobs.kit.scopes import UNKNOWN, companies_field
 from batchjobs.models.calendar import ActivePeriod
 from batchjobs.models.server import BatchGroup
 from batchjobs.models.states import Condition, Constraint, Priority, Status
@@ -178,7 +178,7 @@ class BatchJob(models.Model):
     @property
     def scope(self) -> str | None:
         """Its company, if it has exactly one."""
-        return self.companies[0] or None if len(self.companies) == 1 else None
+        return self.companies[0] if len(self.companies) == 1 and UNKNOWN not in self.companies else None
 
     @property
     def is_from_code(self) -> bool:

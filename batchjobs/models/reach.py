@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from django.db.models import Exists, OuterRef, Q
 
 from batchjobs.kit import scopes
-from batchjobs.kit.actors import Actor
 from batchjobs.models.alert import Alert
 from batchjobs.models.client import Client
 from batchjobs.models.delivery import Delivery
@@ -19,7 +18,7 @@ def companies_of_job(job: BatchJob) -> list[str]:
     """Those that someone must have to see it."""
     if job.companies or not scopes.are_set_up():
         return list(job.companies)
-    return [] if scopes.is_within_reach(job, Actor("", companies=())) else [scopes.UNKNOWN]
+    return [] if scopes.is_within_reach(job, scopes.anyone_with(())) else [scopes.UNKNOWN]
 
 
 def title_among(job: BatchJob, companies: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Health, metrics and verification. Opt in to the two routes with `path("", include("batchjobs.monitoring"))`."""
+"""The home page's panels, health, metrics and verification. `include("batchjobs.monitoring")` adds two routes."""
 
 from django.urls import path
 

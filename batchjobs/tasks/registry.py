@@ -21,6 +21,7 @@ MAX_TRIES = 10  # by default, of what raises Retry
 TaskFunction = Callable[..., Any]
 Permission = str | Callable[..., str | None] | None
 # Says what a task would work on with these stored parameters, or with True, what a dry run of it finds.
+# The third argument is the actor whose companies limit it.
 Preview = Callable[[Mapping[str, Any], bool, Any], list[str]]
 tasks: dict[str, "RegisteredTask"] = {}
 

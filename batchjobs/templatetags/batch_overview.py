@@ -22,7 +22,7 @@ def batch_overview(context: template.RequestContext) -> dict[str, Any]:
     sees_jobs = request.user.has_perm("batchjobs.view_batchjob")
     panels = [home.sign_offs_for(request.user), *(home.panels_of_jobs(request) if sees_jobs else ())]
     panels += [panel for of_app in hooks.panels for panel in of_app(request)]
-    shown_urls = {line.url for panel in panels for line in panel.lines}
+    shown_urls = {line.url for panel in panels if panel.needs_someone for line in panel.lines}
     panels.append(
         home.unread_alerts(request.user, shown_urls | {one.more[1] for one in panels if one.more and one.lines})
     )

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from batchjobs.kit.admin import POST, CommentForm, ReadOnlyAdmin, refusals_shown, report
-from batchjobs.kit.html import status_of
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.site import admin_url
 from staging import approvals, decisions
@@ -36,10 +35,6 @@ class ApprovalAdmin(ReadOnlyAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<int:approval_id>/decide/", self.decide_view, "decide", "", POST), *super().get_urls()]
 
-    @admin.display(description="status", ordering="status")
-    def state(self, approval: Approval) -> str:
-        return status_of(approval)
-
     def size(self, approval: Approval) -> str:
         return approvals.size_of(approval)
 
@@ -58,7 +53,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
             approval=approval,
             kind=kind,
             reading=found,
-            total=money.in_words(money.from_text(found.totals)),
+            total=money.stored_in_words(found.totals),
             source=source if source and is_within_reach(source, request.user) else None,
             choices=ImportOptions.from_json(source.options).in_words(kind) if source else [],
             facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()]

@@ -6,6 +6,8 @@ from typing import Any
 
 from django import forms
 
+from batchjobs.kit.text import spaced
+
 _WORD = r"""(?:"[^"]*"|'[^']*')+|[^\s"']*[^\s"'.,;]"""
 _VALUES = {
     "map": rf"(?=\S*=|[\"'])(?:{_WORD})",
@@ -36,7 +38,7 @@ def _control(fields: dict[str, Any], option: str, value: str) -> str:
         option, value = f"map_{field}", "" if value == "COLUMN" else value
     if (control := fields.get(option) or fields.get(f"flag_{option}")) is None:
         return ""
-    label = control.label or option.replace("_", " ").capitalize()
+    label = control.label or spaced(option).capitalize()
     if option == "sign" and "=" in value:
         column, _, negative = value.rpartition("=")
         return f"“{label}: {column}” with “{fields['sign_value'].label}: {negative}”"

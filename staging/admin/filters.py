@@ -14,7 +14,7 @@ from django.db.models.lookups import Contains
 from django.http import HttpRequest
 
 from batchjobs.kit.admin import DATE
-from batchjobs.kit.admin.filter_bar import TabsFilter
+from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.admin.lists import AtLeast
 from batchjobs.kit.scopes import within_reach
 from staging.errors import errorlog
@@ -27,7 +27,7 @@ MOST_USUAL = 2  # fields that are always in sight, beside the first range of dat
 MOST_COUNTED = 25_000
 
 
-class StatusTabs(TabsFilter):
+class StatusTabs(FilterWithDefault):
     """With counts. It comes last among the filters, so that they are of what the others leave."""
 
     title = parameter_name = "status"
@@ -59,7 +59,7 @@ class StatusTabs(TabsFilter):
         return counts | {RowStatus.PROCESSED: at_most(processed), "all": at_most(processed + sum(counts.values()))}
 
 
-class LogTabs(TabsFilter):
+class LogTabs(FilterWithDefault):
     title, parameter_name = "status", "state"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:

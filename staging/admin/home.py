@@ -41,11 +41,11 @@ def _approvals(request: HttpRequest) -> tuple[list[Line], list[Line]]:
     of_others: list[Line] = []
     seen = kinds_for(request, "view") if request.user.has_perm("staging.view_approval") else []
     waiting = within_reach(approvals.waiting().filter(kind__in=map(str, seen)), request.user)
-    for one in waiting.select_related("source_import").defer("row_ids", "correction").order_by("pk")[:MOST_APPROVALS]:
+    for one in waiting.select_related("source_import").defer("row_ids", "correction").order_by("pk"):
         detail = f"From {one.asked_by or 'a program'}: {approvals.size_of(one)}"
         line = Line(one, admin_url("staging_approval_change", one.pk), detail, when(one.asked_at), approvals.ALERT_KIND)
         (of_others if approvals.why_not(request.user, one) else to_decide).append(line)
-    return to_decide, of_others
+    return to_decide[:MOST_APPROVALS], of_others[:MOST_APPROVALS]
 
 
 def _errors(request: HttpRequest, kind: RegisteredKind, *, with_causes: bool) -> Iterator[Line]:

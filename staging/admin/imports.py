@@ -106,7 +106,7 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
 
     @admin.display(description="total")
     def money(self, source: Import) -> str:
-        return money.in_words(money.from_text(source.found.totals)) if source.found else ""
+        return money.stored_in_words(source.found.totals) if source.found else ""
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         require(request.user, "staging.add_import")

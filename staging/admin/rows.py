@@ -14,7 +14,6 @@ from django.utils.html import format_html, format_html_join
 
 from batchjobs.kit.admin import GET, POST, refusals_shown, sent_number
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.html import status_of
 from batchjobs.kit.scopes import within_reach
 from batchjobs.models import BatchJob
 from staging import mending
@@ -166,9 +165,8 @@ class StagedRowAdmin(RowPage):
             reasons[wait.row_id].append(waits.in_words(self.kind, wait))
         holders: dict[str, int] = {}
         if self.kind.code.errors_hold_lane:
-            failed = self.kind.rows.exclude(lane_key="").filter(
-                status=RowStatus.ERROR, lane_key__in={row.lane_key for row in objects}
-            )
+            in_lanes = within_reach(self.kind.rows, request.user).exclude(lane_key="")
+            failed = in_lanes.filter(status=RowStatus.ERROR, lane_key__in={row.lane_key for row in objects})
             holders = dict(failed.values_list("lane_key").annotate(first=models.Min("pk")))
         for row in objects:
             row._reasons, row._holder = list(dict.fromkeys(reasons[row.pk])), holders.get(row.lane_key)
@@ -178,10 +176,6 @@ class StagedRowAdmin(RowPage):
                 sizes = {pk: size for pk, *size in page.values_list("pk", kind.line_count, kind.money_columns[1])}
             for row in objects:
                 row._line_count, row._total = sizes.get(row.pk, (0, None))
-
-    @admin.display(description="status", ordering="status")
-    def state(self, row: Any) -> str:
-        return status_of(row)
 
     @admin.display(description="why")
     def why(self, row: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any, cast
 from django import forms
 
 from batchjobs.kit.admin import DATE
+from batchjobs.kit.text import spaced
 from staging.imports.options import ImportOptions, options_not_for
 from staging.imports.originals import check_size
 from staging.kinds import RegisteredKind
@@ -78,7 +79,7 @@ class OptionsForm(forms.Form):
         self._add_columns(source, options, _columns(source, [*options.mapping.values(), sign]))
         for flag, text in kind.flags_for(user).items():
             self.fields[f"flag_{flag}"] = forms.BooleanField(
-                label=flag.replace("_", " ").capitalize(), help_text=text, required=False
+                label=spaced(flag).capitalize(), help_text=text, required=False
             )
         unfit = {
             "sign_value": not kind.has_money,

@@ -137,7 +137,7 @@ def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
 def _largest(kind: RegisteredKind, rows: Rows) -> list[Any]:
     """Credits count by their size."""
     with kind.adding_up():
-        sized = rows.annotate(its_amount=kind.money_columns[1]).exclude(its_amount=None)
+        sized = rows.annotate(its_amount=kind.amount_at_stake).exclude(its_amount=None)
         found = list(sized.order_by(Abs("its_amount").desc(), "pk")[:SAMPLE_ROWS])
     telling = [column.name for column in kind.columns if column.required and column.type == "identifier"]
     return [

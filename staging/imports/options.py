@@ -7,6 +7,7 @@ from django.utils.text import capfirst
 
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.text import spaced
 from staging.conf import setting
 from staging.kinds import RegisteredDocumentKind, RegisteredKind
 from staging.models import Import, ImportStatus
@@ -56,10 +57,10 @@ class ImportOptions:
         ]
         said += [f"{capfirst(label(name))} is not read" for name, header in self.mapping.items() if not header]
         said += [f"{capfirst(label(name))} is filled down" for name in self.fill_down]
-        said += [capfirst(flag.replace("_", " ")) for flag in self.flags]
+        said += [capfirst(spaced(flag)) for flag in self.flags]
         for name, value in self.as_json().items():
             if not isinstance(value, list | dict) and value not in ("", None) and value is not False:
-                said.append(capfirst(name.replace("_", " ")) + ("" if value is True else f": {value}"))
+                said.append(capfirst(spaced(name)) + ("" if value is True else f": {value}"))
         return said
 
     def check(self, kind: RegisteredKind) -> None:

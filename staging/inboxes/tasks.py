@@ -65,7 +65,7 @@ def pass_over(ctx: RunningTask, name: str) -> None:
     """Imports and posts the files in an inbox, and moves them to done or failed."""
     inbox = inbox_named(name)
     reach = companies_to_work_on(ctx) if inbox.companies else None
-    if not scopes.may_see(Actor("", companies=reach), inbox.companies):
+    if not scopes.may_see(scopes.anyone_with(reach), inbox.companies):
         raise ValidationError(f"The inbox {name} is not this job's company's alone.")
     has_taken_in = False
     for file in inbox.settled_files():
@@ -102,7 +102,8 @@ def file_away(ctx: TaskContext, file: int) -> None:
             return
         if source.status in _NOT_STAGED:
             lifecycle.void(source, source.refusal or "It was approved, and the job that was to stage it has failed.")
-        record.refusal = source.note if source.is_void and not source.found else ""
+    if (taken := record.source_import) and taken.is_void and not taken.found:  # never staged, as when it is rejected
+        record.refusal = taken.note
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
     record.moved_to = storable(inbox.move(seen, FAILED if record.refusal else DONE))

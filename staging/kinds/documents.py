@@ -9,7 +9,7 @@ from typing import Any, cast
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models, transaction
 from django.db.models import Count, F, OuterRef, Subquery, Sum, Window
-from django.db.models.functions import RowNumber
+from django.db.models.functions import Abs, Greatest, RowNumber
 
 from batchjobs.kit import db
 from batchjobs.kit.text import counted
@@ -140,6 +140,13 @@ class RegisteredDocumentKind(RegisteredKind):
     def money_columns(self) -> tuple[Any, Any]:
         currency, amount = super().money_columns
         return currency, self._over_lines(Sum(self.line_fields[self.money].name)) if self.money else amount
+
+    @property
+    def amount_at_stake(self) -> Any:
+        """Negative debits or credits must not let a large voucher pass for a small one."""
+        if not self.has_sides:
+            return super().amount_at_stake
+        return self._over_lines(Greatest(*(Sum(Abs(self.line_fields[side].name)) for side in SIDES)))
 
     @property
     def line_count(self) -> Subquery:

@@ -53,3 +53,7 @@ def in_words(totals: Totals) -> str:
     if "" in totals:
         said.append(f"{exact(totals[''], ''):,f}{' with no currency' if said else ''}")
     return "; ".join(said)
+
+
+def stored_in_words(totals: Mapping[str, str]) -> str:
+    return in_words(from_text(totals))

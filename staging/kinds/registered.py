@@ -17,7 +17,7 @@ from psycopg.sql import Composable
 from batchjobs.extension import MAX_TRIES, Rate, RunningTask, wake_sources
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import may
-from batchjobs.kit.text import counted, describe_error, storable
+from batchjobs.kit.text import counted, describe_error, spaced, storable
 from staging.conf import setting
 from staging.kinds.columns import Fields, column_for, fields_of
 from staging.kinds.kind import Kind, Rows
@@ -139,7 +139,7 @@ class RegisteredKind:
         return self.fields
 
     def label_of(self, column: str) -> str:
-        return str(self.fields[column].verbose_name if column in self.fields else column.replace("_", " "))
+        return str(self.fields[column].verbose_name if column in self.fields else spaced(column))
 
     @cached_property
     def has_amount(self) -> bool:
@@ -153,6 +153,11 @@ class RegisteredKind:
     @cached_property
     def has_currency(self) -> bool:
         return self.has_money and "currency" in self.fields
+
+    @property
+    def amount_at_stake(self) -> Any:
+        """An expression for a row, by which an approver is shown the largest."""
+        return self.money_columns[1]
 
     @property
     def money_columns(self) -> tuple[Any, Any]:

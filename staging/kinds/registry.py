@@ -48,7 +48,8 @@ def register(kind_class: K | None = None, **options: Unpack[Options]) -> K | Cal
         kind.model.admit = kind.admit
         kinds[kind.name] = kind
         if kind.scope_field:
-            scopes.rules[kind.model] = lambda companies, by: Q(**{f"{kind.scope_field}__in": sorted(companies)})
+            table, lookup = kind.model._meta.concrete_model, f"{kind.scope_field}__in"
+            scopes.rules[table] = lambda companies, by: Q(**{lookup: sorted(companies)})
         return kind_class
 
     return add(kind_class) if kind_class else add

@@ -1,12 +1,12 @@
 from staging.api import EInvoices, register
-from staging.ledger.kinds.accounts import Accounts
+from staging.ledger.kinds.accounts import Accounts, changed_accounts
 from staging.ledger.kinds.invoices import VendorInvoices, new_vendors
 from staging.ledger.kinds.items import Items
 from staging.ledger.kinds.journals import Journals, new_accounts
 from staging.ledger.kinds.output import ProductionOutput
-from staging.ledger.kinds.vendors import Vendors, new_or_unblocked
+from staging.ledger.kinds.vendors import Vendors, changed_vendors
 
-register(Vendors, new_names=new_or_unblocked)
+register(Vendors, new_names=changed_vendors)
 register(
     VendorInvoices,
     flag_permissions={"create_vendors": "staging_ledger.add_vendor"},
@@ -14,7 +14,7 @@ register(
     new_names=new_vendors,
 )
 # A project may have had kinds of these names first.
-register(Accounts, replaceable=True)
+register(Accounts, new_names=changed_accounts, replaceable=True)
 register(
     Journals,
     flag_permissions={"create_accounts": "staging_ledger.add_account"},

@@ -1,6 +1,6 @@
 """Changing the values of rows in Error. The history keeps the old and the new.
 
-These ask for no approval, so they are only for `proposals`, and for a file that has passed its own.
+These ask for no approval. Their callers have one, or check `needs_approval` first.
 """
 
 from collections.abc import Mapping, Sequence

@@ -22,7 +22,7 @@ from staging.posting.start import choose, start_posting
 # `|| ''` and `num_nulls` hide a test from the partial indexes, which stale statistics would prefer to the ids.
 _MOVE = """
 WITH moved AS (
-    UPDATE {table} SET status = {target}
+    UPDATE {table} SET status = {target}, run_id = NULL
     WHERE status || '' = ANY({sources}) AND id = ANY(ARRAY({selection})) RETURNING id
 ), resolved AS (
     UPDATE staging_errorentry SET resolution = {action}, resolved_at = statement_timestamp(), resolved_by = {by}

@@ -78,7 +78,7 @@ def of_many_rows(
         for row in chosen.order_by("pk")[:MOST_ROWS_SHOWN]
         for name, value in new.items()
     ]
-    shown = Reading(mended=len(ids), totals=money.as_text(kind.totals(chosen)), changes=changes)
+    shown = Reading(mended=len(ids), totals=money.as_text(_totals_after(kind, chosen, new)), changes=changes)
     shown.unlisted_changes = len(ids) * len(new) - len(changes)
     moved_to = [new[kind.scope_field] or scopes.UNKNOWN] if kind.scope_field in new else []
     title = f"The change of {counted(len(ids), 'row')} of {kind.plural}"
@@ -90,6 +90,15 @@ def of_many_rows(
     return Effect(
         "row", len(ids), left, started=_ask(kind, title, shown, about, by=by, reason=reason, then_post=then_post)
     )
+
+
+def _totals_after(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> dict[str, Any]:
+    with transaction.atomic():
+        if of_money := {name: new[name] for name in ("amount", "currency") if name in new}:
+            rows.update(**of_money)
+        totals = kind.totals(rows)
+        transaction.set_rollback(True)
+    return totals
 
 
 def make(kind: RegisteredKind, approval: Approval) -> Rows:

@@ -9,7 +9,6 @@ from django.db.models.functions import Now
 
 from batchjobs.extension import raise_alert
 from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted, first_of
 from staging.conf import setting
 from staging.errors import errorlog
@@ -40,6 +39,7 @@ def _alert(kind: RegisteredKind) -> None:
     by_companies: dict[scopes.Companies, list[Subscription]] = defaultdict(list)
     for subscription in Subscription.objects.filter(kind=kind.name).select_related("user"):
         by_companies[scopes.companies_of(subscription.user) if kind.scope_field else None].append(subscription)
+    # Those who see all go first, since only the first alert becomes a webhook.
     for companies, subscriptions in sorted(by_companies.items(), key=lambda group: group[0] is not None):
         _tell(kind, notices, subscriptions, companies)
 
@@ -48,7 +48,7 @@ def _tell(
     kind: RegisteredKind, notices: list[ErrorNotice], subscriptions: list[Subscription], companies: scopes.Companies
 ) -> None:
     """Those who are held to companies hear of their own rows alone, and of no lanes, which companies may share."""
-    entries = scopes.within_reach(errorlog.open_entries(kind), Actor("", companies=companies))
+    entries = scopes.within_reach(errorlog.open_entries(kind), scopes.anyone_with(companies))
     if companies is None:
         number = sum(notice.rows for notice in notices)
     elif not (

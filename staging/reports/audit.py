@@ -48,7 +48,7 @@ def trail(start: date, end: date, by: Any) -> Iterator[Any]:
 def _uploads(imports: QuerySet[Import], period: Period) -> Iterator[Deed]:
     for batch in db.in_batches(imports.filter(created_at__range=period), 50):
         for source in batch:
-            total = money.in_words(money.from_text(source.found.totals)) if source.found else ""
+            total = money.stored_in_words(source.found.totals) if source.found else ""
             detail = f"{source.file_name}, SHA-256 {source.sha256}. {source.note}".strip()
             who = source.created_by, source.created_by_id
             yield Deed(source.created_at, "uploaded", *who, source.kind, source.pk, None, total, detail)
@@ -60,7 +60,7 @@ def _approvals(approvals: QuerySet[Approval], period: Period) -> Iterator[Deed]:
     ):
         for one in batch:
             row_id = one.row_ids[0] if len(one.row_ids) == 1 else None
-            total = money.in_words(money.from_text(one.found.totals))
+            total = money.stored_in_words(one.found.totals)
             what = one.kind, one.source_import_id, row_id, total
             title = f"Approval {one.pk}: {one.title}."
             if period[0] <= one.asked_at <= period[1]:

@@ -25,7 +25,8 @@ def person(db):
     def make(name, role, *companies):
         user = User.objects.create_user(name, f"{name}@example.com", is_staff=True, is_superuser=role == "Superuser")
         places = [f"Company {company}" for company in companies] or ["Head office"]
-        user.groups.set(Group.objects.get_or_create(name=group)[0] for group in [role, *places])
+        roles = [] if user.is_superuser else [role]
+        user.groups.set(Group.objects.get_or_create(name=group)[0] for group in [*roles, *places])
         return user
 
     return make

@@ -8,7 +8,9 @@ from django.core import mail
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError
+from django.utils import timezone
 
+from batchjobs.alerts.raising import deadline_missed
 from batchjobs.api import Alerts, BatchHeader, OnEvent, control_job, job_status, within_reach
 from batchjobs.jobs import editing
 from batchjobs.kit.admin import BaseAdmin
@@ -151,6 +153,7 @@ def test_staff_start_jobs_for_their_own_company_and_choose_no_tasks_for_a_shared
     assert "Company: A" in form.press("Save job").text
     added = operator(f"{url(BatchJob, 'add_task', shared.pk)}?task=shop.noop").press("Save task")
     assert ("belongs to one of your companies" in added.text, shared.tasks.count()) == (True, 1)
+    assert "Add a task" not in operator(url(BatchJob, "change", shared.pk)).text
     control_job("run", shared, by=user)
     with pytest.raises(PermissionDenied):
         control_job("withhold", job_of("shop.noop", scope="B"), by=user)
@@ -264,7 +267,13 @@ def test_a_job_with_no_company_closes_when_it_touches_them_all_even_if_it_fails(
     control_job("run", later := job_of("companies.post_later", name="later"), by=operator)
     assert within_reach(BatchJob.objects.all(), operator).count() == 2
     assert [run_job(job).status for job in (refused, later)] == ["error", "error"]
-    assert (within_reach(BatchJob.objects.all(), operator).count(), statuses()) == (0, [("B", "to_be_processed")])
+    # The request was refused before anything was read, and its requester must be able to learn why.
+    assert (list(within_reach(BatchJob.objects.all(), operator)), statuses()) == ([later], [("B", "to_be_processed")])
+
+
+def test_a_missed_deadline_reaches_someone_who_may_see_the_job(person):
+    deadline_missed(job_of("shop.noop", scope="B", owner=person("op", "Batch operator", "A")), timezone.now())
+    assert Alert.objects.values_list("user", "companies").get() == (None, ["B"])
 
 
 def test_what_is_from_before_a_kind_had_companies_is_for_those_who_see_all(person, bills):

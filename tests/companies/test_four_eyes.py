@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import threading
 from decimal import Decimal
 
@@ -19,8 +20,8 @@ from batchjobs.testing import run_job, run_task
 from staging import decisions, mending
 from staging.api import import_file
 from staging.kinds import kinds
-from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
-from staging.models import Approval, ErrorEntry, Import, InboxFile, RowEvent
+from staging.ledger.models import ClosedPeriod, StagedInvoice, Vendor, VendorTransaction
+from staging.models import Approval, Client, ErrorEntry, Import, InboxFile, RowEvent
 from staging.reports import verify
 from staging.testing import post_rows
 from tests.builders import command, invoice, job_of, run_waiting_jobs, staged
@@ -285,3 +286,59 @@ def test_an_auditor_exports_who_did_what_by_name_and_id(clerk, manager, person, 
     ]
     assert all(deed["user_id"] == ids[deed["user"]] for deed in deeds)
     assert (deeds[-1]["amount"], export("2000-01-01", "2000-12-31")) == ("10.00 EUR", [])
+
+
+def test_the_admin_gives_out_no_token_that_would_go_round_the_second_person(manager, browser):
+    form = browser(manager)(url(Client, "add"))
+    assert "You cannot give a client" in form.press("Save", name="Mine", kinds=[INVOICES]).text
+    command("staging_token", "Portal", "--kinds", INVOICES)
+    assert "Left alone" in browser(manager)(url(Client, "changelist")).act("renew").text
+    assert Client.objects.get().name == "Portal"
+
+
+def test_negative_debits_do_not_hide_a_vouchers_size(settings, file):
+    settings.STAGING = settings.STAGING | {"APPROVAL": ["journals"]}
+    lines = ["1,1000,5.00,", "1,4000,,5.00", "2,1000,,900.00", "2,4000,,-900.00"]
+    path = file(*(f"2026-03-02,{line}" for line in lines), header="posting_date,voucher,account,debit,credit")
+    import_file("journals", path, currency="EUR")
+    assert [amount for *_, amount in Approval.objects.get().found.largest] == ["1,800.00 EUR", "5.00 EUR"]
+
+
+def test_the_approver_of_master_data_sees_what_is_added_renamed_and_unblocked(settings, file, vendor):
+    settings.STAGING = settings.STAGING | {"APPROVAL": ["vendors"]}
+    Vendor.objects.create(account="V2", name="Two", blocked=True)
+    import_file("vendors", file("V1,Other,", "V2,Two,no", "V3,Three,", header="account,name,blocked"))
+    assert Approval.objects.get().found.new_names == {
+        "New vendors": ["V3 Three"],
+        "Renamed vendors": [f"V1: {vendor.name} → Other"],
+        "Unblocked vendors": ["V2"],
+    }
+
+
+def test_a_bulk_proposal_shows_the_total_that_it_would_make(failed, clerk):
+    mending.change(KIND, StagedInvoice.objects.all(), "amount", Decimal("99.00"), by=clerk)
+    assert (Approval.objects.get().found.totals, StagedInvoice.objects.get().amount) == ({"EUR": "99.00"}, 10)
+
+
+def test_a_rejected_file_that_was_delivered_twice_is_filed_as_failed(manager, file, settings, tmp_path):
+    settings.STAGING = settings.STAGING | {"INBOXES": {"in": {"kind": INVOICES, "path": tmp_path, "settle_seconds": 0}}}
+    path = file(*LINES)
+    for moment in (1000, 2000):
+        os.utime(path, (moment, moment))
+        run_task("staging.inbox", params={"name": "in"})
+    decisions.reject(Approval.objects.get().pk, manager)
+    run_task("staging.inbox", params={"name": "in"})
+    assert (tmp_path / "failed" / path.name).exists()
+
+
+def test_closing_a_period_mentions_the_files_that_wait(manager, browser, file):
+    import_file(INVOICES, file(*LINES))
+    question = browser(manager)(url(ClosedPeriod, "add")).press("Check", start="2026-03-01", end="2026-03-31")
+    assert "still waiting for approval: 1 file" in question.text
+
+
+def test_ones_own_proposals_do_not_crowd_out_those_of_others(manager, clerk, browser, file, monkeypatch):
+    monkeypatch.setattr("staging.admin.home.MOST_APPROVALS", 1)
+    for line, user in zip(LINES, (manager, clerk), strict=True):
+        command("staging_import", INVOICES, file(line), "--user", user)
+    assert "From clerk" in browser(manager)("/admin/").page.select_one("#approvals").get_text()

@@ -6,7 +6,8 @@ from uuid import uuid4
 import pytest
 from django.utils import timezone
 
-from batchjobs.api import BatchHeader
+from batchjobs.alerts.raising import raise_overdue
+from batchjobs.api import Alerts, BatchHeader
 from batchjobs.jobs import controls
 from batchjobs.models import BatchJob, BatchServer, Run, TaskRun
 from batchjobs.testing import run_job
@@ -86,3 +87,19 @@ def test_a_vendor_has_a_balance_and_months_and_a_transaction_is_reversed_from_it
     question = tab(url(VendorTransaction, "change", posted.pk)).press("Reverse")
     question.submit(question.page.select_one("#content input[type=submit]"), {"reason": "Wrong"})
     assert "Balance 4 transactions 12.00 EUR" in page.again().text
+
+
+def test_a_list_sorts_by_its_dates_and_an_emptied_page_shows_the_last_one(tab):
+    run_job(job_of("shop.noop"))
+    runs = tab(url(Run, "changelist") + "?p=2")
+    assert "sortable" in runs.page.select_one("th.column-scheduled_for")["class"]
+    assert len(runs.page.select("#result_list tbody tr")) == 1
+
+
+def test_an_alert_about_a_running_job_needs_someone(tab):
+    (header := BatchHeader("Slow")).add_approval("Sign", group="Finance")
+    header.alerts = Alerts(long_after=60)
+    run_job(header.save())
+    Run.objects.update(started_at=timezone.now() - timedelta(hours=1))
+    raise_overdue()
+    assert "has been running for over" in text_of(tab("/admin/"), "#alerts")

@@ -1,6 +1,6 @@
 """A job's buttons and forms do what their page showed, and its record tells what happened."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -200,3 +200,16 @@ def test_removing_an_alert_is_recorded_and_a_copy_is_the_copiers(page, member):
     page(job).press("Copy")
     copy = BatchJob.objects.latest("pk")
     assert (copy.caption != job.caption, copy.owner, copy.run_by) == (True, *[member("Batch operator")] * 2)
+
+
+def test_a_cron_rules_first_day_begins_at_midnight(page):
+    (header := BatchHeader("Early")).add_task("shop.noop")
+    header.recurrence = Recurrence(cron="0 6 * * *", start=datetime(2040, 1, 1, 14, 37, tzinfo=UTC), time_zone="UTC")
+    page(job := header.save(), "recurrence").press("Save recurrence", **{"recurrence-first": "2040-01-09"})
+    assert stored(job).due_at == datetime(2040, 1, 9, 6, tzinfo=UTC)
+
+
+def test_setting_ones_alerts_does_not_make_one_an_author_of_the_job(member):
+    header = BatchHeader.load(nightly().pk)
+    header.alerts = Alerts(user=member("Superuser"))
+    assert header.save(by=member("Superuser")).events.first().action == "alerts"

@@ -25,6 +25,7 @@ from batchjobs.kit.admin.lists import BoundedChangeList
 from batchjobs.kit.admin.once import once
 from batchjobs.kit.admin.questions import CHECKSUM, OF_OBJECT, ListedForm, Question, checksum, not_newer, sent_number
 from batchjobs.kit.effects import Effect
+from batchjobs.kit.html import status_of
 from batchjobs.kit.panels import Panel
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.site import admin_url
@@ -102,6 +103,11 @@ class BaseAdmin(ModelAdmin):
 
     def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         """Fetch, in a query or two, what the page's columns would fetch row by row."""
+
+    @admin.display(description="status", ordering="status")
+    def state(self, obj: Any) -> str:
+        """A column for a model with a `status`."""
+        return status_of(obj)
 
     def counted_ahead(self, request: HttpRequest) -> int:
         return 10_000

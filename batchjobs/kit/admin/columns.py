@@ -1,6 +1,7 @@
 """How a model's own fields are shown in lists and on read-only pages, where Django's way will not do."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 from django.contrib import admin
@@ -36,6 +37,7 @@ def tidy_read_only(request: HttpRequest, shown: Any, model: type[models.Model], 
         ]
 
 
+@cache  # Django offers to sort by a column only if it gets the same one twice
 def _dated(field: Any) -> Column:
     return _column(field, when if isinstance(field, models.DateTimeField) else _day)
 

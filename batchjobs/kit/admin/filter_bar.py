@@ -8,8 +8,8 @@ from django.contrib.admin.views.main import PAGE_VAR, SEARCH_VAR
 from django.http import HttpRequest
 
 
-class TabsFilter(admin.SimpleListFilter):
-    """Its first lookup is what an address without it shows. Django's own filter of a `status` is shown as tabs too."""
+class FilterWithDefault(admin.SimpleListFilter):
+    """Its first lookup is what an address without it shows."""
 
     def value(self) -> str:
         return super().value() or self.lookup_choices[0][0]
@@ -25,6 +25,7 @@ class Menu(NamedTuple):
 
 
 def of(request: HttpRequest, changelist: Any) -> dict[str, Any]:
+    """A filter titled "status" becomes the tabs, one with a form the fields, and any other a menu."""
     tabs, menus, others = [], [], []
     form = forms.Form()
     for spec in changelist.filter_specs:

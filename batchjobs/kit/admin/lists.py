@@ -34,10 +34,12 @@ class BoundedChangeList(ChangeList):
 
     def _find_page(self, counted_ahead: int) -> None:
         start = (min(max(self.page_num, 1), 10**6) - 1) * self.list_per_page
-        end, ordering = start + self.list_per_page, self.queryset.query.order_by
         # Unordered, so that the scan can be parallel and stop early. If it finds them all, it is not made again.
         found = list(self.queryset.order_by().values_list("pk", flat=True)[: start + counted_ahead + 1])
         count, is_cut = len(found), len(found) > start + counted_ahead
+        last_start = max(count - 1, 0) // self.list_per_page * self.list_per_page
+        start = min(start, last_start)  # an action may have emptied the page that was asked for
+        end, ordering = start + self.list_per_page, self.queryset.query.order_by
         # What "select all" stands for. Of a list too long to count, only that it takes in nothing newer.
         if is_cut:
             self.listed = {UP_TO: self.model._base_manager.aggregate(highest=Max("pk"))["highest"]}
@@ -51,7 +53,7 @@ class BoundedChangeList(ChangeList):
         self.result_list = self.apply_select_related(page).order_by(*ordering)
         self.result_count = AtLeast(count - 1) if is_cut else count
         self.paginator = Paginator(range(self.result_count), self.list_per_page)
-        self.page_num = min(end // self.list_per_page, self.paginator.num_pages)
+        self.page_num = end // self.list_per_page
         self.first_shown, self.last_shown = min(start + 1, count), min(end, count)
         self.full_result_count, self.show_full_result_count, self.show_admin_actions = None, False, True
         self.can_show_all, self.multi_page = False, count > self.list_per_page

@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from batchjobs.kit.actors import require
 from batchjobs.kit.admin import DATE, ModelForm, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.text import counted
+from staging import approvals
 from staging.admin.actions import ReasonForm
 from staging.api import admin_url
 from staging.kinds import kinds
@@ -103,6 +104,9 @@ def _closing_in_words(period: ClosedPeriod) -> str:
     rows_in_it = (
         "It has unposted rows, which will then fail with PERIOD_CLOSED." if unposted else "It has no unposted rows."
     )
+    dated = [kind.name for kind in kinds.values() if kind.model in _POSTING_DAY]
+    if files := approvals.waiting().filter(kind__in=dated, source_import__isnull=False).count():
+        unposted.append(f"Not counted, and still waiting for approval: {counted(files, 'file')}.")
     return "\n".join(
         [f"{period} is {length}. Once it is closed, nothing can be posted into it.", rows_in_it, *unposted]
     )

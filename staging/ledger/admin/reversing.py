@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from batchjobs.kit.admin import DATE, FORM, Question, ReadOnlyAdmin, may_open, refusals_shown, report
 from batchjobs.kit.html import link
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import counted, spaced
 from staging.admin import StagedRowAdmin
 from staging.admin.actions import ExportActions, ReasonForm
 from staging.admin.filters import InquiryFilter, ranges
@@ -75,7 +75,7 @@ class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
             ),
         }
         for name in ("posting_date", *dates, "amount"):
-            declared |= ranges(name, name.replace("_", " "), self.opts.get_field(name))
+            declared |= ranges(name, spaced(name), self.opts.get_field(name))
         return declared
 
     def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:

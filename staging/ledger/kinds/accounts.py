@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from django.db.models import QuerySet
 
 from staging.api import Kind
-from staging.ledger.kinds.common import names, upsert
+from staging.ledger.kinds.common import changes_to, names, upsert
 from staging.ledger.kinds.journal_headers import ACCOUNT
 from staging.ledger.models import Account, StagedAccount
 
@@ -26,3 +26,7 @@ class Accounts(Kind):
 
     def postings(self, row: StagedAccount) -> Iterable[Account]:
         return Account.objects.filter(number=row.number)
+
+
+def changed_accounts(rows: QuerySet[StagedAccount], flags: set[str]) -> dict[str, list[str]]:
+    return changes_to(Account, "number", rows)

@@ -3,7 +3,10 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any
 
-from staging.api import RowError
+from django.db.models import QuerySet
+
+from batchjobs.kit import db
+from staging.api import RowError, admin_url
 from staging.ledger.models import ClosedPeriod
 from staging.ledger.models.periods import period_covering
 
@@ -29,3 +32,25 @@ def upsert(model: Any, key: str, rows: Iterable[dict[str, Any]]) -> None:
         by_fields[tuple(sorted(given))].append(model(**given))
     for fields, objects in by_fields.items():
         model.objects.bulk_create(objects, update_conflicts=True, unique_fields=[key], update_fields=fields)
+
+
+def changes_to(model: Any, key: str, rows: QuerySet[Any]) -> dict[str, list[str]]:
+    """What staged master data would do, for its approver."""
+    staged = list(rows.order_by(key).values_list(key, "name", "blocked"))
+    stored = model.objects.filter(db.among(key, [row[0] for row in staged]))
+    known = {getattr(one, key): one for one in stored}
+    new, renamed, unblocked = [], [], []
+    for code, name, blocked in staged:
+        if not (one := known.get(code)):
+            new.append(f"{code} {name}")
+            continue
+        if name and name != one.name:
+            renamed.append(f"{code}: {one.name} → {name}")
+        if one.blocked and blocked is False:
+            unblocked.append(code)
+    plural = model._meta.verbose_name_plural
+    return {f"New {plural}": new, f"Renamed {plural}": renamed, f"Unblocked {plural}": unblocked}
+
+
+def link_to_periods() -> tuple[str, str]:
+    return "Closed periods", admin_url("staging_ledger_closedperiod_changelist")

@@ -11,7 +11,7 @@ from batchjobs.kit import db
 from staging.api import Kind, RowError, admin_url
 from staging.ledger.keys import composed
 from staging.ledger.kinds import duplicates, vendor_match
-from staging.ledger.kinds.common import closed_on
+from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.kinds.invoice_headers import SYNONYMS
 from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
@@ -94,7 +94,7 @@ class VendorInvoices(Kind):
 
     def mend_link(self, code: str, row: StagedInvoice) -> tuple[str, str] | None:
         if code == "PERIOD_CLOSED":
-            return "Closed periods", admin_url("staging_ledger_closedperiod_changelist")
+            return link_to_periods()
         if code == "VENDOR_NOT_FOUND":
             typed = {"name": row.vendor} if " " in row.vendor else {"account": row.vendor}
             return "Add the vendor", f"{admin_url('staging_ledger_vendor_add')}?{urlencode(typed)}"

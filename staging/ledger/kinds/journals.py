@@ -8,7 +8,7 @@ from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 
 from batchjobs.kit import db
 from staging.api import DocumentKind, RowError, admin_url
-from staging.ledger.kinds.common import closed_on
+from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.kinds.journal_headers import SYNONYMS
 from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedVoucher, StagedVoucherLine, Voucher
 from staging.ledger.models.journals import voucher_key
@@ -93,7 +93,7 @@ class Journals(DocumentKind):
 
     def mend_link(self, code: str, row: StagedVoucher) -> tuple[str, str] | None:
         return {
-            "PERIOD_CLOSED": ("Closed periods", admin_url("staging_ledger_closedperiod_changelist")),
+            "PERIOD_CLOSED": link_to_periods(),
             "ACCOUNT_NOT_FOUND": ("Add the account", admin_url("staging_ledger_account_add")),
             "ACCOUNT_BLOCKED": (
                 "Blocked accounts",

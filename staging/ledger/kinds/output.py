@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from batchjobs.kit import db
 from staging.api import Kind, RowError, admin_url
-from staging.ledger.kinds.common import closed_on
+from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.models import ClosedPeriod, ItemLedgerEntry, Location, ProductionOrder, StagedOutput
 
 _ADD_STOCK = """
@@ -64,7 +64,7 @@ class ProductionOutput(Kind):
 
     def mend_link(self, code: str, row: StagedOutput) -> tuple[str, str] | None:
         if code == "PERIOD_CLOSED":
-            return "Closed periods", admin_url("staging_ledger_closedperiod_changelist")
+            return link_to_periods()
         if code == "ORDER_NOT_FOUND":
             return (
                 "Add the order",

@@ -3,12 +3,11 @@ from unicodedata import normalize
 
 from django.db.models import QuerySet
 
-from batchjobs.kit import db
 from staging.api import Kind
 from staging.ledger.keys import composed
 from staging.ledger.models import StagedVendor, Vendor
 
-from .common import names, upsert
+from .common import changes_to, names, upsert
 
 
 class Vendors(Kind):
@@ -42,17 +41,8 @@ class Vendors(Kind):
         )
 
 
-def new_or_unblocked(rows: QuerySet[StagedVendor], flags: set[str]) -> dict[str, list[str]]:
-    staged = list(rows.order_by("account").values_list("account", "name", "blocked"))
-    known = dict(
-        Vendor.objects.filter(db.among("account", [row[0] for row in staged])).values_list("account", "blocked")
-    )
-    return {
-        "New vendors": [f"{account} {name}" for account, name, _ in staged if account not in known],
-        "Vendors that it unblocks": [
-            account for account, _, blocked in staged if known.get(account) and blocked is False
-        ],
-    }
+def changed_vendors(rows: QuerySet[StagedVendor], flags: set[str]) -> dict[str, list[str]]:
+    return changes_to(Vendor, "account", rows)
 
 
 def _stored_spellings(accounts: set[str]) -> dict[str, str]:

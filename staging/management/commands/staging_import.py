@@ -13,7 +13,7 @@ from staging.kinds import kinds, money
 from staging.models import ImportStatus, Reading
 
 MOST_SHOWN = 20
-_NEWER_OPTIONS: dict[str, dict[str, Any]] = {
+_UNLESS_A_KIND_HAS_THE_FLAG: dict[str, dict[str, Any]] = {
     "sign": {"metavar": "COLUMN=VALUE", "help": "Lines with that value are negative. Or none, if no column says so."},
     "no_header": {"action": "store_true", "help": "The first line is data. Name the columns as in --map FIELD=#1."},
     "fill_down": {"action": "append", "metavar": "FIELD", "help": "An empty cell takes the value above it."},
@@ -71,7 +71,7 @@ class Command(RefusingCommand):
         parser.add_argument("--expect-lines", type=whole_number(0, 10**9), metavar="N")
         parser.add_argument("--expect-total", type=amount, metavar="AMOUNT")
         parser.add_argument("--again", action="store_true", help="Import a file that was imported before.")
-        for name, settings in _NEWER_OPTIONS.items():
+        for name, settings in _UNLESS_A_KIND_HAS_THE_FLAG.items():
             if name not in _flags_of_kinds():  # a project's own flag wins
                 parser.add_argument(flag_for(name), **settings)
         parser.add_argument("--dry-run", action="store_true", help="Read and check the file, and store nothing.")
@@ -108,7 +108,7 @@ class Command(RefusingCommand):
         else:
             self.stdout.write(f"{title}: {lines} staged as {counted(reading.rows, noun)}, {reading.errors:,} in Error.")
         if reading.totals:
-            self.stdout.write(f"Total: {money.in_words(money.from_text(reading.totals))}")
+            self.stdout.write(f"Total: {money.stored_in_words(reading.totals)}")
         for line, reason, text in reading.skipped_lines[:MOST_SHOWN]:
             self.stdout.write(f"Skipped line {line} ({reason}): {text[:100]}")
         if reading.skipped > MOST_SHOWN:

@@ -25,4 +25,4 @@ class Command(RefusingCommand):
             for code, rows in report["errors"].items() if status == RowStatus.ERROR else ():
                 self.stdout.write(f"    {code:<20}{rows:>12,}")
         if report["posted"]:
-            self.stdout.write(f"Posted: {money.in_words(money.from_text(report['posted']))}")
+            self.stdout.write(f"Posted: {money.stored_in_words(report['posted'])}")
