@@ -7,7 +7,7 @@ import threading
 from decimal import Decimal
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 from django.core import mail
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
@@ -244,9 +244,9 @@ def test_the_lines_of_a_document_are_corrected_by_approval(clerk, manager, brows
     assert list(row.lines.values_list("text", "amount")) == [("Taxi", 5.25), ("Train", 30)]
 
 
-def test_two_approvers_at_once_stage_it_once(transactional_db, person, file):
+def test_two_approvers_at_once_stage_it_once(transactional_db, file):
     import_file(INVOICES, file(*LINES))
-    managers, refusals, start = [person(name, "Superuser") for name in "ab"], [], threading.Barrier(2)
+    managers, refusals, start = [User.objects.create_superuser(name) for name in "ab"], [], threading.Barrier(2)
 
     def approve(user):
         try:
