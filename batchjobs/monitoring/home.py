@@ -13,6 +13,7 @@ from django.utils.text import Truncator
 from batchjobs.jobs import sign_offs, sync
 from batchjobs.jobs.status import counts_in_words, counts_of
 from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.kit import db
 from batchjobs.kit.html import badge, status_of, when
 from batchjobs.kit.panels import Line, Panel
 from batchjobs.kit.scopes import sees_all, within_reach
@@ -98,7 +99,9 @@ def _overdue(jobs: QuerySet[BatchJob]) -> Iterator[Line]:
 
 
 def _running(request: HttpRequest, runs: QuerySet[Run]) -> Iterator[Line]:
-    for run in runs.filter(status__in=ACTIVE).select_related("job").order_by("id")[:LISTED]:
+    # The ids first: with ORDER BY and LIMIT, stale statistics would have all the history walked.
+    active = runs.filter(db.among("pk", runs.filter(status__in=ACTIVE).values("pk")))
+    for run in active.select_related("job").order_by("id")[:LISTED]:
         detail = why_job_waits(run.job) or counts_in_words(counts_of(run))
         yield Line(run.job, admin_url("batchjobs_run_change", run.pk), detail, status_of(run))
     if ready := within_reach(TaskRun.objects.filter(status=Status.READY), request.user).count():
