@@ -38,6 +38,7 @@ WITH checked AS MATERIALIZED (
     SELECT p.id, (SELECT id FROM staging_ledger_account WHERE number = l.account), p.posting_date,
            coalesce(l.debit, 0), coalesce(l.credit, 0), p.currency, l.description, l.source_line
     FROM posted p, LATERAL (SELECT * FROM staging_ledger_stagedvoucherline WHERE document_id = p.source_id OFFSET 0) l
+    ORDER BY p.id, l.id
 )
 SELECT id, journal, number, day, currency, debits, credits, lines, faulty, is_sound OR EXISTS (
     SELECT FROM ({holders}) v(journal_key, number_key)
