@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
@@ -16,14 +17,17 @@ from staging.models import Subscription
 
 class ProfileAdmin(BaseAdmin):
     list_display = ["name", of_kind]
-    fields: Any = ["name", of_kind, "settings"]
-    readonly_fields = fields
+    fields = readonly_fields = ("name", "kind_label", "settings")
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # they are saved from an upload's preview
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # and replaced there
+
+    @admin.display(description="kind")
+    def kind_label(self, profile: Any) -> str:
+        return of_kind(profile)
 
     def settings(self, profile: Any) -> str:
         return "; ".join(ImportOptions.from_json(profile.options).in_words(kinds.get(profile.kind)))

@@ -55,7 +55,7 @@ def arrange_navigation(site: AdminSite) -> None:
 
 def _shown(section: Section, site: AdminSite, request: HttpRequest, lists: dict[Any, Any]) -> dict[str, Any]:
     """It takes its own out of `lists`."""
-    entries = []
+    entries: list[dict[str, Any]] = []
     for entry in section.entries:
         if isinstance(entry, Page):
             page = {"name": entry.title, "object_name": entry.url_name, "admin_url": admin_url(entry.url_name)}
@@ -64,8 +64,8 @@ def _shown(section: Section, site: AdminSite, request: HttpRequest, lists: dict[
             title = getattr(site.get_model_admin(entry), "list_title", "") or listed["name"]
             entries.append(listed | {"name": title, "add_url": None})
     # Django marks each entry whose address is a part of the page's. Only the closest should be.
-    marked = [entry for entry in entries if entry["admin_url"] in request.path]
-    for entry in sorted(marked, key=lambda entry: len(entry["admin_url"]))[:-1]:
-        entry["admin_url"] += "?"
+    marked = [link for link in entries if link["admin_url"] in request.path]
+    for link in sorted(marked, key=lambda link: len(link["admin_url"]))[:-1]:
+        link["admin_url"] += "?"
     first_url = entries[0]["admin_url"] if entries else ""
     return {"name": section.title, "app_label": slugify(section.title), "app_url": first_url, "models": entries}
