@@ -32,6 +32,11 @@ def _about_rows(companies: frozenset[str], by: object) -> Q:
     return rule | Q(Exists(its_key), kind__in=list(record_kinds))
 
 
+def _errors(companies: frozenset[str], by: object) -> Q:
+    """The row decides. The entry's copy of its company only spares looking up those of others."""
+    return (Q(company=None) | Q(company__in=sorted(companies))) & _about_rows(companies, by)
+
+
 def _keys(companies: frozenset[str], by: object) -> Q:
     theirs = Selection.objects.filter(scopes.only_of(companies), pk=OuterRef("selection_id"))
     selected_before_companies = Q(
@@ -70,7 +75,8 @@ def _spanning_tasks() -> Q:
     return rule
 
 
-scopes.rules[ErrorEntry] = scopes.rules[RowEvent] = _about_rows
+scopes.rules[ErrorEntry] = _errors
+scopes.rules[RowEvent] = _about_rows
 scopes.rules[RecordKey] = _keys
 scopes.rules[Import] = _imports
 scopes.rules[Approval] = _approvals

@@ -115,7 +115,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
         """The rows with their reasons, so that the file can mend them. Of several kinds, the entries themselves."""
         selection = self.rows_by_kind(chosen)
-        return export.sheet_of(*selection[0]) if len(selection) == 1 else export.sheet_of_model(chosen)
+        return export.sheet_of(*selection[0]) if len(selection) == 1 else export.sheet_of_model(chosen, ["company"])
 
     def export_caveat(self, chosen: Rows) -> str:
         if len(selection := self.rows_by_kind(chosen)) < 2:

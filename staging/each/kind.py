@@ -1,6 +1,6 @@
 """The kind whose rows are the keys of records. Posting a row is processing its record."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -113,6 +113,10 @@ class RecordKind(RegisteredKind):
         if self.scope_field and companies is not None:
             selected = selected.filter(**{f"{self.scope_field}__in": sorted(companies)})
         return params, selected
+
+    def company_of_each(self, ids: Collection[int]) -> dict[int, str]:
+        """A key does not say. It belongs to the companies of its job."""
+        return {}
 
     def companies_of(self, rows: Rows) -> list[str]:
         """Those of the jobs that selected them."""

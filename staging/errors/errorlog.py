@@ -17,9 +17,10 @@ _LOG = """
 WITH notice AS (
     INSERT INTO staging_errornotice (kind, rows) SELECT %(kind)s::text, %(rows)s::int
     WHERE %(rows)s::int > 0 AND EXISTS (SELECT FROM staging_subscription WHERE kind = %(kind)s::text))
-INSERT INTO staging_errorentry (kind, run_id, row_id, code, message, cause, wrong_field, cell, traceback, line_id, line)
+INSERT INTO staging_errorentry
+    (kind, run_id, row_id, code, message, cause, wrong_field, cell, traceback, line_id, line, company)
 SELECT %(kind)s::text, %(run)s::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6,
-       (e->>7)::bigint, (e->>8)::int
+       (e->>7)::bigint, (e->>8)::int, e->>9
 FROM jsonb_array_elements(%(entries)s::jsonb) e
 """
 
@@ -44,7 +45,7 @@ def versions(kind: RegisteredKind, ids: list[int]) -> dict[int, str]:
 
 
 def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> None:
-    numbers = _line_numbers(kind, verdicts)
+    numbers, companies = _line_numbers(kind, verdicts), kind.company_of_each(verdicts)
     entries = (
         [
             row_id,
@@ -56,6 +57,7 @@ def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> 
             storable(error.traceback, TRACEBACK_LIMIT),
             error.line_id,
             numbers.get(error.line_id or 0),
+            companies.get(row_id),
         ]
         for row_id, errors in verdicts.items()
         for error in errors

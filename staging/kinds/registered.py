@@ -113,6 +113,11 @@ class RegisteredKind:
         found = rows.order_by().values_list(self.scope_field, flat=True).distinct()
         return sorted({company or scopes.UNKNOWN for company in found})
 
+    def company_of_each(self, ids: Collection[int]) -> dict[int, str]:
+        if not (self.scope_field and ids):
+            return {}
+        return dict(db.with_ids(self.rows, sorted(ids)).values_list("pk", self.scope_field))
+
     def take_turns(self) -> None:
         """Snapshots and other changes to many rows of a kind go one at a time, so they cannot deadlock."""
         db.lock("staging rows", self.name)

@@ -15,7 +15,7 @@ from batchjobs.kit.text import storable
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money, values
 from staging.mending.lines import LineEdit, edit_lines, refuse_excess_decimals
-from staging.models import Import, RowEvent, RowStatus
+from staging.models import ErrorEntry, Import, RowEvent, RowStatus
 
 # As in `moves`, the tests of status and resolution are hidden from the partial indexes.
 _CHANGE = """
@@ -85,8 +85,8 @@ def correct_row(
     )
     if row.source_import_id and (amount := _amount_of(kind, row)) != amount_before:
         _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
-    if row.source_import_id and kind.scope_field in changes:
-        _add_company(row.source_import_id, getattr(row, kind.scope_field))
+    if kind.scope_field in changes:
+        _follow_to_company(kind, row, getattr(row, kind.scope_field) or scopes.UNKNOWN)
     kind.wake_lanes({row.lane_key})  # the row may have left the lane that it held up
     return event
 
@@ -144,11 +144,12 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
     )
 
 
-def _add_company(import_id: int, company: str | None) -> None:
-    """Its page adds up all its rows, whoever's they are now."""
-    source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
-    if source.companies is not None:
-        source.companies = sorted({*source.companies, company or scopes.UNKNOWN})
+def _follow_to_company(kind: RegisteredKind, row: Any, company: str) -> None:
+    """The row's errors move with it. Its import's page adds up all its rows, whoever's they are now."""
+    ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).update(company=company)
+    source = Import.objects.select_for_update(no_key=True).filter(pk=row.source_import_id).first()
+    if source and source.companies is not None:
+        source.companies = sorted({*source.companies, company})
         source.save(update_fields=["companies"])
 
 

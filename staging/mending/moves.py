@@ -39,8 +39,10 @@ WITH chosen AS (
         SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = {kind} AND action = 'discarded') AS at
     FROM {table} r WHERE status || '' = 'discarded' AND id = ANY(ARRAY({selection})) FOR NO KEY UPDATE
 ), reasons AS (
-    INSERT INTO staging_errorentry (kind, row_id, line_id, line, code, message, cause, wrong_field, cell, traceback)
-    SELECT kind, row_id, line_id, line, code, message, cause, wrong_field, cell, traceback FROM chosen, LATERAL (
+    INSERT INTO staging_errorentry
+        (kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback)
+    SELECT kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback
+    FROM chosen, LATERAL (
         SELECT * FROM staging_errorentry WHERE row_id = chosen.id AND kind = {kind} AND resolved_at = chosen.at
         OFFSET 0) e
     ORDER BY e.id RETURNING row_id

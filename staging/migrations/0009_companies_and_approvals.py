@@ -38,6 +38,11 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.AddField(
+            model_name="errorentry",
+            name="company",
+            field=models.TextField(null=True),
+        ),
+        migrations.AddField(
             model_name="import",
             name="companies",
             field=models.JSONField(null=True),

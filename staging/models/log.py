@@ -12,6 +12,8 @@ class ErrorEntry(models.Model):
 
     kind = models.CharField(max_length=60)
     row_id = models.BigIntegerField("row")
+    # A copy of the row's, to pass over other companies' entries quickly. Null if it is not known.
+    company = models.TextField(null=True)
     # The line of a document that it is about: its id, and the number that users know it by.
     line_id = models.BigIntegerField(null=True)
     line = models.IntegerField(null=True)

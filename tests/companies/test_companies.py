@@ -104,6 +104,28 @@ def test_a_row_that_is_moved_takes_its_import_along_and_is_posted_in_its_new_com
     assert (statuses(), Import.objects.get().companies) == ([("B", "processed")], ["A", "B"])
 
 
+def errors_seen_by(person, *companies):
+    return [within_reach(ErrorEntry.objects.all(), person(name, "Finance", name)).count() for name in companies]
+
+
+def test_a_rows_errors_move_with_it_to_another_company(person):
+    (row,), kind = staged(bill("A", -1)), kinds["bills"]
+    post_rows("bills")
+    mending.discard(kind, kind.rows, reason="By mistake"), mending.restore(kind, kind.rows)
+    assert list(ErrorEntry.objects.values_list("company", flat=True)) == ["A", "A"]
+    assert errors_seen_by(person, "A", "B") == [2, 0]
+    mending.correct(kind, row.pk, {"company": "B"})
+    assert errors_seen_by(person, "A", "B") == [0, 2]
+
+
+@pytest.mark.parametrize(("copy", "seen"), [(None, [1, 0]), ("B", [0, 0])])
+def test_the_row_decides_who_may_see_an_error_whatever_the_entry_says(person, copy, seen):
+    staged(bill("A", -1))
+    post_rows("bills")
+    ErrorEntry.objects.update(company=copy)
+    assert errors_seen_by(person, "A", "B") == seen
+
+
 def test_post_and_re_post_take_only_the_users_own_rows(person, browser):
     staged(*map(bill, "ABC"))
     assert "Job" in browser(person("both", "Finance", "A", "B"))(BILLS).press("Post all that is To be processed").text
