@@ -3,7 +3,7 @@
 from random import Random
 
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 
 from batchjobs.engine.start import start_due_jobs, start_next_job
 from batchjobs.jobs import controls
@@ -26,14 +26,16 @@ from tests.shop.models import StagedReading
 INVOICES = kinds["vendor-invoices"]
 
 
-def rows_read(work):
-    """From tables and indexes, within the present transaction."""
-    count = (
-        "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace"
-    )
-    [(before,)] = db.fetch(count)
+def rows_read(work, *models):
+    """From the tables of these models, or of all, and their indexes, within the present transaction."""
+    count = """
+        SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class LEFT JOIN pg_index ON indexrelid = oid
+        WHERE coalesce(indrelid, oid) = ANY(%s::regclass[])
+    """
+    tables = [model._meta.db_table for model in models] or connection.introspection.table_names()
+    [(before,)] = db.query(count, [tables])
     work()
-    return db.fetch(count)[0][0] - before
+    return db.query(count, [tables])[0][0] - before
 
 
 def chunks(fixed, per_row, number=30):
@@ -126,7 +128,7 @@ def test_jobs_behind_a_serial_key_are_not_read_in_the_search_for_a_due_one(trans
     db.execute("VACUUM batchjobs_batchjob")
     with transaction.atomic():
         db.prefer_indexes()
-        assert rows_read(lambda: start_next_job(server.pk)) < 20
+        assert rows_read(lambda: start_next_job(server.pk), BatchJob) < 20
 
 
 def test_the_next_on_a_serial_key_is_freed_however_the_first_leaves(worker):

@@ -10,7 +10,7 @@ from batchjobs.engine import simple
 from batchjobs.jobs import enqueue
 from batchjobs.jobs.definition import Definition
 from batchjobs.kit import db
-from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, Run
+from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, BatchTask, Run
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.testing import run_job
 from tests.builders import marks
@@ -119,8 +119,9 @@ def test_a_paused_backlog_costs_other_jobs_nothing(worker):
     noop.enqueue()
     with transaction.atomic():
         db.prefer_indexes()
-        assert rows_read(lambda: simple.open_due(worker.server.pk)) < 100
-        assert rows_read(worker.step) < 200
+        # Only the backlog's tables: reads of the small ones vary with what earlier tests left in the database.
+        assert 0 < rows_read(lambda: simple.open_due(worker.server.pk), BatchJob, BatchTask) < 100
+        assert 0 < rows_read(worker.step, BatchJob, BatchTask) < 100
     assert Run.objects.count() == 1
 
 
