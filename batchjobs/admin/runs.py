@@ -29,6 +29,8 @@ MOST_LOG_LINES = 200
 
 
 class HistoryAdmin(ReadOnlyAdmin):
+    reach_needs_lookups = True
+
     def took(self, instance: Run | TaskRun) -> str:
         return duration(instance.elapsed)
 

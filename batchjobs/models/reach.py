@@ -1,8 +1,11 @@
 """Which jobs, alerts, clients and webhooks someone may see who is held to companies. The rest follows from its job."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import or_
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models.lookups import IsNull
 
 from batchjobs.kit import scopes
 from batchjobs.models.alert import Alert
@@ -30,8 +33,10 @@ def title_among(job: BatchJob, companies: Iterable[str]) -> str:
 
 def _jobs(companies: frozenset[str], by: object) -> Q:
     spans = Q(Exists(JobEvent.objects.filter(job=OuterRef("pk"), action=SPANNED)))
-    for tasks in filter(None, (rule() for rule in spanning_tasks)):
-        spans |= Q(Exists(BatchTask.objects.filter(tasks, job=OuterRef("pk"))))
+    if tasks := reduce(or_, (rule() for rule in spanning_tasks), Q()):
+        # For an EXISTS here, PostgreSQL reads the tasks of all jobs, even to show a page of fifty.
+        first = BatchTask.objects.filter(tasks, job=OuterRef("pk")).order_by().values("pk")[:1]
+        spans |= Q(IsNull(Subquery(first), False))
     return scopes.only_of(companies) & (~Q(companies=[]) | ~spans)
 
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from batchjobs.engine import hooks
-from batchjobs.kit import shown_zone
+from batchjobs.kit import db, shown_zone
 from batchjobs.models import Run, Status
 
 MOST_RUNS = 5000
@@ -33,7 +34,9 @@ def hours_of(runs: QuerySet[Run]) -> tuple[list[Hour], bool]:
     hours = [Hour(first + number * HOUR) for number in range(24)]
     done = {name for tally in hooks.tallies for name in tally.done}
     ended = runs.filter(ended_at__gte=first).order_by("-ended_at").values_list("ended_at", "status", "counts")
-    for ended_at, status, counts in (found := ended[:MOST_RUNS]):
+    with transaction.atomic(), db.indexes_preferred():  # or a filter by company makes it sort the whole day
+        found = list(ended[:MOST_RUNS])
+    for ended_at, status, counts in found:
         hour = hours[min(((ended_at or first) - first) // HOUR, 23)]
         hour.runs += 1
         hour.failed += status == Status.ERROR

@@ -40,6 +40,10 @@ def run(report: Report) -> None:
                 header.add_task(empty)
             finish(header.save())
     db.execute("VACUUM ANALYZE")
+    compare_pages(report, PAGES)
+
+
+def compare_pages(report: Report, pages: list[str]) -> None:
     client = Client(SERVER_NAME="localhost")
     client.force_login(User.objects.create_superuser("companies"))
 
@@ -49,7 +53,7 @@ def run(report: Report) -> None:
             expect(page, client.get(f"/admin/{page}").status_code, 200)
             return 1000 * (time.monotonic() - started)
 
-    for page in PAGES:
+    for page in pages:
         load(page, "")
         cases = {page or "home": partial(load, page, ""), "  of A": partial(load, page, f"{__name__}.of_company_a")}
         whole, held = report.medians("ms", cases)

@@ -1,23 +1,19 @@
 """Small jobs with 1,000,000 finished ones in the tables: their rates, the pages, and cleaning up."""
 
-import time
-from functools import partial
-
-from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
-from django.test import Client
 
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run
 from batchjobs.tasks.clean_up import clean_up
+from benchmarks.speed.companies import compare_pages
 from benchmarks.speed.harness import Report, expect, finish, server, until, wipe
 from benchmarks.speed.queues.measures import compare
 from benchmarks.speed.queues.ours import Ordinary, Quick
 
 HISTORY, FULL = 1_000_000, "with_history"
-PAGES = ["", "batchjob/", "batchjob/?made=all", "batchjob/?made=enqueued&status__exact=error", "batchjob/?q=nothing"]
-PAGES += ["run/", "run/?status__exact=error", "taskrun/", "taskrun/?status__exact=executing"]
+LISTS = ["batchjob/", "batchjob/?made=all", "batchjob/?made=enqueued&status__exact=error", "batchjob/?q=nothing"]
+LISTS += ["run/", "run/?status__exact=error", "taskrun/", "taskrun/?status__exact=executing"]
 
 
 class _InDatabase:
@@ -68,7 +64,7 @@ def _measure(report: Report, empty: str) -> None:
     sorts = {"ordinary": OrdinaryIn, "quick": QuickIn}
     compare(report, {f"{sort}, {name}": queue(tables[name]) for sort, queue in sorts.items() for name in tables})
     _use(FULL)
-    _pages(report)
+    compare_pages(report, ["", *(f"batchjobs/{page}" for page in LISTS)])
     jobs = BatchJob.objects.count()
     [(size,)] = db.fetch(
         "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables WHERE relname ~ '^batchjobs'"
@@ -77,16 +73,3 @@ def _measure(report: Report, empty: str) -> None:
     with server(2):
         report.line(f"cleaning up {jobs:,} jobs", jobs / finish(clean_up.enqueue({"days": 0})), "jobs/s")
     expect("what is left", (BatchJob.objects.count(), Run.objects.count()), (1, 1))
-
-
-def _pages(report: Report) -> None:
-    client = Client(SERVER_NAME="localhost")
-    client.force_login(User.objects.create_superuser("history"))
-
-    def load(page: str) -> float:
-        started = time.monotonic()
-        expect(page, client.get(f"/admin/batchjobs/{page}" if page else "/admin/").status_code, 200)
-        return 1000 * (time.monotonic() - started)
-
-    load("")
-    report.medians("ms", {page or "home": partial(load, page) for page in PAGES})

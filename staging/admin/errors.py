@@ -16,7 +16,7 @@ from django.utils.text import capfirst
 
 from batchjobs.kit.admin import FORM, GET, ReadOnlyAdmin, may_open, not_newer
 from batchjobs.kit.html import badge, when
-from batchjobs.kit.scopes import sees_all, within_reach
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_site, admin_url
 from batchjobs.kit.text import counted
 from batchjobs.models import ACTIVE, BatchTask, Status
@@ -37,6 +37,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     list_display = ["code", "message", "staged_row", "at", "outcome"]
     list_filter = [filters.InquiryFilter, filters.LogTabs]
     list_title = "Error log"
+    reach_needs_lookups = True
     search_fields = ["message"]
     fields = ["staged_row", "code", "message", "cell", "at", "outcome", "traceback"]
     change_list_template = "staging/error_list.html"
@@ -53,10 +54,6 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return super().has_module_permission(request) or self.has_view_permission(request)
-
-    def counted_ahead(self, request: HttpRequest) -> int:
-        """For someone who is held to companies, each entry costs a look at its row."""
-        return super().counted_ahead(request) if sees_all(request.user) else 1000
 
     def buttons_of(self, entry: ErrorEntry) -> dict[str, str]:
         labels = ("Retry", "Dismiss") if entry.kind in record_kinds else ("Re-post", "Discard")

@@ -13,8 +13,9 @@ from django.utils import timezone
 from batchjobs.alerts.raising import deadline_missed
 from batchjobs.api import Alerts, BatchHeader, OnEvent, control_job, job_status, within_reach
 from batchjobs.jobs import editing
+from batchjobs.kit import db
 from batchjobs.kit.admin import BaseAdmin
-from batchjobs.models import Alert, BatchJob, RunRequest
+from batchjobs.models import Alert, BatchJob, BatchTask, RunRequest
 from batchjobs.testing import run_job, sign_off
 from staging import mending
 from staging.kinds import kinds
@@ -25,6 +26,7 @@ from tests.builders import command, invoice, job_of, run_waiting_jobs, staged
 from tests.companies.batch_tasks import tell
 from tests.companies.models import Contract, StagedBill, StagedClaimLine
 from tests.manual import blocks
+from tests.posting.test_costs import rows_read
 from tests.web.sample import url
 
 pytestmark = pytest.mark.usefixtures("scoped")
@@ -321,3 +323,17 @@ def test_someone_held_to_a_company_reaches_no_other_by_a_clean_up_an_event_or_a_
     header.add_dependency(header.add_task("shop.noop"), header.add_approval("Sign", group="Finance manager"))
     with pytest.raises(ValidationError, match="your companies"), editing.changing(header.save().pk, by=user) as job:
         job.dependencies.clear()
+
+
+def test_a_long_list_of_jobs_is_counted_less_far_for_someone_held_to_companies(person, browser):
+    tell.enqueue_many([{"text": "x"}] * 1001, scope="A")
+    held, free = (browser(person(*who)) for who in (("op", "Batch operator", "A"), ("head", "Batch operator")))
+    jobs = url(BatchJob, "changelist") + "?made=all"
+    assert ("1,000+" in held(jobs).text, "1,000+" in free(jobs).text) == (True, False)
+
+
+def test_a_page_of_jobs_reads_the_tasks_of_those_jobs_only(person):
+    tell.enqueue_many([{"text": "x"}] * 3000)
+    db.execute("ANALYZE batchjobs_batchjob, batchjobs_batchtask")
+    page = within_reach(BatchJob.objects.order_by("-pk"), person("op", "Batch operator", "A"))[:50]
+    assert (rows_read(lambda: list(page), BatchTask) < 500, len(page)) == (True, 50)

@@ -46,6 +46,7 @@ class BaseAdmin(ModelAdmin):
     change_form_template = "batchjobs/change_form.html"
     change_list_template = "batchjobs/list.html"
     list_title = ""  # if it is not the model's plural
+    reach_needs_lookups = False  # whether other tables say who may see an object, which makes counting slow
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     ordering = ["-pk"]
@@ -110,7 +111,7 @@ class BaseAdmin(ModelAdmin):
         return status_of(obj)
 
     def counted_ahead(self, request: HttpRequest) -> int:
-        return 10_000
+        return 1000 if self.reach_needs_lookups and not scopes.sees_all(request.user) else 10_000
 
     def total_of(self, objects: QuerySet[Any]) -> str | None:
         """What a list adds up to, in words. None if it has no such thing."""
