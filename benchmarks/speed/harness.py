@@ -22,7 +22,7 @@ from staging.posting.start import start_posting
 VENDORS = 1000
 _TABLES = """batchjobs_batchjob, batchjobs_logline, staging_errorentry, staging_rowevent, staging_import,
     staging_ledger_stagedinvoice, staging_ledger_stagedvoucher, speed_stagedcharge, speed_stagedbill,
-    faults_stagedtick"""
+    faults_stagedtick, staging_selection"""
 _VENDOR = f"CASE WHEN n % 100 < {{bad}} THEN 'X' ELSE 'V' END || n * 7919 % {VENDORS}"
 _AMOUNT = "(n * 37 % 100000 + 1) / 100.0"
 _SEED = {

@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import subprocess
 import sys
 import time
@@ -9,12 +8,29 @@ from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from django.db import transaction
 
 from batchjobs.server.process import child_environment
 from benchmarks.speed.harness import VENDORS, Report, expect, wipe
 from staging.ledger.models import StagedInvoice
+
+# A process's peak memory starts at its parent's, so a small parent stands between this one and the command.
+_WITH_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def timed_import(kind: str, path: Path, *options: str) -> tuple[Any, float, float]:
+    """The whole command's result, seconds and peak MB: start-up, duplicate check and the kept original included."""
+    command = [sys.executable, "-m", "django", "staging_import", kind, str(path), "--json", *options]
+    started = time.monotonic()
+    printed = subprocess.check_output([sys.executable, "-c", _WITH_PEAK, *command], env=child_environment())
+    result, kilobytes = printed.rsplit(maxsplit=1)
+    return json.loads(result), time.monotonic() - started, int(kilobytes) / 1024
 
 
 def write_file(path: Path, lines: int) -> Path:
@@ -29,16 +45,11 @@ def run(report: Report) -> None:
     peaks = []
 
     def stage(path: Path, lines: int) -> float:
-        """The whole command, start-up, duplicate check and the kept original included."""
         wipe()
-        command = [sys.executable, "-m", "django", "staging_import", "vendor-invoices", path, "--json"]
-        started = time.monotonic()
-        with subprocess.Popen(command, env=child_environment(), stdout=subprocess.PIPE) as process:
-            result = json.loads(process.stdout.read())
-            peaks.append(os.wait4(process.pid, 0)[2].ru_maxrss / 1024)
-        rate = lines / (time.monotonic() - started)
+        result, seconds, megabytes = timed_import("vendor-invoices", path)
+        peaks.append(megabytes)
         expect("rows", (result["rows"], result["errors"], StagedInvoice.objects.count()), (lines, 0, lines))
-        return rate
+        return lines / seconds
 
     with TemporaryDirectory() as folder:
         small, large = (write_file(Path(folder) / f"{lines}.csv", lines) for lines in (100_000, 1_000_000))

@@ -1,17 +1,12 @@
 """A year's journal: importing it, and posting it beside hand-written SQL."""
 
-import json
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from batchjobs.kit import db
-from batchjobs.server.process import child_environment
 from benchmarks.speed.baselines import on_two_cores
 from benchmarks.speed.harness import Report, expect, finish, server
+from benchmarks.speed.intake import timed_import
 from staging.kinds import kinds
 from staging.posting.start import start_posting
 
@@ -77,15 +72,8 @@ def write_file(path: Path) -> tuple[int, int]:
 def run(report: Report) -> None:
     with TemporaryDirectory() as folder:
         vouchers, sound_lines = write_file(path := Path(folder) / "journal.csv")
-        command = [sys.executable, "-m", "django", "staging_import", "journals", path, "--json"]
-        command += ["--currency", "EUR", "--create-accounts"]
-        started = time.monotonic()
-        with subprocess.Popen(command, env=child_environment(), stdout=subprocess.PIPE) as process:
-            result = json.loads(process.stdout.read())
-            megabytes = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-        report.line(
-            f"importing {LINES:,} lines in {vouchers:,} vouchers, once", LINES / (time.monotonic() - started), "lines/s"
-        )
+        result, seconds, megabytes = timed_import("journals", path, "--currency", "EUR", "--create-accounts")
+        report.line(f"importing {LINES:,} lines in {vouchers:,} vouchers, once", LINES / seconds, "lines/s")
         report.line("most memory", megabytes, "MB")
         expect("the import", (result["lines"], result["rows"], result["errors"]), (LINES, vouchers, 0))
 
