@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.utils import timezone
@@ -10,7 +11,7 @@ from batchjobs.engine import simple
 from batchjobs.jobs import enqueue
 from batchjobs.jobs.definition import Definition
 from batchjobs.kit import db
-from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, BatchTask, Run
+from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, Run
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.testing import run_job
 from tests.builders import marks
@@ -119,9 +120,9 @@ def test_a_paused_backlog_costs_other_jobs_nothing(worker):
     noop.enqueue()
     with transaction.atomic():
         db.prefer_indexes()
-        # Only the backlog's tables: reads of the small ones vary with what earlier tests left in the database.
-        assert 0 < rows_read(lambda: simple.open_due(worker.server.pk), BatchJob, BatchTask) < 100
-        assert 0 < rows_read(worker.step, BatchJob, BatchTask) < 100
+        assert 0 < rows_read(lambda: simple.open_due(worker.server.pk)) < 100
+        # Reads of the two groups vary with what earlier tests left in the database.
+        assert 0 < rows_read(worker.step, *set(apps.get_models(include_auto_created=True)) - {BatchGroup}) < 100
     assert Run.objects.count() == 1
 
 
