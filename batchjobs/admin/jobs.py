@@ -79,7 +79,6 @@ class RepeatsFilter(admin.SimpleListFilter):
 
 class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
     form = JobForm
-    reach_needs_lookups = True
     list_display = [
         "caption",
         "id_and_name",

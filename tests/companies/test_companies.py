@@ -15,7 +15,7 @@ from batchjobs.api import Alerts, BatchHeader, OnEvent, control_job, job_status,
 from batchjobs.jobs import editing
 from batchjobs.kit import db
 from batchjobs.kit.admin import BaseAdmin
-from batchjobs.models import Alert, BatchJob, BatchTask, RunRequest
+from batchjobs.models import Alert, BatchJob, BatchTask, Run, RunRequest
 from batchjobs.testing import run_job, sign_off
 from staging import mending
 from staging.kinds import kinds
@@ -325,11 +325,16 @@ def test_someone_held_to_a_company_reaches_no_other_by_a_clean_up_an_event_or_a_
         job.dependencies.clear()
 
 
-def test_a_long_list_of_jobs_is_counted_less_far_for_someone_held_to_companies(person, browser):
-    tell.enqueue_many([{"text": "x"}] * 1001, scope="A")
+def test_for_someone_held_to_companies_runs_are_counted_less_far_and_jobs_are_not(person, browser):
+    """Only a list that is counted to its end can refuse "select all" from a stale tab."""
+    jobs = tell.enqueue_many([{"text": "x"}] * 1001, scope="A")
+    Run.objects.bulk_create(
+        Run(job_id=job, scheduled_for=timezone.now(), is_occurrence=False, status="ready") for job in jobs
+    )
     held, free = (browser(person(*who)) for who in (("op", "Batch operator", "A"), ("head", "Batch operator")))
-    jobs = url(BatchJob, "changelist") + "?made=all"
-    assert ("1,000+" in held(jobs).text, "1,000+" in free(jobs).text) == (True, False)
+    runs = url(Run, "changelist")
+    assert ("more than 1,000" in held(runs).text, "more than 1,000" in free(runs).text) == (True, False)
+    assert "more than 1,000" not in held(url(BatchJob, "changelist") + "?made=all").text
 
 
 def test_a_page_of_jobs_reads_the_tasks_of_those_jobs_only(person):
