@@ -11,9 +11,10 @@ from batchjobs.kit.scopes import within_reach
 from batchjobs.models import Condition, Constraint, Priority
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import work_calendar
-from batchjobs.tasks.context import Canceled, Retry, TaskContext
+from batchjobs.tasks.context import Canceled, TaskContext
 from batchjobs.tasks.named import batch_job
 from batchjobs.tasks.registry import batch_task
+from batchjobs.tasks.retry import Retry
 
 __all__ = [
     "Alerts",

@@ -1,6 +1,7 @@
 """System checks: each names a wrong setting and its fix."""
 
 from dataclasses import fields
+from datetime import date
 from typing import Any
 
 from django.apps import apps
@@ -33,6 +34,9 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     ):
         problem, hint = f"STAGING['ARRIVAL_TIMEOUT_SECONDS'] is {timeout!r}.", "Set it to a number above 0, or to None."
         found.append(checks.Error(problem, hint=hint, id="staging.E003"))
+    if not _is_a_day_of_every_year(start := setting("FINANCIAL_YEAR_STARTS")):
+        problem, hint = f"STAGING['FINANCIAL_YEAR_STARTS'] is {start!r}.", 'Give a month and a day, such as "04-01".'
+        found.append(checks.Error(problem, hint=hint, id="staging.E006"))
     for name, options in setting("INBOXES").items():
         if fix := _fix_for_inbox(name, options):
             found.append(checks.Error(f"The inbox {name} is not set up rightly.", hint=fix, id="staging.E004"))
@@ -43,6 +47,13 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
         hint = "Add 'ninja' to INSTALLED_APPS."
         found.append(checks.Warning("The HTTP API's pages will load from a CDN.", hint=hint, id="staging.W001"))
     return found
+
+
+def _is_a_day_of_every_year(month_and_day: object) -> bool:
+    try:
+        return date.fromisoformat(f"2001-{month_and_day}").isoformat() == f"2001-{month_and_day}"
+    except ValueError:
+        return False
 
 
 def _fix_for_inbox(name: str, options: Any) -> str:

@@ -6,6 +6,7 @@ from django.conf import settings
 
 DEFAULTS: dict[str, Any] = {
     "CURRENCY": "",
+    "FINANCIAL_YEAR_STARTS": "01-01",
     "MAX_FILE_BYTES": 200 * 1024 * 1024,
     "INLINE_BYTES": 1024 * 1024,
     "MAX_REQUEST_LINES": 1000,

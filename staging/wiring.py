@@ -53,7 +53,7 @@ grants["kinds"] = Grant(
     may_give=lambda by, name: not (name in kinds and kinds[name].needs_approval),
 )
 webhooks.EVENTS.extend(senders.EVENTS.values())
-ALERT_LABELS[inboxes.ALERT_KIND] = "File not imported"
+ALERT_LABELS[inboxes.ALERT_KIND] = "File needs attention"
 ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
 ALERT_LABELS[approvals.ALERT_KIND] = "Approval"
 add_tones(

@@ -36,14 +36,14 @@ class ClientForm(ModelForm):
         return companies
 
     def clean(self) -> None:
+        super().clean()
         chosen = {sort: self.cleaned_data.get(sort, []) for sort in grants}
         if not any(chosen.values()):
             raise ValidationError("Tick at least one thing that the token is for.")
         names = {self.instance.name, self.cleaned_data.get("name")} if self.instance.pk else set()
         if len(names) > 1 and any(receiver.client in names for receiver in webhooks.receivers().values()):
             raise ValidationError("A receiver of webhooks knows a client by this name. Change the settings first.")
-        is_revived = self.instance.revoked and not self.cleaned_data.get("revoked")
-        had = {} if is_revived else self.instance.grants
+        had = self.instance.grants
         added = {sort: set(names) - set(had.get(sort, ())) for sort, names in chosen.items()}
         if refused := first_of(beyond_rights(self.user, added), 10):
             raise ValidationError(f"You cannot give a client what you may not run, or post, by yourself: {refused}.")
@@ -55,7 +55,7 @@ class ClientForm(ModelForm):
 class ClientAdmin(BaseAdmin):
     list_display = ["name", "state", "may_use", "created_at"]
     search_fields = ["name"]
-    actions = ["revoke", "renew"]
+    actions = ["revoke", "renew", "reinstate"]
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # what it has sent names it
@@ -69,17 +69,21 @@ class ClientAdmin(BaseAdmin):
         return " ".join(f"{sort.capitalize()}: {', '.join(names)}." for sort, names in client.grants.items() if names)
 
     def buttons_of(self, client: Client) -> dict[str, str]:
-        return {} if client.revoked else {"renew": "Replace the token", "revoke": "Revoke"}
+        return (
+            {"reinstate": "Give it a new token"}
+            if client.revoked
+            else {"renew": "Replace the token", "revoke": "Revoke"}
+        )
 
     def get_urls(self) -> list[URLPattern]:
         return [self.route("tokens/", self.tokens_view, "tokens", "view_client", GET), *super().get_urls()]
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         only_looks = obj and not self.has_change_permission(request, obj)
-        return ["name", *(["may_use"] if only_looks else _fields_for(request.user, obj)), "revoked"]
+        return ["name", *(["may_use"] if only_looks else _fields_for(request.user, obj)), *(["state"] if obj else [])]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return ["may_use"]
+        return ["may_use", "state"]
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = type("ClientForm", (ClientForm,), {"user": request.user, **_fields_for(request.user, obj)})
@@ -88,33 +92,51 @@ class ClientAdmin(BaseAdmin):
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if not change:
             obj.token = obj.new_token()
-        obj.save(update_fields=["name", "grants", "revoked"] if change else None)
+        obj.save(update_fields=["name", "grants"] if change else None)
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
         return self._to_tokens(request, [(obj.name, obj.token)])
 
     @admin.action(description="Revoke", permissions=["change"])
-    def revoke(self, request: HttpRequest, clients: QuerySet[Client]) -> None:
-        active = list(clients.filter(revoked=False))
+    def revoke(self, request: HttpRequest, clients: QuerySet[Client]) -> HttpResponse | None:
+        if active := list(clients.filter(revoked=False)):
+            intro = f"The token stops working at once and for good, for: {first_of(active, 50)}. What was sent stays."
+            if not (question := Question(request, "Revoke", intro, about=clients)).is_confirmed:
+                return self.ask(request, question)
         for client in active:
             self.log_change(request, client, "Revoked.")
         clients.update(revoked=True)
         report(request, "Revoked", Effect("client", len(active), {"revoked already": clients.count() - len(active)}))
+        return None
 
     @admin.action(description="Replace the token", permissions=["change"])
     def renew(self, request: HttpRequest, clients: QuerySet[Client]) -> HttpResponse | None:
         if revoked := first_of(clients.filter(revoked=True), 20):
             messages.warning(request, f"Left alone, and still revoked: {revoked}.")
+        intro = "The present token stops working at once, for"
+        return self._give_tokens(request, clients.filter(revoked=False), "Replace the token", intro)
+
+    @admin.action(description="Give a revoked client a new token", permissions=["change"])
+    def reinstate(self, request: HttpRequest, clients: QuerySet[Client]) -> HttpResponse | None:
+        if active := first_of(clients.filter(revoked=False), 20):
+            messages.warning(request, f"Left alone, since they are not revoked: {active}.")
+        intro = "The old token stays revoked, and a new one works at once, for"
+        return self._give_tokens(request, clients.filter(revoked=True), "Give a new token", intro)
+
+    def _give_tokens(
+        self, request: HttpRequest, clients: QuerySet[Client], title: str, intro: str
+    ) -> HttpResponse | None:
         if stronger := [client for client in clients if beyond_rights(request.user, client.grants)]:
             messages.warning(request, f"Left alone, since they may do what you may not: {first_of(stronger, 20)}.")
-        if not (active := clients.filter(revoked=False).exclude(pk__in=[client.pk for client in stronger])):
+        if not (chosen := clients.exclude(pk__in=[client.pk for client in stronger])):
             return None
-        intro = f"The present token stops working at once, for: {', '.join(map(str, active))}."
-        if not (question := Question(request, "Replace the token", intro, about=active)).is_confirmed:
+        question = Question(request, title, f"{intro}: {', '.join(map(str, chosen))}.", about=chosen)
+        if not question.is_confirmed:
             return self.ask(request, question)
-        tokens = [(client.name, client.new_token()) for client in active]
-        for client in active:
-            client.save(update_fields=["token_hash"])
+        tokens = [(client.name, client.new_token()) for client in chosen]
+        for client in chosen:
+            client.revoked = False
+            client.save(update_fields=["token_hash", "revoked"])
             self.log_change(request, client, "Replaced the token.")
         return self._to_tokens(request, tokens)
 

@@ -74,6 +74,7 @@ class StartForm(JobForm):
             self.fields[name].required, self.fields[name].help_text = False, meaning
 
     def clean(self) -> None:
+        super().clean()
         if self.cleaned_data.get("when") == "later" and not (
             self.cleaned_data.get("start") or self.errors.get("start")
         ):

@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from batchjobs.kit import shown_zone
-from batchjobs.kit.admin import DATE, ModelForm
+from batchjobs.kit.admin import ModelForm
 from batchjobs.kit.clock import WEEKDAY_NAMES, zone_named
 from batchjobs.models import JobDeadline, JobRecurrence
 from batchjobs.models.calendar import monday_to_friday, project_time_zone
@@ -67,9 +67,9 @@ class RecurrenceForm(ModelForm):
         help_text="Empty for the present time, or on a later day for midnight.",
     )
     first = forms.DateField(
-        label="First day", required=False, widget=DATE, help_text="Empty for today. Weeks and months count from it."
+        label="First day", required=False, help_text="Empty for today. Weeks and months count from it."
     )
-    last = forms.DateField(label="Last day", required=False, widget=DATE)
+    last = forms.DateField(label="Last day", required=False)
     catch_up = forms.BooleanField(required=False, help_text="If the start has passed, run at once for what was missed.")
     weekdays = weekdays_field("On weekdays", required=False)
     time_zone = forms.ChoiceField(choices=_zones)
@@ -138,6 +138,7 @@ class RecurrenceForm(ModelForm):
         return repeat
 
     def clean(self) -> None:
+        super().clean()
         data, repeat = self.cleaned_data, self.cleaned_data.get("repeat")
         for field in self.fields.values():
             field.disabled = False  # they were only to be ignored

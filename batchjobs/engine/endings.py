@@ -9,8 +9,9 @@ from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, storable, traceback_of
 from batchjobs.models import Outcome
-from batchjobs.tasks.context import Canceled, Retry
+from batchjobs.tasks.context import Canceled
 from batchjobs.tasks.rates import RateReached
+from batchjobs.tasks.retry import Retry
 
 
 def ending_for(error: BaseException) -> Ending:

@@ -60,6 +60,8 @@ verifiers: list[Callable[[], Iterable[tuple[str, Iterable[object]]]]] = []
 # Gauges for /metrics.
 measures: list[Callable[[], Iterable[Measure]]] = []
 tallies: list[Tally] = []
+# Each gets a run's id, and returns the URLs that its counts lead to, by their names.
+count_links: list[Callable[[HttpRequest, int], Mapping[str, str]]] = []
 # For the home page: its panels, and its buttons, each with a label and the name of an admin URL.
 panels: list[Callable[[HttpRequest], Iterable[Panel]]] = []
 shortcuts = [("Start a job", "batchjobs_batchjob_add")]

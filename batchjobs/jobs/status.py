@@ -100,10 +100,15 @@ def tally_for(counts: Mapping[str, int]) -> Tally | None:
 
 
 def counts_in_words(counts: Mapping[str, int]) -> str:
+    return ", ".join(each_count_in_words(counts).values())
+
+
+def each_count_in_words(counts: Mapping[str, int]) -> dict[str, str]:
+    """By the name of each count that is shown, in the order in which they are."""
     first, unlisted = ((tally.total, *tally.done), tally.unlisted) if (tally := tally_for(counts)) else ((), ())
     in_order = dict.fromkeys([*first, *sorted(counts)])
     listed = (name for name in in_order if name in counts and name not in unlisted)
-    return ", ".join(f"{counts[name]:,} {_singular(name) if counts[name] == 1 else name}" for name in listed)
+    return {name: f"{counts[name]:,} {_singular(name) if counts[name] == 1 else name}" for name in listed}
 
 
 def _singular(count_name: str) -> str:

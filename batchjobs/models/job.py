@@ -82,6 +82,8 @@ class BatchJob(models.Model):
     on_request = models.BooleanField(default=False, db_default=False, editable=False)  # it has a name or a trigger
     is_enqueued = models.BooleanField(default=False, db_default=False, editable=False)
     unique_key = models.CharField(max_length=KEY_LENGTH, blank=True, default="", db_default="", editable=False)
+    # The name of the task that the key belongs to.
+    key_task = models.CharField(max_length=200, blank=True, default="", db_default="", editable=False)
 
     # The rest is the engine's, written under this row's lock.
     status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
@@ -116,7 +118,9 @@ class BatchJob(models.Model):
         ]
         constraints = [
             models.UniqueConstraint(fields=["name"], condition=~Q(name=""), name="batchjobs_name_once"),
-            models.UniqueConstraint(fields=["unique_key"], condition=Q(holds_key=True), name="batchjobs_unique_key"),
+            models.UniqueConstraint(
+                fields=["unique_key", "key_task"], condition=Q(holds_key=True), name="batchjobs_unique_key"
+            ),
         ]
         # A run writes the row three times, each time to every index that has it. So these are partial, and the
         # foreign keys have none: deleting a user or a group reads the table instead.

@@ -2,33 +2,14 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from batchjobs.kit.text import describe_error, storable
 from batchjobs.tasks.runtime import RunHeader
-
-LONGEST_WAIT_SECONDS = 30 * 24 * 3600
 
 
 class Canceled(Exception):
     """Raise it to roll back and end as Canceled."""
-
-
-class Retry(Exception):
-    """Raise it to roll back and be tried again, after so many seconds or else with back-off. No thread waits."""
-
-    def __init__(self, cause: str = "", *, after: float | timedelta | None = None) -> None:
-        seconds = after.total_seconds() if isinstance(after, timedelta) else after
-        if not isinstance(cause, str) or not (seconds is None or 0 <= float(seconds) <= LONGEST_WAIT_SECONDS):
-            raise TypeError('Use it as in Retry("The bank is busy", after=30), with a wait of at most 30 days.')
-        super().__init__(cause)
-        self.after = None if seconds is None else float(seconds)
-
-    @property
-    def cause(self) -> str:
-        behind = self.__cause__ or self.__context__
-        return storable(str(self) or (describe_error(behind) if behind else "It asked to be tried again later."))
 
 
 class TaskContext(ABC):

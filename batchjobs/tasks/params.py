@@ -13,7 +13,9 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
 from django.utils.duration import duration_string
 
-from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.refusals import Refusal, message_of
+from batchjobs.kit.spelling import typed
+from batchjobs.kit.spelling.dates import is_date
 from batchjobs.kit.text import storable
 
 _CHOICES = (forms.MultipleChoiceField, forms.ModelMultipleChoiceField)
@@ -67,9 +69,23 @@ def from_typed(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any
             if value.lower() not in _YES_OR_NO:
                 raise ValidationError(f"{name}: Give yes or no.")
             read[name] = _YES_OR_NO[value.lower()]
+        elif isinstance(field, forms.DateField | forms.DateTimeField) and "input_formats" not in vars(field):
+            read[name] = _typed_date(name, field, value)
         elif isinstance(field, _CHOICES):
             read[name] = [value]
     return read
+
+
+def _typed_date(name: str, field: forms.Field, text: str) -> object:
+    """Django would read 03/04/2026 by the project's language, and take 4 March from someone who meant 3 April."""
+    if text[:4].isdecimal() or not is_date(text):  # The form reads ISO dates, and refuses what is no date.
+        return text
+    try:
+        moment = typed.read_moment(text)
+    except ValidationError as error:
+        message = message_of(error)
+        raise Refusal(f"{name}: {message}", faults=[{"field": name, "message": message}]) from None
+    return moment.date() if isinstance(field, forms.DateField) else moment
 
 
 def _spelled(field: forms.Field, value: Any) -> Any:

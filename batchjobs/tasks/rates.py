@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from math import inf
 from typing import Any
 
@@ -12,6 +12,8 @@ import psycopg
 from django.core.exceptions import ImproperlyConfigured
 
 from batchjobs.kit.db import Params
+from batchjobs.kit.text import moment
+from batchjobs.tasks.retry import Retry
 
 # It runs one statement and commits it, on a connection apart from the work's own, which may be rolled back.
 Execute = Callable[[str, Params], list[Any]]
@@ -20,11 +22,16 @@ MOMENT_SECONDS = 0.1  # a wait this short is not worth giving up the thread
 _UNITS = {"s": ("second", 1), "m": ("minute", 60), "h": ("hour", 3600)}
 # A service counts calls as they reach it, which is not quite as they start.
 _MARGIN, _MOST_DELAY = 0.02, 0.25
+# The slot with the number 0 is never taken. Its time is the end of the pause that a service has asked for.
 _TAKE = """
-WITH reused AS (
+WITH pause AS (
+    SELECT max(free_at) AS until FROM batchjobs_rateslot
+    WHERE name = %(name)s AND number = 0 AND free_at > statement_timestamp()
+), reused AS (
     UPDATE batchjobs_rateslot SET free_at = clock_timestamp() + %(window)s WHERE id = (
         SELECT id FROM batchjobs_rateslot
-        WHERE name = %(name)s AND number <= %(starts)s AND free_at <= statement_timestamp()
+        WHERE name = %(name)s AND number BETWEEN 1 AND %(starts)s AND free_at <= statement_timestamp()
+          AND (SELECT until FROM pause) IS NULL
         ORDER BY free_at LIMIT 1 FOR UPDATE SKIP LOCKED)
     RETURNING id, free_at
 ), next AS (
@@ -32,19 +39,27 @@ WITH reused AS (
 ), added AS (
     INSERT INTO batchjobs_rateslot (name, number, free_at)
     SELECT %(name)s, number, clock_timestamp() + %(window)s FROM next
-    WHERE number <= %(starts)s AND NOT EXISTS (SELECT FROM reused) ON CONFLICT DO NOTHING RETURNING id, free_at
+    WHERE number <= %(starts)s AND NOT EXISTS (SELECT FROM reused) AND (SELECT until FROM pause) IS NULL
+    ON CONFLICT DO NOTHING RETURNING id, free_at
 )
-SELECT id, free_at, CASE WHEN number <= %(starts)s THEN 0 ELSE extract(epoch FROM (
-    SELECT min(free_at) FROM batchjobs_rateslot WHERE name = %(name)s AND number <= %(starts)s
-) - clock_timestamp()) END::float8
-FROM next LEFT JOIN (TABLE reused UNION ALL TABLE added) taken ON true
+SELECT id, free_at, until, extract(epoch FROM coalesce(until, CASE WHEN number > %(starts)s THEN (
+    SELECT min(free_at) FROM batchjobs_rateslot WHERE name = %(name)s AND number BETWEEN 1 AND %(starts)s
+) END, clock_timestamp()) - clock_timestamp())::float8
+FROM pause, next LEFT JOIN (TABLE reused UNION ALL TABLE added) taken ON true
+"""
+_PAUSE = """
+INSERT INTO batchjobs_rateslot AS slot (name, number, free_at) VALUES (%s, 0, clock_timestamp() + %s)
+ON CONFLICT (name, number) DO UPDATE SET free_at = greatest(slot.free_at, excluded.free_at)
 """
 _DELAY = "UPDATE batchjobs_rateslot SET free_at = free_at + %s WHERE id = %s AND free_at = %s"
 
 
 class RateReached(Exception):
-    def __init__(self, rate: "Rate", seconds: float) -> None:
-        super().__init__(f"It waits for its rate of {rate}.")
+    def __init__(self, rate: "Rate", seconds: float, paused_until: datetime | None = None) -> None:
+        if paused_until:
+            super().__init__(f"It waits until {moment(paused_until)}, because the service has asked for a pause.")
+        else:
+            super().__init__(f"It waits for its rate of {rate}.")
         self.rate, self.seconds = rate, seconds
 
 
@@ -66,6 +81,9 @@ class Rate:
         started = time.monotonic()
         try:
             yield
+        except Retry as retry:
+            self.pause(execute, retry.after)
+            raise
         finally:
             # Work that took longer than it can may have made its call late, so its slot is free as much later.
             took = time.monotonic() - started
@@ -75,11 +93,17 @@ class Rate:
                 with suppress(psycopg.Error):
                     execute(_DELAY, [timedelta(seconds=late), slot, free_at])
 
+    def pause(self, execute: Execute, seconds: float | None) -> None:
+        """No work at this rate starts for so long. A service that says when to come back means all of its callers."""
+        if seconds:
+            execute(_PAUSE, [self._name, timedelta(seconds=seconds)])
+
     def _take(self, execute: Execute, until: float) -> tuple[int, Any]:
         while True:
-            [(slot, free_at, wait)] = execute(_TAKE, {"name": self._name, "starts": self.starts, "window": self.window})
+            of_rate = {"name": self._name, "starts": self.starts, "window": self.window}
+            [(slot, free_at, paused_until, wait)] = execute(_TAKE, of_rate)
             if slot:
                 return slot, free_at
             if time.monotonic() + (wait := max(wait, 0.001)) > until:
-                raise RateReached(self, wait)
+                raise RateReached(self, wait, paused_until)
             time.sleep(wait)

@@ -57,11 +57,17 @@ class RegisteredTask:
 
         return enqueue(self, params, unique_key, settings)
 
-    def enqueue_many(self, params: Iterable[Mapping[str, Any] | None], **settings: Any) -> list[int]:
+    def enqueue_many(
+        self,
+        params: Iterable[Mapping[str, Any] | None],
+        *,
+        unique_keys: Iterable[str | None] | None = None,
+        **settings: Any,
+    ) -> list[int]:
         """A job for each set of parameters, or none if any is wrong. Returns their ids, in order."""
         from batchjobs.jobs.enqueue import enqueue_many
 
-        return enqueue_many(self, params, settings)
+        return enqueue_many(self, params, unique_keys, settings)
 
     @property
     def summary(self) -> str:

@@ -1,12 +1,14 @@
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from django import template
 from django.forms import BaseForm, BoundField
+from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from batchjobs.jobs.status import counts_in_words
+from batchjobs.engine import hooks
+from batchjobs.jobs.status import counts_in_words, each_count_in_words
 from batchjobs.kit import html, text
 from batchjobs.kit.admin import KeepsOthersChanges
 from batchjobs.kit.admin.forms import SHOWN
@@ -22,6 +24,16 @@ register.filter(text.duration)
 register.filter(text.moment)
 register.filter(params_in_words)
 register.filter(counts_in_words)
+
+
+@register.simple_tag
+def linked_counts(request: HttpRequest, run_id: int, counts: Mapping[str, int]) -> str:
+    urls = {name: url for links in hooks.count_links for name, url in links(request, run_id).items()}
+    parts = [
+        format_html('<a href="{}">{}</a>', urls[name], words) if name in urls and counts[name] else words
+        for name, words in each_count_in_words(counts).items()
+    ]
+    return format_html_join(", ", "{}", ((part,) for part in parts))
 
 
 @register.filter

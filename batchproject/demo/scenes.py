@@ -1,4 +1,4 @@
-"""What fills the other pages: a job with an error branch, a recurring job, and terminals' output."""
+"""What fills the other pages: a job with an error branch, a failed record, recurring jobs, and terminals."""
 
 import random
 import time
@@ -7,14 +7,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Condition, Recurrence, TaskContext, batch_task, work_calendar
 from batchjobs.models import BatchJob, Calendar
-from staging.api import import_file
+from staging.api import RowError, batch_each, import_file
 from staging.http.receiving import Message, receive
 from staging.kinds import kinds
-from staging.ledger.models import Account, Item, Location, ProductionOrder
+from staging.ledger.models import Account, Item, Location, ProductionOrder, Vendor
 from staging.models import Client, Subscription
 from staging.posting.start import start_posting
 
@@ -28,6 +29,24 @@ def step(ctx: TaskContext, seconds: float, failure: str = "") -> None:
     if failure:
         raise ValueError(failure)
     ctx.log("Done.")
+
+
+@batch_each(name="demo.remittance", caption="Send remittance advice", permission="staging_ledger.change_vendor")
+class SendRemittanceAdvice:
+    """Stands in for a letter to each vendor. The blocked vendor fails until someone unblocks it."""
+
+    def select(self) -> QuerySet[Vendor]:
+        return Vendor.objects.order_by("name")
+
+    def process(self, ctx: TaskContext, vendor: Vendor) -> None:
+        if vendor.blocked:
+            raise RowError("VENDOR_BLOCKED", "A blocked vendor gets no remittance advice")
+
+
+def remittance_advice(user: Any) -> BatchJob:
+    header = BatchHeader("Send remittance advice", owner=user, run_by=user)
+    header.add_task("demo.remittance")
+    return header.save()
 
 
 def journal(user: Any) -> BatchJob:

@@ -24,6 +24,7 @@ admin_site().register(models.InboxFile, inboxes.InboxFileAdmin)
 admin_site().register(models.Subscription, setup.SubscriptionAdmin)
 
 hooks.panels.append(home.panels)
+hooks.count_links.append(errors.errors_of_run)
 hooks.shortcuts.insert(0, ("Upload a file", "staging_import_add"))
 
 _CAUSES = navigation.Page("Errors by cause", "staging_errorentry_causes", kinds_in_log)

@@ -11,17 +11,20 @@ from django.http import FileResponse, HttpRequest, HttpResponse, StreamingHttpRe
 from django.http.response import HttpResponseBase
 from django.utils.text import slugify
 
-from batchjobs.kit.admin import DATE, BaseAdmin, Question, refusals_shown, report
+from batchjobs.kit.admin import BaseAdmin, Question, refusals_shown, report
 from batchjobs.kit.effects import Effect
+from batchjobs.kit.text import counted
 from staging import mending
 from staging.admin.outcomes import approval_outcome, job_outcome
-from staging.kinds import RegisteredKind, Rows, money
+from staging.kinds import RegisteredKind, Rows, money, record_kinds
+from staging.kinds.columns import Fields
 from staging.mending import export
-from staging.mending.moves import DISCARD
+from staging.mending.moves import DISCARD, ready_to_repost
 from staging.models import Approval, RowStatus
 
 Selection = list[tuple[RegisteredKind, Rows]]
 Operation = Callable[[RegisteredKind, Rows], Effect]
+_VERBS_FOR_RECORDS = {"Re-posting": "Retrying", "Discarded": "Dismissed"}
 
 
 def reason_field(*, required: bool) -> forms.CharField:
@@ -100,8 +103,10 @@ class RowActions(ExportActions):
     @admin.action(description="Discard, with a reason", permissions=["mend"])
     def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
         chosen_words = self.summary(chosen, DISCARD.sources)
-        intro = f"{chosen_words} Discarded rows are kept and not posted, and can be restored."
-        if not (question := Question(request, "Discard", intro, about=chosen, form=ReasonForm)).is_confirmed:
+        title, intro = "Discard", f"{chosen_words} Discarded rows are kept and not posted, and can be restored."
+        if {kind.name in record_kinds for kind, _ in self.rows_by_kind(chosen)} == {True}:
+            title, intro = "Dismiss", f"{chosen_words} Their errors are closed, and the records stay as they are."
+        if not (question := Question(request, title, intro, about=chosen, form=ReasonForm)).is_confirmed:
             return self.ask(request, question)
         reason = question.answers["reason"]
         self.apply(
@@ -119,7 +124,11 @@ class RowActions(ExportActions):
                 if isinstance(effect.started, Approval):
                     report(request, "Proposed a change to", effect, approval_outcome(effect.started))
                 else:
-                    report(request, verb, effect, job_outcome(kind, effect.started, effect.done))
+                    outcome = job_outcome(kind, effect.started, effect.done)
+                    if kind.name in record_kinds:
+                        report(request, _VERBS_FOR_RECORDS.get(verb, verb), effect._replace(noun=kind.noun), outcome)
+                    else:
+                        report(request, verb, effect, outcome)
 
     def summary(self, chosen: Rows, statuses: Sequence[str] = (RowStatus.ERROR,)) -> str:
         """Of the chosen rows, those that an action on rows with these statuses will reach."""
@@ -127,16 +136,37 @@ class RowActions(ExportActions):
         parts = [rows_in_words(kind, rows.filter(status__in=statuses)) for kind, rows in selection]
         return f"It applies to {'; '.join(parts) or 'no row'}."
 
+    def summary_of_change(self, chosen: Rows, name: str, *, repost_is_optional: bool = False) -> str:
+        """Of the chosen rows, those that will be given a new value for this field and be re-posted."""
+        parts, unready, without_field = [], 0, 0
+        for kind, rows in self.rows_by_kind(self.actionable(chosen)):
+            failed = rows.filter(status=RowStatus.ERROR)
+            if name in changeable_fields([kind]) or name in kind.code.reset_on_correction:
+                parts.append(rows_in_words(kind, ready := ready_to_repost(kind, failed, [name])))
+                unready += failed.count() - ready.count()
+            else:
+                without_field += failed.count()
+        said = [f"It applies to {'; '.join(parts) or 'no row'}."]
+        if unready:
+            unless = ", unless you untick “Re-post them now”" if repost_is_optional else ""
+            said.append(f"Left alone{unless}: {counted(unready, 'row')} with a value that must be corrected first.")
+        if without_field:
+            said.append(f"Left alone: {without_field:,} of other kinds, which have no such field.")
+        return " ".join(said)
 
-def change_actions(kinds: Iterable[RegisteredKind]) -> list[Callable[..., Any]]:
-    """One for the posting date, and one for each of the kinds' bulk fields."""
-    names = {
+
+def changeable_fields(kinds: Iterable[RegisteredKind]) -> Fields:
+    """The posting date, and the kinds' bulk fields."""
+    return {
         name: kind.fields[name]
         for kind in kinds
         for name in ("posting_date", *kind.code.bulk_fields)
         if name in kind.fields
     }
-    return [_change_action(name, field) for name, field in names.items()]
+
+
+def change_actions(kinds: Iterable[RegisteredKind]) -> list[Callable[..., Any]]:
+    return [_change_action(name, field) for name, field in changeable_fields(kinds).items()]
 
 
 def _change_action(name: str, field: Any) -> Callable[..., Any]:
@@ -145,7 +175,7 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
 
     def change_form(data: Any) -> forms.Form:
         form = forms.Form(data)
-        form.fields["value"] = field.formfield(required=True, help_text="", **{"widget": DATE} if is_date else {})
+        form.fields["value"] = field.formfield(required=True, help_text="")
         form.fields["value"].validators += field.validators
         form.fields["reason"] = reason_field(required=False)
         if not is_date:
@@ -153,7 +183,8 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
         return form
 
     def action(model_admin: RowActions, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
-        intro = f"{model_admin.summary(chosen)} Only rows in Error are changed."
+        summary = model_admin.summary_of_change(chosen, name, repost_is_optional=not is_date)
+        intro = f"{summary} Only rows in Error are changed."
         if not (question := Question(request, title, intro, about=chosen, form=change_form)).is_confirmed:
             return model_admin.ask(request, question)
         value, reason, repost = (
@@ -163,7 +194,7 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
         )
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
-            if name not in kind.fields or not (is_date or name in kind.code.bulk_fields):
+            if name not in changeable_fields([kind]):
                 return Effect(
                     "row", 0, {f"of {kind.plural}, which have no {field.verbose_name} to change": rows.count()}
                 )

@@ -4,14 +4,14 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern
 from django.utils import timezone
 
-from batchjobs.kit.admin import DATE, GET, BaseAdmin, refusals_shown
+from batchjobs.kit.admin import GET, BaseAdmin, TypedForm, refusals_shown
 from staging.admin.actions import download
 from staging.reports import audit
 
 
-class PeriodForm(forms.Form):
-    start = forms.DateField(label="From", widget=DATE, initial=lambda: timezone.localdate().replace(day=1))
-    end = forms.DateField(label="To", widget=DATE, initial=timezone.localdate)
+class PeriodForm(TypedForm):
+    start = forms.DateField(label="From", initial=lambda: timezone.localdate().replace(day=1))
+    end = forms.DateField(label="To", initial=timezone.localdate)
 
     def clean(self) -> None:
         if not self.errors and self.cleaned_data["end"] < self.cleaned_data["start"]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -11,8 +12,9 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest
 
 from batchjobs.kit import db
-from staging.admin.row_forms import ValuesForm
+from staging.admin.row_forms import ValuesForm, typed_currency
 from staging.kinds import RegisteredDocumentKind, money, values
+from staging.kinds.documents import number_lines
 from staging.mending.lines import LineEdit
 from staging.models import ErrorEntry
 
@@ -40,7 +42,9 @@ class DocumentLines:
         for entry in reasons:
             self._reasons[entry.line_id].append(entry)
         names = [field.name for field in kind.money_fields.values()]
-        every = list(kind.lines_of(row.pk).order_by("pk").values_list("pk", "source_line", *names))
+        stored = list(kind.lines_of(row.pk).order_by("pk").values_list("pk", "source_line", *names))
+        numbers = number_lines([line[:2] for line in stored])
+        every = [(pk, numbers[pk], *amounts) for pk, _, *amounts in stored]
         self.count, self.faulty = len(every), sum(line[0] in self._reasons for line in every)
         self.only_faulty = bool(self.faulty and request.GET.get("faulty"))
         self.page = self._page(request, [line for line in every if not self.only_faulty or line[0] in self._reasons])
@@ -57,16 +61,16 @@ class DocumentLines:
         fitting = ((settings.DATA_UPLOAD_MAX_NUMBER_FIELDS or 10_000) - 50) // (len(self._kind.line_fields) + 2)
         size = max(min(PAGE_LINES, fitting - BLANK_LINES), 1)
         wanted = request.GET.get("line")
-        place = next((n for n, line in enumerate(listed) if str(line[1] or n + 1) == wanted), None)
+        place = next((n for n, line in enumerate(listed) if str(line[1]) == wanted), None)
         return Paginator(listed, size).get_page(request.GET.get("page") if place is None else place // size + 1)
 
     def _shown(self, every: list[Any]) -> list[ShownLine]:
         ids = [line[0] for line in self.page]
         if self._data is not None:  # the lines that were shown, whatever has become of the page since
-            ids = sorted({int(pk) for pk in self._data.getlist("_line") if pk.isdecimal() and len(pk) < 19})
+            ids = sorted({*ids, *(int(pk) for pk in self._data.getlist("_line") if pk.isdecimal() and len(pk) < 19)})
         total, about = Decimal(0), {}
-        for place, (pk, number, *amounts) in enumerate(every, start=1):
-            about[pk] = number or place, (total := total + self._net(amounts))
+        for pk, number, *amounts in every:
+            about[pk] = number, (total := total + self._net(amounts))
         lines = db.with_ids(self._kind.lines_of(self._row.pk), ids).order_by("pk")
         shown = [self._line(line, *about.get(line.pk, (0, total))) for line in lines]
         defaults = {name: values.default_of(field) for name, field in self._kind.line_fields.items()}
@@ -89,11 +93,21 @@ class DocumentLines:
 
     def _form(self, prefix: str, stored: dict[str, Any], unread: dict[str, str]) -> ValuesForm:
         """It is bound only if there is something to take from it, so a line that is left alone holds up no other."""
-        fields = self._kind.line_fields
-        form = ValuesForm(self._data, fields, stored, unread, prefix)
+        kind = self._kind
+        currency = typed_currency(kind, self._row, self._data)
+        new_form = partial(
+            ValuesForm,
+            fields=kind.line_fields,
+            stored=stored,
+            unread=unread,
+            amounts=kind.money_fields,
+            currency=currency,
+            prefix=prefix,
+        )
+        form = new_form(self._data)
         is_sent = self._data is not None and any(name.startswith(f"{prefix}-") for name in self._data)
-        if not (is_sent and (form.is_edited or (unread and form.is_valid()))):
-            form = ValuesForm(None, fields, stored, unread, prefix)
+        if not (is_sent and (form.edited or (unread and form.is_valid()))):
+            form = new_form(None)
         for name, field in form.fields.items():
             if isinstance(field.widget, forms.Textarea):
                 field.widget.attrs["rows"] = 1
@@ -101,6 +115,10 @@ class DocumentLines:
             if name in self._kind.money_fields:
                 field.widget.attrs |= {"data-sum": name, "data-stored": values.spelled(stored[name])}
         return form
+
+    @property
+    def forms(self) -> list[ValuesForm]:
+        return [line.form for line in self.lines if line.form]
 
     def is_valid(self) -> bool:
         return not any(line.form.errors for line in self.lines if line.form and not line.is_removed)

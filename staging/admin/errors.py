@@ -1,36 +1,43 @@
 """The error log, and the rows in Error grouped by cause."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
-from django.apps import apps
 from django.contrib import admin, messages
-from django.contrib.admin.utils import quote
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import NoReverseMatch, URLPattern, reverse
+from django.urls import URLPattern
 from django.utils.html import format_html
-from django.utils.text import capfirst
 
-from batchjobs.kit.admin import FORM, GET, ReadOnlyAdmin, may_open, not_newer
+from batchjobs.kit.admin import FORM, GET, ReadOnlyAdmin, not_newer
 from batchjobs.kit.html import badge, when
 from batchjobs.kit.scopes import within_reach
-from batchjobs.kit.site import admin_site, admin_url
+from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import counted
 from batchjobs.models import ACTIVE, BatchTask, Status
 from staging.admin import actions, filters
 from staging.admin.access import failed_url, kind_url, kinds_in_log
+from staging.admin.failed_records import describe_records
 from staging.admin.mend_links import mend_link_for
+from staging.admin.outcomes import job_outcome
+from staging.each.earlier_errors import FAILED_AGAIN
 from staging.each.kind import CHOSEN_TASK
 from staging.errors import errorlog
 from staging.errors.causes import causes_of, same_cause
 from staging.kinds import RegisteredKind, Rows, every_kind, kinds, record_kinds
 from staging.mending import export
-from staging.models import ErrorEntry, RecordKey, Selection
+from staging.mending.moves import DISCARD, REPOST
+from staging.models import ErrorEntry, RowStatus
+from staging.posting.counts import IN_ERROR
 
 MOST_CAUSES = 50
+_RETRY_OUTCOMES = {
+    RowStatus.TO_BE_PROCESSED: ("waiting", "Waits for its retry"),
+    RowStatus.IN_PROCESSING: ("executing", "Being retried"),
+    RowStatus.PROCESSED: ("processed", "No longer fails"),
+    RowStatus.ERROR: ("error", "Failed again"),
+}
+_RECORD_RESOLUTIONS = {REPOST.action: "Retried", DISCARD.action: "Dismissed"}
 
 
 class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
@@ -43,7 +50,9 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     change_list_template = "staging/error_list.html"
 
     def __init__(self, *args: Any) -> None:
-        self.actions = ["repost", *actions.change_actions(kinds.values()), "discard", "export_csv", "export_xlsx"]
+        changes = actions.change_actions(kinds.values())
+        self.actions = ["repost", *changes, "discard", "export_csv", "export_xlsx"]
+        self.narrowed_actions = ["repost", "discard", *(change.__name__ for change in changes)]
         super().__init__(*args)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ErrorEntry]:
@@ -54,6 +63,28 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return super().has_module_permission(request) or self.has_view_permission(request)
+
+    def fitting_actions(self, request: HttpRequest) -> dict[str, str | None]:
+        """By the kinds that have open errors among those listed."""
+        listed = [kind for kind in self._kinds_listed(request) if kind.allows(request.user, "change")]
+        changes = {
+            f"change_{name}" for name in actions.changeable_fields(kind for kind in listed if kind.name in kinds)
+        }
+        fitting: dict[str, str | None] = dict.fromkeys(changes)
+        are_records = {kind.name in record_kinds for kind in listed}
+        if are_records == {True}:
+            fitting |= {"repost": "Retry", "discard": "Dismiss, with a reason"}
+        elif are_records == {False}:
+            fitting |= {"repost": "Re-post", "discard": "Discard, with a reason"}
+        elif listed:
+            fitting |= {"repost": None, "discard": None}
+        return fitting
+
+    def _kinds_listed(self, request: HttpRequest) -> list[RegisteredKind]:
+        if request.GET.get("state") == "resolved":
+            return []
+        entries = self.filterset()(request.GET, self.get_queryset(request).filter(resolved_at=None), request=request).qs
+        return [kind for kind in kinds_in_log(request) if entries.filter(kind=kind.name).exists()]
 
     def buttons_of(self, entry: ErrorEntry) -> dict[str, str]:
         labels = ("Retry", "Dismiss") if entry.kind in record_kinds else ("Re-post", "Discard")
@@ -69,12 +100,12 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listed = super().get_changelist_instance(request)
-        _link_records(request, listed.result_list)
+        describe_records(request, listed.result_list)
         return listed
 
     def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if entry := super().get_object(request, *args, **kwargs):
-            _link_records(request, [entry])
+            describe_records(request, [entry])
         return entry
 
     def get_search_results(self, request: HttpRequest, queryset: Rows, search_term: str) -> tuple[Rows, bool]:
@@ -84,6 +115,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         return [
             self.route("causes/", self.causes_view, "causes", "", GET),
             self.route("<int:entry_id>/repost-cause/", self.repost_cause_view, "repost_cause", "", FORM),
+            self.route("retry-outcome/<int:job_id>/", self.retry_outcome_view, "retry_outcome", "", GET),
             *super().get_urls(),
         ]
 
@@ -110,9 +142,11 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         super().apply(request, chosen, verb, operation)
 
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
-        """The rows with their reasons, so that the file can mend them. Of several kinds, the entries themselves."""
+        """The rows with their reasons, so that the file can mend them. Of several kinds, or of records, the entries."""
         selection = self.rows_by_kind(chosen)
-        return export.sheet_of(*selection[0]) if len(selection) == 1 else export.sheet_of_model(chosen, ["company"])
+        if len(selection) == 1 and selection[0][0].name in kinds:
+            return export.sheet_of(*selection[0])
+        return export.sheet_of_model(chosen, ["company"])
 
     def export_caveat(self, chosen: Rows) -> str:
         if len(selection := self.rows_by_kind(chosen)) < 2:
@@ -125,32 +159,36 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     @admin.display(description="row")
     def staged_row(self, entry: Any) -> str:
         if entry.kind in record_kinds:
-            return format_html('<span class="nowrap">{}</span>', entry._record)
+            return str(entry.record_link)
         url = kind_url(kinds[entry.kind], "change", entry.row_id)
         return format_html('<a class="nowrap" href="{}">{}</a>', url, kinds[entry.kind].model(pk=entry.row_id))
 
-    def outcome(self, entry: ErrorEntry) -> str:
+    def outcome(self, entry: Any) -> str:
         if not entry.resolved_at:
             return badge("error", "Open")
+        what, result = entry.resolution.capitalize(), ""
+        if entry.kind in record_kinds:
+            what = _RECORD_RESOLUTIONS.get(entry.resolution, what)
+            if entry.resolution == REPOST.action and entry.record_status in _RETRY_OUTCOMES:
+                result = badge(*_RETRY_OUTCOMES[entry.record_status])
+        by = "in" if entry.resolution == FAILED_AGAIN else "by"
         return format_html(
-            "{} by {}, {}", entry.resolution.capitalize(), entry.resolved_by or "a program", when(entry.resolved_at)
+            "{} {} {}, {} {}", what, by, entry.resolved_by or "a program", when(entry.resolved_at), result
         )
+
+    def retry_outcome_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
+        retries = BatchTask.objects.filter(name=CHOSEN_TASK, params__kind__in=[k.name for k in kinds_in_log(request)])
+        task = get_object_or_404(within_reach(retries, request.user), job=job_id)
+        return HttpResponse(job_outcome(record_kinds[task.params["kind"]], task.job))
 
     def causes_view(self, request: HttpRequest) -> HttpResponse:
         sections = []
         for kind in kinds_in_log(request):
             if causes := causes_of(kind, MOST_CAUSES, request.user):
-                samples = kind.rows.in_bulk([cause.row_id for cause in causes])
-                listed = []
-                for cause in causes:
-                    rows_url = failed_url(kind, like_entry=cause.entry_id)
-                    listed.append(
-                        (
-                            cause,
-                            rows_url,
-                            mend_link_for(request, kind, samples[cause.row_id], cause.code, cause.entry_id),
-                        )
-                    )
+                entries = ErrorEntry.objects.in_bulk([cause.entry_id for cause in causes])
+                rows = kind.rows.in_bulk([entry.row_id for entry in entries.values()])
+                links = {pk: mend_link_for(request, kind, rows[entry.row_id], entry) for pk, entry in entries.items()}
+                listed = [(each, failed_url(kind, like_entry=each.entry_id), links[each.entry_id]) for each in causes]
                 sections.append((kind, listed, kind.allows(request.user, "change"), len(causes) == MOST_CAUSES))
         # Rows that are being re-posted may be back in a moment.
         reposts = within_reach(BatchTask.objects.all(), request.user).filter(
@@ -178,26 +216,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         return self.page(request, "staging/offer_repost.html", "Re-post them now?", **context)
 
 
-def _link_records(request: HttpRequest, entries: Iterable[Any]) -> None:
-    """Each entry about a record gets its name, and a link to its own page if the user may open that."""
-    if not (entries := [entry for entry in entries if entry.kind in record_kinds]):
-        return
-    keys = RecordKey.objects.in_bulk({entry.row_id for entry in entries})
-    selections = Selection.objects.in_bulk({key.selection_id for key in keys.values()})
-    for entry in entries:
-        entry._record = "A record that has since been processed"
-        if key := keys.get(entry.row_id):
-            entry._record = _record_link(request, selections[key.selection_id].model, key.key)
-
-
-def _record_link(request: HttpRequest, label: str, key: str) -> str:
-    try:
-        meta = apps.get_model(label)._meta
-    except LookupError:
-        return f"{label} {key}"
-    name = f"{capfirst(meta.verbose_name)} {key}"
-    for site in dict.fromkeys([admin_site(), admin.site]):
-        with suppress(NoReverseMatch):
-            url = reverse(f"{site.name}:{meta.app_label}_{meta.model_name}_change", args=[quote(key)])
-            return format_html('<a href="{}">{}</a>', url, name) if may_open(request, url) else name
-    return name
+def errors_of_run(request: HttpRequest, run_id: int) -> dict[str, str]:
+    """For the link on a run's count of what is in error."""
+    url = f"{admin_url('staging_errorentry_changelist')}?state=all&of_run={run_id}"
+    return {IN_ERROR: url} if kinds_in_log(request) else {}

@@ -13,7 +13,7 @@ from django.db.models.functions import Collate, Upper
 from django.db.models.lookups import Contains
 from django.http import HttpRequest
 
-from batchjobs.kit.admin import DATE
+from batchjobs.kit.admin import TypedForm
 from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.admin.lists import AtLeast
 from batchjobs.kit.scopes import within_reach
@@ -108,7 +108,7 @@ def containing(fields: list[str], text: str) -> Q:
 
 def ranges(name: str, label: str, field: object) -> dict[str, Any]:
     is_number = isinstance(field, models.DecimalField)
-    make = partial(filters.NumberFilter, max_digits=40) if is_number else partial(filters.DateFilter, widget=DATE)
+    make = partial(filters.NumberFilter, max_digits=40) if is_number else filters.DateFilter
     path = f"{name}__date" if isinstance(field, models.DateTimeField) else name
     return {
         f"{name}_{end}": make(path, lookup_expr=lookup, label=f"{label.capitalize()} {end}")
@@ -132,7 +132,7 @@ def _by(narrow: Callable[[Rows, Any], Rows]) -> Callable[[Rows, str, Any], Rows]
 
 
 def filterset_of(declared: dict[str, Any]) -> Any:
-    return type("Inquiry", (filters.FilterSet,), declared)
+    return type("Inquiry", (filters.FilterSet,), declared | {"Meta": type("Meta", (), {"form": TypedForm})})
 
 
 def row_filterset(kind: RegisteredKind) -> Any:
@@ -182,6 +182,11 @@ def log_filterset() -> Any:
                 choices=[(k.name, k.label) for k in every_kind.values()], label="Kind", empty_label="Any"
             ),
             "like_entry": NarrowingFilter(_like_entry, widget=forms.HiddenInput, label="Only errors with one cause."),
+            "of_run": NarrowingFilter(
+                lambda entries, run_id, user: entries.filter(run_id=run_id),
+                widget=forms.HiddenInput,
+                label="Only the errors of one run.",
+            ),
             "code": filters.CharFilter(lookup_expr="iexact", label="Error code"),
             **ranges("at", "failed", ErrorEntry._meta.get_field("at")),
         }

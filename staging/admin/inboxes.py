@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import Any
 
 from django.contrib import admin
@@ -12,19 +13,32 @@ from batchjobs.kit.scopes import may_see, within_reach
 from batchjobs.kit.site import admin_url
 from staging.inboxes.folders import Inbox, inboxes
 from staging.kinds import kinds
-from staging.models import ImportStatus, InboxFile
+from staging.models import PENDING, ImportStatus, InboxFile, RowStatus
+from staging.reports.totals import count_by_status
 
 
 class InboxFileAdmin(ReadOnlyAdmin):
-    list_display = ["name", "inbox", "found_at", "state", "outcome"]
+    list_display = ["name", "inbox", "found_at", "state", "its_rows", "outcome"]
     list_select_related = ["source_import"]
     list_filter = ["inbox"]
     search_fields = ["name"]
-    fields = ["name", "inbox", "state", "outcome", "source_import", "moved_to", "found_at"]
+    fields = ["name", "inbox", "state", "its_rows", "outcome", "source_import", "moved_to", "found_at"]
 
     @admin.display(description="status")
     def state(self, file: InboxFile) -> str:
         return _state_of(file)
+
+    @admin.display(description="rows")
+    def its_rows(self, file: InboxFile) -> str:
+        return _counts_in_words(file)
+
+    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
+        _count_rows(objects)
+
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if file := super().get_object(request, *args, **kwargs):
+            _count_rows([file])
+        return file
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[InboxFile]:
         return super().get_queryset(request).filter(inbox__in=[inbox.name for inbox in _inboxes_for(request)])
@@ -37,8 +51,9 @@ def last_files(request: HttpRequest) -> Panel:
     files, lines = within_reach(InboxFile.objects.select_related("source_import"), request.user), []
     for inbox in _inboxes_for(request) if request.user.has_perm("staging.view_inboxfile") else ():
         if file := files.filter(inbox=inbox.name).last():
-            url = admin_url("staging_inboxfile_change", file.pk)
-            lines.append(Line(inbox.name, url, format_html("{} {}", file, _state_of(file)), when(file.found_at)))
+            _count_rows([file])
+            detail = format_html("{} {} {}", file, _state_of(file), _counts_in_words(file))
+            lines.append(Line(inbox.name, admin_url("staging_inboxfile_change", file.pk), detail, when(file.found_at)))
         else:
             lines.append(Line(inbox.name, detail="No file yet."))
     return Panel("inboxes", "Inboxes, and the last file of each", lines)
@@ -49,9 +64,37 @@ def _inboxes_for(request: HttpRequest) -> list[Inbox]:
     return [inbox for inbox in shared if kinds[inbox.kind].allows(request.user, "view")]
 
 
-def _state_of(file: InboxFile) -> str:
+def _count_rows(files: list[Any]) -> None:
+    """Gives each file `row_counts`, by status. A repeated file has no rows of its own."""
+    counts = count_by_status(file.source_import for file in files if file.source_import and not file.is_repeat)
+    for file in files:
+        file.row_counts = Counter() if file.is_repeat else counts.get(file.source_import_id, Counter())
+
+
+def _counts_in_words(file: Any) -> str:
+    posted = "posted and reversed" if file.source_import and file.source_import.reversed else "posted"
+    words = {
+        RowStatus.PROCESSED: posted,
+        RowStatus.ERROR: "in Error",
+        RowStatus.IN_PROCESSING: "being posted",
+        RowStatus.TO_BE_PROCESSED: "to be processed",
+        RowStatus.DISCARDED: "discarded",
+    }
+    return ", ".join(f"{file.row_counts[status]:,} {word}" for status, word in words.items() if file.row_counts[status])
+
+
+def _state_of(file: Any) -> str:
+    source, counts = file.source_import, file.row_counts
     if file.refusal:
         return badge("error", "Refused")
-    if file.source_import and file.source_import.status == ImportStatus.UPLOADED:
+    if source and source.is_void:
+        return badge("canceled", "Reversed" if source.reversed else "Withdrawn")
+    if source and source.status == ImportStatus.UPLOADED:
         return badge("waiting", "Waits for approval")
-    return badge("ended", "Done") if file.finished_at else badge("executing", "Imported")
+    if not file.finished_at:
+        return badge("executing", "Imported")
+    if counts[RowStatus.ERROR]:
+        return badge("withhold", "Partly posted") if counts[RowStatus.PROCESSED] else badge("error", "Nothing posted")
+    if counts[RowStatus.DISCARDED] and counts[RowStatus.DISCARDED] == counts.total():
+        return badge("canceled", "Discarded")
+    return badge("executing", "Being posted") if any(counts[status] for status in PENDING) else badge("ended", "Done")

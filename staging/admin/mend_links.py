@@ -1,5 +1,6 @@
 """The way from an error to the page where its cause is mended, and from there to the re-post."""
 
+from inspect import signature
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,20 +9,22 @@ from django.shortcuts import redirect
 
 from batchjobs.kit.admin import BaseAdmin, may_open
 from batchjobs.kit.site import admin_url
-from staging.kinds import RegisteredKind
+from staging.kinds import RegisteredDocumentKind, RegisteredKind
+from staging.models import ErrorEntry
 
 MENDING = "mending"  # in an address: the id of the error that the user came from
 
 
-def mend_link_for(
-    request: HttpRequest, kind: RegisteredKind, row: Any, code: str, entry_id: int
-) -> tuple[str, str] | None:
-    if not ((found := kind.code.mend_link(code, row)) and may_open(request, found[1])):
+def mend_link_for(request: HttpRequest, kind: RegisteredKind, row: Any, entry: ErrorEntry) -> tuple[str, str] | None:
+    at_fault = {}
+    if isinstance(kind, RegisteredDocumentKind) and "line" in signature(kind.code.mend_link).parameters:
+        at_fault["line"] = entry.line_id and kind.lines.filter(pk=entry.line_id).first()
+    if not ((found := kind.code.mend_link(entry.code, row, **at_fault)) and may_open(request, found[1])):
         return None
     (label, url), may_repost = found, kind.allows(request.user, "change")
     parts = urlsplit(url)
     if may_repost and request.user.has_perm("staging.view_errorentry") and parts.path.endswith(("/add/", "/change/")):
-        url = parts._replace(query="&".join(filter(None, [parts.query, f"{MENDING}={entry_id}"]))).geturl()
+        url = parts._replace(query="&".join(filter(None, [parts.query, f"{MENDING}={entry.pk}"]))).geturl()
     return label, url
 
 

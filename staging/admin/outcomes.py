@@ -5,22 +5,26 @@ from django.utils.html import format_html
 
 from batchjobs.extension import why_job_waits
 from batchjobs.kit.html import link
+from batchjobs.kit.site import admin_url
 from batchjobs.models import FINISHED, BatchJob
 from staging.admin.access import kind_url
+from staging.each.kind import SKIPPED
 from staging.kinds import RegisteredKind, record_kinds
 from staging.models import PENDING, Approval, RowStatus
-from staging.posting.counts import IN_ERROR, POSTED
+from staging.posting.counts import IN_ERROR
 
 
 def job_outcome(kind: RegisteredKind, job: BatchJob | None, chosen: int = 0) -> str:
     """It updates itself until the job is over. `chosen` is how many rows were marked for the job, if any were."""
     if job is None:
         return ""
-    if kind.name in record_kinds:  # they have no list of their own, so the job's page shows how it goes
-        return format_html("{}.", link(f"Job {job.pk}", "batchjobs_batchjob_change", job.pk))
     is_over = job.status in FINISHED
     words = _what_became_of_rows(kind, job, chosen) if is_over else why_job_waits(job)
-    context = {"job": job, "words": words, "url": "" if is_over else kind_url(kind, "outcome", job.pk, chosen)}
+    if kind.name in record_kinds:
+        url = admin_url("staging_errorentry_retry_outcome", job.pk)
+    else:
+        url = kind_url(kind, "outcome", job.pk, chosen)
+    context = {"job": job, "words": words, "url": "" if is_over else url}
     return render_to_string("staging/outcome.html", context)
 
 
@@ -30,11 +34,13 @@ def approval_outcome(approval: Approval) -> str:
 
 def _what_became_of_rows(kind: RegisteredKind, job: BatchJob, chosen: int) -> str:
     counts = job.last_run.counts if job.last_run else {}
-    posted, failed, waiting = counts.get(POSTED, 0), counts.get(IN_ERROR, 0), 0
+    posted, failed, waiting = counts.get(kind.posted_as, 0), counts.get(IN_ERROR, 0), 0
     if chosen and kind.posts_on_arrival:  # they may have been posted outside the job
         unposted = kind.rows.filter(chosen_for_job=job.pk).exclude(status=RowStatus.PROCESSED)
         failed, waiting = unposted.filter(status=RowStatus.ERROR).count(), unposted.filter(status__in=PENDING).count()
         posted = max(chosen - unposted.count(), 0)
     failure = job.last_run and job.last_run.failures().first()
-    words = f"{posted:,} posted, {failed:,} in Error" + (f", {waiting:,} waiting" if waiting else "")
+    words = f"{posted:,} {kind.posted_as}, {failed:,} in Error" + (f", {waiting:,} waiting" if waiting else "")
+    if skipped := counts.get(SKIPPED):
+        words += f", {skipped:,} skipped because the task no longer selects them"
     return f"{words}. {failure.reason if failure else ''}".strip()

@@ -1,39 +1,64 @@
 """The fields of a row or a line, for correcting it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.db import models
 
-from batchjobs.kit.admin import DATE, is_changed
+from batchjobs.kit.admin import KeepsOthersChanges, as_typed
+from staging.kinds import RegisteredKind, values
 from staging.kinds.columns import Fields
+from staging.readers import may_stand_for
 
 
-class ValuesForm(forms.Form):
-    """`unread` has the cell of each field whose value could not be taken. Such a field starts empty."""
+def amount_field(field: forms.Field, currency: str = "") -> forms.Field:
+    """As in a file, the currency's sign or code may stand beside the amount. With no currency given, any may."""
+    return as_typed(field, partial(may_stand_for, code=currency))
+
+
+def typed_currency(kind: RegisteredKind, row: Any, data: Any) -> str:
+    """The currency that the row will have once the form with these data is saved."""
+    return str((data or {}).get("currency", values.currency_of(kind, row))).strip() if kind.has_currency else ""
+
+
+class ValuesForm(KeepsOthersChanges, forms.Form):
+    """`unread` has the cell of each field whose value could not be taken. Such a field starts empty.
+
+    The fields named in `amounts` hold money, in `currency`.
+    """
 
     def __init__(
-        self, data: Any, fields: Fields, stored: Mapping[str, Any], unread: Mapping[str, str], prefix: str | None = None
+        self,
+        data: Any,
+        fields: Fields,
+        stored: Mapping[str, Any],
+        unread: Mapping[str, str],
+        *,
+        amounts: Container[str],
+        currency: str,
+        prefix: str | None = None,
     ) -> None:
         super().__init__(data, initial={**stored, **dict.fromkeys(unread)}, prefix=prefix)
         self._names, self.unread = list(fields), unread
         for name, field in fields.items():
-            dated: dict[str, Any] = {"widget": DATE} if type(field) is models.DateField else {}
             if isinstance(field, models.BooleanField) and field.has_default():
                 self.fields[name] = forms.BooleanField(label=field.verbose_name.capitalize(), required=False)
-            elif form_field := field.formfield(**dated):
+            elif form_field := field.formfield():
                 form_field.validators += [rule for rule in field.validators if rule not in form_field.validators]
                 form_field.show_hidden_initial = False
-                self.fields[name] = form_field
+                self.fields[name] = amount_field(form_field, currency) if name in amounts else as_typed(form_field)
             if unread.get(name):
                 self.fields[name].help_text = f"It came as “{unread[name][:200]}”."
 
     @property
-    def is_edited(self) -> bool:
-        return any(is_changed(self[name]) for name in self._names)
+    def edited(self) -> list[str]:
+        """The fields that this user has changed, and not those that a colleague has changed meanwhile."""
+        self.is_valid()
+        return [name for name in self.changed_data if name in self._names]
 
     def new_values(self, *, of_all: bool = False) -> dict[str, Any]:
-        names = [name for name in self._names if of_all or name in self.unread or is_changed(self[name])]
+        names = self._names if of_all else [name for name in self._names if name in {*self.unread, *self.edited}]
         new = {name: self.cleaned_data[name] for name in names}
         return new | {name: text.replace("\r\n", "\n") for name, text in new.items() if isinstance(text, str)}

@@ -5,7 +5,6 @@ from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
@@ -14,6 +13,7 @@ from django.utils.html import format_html
 
 from batchjobs.kit.html import link_to
 from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.text import first_of
 from batchjobs.models import BatchJob, Run
 from staging import mending
 from staging.admin import actions
@@ -21,7 +21,7 @@ from staging.admin.access import kind_url
 from staging.admin.document_lines import DocumentLines
 from staging.admin.mend_links import mend_link_for
 from staging.admin.outcomes import approval_outcome
-from staging.admin.row_forms import ValuesForm
+from staging.admin.row_forms import ValuesForm, typed_currency
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.mending import proposals
@@ -60,7 +60,10 @@ class RowPage(actions.RowActions):
     ) -> HttpResponse:
         kind = self.kind
         kind.require(request.user, "change" if request.method == "POST" else "view")
-        row = get_object_or_404(self.get_queryset(request), pk=int(object_id) if object_id.isdecimal() else 0)
+        row_id = int(object_id) if object_id.isdecimal() and len(object_id) < 19 else 0
+        # The version is read before the row, so that it is never newer than what the page shows.
+        version = errorlog.versions(kind, [row_id])[row_id]
+        row = get_object_or_404(self.get_queryset(request), pk=row_id)
         may_change = kind.allows(request.user, "change") and self.has_change_permission(request, row)
         if not (may_change or (request.method != "POST" and self.has_view_permission(request, row))):
             raise PermissionDenied
@@ -76,8 +79,10 @@ class RowPage(actions.RowActions):
         document = None
         if isinstance(kind, RegisteredDocumentKind):
             document = DocumentLines(request, kind, row, reasons, may_correct)
-        if form and self._correct(request, row, form, document):
-            return redirect(request.get_full_path())
+        if form and form.is_bound:
+            self._show_others_corrections(request, row, form, version)
+            if self._correct(request, row, form, document, version):
+                return redirect(request.get_full_path())
         holder = holder_of(kind, row.lane_key, row.pk) if row.status in PENDING else None
         lines = SourceLine.objects.filter(kind=kind.name, row_id=row.pk).order_by("line")
         postings = kind.code.postings(row) if row.status == RowStatus.PROCESSED else ()
@@ -91,11 +96,13 @@ class RowPage(actions.RowActions):
             "staging/row.html",
             str(row),
             row=row,
+            version=version,
             original=row,
             forms=[form] if form else [],
             form=form,
+            forms_with_lines=[form, *(document.forms if document else ())],
             facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()],
-            reasons=[(each, mend_link_for(request, kind, row, each.code, each.pk)) for each in reasons[:MOST_REASONS]],
+            reasons=[(each, mend_link_for(request, kind, row, each)) for each in reasons[:MOST_REASONS]],
             further_reasons=max(len(reasons) - MOST_REASONS, 0),
             document=document,
             result=None if result is None else json.dumps(result, ensure_ascii=False),
@@ -127,13 +134,27 @@ class RowPage(actions.RowActions):
     def _correction_form(self, request: HttpRequest, row: Any, reasons: list[ErrorEntry]) -> ValuesForm:
         kind, data = self.kind, request.POST if request.method == "POST" else None
         unread = {entry.wrong_field: entry.cell for entry in reasons if entry.wrong_field in kind.fields}
-        form = ValuesForm(data, kind.fields, {name: values.tidy(kind, row, name) for name in kind.fields}, unread)
+        stored = {name: values.tidy(kind, row, name) for name in kind.fields}
+        amounts, currency = ["amount"] if kind.has_amount else [], typed_currency(kind, row, data)
+        form = ValuesForm(data, kind.fields, stored, unread, amounts=amounts, currency=currency)
         form.fields["_reason"] = actions.reason_field(required=False)
-        version = errorlog.versions(kind, [row.pk])[row.pk]
-        form.fields["_seen"] = forms.CharField(widget=forms.HiddenInput, required=False, initial=version)
         return form
 
-    def _correct(self, request: HttpRequest, row: Any, form: ValuesForm, document: DocumentLines | None) -> bool:
+    def _show_others_corrections(self, request: HttpRequest, row: Any, form: ValuesForm, version: str) -> None:
+        """Two corrections that are each right can be wrong together, so the second user looks before saving."""
+        if (seen := request.POST.get("_seen") or version) == version:
+            return
+        form.add_error(None, f"{row} has been corrected since you saw it. Nothing of yours is saved yet.")
+        for event in errorlog.corrections_since(self.kind, row.pk, seen)[:MOST_REASONS]:
+            changes = [
+                f"{name} from “{old}” to “{new}”" for name, old, new in values.changes_in_words(self.kind, event)
+            ]
+            form.add_error(None, f"{event.actor or 'A program'} changed {first_of(changes, 20) or 'nothing'}.")
+        form.add_error(None, "The page now has those changes and yours. Check it, and save again.")
+
+    def _correct(
+        self, request: HttpRequest, row: Any, form: ValuesForm, document: DocumentLines | None, version: str
+    ) -> bool:
         if not form.is_valid():
             return False
         if document and not document.is_valid():
@@ -150,7 +171,7 @@ class RowPage(actions.RowActions):
                 lines=edits,
                 by=request.user,
                 reason=data["_reason"],
-                seen=data["_seen"],
+                seen=version,
                 then_post="_repost" in request.POST,
             )
         except ValidationError as refusal:

@@ -53,9 +53,17 @@ class StagedRowAdmin(RowPage):
             sizes = self._document_columns(kind) if isinstance(kind, RegisteredDocumentKind) else []
             self.list_display = ["id", "state", *map(self._column, listed), *sizes, "why", *received]
         self._texts = [name for name in listed if is_text(kind.fields[name])]
+        changes = actions.change_actions([kind])
+        self._actions_by_status = {
+            RowStatus.ERROR: ["repost", *(change.__name__ for change in changes), "discard", "try_posting"],
+            RowStatus.TO_BE_PROCESSED: ["post", "discard", "try_posting"],
+            RowStatus.IN_PROCESSING: ["try_posting"],
+            RowStatus.DISCARDED: ["restore"],
+        }
+        self.narrowed_actions = {name for names in self._actions_by_status.values() for name in names}
         common: list[Any] = [
             "repost",
-            *actions.change_actions([kind]),
+            *changes,
             "discard",
             "restore",
             "post",
@@ -94,6 +102,10 @@ class StagedRowAdmin(RowPage):
             RowStatus.DISCARDED: {"restore": "Restore"},
         }
         return by_status.get(row.status, {})
+
+    def fitting_actions(self, request: HttpRequest) -> dict[str, str | None]:
+        tab: Any = request.GET.get("status")
+        return dict.fromkeys(self._actions_by_status.get(tab, ()) if tab in RowStatus.values else self.narrowed_actions)
 
     def import_links(self, request: HttpRequest, source: Import) -> list[tuple[str, str]]:
         """Labels and URLs of further buttons on the page of one of this kind's imports."""

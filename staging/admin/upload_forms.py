@@ -1,11 +1,13 @@
 from dataclasses import replace
+from decimal import Decimal
 from itertools import zip_longest
 from typing import Any, cast
 
 from django import forms
 
-from batchjobs.kit.admin import DATE
+from batchjobs.kit.admin import TypedForm
 from batchjobs.kit.text import spaced
+from staging.admin.row_forms import amount_field
 from staging.imports.options import ImportOptions, options_not_for
 from staging.imports.originals import check_size
 from staging.kinds import RegisteredKind
@@ -39,7 +41,7 @@ class UploadForm(forms.Form):
             self.add_error("profile", f"This profile is for {profile.kind}.")
 
 
-class OptionsForm(forms.Form):
+class OptionsForm(TypedForm):
     """The options of `staging_import`. A proposal is filled in, and counts once the form is sent."""
 
     no_header = forms.BooleanField(required=False, help_text="The first line is data.")
@@ -51,7 +53,7 @@ class OptionsForm(forms.Form):
         label="Negative when", required=False, help_text="The value in that column that makes an amount negative."
     )
     currency = forms.CharField(required=False, max_length=3, help_text="For rows without one.")
-    posting_date = forms.DateField(required=False, widget=DATE, help_text="For rows without one.")
+    posting_date = forms.DateField(required=False, help_text="For rows without one.")
     group_lines = forms.BooleanField(required=False, help_text="Add up the lines of each document.")
     date_order = forms.ChoiceField(
         required=False, choices=[("", "From the file"), ("dmy", "Day first"), ("mdy", "Month first")]
@@ -61,10 +63,10 @@ class OptionsForm(forms.Form):
     sheet = forms.CharField(required=False, max_length=100)
     expect_lines = forms.IntegerField(label="Expected lines", required=False, min_value=0)
     expect_rows = forms.IntegerField(label="Expected documents", required=False, min_value=0)
-    expect_total = forms.DecimalField(label="Expected total", required=False, max_digits=25)
+    expect_total = amount_field(forms.DecimalField(label="Expected total", required=False, max_digits=25))
     again = forms.BooleanField(label="Import it again", required=False, help_text="If this file was imported before.")
     accept_lost_zeros = forms.BooleanField(
-        required=False, help_text="Let 00042 become 42, which is usually a spreadsheet's doing."
+        required=False, help_text="Let 00042 become 42, or 3-4 become 04-Mar, which is usually a spreadsheet's doing."
     )
     profile_name = forms.CharField(
         label="Save as profile", required=False, max_length=100, help_text="For later uploads and commands."
@@ -74,6 +76,7 @@ class OptionsForm(forms.Form):
         options, self._kind, self._user = _with_proposal(source), kind, user
         sign, _, sign_value = options.sign.rpartition("=")
         initial = options.as_json() | {"sign": _one_line(sign) or sign_value, "sign_value": sign and sign_value}
+        initial["expect_total"] = options.expect_total and Decimal(options.expect_total)
         initial |= {f"map_{name}": _one_line(header) or _NOT_READ for name, header in options.mapping.items()}
         super().__init__(data, initial=initial | {f"flag_{flag}": True for flag in options.flags})
         self._add_columns(source, options, _columns(source, [*options.mapping.values(), sign]))

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from batchjobs.kit import db
-from staging.each.records import keys_of
+from staging.each.records import keys_in_order
 from staging.kinds import RegisteredKind, Rows
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
 from staging.models import Selection
@@ -19,9 +19,12 @@ LARGEST_BLOCK = 100  # below the step between ids, which the table's migration s
 FEWEST_BLOCKS = 1000
 
 _COPY = """
-WITH selected AS MATERIALIZED (SELECT DISTINCT pk FROM ({records}) r(pk) ORDER BY pk),
-blocks AS (
-    SELECT array_agg(pk) AS keys, place / (SELECT least(count(*) / {fewest} + 1, {largest}) FROM selected) AS number
+WITH selected AS MATERIALIZED (
+    SELECT pk FROM (SELECT pk, row_number() OVER () AS place FROM ({records}) r(pk)) in_order
+    GROUP BY pk ORDER BY min(place)
+), blocks AS (
+    SELECT array_agg(pk ORDER BY place) AS keys,
+           place / (SELECT least(count(*) / {fewest} + 1, {largest}) FROM selected) AS number
     FROM (SELECT pk, row_number() OVER () - 1 AS place FROM selected) numbered GROUP BY number
 ), copied AS (
     INSERT INTO staging_recordkey (kind, selection_id, status, run_id, chosen_for_job, size, key)
@@ -59,10 +62,11 @@ class SomeFailed(RowError):
 
 
 def copy(kind: RegisteredKind, selection: Selection, records: Rows, job_id: int, run_id: int | None) -> Taken:
-    """Inside the database. Sets the selection's range."""
+    """Inside the database, and in the order selected. Sets the selection's range."""
     owner = {"job": job_id, "run": run_id, "status": "in_processing" if run_id else "to_be_processed"}
     sizes = {"fewest": FEWEST_BLOCKS, "largest": LARGEST_BLOCK if kind.defines("post_many") and not kind.rate else 1}
-    [copied] = db.fetch(_COPY, kind=kind.name, selection=selection.pk, records=keys_of(records), **owner, **sizes)
+    selected = keys_in_order(records)
+    [copied] = db.fetch(_COPY, kind=kind.name, selection=selection.pk, records=selected, **owner, **sizes)
     taken = Taken(*copied)
     selection.first_id, selection.last_id = taken.first_id, taken.last_id
     selection.save()

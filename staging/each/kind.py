@@ -9,13 +9,14 @@ from hashlib import blake2b
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
+from django.core.exceptions import ValidationError
 from django.db.models import Model
 
 from batchjobs.extension import RegisteredTask
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import may
 from batchjobs.kit.text import describe_error
-from staging.each import keys, records
+from staging.each import earlier_errors, keys, records
 from staging.errors import errorlog
 from staging.kinds import Kind, RegisteredKind, Rows
 from staging.kinds.reasons import NoRowsFault, RowError, Verdicts, as_reasons
@@ -154,6 +155,18 @@ class RecordKind(RegisteredKind):
             return Batch(work, rows, len(ids), size, matching)
         return _items(work, rows, matching)
 
+    def before_marking(self, ids: Sequence[int], failed: Verdicts) -> None:
+        earlier_errors.close(self, ids, failed, _ctx.get().run_id, self._is_same_work)
+
+    def _is_same_work(self, one: Selection, other: Selection) -> bool:
+        """A dialog stores all parameters, and a program may leave out those that have a default."""
+        if one.model != other.model or one.params == other.params:
+            return one.model == other.model
+        try:
+            return self.task.arguments(one.params) == self.task.arguments(other.params)
+        except ValidationError:
+            return False
+
     def pin_down(self, failed: Verdicts) -> Verdicts:
         return keys.take_apart(self.rows, failed)
 
@@ -203,7 +216,7 @@ class _One(_Code):
 
 class _Many(_Code):
     def post_many(self, batch: Any) -> Verdicts:
-        found, count = records.as_set(batch.matching)
+        found, count = records.as_set(batch.matching, batch.rows)
         self.skip(batch.key_count - count)
         with batch.work.current():
             returned = count and self.each.process_many(_ctx.get(), found, **batch.work.params)

@@ -7,7 +7,6 @@ from uuid import uuid4
 
 from django.db import transaction
 from django.utils import timezone
-from django.utils.text import capfirst
 
 from batchjobs.extension import PlannedTask, RunHeader
 from batchjobs.kit.actors import Actor
@@ -52,15 +51,15 @@ def describe(kind: RecordKind, stored: Mapping[str, Any], tries: bool, by: Actor
 
 @transaction.atomic
 def try_first(kind: RecordKind, stored: Mapping[str, Any], selected: Rows, by: Actor) -> list[str]:
-    first = selected.filter(pk__in=list(selected.order_by("pk").values_list("pk", flat=True).distinct()[:MOST_TRIED]))
+    first = selected.filter(pk__in=[key["pk"] for key in records.keys_in_order(selected)[:MOST_TRIED]])
     selection = Selection.objects.create(model=selected.model._meta.label, params=stored)
     keys.copy(kind, selection, first, 0, None)
     rows = kind.rows.filter(pk__range=(selection.first_id, selection.last_id), selection_id=selection.pk)
     with kind.worked_by(_DryContext(by)):
         tried, failures = dry_run(kind, rows, PAGE_SECONDS)
-    names = dict(rows.values_list("pk", "key"))
+    record_keys = dict(rows.values_list("pk", "key"))
+    names = records.names_of(selected.model, [record_keys[pk] for pk in failures])
+    reasons = [f"{names[record_keys[pk]]}: {error}" for pk, errors in failures.items() for error in errors]
     transaction.set_rollback(True)
-    noun = capfirst(selected.model._meta.verbose_name)
-    reasons = [f"{noun} {names[pk]}: {error}" for pk, errors in failures.items() for error in errors]
     summary = f"A dry run of the first {tried:,}: {len(failures):,} would fail. Nothing was changed."
     return [summary, *reasons[:MOST_CAUSES]]

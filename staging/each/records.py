@@ -1,15 +1,19 @@
 """The records of a user's queryset: locking them, and testing them against it again."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, router, transaction
-from django.db.models import BooleanField, Func, QuerySet
+from django.db.models import BigIntegerField, BooleanField, Func, Model, QuerySet, TextField
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Cast
+from django.utils.text import capfirst
 from psycopg.sql import SQL
 
 from batchjobs.kit import db
+from batchjobs.kit.text import storable
 from staging.kinds import Rows
 
 # In key order, so that two runs over the same records wait for each other and do not deadlock.
@@ -23,6 +27,10 @@ FROM wanted
 _MATCHING = """
 SELECT sum(times), count(*), coalesce(array_agg(pk)::text, '{{}}')
 FROM (SELECT pk, count(*) AS times FROM ({records}) r(pk) GROUP BY pk) found
+"""
+_PLACES = """
+SELECT jsonb_object_agg(one, id + place)::text FROM ({keys}) k(id, key, size),
+    unnest(CASE WHEN size = 1 THEN ARRAY[key] ELSE key::text[] END) WITH ORDINALITY block(one, place)
 """
 _STATES = "SELECT {pk}::text, md5(t.*::text) FROM {table} t WHERE {pk} = ANY({keys}::text[]::{type}[])"
 _ONE_KEY = "WITH wanted(key) AS NOT MATERIALIZED (SELECT %s::text)"
@@ -76,6 +84,17 @@ def count(records: Rows) -> int:
     return int(db.fetch("SELECT count(DISTINCT pk) FROM ({records}) r(pk)", records=keys_of(records))[0][0])
 
 
+def names_of(model: Any, keys: Sequence[str]) -> dict[str, str]:
+    """Each record's `str`, by its key. One that is gone, or has no `__str__` of its own, goes by its model and key."""
+    names = {key: f"{capfirst(model._meta.verbose_name)} {key}" for key in keys}
+    if model.__str__ is not Model.__str__:
+        by_pk = {model._meta.pk.to_python(key): key for key in keys}
+        for pk, record in model._base_manager.in_bulk(by_pk).items():
+            with suppress(Exception):  # A record that fails may well be one that its own __str__ cannot handle.
+                names[by_pk[pk]] = storable(str(record), 200)
+    return names
+
+
 def lock(records: Rows, keys: Rows) -> tuple[int, Rows]:
     """The number of keys, and their records that still match. That is tested later, and sees what a wait has let in."""
     model = records.model
@@ -83,13 +102,31 @@ def lock(records: Rows, keys: Rows) -> tuple[int, Rows]:
     return number, records.using(DEFAULT_DB_ALIAS).filter(_has_key(model, locked))
 
 
-def as_set(matching: Rows) -> tuple[Rows, int]:
-    """Each record once, and their number. Without the filters, so that the set stays the same as it is worked on."""
-    [(found, distinct, keys)] = db.fetch_by_index(_MATCHING, records=keys_of(matching))
+def as_set(matching: Rows, keys: Rows) -> tuple[Rows, int]:
+    """Each record once, in the order of the keys, and their number.
+
+    It is without the filters, so that the set stays the same as it is worked on.
+    """
+    [(found, distinct, pks)] = db.fetch_by_index(_MATCHING, records=keys_of(matching))
+    order = _place_among(keys) if matching.ordered else "pk"
     if matching.query.annotations or matching.query.select_related or matching._prefetch_related_lookups:  # type: ignore[attr-defined]
-        return (matching.distinct() if distinct and found > distinct else matching).order_by("pk"), distinct
+        records = matching.distinct() if distinct and found > distinct else matching
+        return (records if records.query.standard_ordering else records.reverse()).order_by(order), distinct
     plain = matching.model._base_manager.using(DEFAULT_DB_ALIAS)
-    return plain.filter(_has_key(matching.model, keys)).order_by("pk"), distinct
+    return plain.filter(_has_key(matching.model, pks)).order_by(order), distinct
+
+
+def _place_among(keys: Rows) -> Func:
+    """The ordering of `select` cannot be used again: it may repeat a record, or depend on what processing changes."""
+    [(places,)] = db.fetch_by_index(_PLACES, keys=keys.order_by().values("pk", "key", "size"))
+    by_key = RawSQL("%s::jsonb", [places])
+    return Func(
+        by_key,
+        Cast("pk", TextField()),
+        template="(%(expressions)s)::bigint",
+        arg_joiner=" ->> ",
+        output_field=BigIntegerField(),
+    )
 
 
 class Watch:
@@ -116,6 +153,12 @@ def keys_of(records: Rows) -> Any:
     keys: Any = records.order_by().values("pk")
     keys.query.select_for_update = False
     return keys
+
+
+def keys_in_order(records: Rows) -> Any:
+    """In the queryset's order. Where that leaves it open, by key."""
+    ordering = (records.query.order_by or records.model._meta.ordering) if records.ordered else ()
+    return keys_of(records).order_by(*ordering, "pk")
 
 
 def _key_type(model: Any) -> str:

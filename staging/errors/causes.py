@@ -14,10 +14,10 @@ from staging.models import ErrorEntry, RowStatus
 
 _CAUSES = """
 WITH failed(id, received_at, currency, amount) AS MATERIALIZED ({failed})
-SELECT code, cause, sum(rows)::bigint, min(oldest), min(row_id), max(entry_id), array_agg(currency), array_agg(total)
+SELECT code, cause, sum(rows)::bigint, min(oldest), max(entry_id), array_agg(currency), array_agg(total)
 FROM (
     SELECT e.code, e.cause, r.currency, count(*) AS rows, sum(r.amount) AS total,
-           min(r.received_at) AS oldest, min(r.id) AS row_id, max(e.id) AS entry_id
+           min(r.received_at) AS oldest, max(e.id) AS entry_id
     FROM (SELECT code, cause, row_id, id FROM staging_errorentry
           WHERE kind = {kind} AND resolved_at IS NULL AND code <> 'INVALID_VALUE' AND line_id IS NULL
           UNION ALL  -- several lines of one row can fail in the same way
@@ -34,7 +34,6 @@ class Cause(NamedTuple):
     cause: str
     tally: Sums
     oldest: datetime
-    row_id: int
     entry_id: int  # its newest entry
 
 

@@ -44,6 +44,13 @@ def versions(kind: RegisteredKind, ids: list[int]) -> dict[int, str]:
     return {row_id: f"{kind} {corrections.get(row_id, 0)}" for row_id in ids}
 
 
+def corrections_since(kind: RegisteredKind, row_id: int, version: str) -> QuerySet[RowEvent]:
+    """Those that were made after `versions` had given this text for the row."""
+    earlier = version.rpartition(" ")[2]
+    events = RowEvent.objects.filter(kind=kind.name, row_id=row_id, action="corrected").order_by("pk")
+    return events[int(earlier) if earlier.isdecimal() and len(earlier) < 10 else 0 :]
+
+
 def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> None:
     numbers, companies = _line_numbers(kind, verdicts), kind.company_of_each(verdicts)
     entries = (

@@ -32,8 +32,9 @@ def import_by_name(
 def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
     counts = {name: getattr(reading, name) for name in ("lines", "rows", "errors", "skipped", "mended")}
     problems = [{"line": line, "code": code, "message": message} for line, code, message in reading.problems]
-    found = {"totals": reading.totals, "warnings": reading.warnings, "problems": problems}
+    found: dict[str, Any] = {"totals": reading.totals, "warnings": reading.warnings, "problems": problems}
     waits = {"waits_for_approval": True} if source and source.status != ImportStatus.STAGED else {}
+    found["created"] = {plural: names for plural, (_, names) in reading.created.items()}
     return {"import": source and source.pk, **counts, **found, **waits}
 
 

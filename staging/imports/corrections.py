@@ -1,6 +1,5 @@
 """Mending rows in place from an export that was corrected in a spreadsheet."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from staging.imports.documents import with_sides
 from staging.imports.files import MOST_LISTED, check_total, reading_of
 from staging.imports.load import given_defaults, judged_records
 from staging.imports.options import ImportOptions, flag_for
+from staging.imports.spreadsheet_damage import is_damaged_form
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money, values
 from staging.kinds.columns import Fields
 from staging.mending.corrections import correct_row
@@ -120,7 +120,7 @@ def _by_row(
 class _Corrector:
     def __init__(self, kind: RegisteredKind, table: Table, options: ImportOptions) -> None:
         self._kind, self._read, self._options = kind, table.mapping, options
-        self.kept: list[str] = []  # warnings about lost zeros
+        self.kept: list[str] = []  # warnings about what a spreadsheet has done to codes
 
     def totals(self, lines: list[SheetLine]) -> money.Totals:
         kind = self._kind
@@ -184,19 +184,13 @@ class _Corrector:
             old, sent = getattr(stored, fields[name].name) or "", new[name] or ""
             if old and normalize("NFC", old).split() == sent.split():
                 new[name] = old
-            elif _has_lost_zeros(old, sent) and not self._options.accept_lost_zeros:
+            elif is_damaged_form(old, sent) and not self._options.accept_lost_zeros:
                 new[name] = old
                 self.kept.append(
                     f"Line {number}: the {fields[name].verbose_name} “{old}” came back as “{sent}”, as a spreadsheet "
                     f"would make it. It stays “{old}”. If the change is meant, use --accept-lost-zeros."
                 )
         return new
-
-
-def _has_lost_zeros(old: str, new: str) -> bool:
-    """Such as 00042 and 42, or 7.10 and 7.1."""
-    are_numbers = all(re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", text) for text in (old, new))
-    return are_numbers and len(new) < len(old) and Decimal(old.replace(",", ".")) == Decimal(new.replace(",", "."))
 
 
 def _note(reading: Reading, kind: RegisteredKind, line: int, event: RowEvent) -> None:

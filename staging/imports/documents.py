@@ -22,10 +22,17 @@ from staging.models import Import, RowStatus
 from staging.models.row import OWN_LINE_FIELDS
 from staging.readers import Problem, currency_digits
 
-# The header's fields are h0, h1…, and those of the lines l0, l1…. `apart` keeps a line without a key from all others.
+# The header's fields are h0, h1…, and those of the lines l0, l1…. `number` and q0, q1… are the line's `Identity`.
+# `apart` keeps a line without a key from all others.
 _FILE = """
 CREATE TEMPORARY TABLE staging_file AS
-SELECT {header}, {own}, 0 AS line, 0 AS apart, NULL::jsonb AS problems FROM {table} h, {line_table} l WITH NO DATA
+SELECT {header}, {own}, {identity}, 0 AS line, 0 AS apart, NULL::jsonb AS problems
+FROM {table} h, {line_table} l WITH NO DATA
+"""
+_IGNORE_WHERE_LEFT_OUT = """
+ANALYZE staging_file (number, {qualifier});
+UPDATE staging_file SET {qualifier} = NULL
+WHERE {qualifier} IS NOT NULL AND number IN (SELECT number FROM staging_file WHERE {qualifier} IS NULL AND apart = 0)
 """
 _PLACE = """
 CREATE TEMPORARY TABLE staging_lines AS SELECT min(line) OVER (PARTITION BY {key}, apart) AS first, * FROM staging_file;
@@ -93,7 +100,9 @@ class _Gathering:
         self._hidden = hidden_fields(kind.line_model, listed)
         self._own = {f"l{n}": field for n, field in enumerate([*kind.line_fields.values(), *self._hidden])}
         self._header = {f"h{n}": field for n, field in enumerate(kind.fields.values())}
-        self._key = [self._names.index(name) for name in kind.key]
+        qualifiers = kind.identity_of(dict.fromkeys(self._names)).qualifiers
+        self._identity = ["number", *(f"q{n}" for n in range(len(qualifiers)))]
+        self._left_out: set[str] = set()  # the qualifiers that some line does not state
         self._has_faulty_lines = False
 
     def copy_in(self, records: Iterable[Record]) -> None:
@@ -103,15 +112,27 @@ class _Gathering:
             )
 
         tables = {"table": self._kind.table, "line_table": db.table(self._kind.line_model)}
-        db.execute(_FILE, header=renamed("h", self._header), own=renamed("l", self._own), **tables)
-        db.copy_rows("staging_file", [*self._header, *self._own, "line", "apart", "problems"], self._rows(records))
+        identity = _listed(SQL('NULL::text COLLATE "C" AS {}').format(Identifier(name)) for name in self._identity)
+        db.execute(_FILE, header=renamed("h", self._header), own=renamed("l", self._own), identity=identity, **tables)
+        columns = [*self._header, *self._own, *self._identity, "line", "apart", "problems"]
+        db.copy_rows("staging_file", columns, self._rows(records))
+        for qualifier in self._left_out:
+            db.execute(_IGNORE_WHERE_LEFT_OUT, qualifier=Identifier(qualifier))
         distinct = _listed(SQL(_DISTINCT).format(Identifier(name)) for name in self._header)
-        db.execute(_PLACE, key=_listed(Identifier(f"h{index}") for index in self._key), distinct=distinct)
+        db.execute(_PLACE, key=_listed(map(Identifier, self._identity)), distinct=distinct)
+
+    def _identity_of(self, header: list[Any]) -> list[str | None]:
+        number, qualifiers = self._kind.identity_of(dict(zip(self._names, header, strict=True)))
+        identity = [number, *(None if each is None else str(each) for each in qualifiers)]
+        if None in identity:
+            self._left_out.update(name for name, part in zip(self._identity, identity, strict=True) if part is None)
+        return identity
 
     def _rows(self, records: Iterable[Record]) -> Iterator[list[Any]]:
         names, width, blank = self._names, len(self._names), self._kind.line_model()
         currency = names.index("currency") if self._kind.has_currency else None
         above: list[Any] = []
+        identified: list[Any] = []
         for line, record, problems in records:
             if currency is not None:
                 record[currency] = record[currency] or None
@@ -121,8 +142,10 @@ class _Gathering:
             elif above and all(value in (None, other) for value, other in zip(record, above, strict=False)):
                 # It may be a line of the document above, which must then not post without it.
                 record[:width], apart = above, 0
+            if record[:width] != identified:  # Most lines repeat the header of the line above.
+                identified, identity = record[:width], self._identity_of(record[:width])
             record += [hidden_value(field, blank) for field in self._hidden]
-            record += (line, apart, self._as_json(problems) if problems else None)
+            record += (*identity, line, apart, self._as_json(problems) if problems else None)
             yield record
 
     def _as_json(self, problems: Iterable[Problem]) -> str:
@@ -157,6 +180,8 @@ class _Gathering:
             if found and len(found) > 1:
                 both = " and ".join(f"“{values.spelled(value)}”" for value in found)
                 message = f"The lines of this document differ in their {self._kind.label_of(column.name)}: {both}."
+                if column.name in self._kind.key and not column.required:
+                    message += " If these are several documents, withdraw the file and state it on every line."
             elif not found and column.required and column.type != "currency" and column.name not in given:
                 message = f"No line of this document has its {self._kind.label_of(column.name)}."
             else:

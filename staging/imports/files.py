@@ -22,7 +22,7 @@ from staging.imports.load import OnProgress, given_defaults, judged_records, loa
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money
 from staging.kinds.values import currency_of, shown, spelled, tidy_in_line
-from staging.mending.export import ROW_ID_COLUMN
+from staging.mending import export
 from staging.models import Import, ImportStatus, Reading, RowStatus, SourceFile
 from staging.readers import Questions, Table, read_table
 
@@ -53,8 +53,19 @@ def open_table(
     return table
 
 
-def is_export(table: Table) -> bool:
-    return ROW_ID_COLUMN.name in ("_".join(header.casefold().split()) for header in table.first_values)
+def is_export(kind: RegisteredKind, table: Table) -> bool:
+    """One that has lost the ids of its rows is refused, since its lines would be posted beside those rows."""
+    headers = {"_".join(header.casefold().split()): header for header in table.first_values}
+    if export.ROW_ID_COLUMN.name in headers:
+        return True
+    ours = [name for name in headers if name in export.OWN_COLUMNS and name not in kind.stored_columns]
+    if len(ours) > 1 or any(name.startswith("staged_") for name in ours):
+        raise Refusal(
+            f"This file has columns of an export ({', '.join(ours)}), but no column {export.ROW_ID_COLUMN.name}. "
+            "Its lines would be posted as new rows, beside those that they were exported from. "
+            "Export the rows again, and keep that column."
+        )
+    return False
 
 
 def _repeat(source: Import, options: ImportOptions, by: object) -> list[str]:
@@ -84,7 +95,7 @@ def stage(
                 companies.note(source, rows.values_list(kind.scope_field).annotate(Min("source_line")), by)
             check_total(totals, options)
             new_names = kind.new_names(rows, set(options.flags)) if kind.new_names and kind.needs_approval else {}
-            kind.code.after_import(rows, set(options.flags))
+            created = kind.code.after_import(rows, set(options.flags))
             if options.group_lines:
                 group_lines(kind, source)
     except (IntegrityError, DataError) as error:
@@ -104,6 +115,9 @@ def stage(
     reading.errors = rows.filter(status=RowStatus.ERROR).count()
     reading.sample, reading.problems = _sample(kind, source), _problems(kind, source)
     reading.new_names = {heading: names for heading, names in new_names.items() if names}
+    for plural, names in created.items() if isinstance(created, dict) else ():
+        if isinstance(names, list) and names:
+            reading.created[str(plural)] = [len(names), [storable(str(name), 200) for name in names[:MOST_LISTED]]]
     reading.largest = _largest(kind, rows) if kind.needs_approval and kind.has_money else []
     return reading
 

@@ -264,7 +264,7 @@ def _take_in(
     with transaction.atomic():
         table = files.open_table(kind, source, path, options, deadline, by)
         _note_columns(source, table.first_values)
-        if files.is_export(table):  # a user may see the corrections of an export that they may not make
+        if files.is_export(kind, table):  # a user may see the corrections of an export that they may not make
             reading = mend(kind, source, path, options, deadline, by=by if stage else scopes.as_actor(by))
         else:
             reading = files.stage(kind, source, table, options, progress, by)

@@ -24,7 +24,7 @@ from batchjobs.extension import (
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import message_of
-from batchjobs.kit.text import describe_error, storable
+from batchjobs.kit.text import counted, describe_error, storable
 from batchjobs.models import AlertRule
 from staging import approvals
 from staging.imports import lifecycle, originals
@@ -106,6 +106,7 @@ def file_away(ctx: TaskContext, file: int) -> None:
         record.refusal = taken.note
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
+    _alert_if_all_failed(ctx, inbox, record)
     record.moved_to = storable(inbox.move(seen, FAILED if record.refusal else DONE))
     record.finished_at = db.now()
     record.save(update_fields=["moved_to", "finished_at", "refusal"])
@@ -181,6 +182,17 @@ def _alert(ctx: TaskContext, inbox: Inbox, about: str, what: str, why: str) -> N
         companies=inbox.companies,
         page="staging_inboxfile_changelist",
     )
+
+
+def _alert_if_all_failed(ctx: TaskContext, inbox: Inbox, record: InboxFile) -> None:
+    """Single errors are everyday work. A file of which nothing posts is a delivery that has failed."""
+    if record.is_repeat or not (source := record.source_import) or source.is_void:
+        return
+    kind = kind_named(source.kind)
+    rows = kind.rows_of(source)
+    if (failed := rows.filter(status=RowStatus.ERROR).count()) and not rows.filter(status=RowStatus.PROCESSED).exists():
+        why = f"{source} has {counted(failed, kind.noun)} in Error, and none that was posted."
+        _alert(ctx, inbox, f"{record.pk} failed", f"could post nothing of {record.name}", why)
 
 
 def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None) -> PlannedTask:

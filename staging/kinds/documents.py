@@ -1,15 +1,18 @@
 """A kind of document as the framework sees it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from functools import cached_property
-from typing import Any, cast
+from itertools import count, groupby
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models, transaction
-from django.db.models import Count, F, OuterRef, Subquery, Sum, Window
-from django.db.models.functions import Abs, Greatest, RowNumber
+from django.db.models import Count, OuterRef, Subquery, Sum
+from django.db.models.functions import Abs, Greatest
 
 from batchjobs.kit import db
 from batchjobs.kit.text import counted
@@ -24,11 +27,26 @@ SIDES = ("debit", "credit")
 LINES_IN_A_CHUNK = 20_000
 
 
+class Identity(NamedTuple):
+    """Which document a line of a file belongs to.
+
+    Lines with different numbers are of different documents. So are lines that differ in a qualifier, such as the
+    journal, but only if every line with that number states it. A line that leaves it out could belong to any of them.
+    """
+
+    number: str
+    qualifiers: Sequence[object]  # None stands for one that the line leaves out.
+
+
+# It gets the header's values on one line, by field. Any of them may be None.
+Identify = Callable[[Mapping[str, Any]], Identity]
+
+
 class RegisteredDocumentKind(RegisteredKind):
     noun = "document"
     code: DocumentKind
 
-    def __init__(self, code: DocumentKind, **options: Any) -> None:
+    def __init__(self, code: DocumentKind, *, identity: Identify | None = None, **options: Any) -> None:
         options.setdefault("results", True)
         super().__init__(code, **options)
         title = f"The kind {type(code).__name__}"
@@ -41,6 +59,7 @@ class RegisteredDocumentKind(RegisteredKind):
         self.link: Any = links[0]
         key = getattr(code, "key", ())
         self.key = (key,) if isinstance(key, str) else tuple(key)
+        self.identity_of = identity or self._identity_by_key
         if mistake := next(self._mistakes(), ""):
             raise ImproperlyConfigured(f"{title} {mistake}.")
 
@@ -53,6 +72,13 @@ class RegisteredDocumentKind(RegisteredKind):
             yield "has a currency on its lines. A document has one currency: move the field to its model"
         if "lines" in self.fields or not self.line_columns:
             yield "needs a field on its line_model, and no field named lines on its model"
+
+    def _identity_by_key(self, header: Mapping[str, Any]) -> Identity:
+        key = {
+            name: header[name].normalize() if isinstance(header[name], Decimal) else header[name] for name in self.key
+        }
+        required = [column.name for column in self.columns if column.required and column.name in key] or list(key)
+        return Identity(repr([key.pop(name) for name in required]), list(key.values()))
 
     @property
     def lines(self) -> Rows:
@@ -181,10 +207,20 @@ class RegisteredDocumentKind(RegisteredKind):
         return rows if self.defines("post_many") else rows.prefetch_related(self.link.remote_field.get_accessor_name())
 
     def line_numbers(self, line_ids: Collection[int]) -> dict[int, int]:
-        """A line's number is that in its file or request, or else its place in its document."""
+        """The numbers by which users know these lines. See `number_lines`."""
         found = list(db.with_ids(self.lines, sorted(line_ids)).values_list("pk", "source_line", self.link.attname))
         numbers = {pk: number for pk, number, _ in found if number}
-        if owners := sorted({owner for _, number, owner in found if not number}):
-            place = Window(RowNumber(), partition_by=F(self.link.attname), order_by="pk")
-            return dict(self.lines_of_rows(owners).values_list("pk", place)) | numbers
+        owners = sorted({owner for _, number, owner in found if not number})
+        siblings = self.lines_of_rows(owners).order_by(self.link.attname, "pk")
+        for _, lines in groupby(siblings.values_list(self.link.attname, "pk", "source_line"), key=itemgetter(0)):
+            numbers |= number_lines([line[1:] for line in lines])
         return numbers
+
+
+def number_lines(lines: Sequence[tuple[int, int | None]]) -> dict[int, int]:
+    """Takes the id and `source_line` of all the lines of one document, in order, and returns a number for each id.
+
+    A line keeps its number from its file or request. The others, such as those added on the page, follow the highest.
+    """
+    further = count(max((number or 0 for _, number in lines), default=0) + 1)
+    return {pk: number or next(further) for pk, number in lines}

@@ -45,8 +45,12 @@ class Kind:
         """What the lines of one document share, for `--group-lines`."""
         return ()
 
-    def after_import(self, rows: Rows, flags: set[str]) -> None:
-        """Called with a file's rows, before they are grouped and screened."""
+    def after_import(self, rows: Rows, flags: set[str]) -> Mapping[str, list[str]] | None:
+        """Called with a file's rows, before they are grouped and screened.
+
+        If it creates anything, it returns the names, as in {"vendors": ["Acme"]}. The preview and the result show them.
+        """
+        return None
 
     def postings(self, row: Any) -> Iterable[models.Model]:
         """What the row posted. By default, whatever refers to it."""
@@ -58,7 +62,10 @@ class Kind:
         return {}
 
     def mend_link(self, code: str, row: Any) -> tuple[str, str] | None:
-        """The label and URL of the page where errors like this row's are mended."""
+        """The label and URL of the page where errors like this row's are mended.
+
+        A document's may have a further parameter, `line`, which gets the line at fault or None.
+        """
         return None
 
     def verify(self) -> Iterable[tuple[str, Rows]]:

@@ -217,6 +217,9 @@ class RegisteredKind:
         """What `post_many` gets, or `post` one by one."""
         return db.with_ids(self.rows, ids).order_by("pk")
 
+    def before_marking(self, ids: Sequence[int], failed: Verdicts) -> None:
+        """Called in the transaction that is about to mark these rows as Processed, or as in Error if they failed."""
+
     def pin_down(self, failed: Verdicts) -> Verdicts:
         """What to log for these rows, which have just been put in Error."""
         return failed

@@ -1,14 +1,14 @@
 import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db.models import Q
 
 from batchjobs.kit import scopes
 from batchjobs.kit.functions import is_deferred
-from staging.kinds.documents import RegisteredDocumentKind
+from staging.kinds.documents import Identify, RegisteredDocumentKind
 from staging.kinds.kind import DocumentKind, Kind
 from staging.kinds.registered import NewNames, RegisteredKind
 from staging.models import StagedRow
@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     max_tries: int
     scope_field: str
     new_names: NewNames  # not public
+    identity: Identify  # not public, and only for documents
 
 
 @overload
@@ -62,9 +63,8 @@ def _checked(kind_class: type[Kind], options: Options) -> RegisteredKind:
     if not (isinstance(getattr(kind_class, "model", None), type) and issubclass(kind_class.model, StagedRow)):
         raise ImproperlyConfigured(f"{title} needs a model that extends StagedRow.")
     code = kind_class()
-    kind = (
-        RegisteredDocumentKind(code, **options) if isinstance(code, DocumentKind) else RegisteredKind(code, **options)
-    )
+    registered: Any = RegisteredDocumentKind if isinstance(code, DocumentKind) else RegisteredKind
+    kind: RegisteredKind = registered(code, **options)
     if not (kind.defines("post") or kind.defines("post_many")):
         raise ImproperlyConfigured(f"{title} needs post or post_many.")
     if any(map(is_deferred, (kind_class.post, kind_class.post_many))):

@@ -5,7 +5,8 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Max, OuterRef, QuerySet, Subquery
+from django.db.models import Count, Max, Q, QuerySet, Sum
+from django.utils import timezone
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import id_of, name_of, require
@@ -13,6 +14,7 @@ from batchjobs.kit.effects import Effect
 from batchjobs.kit.text import counted
 from staging import mending
 from staging.kinds import kinds
+from staging.kinds.money import Sums
 from staging.ledger.kinds import duplicates
 from staging.ledger.models import ClosedPeriod, VendorTransaction, Voucher
 from staging.ledger.models.periods import at_most_a_year_ahead, period_covering
@@ -28,7 +30,9 @@ opposite AS (
     INSERT INTO staging_ledger_vendortransaction
         (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description,
          reverses_id, reversed_by, holds_number)
-    SELECT vendor_id, invoice_number, invoice_date, {day}, -amount, currency, {reason}, id, {by}, false
+    SELECT vendor_id, invoice_number, invoice_date,
+           CASE WHEN posting_date <@ ANY({moved}::daterange[]) THEN {day} ELSE posting_date END,
+           -amount, currency, {reason}, id, {by}, false
     FROM staging_ledger_vendortransaction WHERE id = ANY(ARRAY({chosen})) ORDER BY id
     ON CONFLICT DO NOTHING RETURNING reverses_id
 )"""
@@ -36,13 +40,14 @@ _OPPOSITE_VOUCHERS = """
 opposite AS (
     INSERT INTO staging_ledger_voucher
         (journal, number, posting_date, amount, currency, description, reverses_id, reversed_by, holds_number)
-    SELECT journal, number, {day}, amount, currency, {reason}, id, {by}, false
+    SELECT journal, number, CASE WHEN posting_date <@ ANY({moved}::daterange[]) THEN {day} ELSE posting_date END,
+           amount, currency, {reason}, id, {by}, false
     FROM staging_ledger_voucher WHERE id = ANY(ARRAY({chosen})) ORDER BY id
-    ON CONFLICT DO NOTHING RETURNING id, reverses_id
+    ON CONFLICT DO NOTHING RETURNING id, reverses_id, posting_date
 ), entries AS (
     INSERT INTO staging_ledger_ledgerentry (voucher_id, account_id, posting_date, debit, credit, currency, description)
-    SELECT opposite.id, account_id, {day}, credit, debit, currency, description FROM opposite, LATERAL (
-        SELECT * FROM staging_ledger_ledgerentry WHERE voucher_id = opposite.reverses_id OFFSET 0) e
+    SELECT opposite.id, account_id, opposite.posting_date, credit, debit, currency, description
+    FROM opposite, LATERAL (SELECT * FROM staging_ledger_ledgerentry WHERE voucher_id = opposite.reverses_id OFFSET 0) e
 )"""
 _AND_THEN = """, freed AS (
     UPDATE {table} SET holds_number = false WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
@@ -64,46 +69,77 @@ def permission_for(model: Any) -> str:
 
 def standing(postings: Postings) -> Postings:
     """Those that a reversal would reach: neither reversals themselves, nor reversed already."""
-    opposite = Subquery(postings.model.objects.filter(reverses=OuterRef("pk")).order_by().values("pk"))
-    found: Postings = postings.alias(opposite=opposite).filter(opposite=None, reverses=None)
+    found: Postings = postings.filter(reverses=None).exclude(db.among("pk", _reversed_among(postings)))
     return found
+
+
+def reversed_ones(postings: Postings) -> Postings:
+    found: Postings = postings.model.objects.filter(db.among("pk", _reversed_among(postings)))
+    return found
+
+
+def _reversed_among(postings: Postings) -> Postings:
+    """Their ids. Whatever has been reversed no longer holds its number, which spares the rest a look."""
+    released = postings.filter(holds_number=False, reverses=None).values("pk")
+    ids: Postings = postings.model.objects.filter(db.among("reverses", released)).values("reverses")
+    return ids
+
+
+def sums_of(postings: Postings) -> Sums:
+    by_currency = postings.order_by().values_list("currency").annotate(Count("pk"), Sum("amount"))
+    return Sums(sum(number for _, number, _ in by_currency), {currency: total for currency, _, total in by_currency})
+
+
+def in_closed_periods(periods: list[ClosedPeriod]) -> Q:
+    return Q(Q(pk=None), *(Q(posting_date__range=(each.start, each.end)) for each in periods), _connector=Q.OR)
 
 
 def postings_of(source: Import) -> Postings:
     model: Any = next(model for model, kind in KINDS.items() if kind == source.kind)
-    return model.objects.filter(source__in=kinds[source.kind].rows_of(source))  # type: ignore[no-any-return]
+    return model.objects.filter(db.among("source", kinds[source.kind].rows_of(source).values("pk")))  # type: ignore[no-any-return]
 
 
 @db.bulk_operation
-def reverse(postings: Postings, day: date, reason: str, *, by: object = None) -> Effect:
+def reverse(postings: Postings, day: date | None, reason: str, *, by: object = None) -> Effect:
+    """With no day, each is reversed on its own posting date or, if that lies in a closed period, today."""
     model = postings.model
     require(by, permission_for(model))
     if not reason.strip():
         raise ValidationError("Give a reason for reversing.")
-    at_most_a_year_ahead(day)
-    if period := period_covering(ClosedPeriod.frozen(), day):
-        raise ValidationError(f"{day} lies in the closed period {period}. Choose a date in an open one.")
+    periods = ClosedPeriod.frozen()
     duplicates.hold_numbers_still()
     chosen = standing(postings).order_by()
-    if (latest := chosen.aggregate(day=Max("posting_date"))["day"]) and day < latest:
-        raise ValidationError(f"A reversal cannot come before its posting. Choose {latest} or later.")
+    dated_anew = Q() if day else in_closed_periods(periods)
+    # The days whose postings are reversed on `day`. The others keep their own date.
+    moved = ["(,)"] if day else [f"[{period.start},{period.end}]" for period in periods]
+    day = day or timezone.localdate()
+    if latest := chosen.filter(dated_anew).aggregate(day=Max("posting_date"))["day"]:
+        _check_date(day, latest, periods)
     selected, twins = postings.count(), duplicates.twins_of(chosen) if model is VendorTransaction else []
     history = {"kind": KINDS[model], "reason": reason, "by": name_of(by), "by_id": id_of(by)}
     [(done,)] = db.fetch_by_index(
-        _REVERSE[model], table=db.table(model), chosen=chosen.values("pk"), day=day, **history
+        _REVERSE[model], table=db.table(model), chosen=chosen.values("pk"), day=day, moved=moved, **history
     )
     duplicates.guard_numbers(twins)
     return Effect(NOUNS[model], done, {"reversed already, or a reversal": selected - done})
 
 
+def _check_date(day: date, latest_posting: date, periods: list[ClosedPeriod]) -> None:
+    at_most_a_year_ahead(day)
+    if period := period_covering(periods, day):
+        raise ValidationError(f"{day} lies in the closed period {period}. Choose a date in an open one.")
+    if day < latest_posting:
+        raise ValidationError(f"A reversal cannot come before its posting. Choose {latest_posting} or later.")
+
+
 @transaction.atomic
-def reverse_import(source: Import, day: date, reason: str, *, by: object = None) -> Effect:
+def reverse_import(source: Import, day: date | None, reason: str, *, by: object = None) -> Effect:
     """What it has not posted is discarded, or the next re-post would bring part of it back."""
     kind = kinds[source.kind]
     discarded = mending.discard(kind, kind.rows_of(source), reason, by=by).done
     if kind.rows_of(source).filter(status=RowStatus.IN_PROCESSING).exists():
         raise ValidationError("This import is being posted. Wait for its job, or cancel that.")
-    note = f"Reversed by {name_of(by) or 'a program'} as of {day}: {reason}"
+    note = f"Reversed by {name_of(by) or 'a program'}{f' as of {day}' if day else ''}: {reason}"
     if not Import.objects.filter(pk=source.pk, reversed=False).update(reversed=True, note=note):
         raise ValidationError(f"{source} has been reversed already.")
     effect = reverse(standing(postings_of(source)), day, reason, by=by)

@@ -5,6 +5,7 @@ from staging.ledger.kinds.items import Items
 from staging.ledger.kinds.journals import Journals, new_accounts
 from staging.ledger.kinds.output import ProductionOutput
 from staging.ledger.kinds.vendors import Vendors, changed_vendors
+from staging.ledger.voucher_numbers import identity_in_file
 
 register(Vendors, new_names=changed_vendors)
 register(
@@ -19,6 +20,7 @@ register(
     Journals,
     flag_permissions={"create_accounts": "staging_ledger.add_account"},
     new_names=new_accounts,
+    identity=identity_in_file,
     replaceable=True,
 )
 register(Items)

@@ -11,6 +11,7 @@ from typing import IO, Any
 from django.core.exceptions import ValidationError
 
 from batchjobs.kit import db
+from batchjobs.kit.spelling.numbers import unambiguous
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, values
 from staging.models.row import is_text
@@ -23,6 +24,8 @@ ROW_ID_COLUMN = Column(name="staged_row_id", type="integer", required=False)
 VERSION_COLUMN = Column(name="staged_row_version", required=False)
 LINE_ID_COLUMN = Column(name="staged_line_id", type="integer", required=False)
 REMOVE_COLUMN = Column(name="remove_line", type="boolean", required=False)
+_ABOUT_THE_ROW = ("row_status", "error_codes", "error_messages", "source_import", "source_line", VERSION_COLUMN.name)
+OWN_COLUMNS = (LINE_ID_COLUMN.name, REMOVE_COLUMN.name, *_ABOUT_THE_ROW)
 SHEET_ROWS = 1_048_576
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'=", "'+", "'-", "'@")
 _EXACT_DIGITS = 15  # of a spreadsheet's numbers
@@ -30,9 +33,8 @@ _EXACT_DIGITS = 15  # of a spreadsheet's numbers
 
 def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
     """A document has a line of the sheet for each of its own."""
-    about = ("row_status", "error_codes", "error_messages", "source_import", "source_line", VERSION_COLUMN.name)
     of_lines = [LINE_ID_COLUMN.name, REMOVE_COLUMN.name] if isinstance(kind, RegisteredDocumentKind) else []
-    yield [ROW_ID_COLUMN.name, *kind.stored_columns, *of_lines, *about]
+    yield [ROW_ID_COLUMN.name, *kind.stored_columns, *of_lines, *_ABOUT_THE_ROW]
     for batch in db.in_batches(rows):
         ids, reasons = [row.pk for row in batch], defaultdict(list)
         for entry in errorlog.open_entries(kind).filter(row_id__in=ids).order_by("pk"):
@@ -125,7 +127,7 @@ def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
 
 def csv_cell(value: Any) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which the reader takes off again."""
+    if isinstance(value, float | Decimal):
+        return unambiguous(value)
     text = values.spelled(value)
-    if isinstance(value, float | Decimal) and len(text.partition(".")[2]) == 3:
-        return f"{text}0"  # 1.125 would be a thousand to some readers
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not isinstance(value, int | float | Decimal) else text
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not isinstance(value, int) else text

@@ -1,10 +1,10 @@
 """Re-posting, discarding and restoring: moving rows to another status, with an entry in each one's history."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Exists, OuterRef, Q
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import id_of, name_of
@@ -63,6 +63,13 @@ class Move(NamedTuple):
 
 REPOST = Move("re-posted", [RowStatus.ERROR], RowStatus.TO_BE_PROCESSED)
 DISCARD = Move("discarded", [RowStatus.ERROR, RowStatus.TO_BE_PROCESSED], RowStatus.DISCARDED)
+_UNREADY = "with a value that must be corrected first"
+
+
+def ready_to_repost(kind: RegisteredKind, rows: Rows, changed: Iterable[str]) -> Rows:
+    """Without the rows that have an unreadable value in any field but those that are about to be changed."""
+    unread = errorlog.open_entries(kind).exclude(wrong_field__in=["", *changed])
+    return rows.exclude(db.among("pk", unread.values("row_id")))
 
 
 @db.bulk_operation
@@ -81,7 +88,9 @@ def repost(
     kind.take_turns()
     rows = within_reach(rows, by)
     if changes and kind.needs_approval:
-        return proposals.of_many_rows(kind, rows, changes, by=by, reason=reason, then_post=True)
+        ready = ready_to_repost(kind, rows, changes)
+        effect = proposals.of_many_rows(kind, ready, changes, by=by, reason=reason, then_post=True)
+        return effect._replace(left={**effect.left, _UNREADY: rows.count() - ready.count()})
     selected, proposed = rows.count(), 0
     if waiting := proposals.waiting_ids(kind):
         rows = rows.exclude(db.among("pk", db.with_ids(kind.rows, sorted(waiting)).values("pk")))
@@ -94,8 +103,7 @@ def repost(
     # From here on they go by the job's mark, since a change may take them out of the filter that chose them.
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)
     # A row that cannot be re-posted even with these changes is not given them.
-    unread = errorlog.open_entries(kind).exclude(wrong_field__in=["", *(changes or ())])
-    chosen = chosen.alias(unread=Subquery(unread.filter(row_id=OuterRef("pk")).values("pk")[:1])).filter(unread=None)
+    chosen = ready_to_repost(kind, chosen, changes or ())
     for name, value in (changes or {}).items():
         set_field(kind, chosen, name, value, by, reason)
     sources = _imports_to_screen(kind, chosen)
@@ -104,7 +112,7 @@ def repost(
         done = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.TO_BE_PROCESSED).count()
     left = {
         "not in Error": selected - proposed - in_error,
-        "with a value that must be corrected first": in_error - moved,
+        _UNREADY: in_error - moved,
         "with a correction that waits for approval": proposed,
     }
     verb = "Changed, and back in Error" if changes else "Back in Error"

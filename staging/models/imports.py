@@ -31,9 +31,18 @@ class Reading:
     problems: list[Any] = field(default_factory=list)  # [line, code, message] of the first rows in Error
     changes: list[Any] = field(default_factory=list)  # [line, row, field, old, new] of an export's first corrections
     unlisted_changes: int = 0
+    created: dict[str, Any] = field(default_factory=dict)  # by a plural such as "vendors": [how many, the first names]
     # For an approver.
     largest: list[Any] = field(default_factory=list)  # [line, what the row says, its amount]
     new_names: dict[str, list[str]] = field(default_factory=dict)  # by a heading, such as "New vendors"
+
+    @property
+    def created_in_words(self) -> list[str]:
+        """Such as "vendors (2): Acme; Birch"."""
+        return [
+            f"{plural} ({number:,}): {'; '.join(names)}{'; and more' if number > len(names) else ''}"
+            for plural, (number, names) in self.created.items()
+        ]
 
 
 class Import(models.Model):

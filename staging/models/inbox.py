@@ -37,6 +37,8 @@ class InboxFile(models.Model):
             return f"Refused. {self.refusal}"
         if self.is_repeat:
             return f"The same as import {self.source_import_id}, so not imported again."
+        if self.source_import and self.source_import.is_void:
+            return f"Import {self.source_import_id}. {self.source_import.note}"
         if self.source_import and self.source_import.status == ImportStatus.UPLOADED:
             return f"Import {self.source_import_id}, which waits for approval."
         return f"Import {self.source_import_id}{'' if self.finished_at else ', not posted and moved yet'}."

@@ -32,3 +32,8 @@ class RecordKey(StagedRow):
 
     class Meta:
         default_permissions = ()
+        indexes = [
+            models.Index(
+                fields=["kind", "key"], condition=models.Q(status="error", size=1), name="staging_failed_record"
+            )
+        ]

@@ -58,6 +58,8 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
     with kind.rate.turn(side.execute) if kind.rate and side.token else nullcontext():
         chunk = suspects.take(kind, kind.one_chunk_of(ids), side, on_arrival=run_id is None)
         results, statements = _results(kind, chunk, side)
+    if kind.rate and side.token:
+        kind.rate.pause(side.execute, waits.pause_asked_for(results))
     unposted = {row_id: reasons for row_id, reasons in results.items() if reasons}
     failed: Verdicts = {row_id: reasons for row_id, reasons in unposted.items() if not waits.is_postponed(reasons)}
     if failed:
@@ -96,6 +98,7 @@ def _mark(kind: RegisteredKind, results: Results) -> None:
         asked = {row_id: retry for row_id, retry in asked.items() if row_id not in given_up}
     if not (ids := [row_id for row_id in results if row_id not in asked] if asked else list(results)):
         return
+    kind.before_marking(ids, rejected)
     is_range = db.is_range(ids)
     bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
     of_kind = {"table": kind.table, "kind": kind.name, "keeps": kind.keeps_rows}

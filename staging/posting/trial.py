@@ -17,7 +17,7 @@ from staging.kinds.reasons import RowError
 from staging.models import PENDING, Import, RowStatus
 from staging.posting.attempt import CHECK_CONSTRAINTS, Results, attempt
 from staging.posting.chunk_size import MOST_ROWS
-from staging.posting.waits import is_postponed
+from staging.posting.waits import is_postponed, pause_asked_for
 
 PAGE_SECONDS = 10  # how long a page waits for a rate
 
@@ -78,6 +78,7 @@ def _at_its_rate(kind: RegisteredKind, rate: Rate, ids: Sequence[int], seconds: 
             with rate.turn(execute, patience=until - time.monotonic()), transaction.atomic():
                 results = attempt(kind, [row_id], mark=_only_check)
                 transaction.set_rollback(True)
+            rate.pause(execute, pause_asked_for(results))
             yield results
 
 

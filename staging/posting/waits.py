@@ -34,6 +34,13 @@ class Postponed(RowError):
 class GaveUp(RowError):
     def __init__(self, tries: int, last: Postponed) -> None:
         super().__init__(GAVE_UP, f"It gave up after try {tries}: {last.message}")
+        self.after = last.after
+
+
+def pause_asked_for(results: Mapping[int, Sequence[RowError]]) -> float:
+    """The longest `after` of any Retry that these rows raised, in seconds."""
+    retries = (reason for reasons in results.values() for reason in reasons if isinstance(reason, Postponed | GaveUp))
+    return max((retry.after or 0 for retry in retries), default=0)
 
 
 def is_postponed(reasons: Sequence[RowError]) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.spelling.dates import ORDERS, YEAR_LAST, parse_day, split_time
+from batchjobs.kit.spelling.numbers import MARKS
 
-from .dates import ORDERS, YEAR_LAST, parse_day, split_time
 from .grid import DateCell, NumberCell
 from .messages import Warnings, quote
-from .numbers import MARKS, parse_number
+from .numbers import parse_number
 
 SHAPE = str.maketrans("23456789", "11111111")  # zero stays: 0.125 cannot be a thousand
 MOST_REMEMBERED = 50_000

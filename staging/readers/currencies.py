@@ -47,6 +47,12 @@ def currency_named(text: str) -> str | None:
     return text if text in _digits_by_code() else _SPELLINGS.get(text)
 
 
+def may_stand_for(symbol: str, code: str) -> bool:
+    """Whether a sign, word or code can mean this currency, or any currency if `code` is empty."""
+    meant = VAGUE_SIGNS.get(symbol) or tuple(filter(None, [currency_named(symbol)]))
+    return code.upper() in meant if code else bool(meant)
+
+
 def currency_in_format(number_format: str) -> str:
     """The code of the currency that a workbook's number format shows, or its sign if several have that."""
     for tagged, locale, quoted, literal in _FORMAT_PARTS.findall(number_format):

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from operator import itemgetter
 
+from batchjobs.kit.spelling.dates import is_date
+
 from .contract import DATE_TYPES, NUMBER_TYPES, Column
 from .currencies import currency_named
-from .dates import is_date
 from .grid import Row
 from .headers import Header, titles
 from .numbers import is_number

@@ -6,12 +6,14 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from batchjobs.kit.spelling.numbers import Number
+
 from .block import Block
 from .contract import Column, Problem, ReadOptions
 from .currencies import VAGUE_SIGNS, currency_digits, currency_named
 from .grid import NumberCell
 from .messages import Unreadable, Warnings, flag, quote
-from .numbers import Number, fit, plain_pattern, read_number
+from .numbers import fit, plain_pattern, read_number
 from .signs import NO_SIGN, apply_sign, distrust_other_side
 from .values import Problems, read_cell
 

@@ -1,63 +1,25 @@
-"""Numbers as people write them."""
+"""The numbers in cells, and the limits of their columns."""
 
 import re
 from decimal import Decimal
-from typing import NamedTuple
+
+from batchjobs.kit.spelling import numbers
+from batchjobs.kit.spelling.numbers import MARKS, Number
 
 from .contract import Column
 from .currencies import VAGUE_SIGNS, currency_named
 from .grid import NumberCell
 from .messages import Unreadable
 
-MARKS = (".", ",")
 MOST_WHOLE_DIGITS = 18  # what a 64-bit integer holds, for columns that declare no limit
-
-TYPOGRAPHY = str.maketrans(
-    dict.fromkeys("−‐‑‒–—﹣－", "-")
-    | dict.fromkeys("\xa0\u202f\u2009\u2007", " ")
-    | {"’": "'", "\u200e": "", "\u200f": ""}
-)
-PARTS = re.compile(r"([^0-9]*?)([.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[.,]-{1,2}|\.)?)([^0-9]*)")
-SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
-PUNCTUATION = re.compile(r"[-+()]")
-
-
-def _digits_pattern(mark: str, thousands: str) -> re.Pattern[str]:
-    grouped = rf"[1-9][0-9]{{0,2}}(?P<gap>[{thousands}' ])(?:[0-9]{{3}}(?P=gap))*[0-9]{{3}}"
-    lakhs = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
-    whole = f"[0-9]*|{grouped}|{lakhs}" if mark == "." else f"[0-9]*|{grouped}"
-    return re.compile(rf"(?P<whole>{whole})(?:[{mark}](?:(?P<fraction>[0-9]*)|-+))?")
-
-
-DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
-
-
-class Number(NamedTuple):
-    value: Decimal
-    symbol: str  # the currency sign or code written with it
 
 
 def parse_number(cell: str, mark: str) -> Number | None:
-    if isinstance(cell, NumberCell):
-        mark = "."
-    text = (cell if cell.isascii() else cell.translate(TYPOGRAPHY)).strip().removeprefix("'")
-    parts = PARTS.fullmatch(text) if len(text) < 100 else None
-    if parts is None:
-        symbol = text.replace("-", "").strip().upper()
-        return Number(Decimal(0), symbol) if 0 < text.count("-") <= 2 and _is_symbol(symbol) else None
-    before, body, after = parts.groups()
-    punctuation = "".join(PUNCTUATION.findall(before + after))
-    symbol = PUNCTUATION.sub("", f"{before} {after}").strip().upper()
-    digits = DIGITS[mark].fullmatch(body)
-    if digits is None or punctuation not in SIGNS or not _is_symbol(symbol) or ")" in before or "(" in after:
-        return None
-    whole = digits["whole"] if digits["whole"].isdigit() else re.sub("[^0-9]", "", digits["whole"])
-    value = Decimal(f"{SIGNS[punctuation]}{whole or 0}.{digits['fraction'] or ''}")
-    return Number(value or value.copy_abs(), symbol)
-
-
-def _is_symbol(text: str) -> bool:
-    return not text or text in VAGUE_SIGNS or currency_named(text) is not None
+    """Nothing but a currency may stand beside the number."""
+    number = numbers.parse(cell, "." if isinstance(cell, NumberCell) else mark)
+    if number and (not number.symbol or number.symbol in VAGUE_SIGNS or currency_named(number.symbol)):
+        return number
+    return None
 
 
 def is_number(cell: str) -> bool:

@@ -5,9 +5,10 @@ from decimal import Decimal
 from difflib import SequenceMatcher
 from statistics import fmean
 
+from batchjobs.kit.spelling.dates import is_date
+
 from .contract import DATE_TYPES, NUMBER_TYPES, Column, Proposal
 from .currencies import currency_named
-from .dates import is_date
 from .grid import Row
 from .headers import HeaderMatcher, key, names_of, titles
 from .lines import DIGIT

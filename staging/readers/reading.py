@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.spelling.dates import ORDERS, is_date
+from batchjobs.kit.spelling.numbers import MARKS
 
 from .contract import Column, Proposal, ReadOptions
 from .currencies import currency_named
-from .dates import ORDERS, is_date
 from .grid import Grid
 from .headers import HeaderMatcher, key, names_of
 from .locate import Candidate, locate_header, open_grids
 from .messages import Questions, Warnings, flags_of, line_text, quote, quote_all
-from .numbers import MARKS
 from .proposal import lacks_header, propose
 from .records import Reader
 from .signs import NO_SIGN

@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Iterator
 
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.spelling.dates import lacks_year
 
 from .block import Block, Check
 from .cautions import Cautions
 from .contract import DATE_TYPES, NUMBER_TYPES, Column, ReadOptions
 from .conventions import DateOrder, DecimalMark, Evidence
-from .dates import lacks_year
 from .grid import Batch, Grid, check_sizes
 from .headers import Header, HeaderMatcher, titles
 from .layout import Layout, RecordLayout

@@ -7,9 +7,10 @@ from decimal import Decimal
 from typing import Any
 from unicodedata import is_normalized, normalize
 
+from batchjobs.kit.spelling.dates import EPOCH_1904, SERIAL_EPOCH, is_date, parse_datetime
+
 from .block import Block
 from .contract import DATE_TYPES, Column, Problem
-from .dates import EPOCH_1904, SERIAL_EPOCH, is_date, parse_datetime
 from .grid import MERGED, NESTED, UNCALCULATED, DateCell, Grid
 from .messages import Unreadable, Warnings, quote
 from .numbers import fit, plain_pattern, read_number
@@ -30,6 +31,7 @@ GUARDED = re.compile(r"'(?=[-=+@])")  # how exports keep a spreadsheet from taki
 TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep leading zeros
 NEEDS_CARE = re.compile(r"\0['#=]")
 ROUNDED = re.compile(r"(?:^|\0)(\d(?:[.,]\d+)?[Ee]\+\d\d+)(?=\0|$)")
+DAY_AND_MONTH = re.compile(r"\0(\d\d?[-.] ?[^\W\d_]{3})(?=\0|$)")
 
 
 def read_cell(block: Block, index: int, column: Column, problems: Problems, read: Callable[[str], Any]) -> Any:
@@ -107,8 +109,13 @@ class ColumnReader:
     def _warn_of_ruin(self, block: Block, cells: list[str], joined: str) -> None:
         if "+" in joined and ROUNDED.search(joined):
             self._warn_of(block, cells, "rounded a long number", lambda cell: bool(ROUNDED.match(cell.strip())))
-        if DateCell in set(map(type, cells)):
-            self._warn_of(block, cells, "turned a code into a date", lambda cell: isinstance(cell, DateCell))
+        if DateCell in set(map(type, cells)) or any(map(_is_day_and_month, DAY_AND_MONTH.findall(joined))):
+            self._warn_of(
+                block,
+                cells,
+                "turned a code into a date",
+                lambda cell: isinstance(cell, DateCell) or _is_day_and_month(cell),
+            )
 
     def _warn_of(self, block: Block, cells: list[str], ruin: str, is_ruined: Callable[[str], bool]) -> None:
         ruined = {line: cell for line, cell in zip(block.lines, cells, strict=True) if is_ruined(cell)}
@@ -148,6 +155,11 @@ class ColumnReader:
             first = "day" if self._convention == "dmy" else "month"
             raise Unreadable(f"is not a date with the {first} first" if is_date(cell) else "is not a date")
         return moment if self._column.type == "datetime" else moment.date()
+
+
+def _is_day_and_month(cell: str) -> bool:
+    """Such as 04-Mar, which is how a spreadsheet shows 3-4."""
+    return bool(DAY_AND_MONTH.match(f"\0{cell.strip()}")) and is_date(f"{cell.strip()} 2024")
 
 
 def _boolean(cell: str) -> bool:

@@ -1,13 +1,17 @@
 """Counts and totals of staged rows."""
 
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from django.db.models import Count, Sum
 
 from staging.errors import errorlog
-from staging.kinds import RegisteredKind, Rows, money
+from staging.kinds import RegisteredKind, Rows, kinds, money
 from staging.kinds.money import Sums
-from staging.models import Import, Reading, RowStatus
+from staging.models import PENDING, Import, Reading, RowStatus
 
 
 class Reconciliation(NamedTuple):
@@ -34,6 +38,23 @@ def by_status(kind: RegisteredKind, rows: Rows) -> dict[str, Sums]:
         if total is not None:
             sums.totals = money.add(sums.totals, {currency or "": total})
     return found
+
+
+def count_by_status(sources: Iterable[Import]) -> dict[int, Counter[str]]:
+    """For each staged import by its id, how many of its rows have each status.
+
+    Processed rows have no index and can be millions, so they are worked out from the others.
+    """
+    staged = [source for source in sources if source.last_row_id and source.found and source.kind in kinds]
+    counts: dict[int, Counter[str]] = {source.pk: Counter() for source in staged}
+    for kind in {kinds[source.kind] for source in staged}:
+        rows = reduce(or_, (kind.rows_of(source) for source in staged if source.kind == kind.name))
+        unposted = rows.filter(status__in=[*PENDING, RowStatus.ERROR, RowStatus.DISCARDED])
+        for import_id, status, number in unposted.values_list("source_import_id", "status").annotate(Count("pk")):
+            counts[import_id][status] = number
+    for source in staged:
+        counts[source.pk][RowStatus.PROCESSED] = (source.found or Reading()).rows - counts[source.pk].total()
+    return counts
 
 
 def reconcile(kind: RegisteredKind, source: Import) -> Reconciliation:

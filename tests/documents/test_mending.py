@@ -162,3 +162,38 @@ def test_only_a_manager_reverses_a_voucher(journal, tab_of):
     question = tab_of("Finance manager")(url(Voucher, "changelist")).act("reverse")
     assert "Reversed 1 voucher" in question.press("Reverse", reason="Wrong month").text
     assert (len(entries()), errors_of(staged_vouchers()[0])) == (4, [])
+
+
+def test_an_added_line_gets_a_number_of_its_own_and_the_history_keeps_each_change(journal, tab_of):
+    journal("GL,1,2026-03-02,1000,10,,", "GL,1,,4000,,5,")
+    post_rows("journals")
+    [row] = staged_vouchers()
+    page = tab_of("Finance")(url(row)).press("Save", **{"new0-account": "4000", "new0-credit": "1"})
+    assert [cell.text for cell in page.page.select("#lines tr[id] > th")] == ["2", "3", "4"]
+    _, second, added = row.lines.all()
+    page.press("Save", **{f"line{second.pk}-credit": "6", f"line{added.pk}-credit": "4"})
+    assert RowEvent.objects.last().changes == {"line 3: credit": ["5.00", "6.00"], "line 4: credit": ["1.00", "4.00"]}
+
+
+def test_the_second_of_two_people_sees_the_first_ones_corrections_and_can_go_on(failed, tab_of):
+    row, (first, second, third) = failed
+    stale = tab_of("Finance")(url(row))
+    tab_of("Finance manager")(url(row)).press("Save", **{f"line{second}-account": "4000", f"line{third}-credit": "3"})
+    told = stale.press("Save and re-post", **{f"line{third}-credit": "2"})
+    assert (
+        "finance-manager changed line 3: account from “77” to “4000”, line 4: credit from “5.00” to “3.00”" in told.text
+    )
+    shown = {field["name"]: field.get("value") for field in told.page.select("#lines input")}
+    assert (shown[f"line{second}-account"], shown[f"line{third}-credit"]) == ("4000", "2")
+    assert RowEvent.objects.count() == 1
+    told.press("Save and re-post")
+    run_waiting_jobs()
+    assert entries() == [("1000", 10, 0), ("4000", 0, 8), ("4000", 0, 2)]
+
+
+def test_add_the_account_opens_a_form_with_that_account(journal, tab_of):
+    journal("GL,1,2026-03-02,77,10,,", "GL,1,,88,,10,")
+    post_rows("journals")
+    for page in (url(staged_vouchers()[0]), "/admin/staging/errorentry/causes/"):
+        links = [link for link in tab_of("Finance")(page).links() if "account/add" in link]
+        assert [tab_of("Finance")(link).page.select_one("#id_number")["value"] for link in links] == ["77", "88"]

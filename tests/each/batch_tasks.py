@@ -132,3 +132,36 @@ def call(ctx, log, busy=0, seconds=0):
 @batch_task(rate="10/s")
 def limited_call(ctx, log):
     service.call(log, ctx.key)
+
+
+class InOrderOfNotes:
+    def select(self):
+        return Order.objects.order_by("note")
+
+    def process(self, ctx, order):
+        Mark.objects.create(text=order.note)
+
+
+@batch_each(threads=1)
+class NoteInOrder(InOrderOfNotes):
+    pass
+
+
+@batch_each(threads=1)
+class NoteSetsInOrder(InOrderOfNotes):
+    def process_many(self, ctx, orders):
+        Mark.objects.bulk_create(Mark(text=order.note) for order in orders)
+
+
+@batch_each(rate="1000/s", threads=1)
+class CallForEach:
+    def select(self, log):
+        return Order.objects.all()
+
+    def process(self, ctx, order, log):
+        service.call(log, "the service", busy=1, seconds=600)
+
+
+@batch_task(rate="1000/s")
+def call_at_a_rate(ctx, log):
+    service.call(log, "the service", busy=1, seconds=600)

@@ -48,7 +48,7 @@ def test_failed_records_are_listed_by_cause_and_can_be_retried_or_dismissed(tab_
     blocked.act("repost")
     run_waiting_jobs()
     assert_invoiced_once([first, second])
-    causes.again().follow("1 record").act("discard").press("Discard", reason="Invoiced by hand")
+    causes.again().follow("1 record").act("discard").press("Dismiss", reason="Invoiced by hand")
     assert open_codes() == []
 
 

@@ -19,7 +19,7 @@ from staging.posting.trial import dry_run
 from staging.testing import errors_of, post_rows
 from tests.builders import job_of, marks, staged
 from tests.each import service
-from tests.each.models import StagedCall, StagedLaneCall, StagedLimitedCall
+from tests.each.models import Order, StagedCall, StagedLaneCall, StagedLimitedCall
 from tests.gates import outcomes
 
 
@@ -137,3 +137,17 @@ def test_a_rate_that_cannot_be_read_is_refused(rate):
 def test_a_wait_that_makes_no_sense_is_refused(arguments):
     with pytest.raises(TypeError, match="at most 30 days"):
         Retry(**arguments)
+
+
+@pytest.mark.parametrize("of_records", [True, False], ids=["records", "tasks"])
+def test_a_retry_with_a_time_pauses_all_that_share_its_rate(worker, log, of_records):
+    Order.objects.bulk_create(Order() for _ in range(5))
+    for _ in range(1 if of_records else 5):
+        job_of("each.CallForEach" if of_records else "each.call_at_a_rate", {"log": log})
+    steps(worker)
+    assert len(service.calls(log)) == 1
+    assert TaskRun.objects.filter(reason__contains="the service has asked for a pause").exists()
+    let_time_pass()
+    RateSlot.objects.update(free_at=Now())
+    steps(worker)
+    assert len(service.calls(log)) == 6

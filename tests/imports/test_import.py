@@ -33,6 +33,7 @@ def test_an_unreadable_value_is_staged_in_error_with_its_line_and_text(file):
     path = file("V1,1,2026-03-02,10.00,EUR", "", "V1,2,soon,2.50,EUR", "V1,3,2026-03-02,lots,EUR", "Total,,,12.50,")
     result = stage(path)
     assert result | {"import": 0} == {
+        "created": {},
         "import": 0,
         "lines": 3,
         "rows": 3,

@@ -47,7 +47,7 @@ def test_a_program_has_the_commands_options_and_gets_what_it_prints(file):
     options = {"map": {"vendor": "Who"}, "sign": "Side=D", "fill_down": "vendor", "currency": "EUR"}
     tried = import_file("vendor-invoices", str(path), **options, create_vendors=True, expect_total=7, dry_run=True)
     flags = ["--map", "vendor=Who", "--sign", "Side=D", "--fill-down", "vendor", "--currency", "EUR", "--dry-run"]
-    assert tried == command("staging_import", "vendor-invoices", path, *flags, "--json")
+    assert tried == command("staging_import", "vendor-invoices", path, *flags, "--create-vendors", "--json")
     assert "Line 4: INVALID_VALUE: Column" in command("staging_import", "vendor-invoices", path, *flags)
     assert (tried["totals"], Import.objects.count()) == ({"EUR": "7.00"}, 0)
     assert import_file("vendor-invoices", path, **options)["import"] == Import.objects.get().pk

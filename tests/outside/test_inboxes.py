@@ -14,10 +14,12 @@ from staging.checks import check_settings
 from staging.imports import lifecycle
 from staging.inboxes import tasks
 from staging.inboxes.folders import Inbox
+from staging.ledger import reversal
 from staging.ledger.models import StagedInvoice, VendorTransaction
 from staging.models import Import, InboxFile
 from tests.builders import command
 from tests.processes import finished, manage
+from tests.web.tabs import Tab
 
 pytestmark = pytest.mark.usefixtures("vendor")
 HEADER = "vendor,invoice_number,invoice_date,amount\n"
@@ -246,3 +248,21 @@ def test_two_servers_and_the_command_at_once_import_each_file_once(transactional
         1,
         160,
     )
+
+
+def test_a_file_shows_what_became_of_its_rows_and_one_that_posts_nothing_raises_an_alert(inbox, admin_client):
+    inbox.drop("1.csv", invoices(1, 2))
+    inbox.drop("2.csv", invoices(3) + "V9,4,2026-03-02,1.00\n")
+    inbox.drop("3.csv", invoices(5, 6).replace("V1", "V9"))
+    one_pass()
+    assert list(Alert.objects.values_list("subject", flat=True)) == ["The inbox bank could post nothing of 3.csv"]
+    reversal.reverse_import(Import.objects.get(file_name="1.csv"), None, "Sent twice")
+    text = Tab.open(admin_client, "/admin/staging/inboxfile/").text
+    for shown in (
+        "Reversed 2 posted and reversed",
+        "Sent twice",
+        "Partly posted 1 posted, 1 in Error",
+        "Nothing posted 2 in Error",
+    ):
+        assert shown in text
+    assert "Done" not in text

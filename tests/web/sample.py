@@ -22,7 +22,9 @@ from tests.builders import command, staged
 OURS = [model for model in admin.site._registry if model._meta.app_label not in ("auth", "each", "companies")]
 
 
-def url(model, page, *args):
+def url(model, page="change", *args):
+    """Of a page of the model, or of an object's own."""
+    args = args if isinstance(model, type) else args or [model.pk]
     return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}", args=args)
 
 

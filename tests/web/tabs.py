@@ -39,7 +39,7 @@ class Tab:
 
     def submit(self, button, values):
         form = button.find_parent("form")
-        data = _values_of(form) | ({button["name"]: button["value"]} if button.get("name") else {}) | values
+        data = values_of(form) | ({button["name"]: button["value"]} if button.get("name") else {}) | values
         data = {name: value for name, value in data.items() if value is not False}
         return Tab(self.client, self.client.post(urljoin(self.url, form.get("action", "")), data, follow=True))
 
@@ -53,7 +53,7 @@ class Tab:
         return self.submit(self.page.select_one("button[name=index]"), values)
 
 
-def _values_of(form):
+def values_of(form):
     values = {}
     for field in form.select(":is(input, select, textarea)[name]:not([disabled], [type=submit], [type=file])"):
         if field.name == "select":

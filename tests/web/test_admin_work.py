@@ -129,7 +129,7 @@ def test_a_correction_is_re_posted_and_kept_and_a_stale_form_is_refused(as_role)
         "_seen": "vendor-invoices 0",
     }
     page = f"{ROWS}{row.pk}/change/"
-    assert "more decimals" in finance.post(page, data | {"amount": "10.001"}).text
+    assert "more decimals" in finance.post(page, data | {"amount": "10.0010"}).text
     finance.post(page, data)
     assert "corrected since you saw it" in finance.post(page, data | {"vendor": "V7"}).text
     assert (

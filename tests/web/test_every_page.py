@@ -23,7 +23,7 @@ from staging.models import Client, Import, Subscription
 from staging.testing import post_rows
 from tests.builders import invoice, staged
 from tests.web.sample import OURS, fill, snapshot, url
-from tests.web.tabs import Tab
+from tests.web.tabs import Tab, values_of
 
 TYPED = {"reason": "Why not", "name": "New", "account": "V77", "code": "C", "kinds": "items", "value": "2026-04-01"}
 INTERNAL = [
@@ -120,6 +120,8 @@ def test_no_link_or_button_that_a_role_is_shown_is_refused(tab_of, role):
         with undone():
             tabs.append(last := to_the_end(do)[1])
             assert (name, last.status) == (name, 200)
+    misreading = "input[type=number], input[type=date], input[type=datetime-local]"
+    assert {tab.url: found for tab in tabs if (found := tab.page.select(misreading))} == {}
     assert {tab.url: found for tab in tabs if (found := internal_names(tab))} == {}
 
 
@@ -174,6 +176,21 @@ def test_every_form_of_a_stored_object_knows_what_it_showed_and_saves_no_change_
         assert snapshot(ignoring=[LogEntry]) == before, tab.url
         walked.add(tab.view)
     assert len(walked) > 12
+
+
+def test_a_second_record_with_thevalues_of_a_stored_one_is_never_a_server_error(tab_of):
+    refused = []
+    for model in OURS:
+        stored = model._base_manager.last()
+        if (form := tab_of("Superuser")(url(model, "add"))).status != 200 or not stored or "Save" not in form.buttons():
+            continue
+        same = values_of(tab_of("Superuser")(url(stored)).page)
+        typed = {name: value for name, value in same.items() if not re.match(r"_|csrf|.*-", name)}
+        with undone():
+            answer = form.press("Save", **typed)
+        assert (model, answer.status) == (model, 200)
+        refused += [model] if "already exists" in answer.text else []
+    assert {Client, Calendar, Vendor} <= set(refused)
 
 
 def test_every_admin_of_ours_stands_on_the_base_that_keeps_these_rules():

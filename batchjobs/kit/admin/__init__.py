@@ -2,7 +2,6 @@
 
 from batchjobs.kit.admin.base import FORM, GET, POST, BaseAdmin, BaseInline, ReadOnlyAdmin, refusals_shown, report
 from batchjobs.kit.admin.forms import (
-    DATE,
     CommentForm,
     KeepsOthersChanges,
     ModelForm,
@@ -13,9 +12,9 @@ from batchjobs.kit.admin.forms import (
 from batchjobs.kit.admin.links import may_open
 from batchjobs.kit.admin.once import once
 from batchjobs.kit.admin.questions import Question, not_newer, sent_number
+from batchjobs.kit.admin.typed_fields import TypedForm, as_typed
 
 __all__ = [
-    "DATE",
     "FORM",
     "GET",
     "POST",
@@ -28,6 +27,8 @@ __all__ = [
     "Question",
     "ReadOnlyAdmin",
     "SpanField",
+    "TypedForm",
+    "as_typed",
     "is_changed",
     "may_open",
     "not_newer",

@@ -1,6 +1,6 @@
 """The base of our model admins. It holds every page to what it showed, and to its user's companies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.views.decorators.http import require_http_methods
 
-from batchjobs.kit import scopes, shown_zone
+from batchjobs.kit import db, scopes, shown_zone
 from batchjobs.kit.actors import require
 from batchjobs.kit.admin import columns, filter_bar
 from batchjobs.kit.admin.forms import SPAN_FIELDS, ModelForm
@@ -47,6 +47,7 @@ class BaseAdmin(ModelAdmin):
     change_list_template = "batchjobs/list.html"
     list_title = ""  # if it is not the model's plural
     reach_needs_lookups = False  # whether other tables say who may see an object, which makes counting slow
+    narrowed_actions: Collection[str] = ()  # those that are offered only where `fitting_actions` has them
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     ordering = ["-pk"]
@@ -128,6 +129,19 @@ class BaseAdmin(ModelAdmin):
         allowed = self.get_actions(request)
         return {action: label for action, label in self.buttons_of(obj).items() if action in allowed}
 
+    def fitting_actions(self, request: HttpRequest) -> Mapping[str, str | None]:
+        """Of the actions in `narrowed_actions`, those that can apply to this list, each with any other label."""
+        return {}
+
+    def get_action_choices(self, request: HttpRequest, *args: Any, **kwargs: Any) -> list[tuple[str, str]]:
+        choices = super().get_action_choices(request, *args, **kwargs)
+        # An action that is sent from an older page is taken, and says what it left alone.
+        if request.method == "POST" or not self.narrowed_actions:
+            return choices
+        fitting = self.fitting_actions(request)
+        offered = (choice for choice in choices if choice[0] in fitting or choice[0] not in self.narrowed_actions)
+        return [(name, fitting.get(name) or label) for name, label in offered]
+
     def get_list_display(self, request: HttpRequest) -> Any:
         return columns.for_list(self.model, super().get_list_display(request))
 
@@ -167,6 +181,9 @@ class BaseAdmin(ModelAdmin):
         return found
 
     def changeform_view(self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any) -> Any:
+        if request.method == "POST":
+            # Saves of one model take turns, so that the check of a unique field sees what the other has just stored.
+            db.lock("change form", self.opts.label)
         if request.method == "POST" and object_id and object_id.isdecimal() and self.has_change_permission(request):
             # Locked first, so that the form is compared with what it will overwrite.
             stored = scopes.within_reach(self.model._base_manager.filter(pk=object_id), request.user)

@@ -16,13 +16,14 @@ from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from batchjobs.kit import shown_zone
+from batchjobs.kit.admin.typed_fields import DateText, TypedValues
+from batchjobs.kit.spelling import typed
 from batchjobs.kit.text import MESSAGE_LIMIT
 
-DATE = forms.DateInput({"type": "date"}, "%Y-%m-%d")
 SHOWN = "_shown"  # the hidden input that holds what a page's forms showed
 
 
-class KeepsOthersChanges(forms.BaseForm):
+class KeepsOthersChanges(TypedValues):
     """For a form on which a colleague may have saved since it was opened. Its page needs `{% shown_values %}`.
 
     A field that the user left alone keeps what is stored now. One that both have changed is an error, once.
@@ -37,6 +38,9 @@ class KeepsOthersChanges(forms.BaseForm):
         self._ignored = {field.name for field in untouched}
         for field in untouched:
             field.field.disabled = False
+            # If the page is shown again, it has the colleague's value here.
+            field.field.bound_data = lambda data, initial: initial  # type: ignore[method-assign]
+            self._earlier_page[field.html_name] = _digest(field, field.initial)
         for field in moved:
             if field.name in getattr(self, "cleaned_data", ()) and field.name in self.changed_data:
                 self.add_error(field.name, _conflict(field))
@@ -78,6 +82,8 @@ def is_changed(field: forms.BoundField) -> bool:
 
 
 def _sent(field: forms.BoundField) -> str | None:
+    if field.data in (None, ""):  # A required field could not be cleaned.
+        return _digest(field, None)
     try:
         return _digest(field, field.field.clean(field.data))
     except ValidationError:
@@ -125,19 +131,18 @@ class CommentForm(forms.Form):
 class MomentField(forms.DateTimeField):
     """A time on the user's own clock."""
 
-    widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
-
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(**options, widget=DateText(has_time=True))
         self.help_text = f"In {shown_zone.current()}. {self.help_text}".strip()
 
     def prepare_value(self, value: Any) -> Any:
         with timezone.override(shown_zone.current()):
-            return super().prepare_value(value)
+            shown = super().prepare_value(value)
+        return shown.replace(second=0, microsecond=0) if isinstance(shown, datetime) else shown
 
     def to_python(self, value: Any) -> datetime | None:
         with timezone.override(shown_zone.current()):
-            return super().to_python(value)
+            return super().to_python(typed.read_moment(value) if isinstance(value, str) and value else value)
 
 
 class SpanField(forms.DurationField):

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from batchjobs.kit import db
+from batchjobs.kit.admin.typed_fields import read_as_typed
 
 UP_TO, CHECKSUM = "up_to", "checksum"
 OF_OBJECT = "of_object"  # the id of the object on whose page the action began, and to which it returns
@@ -66,6 +67,7 @@ class Question:
         self._digest = blake2b(f"{ids} {intro}".encode(errors="replace"), digest_size=12).hexdigest()
         is_answered = "answered" in request.POST
         self.form = form(request.POST if is_answered else None)
+        read_as_typed(self.form)
         self.has_changed = is_answered and request.POST.get("asked", self._digest) != self._digest
 
     @property

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 import psycopg
 from django.db import connection, transaction
 from django.db.models import Model, QuerySet
+from django.db.models.sql import Query
 from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.sql import SQL, Composable, Identifier
 
@@ -104,6 +105,13 @@ def table(model: type[Model]) -> Composable:
 
 def column(field: Any) -> Composable:
     return Identifier(field.column)
+
+
+def expression(of_no_model: Any) -> Composable:
+    """A Django expression that names no field, as a part of a statement."""
+    query = Query(None)
+    sql, params = query.get_compiler(connection=connection).compile(of_no_model.resolve_expression(query))
+    return SQL(connection.ops.compose_sql(sql, params))  # type: ignore[attr-defined]
 
 
 def _subquery(queryset: QuerySet[Any, Any]) -> Composable:

@@ -21,6 +21,7 @@ function keepLive(part) {
             pause = 5000;
         }
         if (part.dataset.live) setTimeout(refresh, pause);
+        else if (part.closest(".messagelist") && document.querySelector("#changelist") && !document.querySelector(".messagelist [data-live]")) refreshList();
     }, pause);
 }
 
@@ -76,7 +77,36 @@ async function copyBeside(button) {
     button.textContent = "Copied";
 }
 
+// A date is typed as text. The browser's own calendar lies over the end of the field, and writes its choice there.
+function addCalendar(text) {
+    const calendar = Object.assign(document.createElement("input"), {type: text.dataset.typed, tabIndex: -1, ariaHidden: true});
+    const both = Object.assign(document.createElement("span"), {className: "bj-date"});
+    text.replaceWith(both);
+    both.append(text, calendar);
+    calendar.addEventListener("pointerdown", () => (calendar.value = text.value.replace(" ", "T")));
+    calendar.addEventListener("input", () => (text.value = calendar.value.replace("T", " ")));
+}
+
+// A message has followed a job to its end, so the list below it is out of date. The messages outlive the reload.
+function refreshList() {
+    const isUntouched = !document.querySelector("#changelist :is(:checked:not(option), :focus)");
+    if (!isUntouched) {
+        const link = Object.assign(document.createElement("a"), {href: location.href, textContent: "Show the list as it is now"});
+        document.querySelector(".messagelist li:last-child").append(" ", link);
+        return;
+    }
+    sessionStorage.setItem(`messages ${location.href}`, document.querySelector(".messagelist").outerHTML);
+    location.reload();
+}
+
+function restoreMessages() {
+    const kept = sessionStorage.getItem(`messages ${location.href}`);
+    sessionStorage.removeItem(`messages ${location.href}`);
+    if (kept) document.querySelector("#content").insertAdjacentHTML("beforebegin", kept);
+}
+
 function equip(part) {
+    part.querySelectorAll("[data-typed^=date]").forEach(addCalendar);
     // On a phone a table has no heads, so each cell shows its own.
     for (const table of part.querySelectorAll(".bj-table, #result_list")) {
         const heads = [...(table.tHead?.rows[0].cells ?? [])].map((head) => (head.querySelector(".text") ?? head).textContent.trim());
@@ -97,6 +127,7 @@ function equip(part) {
 }
 
 document.addEventListener("DOMContentLoaded", () => {
+    restoreMessages();
     tellZone();
     equip(document);
     document.querySelectorAll("[data-live]").forEach(keepLive);

@@ -79,6 +79,7 @@ class Command(BaseCommand):
             scenes.recurring_jobs(user)
         wait_for(scenes.journal(user).pk, THREADS)
         wait_for(scenes.revaluation(user).pk, THREADS)
+        wait_for(scenes.remittance_advice(user).pk, THREADS)
         user.groups.add(Group.objects.get(name=month_end.SIGNERS))
         call_command("batch_sync", stdout=self.stdout)
         for close in ("close-payables", "close-warehouses"):

@@ -15,15 +15,16 @@ from batchjobs.kit.html import link_to
 from staging.admin.actions import ExportActions
 from staging.admin.audit import PeriodForm
 from staging.admin.filters import InquiryFilter, filterset_of, ranges
-from staging.admin.mend_links import MendsErrors
 from staging.api import admin_url
 from staging.kinds import money
+from staging.ledger.admin.master_data import MasterDataAdmin
 from staging.ledger.admin.reversing import ReversibleAdmin, ReversibleRowAdmin
 from staging.ledger.models import Account, LedgerEntry, StagedVoucher, Voucher
 from staging.ledger.trial_balance import Balance, trial_balance
 
 
-class AccountAdmin(MendsErrors, ExportActions):
+class AccountAdmin(MasterDataAdmin, ExportActions):
+    code_field, fixed_by_postings = "number", ("number",)
     list_display = ["number", "name", "blocked"]
     fields = ["number", "name", "blocked"]
     list_filter = ["blocked"]
@@ -35,9 +36,8 @@ class AccountAdmin(MendsErrors, ExportActions):
         is_locked = obj is not None and obj.blocked and not request.user.has_perm("staging_ledger.unblock_account")
         return not is_locked and super().has_change_permission(request, obj)
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Account | None = None) -> list[str]:
-        """Another number would move its entries, in closed periods too."""
-        return ["number"] if obj and LedgerEntry.objects.filter(account=obj).exists() else []
+    def has_postings(self, account: Account) -> bool:
+        return LedgerEntry.objects.filter(account=account).exists()
 
 
 class StagedVoucherAdmin(ReversibleRowAdmin):

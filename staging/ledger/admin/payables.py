@@ -7,21 +7,23 @@ import django_filters as filters
 from dateutil.relativedelta import relativedelta
 from django import forms
 from django.contrib import admin
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import TruncMonth
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
+from batchjobs.kit import db
 from batchjobs.kit.admin import Question
 from batchjobs.kit.panels import Line, Panel
 from batchjobs.kit.text import counted
 from staging.admin.actions import ExportActions, ReasonForm
 from staging.admin.filters import containing, filterset_of
-from staging.admin.mend_links import MendsErrors
 from staging.api import admin_url
 from staging.errors import errorlog
 from staging.kinds import money
 from staging.kinds.money import Sums
+from staging.ledger import reversal
+from staging.ledger.admin.master_data import MasterDataAdmin
 from staging.ledger.admin.reversing import ReversibleAdmin, ReversibleRowAdmin
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
 from staging.ledger.reversal import Postings
@@ -30,7 +32,8 @@ DUPLICATES = ("DUPLICATE_INVOICE", "POSSIBLE_DUPLICATE")
 MOST_MONTHS = 24
 
 
-class VendorAdmin(MendsErrors, ExportActions):
+class VendorAdmin(MasterDataAdmin, ExportActions):
+    code_field, fixed_by_postings = "account", ("account",)
     list_display = ["account", "name", "blocked"]
     list_filter = ["blocked"]
     search_fields = ["account", "name"]
@@ -42,6 +45,9 @@ class VendorAdmin(MendsErrors, ExportActions):
         """Renaming a blocked vendor would let a namesake take its invoices."""
         is_locked = obj is not None and obj.blocked and not request.user.has_perm("staging_ledger.unblock_vendor")
         return not is_locked and super().has_change_permission(request, obj)
+
+    def has_postings(self, vendor: Vendor) -> bool:
+        return VendorTransaction.objects.filter(vendor=vendor).exists()
 
     def get_list_display(self, request: HttpRequest) -> Any:
         return [*super().get_list_display(request), *(["balance"] if _sees_transactions(request) else [])]
@@ -60,16 +66,21 @@ class VendorAdmin(MendsErrors, ExportActions):
     def panels_of(self, request: HttpRequest, vendor: Vendor) -> list[Panel]:
         if not _sees_transactions(request):
             return []
-        months: dict[date, Sums] = defaultdict(Sums)
-        posted = VendorTransaction.objects.filter(vendor=vendor).values_list(TruncMonth("posting_date"), "currency")
-        for month, currency, count, total in posted.annotate(Count("pk"), Sum("amount")):
-            months[month].rows += count
-            months[month].totals[currency] = total
-        whole = Sums(sum(one.rows for one in months.values()), money.add(*(one.totals for one in months.values())))
+        posted = VendorTransaction.objects.filter(vendor=vendor)
+        months, whole = _by_month(posted), reversal.sums_of(posted)
+        # A reversal in the same month cancels out in the month's figure. One in another month needs a word.
+        reversed_later, of_earlier = map(_by_month, _reversed_across_months(posted))
         lines = [Line("Balance", _transactions_url(vendor), counted(whole.rows, "transaction"), whole.amounts or "0")]
         for month in sorted(months, reverse=True)[:MOST_MONTHS]:
             url = _transactions_url(vendor, posting_date_from=month, posting_date_to=month + relativedelta(day=31))
-            lines.append(Line(f"{month:%Y-%m}", url, counted(months[month].rows, "transaction"), months[month].amounts))
+            detail, figure = counted(months[month].rows, "transaction"), months[month].amounts
+            if month in reversed_later:
+                standing = money.add(months[month].totals, money.negated(reversed_later[month].totals))
+                detail += f". Of these, {reversed_later[month].amounts} was reversed in a later month"
+                figure += f"; {money.in_words(standing)} after reversals"
+            if month in of_earlier:
+                detail += f". Of these, {of_earlier[month].amounts} reverses postings of earlier months"
+            lines.append(Line(f"{month:%Y-%m}", url, detail, figure))
         return [Panel("months", "Transactions, by the month of their posting date", lines)]
 
 
@@ -86,7 +97,7 @@ class StagedInvoiceAdmin(ReversibleRowAdmin):
 
     @admin.action(description="Let a duplicate number through", permissions=["override"])
     def let_through(self, request: HttpRequest, chosen: QuerySet[StagedInvoice]) -> HttpResponse | None:
-        duplicates = self.summary(self.failing_with(chosen, DUPLICATES))
+        duplicates = self.summary_of_change(self.failing_with(chosen, DUPLICATES), "duplicate_allowed")
         intro = f"{duplicates} These are in Error as duplicates, and are posted though their numbers have been used."
         if not (question := Question(request, "Let through", intro, about=chosen, form=ReasonForm)).is_confirmed:
             return self.ask(request, question)
@@ -123,6 +134,25 @@ class TransactionAdmin(ReversibleAdmin):
         if term := search_term.strip():
             queryset = queryset.filter(containing(["invoice_number"], term) | Q(vendor__in=_vendors(term)))
         return queryset, False
+
+
+def _by_month(transactions: Postings) -> dict[date, Sums]:
+    months: dict[date, Sums] = defaultdict(Sums)
+    grouped = transactions.order_by().values_list(TruncMonth("posting_date"), "currency")
+    for month, currency, count, total in grouped.annotate(Count("pk"), Sum("amount")):
+        months[month].rows += count
+        months[month].totals[currency] = total
+    return dict(months)
+
+
+def _reversed_across_months(transactions: Postings) -> tuple[Postings, Postings]:
+    """Those of the transactions that were reversed in another month, and their reversals."""
+    month = TruncMonth("posting_date")
+    month_of_original = VendorTransaction.objects.filter(pk=OuterRef("reverses")).values_list(month)
+    reversals = transactions.exclude(reverses=None).alias(month=month).exclude(month=Subquery(month_of_original))
+    pairs = list(reversals.values_list("reverses", "pk"))
+    originals, opposites = (db.with_ids(transactions, sorted(pair[side] for pair in pairs)) for side in (0, 1))
+    return originals, opposites
 
 
 def _sees_transactions(request: HttpRequest) -> bool:

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from batchjobs.kit.actors import require
-from batchjobs.kit.admin import DATE, ModelForm, Question, ReadOnlyAdmin, refusals_shown
+from batchjobs.kit.admin import ModelForm, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.text import counted
 from staging import approvals
 from staging.admin.actions import ReasonForm
@@ -29,9 +29,9 @@ class PeriodForm(ModelForm):
     class Meta:
         model = ClosedPeriod
         fields = ["start", "end"]
-        widgets = {"start": DATE, "end": DATE}
 
     def clean(self) -> None:
+        super().clean()
         if not self.errors:
             closing.refuse_overlap(self.cleaned_data["start"], self.cleaned_data["end"])
 

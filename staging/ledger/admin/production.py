@@ -9,8 +9,9 @@ from batchjobs.kit.panels import Line, Panel
 from staging.admin.actions import ExportActions
 from staging.admin.mend_links import MendsErrors
 from staging.api import admin_url
+from staging.ledger.admin.master_data import MasterDataAdmin
 from staging.ledger.admin.source import PostingAdmin
-from staging.ledger.models import Item, ProductionOrder
+from staging.ledger.models import Item, Location, ProductionOrder
 
 MOST_ENTRIES = 20
 
@@ -42,20 +43,25 @@ class ItemAdmin(MendsErrors, PostingAdmin):
         super().save_model(request, obj, form, change)
 
 
-class LocationAdmin(MendsErrors):
+class LocationAdmin(MasterDataAdmin):
+    code_field, fixed_by_postings = "code", ("code",)
     search_fields = ["code"]
     ordering = ["code"]
 
+    def has_postings(self, location: Location) -> bool:
+        return location.itemledgerentry_set.exists()
 
-class OrderAdmin(MendsErrors):
+
+class OrderAdmin(MasterDataAdmin):
+    code_field, fixed_by_postings = "number", ("number", "item")
     list_display = ["number", "item", "location", _quantity("finished_quantity", "finished quantity"), "finished"]
     list_select_related = ["item", "location"]
     list_filter = ["finished"]
     search_fields = ["number"]
     autocomplete_fields = ["item"]
 
-    def get_readonly_fields(self, request: HttpRequest, obj: ProductionOrder | None = None) -> list[str]:
-        return ["number", "item"] if obj and obj.itemledgerentry_set.exists() else []
+    def has_postings(self, order: ProductionOrder) -> bool:
+        return order.itemledgerentry_set.exists()
 
     def panels_of(self, request: HttpRequest, order: ProductionOrder) -> list[Panel]:
         lines = [Line("Made so far", figure=_plain(order.finished_quantity))]

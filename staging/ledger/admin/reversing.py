@@ -1,17 +1,18 @@
 """The pages of postings that can be reversed, and of the rows that post them."""
 
+from functools import partial
 from typing import Any
 
 import django_filters as filters
 from django import forms
 from django.contrib import admin
-from django.db.models import Count, Sum, prefetch_related_objects
+from django.db.models import Count, Max, Min, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils import timezone
 
-from batchjobs.kit.admin import DATE, FORM, Question, ReadOnlyAdmin, may_open, refusals_shown, report
+from batchjobs.kit.admin import FORM, Question, ReadOnlyAdmin, may_open, refusals_shown, report
 from batchjobs.kit.html import link
 from batchjobs.kit.text import counted, spaced
 from staging.admin import StagedRowAdmin
@@ -22,6 +23,7 @@ from staging.kinds import kinds, money
 from staging.kinds.money import Sums
 from staging.ledger import reversal
 from staging.ledger.admin.source import PostingAdmin
+from staging.ledger.models import ClosedPeriod
 from staging.ledger.reversal import NOUNS, Postings
 from staging.mending.moves import DISCARD
 from staging.models import Import
@@ -39,24 +41,24 @@ class ReversibleRowAdmin(StagedRowAdmin):
         return links
 
     def undone_postings(self, source: Import) -> Sums:
-        return _sums(reversal.postings_of(source).filter(reversals__isnull=False))
+        return reversal.sums_of(reversal.reversed_ones(reversal.postings_of(source)))
 
 
 class ReversalForm(ReasonForm):
     posting_date = forms.DateField(
-        widget=DATE,
-        initial=lambda: timezone.localdate().isoformat(),
-        help_text="Of the opposite entries, in an open period.",
+        required=False,
+        help_text="Of the opposite entries. If it is empty, each gets the date of its posting or, where that lies in "
+        "a closed period, today's.",
     )
 
 
 class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
     list_filter = [InquiryFilter]
     actions = ["reverse", "export_csv", "export_xlsx"]
-    not_exported = ("holds_number", "holds_lookalikes")
+    not_exported = ("holds_number", "holds_lookalikes", "year_start", "first_date")
 
     def total_of(self, postings: Postings) -> str:
-        return _sums(postings).amounts
+        return reversal.sums_of(postings).amounts
 
     def buttons_of(self, posted: Any) -> dict[str, str]:
         return {"reverse": "Reverse"} if reversal.standing(self.model.objects.filter(pk=posted.pk)).exists() else {}
@@ -121,12 +123,18 @@ class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
 
 
 def _question(request: HttpRequest, chosen: Postings, sequel: str = "") -> Question:
-    sums = _sums(reversal.standing(chosen))
-    reached = ", ".join(filter(None, [counted(sums.rows, NOUNS[chosen.model]), sums.amounts]))
+    standing = reversal.standing(chosen).order_by()
+    sums, noun = reversal.sums_of(standing), NOUNS[chosen.model]
+    is_closed = reversal.in_closed_periods(list(ClosedPeriod.objects.all()))
+    days = standing.aggregate(first=Min("posting_date"), last=Max("posting_date"), closed=Count("pk", filter=is_closed))
+    reached = ", ".join(filter(None, [counted(sums.rows, noun), sums.amounts]))
     intro = f"It applies to {reached}. Each gets an opposite entry, and its number is free again.{sequel}"
-    return Question(request, "Reverse", intro, about=chosen, form=ReversalForm)
-
-
-def _sums(postings: Postings) -> Sums:
-    by_currency = postings.order_by().values_list("currency").annotate(Count("pk"), Sum("amount"))
-    return Sums(sum(number for _, number, _ in by_currency), {currency: total for currency, _, total in by_currency})
+    if days["closed"]:
+        intro += f" Posted in a period that is closed now: {counted(days['closed'], noun)}."
+    offered = None
+    if days["closed"] == sums.rows:
+        offered = timezone.localdate()
+    elif days["first"] == days["last"]:
+        offered = days["first"]
+    form = partial(ReversalForm, initial={"posting_date": offered})
+    return Question(request, "Reverse", intro, about=chosen, form=form)

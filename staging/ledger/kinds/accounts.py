@@ -2,8 +2,8 @@ from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
-from staging.api import Kind
-from staging.ledger.kinds.common import changes_to, names, upsert
+from staging.api import Kind, RowError
+from staging.ledger.kinds.common import changes_to, names, upsert_unless_twins
 from staging.ledger.kinds.journal_headers import ACCOUNT
 from staging.ledger.models import Account, StagedAccount
 
@@ -21,8 +21,9 @@ class Accounts(Kind):
     def lane(self, row: StagedAccount) -> str:
         return "accounts"  # so that the last of two rows for a number wins
 
-    def post_many(self, rows: QuerySet[StagedAccount]) -> None:
-        upsert(Account, "number", map(dict, rows.values("number", "name", "blocked")))
+    def post_many(self, rows: QuerySet[StagedAccount]) -> dict[int, list[RowError]]:
+        given = {row.pk: {"number": row.number, "name": row.name, "blocked": row.blocked} for row in rows}
+        return upsert_unless_twins(Account, "number", given, "DUPLICATE_ACCOUNT")
 
     def postings(self, row: StagedAccount) -> Iterable[Account]:
         return Account.objects.filter(number=row.number)

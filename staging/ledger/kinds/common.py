@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from batchjobs.kit import db
 from staging.api import RowError, admin_url
+from staging.ledger import master_data
 from staging.ledger.models import ClosedPeriod
 from staging.ledger.models.periods import period_covering
 
@@ -32,6 +33,18 @@ def upsert(model: Any, key: str, rows: Iterable[dict[str, Any]]) -> None:
         by_fields[tuple(sorted(given))].append(model(**given))
     for fields, objects in by_fields.items():
         model.objects.bulk_create(objects, update_conflicts=True, unique_fields=[key], update_fields=fields)
+
+
+def upsert_unless_twins(model: Any, key: str, rows: dict[int, dict[str, Any]], code: str) -> dict[int, list[RowError]]:
+    """Takes the values of each staged row by its id. A row whose key is a twin of another is rejected with `code`."""
+    twins = master_data.twins(model, key, [row[key] for row in rows.values()])
+    upsert(model, key, (row for row in rows.values() if row[key] not in twins))
+    cause = f"It differs from another {model._meta.verbose_name} only in case or spacing"
+    return {
+        pk: [RowError(code, f"{row[key]} differs from {twins[row[key]]} only in case or spacing", cause=cause)]
+        for pk, row in rows.items()
+        if row[key] in twins
+    }
 
 
 def changes_to(model: Any, key: str, rows: QuerySet[Any]) -> dict[str, list[str]]:

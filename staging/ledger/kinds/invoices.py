@@ -81,9 +81,8 @@ class VendorInvoices(Kind):
     def document_key(self) -> Sequence[Expression]:
         return duplicates.invoice_key()
 
-    def after_import(self, rows: QuerySet[StagedInvoice], flags: set[str]) -> None:
-        if "create_vendors" in flags:
-            vendor_match.create_missing(rows)
+    def after_import(self, rows: QuerySet[StagedInvoice], flags: set[str]) -> dict[str, list[str]]:
+        return {"vendors": vendor_match.create_missing(rows)} if "create_vendors" in flags else {}
 
     def postings(self, row: StagedInvoice) -> Iterable[VendorTransaction]:
         posted = list(VendorTransaction.objects.filter(source=row))
@@ -95,6 +94,11 @@ class VendorInvoices(Kind):
     def mend_link(self, code: str, row: StagedInvoice) -> tuple[str, str] | None:
         if code == "PERIOD_CLOSED":
             return link_to_periods()
+        if code == "VENDOR_NOT_FOUND" and vendor_match.ambiguous({row.vendor}):
+            return (
+                "See those vendors",
+                f"{admin_url('staging_ledger_vendor_changelist')}?{urlencode({'q': row.vendor})}",
+            )
         if code == "VENDOR_NOT_FOUND":
             typed = {"name": row.vendor} if " " in row.vendor else {"account": row.vendor}
             return "Add the vendor", f"{admin_url('staging_ledger_vendor_add')}?{urlencode(typed)}"

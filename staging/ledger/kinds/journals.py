@@ -3,11 +3,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 
 from batchjobs.kit import db
 from staging.api import DocumentKind, RowError, admin_url
+from staging.ledger import master_data, voucher_numbers
 from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.kinds.journal_headers import SYNONYMS
 from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedVoucher, StagedVoucherLine, Voucher
@@ -15,10 +17,20 @@ from staging.ledger.models.journals import voucher_key
 
 # One statement, so that a voucher's reasons are those that kept it from being posted. It has no joins, whose plans
 # would depend on statistics. It inserts in key order: two chunks with the same numbers would otherwise deadlock.
+# A voucher that was moved into another year, as out of a closed period, is still a duplicate of its own copy.
 _POST = """
-WITH checked AS MATERIALIZED (
-    SELECT *, day <@ ANY({closed}::daterange[]) AS closed
-    FROM ({rows}) s(id, journal, number, day, currency, journal_key, number_key), LATERAL (
+WITH staged AS (
+    SELECT *, ({first_dates}::jsonb ->> id::text)::date AS first_date,
+           (lpad((extract(year FROM day) - (to_char(day, 'MM-DD') < {year_starts})::int)::text, 4, '0')
+            || '-' || {year_starts})::date AS year_start
+    FROM ({rows}) s(id, journal, number, day, currency, journal_key, number_key)
+), checked AS MATERIALIZED (
+    SELECT *, day <@ ANY({closed}::daterange[]) AS closed, EXISTS (
+        SELECT FROM ({holders}) v(journal_key, number_key, day, first_date)
+        WHERE (v.journal_key, v.number_key) = (s.journal_key, s.number_key)
+          AND (v.day >= s.year_start AND v.day < s.year_start + interval '1 year'
+               OR coalesce(v.first_date, v.day) = coalesce(s.first_date, s.day)) OFFSET 0) AS is_posted
+    FROM staged s, LATERAL (
         SELECT coalesce(sum(debit), 0) AS debits, coalesce(sum(credit), 0) AS credits, count(*) AS lines,
                json_agg(json_build_array(id, account, blocked, debit IS NULL AND credit IS NULL) ORDER BY id)
                    FILTER (WHERE blocked IS NOT FALSE OR debit IS NULL AND credit IS NULL)::text AS faulty
@@ -28,9 +40,11 @@ WITH checked AS MATERIALIZED (
     SELECT *, lines > 0 AND debits = credits AND faulty IS NULL AND closed IS NOT TRUE AND currency <> '' AS is_sound
     FROM checked
 ), posted AS (
-    INSERT INTO staging_ledger_voucher (source_id, journal, number, posting_date, amount, currency)
-    SELECT id, journal, number, day, debits, currency FROM judged WHERE is_sound
-    ORDER BY journal_key COLLATE "C", number_key COLLATE "C", id
+    INSERT INTO staging_ledger_voucher
+        (source_id, journal, number, posting_date, amount, currency, year_start, first_date)
+    SELECT id, journal, number, day, debits, currency, year_start, first_date
+    FROM judged WHERE is_sound AND NOT is_posted
+    ORDER BY journal_key COLLATE "C", number_key COLLATE "C", year_start, id
     ON CONFLICT DO NOTHING RETURNING id, source_id, posting_date, currency
 ), entries AS (
     INSERT INTO staging_ledger_ledgerentry
@@ -40,10 +54,8 @@ WITH checked AS MATERIALIZED (
     FROM posted p, LATERAL (SELECT * FROM staging_ledger_stagedvoucherline WHERE document_id = p.source_id OFFSET 0) l
     ORDER BY p.id, l.id
 )
-SELECT id, journal, number, day, currency, debits, credits, lines, faulty, is_sound OR EXISTS (
-    SELECT FROM ({holders}) v(journal_key, number_key)
-    WHERE (v.journal_key, v.number_key) = (j.journal_key, j.number_key) OFFSET 0)
-FROM judged j WHERE id NOT IN (SELECT source_id FROM posted)
+SELECT id, journal, number, day, currency, debits, credits, lines, faulty, is_sound OR is_posted
+FROM judged WHERE id NOT IN (SELECT source_id FROM posted)
 """
 
 
@@ -71,18 +83,25 @@ class Journals(DocumentKind):
     def post_many(self, rows: QuerySet[StagedVoucher]) -> dict[int, list[RowError]]:
         periods = ClosedPeriod.frozen()
         copied = ("pk", "journal", "voucher", "posting_date", "currency")
+        holders = Voucher.objects.filter(holds_number=True)
         rejected = db.fetch_by_index(
             _POST,
             rows=rows.order_by().values_list(*copied, *voucher_key("journal", "voucher")),
-            holders=Voucher.objects.filter(holds_number=True).values_list(*voucher_key("journal", "number")),
+            holders=holders.values_list(*voucher_key("journal", "number"), "posting_date", "first_date"),
+            year_starts=voucher_numbers.first_day_of_year(),
+            first_dates=json.dumps(voucher_numbers.first_dates(rows)),
             closed=[f"[{period.start},{period.end}]" for period in periods],
         )
         return {row.id: list(_reasons(row, periods)) for row in map(Rejected._make, rejected)}
 
-    def after_import(self, rows: QuerySet[StagedVoucher], flags: set[str]) -> None:
-        if "create_accounts" in flags:
-            accounts = (Account(number=each) for each in _missing_accounts(rows))
-            Account.objects.bulk_create(accounts, ignore_conflicts=True, batch_size=5000)
+    def after_import(self, rows: QuerySet[StagedVoucher], flags: set[str]) -> dict[str, list[str]]:
+        if "create_accounts" not in flags:
+            return {}
+        numbers = _missing_accounts(rows)
+        twins = master_data.twins(Account, "number", numbers)
+        new = [number for number in numbers if number not in twins]
+        Account.objects.bulk_create((Account(number=each) for each in new), ignore_conflicts=True, batch_size=5000)
+        return {"accounts": new}
 
     def postings(self, row: StagedVoucher) -> Iterable[Voucher]:
         posted = list(Voucher.objects.filter(source=row))
@@ -92,15 +111,18 @@ class Journals(DocumentKind):
         standing = Sum("amount", filter=Q(holds_number=True), default=0)
         return dict(Voucher.objects.values_list("currency").annotate(total=standing))
 
-    def mend_link(self, code: str, row: StagedVoucher) -> tuple[str, str] | None:
-        return {
-            "PERIOD_CLOSED": link_to_periods(),
-            "ACCOUNT_NOT_FOUND": ("Add the account", admin_url("staging_ledger_account_add")),
-            "ACCOUNT_BLOCKED": (
-                "Blocked accounts",
-                admin_url("staging_ledger_account_changelist") + "?blocked__exact=1",
-            ),
-        }.get(code)
+    def mend_link(self, code: str, row: StagedVoucher, line: StagedVoucherLine | None = None) -> tuple[str, str] | None:
+        if code == "PERIOD_CLOSED":
+            return link_to_periods()
+        if not line or code not in ("ACCOUNT_NOT_FOUND", "ACCOUNT_BLOCKED"):
+            return None
+        if account := Account.objects.filter(number=line.account).first():
+            return (
+                ("Open the account", admin_url("staging_ledger_account_change", account.pk))
+                if account.blocked
+                else None
+            )
+        return "Add the account", f"{admin_url('staging_ledger_account_add')}?{urlencode({'number': line.account})}"
 
     def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
         yield from super().verify()

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import F, QuerySet
+from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
 from batchjobs.kit import db
@@ -39,9 +39,12 @@ class ProductionOutput(Kind):
             return {reports[0].pk: [missing, *closed_on(_posting_date(reports[0]), periods)]}
         codes = {report.location for report in reports} - {""}
         locations = {"": order.location_id, **dict(Location.objects.filter(code__in=codes).values_list("code", "pk"))}
+        made_at = _made_at_each_location(order) if any(report.quantity < 0 for report in reports) else {}
         entries, failures = [], {}
         for report in reports:
-            if reasons := list(_reasons(report, order, locations.get(report.location), periods)):
+            location_id = locations.get(report.location)
+            made_there = made_at.get(location_id, Decimal(0))
+            if reasons := list(_reasons(report, order, location_id, made_there, periods)):
                 failures[report.pk] = reasons
                 break
             entries.append(
@@ -54,6 +57,7 @@ class ProductionOutput(Kind):
                     source=report,
                 )
             )
+            made_at[location_id] = made_there + report.quantity
             order.finished_quantity += report.quantity
             order.finished = bool(report.finished)
         if entries:
@@ -87,12 +91,21 @@ class ProductionOutput(Kind):
         yield "item ledger entries that differ from their row", altered
 
 
+def _made_at_each_location(order: ProductionOrder) -> dict[int | None, Decimal]:
+    made = ItemLedgerEntry.objects.filter(order=order).values_list("location").annotate(Sum("quantity"))
+    return dict(db.fetch_by_index("{made}", made=made))
+
+
 def _posting_date(report: StagedOutput) -> date:
     return report.posting_date or timezone.localdate(report.received_at, timezone.get_default_timezone())
 
 
 def _reasons(
-    report: StagedOutput, order: ProductionOrder, location_id: int | None, periods: list[ClosedPeriod]
+    report: StagedOutput,
+    order: ProductionOrder,
+    location_id: int | None,
+    made_there: Decimal,
+    periods: list[ClosedPeriod],
 ) -> Iterator[RowError]:
     if order.finished:
         yield RowError("ORDER_FINISHED", f"Production order {order} is finished")
@@ -100,9 +113,11 @@ def _reasons(
         yield RowError("LOCATION_MISSING", f"Location {report.location} not found")
     elif location_id is None:
         yield RowError("LOCATION_MISSING", f"Production order {order} has no location, and the report names none")
-    if report.quantity < 0 and order.finished_quantity + report.quantity < 0:
-        taken, made = (f"{abs(number).normalize():,f}" for number in (report.quantity, order.finished_quantity))
-        message = f"It takes back {taken}, but production order {order} has made only {made}"
+    made = order.finished_quantity if location_id is None else min(order.finished_quantity, made_there)
+    if report.quantity < 0 and made + report.quantity < 0:
+        taken, only = (f"{number.normalize():,f}" for number in (-report.quantity, made))
+        there = f" at {report.location or order.location}" if made < order.finished_quantity else ""
+        message = f"It takes back {taken}, but production order {order} has made only {only}{there}"
         yield RowError("NEGATIVE_OUTPUT", message, cause="A correction takes back more than its order has made")
     if order.item.blocked:
         yield RowError("ITEM_BLOCKED", f"Item {order.item.number} is blocked")

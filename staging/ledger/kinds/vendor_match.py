@@ -47,12 +47,16 @@ def ambiguous(unmatched: set[str]) -> set[str]:
     return {text for (text,) in db.fetch_by_index(statement, texts=list(unmatched), namesakes=namesakes)}
 
 
-def create_missing(rows: QuerySet[StagedInvoice]) -> None:
-    """A text that looks like an account becomes one. A name gets an account made from it, the same in every import."""
+def create_missing(rows: QuerySet[StagedInvoice]) -> list[str]:
+    """A text that looks like an account becomes one. A name gets an account made from it, the same in every import.
+
+    Returns the names of the new vendors.
+    """
     vendors = [Vendor(account=_account_for(text, key), name=text) for key, text in missing(rows).items()]
     Vendor.objects.bulk_create(
         sorted(vendors, key=lambda vendor: vendor.account), ignore_conflicts=True, batch_size=5000
     )
+    return sorted(vendor.name for vendor in vendors)
 
 
 def missing(rows: QuerySet[StagedInvoice]) -> dict[str, str]:

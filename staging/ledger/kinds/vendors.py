@@ -3,11 +3,11 @@ from unicodedata import normalize
 
 from django.db.models import QuerySet
 
-from staging.api import Kind
+from staging.api import Kind, RowError
 from staging.ledger.keys import composed
 from staging.ledger.models import StagedVendor, Vendor
 
-from .common import changes_to, names, upsert
+from .common import changes_to, names, upsert_unless_twins
 
 
 class Vendors(Kind):
@@ -29,11 +29,14 @@ class Vendors(Kind):
     def lane(self, row: StagedVendor) -> str:
         return "vendors"  # so that the last of two rows for an account wins
 
-    def post_many(self, rows: QuerySet[StagedVendor]) -> None:
-        staged = list(rows.values_list(composed("account"), "name", "blocked"))
-        stored = _stored_spellings({account for account, _, _ in staged})
-        given = ({"account": stored.get(key, key), "name": name, "blocked": blocked} for key, name, blocked in staged)
-        upsert(Vendor, "account", given)
+    def post_many(self, rows: QuerySet[StagedVendor]) -> dict[int, list[RowError]]:
+        staged = list(rows.values_list("pk", composed("account"), "name", "blocked"))
+        stored = _stored_spellings({account for _, account, _, _ in staged})
+        given = {
+            pk: {"account": stored.get(account, account), "name": name, "blocked": blocked}
+            for pk, account, name, blocked in staged
+        }
+        return upsert_unless_twins(Vendor, "account", given, "DUPLICATE_VENDOR")
 
     def postings(self, row: StagedVendor) -> Iterable[Vendor]:
         return Vendor.objects.filter(

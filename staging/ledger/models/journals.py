@@ -58,13 +58,21 @@ class Voucher(models.Model):
     reversed_by = models.CharField(max_length=200, blank=True, db_default="")
     description = models.TextField(blank=True, db_default="")  # of a reversal, its reason
     holds_number = models.BooleanField(db_default=True)  # off for a reversal, and for what it reversed
+    # The first day of its financial year, as that was defined when it was posted. It only lets the unique constraint
+    # stop two vouchers that post at the same time. Stored vouchers, which may have none, are compared by their dates.
+    year_start = models.DateField(null=True)
+    # The date that it came with, if it was posted on another. A second copy will come with that date too.
+    first_date = models.DateField(null=True)
 
     class Meta:
         default_permissions = ("view",)
         permissions = [("reverse_voucher", "Can reverse a voucher")]
         constraints = [
             models.UniqueConstraint(
-                *voucher_key("journal", "number"), condition=Q(holds_number=True), name="ledger_voucher_once"
+                *voucher_key("journal", "number"),
+                "year_start",
+                condition=Q(holds_number=True),
+                name="ledger_voucher_once",
             ),
             models.UniqueConstraint(
                 fields=["reverses"], condition=Q(reverses__isnull=False), name="ledger_voucher_reversed_once"

@@ -1,10 +1,13 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError
-from datetime import date
 from pathlib import Path
 from typing import Any
 
+from django.core.exceptions import ValidationError
+
 from batchjobs.kit.commands import RefusingCommand, operator, whole_number
+from batchjobs.kit.refusals import message_of
+from batchjobs.kit.spelling import typed
 from batchjobs.kit.text import counted
 from staging import approvals
 from staging.imports import calls
@@ -19,7 +22,10 @@ _UNLESS_A_KIND_HAS_THE_FLAG: dict[str, dict[str, Any]] = {
     "fill_down": {"action": "append", "metavar": "FIELD", "help": "An empty cell takes the value above it."},
     "expect_rows": {"type": whole_number(0, 10**9), "metavar": "N", "help": "Of documents, where lines make them."},
     "user": {"metavar": "NAME", "help": "Whose file it is. They cannot approve it, and it is held to their companies."},
-    "accept_lost_zeros": {"action": "store_true", "help": "In a corrected export, let 00042 become 42."},
+    "accept_lost_zeros": {
+        "action": "store_true",
+        "help": "In a corrected export, take 42 for 00042, or 04-Mar for 3-4.",
+    },
 }
 
 
@@ -30,17 +36,19 @@ def field_and_column(text: str) -> tuple[str, str]:
     return field.strip(), column
 
 
-def iso_date(text: str) -> str:
+def day(text: str) -> str:
     try:
-        return date.fromisoformat(text).isoformat()
-    except ValueError:
-        raise ArgumentTypeError(f"must be a date such as 2026-03-31, not {text!r}") from None
+        return typed.read_moment(text).date().isoformat()
+    except ValidationError as refusal:
+        raise ArgumentTypeError(message_of(refusal)) from None
 
 
 def amount(text: str) -> str:
-    if not re.fullmatch(r"-?(\d+(\.\d+)?|\d{1,3}(,\d{3})+\.\d+)", text):
-        raise ArgumentTypeError(f"must be an amount such as 1234.50, not {text!r}")
-    return text.replace(",", "")
+    """A script writes a decimal point, so 1.125 is not ambiguous here."""
+    try:
+        return text if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else f"{typed.read_number(text):f}"
+    except ValidationError as refusal:
+        raise ArgumentTypeError(message_of(refusal)) from None
 
 
 def _flags_of_kinds() -> dict[str, str]:
@@ -60,7 +68,7 @@ class Command(RefusingCommand):
             "--map", action="append", type=field_and_column, metavar="FIELD=COLUMN", help="By its header, or #N from 1."
         )
         parser.add_argument("--currency", metavar="CODE", help="For rows without one.")
-        parser.add_argument("--posting-date", type=iso_date, metavar="DATE", help="For rows without one.")
+        parser.add_argument("--posting-date", type=day, metavar="DATE", help="For rows without one.")
         parser.add_argument("--group-lines", action="store_true", help="Add up the lines of each document.")
         for flag, text in _flags_of_kinds().items():
             parser.add_argument(flag_for(flag), action="store_true", help=text)
@@ -109,6 +117,8 @@ class Command(RefusingCommand):
             self.stdout.write(f"{title}: {lines} staged as {counted(reading.rows, noun)}, {reading.errors:,} in Error.")
         if reading.totals:
             self.stdout.write(f"Total: {money.stored_in_words(reading.totals)}")
+        for created in reading.created_in_words:
+            self.stdout.write(f"New {created}")
         for line, reason, text in reading.skipped_lines[:MOST_SHOWN]:
             self.stdout.write(f"Skipped line {line} ({reason}): {text[:100]}")
         if reading.skipped > MOST_SHOWN:

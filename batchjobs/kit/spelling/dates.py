@@ -85,7 +85,10 @@ def parse_day(text: str, order: str) -> date | None:
         first, second = int(found["first"]), int(found["second"])
         day, month = (first, second) if order == "dmy" else (second, first)
     elif found := next(filter(None, (pattern.fullmatch(text) for pattern in UNAMBIGUOUS)), None):
-        day, month = int(found["day"]), _month(found["name"]) if "name" in found.groupdict() else int(found["month"])
+        day, month = (
+            int(found["day"]),
+            month_named(found["name"]) if "name" in found.groupdict() else int(found["month"]),
+        )
     else:
         return None
     year = int(found["year"])
@@ -97,7 +100,7 @@ def parse_day(text: str, order: str) -> date | None:
         return None
 
 
-def _month(name: str) -> int:
+def month_named(name: str) -> int:
     months = [number for number, names in enumerate(MONTH_NAMES, start=1) if f" {name}" in f" {names}"]
     return months[0] if len(months) == 1 else 0
 

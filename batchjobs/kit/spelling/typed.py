@@ -1,0 +1,42 @@
+"""One value that a person has typed. No other line can settle how it is meant, so two readings are refused."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+
+from django.core.exceptions import ValidationError
+
+from batchjobs.kit.spelling import dates, numbers
+
+# 26-03-14 is 26 March 2014 if the day comes first, and 14 March 2026 if the year does.
+_YEAR_AT_EITHER_END = re.compile(r"\d\d-\d\d?-\d\d")
+
+
+def read_number(text: str, may_stand_beside: Callable[[str], bool] = lambda symbol: False) -> Decimal:
+    """`may_stand_beside` says which signs or words are allowed next to the digits."""
+    readings = {number for mark in numbers.MARKS if (number := numbers.parse(text, mark))}
+    if not readings or any(not may_stand_beside(number.symbol) for number in readings if number.symbol):
+        raise ValidationError("Enter a number, such as 1234.50 or 1234,50.", code="invalid")
+    if len(values := sorted({number.value for number in readings}, key=abs)) > 1:
+        raise ValidationError(
+            f"“{text.strip()}” can be read in two ways. Write {values[1]:f} for the larger number, "
+            f"or {numbers.unambiguous(values[0])} for the smaller.",
+            code="ambiguous",
+        )
+    return values[0]
+
+
+def read_moment(text: str) -> datetime:
+    """A date, with the time and the zone if they are given."""
+    day = dates.split_time(text)[0]
+    readings = sorted({moment for order in dates.ORDERS if (moment := dates.parse_datetime(text, order))})
+    # Five digits are a day to a spreadsheet, but not to a person.
+    if not readings or dates.SERIAL.fullmatch(day):
+        raise ValidationError("Enter a valid date, such as 2026-03-14 or 14.03.2026.", code="invalid")
+    if _YEAR_AT_EITHER_END.fullmatch(day):
+        raise ValidationError(f"“{text.strip()}” can be read in two ways. Write all four digits of the year.")
+    if len(readings) > 1:
+        choices = " or ".join(f"{moment:%Y-%m-%d} for {moment.day} {moment:%B}" for moment in readings)
+        raise ValidationError(f"“{text.strip()}” can be read in two ways. Write {choices}.", code="ambiguous")
+    return readings[0]
