@@ -43,6 +43,7 @@ def _listed(code: str | Sequence[str]) -> Sequence[str]:
 class StagedRowAdmin(RowPage):
     list_filter = [filters.InquiryFilter, filters.StatusTabs]
     change_list_template = "staging/row_list.html"
+    actions_for_errors: Sequence[str] = ()  # those of a subclass's actions that fit only rows in Error
 
     def __init__(self, model: type[models.Model], site: admin.AdminSite) -> None:
         self.kind = kind = next(kind for kind in kinds.values() if kind.model is model)
@@ -55,7 +56,13 @@ class StagedRowAdmin(RowPage):
         self._texts = [name for name in listed if is_text(kind.fields[name])]
         changes = actions.change_actions([kind])
         self._actions_by_status = {
-            RowStatus.ERROR: ["repost", *(change.__name__ for change in changes), "discard", "try_posting"],
+            RowStatus.ERROR: [
+                "repost",
+                *(change.__name__ for change in changes),
+                "discard",
+                "try_posting",
+                *self.actions_for_errors,
+            ],
             RowStatus.TO_BE_PROCESSED: ["post", "discard", "try_posting"],
             RowStatus.IN_PROCESSING: ["try_posting"],
             RowStatus.DISCARDED: ["restore"],

@@ -76,7 +76,7 @@ def test_a_months_figure_says_what_was_reversed_in_a_later_month(tab_of, vendor)
     reversal.reverse(VendorTransaction.objects.all(), date(2026, 5, 1), "Wrong")
     posted(invoice(amount="90.00"))
     text = tab_of("Finance")(url(vendor)).text
-    assert "100.00 EUR was reversed in a later month 190.00 EUR ; 90.00 EUR after reversals" in text
+    assert "100.00 EUR was reversed in a later month 190.00 EUR (90.00 EUR after reversals)" in text
     assert "-100.00 EUR reverses postings of earlier months" in text
 
 

@@ -75,9 +75,8 @@ class VendorAdmin(MasterDataAdmin, ExportActions):
             url = _transactions_url(vendor, posting_date_from=month, posting_date_to=month + relativedelta(day=31))
             detail, figure = counted(months[month].rows, "transaction"), months[month].amounts
             if month in reversed_later:
-                standing = money.add(months[month].totals, money.negated(reversed_later[month].totals))
                 detail += f". Of these, {reversed_later[month].amounts} was reversed in a later month"
-                figure += f"; {money.in_words(standing)} after reversals"
+                figure = _before_and_after(months[month].totals, reversed_later[month].totals)
             if month in of_earlier:
                 detail += f". Of these, {of_earlier[month].amounts} reverses postings of earlier months"
             lines.append(Line(f"{month:%Y-%m}", url, detail, figure))
@@ -86,7 +85,7 @@ class VendorAdmin(MasterDataAdmin, ExportActions):
 
 class StagedInvoiceAdmin(ReversibleRowAdmin):
     posts = VendorTransaction
-    actions = ["let_through"]
+    actions = actions_for_errors = ["let_through"]
 
     def buttons_of(self, row: StagedInvoice) -> dict[str, str]:
         is_duplicate = errorlog.open_entries(self.kind).filter(row_id=row.pk, code__in=DUPLICATES).exists()
@@ -143,6 +142,15 @@ def _by_month(transactions: Postings) -> dict[date, Sums]:
         months[month].rows += count
         months[month].totals[currency] = total
     return dict(months)
+
+
+def _before_and_after(posted: money.Totals, reversed_later: money.Totals) -> str:
+    figures = []
+    for currency, amount in sorted(posted.items()):
+        figures.append(money.in_words({currency: amount}))
+        if currency in reversed_later:
+            figures[-1] += f" ({money.in_words({currency: amount - reversed_later[currency]})} after reversals)"
+    return "; ".join(figures)
 
 
 def _reversed_across_months(transactions: Postings) -> tuple[Postings, Postings]:
