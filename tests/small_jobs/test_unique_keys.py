@@ -1,7 +1,6 @@
 """A unique key belongs to its task, and the job that holds it serves the most urgent caller."""
 
 from datetime import timedelta
-from random import Random
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -69,16 +68,13 @@ def test_wrong_keys_are_refused_and_nothing_is_stored(keys):
 
 
 def test_producers_with_overlapping_keys_do_not_deadlock(transactional_db):
-    keys = [f"key {number}" for number in range(25)]
+    def produce(keys):
+        return dict(zip(keys, noop.enqueue_many([{}] * len(keys), unique_keys=keys), strict=True))
 
-    def produce(seed):
-        shuffled = Random(seed).sample(keys, len(keys))
-        return dict(zip(shuffled, noop.enqueue_many([{}] * len(keys), unique_keys=shuffled), strict=True))
-
-    with transaction.atomic():  # Both stop in the middle of their lists, each with some keys taken.
-        noop.enqueue(unique_key="key 17")
-        producers = [in_thread(produce, seed) for seed in (1, 2)]
+    with transaction.atomic():  # In the order of their lists, each would wait here with a key that the other needs.
+        noop.enqueue(unique_key="b")
+        producers = [in_thread(produce, list(keys)) for keys in ("abc", "cba")]
         until_blocked(2)
         transaction.set_rollback(True)
     assert producers[0].result() == producers[1].result()
-    assert BatchJob.objects.count() == 25
+    assert BatchJob.objects.count() == 3
