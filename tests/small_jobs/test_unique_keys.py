@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from batchjobs.api import control_job
 from batchjobs.engine import simple
-from batchjobs.models import BatchJob, Priority, TaskRun
+from batchjobs.models import BatchGroup, BatchJob, Priority, TaskRun
 from tests.builders import marks
 from tests.processes import in_thread, until_blocked
 from tests.shop.batch_tasks import mark, noop
@@ -71,6 +71,7 @@ def test_producers_with_overlapping_keys_do_not_deadlock(transactional_db):
     def produce(keys):
         return dict(zip(keys, noop.enqueue_many([{}] * len(keys), unique_keys=keys), strict=True))
 
+    BatchGroup.objects.get_or_create(name="default")  # Otherwise the producers would wait for its creation.
     with transaction.atomic():  # In the order of their lists, each would wait here with a key that the other needs.
         noop.enqueue(unique_key="b")
         producers = [in_thread(produce, list(keys)) for keys in ("abc", "cba")]

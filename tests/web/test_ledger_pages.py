@@ -48,7 +48,7 @@ def test_reversing_an_import_reads_each_row_a_few_times_whatever_the_statistics(
     if is_analysed:
         connection.cursor().execute("ANALYZE staging_ledger_vendortransaction, staging_ledger_stagedinvoice")
     page = tab_of("Finance manager")(url(Import.objects.get()))
-    read = rows_read(lambda: page.follow("Reverse this import").press("Reverse", reason="Wrong"), VendorTransaction)
+    read = rows_read(lambda: page.follow("Reverse this import").press("Reverse", reason="Wrong"))
     assert len(reversal_dates()) == 500 and read < 60 * 500
 
 
