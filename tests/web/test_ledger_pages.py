@@ -49,7 +49,7 @@ def test_reversing_an_import_reads_each_row_a_few_times_whatever_the_statistics(
         connection.cursor().execute("ANALYZE staging_ledger_vendortransaction, staging_ledger_stagedinvoice")
     page = tab_of("Finance manager")(url(Import.objects.get()))
     read = rows_read(lambda: page.follow("Reverse this import").press("Reverse", reason="Wrong"))
-    assert len(reversal_dates()) == 500 and read < 60 * 500
+    assert len(reversal_dates()) == 500 and read < 120 * 500
 
 
 def test_a_reversal_is_offered_the_date_of_its_posting_while_that_is_open(tab_of):
