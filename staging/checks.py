@@ -1,5 +1,6 @@
 """System checks: each names a wrong setting and its fix."""
 
+import re
 from dataclasses import fields
 from datetime import date
 from typing import Any
@@ -16,7 +17,7 @@ from staging.conf import DEFAULTS, setting
 from staging.imports.calls import check_options
 from staging.inboxes.folders import Inbox
 from staging.kinds import kind_named, kinds
-from staging.readers import currency_digits
+from staging.readers import SCALES, Export, currency_digits
 
 
 @checks.register("batchjobs")
@@ -40,6 +41,9 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     for name, options in setting("INBOXES").items():
         if fix := _fix_for_inbox(name, options):
             found.append(checks.Error(f"The inbox {name} is not set up rightly.", hint=fix, id="staging.E004"))
+    for entry in setting("EXPORTS"):
+        if fix := _fix_for_export(entry):
+            found.append(checks.Error(f"STAGING['EXPORTS'] has a wrong entry: {entry!r}.", hint=fix, id="staging.E007"))
     if not isinstance(listed := setting("APPROVAL"), list | tuple | set) or set(listed) - kinds.keys():
         hint = f"Set it to a list of: {', '.join(sorted(kinds))}."
         found.append(checks.Error(f"STAGING['APPROVAL'] is {listed!r}.", hint=hint, id="staging.E005"))
@@ -54,6 +58,25 @@ def _is_a_day_of_every_year(month_and_day: object) -> bool:
         return date.fromisoformat(f"2001-{month_and_day}").isoformat() == f"2001-{month_and_day}"
     except ValueError:
         return False
+
+
+def _fix_for_export(entry: Any) -> str:
+    try:
+        export = Export(**entry)
+        known = {column.name for column in kind_named(export.kind).file_columns}
+        for pattern in (*export.when.values(), *export.hold.values()):
+            re.compile(pattern)
+    except (TypeError, AttributeError):
+        return (
+            f"Give a dict with a name, a kind and a map. It may have: {', '.join(key.name for key in fields(Export))}."
+        )
+    except (ValidationError, re.error) as mistake:
+        return message_of(mistake) if isinstance(mistake, ValidationError) else f"A pattern is wrong: {mistake}."
+    if unknown := {*export.map, *export.fill_down, *export.offset} - known:
+        return f"{export.kind} has no field {min(unknown)}."
+    if export.scale not in ("", *SCALES):
+        return f"Its scale is one of the texts {', '.join(SCALES)}."
+    return "" if export.name and export.map else "Give it a name and a map."
 
 
 def _fix_for_inbox(name: str, options: Any) -> str:

@@ -12,6 +12,7 @@ DEFAULTS: dict[str, Any] = {
     "MAX_REQUEST_LINES": 1000,
     "ALERT_QUIET_SECONDS": 10,
     "ARRIVAL_TIMEOUT_SECONDS": 300,
+    "EXPORTS": (),
     "INBOXES": {},
     "APPROVAL": (),
 }

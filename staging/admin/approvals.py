@@ -4,6 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.db.models import QuerySet
+from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -14,6 +15,7 @@ from batchjobs.kit.site import admin_url
 from staging import approvals, decisions
 from staging.admin.access import kind_url, kinds_for
 from staging.admin.outcomes import job_outcome
+from staging.imports.naming_options import naming_controls
 from staging.imports.options import ImportOptions
 from staging.kinds import kinds, money, values
 from staging.models import Approval, ApprovalStatus
@@ -53,6 +55,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
             approval=approval,
             kind=kind,
             reading=found,
+            warnings=[naming_controls(warning, Form()) for warning in found.warnings],
             total=money.stored_in_words(found.totals),
             source=source if source and is_within_reach(source, request.user) else None,
             choices=ImportOptions.from_json(source.options).in_words(kind) if source else [],

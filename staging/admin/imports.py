@@ -25,10 +25,10 @@ from staging.admin import actions
 from staging.admin.access import kind_url, kinds_for, of_kind
 from staging.admin.actions import rows_in_words
 from staging.admin.audit import AuditTrail
-from staging.admin.controls import naming_controls
 from staging.admin.rows import StagedRowAdmin
 from staging.admin.upload_forms import OptionsForm, UploadForm
 from staging.imports import lifecycle, originals
+from staging.imports.naming_options import naming_controls
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, kinds, money
 from staging.models import Import, ImportStatus, RowStatus

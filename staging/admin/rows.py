@@ -217,7 +217,9 @@ class StagedRowAdmin(RowPage):
     def try_posting(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
         with refusals_shown(request):
             if unposted_among(chosen)[MOST_TRIED : MOST_TRIED + 1].exists():
-                raise ValidationError(f"A page can try {MOST_TRIED:,} rows. For more, use staging_post --dry-run.")
+                raise ValidationError(
+                    f"A page can try {MOST_TRIED:,} rows. Select fewer, or ask an operator to try them all."
+                )
             (count, failures), unposted = dry_run(self.kind, chosen, PAGE_SECONDS), unposted_among(chosen)
             tried = self.kind.size_of(unposted, "unposted ")
             if count < unposted.count():

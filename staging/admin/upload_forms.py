@@ -50,7 +50,25 @@ class OptionsForm(TypedForm):
     )
     sign = forms.ChoiceField(label="Sign column", required=False, help_text="Such as Debit/Credit.")
     sign_value = forms.CharField(
-        label="Negative when", required=False, help_text="The value in that column that makes an amount negative."
+        label="Negative when", required=False, help_text="The values that make an amount negative, with commas between."
+    )
+    scale = forms.ChoiceField(
+        required=False,
+        choices=[
+            ("", "From the file"),
+            ("1", "As they stand"),
+            ("-1", "With their signs turned"),
+            ("0.01", "In cents"),
+            ("1000", "In thousands"),
+            ("1000000", "In millions"),
+        ],
+        label="Amounts are read",
+    )
+    skip = forms.CharField(
+        label="Lines to skip",
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text="One rule on each line, such as Status=Void. Write none to post lines that look void or like totals.",
     )
     currency = forms.CharField(required=False, max_length=3, help_text="For rows without one.")
     posting_date = forms.DateField(required=False, help_text="For rows without one.")
@@ -76,6 +94,7 @@ class OptionsForm(TypedForm):
         options, self._kind, self._user = _with_proposal(source), kind, user
         sign, _, sign_value = options.sign.rpartition("=")
         initial = options.as_json() | {"sign": _one_line(sign) or sign_value, "sign_value": sign and sign_value}
+        initial["skip"] = "\n".join(options.skip)
         initial["expect_total"] = options.expect_total and Decimal(options.expect_total)
         initial |= {f"map_{name}": _one_line(header) or _NOT_READ for name, header in options.mapping.items()}
         super().__init__(data, initial=initial | {f"flag_{flag}": True for flag in options.flags})
@@ -137,6 +156,7 @@ class OptionsForm(TypedForm):
             data
             | {name: "" if data.get(name) is None else str(data[name]) for name in ("posting_date", "expect_total")}
             | {"mapping": {name: "" if header == _NOT_READ else header for name, header in mapping.items()}}
+            | {"skip": [rule.strip() for rule in data["skip"].splitlines() if rule.strip()]}
             | {"flags": sorted(flag for flag in self._kind.code.import_flags if data.get(f"flag_{flag}"))}
             | {"sign": sign if sign in ("", _NO_SIGN) else f"{sign}={data['sign_value']}"}
         )
@@ -149,6 +169,8 @@ def _with_proposal(source: Import) -> ImportOptions:
         mapping=options.mapping | proposal.mapping,
         fill_down=options.fill_down + proposal.fill_down,
         sign=options.sign or proposal.sign,
+        scale=options.scale or proposal.scale,
+        skip=options.skip + proposal.skip,
         no_header=options.no_header or proposal.no_header,
     )
 

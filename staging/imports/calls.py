@@ -34,6 +34,7 @@ def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
     problems = [{"line": line, "code": code, "message": message} for line, code, message in reading.problems]
     found: dict[str, Any] = {"totals": reading.totals, "warnings": reading.warnings, "problems": problems}
     waits = {"waits_for_approval": True} if source and source.status != ImportStatus.STAGED else {}
+    found["recognised"] = reading.recognised or None
     found["created"] = {plural: names for plural, (_, names) in reading.created.items()}
     return {"import": source and source.pk, **counts, **found, **waits}
 
@@ -62,9 +63,8 @@ def _options(kind: RegisteredKind, given: dict[str, Any]) -> ImportOptions:
     mapping = saved.mapping | _pairs(given.pop("mapping", {})) | _pairs(given.pop("map", {}))
     if unknown := sorted(given.keys() - saved.as_json().keys()):
         raise Refusal(f"{flag_for(unknown[0])} does not apply to {kind}.")
-    if isinstance(given.get("fill_down"), str):
-        given["fill_down"] = [given["fill_down"]]
-    given |= {name: str(given[name]) for name in ("posting_date", "expect_total") if name in given}
+    given |= {name: [given[name]] for name in ("fill_down", "skip") if isinstance(given.get(name), str)}
+    given |= {name: str(given[name]) for name in ("posting_date", "expect_total", "scale") if name in given}
     return ImportOptions.from_json(saved.as_json() | given | {"flags": sorted(flags), "mapping": mapping})
 
 

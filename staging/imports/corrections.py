@@ -21,12 +21,13 @@ from staging.imports.options import ImportOptions, flag_for
 from staging.imports.spreadsheet_damage import is_damaged_form
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money, values
 from staging.kinds.columns import Fields
+from staging.mapping.reading import read_table
 from staging.mending.corrections import correct_row
 from staging.mending.export import LINE_ID_COLUMN, REMOVE_COLUMN, ROW_ID_COLUMN, VERSION_COLUMN
 from staging.mending.lines import LineEdit
 from staging.models import Import, Reading, RowEvent
 from staging.models.row import is_text
-from staging.readers import Problem, Table, read_table
+from staging.readers import Problem, Table
 
 MOST_CHANGES_LISTED = 5000
 

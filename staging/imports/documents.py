@@ -20,13 +20,13 @@ from staging.kinds import RegisteredDocumentKind, Rows, values
 from staging.kinds.reasons import RowError, invalid_value
 from staging.models import Import, RowStatus
 from staging.models.row import OWN_LINE_FIELDS
-from staging.readers import Problem, currency_digits
+from staging.readers import Problem, Table, currency_digits
 
 # The header's fields are h0, h1…, and those of the lines l0, l1…. `number` and q0, q1… are the line's `Identity`.
-# `apart` keeps a line without a key from all others.
+# `apart` keeps a line without a key from all others. One line of a file may be staged as two, so `place` counts them.
 _FILE = """
 CREATE TEMPORARY TABLE staging_file AS
-SELECT {header}, {own}, {identity}, 0 AS line, 0 AS apart, NULL::jsonb AS problems
+SELECT {header}, {own}, {identity}, 0 AS line, 0 AS place, 0 AS apart, NULL::jsonb AS problems
 FROM {table} h, {line_table} l WITH NO DATA
 """
 _IGNORE_WHERE_LEFT_OUT = """
@@ -48,25 +48,29 @@ _DISTINCT = "(array_agg(DISTINCT {0}) FILTER (WHERE {0} IS NOT NULL))[:3] AS {0}
 _HEADERS = "SELECT * FROM staging_headers WHERE first > {after} ORDER BY first LIMIT {batch}"
 _INSERT_LINES = """
 INSERT INTO {line_table} ({link}, source_line, {columns})
-SELECT r.id, l.line, {own} FROM staging_lines l JOIN ({rows}) r(id, first) USING (first) ORDER BY first, l.line
+SELECT r.id, l.line, {own} FROM staging_lines l JOIN ({rows}) r(id, first) USING (first) ORDER BY first, l.place
 """
 _FAULTY_LINES = """
 CREATE TEMPORARY TABLE staging_faults AS
 SELECT stored.id, stored.row_id, l.problems->1 AS problems
-FROM staging_lines l JOIN ({stored}) stored(id, row_id, line) USING (line) WHERE l.problems->1 <> '[]';
+FROM (SELECT line, problems, row_number() OVER (PARTITION BY line ORDER BY place) AS part FROM staging_lines) l
+JOIN (SELECT *, row_number() OVER (PARTITION BY line ORDER BY id) AS part FROM ({stored}) s(id, row_id, line)) stored
+    USING (line, part)
+WHERE l.problems->1 <> '[]';
 CREATE INDEX ON staging_faults (id)
 """
 _FAULTS = "SELECT * FROM staging_faults WHERE id > {after} ORDER BY id LIMIT {batch}"
 
 
 def load_documents(
-    kind: RegisteredDocumentKind, records: Iterable[Record], source: Import, options: ImportOptions
+    kind: RegisteredDocumentKind, table: Table, records: Iterable[Record], source: Import, options: ImportOptions
 ) -> dict[str, Decimal]:
     """As `load`, which stages the headers."""
-    gathering = _Gathering(kind)
+    # A voucher that lacked a line would not balance. Any other document might post without it.
+    gathering = _Gathering(kind, {each.line for each in table.skipped} if kind.has_sides else ())
     gathering.copy_in(judged_records(kind.line_fields, with_sides(kind, records), {}, start=len(kind.fields)))
     given = given_defaults(options.posting_date)
-    headers = gathering.headers(options.currency.upper() or kind.default_currency, given.keys())
+    headers = gathering.headers(table.options.currency or kind.default_currency, given.keys())
     load(kind, judged_records(kind.fields, headers, given), source)
     gathering.add_lines(source)
     _reject_excess_decimals(kind, source)
@@ -94,7 +98,9 @@ def with_sides(kind: RegisteredDocumentKind, records: Iterable[Record]) -> Itera
 
 
 class _Gathering:
-    def __init__(self, kind: RegisteredDocumentKind) -> None:
+    def __init__(self, kind: RegisteredDocumentKind, breaks: Container[int]) -> None:
+        """A line without a key that follows one of the lines `breaks` starts a document of its own."""
+        self._breaks = breaks
         self._kind, self._names = kind, list(kind.fields)
         listed = {*OWN_LINE_FIELDS, kind.link.name, *(field.name for field in kind.line_fields.values())}
         self._hidden = hidden_fields(kind.line_model, listed)
@@ -114,7 +120,7 @@ class _Gathering:
         tables = {"table": self._kind.table, "line_table": db.table(self._kind.line_model)}
         identity = _listed(SQL('NULL::text COLLATE "C" AS {}').format(Identifier(name)) for name in self._identity)
         db.execute(_FILE, header=renamed("h", self._header), own=renamed("l", self._own), identity=identity, **tables)
-        columns = [*self._header, *self._own, *self._identity, "line", "apart", "problems"]
+        columns = [*self._header, *self._own, *self._identity, "line", "place", "apart", "problems"]
         db.copy_rows("staging_file", columns, self._rows(records))
         for qualifier in self._left_out:
             db.execute(_IGNORE_WHERE_LEFT_OUT, qualifier=Identifier(qualifier))
@@ -132,20 +138,21 @@ class _Gathering:
         names, width, blank = self._names, len(self._names), self._kind.line_model()
         currency = names.index("currency") if self._kind.has_currency else None
         above: list[Any] = []
+        above_is_apart = 0
         identified: list[Any] = []
-        for line, record, problems in records:
+        for place, (line, record, problems) in enumerate(records):
             if currency is not None:
                 record[currency] = record[currency] or None
             apart = line if any(each.field in self._kind.key for each in problems) else 0
-            if not apart:
-                above = record[:width]
+            if not apart or line - 1 in self._breaks:
+                above, above_is_apart = record[:width], apart
             elif above and all(value in (None, other) for value, other in zip(record, above, strict=False)):
                 # It may be a line of the document above, which must then not post without it.
-                record[:width], apart = above, 0
+                record[:width], apart = above, above_is_apart
             if record[:width] != identified:  # Most lines repeat the header of the line above.
                 identified, identity = record[:width], self._identity_of(record[:width])
             record += [hidden_value(field, blank) for field in self._hidden]
-            record += (*identity, line, apart, self._as_json(problems) if problems else None)
+            record += (*identity, line, place, apart, self._as_json(problems) if problems else None)
             yield record
 
     def _as_json(self, problems: Iterable[Problem]) -> str:

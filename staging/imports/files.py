@@ -22,9 +22,10 @@ from staging.imports.load import OnProgress, given_defaults, judged_records, loa
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money
 from staging.kinds.values import currency_of, shown, spelled, tidy_in_line
+from staging.mapping.reading import advice_on_vouchers, read_table
 from staging.mending import export
 from staging.models import Import, ImportStatus, Reading, RowStatus, SourceFile
-from staging.readers import Questions, Table, read_table
+from staging.readers import Questions, Table
 
 MOST_LISTED = 1000
 SAMPLE_ROWS = 10
@@ -32,7 +33,14 @@ SAMPLE_ROWS = 10
 
 def reading_of(table: Table) -> Reading:
     listed = [(line, reason, storable(text, 300)) for line, reason, text in table.skipped[:MOST_LISTED]]
-    return Reading(table.mapping, table.lines, len(table.skipped), listed, list(map(storable, table.warnings)))
+    return Reading(
+        mapping=table.mapping,
+        recognised=table.options.export.name,
+        lines=table.lines,
+        skipped=len(table.skipped),
+        skipped_lines=listed,
+        warnings=list(map(storable, table.warnings)),
+    )
 
 
 def open_table(
@@ -87,7 +95,7 @@ def stage(
         with transaction.atomic():
             records = watched(table, progress)
             if isinstance(kind, RegisteredDocumentKind):
-                totals = load_documents(kind, records, source, options)
+                totals = load_documents(kind, table, records, source, options)
             else:
                 totals = load(kind, judged_records(kind.fields, records, given_defaults(options.posting_date)), source)
             rows = kind.rows_of(source)
@@ -106,8 +114,10 @@ def stage(
     SourceFile.objects.bulk_create(
         SourceFile(source_import=source, line=line, name=name) for line, name in table.members.items()
     )
-    errorlog.screen(kind, rows)
+    screened_out = errorlog.screen(kind, rows)
     reading = reading_of(table)
+    if screened_out and (advice := advice_on_vouchers(table)):
+        reading.warnings.append(storable(advice))
     reading.totals = money.as_text(totals)
     reading.rows = rows.count() if options.group_lines or isinstance(kind, RegisteredDocumentKind) else table.lines
     if options.expect_rows not in (None, reading.rows):
@@ -169,7 +179,8 @@ def _problems(kind: RegisteredKind, source: Import) -> list[Any]:
     with db.indexes_preferred():
         lines = dict(failed.values_list("pk", "source_line")[:MOST_LISTED])
     entries = errorlog.open_entries(kind).filter(row_id__in=lines).order_by("row_id", "pk")
-    return [
-        [each.line or lines[each.row_id], each.code, storable(each.message.removeprefix(f"Line {each.line}: "), 300)]
-        for each in entries[: MOST_LISTED * len(kind.file_columns)]
-    ]
+    problems = []
+    for entry in entries[: MOST_LISTED * len(kind.file_columns)]:
+        line = entry.line or lines[entry.row_id]
+        problems.append([line, entry.code, storable(entry.message.removeprefix(f"Line {line}: "), 300)])
+    return problems

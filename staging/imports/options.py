@@ -31,6 +31,8 @@ class ImportOptions:
     encoding: str = ""
     sheet: str = ""
     sign: str = ""
+    scale: str = ""
+    skip: list[str] = field(default_factory=list)
     no_header: bool = False
     fill_down: list[str] = field(default_factory=list)
     expect_lines: int | None = None
@@ -57,6 +59,7 @@ class ImportOptions:
         ]
         said += [f"{capfirst(label(name))} is not read" for name, header in self.mapping.items() if not header]
         said += [f"{capfirst(label(name))} is filled down" for name in self.fill_down]
+        said += [f"Lines to skip: {rule}" for rule in self.skip]
         said += [capfirst(spaced(flag)) for flag in self.flags]
         for name, value in self.as_json().items():
             if not isinstance(value, list | dict) and value not in ("", None) and value is not False:
@@ -84,6 +87,11 @@ class ImportOptions:
             encoding=self.encoding,
             sheet=self.sheet,
             sign=self.sign,
+            scale=self.scale,
+            skip=self.skip,
+            has_control_total=bool(self.expect_total),
+            has_control_count=self.expect_lines is not None or self.expect_rows is not None,
+            clues=kind.clues,
             no_header=self.no_header,
             fill_down=self.fill_down,
             group_lines=self.group_lines,
@@ -103,7 +111,9 @@ def _confirmed_for(kind: RegisteredKind, by: object, headers: list[str]) -> Prop
     mapping = {
         name: options.mapping[name] for name in (each.name for each in kind.file_columns) if name in options.mapping
     }
-    return Proposal(mapping, options.fill_down, sign=options.sign, origin=str(latest))
+    return Proposal(
+        mapping, options.fill_down, sign=options.sign, scale=options.scale, skip=options.skip, origin=str(latest)
+    )
 
 
 def options_not_for(kind: RegisteredKind) -> list[str]:
@@ -113,6 +123,7 @@ def options_not_for(kind: RegisteredKind) -> list[str]:
         "posting_date": "posting_date" in kind.fields,
         "expect_total": kind.has_money,
         "sign": kind.has_money,
+        "scale": kind.has_money,
     }
     return [name for name, it_applies in applies.items() if not it_applies]
 

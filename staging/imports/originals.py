@@ -15,7 +15,7 @@ from batchjobs.kit.text import storable
 from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.models import Import, ImportStatus, SourceFile
-from staging.readers.einvoices import member_at
+from staging.readers.formats.einvoices import member_at
 
 PART_BYTES = 4 * 1024 * 1024
 

@@ -29,6 +29,7 @@ from batchjobs.models import AlertRule
 from staging import approvals
 from staging.imports import lifecycle, originals
 from staging.imports.calls import import_by_name
+from staging.imports.naming_options import naming_inbox_options
 from staging.inboxes.folders import DONE, FAILED, Inbox, Seen, inbox_named, inboxes
 from staging.kinds import kind_named, kinds
 from staging.models import PENDING, Import, ImportStatus, InboxFile, RowStatus, Subscription
@@ -103,7 +104,7 @@ def file_away(ctx: TaskContext, file: int) -> None:
         if source.status in _NOT_STAGED:
             lifecycle.void(source, source.refusal or "It was approved, and the job that was to stage it has failed.")
     if (taken := record.source_import) and taken.is_void and not taken.found:  # never staged, as when it is rejected
-        record.refusal = taken.note
+        record.refusal = naming_inbox_options(taken.note)
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
     _alert_if_all_failed(ctx, inbox, record)
@@ -135,7 +136,8 @@ def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> bool:
     except Exception as error:  # or one file that breaks a reader would hold up all that come after it
         if db.is_transient(error) or isinstance(error, MemoryError | _CannotFetch):
             raise
-        record.refusal = storable(message_of(error) if isinstance(error, ValidationError) else describe_error(error))
+        cause = message_of(error) if isinstance(error, ValidationError) else describe_error(error)
+        record.refusal = storable(naming_inbox_options(cause))
     if not inbox.is_unchanged(file):
         raise _Changed
     record.save()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from hashlib import blake2b
@@ -24,7 +25,7 @@ from staging.kinds.kind import Kind, Rows
 from staging.kinds.reasons import Verdicts
 from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
-from staging.readers import Column, Reader
+from staging.readers import Clues, Column, Export, Reader
 
 # For an approver: by a heading, what a file's rows name that does not exist yet. It gets them and the import's flags.
 NewNames = Callable[[Rows, set[str]], Mapping[str, list[str]]]
@@ -52,8 +53,10 @@ class RegisteredKind:
         rate: str | None = None,
         max_tries: int = MAX_TRIES,
         scope_field: str = "",
+        clues: Clues | None = None,
         new_names: NewNames | None = None,
     ) -> None:
+        self._clues = clues or Clues()
         self.scope_field, self.new_names = scope_field, new_names
         self.code, self.name, self.model = code, code.name, code.model
         self.flag_permissions, self.readers = flag_permissions or {}, readers
@@ -138,6 +141,12 @@ class RegisteredKind:
     @property
     def file_columns(self) -> list[Column]:
         return self.columns
+
+    @property
+    def clues(self) -> Clues:
+        """The project's own exports come first, so that one can replace ours."""
+        own = [Export(**entry) for entry in setting("EXPORTS") if entry["kind"] == self.name]
+        return replace(self._clues, exports=[*own, *self._clues.exports])
 
     @property
     def stored_columns(self) -> Fields:

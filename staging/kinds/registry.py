@@ -13,7 +13,7 @@ from staging.kinds.kind import DocumentKind, Kind
 from staging.kinds.registered import NewNames, RegisteredKind
 from staging.models import StagedRow
 from staging.models.row import is_text
-from staging.readers import Reader
+from staging.readers import Clues, Reader
 
 K = TypeVar("K", bound=type[Kind])
 
@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     rate: str | None
     max_tries: int
     scope_field: str
+    clues: Clues  # not public
     new_names: NewNames  # not public
     identity: Identify  # not public, and only for documents
 

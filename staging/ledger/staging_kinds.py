@@ -1,4 +1,6 @@
 from staging.api import EInvoices, register
+from staging.ledger.files import clues
+from staging.ledger.files.fec_xml import FecXml
 from staging.ledger.kinds.accounts import Accounts, changed_accounts
 from staging.ledger.kinds.invoices import VendorInvoices, new_vendors
 from staging.ledger.kinds.items import Items
@@ -7,18 +9,21 @@ from staging.ledger.kinds.output import ProductionOutput
 from staging.ledger.kinds.vendors import Vendors, changed_vendors
 from staging.ledger.voucher_numbers import identity_in_file
 
-register(Vendors, new_names=changed_vendors)
+register(Vendors, clues=clues.OF_VENDORS, new_names=changed_vendors)
 register(
     VendorInvoices,
     flag_permissions={"create_vendors": "staging_ledger.add_vendor"},
     readers=[EInvoices()],
+    clues=clues.OF_INVOICES,
     new_names=new_vendors,
 )
 # A project may have had kinds of these names first.
-register(Accounts, new_names=changed_accounts, replaceable=True)
+register(Accounts, clues=clues.OF_ACCOUNTS, new_names=changed_accounts, replaceable=True)
 register(
     Journals,
     flag_permissions={"create_accounts": "staging_ledger.add_account"},
+    readers=[FecXml()],
+    clues=clues.OF_JOURNALS,
     new_names=new_accounts,
     identity=identity_in_file,
     replaceable=True,

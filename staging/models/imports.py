@@ -19,6 +19,7 @@ class Reading:
     """What a file was found to hold."""
 
     mapping: dict[str, str] = field(default_factory=dict)
+    recognised: str = ""  # The name of the well-known export that it is.
     lines: int = 0
     skipped: int = 0
     skipped_lines: list[Any] = field(default_factory=list)

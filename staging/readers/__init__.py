@@ -1,18 +1,33 @@
-"""Files to cells, and cells to values. Nothing here knows the database. A file that would take a guess is a Refusal."""
+"""Files to cells, and cells to values. Nothing here knows the database. No doubt is settled by a guess."""
 
 from batchjobs.kit.spelling.dates import is_date
+from staging.readers.currencies import currency_digits, may_stand_for
+from staging.readers.formats.einvoices import EInvoices
+from staging.readers.formats.fixed_width import FixedWidth
+from staging.readers.formats.records import Reader
+from staging.readers.numbers import is_number
 
-from .contract import Column, Limits, OutOfTime, Problem, Proposal, ReadOptions, Skipped
-from .currencies import currency_digits, may_stand_for
-from .einvoices import EInvoices
-from .fixed_width import FixedWidth
+from .contract import (
+    SCALES,
+    Clues,
+    Column,
+    Export,
+    Limits,
+    MasterData,
+    OutOfTime,
+    Problem,
+    Proposal,
+    ReadOptions,
+    Skipped,
+)
 from .messages import Questions
-from .numbers import is_number
-from .reading import read_table
-from .records import Reader
 from .table import Table
 
 __all__ = [
+    "SCALES",
+    "Clues",
+    "Export",
+    "MasterData",
     "Column",
     "EInvoices",
     "FixedWidth",
@@ -29,5 +44,4 @@ __all__ = [
     "is_date",
     "is_number",
     "may_stand_for",
-    "read_table",
 ]

@@ -4,12 +4,15 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import NamedTuple
 
 MEGABYTE = 1024 * 1024
 DATE_TYPES = ("date", "datetime")
 NUMBER_TYPES = ("money", "decimal", "integer")
 TYPES = ("text", "identifier", "boolean", "currency", *DATE_TYPES, *NUMBER_TYPES)
+SCALES = ("1", "-1", "1000", "1000000", "0.01")
+NONE = "none"  # The value of --sign or --skip which says that no column is to be heeded.
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Column:
 class Limits:
     file_bytes: int = 200 * MEGABYTE
     unpacked_bytes: int = 500 * MEGABYTE
-    part_bytes: int = 50 * MEGABYTE  # of what is parsed whole: an e-invoice, or a workbook's styles
+    part_bytes: int = 50 * MEGABYTE  # of an e-invoice, which is parsed whole
     members: int = 10_000  # of a ZIP
     elements: int = 1_000_000  # of an e-invoice
     cells: int = 10_000_000  # of a workbook's sheet, which is held in memory; text files are streamed
@@ -56,10 +59,56 @@ class Proposal:
     fill_down: list[str] = field(default_factory=list)
     no_header: bool = False
     sign: str = ""
-    origin: str = ""  # the import that they were confirmed for, if any
+    scale: str = ""
+    skip: list[str] = field(default_factory=list)
+    origin: str = ""  # The import that they were confirmed for, if any.
+    reasons: list[str] = field(default_factory=list)  # What spoke for them when they were tried on the file.
 
     def __bool__(self) -> bool:
-        return bool(self.mapping or self.fill_down or self.no_header or self.sign)
+        return bool(self.mapping or self.fill_down or self.no_header or self.sign or self.scale or self.skip)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """A file that another program is known to write, and how to read it. docs/file-formats.md explains each field."""
+
+    name: str = ""
+    kind: str = ""
+    source: str = ""
+    map: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    headers: Sequence[str] = ()
+    when: Mapping[str, str] = field(default_factory=dict)
+    fill_down: Sequence[str] = ()
+    sign: str = ""
+    scale: str = ""
+    currency: str = ""
+    date_order: str = ""
+    decimal_mark: str = ""
+    empty_is_zero: bool = False
+    repeats_totals: bool = False
+    hold: Mapping[str, str] = field(default_factory=dict)
+    offset: Mapping[str, str] = field(default_factory=dict)
+    year_starts_in: int = 0
+    currency_in: int = 0
+
+
+class MasterData(NamedTuple):
+    plural: str
+    count_existing: Callable[[set[str]], int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clues:
+    """What a kind knows that can speak for or against a way to read a file."""
+
+    exports: Sequence[Export] = ()
+    # By field, the titles that often mean it. Unlike synonyms, they are only ever proposed.
+    titles: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    master_data: Mapping[str, MasterData] = field(default_factory=dict)
+    # The fields in which two rows should not be the same. The last is the row's own number.
+    row_key: Sequence[str] = ()
+    # The fields that the lines of a voucher share, whose debits and credits must balance. The last is its number.
+    voucher_key: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -72,13 +121,23 @@ class ReadOptions:
     encoding: str = ""
     sheet: str = ""
     sign: str = ""
+    scale: str = ""
+    skip: Sequence[str] = ()
     no_header: bool = False
     fill_down: Sequence[str] = ()
     group_lines: bool = False
-    nested_lines: bool = False  # a record may have `lines`
-    recall: Callable[[list[str]], Proposal] = lambda headers: Proposal()  # what was confirmed for the same headers
+    nested_lines: bool = False  # A record may hold a list called `lines`.
+    has_control_total: bool = False  # The caller will compare the total with one that the user gave.
+    has_control_count: bool = False
+    clues: Clues = Clues()
+    recall: Callable[[list[str]], Proposal] = lambda headers: Proposal()  # What was confirmed for the same headers.
     limits: Limits = Limits()
-    deadline: float = math.inf  # by time.monotonic()
+    deadline: float = math.inf  # By time.monotonic().
+    # The reader fills these in itself.
+    mapped_by_user: frozenset[str] = frozenset()
+    export: Export = Export()
+    year_starts: date | None = None  # Dates that have no year lie in the twelve months from this day.
+    most_batches: int | None = None  # A trial reads no further.
 
     def check_time(self) -> None:
         if time.monotonic() > self.deadline:

@@ -3,8 +3,10 @@
 import re
 from functools import cache
 
-from babel.numbers import get_currency_precision, list_currencies
+from babel.core import get_global
+from babel.numbers import get_currency_precision
 
+OLDEST_YEAR = 2015  # A currency that was withdrawn since then may still be in books that are kept.
 SIGNS = {"£": "GBP", "€": "EUR", "₹": "INR", "US$": "USD", "A$": "AUD", "CA$": "CAD", "NZ$": "NZD", "R$": "BRL"}
 WORDS = {
     "EUR": ("EURO", "EUROS", "EURO'S"),
@@ -32,7 +34,10 @@ LEDGER_DIGITS = {"IQD": 3} | dict.fromkeys(
 
 @cache
 def _digits_by_code() -> dict[str, int]:
-    codes = list_currencies() - {"XXX", "XTS"}  # "no currency" and "for testing"
+    """Babel knows every code that there ever was. A code such as PES or DEM in a file means something else today."""
+    uses = (use for of_territory in get_global("territory_currencies").values() for use in of_territory)
+    codes = {code for code, _, ended, _ in uses if ended is None or ended[0] >= OLDEST_YEAR}
+    codes -= {"XXX", "XTS"}  # These stand for "no currency" and for tests.
     return {code: get_currency_precision(code) for code in codes} | LEDGER_DIGITS
 
 

@@ -43,9 +43,9 @@ class Warnings:
     def messages(self) -> list[str]:
         return list(map(str, self._by_topic.values()))
 
-    def once(self, topic: str, message: str) -> None:
-        """About the file as a whole."""
-        self._by_topic.setdefault(topic, _Warning(message))
+    def once(self, message: str) -> None:
+        """A warning about the file as a whole."""
+        self._by_topic.setdefault(message, _Warning(message))
 
     def on_lines(self, topic: str, message: str, lines: Iterable[int]) -> None:
         """Lines come in rising order, so a later pass over the file counts none twice."""
@@ -65,26 +65,26 @@ class Questions(Refusal):
     ) -> None:
         self.asked, self.proposal = list(dict.fromkeys(asked)), proposal or Proposal()
         self.columns = dict(columns or {})  # the name of each, with its first value
-        advice = [f"{introduction_of(self.proposal)} {flags_of(self.proposal)}"] if self.proposal else []
-        super().__init__("\n".join(self.asked + advice))
+        super().__init__("\n".join([*self.asked, *advice_on(self.proposal)]))
 
     @classmethod
     def of(cls, refusal: ValidationError) -> "Questions":
         return refusal if isinstance(refusal, Questions) else cls([message_of(refusal)])
 
 
-def introduction_of(proposal: Proposal) -> str:
-    if proposal.origin:
-        return f"{proposal.origin} had the same headers. If its options are right for this file too, add:"
-    return "Check this proposal. If it is right, add:"
-
-
-def flags_of(proposal: Proposal) -> str:
-    flags = [flag("map", f"{name}={title}") for name, title in proposal.mapping.items()]
+def advice_on(proposal: Proposal) -> list[str]:
+    if not proposal:
+        return []
+    flags = ["--no-header"] if proposal.no_header else []
+    flags += [flag("map", f"{name}={title}") for name, title in proposal.mapping.items()]
     flags += [flag("fill-down", name) for name in proposal.fill_down]
-    if proposal.sign:
-        flags.append(flag("sign", proposal.sign))
-    return " ".join(["--no-header", *flags] if proposal.no_header else flags)
+    flags += [flag("skip", rule) for rule in proposal.skip]
+    flags += [flag(name, value) for name, value in (("sign", proposal.sign), ("scale", proposal.scale)) if value]
+    introduction = "Check this proposal. If it is right, add:"
+    if proposal.origin:
+        introduction = f"{proposal.origin} had the same headers. If its options are right for this file too, add:"
+    reasons = [f"What speaks for the proposal: {'; '.join(proposal.reasons)}."] if proposal.reasons else []
+    return [*reasons, " ".join([introduction, *flags])]
 
 
 def flag(name: str, value: str) -> str:

@@ -4,13 +4,14 @@ import re
 from decimal import Decimal
 
 from batchjobs.kit.spelling import numbers
+from batchjobs.kit.spelling.dates import is_date
 from batchjobs.kit.spelling.numbers import MARKS, Number
+from staging.readers.contract import Column
+from staging.readers.currencies import VAGUE_SIGNS, currency_named
+from staging.readers.formats.grid import NumberCell
+from staging.readers.messages import Unreadable
 
-from .contract import Column
-from .currencies import VAGUE_SIGNS, currency_named
-from .grid import NumberCell
-from .messages import Unreadable
-
+FRACTION = re.compile(r"\d[.,]\d{1,2}\b\D*$")
 MOST_WHOLE_DIGITS = 18  # what a 64-bit integer holds, for columns that declare no limit
 
 
@@ -24,6 +25,16 @@ def parse_number(cell: str, mark: str) -> Number | None:
 
 def is_number(cell: str) -> bool:
     return any(parse_number(cell, mark) for mark in MARKS)
+
+
+def has_fraction(cell: str) -> bool:
+    """Whether the cell is a number with one or two decimals, as amounts are and codes are not."""
+    return bool(FRACTION.search(cell)) and is_number(cell)
+
+
+def is_written_date(cell: str) -> bool:
+    """Whether the cell is a date, and not merely a number that could be a spreadsheet's count of days."""
+    return is_date(cell) and (not is_number(cell) or (cell.isdigit() and len(cell) == 8))
 
 
 def any_number(cell: str) -> Decimal:

@@ -34,6 +34,7 @@ def test_an_unreadable_value_is_staged_in_error_with_its_line_and_text(file):
     result = stage(path)
     assert result | {"import": 0} == {
         "created": {},
+        "recognised": None,
         "import": 0,
         "lines": 3,
         "rows": 3,

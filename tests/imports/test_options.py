@@ -71,14 +71,15 @@ def test_a_confirmed_mapping_is_offered_again_and_never_used_unasked(file):
     assert f"(import {first['import']}) had the same headers" in (message := refusal(second))
     assert message.endswith('--map vendor=Who --map "amount=Sum A"')
     lifecycle.withdraw(first["import"], "The wrong column")
-    assert refusal(second).endswith('"amount=Sum B"')
+    assert "had the same headers" not in refusal(second)
 
 
-def test_a_file_that_reads_otherwise_than_its_like_earns_a_warning(file):
+def test_a_file_that_reads_otherwise_than_its_like_is_a_question(file):
     header = "Vendor,Invoice,Date,Amount,Payable,Currency"
     import_file("vendor-invoices", file("V1,1,2026-03-02,1.00,2.00,EUR", header=header), mapping={"amount": "Payable"})
-    [warning] = import_file("vendor-invoices", file("V1,2,2026-03-02,3.00,4.00,EUR", header=header))["warnings"]
-    assert warning.endswith("--map amount=Payable")
+    second = file("V1,2,2026-03-02,3.00,4.00,EUR", header=header)
+    assert refusal(second).endswith("--map amount=Payable")
+    assert import_file("vendor-invoices", second, mapping={"amount": "Amount"})["totals"] == {"EUR": "3.00"}
 
 
 def test_a_projects_own_flag_wins_over_a_newer_option(file, monkeypatch):

@@ -122,6 +122,13 @@ def test_a_refused_file_goes_to_failed_with_an_alert_and_nothing_is_overwritten(
     assert "vendor" in as_role("Finance").get(f"/admin/staging/inboxfile/{refused.pk}/change/").text
 
 
+def test_an_alert_names_the_inboxs_options_and_no_flag(inbox):
+    inbox.drop("a.csv", "Vendor,Ref,Date,Amount\nV1,A1,03/04/2026,1.00\n")
+    one_pass()
+    assert """the inbox's option "date_order": "dmy" or""" in (message := Alert.objects.get().message)
+    assert """option "map": {"invoice_number": "Ref"}""" in message and "--" not in message
+
+
 def test_a_file_that_comes_again_is_not_imported_again(inbox):
     for name in ("a.csv", "a.csv", "renamed.csv"):
         inbox.drop(name, invoices("1"))

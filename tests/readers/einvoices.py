@@ -7,12 +7,15 @@ from xml.sax.saxutils import escape
 from pypdf import PdfWriter
 
 
-def ubl(seller="Acme", number="A1", day="2026-03-14", gross="119.00", due=None, code="380", root="Invoice"):
+def ubl(
+    seller="Acme", number="A1", day="2026-03-14", gross="119.00", due=None, code="380", root="Invoice", preceding=""
+):
     return f"""<?xml version="1.0" encoding="UTF-8"?>
 <{root} xmlns="urn:oasis:names:specification:ubl:schema:xsd:{root}-2" xmlns:a="urn:a" xmlns:b="urn:b">
 <b:ID>{escape(number)}</b:ID><b:IssueDate>{day}</b:IssueDate><b:{root}TypeCode>{code}</b:{root}TypeCode>
 <b:DocumentCurrencyCode>EUR</b:DocumentCurrencyCode><a:OrderReference><b:ID>PO-9</b:ID></a:OrderReference>
-<a:AccountingCustomerParty><a:Party><a:PartyLegalEntity><b:RegistrationName>Us</b:RegistrationName>
+<a:BillingReference><a:InvoiceDocumentReference><b:ID>{preceding}</b:ID></a:InvoiceDocumentReference>
+</a:BillingReference><a:AccountingCustomerParty><a:Party><a:PartyLegalEntity><b:RegistrationName>Us</b:RegistrationName>
 </a:PartyLegalEntity></a:Party></a:AccountingCustomerParty>
 <a:AccountingSupplierParty><a:Party><a:PartyLegalEntity><b:RegistrationName>{escape(seller)}</b:RegistrationName>
 </a:PartyLegalEntity></a:Party></a:AccountingSupplierParty>
@@ -20,7 +23,7 @@ def ubl(seller="Acme", number="A1", day="2026-03-14", gross="119.00", due=None, 
 <b:PayableAmount currencyID="EUR">{due or gross}</b:PayableAmount></a:LegalMonetaryTotal></{root}>""".encode()
 
 
-def cii(seller="Acme", number="A1", day="2026-03-14", gross="119.00", due=None, code="380"):
+def cii(seller="Acme", number="A1", day="2026-03-14", gross="119.00", due=None, code="380", preceding=""):
     return f"""<r:CrossIndustryInvoice xmlns:r="urn:un:unece:uncefact:data:standard:CrossIndustryInvoice:100"
 xmlns="urn:a">
 <r:ExchangedDocument><ID>{escape(number)}</ID><TypeCode>{code}</TypeCode>
@@ -29,6 +32,7 @@ xmlns="urn:a">
 <r:SupplyChainTradeTransaction><ApplicableHeaderTradeAgreement><BuyerTradeParty><Name>Us</Name></BuyerTradeParty>
 <SellerTradeParty><Name>{escape(seller)}</Name></SellerTradeParty></ApplicableHeaderTradeAgreement>
 <ApplicableHeaderTradeSettlement><InvoiceCurrencyCode>EUR</InvoiceCurrencyCode>
+<InvoiceReferencedDocument><IssuerAssignedID>{preceding}</IssuerAssignedID></InvoiceReferencedDocument>
 <SpecifiedTradeSettlementHeaderMonetarySummation><GrandTotalAmount>{gross}</GrandTotalAmount>
 <DuePayableAmount>{due or gross}</DuePayableAmount></SpecifiedTradeSettlementHeaderMonetarySummation>
 </ApplicableHeaderTradeSettlement></r:SupplyChainTradeTransaction></r:CrossIndustryInvoice>""".encode()

@@ -8,7 +8,8 @@ import xlsxwriter
 import xlwt
 
 from batchjobs.kit.refusals import Refusal
-from staging.readers import Column, ReadOptions, Table, read_table
+from staging.mapping.reading import read_table
+from staging.readers import Column, ReadOptions, Table
 
 INVOICE = [
     Column("vendor", synonyms=("supplier", "vendor name"), max_length=40),

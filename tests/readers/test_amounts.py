@@ -69,7 +69,9 @@ def test_a_sign_that_contradicts_the_currency_is_a_problem(tmp_path):
     assert read(tmp_path, with_amounts("£5", "€5"), currency="EUR")["amount"] == [None, 5]
 
 
-def test_dollar_signs_earn_one_warning_and_give_no_currency(tmp_path):
+def test_dollar_signs_are_a_question_until_a_currency_is_given(tmp_path):
+    assert "would be read as EUR" in refusal(tmp_path, with_amounts("$5"))
+    assert read(tmp_path, with_amounts("$5"), fallback_currency="USD").warnings == ""
     result = read(tmp_path, with_amounts("$5", "($6.00)"), currency="GBP")
     assert (result["amount"], result["currency"], len(result.table.warnings)) == ([5, -6], ["GBP", "GBP"], 1)
 
@@ -81,9 +83,10 @@ def test_the_header_can_state_the_currency(tmp_path, title):
     assert read(tmp_path, content, currency="USD").problems == [(2, "amount")]
 
 
-def test_a_header_in_thousands_earns_a_warning(tmp_path):
+def test_a_header_in_thousands_is_a_question(tmp_path):
     content = HEADER.replace("amount", "£'000") + FIRST
-    assert "thousands" in read(tmp_path, content, mapping={"amount": "£'000"}).warnings
+    assert "--scale" in refusal(tmp_path, content, mapping={"amount": "£'000"})
+    assert read(tmp_path, content, mapping={"amount": "£'000"}, scale="1000")["amount"] == [10_000]
 
 
 def test_a_kind_without_a_currency_column_needs_no_currency(tmp_path):

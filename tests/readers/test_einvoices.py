@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from staging.readers import EInvoices, Limits
+from staging.readers import Column, EInvoices, Limits
 
 from . import files
 from .einvoices import archive, cii, pdf, ubl
@@ -33,12 +33,64 @@ def test_credit_notes_are_negative_and_an_amount_due_that_differs_is_a_warning(t
     documents = [
         ubl(root="CreditNote", code="381"),
         cii(code="381"),
-        cii(code="384", gross="-8.79"),
-        ubl(code="389", due="1"),
+        cii(gross="-8.79"),
+        ubl(due="1"),
     ]
     result = read(tmp_path, archive({f"{n}.XML": each for n, each in enumerate(documents)}))
     assert result["amount"] == [-119, -119, Decimal("-8.79"), 119]
     assert "1 is due. (1 line: 4)" in result.warnings
+
+
+@pytest.mark.parametrize(
+    ("content", "amount", "reason"),
+    [
+        (ubl(code="389"), 119, "self-billed"),
+        (cii(code="261"), -119, "self-billed"),
+        (cii(code="384", preceding="A0"), 119, 'replaces invoice "A0"'),
+        (ubl(code="384", preceding="A0"), 119, 'replaces invoice "A0"'),
+        (ubl(code="999"), 119, "not one that EN 16931 allows"),
+        (ubl(root="CreditNote", code="380"), -119, "type code of an invoice"),
+        (cii(code="381", gross="-119"), 119, "makes it a charge"),
+    ],
+    ids=range(7),
+)
+def test_a_type_that_changes_the_meaning_holds_the_row(tmp_path, content, amount, reason):
+    result = read(tmp_path, content)
+    assert (result["amount"], result.problems) == ([amount], [(1, "amount")])
+    assert reason in result.messages
+
+
+@pytest.mark.parametrize("write", [ubl, cii])
+def test_the_buyer_and_the_preceding_invoice_are_there_for_a_kind_that_wants_them(tmp_path, write):
+    columns = [*files.INVOICE, Column("company", synonyms=("buyer",)), Column("preceding_invoice")]
+    result = read(tmp_path, write(preceding="A0"), columns=columns)
+    assert (result["company"], result["preceding_invoice"]) == (["Us"], ["A0"])
+
+
+def test_a_pdf_with_both_zugferd_versions_is_read_by_the_second(tmp_path):
+    first = {"ZUGFeRD-invoice.xml": b'<?xml version="1.0"?><CrossIndustryDocument/>'}
+    assert read(tmp_path, pdf(first | {"factur-x.xml": cii()}))["amount"] == [119]
+    assert "ZUGFeRD 1" in refusal(tmp_path, pdf(first))
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("OFXHEADER:100\nDATA:OFXSGML\n<OFX>", "OFX"),
+        ('<?xml version="1.0"?>\n<?OFX OFXHEADER="200"?>\n<OFX></OFX>', "OFX"),
+        ("{1:F01BANK}{2:O940}{4:\r\n:20:1\r\n:25:NL00\r\n:28C:1\r\n:60F:C260313EUR1,00\r\n", "MT940"),
+        ('<!-- a --><Document xmlns="urn:iso:std:iso:20022:tech:xsd:camt.053.001.02"/>', "CAMT"),
+        ('#FLAGGA 0\n#FNAMN "Åkerö"\n'.encode("cp437"), "SIE"),
+        ('<?xml version="1.0"?><n1:AuditFile xmlns:n1="urn:a"></n1:AuditFile>', "SAF-T"),
+        ('<p:FatturaElettronica versione="FPR12" xmlns:p="urn:a"/>', "FatturaPA"),
+        ('<Invoice xmlns="http://www.ebinterface.at/schema/6p1/"/>', "ebInterface"),
+    ],
+    ids=range(8),
+)
+@pytest.mark.parametrize("readers", [[], READERS], ids=["tables", "e-invoices"])
+def test_a_well_known_format_without_a_reader_is_named_in_one_sentence(tmp_path, content, name, readers):
+    message = files.refusal(tmp_path, content, readers=readers)
+    assert name in message and message.endswith("this kind has no reader for it.") and ". " not in message
 
 
 def test_a_member_that_cannot_be_read_is_a_row_in_error_under_its_name(tmp_path):

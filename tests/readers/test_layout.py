@@ -37,7 +37,7 @@ def test_a_mapping_that_cannot_apply_is_refused(tmp_path, mapping):
 
 
 def test_a_missing_column_lists_those_found(tmp_path):
-    with pytest.raises(Refusal, match="(?s)no column for vendor.*--map vendor=Payee") as caught:
+    with pytest.raises(Refusal, match="(?s)no column for vendor.*could be .Payee. .Acme.") as caught:
         read(tmp_path, "May report\nPayee;Invoice;Date;Amount\nAcme;A1;2026-01-15;1,50\n")
     assert caught.value.columns == {"Payee": "Acme", "Invoice": "A1", "Date": "2026-01-15", "Amount": "1,50"}
 
@@ -49,7 +49,7 @@ def test_titles_repeated_headers_totals_and_notes_are_skipped_and_listed(tmp_pat
     assert result.skipped == [(1, "above the header"), (6, "repeated header"), (8, "total"), (9, "title or note")]
 
 
-@pytest.mark.parametrize("line", [",,,30.50", "Acme Total,,,30.50", "Total,2,,30.50", ",,Grand total:,99.00"])
+@pytest.mark.parametrize("line", [",,,30.50", "Acme Total,,,30.50", "Total,2,,30.50", ",,Grand total:,30.50"])
 def test_total_rows_are_skipped(tmp_path, line):
     result = read(tmp_path, HEADER + FIRST + SECOND + line + "\n")
     assert (result.lines, result.skipped) == ([2, 3], [(4, "total")])
@@ -78,7 +78,6 @@ def test_an_incomplete_line_is_a_problem_not_skipped(tmp_path, line):
 def test_a_second_table_is_read_by_its_own_header(tmp_path):
     result = read(tmp_path, HEADER + FIRST * 600 + "\nInvoice,Supplier,Amount GBP,Date\nB2,Bolt,20.50,2026-01-16\n")
     assert (result["vendor"][-1], result["amount"][-1], result["currency"][-1]) == ("Bolt", Decimal("20.50"), "GBP")
-    assert "(1 line: 603)" in result.warnings
 
 
 @pytest.mark.parametrize("header", ["Ref,Payee,Date,Amount", "\nRef,Payee,When,Cost"])
@@ -100,9 +99,8 @@ def test_a_kind_without_dates_or_amounts(tmp_path):
 def test_without_dates_only_the_sum_tells_a_total_from_a_payee(tmp_path):
     columns = [Column("payee"), Column("amount", "money")]
     assert read(tmp_path, "payee,amount\nAcme,1\nBolt,2\nTotal,3\n", columns)["payee"] == ["Acme", "Bolt"]
-    result = read(tmp_path, "payee,amount\nAcme,1\nTotal,7\n", columns)
-    assert result["payee"] == ["Acme", "Total"]
-    assert "not the sum" in result.warnings
+    assert "Line 3 looks like a total" in refusal(tmp_path, "payee,amount\nAcme,1\nTotal,7\n", columns)
+    assert read(tmp_path, "payee,amount\nAcme,1\nTotal,7\n", columns, skip=["none"])["payee"] == ["Acme", "Total"]
 
 
 @pytest.mark.parametrize("line", ['"Bolt,B2,2026-01-16,20.50"', "Bolt Ltd;B2;16.01.2026;20", "Total Gas,G7,,30.50"])
@@ -120,16 +118,35 @@ def test_a_footnote_that_spreads_over_cells_is_skipped(tmp_path, note):
     assert read(tmp_path, f"{HEADER}{FIRST}\n{note}\n").skipped == [(4, "title or note")]
 
 
-@pytest.mark.parametrize(("amount", "warned"), [("40.50", True), ("30.50", True), ("20.50", False), ("7.00", False)])
-def test_a_whole_line_that_says_total_is_data_with_a_warning_if_it_adds_up(tmp_path, amount, warned):
-    result = read(tmp_path, f"{HEADER}{FIRST}{FIRST}{SECOND}Grand Total,3,2026-01-31,{amount}\n")
-    assert (result.lines, "delete it from the file. (1 line: 5)" in result.warnings) == ([2, 3, 4, 5], warned)
+@pytest.mark.parametrize("amount", ["40.50", "30.50"])
+def test_a_whole_line_that_says_total_and_adds_up_is_a_question(tmp_path, amount):
+    content = f"{HEADER}{FIRST}{FIRST}{SECOND}Grand Total,3,2026-01-31,{amount}\n"
+    assert "Line 5 looks like a total" in refusal(tmp_path, content)
+    assert read(tmp_path, content, skip=["vendor=grand total"]).lines == [2, 3, 4]
+    assert read(tmp_path, content, skip=["none"]).lines == [2, 3, 4, 5]
+    assert read(tmp_path, content.replace(f"31,{amount}", "31,7.00")).lines == [2, 3, 4, 5]
 
 
-@pytest.mark.parametrize(("code", "warned"), [("JPY", True), ("EUR", False), ("All", False)])
-def test_an_unread_column_of_other_currencies_earns_a_warning(tmp_path, code, warned):
-    content = f"Billed in,{HEADER},{FIRST}{code},{SECOND}"
-    assert ('--map "currency=Billed in"' in read(tmp_path, content).warnings) == warned
+def test_the_headings_of_groups_and_lines_with_nothing_to_read_are_skipped(tmp_path):
+    body = f"North (2),,,30.50\n{FIRST},,,,Rake,2,5.00\n{SECOND}"
+    result = read(tmp_path, HEADER.replace("\n", ",Item,Quantity,Price\n") + body)
+    assert result.skipped == [(2, "heading of a group"), (4, "nothing in the columns that are read")]
+
+
+@pytest.mark.parametrize("code", ["EUR", "All"])
+def test_an_unread_column_of_other_currencies_is_a_question(tmp_path, code):
+    content = f"Billed in,{HEADER},{FIRST}JPY,{SECOND}"
+    assert 'Column "Billed in" holds "JPY"' in refusal(tmp_path, content, currency="EUR")
+    assert read(tmp_path, content, mapping={"currency": ""})["currency"] == ["EUR", "EUR"]
+    assert read(tmp_path, content.replace("JPY", code))["currency"] == ["EUR", "EUR"]
+
+
+@pytest.mark.parametrize("code", ["PES", "DEM", "XXX"])
+def test_a_code_that_is_no_currency_today_never_becomes_one(tmp_path, code):
+    content = f"Original currency,{HEADER}{code},{FIRST}"
+    assert "no currency code" in refusal(tmp_path, content) and "add:" not in refusal(tmp_path, content)
+    assert read(tmp_path, content, currency="ARS")["currency"] == ["ARS"]
+    assert read(tmp_path, content, mapping={"currency": "#1"}).problems == [(2, "currency")]
 
 
 @pytest.mark.parametrize("line", ["Acme,Payee total,30", "Acme,Total of Acme,30", "Acme Total,2 payments,30"])

@@ -51,13 +51,27 @@ def test_a_bad_json_line_is_a_row_in_error(tmp_path, bad):
     [
         (f"[{ONE}, {ONE[:20]}", "cut off"),
         (f'{{"data": [{ONE}]}}', 'key "data"'),
-        (f"[{ONE}][{ONE}]", "goes on"),
-        ('[{"a":' * 9999, "deeply"),
+        (f"[{ONE}][{ONE}]", "not valid after record 1"),
+        ('[{"a":' * 9999, "cut off"),
+        ('[{"a": "' + "x" * 2_000_000 + '"}]', "limit of 1,000,000"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_other_json_is_refused(tmp_path, content, cause):
     assert cause in refusal(tmp_path, content)
+
+
+@pytest.mark.parametrize("escape", [r"\u0000", r"\ud83d", r"\ude00"])
+@pytest.mark.parametrize("layout", ["[{},{}]", "{}\n{}\n"])
+def test_a_character_that_cannot_be_stored_puts_its_row_in_error(tmp_path, escape, layout):
+    whole = ONE.replace("Acme", r"A\\ud83d \ud83d\ude00")
+    result = read(tmp_path, layout.format(ONE.replace("Acme", f"Ac{escape}me"), whole))
+    assert (result["vendor"], result.problems) == ([None, r"A\ud83d 😀"], [(1, "vendor")])
+
+
+def test_an_escape_may_lie_across_two_blocks_of_an_array(tmp_path):
+    record = ONE.replace("Acme", r"\ud83d\ude00" * 20)
+    assert set(read(tmp_path, f"[{','.join([record] * 2000)}]")["vendor"]) == {"😀" * 20}
 
 
 @seeded

@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import pytest
 
+from batchjobs.kit.refusals import Refusal
 from staging.readers import Column, Limits
 
 from .files import FIRST, HEADER, SECOND, read, refusal
@@ -29,11 +30,6 @@ def test_another_encoding_can_be_named(tmp_path):
     assert read(tmp_path, content, encoding="cp1250")["vendor"] == ["Łódź"]
     assert "--encoding" in refusal(tmp_path, content, encoding="utf-8")
     assert "not a known encoding" in refusal(tmp_path, content, encoding="klingon")
-
-
-def test_mixed_encodings_earn_a_warning(tmp_path):
-    line = FIRST.replace("Acme", "Café")
-    assert "garbled" in read(tmp_path, (HEADER + line).encode() + line.encode("cp1252")).warnings
 
 
 @pytest.mark.parametrize("delimiter", ",;\t|")
@@ -70,15 +66,16 @@ def test_every_line_shifted_is_every_line_a_problem(tmp_path):
     assert read(tmp_path, HEADER + "Acme,A1,2026-01-15,10,50\n" * 3)["amount"] == [None] * 3
 
 
-def test_a_delimiter_at_the_end_of_every_line_is_read_with_a_warning(tmp_path):
+def test_a_delimiter_at_the_end_of_every_line_is_harmless_unless_it_splits_the_amount(tmp_path):
     result = read(tmp_path, HEADER + (FIRST + SECOND).replace("\n", ",\n"))
     assert result.problems == []
-    assert "more cells than the header" in result.warnings
+    split = HEADER.replace("\n", ",description\n") + "Acme,A1,2026-01-15,10,50,\n" * 2
+    assert read(tmp_path, split)["amount"] == [None, None]
 
 
 def test_a_cell_beyond_the_last_title_is_a_problem_if_it_may_be_the_rest_of_the_amount(tmp_path):
     assert read(tmp_path, HEADER.replace("\n", ",\n") + "Acme,A1,2026-01-15,1,234.50\n")["amount"] == [None]
-    assert "(1 line: 2)" in read(tmp_path, HEADER.replace("\n", ",\n") + "Acme,A1,2026-01-15,1.00,234.50\n").warnings
+    assert read(tmp_path, HEADER.replace("\n", ",\n") + "Acme,A1,2026-01-15,1.00,234.50\n")["amount"] == [1]
 
 
 def test_a_file_cut_inside_a_quoted_cell_is_refused(tmp_path):
@@ -88,11 +85,11 @@ def test_a_file_cut_inside_a_quoted_cell_is_refused(tmp_path):
 def test_a_file_cut_anywhere_in_its_last_line_is_never_silent(tmp_path):
     for length in range(1, len(SECOND) - 1):
         content = HEADER + FIRST + SECOND[:length]
-        if len("Bolt,") < length <= len("Bolt,B2,2026-01-16"):
-            assert "cut off" in refusal(tmp_path, content)
-        else:
-            result = read(tmp_path, content)
-            assert "cut off" in result.warnings or result.problems
+        try:
+            assert read(tmp_path, content).problems
+        except Refusal as refused:
+            assert "cut off" in str(refused)
+    assert read(tmp_path, HEADER + FIRST + SECOND[:-2], has_control_total=True).lines == [2, 3]
 
 
 def test_a_whole_file_needs_no_last_line_break(tmp_path):
@@ -100,9 +97,9 @@ def test_a_whole_file_needs_no_last_line_break(tmp_path):
     assert (result.lines, result.warnings) == ([2, 3], "")
 
 
-def test_ditto_marks_that_swallow_a_line_earn_a_warning(tmp_path):
+def test_ditto_marks_that_swallow_a_line_are_a_question(tmp_path):
     content = HEADER.replace("\n", ",description\n") + (FIRST + SECOND).replace("\n", ',"\n')
-    assert "stray quotation mark" in read(tmp_path, content).warnings
+    assert "stray quotation mark" in refusal(tmp_path, content)
 
 
 def test_nul_never_reaches_a_value(tmp_path):

@@ -3,7 +3,6 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-import xlsxwriter
 
 from staging.readers import Limits
 
@@ -34,8 +33,10 @@ def test_an_identifier_that_the_spreadsheet_ruined_earns_a_warning(tmp_path, num
     assert cause in read(tmp_path, xlsx(tmp_path, [TITLES, ["Acme", number, DAY, 1]])).warnings
 
 
-def test_half_converted_dates_earn_a_warning(tmp_path):
-    assert "swapped" in read(tmp_path, xlsx(tmp_path, [*TABLE, ["Acme", 2, "25/04/2026", 1]])).warnings
+def test_half_converted_dates_are_a_question(tmp_path):
+    path = xlsx(tmp_path, [*TABLE, ["Acme", 2, "25/04/2026", 1]])
+    assert "swapped" in refusal(tmp_path, path)
+    assert read(tmp_path, path, date_order="dmy")["invoice_date"] == [DAY, date(2026, 4, 25)]
 
 
 @pytest.mark.parametrize(("result", "problems"), [("#N/A", [(2, "currency")]), ("", [(2, "currency")]), ("GBP", [])])
@@ -50,9 +51,9 @@ def test_a_calculated_amount_is_its_result(tmp_path):
     assert read(tmp_path, path)["amount"] == [7]
 
 
-def test_error_cells_in_xls_earn_a_warning(tmp_path):
+def test_an_error_cell_in_xls_is_not_an_empty_cell(tmp_path):
     path = xls(tmp_path, [[*TITLES, "Currency"], TABLE[1]], lambda sheet: sheet.row(1).set_cell_error(4, "#N/A!"))
-    assert "error cells" in read(tmp_path, path).warnings
+    assert read(tmp_path, path).problems == [(2, "currency")]
 
 
 def test_several_sheets_with_the_columns_are_a_question(tmp_path):
@@ -62,20 +63,20 @@ def test_several_sheets_with_the_columns_are_a_question(tmp_path):
     assert '"May", "June"' in refusal(tmp_path, path, sheet="July")
 
 
-def test_other_sheets_are_named_in_a_warning_unless_empty(tmp_path):
-    result = read(tmp_path, xlsx(tmp_path, {"Cover": [["Read me"]], "Data": TABLE, "Spare": []}))
-    assert result["vendor"] == ["Acme"]
-    assert "Cover" in result.warnings and "Spare" not in result.warnings
+def test_another_sheet_is_a_question_only_if_it_has_dates_and_amounts(tmp_path):
+    assert read(tmp_path, xlsx(tmp_path, {"Cover": [["Read me"]], "Data": TABLE, "Spare": []}))["vendor"] == ["Acme"]
+    path = xlsx(tmp_path, {"Data": TABLE, "Credits": [["Who", "When", "Sum"], ["Bolt", DAY, -1.5]]})
+    assert 'would not be read: "Credits"' in refusal(tmp_path, path)
+    assert read(tmp_path, path, sheet="Data")["vendor"] == ["Acme"]
 
 
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
     assert "--sheet" in refusal(tmp_path, xlsx(tmp_path, {"Cover": [], "Old": TABLE}, hidden=["Old"]))
 
 
-def test_hidden_rows_are_read_with_a_warning(tmp_path):
+def test_hidden_rows_are_read(tmp_path):
     result = read(tmp_path, xlsx(tmp_path, TABLE, adjust=lambda sheet: sheet.set_row(1, options={"hidden": True})))
     assert result.lines == [2]
-    assert "Hidden" in result.warnings
 
 
 def test_limits_refuse_a_workbook_before_it_is_loaded(tmp_path):
@@ -101,22 +102,9 @@ def test_another_kind_of_archive_is_refused(tmp_path):
     assert "not an XLSX workbook" in refusal(tmp_path, tmp_path / "files.zip")
 
 
-@pytest.mark.parametrize(("shown", "warned"), [("[$£-809]#,##0.00", True), ('#,##0.00 "€"', False), ("0.00_£", False)])
-def test_a_number_format_that_shows_another_currency_earns_a_warning(tmp_path, shown, warned):
-    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write_row(0, 1, TITLES)
-        sheet.write_row(1, 1, ["Acme", "A1", "2026-03-04", 12.5], book.add_format({"num_format": shown}))
-    assert ("shows amounts as GBP, but they were read as EUR" in read(tmp_path, path).warnings) == warned
-
-
 def test_a_text_that_many_cells_share_counts_for_each(tmp_path):
     path = xlsx(tmp_path, [[*TITLES, "Description"], *[[*TABLE[1], "x" * 30_000]] * 8000])
     assert "limit of 200,000,000 characters" in refusal(tmp_path, path)
-
-
-def test_a_huge_part_is_refused_unread(tmp_path):
-    assert "styles.xml is over" in refusal(tmp_path, xlsx(tmp_path, TABLE), limits=Limits(part_bytes=1000))
 
 
 def test_a_workbook_that_exhausts_memory_harms_only_the_process_that_unpacks_it(tmp_path):

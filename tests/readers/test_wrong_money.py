@@ -30,6 +30,8 @@ def with_column(title, *cells, amounts=("100.00", "40.00", "7.00")):
         ("D/A", "A", "D"),
         ("Flag", "", "CR"),
         ("Op", "+", "-"),
+        ("Tipo Doc", "33", "61"),
+        ("DocumentType", "RE", "KG"),
         ("Type", "Invoice", "Credit note"),
         ("Belegart", "Rechnung", "Gutschrift"),
         ("Pièce", "Facture", "Avoir"),
@@ -37,7 +39,9 @@ def with_column(title, *cells, amounts=("100.00", "40.00", "7.00")):
 )
 def test_a_sign_in_a_column_of_its_own_is_a_question(tmp_path, title, plus, minus):
     content = with_column(title, plus, minus, plus)
-    assert f'Column "{title}"' in (message := refusal(tmp_path, content)) and f"{title}={minus}" in message
+    assert f'Column "{title}"' in (message := refusal(tmp_path, content))
+    # Only a credit note or a minus is known to be negative. Which side is depends on whose books the file is from.
+    assert (f"{title}={minus}" in message) == (minus in ("-", "Credit note", "Gutschrift", "Avoir"))
     assert read(tmp_path, content, sign=f"{title.lower()}={minus.lower()}")["amount"] == [100, -40, 7]
     assert read(tmp_path, content, sign="none")["amount"] == [100, 40, 7]
 
@@ -45,6 +49,18 @@ def test_a_sign_in_a_column_of_its_own_is_a_question(tmp_path, title, plus, minu
 @pytest.mark.parametrize("usual", ["C", ""])
 def test_a_single_credit_far_down_is_found(tmp_path, usual):
     assert "--sign" in refusal(tmp_path, with_column("Kz", *[usual] * 1200, "Dr", amounts=["1.00"] * 1201))
+
+
+def test_several_values_can_be_negative_and_the_minus_is_part_of_a_value(tmp_path):
+    assert read(tmp_path, with_column("Type", "33", "61", "112"), sign="Type=61,112")["amount"] == [100, -40, -7]
+    assert read(tmp_path, with_column("Sens", "+1", "-1", "1"), sign="Sens=-1")["amount"] == [100, -40, 7]
+
+
+def test_payments_among_invoices_are_a_question_whatever_their_signs(tmp_path):
+    content = with_column("Document Type", "Invoice", "Payment", amounts=("-100.00", "100.00"))
+    assert "--skip" in refusal(tmp_path, content)
+    assert read(tmp_path, content, skip=["Document Type=Payment"], scale="-1")["amount"] == [100]
+    assert read(tmp_path, with_column("Expense type", "Rent", "Power"))["amount"] == [100, 40]
 
 
 @pytest.mark.parametrize("cells", [("C", "D"), ("Invoice", "Credit note")])
@@ -58,8 +74,8 @@ def test_other_columns_of_letters_and_words_raise_none(tmp_path, cells):
     assert read(tmp_path, with_column("Class", *cells)).warnings == ""
 
 
-def test_one_side_on_every_line_earns_a_warning(tmp_path):
-    assert "on every line" in read(tmp_path, with_column("Dr/Cr", "Dr", "Dr")).warnings
+def test_one_side_on_every_line_is_a_question(tmp_path):
+    assert "--sign" in refusal(tmp_path, with_column("Dr/Cr", "Dr", "Dr"))
 
 
 def test_a_line_whose_sign_is_unclear_is_in_error(tmp_path):
@@ -85,10 +101,10 @@ LINES = "Vendor,Invoice No,Date,Total,Net,Tax\nAcme,1,2026-03-14,{0},60.00,{1}\n
 def test_a_total_on_each_line_is_not_added_up(tmp_path):
     content = LINES.format("100.00", "", "")
     message = refusal(tmp_path, content, group_lines=True, mapping={"amount": "Total"})
-    assert '"Total" repeats' in message and "--map amount=Net" in message
+    assert '"Total" repeats' in message and '"Net" adds up' in message
     assert read(tmp_path, content, group_lines=True, mapping={"amount": "Net"})["amount"] == [60, 40]
     assert '"Net" with "Tax"' in refusal(tmp_path, LINES.format("120.00", "12.00", "8.00"), group_lines=True)
-    assert "(2 lines: 2, 3)" in read(tmp_path, LINES.format("119.00", "", ""), group_lines=True).warnings
+    assert "--expect-total" in refusal(tmp_path, LINES.format("119.00", "", ""), group_lines=True)
 
 
 def test_identical_lines_of_an_invoice_all_count(tmp_path):
@@ -113,10 +129,9 @@ def test_lines_that_spill_over_the_last_header_are_in_error(tmp_path, write, row
     assert len(result.problems) == len(rows) - 1
 
 
-def test_a_remark_in_the_margin_is_a_warning_with_its_lines(tmp_path):
+def test_a_remark_in_the_margin_is_harmless(tmp_path):
     result = read(tmp_path, xlsx(tmp_path, [WIDE, USUAL, *[[*USUAL, "ask Jo"]] * 12]))
     assert result.problems == []
-    assert "(12 lines: 3, 4, 5, 6, 7, 8, 9, 10, 11, 12 and 2 more)" in result.warnings
 
 
 @pytest.mark.parametrize(
@@ -163,31 +178,50 @@ def test_a_workbook_that_counts_from_1904(tmp_path):
     ("shown", "code"),
     [('"USD" 0.00', "USD"), ('"CHF"\\ #,##0.00', "CHF"), ('"R$" 0.00', "BRL"), ("[$$-409]0.00", "USD"), ("$0.00", "$")],
 )
-def test_a_currency_in_the_number_format_is_named_with_its_lines(tmp_path, shown, code):
+def test_a_currency_in_the_number_format_is_a_question(tmp_path, shown, code):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, [*TITLES, "Currency"])
         sheet.write_row(1, 0, ["Acme", "A1", "2026-03-04", 1, "EUR"])
-        sheet.write_row(2, 0, ["Acme", "A2", "2026-03-04", 2, "EUR"], book.add_format({"num_format": shown}))
-    assert f"as {code}, but they were read as EUR. Check the currency. (1 line: 3)" in read(tmp_path, path).warnings
+        sheet.write_row(2, 0, ["Acme", "A2", "2026-03-04", 2], book.add_format({"num_format": shown}))
+    assert f"Line 3 shows amounts as {code}, but they would be read as EUR" in refusal(tmp_path, path)
+    assert f"as {code}. They were read as GBP. (1 line: 3)" in read(tmp_path, path, currency="GBP").warnings
+
+
+def with_tax(titles, cells):
+    return f"{HEADER.replace('amount', titles)}Acme,1,2026-03-14,{cells}\n"
 
 
 @pytest.mark.parametrize(
-    ("content", "warning"),
+    ("content", "question", "answer", "amounts"),
     [
-        (HEADER.replace("amount", "Amount,VAT,Sum") + "Acme,1,2026-03-14,100,19,119\n", "--map amount=Sum"),
-        (HEADER + "Acme,1,2026-03-14,0000012000\n", "in cents"),
-        (f"All amounts in USD\n{HEADER}{FIRST}", "read as EUR"),
-        (f"Figures in thousands\n{HEADER}{FIRST}", "as they stand. (1 line: 1)"),
-        (f"{HEADER}{FIRST}{SECOND}Total,,,40.50\n", "missing or misread. (1 line: 4)"),
-        (with_column("Status", "Paid", "Void"), "like the others. (1 line: 3)"),
+        (with_tax("Amount,VAT,Sum", "100,19,119"), "without tax", {"mapping": {"amount": "Sum"}}, [119]),
+        (with_tax("Value,Sum,CGST,SGST", "100,118,9,9"), "without tax", {"mapping": {"amount": "Value"}}, [100]),
+        (with_tax("Value,Gross Total", "100,118"), "without tax", {"mapping": {"amount": "Gross Total"}}, [118]),
+        (with_tax("amount", "0000012000"), "--scale", {"scale": "0.01"}, [120]),
+        (f"All amounts in USD\n{HEADER}{FIRST}", "read as EUR", {"currency": "USD"}, [10]),
+        (f"Figures in thousands\n{HEADER}{FIRST}", "--scale", {"scale": "1"}, [10]),
+        (f"{HEADER}{FIRST}{FIRST}Total,,,40.50\n", "total on line 4", {"has_control_total": True}, [10, 10]),
+        (with_column("Status", "Paid", "Void"), "--skip Status=Void", {"skip": ["Status=Void"]}, [100]),
+        (with_column("Status", "Paid", "Draft"), "--skip none", {"skip": ["none"]}, [100, 40]),
     ],
+    ids=range(9),
 )
-def test_what_else_speaks_against_the_amounts_earns_a_warning(tmp_path, content, warning):
-    assert warning in read(tmp_path, content).warnings
+def test_what_else_speaks_against_the_amounts_is_a_question(tmp_path, content, question, answer, amounts):
+    assert question in refusal(tmp_path, content)
+    result = read(tmp_path, content, **answer)
+    assert (result["amount"], result.warnings) == (amounts, "")
 
 
-def test_true_totals_and_ordinary_titles_earn_none(tmp_path):
+def test_a_rule_for_void_lines_does_not_answer_for_cancelled_ones(tmp_path):
+    assert "Cancelled" in refusal(tmp_path, with_column("Status", "Paid", "Void", "Cancelled"), skip=["Status=Void"])
+
+
+def test_an_unreadable_amount_under_a_total_holds_up_no_other_line(tmp_path):
+    assert read(tmp_path, f"{HEADER}{FIRST}Bolt,B2,2026-01-16,2O.50\nTotal,,,30.50\n")["amount"] == [10, None]
+
+
+def test_true_totals_and_ordinary_titles_raise_none(tmp_path):
     body = f"{FIRST}Subtotal,,,10.00\n{SECOND}{SECOND}Subtotal,,,41.00\nTotal,,,51.00\n"
     assert read(tmp_path, f'"Spend over £25,000 in May, in EUR"\n{HEADER}{body}').warnings == ""
 

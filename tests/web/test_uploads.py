@@ -2,7 +2,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from staging.imports import lifecycle
-from staging.ledger.models import StagedInvoice, VendorTransaction
+from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
 from staging.models import Import
 from staging.testing import post_rows
 from tests.builders import invoice, run_waiting_jobs, staged
@@ -11,7 +11,7 @@ from tests.web.sample import url
 
 pytestmark = pytest.mark.usefixtures("vendor")
 ODD = "Supplier(T);Transactions Number;Date of Payment;Amount;Debit/Credit;Currency\n"
-ODD += "V1;1;03/04/2026;100,00;C;EUR\nV1;2;03/04/2026;40,00;D;EUR\n"
+ODD += "V1;7;03/04/2026;100,00;C;EUR\nV1;9;03/04/2026;40,00;D;EUR\n"
 ANSWERS = {"date_order": "dmy", "sign": "Debit/Credit", "sign_value": "D"}
 
 
@@ -27,8 +27,9 @@ def upload(tab_of):
 def test_a_proposal_is_filled_in_and_the_questions_name_the_pages_controls(upload):
     tab = upload(ODD)
     assert "“Date order: Day first” or “Date order: Month first”" in tab.text and "--" not in tab.text
-    assert "“Sign column: Debit/Credit” with “Negative when: D”, or give “Sign column: None”" in tab.text
+    assert "“Sign column” and “Negative when”, or give “Sign column: None”" in tab.text
     assert tab.page.select_one("[name=map_vendor] [selected]").text == "Supplier(T) (V1)"
+    assert "What speaks for it: all 2 lines can be read; all 2 numbers are distinct." in tab.text
     assert "Confirm" not in tab.buttons() and Import.objects.get().options["mapping"] == {}
     assert "60.00 EUR" in (tab := tab.press("Preview again", **ANSWERS)).text
     tab.press("Confirm")
@@ -44,8 +45,28 @@ def test_what_was_confirmed_is_filled_in_for_the_same_headers(upload):
 
 
 def test_a_file_without_a_header_and_one_with_headings(upload):
-    assert "12.50 EUR" in upload("V1,A7,2026-03-02,12.50,EUR\n").press("Preview again").text
-    assert "12.50 EUR" in upload(",Invoice,Date,Amount\nV1,,,\n,7,2026-03-02,€12.50\n").press("Preview again").text
+    Vendor.objects.create(account="V2", name="Bolt")
+    tab = upload("V1,A7,2026-03-02,12.50,EUR\nV2,A8,2026-03-02,1.00,EUR\n")
+    assert "100% of the first values in" in tab.text
+    assert "13.50 EUR" in tab.press("Preview again", map_invoice_number="#2", map_currency="#5").text
+    headings = ",Invoice,Date,Amount\nV1,,,\n,7,2026-03-02,€12.50\nV2,,,\n,8,2026-03-02,€1.00\n"
+    assert "13.50 EUR" in upload(headings).press("Preview again").text
+
+
+def test_void_lines_and_cents_are_settled_on_the_page(upload):
+    tab = upload("Vendor,Invoice,Date,Amount,Status\nV1,1,2026-03-02,00001250,\nV1,2,2026-03-02,00000100,Void\n")
+    assert "“Lines to skip: Status=Void”" in tab.text and "“Amounts are read”" in tab.text and "--" not in tab.text
+    assert "12.50 EUR" in tab.press("Preview again", skip="Status=Void", scale="0.01", currency="EUR").text
+
+
+def test_a_held_e_invoice_posts_once_a_person_has_confirmed_its_amount(upload, tab_of):
+    upload(ubl("V1", code="389"), "a.xml").press("Confirm")
+    assert post_rows("vendor-invoices") and not VendorTransaction.objects.exists()
+    tab = tab_of("Finance")(url(StagedInvoice.objects.get()))
+    assert "self-billed" in tab.text
+    tab.press("Save and re-post", amount="119.00")
+    run_waiting_jobs()
+    assert VendorTransaction.objects.get().amount == 119
 
 
 def test_a_row_links_to_its_own_file_in_a_zip(upload, tab_of, as_role):

@@ -94,6 +94,18 @@ class Journals(DocumentKind):
         )
         return {row.id: list(_reasons(row, periods)) for row in map(Rejected._make, rejected)}
 
+    def screen(self, rows: QuerySet[StagedVoucher]) -> dict[int, list[RowError]]:
+        """The file alone decides that a voucher does not balance, so its preview can say so.
+
+        Posting such a voucher writes nothing and gives all its reasons. One that is being re-posted is left to its job.
+        """
+        new = rows.filter(status="to_be_processed", chosen_for_job=None)
+        lines = StagedVoucherLine.objects.filter(document=OuterRef("pk")).order_by().values("document")
+        balance = lines.annotate(balance=Sum("debit", default=0) - Sum("credit", default=0)).values("balance")
+        unbalanced = new.alias(balance=Subquery(balance)).exclude(balance=0).order_by("pk").values_list("pk")
+        ids = [pk for (pk,) in db.fetch_by_index("{unbalanced}", unbalanced=unbalanced)]
+        return self.post_many(db.with_ids(StagedVoucher.objects.all(), ids)) if ids else {}
+
     def after_import(self, rows: QuerySet[StagedVoucher], flags: set[str]) -> dict[str, list[str]]:
         if "create_accounts" not in flags:
             return {}

@@ -12,7 +12,7 @@ def voucher_key(journal: str, number: str) -> tuple[Upper, Upper]:
 
 
 class Account(models.Model):
-    number = models.CharField(max_length=40, unique=True)
+    number = models.CharField(max_length=200, unique=True)
     name = models.CharField(max_length=200, blank=True)
     blocked = models.BooleanField(default=False)
 
@@ -24,7 +24,7 @@ class Account(models.Model):
 
 
 class StagedAccount(StagedRow):
-    number = models.CharField(max_length=40)
+    number = models.CharField(max_length=200)
     name = models.CharField(max_length=200, blank=True)
     blocked = models.BooleanField(null=True, blank=True)
 
@@ -38,7 +38,7 @@ class StagedVoucher(StagedRow):
 
 class StagedVoucherLine(StagedLine):
     document = models.ForeignKey(StagedVoucher, models.CASCADE, related_name="lines")
-    account = models.CharField(max_length=40)
+    account = models.CharField(max_length=200)
     debit = models.DecimalField(max_digits=19, decimal_places=4, blank=True)
     credit = models.DecimalField(max_digits=19, decimal_places=4, blank=True)
     description = models.TextField(blank=True)

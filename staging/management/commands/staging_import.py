@@ -14,10 +14,13 @@ from staging.imports import calls
 from staging.imports.options import ImportOptions, flag_for
 from staging.kinds import kinds, money
 from staging.models import ImportStatus, Reading
+from staging.readers import SCALES
 
 MOST_SHOWN = 20
 _UNLESS_A_KIND_HAS_THE_FLAG: dict[str, dict[str, Any]] = {
-    "sign": {"metavar": "COLUMN=VALUE", "help": "Lines with that value are negative. Or none, if no column says so."},
+    "sign": {"metavar": "COLUMN=VALUE", "help": "Lines with that value, or with one of A,B, are negative. Or none."},
+    "scale": {"choices": SCALES, "help": "Multiply the amounts: by 0.01 for cents, by -1 to turn their signs."},
+    "skip": {"action": "append", "metavar": "COLUMN=VALUE", "help": "Leave out the lines with that value. Or none."},
     "no_header": {"action": "store_true", "help": "The first line is data. Name the columns as in --map FIELD=#1."},
     "fill_down": {"action": "append", "metavar": "FIELD", "help": "An empty cell takes the value above it."},
     "expect_rows": {"type": whole_number(0, 10**9), "metavar": "N", "help": "Of documents, where lines make them."},
@@ -108,6 +111,8 @@ class Command(RefusingCommand):
             self.stdout.write("And more." if most == len(reading.problems) else "And more, which --json lists.")
 
     def _describe(self, title: str, reading: Reading, noun: str) -> None:
+        if reading.recognised:
+            self.stdout.write(f"Recognised as {reading.recognised}.")
         lines = counted(reading.lines, "line")
         if reading.lines and not reading.rows:
             self.stdout.write(

@@ -1,0 +1,73 @@
+"""Messages about a file name the flags of `staging_import`. A page or an inbox puts its own names in their place."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Collection
+from typing import Any
+
+from django import forms
+
+from batchjobs.kit.text import spaced
+from staging.imports.options import ImportOptions
+
+_WORD = r"""(?:"[^"]*"|'[^']*')+|[^\s"']*[^\s"'.,;]"""
+_PAIR = rf"(?=\S*=|[\"'])(?:{_WORD})"
+_VALUES = {
+    "map": _PAIR,
+    "sign": f"none|{_PAIR}",
+    "skip": f"none|{_PAIR}",
+    "scale": r"-?[0-9]+(?:\.[0-9]+)?",
+    "sheet": r""""[^"]*"|'[^']*'|\S+(?=\.$)""",
+    "date-order": "dmy|mdy",
+    "decimal-mark": "[.,]",
+    "fill-down": r"\w+(?= --|\.?$)",
+}
+_FLAG = re.compile(r"(?<!\S)--([a-z]+(?:-[a-z]+)*)")
+_PLACEHOLDERS = ("COLUMN", "COLUMN=VALUE")
+
+
+def naming_controls(message: str, form: forms.Form) -> str:
+    return _renaming(message, form.fields, lambda option, value: _control(form.fields, option, value))
+
+
+def naming_inbox_options(message: str) -> str:
+    return "\n".join(_renaming(line, (), _inbox_option) for line in message.splitlines())
+
+
+def _renaming(message: str, controls: Collection[str], name_of: Callable[[str, str], str]) -> str:
+    """Two hyphens before any other word are part of what the file says, and stay."""
+    known = {"map", *ImportOptions().as_json(), *(name.removeprefix("flag_") for name in controls)}
+    said, done = "", 0
+    while found := _FLAG.search(message, done):
+        option = found[1].replace("-", "_")
+        value = re.compile(f"[ =]({_VALUES.get(found[1], '(?!)')})").match(message, found.end())
+        end = (value or found).end()
+        name = name_of(option, shlex.split(value[1])[0] if value else "") if option in known else ""
+        said, done = said + message[done : found.start()] + (name or message[found.start() : end]), end
+    return said + message[done:]
+
+
+def _inbox_option(option: str, value: str) -> str:
+    setting: object = dict([value.partition("=")[::2]]) if option == "map" else value
+    return f'the inbox\'s option "{option}"' + (f": {json.dumps(setting, ensure_ascii=False)}" if value else "")
+
+
+def _control(fields: dict[str, Any], option: str, value: str) -> str:
+    if option == "map":
+        field, _, value = value.partition("=")
+        if not field:
+            return "the choice of columns"
+        option, value = f"map_{field}", value or "Do not read"
+    control = fields.get(option) or fields.get(f"flag_{option}")
+    label = getattr(control, "label", "") or spaced(option).capitalize()
+    if option == "sign" and "=" in value and "sign_value" in fields:
+        column, _, negative = value.rpartition("=")
+        second = fields["sign_value"].label
+        return (
+            f"“{label}” and “{second}”"
+            if value in _PLACEHOLDERS
+            else f"“{label}: {column}” with “{second}: {negative}”"
+        )
+    shown = value if option.startswith("map_") else dict(getattr(control, "choices", ())).get(value, value)
+    return f"“{label}: {shown}”" if value and value not in _PLACEHOLDERS else f"“{label}”"

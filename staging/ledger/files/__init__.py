@@ -1,0 +1,1 @@
+"""What the ready-made kinds know about the files of other systems."""

@@ -1,0 +1,127 @@
+"""Reading a file under options that nobody has confirmed, to see what speaks for and against them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from batchjobs.kit.refusals import Refusal
+from staging.readers.contract import DATE_TYPES, Column, Proposal, ReadOptions
+from staging.readers.layout.headers import HeaderMatcher
+from staging.readers.layout.locate import Candidate
+from staging.readers.messages import Questions, Warnings
+from staging.readers.table import Table
+
+MOST_LINES_TRIED = 100_000  # What a trial learns about each line stays in memory.
+NEARLY_ALL = 0.9  # A file may have a few real duplicates, or a few vouchers that really do not balance.
+
+
+@dataclass
+class _Voucher:
+    balance: Decimal = Decimal(0)
+    dates: set[Any] = field(default_factory=set)
+    has_problems: bool = False
+    could_be_split: bool = False  # Its first lines balance by themselves.
+
+
+class Trial:
+    """Fields that still have no column are left out, so that the rest of a proposal can be tried."""
+
+    def __init__(self, found: Candidate, columns: Sequence[Column], options: ReadOptions, proposal: Proposal) -> None:
+        self.asked: list[str] = []
+        self.reasons: list[str] = []
+        self.disproved: set[str] = set()  # The fields whose columns the file speaks against.
+        self.likely_sign = ""
+        self.vouchers: list[_Voucher] = []
+        self._options, self._proposal = _as_proposed(options, proposal), proposal
+        matcher = HeaderMatcher(columns, self._options.mapping)
+        positions = matcher.candidates(found.row)
+        unsettled = {each.name for each in matcher.missing(positions)} | {n for n in positions if len(positions[n]) > 1}
+        self._columns = [column for column in columns if column.name not in unsettled]
+        self._options = replace(
+            self._options, mapping={n: t for n, t in self._options.mapping.items() if n not in unsettled}
+        )
+        try:
+            if positions.keys() - unsettled:
+                self._judge(Table(found, self._columns, self._options, Warnings()))
+        except Refusal as refusal:
+            self.disproved = set(proposal.mapping)
+            self.asked = [] if unsettled else Questions.of(refusal).asked
+
+    def _judge(self, table: Table) -> None:
+        self.asked, self.likely_sign = [each.text for each in table.questions], table.likely_sign
+        self.disproved = {each.field for each in table.questions if each.field}
+        names, clues = [column.name for column in self._columns], self._options.clues
+        lines: list[dict[str, Any]] = []
+        faults: Counter[str] = Counter()
+        for _, values, problems in islice(table.records(), MOST_LINES_TRIED):
+            lines.append(dict(zip(names, values, strict=True), has_problems=bool(problems)))
+            faults.update({problem.field for problem in problems})
+        for column in self._columns:
+            if faults[column.name] > (0 if column.type == "currency" else len(lines) / 2):
+                self.disproved.add(column.name)
+        is_part = table.lines > len(lines) or bool(self._options.most_batches)
+        among = f"of the first {len(lines):,} lines" if is_part else "lines"
+        sound = sum(not line["has_problems"] for line in lines)
+        self.reasons.append(f"{_share(sound, len(lines))} {among} can be read")
+        if clues.row_key and clues.row_key[-1] in names:
+            self._judge_numbers(lines, [name for name in clues.row_key if name in names])
+        if clues.voucher_key and any(
+            column.type == "money" and column.name in table.mapping for column in self._columns
+        ):
+            self._judge_vouchers(lines, [name for name in clues.voucher_key if name in names])
+
+    def _dates_of(self, line: dict[str, Any]) -> set[Any]:
+        return {line[each.name] for each in self._columns if each.type in DATE_TYPES and each.required} - {None}
+
+    def _judge_numbers(self, lines: list[dict[str, Any]], key: list[str]) -> None:
+        dates: dict[tuple[Any, ...], list[frozenset[Any]]] = defaultdict(list)
+        for line in lines:
+            if line[key[-1]]:
+                dates[tuple(line[name] for name in key)].append(frozenset(self._dates_of(line)))
+        numbered = sum(map(len, dates.values()))
+        # A second row with the key of master data would overwrite the first. A second invoice would only be in Error.
+        needed = 1 if len(self._options.clues.row_key) == 1 else NEARLY_ALL
+        if len(dates) >= needed * numbered:
+            self.reasons.append(f"{_share(len(dates), numbered)} numbers are distinct")
+        elif self._options.group_lines and all(len(set(each)) == 1 for each in dates.values()):
+            self.reasons.append("lines with the same number have the same date")
+        else:
+            self.disproved.add(key[-1])
+
+    def _judge_vouchers(self, lines: list[dict[str, Any]], key: list[str]) -> None:
+        """If the vouchers' numbers have no column yet, all the lines must balance together."""
+        number = self._options.clues.voucher_key[-1]
+        by_key: dict[tuple[Any, ...], _Voucher] = defaultdict(_Voucher)
+        for line in (line for line in lines if line.get(number, True)):
+            amount = (line.get("debit") or 0) - (line.get("credit") or 0) + (line.get("amount") or 0)
+            is_new = (identity := tuple(line[name] for name in key)) not in by_key
+            voucher = by_key[identity]
+            voucher.could_be_split |= bool(amount) and not is_new and voucher.balance == 0
+            voucher.balance += amount
+            voucher.dates |= self._dates_of(line) if number in key else set()
+            voucher.has_problems |= line["has_problems"]
+        self.vouchers = [each for each in by_key.values() if not each.has_problems]
+        sound = sum(each.balance == 0 and len(each.dates) <= 1 for each in self.vouchers)
+        if not sound or sound < NEARLY_ALL * len(self.vouchers):
+            self.disproved |= {*key, "debit", "credit", "amount"}
+        elif number in key:
+            self.reasons.append(f"{_share(sound, len(self.vouchers))} vouchers balance")
+
+
+def _share(part: int, whole: int) -> str:
+    return f"all {whole:,}" if part == whole > 1 else f"{part:,} of {whole:,}"
+
+
+def _as_proposed(options: ReadOptions, proposal: Proposal) -> ReadOptions:
+    return replace(
+        options,
+        mapping={**options.mapping, **proposal.mapping},
+        mapped_by_user=options.mapped_by_user | set(proposal.mapping if proposal.origin else ()),
+        fill_down=[*options.fill_down, *proposal.fill_down],
+        sign=proposal.sign or options.sign,
+        scale=proposal.scale or options.scale,
+        skip=[*options.skip, *proposal.skip],
+    )

@@ -1,0 +1,70 @@
+"""Unpacking a file in a process of its own, which may run out of memory or time, or crash, and harm nothing."""
+
+import math
+import os
+import pickle
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from batchjobs.kit.refusals import Refusal
+from staging.readers.contract import Limits, ReadOptions
+from staging.readers.formats.grid import Spool
+from staging.readers.messages import size_text
+
+T = TypeVar("T")
+
+
+def isolated(work: Callable[..., T], options: ReadOptions, *arguments: Any) -> tuple[Spool, T]:
+    """Calls `work(spool, limits, *arguments)`. What is large goes into the spool, and the rest is returned."""
+    spool, limits = Spool(), options.limits
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            input=pickle.dumps((work, spool.descriptor, limits, arguments)),
+            capture_output=True,
+            pass_fds=[spool.descriptor],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            timeout=min(limits.seconds, options.deadline - time.monotonic()),
+        )
+    except subprocess.TimeoutExpired:
+        options.check_time()
+        raise Refusal(f"Unpacking the file takes longer than the limit of {limits.seconds:g} s. Split it.") from None
+    if child.returncode < 0:
+        raise _too_large(limits)
+    if child.returncode:
+        raise RuntimeError(f"The process that unpacks files failed: {child.stderr.decode(errors='replace')[-2000:]}")
+    refusal, result = pickle.loads(child.stdout)
+    if refusal:
+        raise Refusal(refusal)
+    return spool, result
+
+
+def serve() -> None:
+    work, descriptor, limits, arguments = pickle.load(sys.stdin.buffer)
+    _lower(resource.RLIMIT_AS, limits.memory_bytes)
+    _lower(resource.RLIMIT_CPU, math.ceil(limits.seconds) + 1)  # in case the parent is gone
+    _lower(resource.RLIMIT_CORE, 0)
+    try:
+        answer = "", work(Spool(descriptor), limits, *arguments)
+    except Refusal as refusal:
+        answer = str(refusal), None
+    except MemoryError:
+        answer = str(_too_large(limits)), None
+    pickle.dump(answer, sys.stdout.buffer)
+
+
+def _lower(what: int, limit: int) -> None:
+    with suppress(ValueError):  # it is lower already
+        resource.setrlimit(what, (limit, limit))
+
+
+def _too_large(limits: Limits) -> Refusal:
+    return Refusal(
+        f"The file is damaged, or takes more memory to unpack than the limit of {size_text(limits.memory_bytes)}. "
+        "Save it again, or split it."
+    )

@@ -1,0 +1,113 @@
+"""JSON, as an array of objects, and JSON Lines. Both are streamed."""
+
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+
+import ijson
+
+from batchjobs.kit.refusals import Refusal
+from staging.readers.contract import ReadOptions
+from staging.readers.formats.decoding import BLOCK, marked_encoding, opened, opening_of, text_lines
+from staging.readers.formats.grid import LONGEST_LINE
+from staging.readers.formats.records import BuiltInReader, Record
+from staging.readers.formats.sniffing import head_of
+from staging.readers.messages import quote
+
+SHAPES = "It must be an array of objects, or have one object on each line."
+_OPENING = re.compile(r'\[\s*([{\]]|\[\s*["\d]|$)|\{\s*["}]')
+# Only the group matches half a surrogate pair. The other two branches step over a backslash and over a whole pair.
+_LONE_SURROGATE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_FAILURES = (ValueError, ArithmeticError, RecursionError, ijson.JSONError)
+
+
+class _Object(dict[str, Any]):
+    repeated_key = ""  # A plain dict would silently keep the last of two values.
+
+    def __init__(self, pairs: Any = ()) -> None:
+        for key, value in pairs:
+            self[key] = value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in self:
+            self.repeated_key = key
+        super().__setitem__(key, value)
+
+
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal, parse_constant=str, object_pairs_hook=_Object)
+
+
+class Json(BuiltInReader):
+    def accepts(self, head: bytes) -> bool:
+        return bool(_OPENING.match(opening_of(head)))
+
+    def read(self, path: Path, options: ReadOptions) -> Iterator[Record]:
+        if opening_of(head_of(path)).startswith("["):
+            with opened(path, options.encoding or marked_encoding(path) or "utf-8") as file:
+                yield from _array(file)
+        else:
+            yield from _json_lines(path, options.encoding)
+
+
+def _array(file: IO[str]) -> Iterator[Record]:
+    items = ijson.sendable_list()
+    parser = ijson.items_coro(items, "item", map_type=_Object)
+    done = pending_characters = 0
+    while True:
+        text = file.read(BLOCK).removeprefix("\ufeff")
+        while "\\" in text[-12:] and len(text) < LONGEST_LINE and (rest_of_escape := file.read(12)):
+            text += rest_of_escape
+        # ijson would turn half a surrogate pair into a question mark. As a NUL it puts its row in Error.
+        text = _LONE_SURROGATE.sub(lambda found: r"\u0000" if found[1] else found[0], text)
+        try:
+            parser.send(text.encode()) if text else parser.close()
+        except _FAILURES as error:
+            raise Refusal(
+                f"The JSON is cut off or not valid after record {done + len(items):,}: {_cause(error)}. {SHAPES}"
+            ) from None
+        pending_characters = 0 if items else pending_characters + len(text)
+        if pending_characters > LONGEST_LINE:
+            raise Refusal(f"Record {done + 1:,} has more than the limit of {LONGEST_LINE:,} characters.")
+        yield from (_record(number, item) for number, item in enumerate(items, start=done + 1))
+        done += len(items)
+        items.clear()
+        if not text:
+            return
+
+
+def _json_lines(path: Path, encoding: str) -> Iterator[Record]:
+    is_first = True
+    for line, text in enumerate(text_lines(path, encoding), start=1):
+        if not text.strip():
+            continue
+        try:
+            item = _DECODER.decode(text)
+        except _FAILURES as error:
+            if is_first:
+                raise Refusal(f"The file is JSON, but line {line} is not a whole object. {SHAPES}") from None
+            if not text.endswith(("\n", "\r")):
+                raise Refusal(f"The file seems cut off: it stops in the middle of line {line}.") from None
+            yield Record(line, fault=f"The line is not valid JSON ({_cause(error)}): {quote(text)}.")
+        else:
+            yield _record(line, item)
+        is_first = False
+
+
+def _record(line: int, item: Any) -> Record:
+    if not isinstance(item, _Object):
+        if line == 1:
+            raise Refusal(f"The file is JSON, but its first record is not an object. {SHAPES}")
+        return Record(line, fault="The record is not a JSON object.")
+    if line == 1 and len(item) == 1 and isinstance(next(iter(item.values())), list):
+        raise Refusal(f"The file is JSON, but its records are wrapped in the key {quote(next(iter(item)))}. {SHAPES}")
+    fault = f"The record has the key {quote(item.repeated_key)} twice." if item.repeated_key else ""
+    return Record(line, item, fault=fault)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ijson.JSONError):
+        return str(error).partition("\n")[0].rstrip(".")
+    return error.msg if isinstance(error, json.JSONDecodeError) else "it is nested too deeply, or a number is too large"

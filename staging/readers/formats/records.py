@@ -1,0 +1,154 @@
+"""Formats that are not tables: a reader yields records, which become a grid whose headers are their keys."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import DatabaseError
+
+from batchjobs.kit.refusals import Refusal, message_of
+from batchjobs.kit.text import describe_error
+from staging.readers.contract import Column, ReadOptions, Skipped
+from staging.readers.formats.grid import Batch, Grid, Row, Spool, cell_of
+from staging.readers.messages import Warnings
+
+MOST_KEYS = 1000
+MOST_SINGLE_WARNINGS = 100
+
+
+class Reader:
+    """Reads a format of its own for a kind."""
+
+    def accepts(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is in this format."""
+        raise NotImplementedError
+
+    def records(self, path: Path) -> Iterable[Mapping[str, Any]]:
+        """Yields `{field: value}` for each row. Raise ValidationError to refuse the file."""
+        raise NotImplementedError
+
+
+@dataclass
+class Record:
+    """A record with what our own readers know about it."""
+
+    line: int
+    values: Mapping[str, Any] = field(default_factory=dict)
+    fault: str = ""  # why it cannot be read
+    hold: str = ""  # Why its amount must be confirmed by a person, although it can be read.
+    warning: str = ""
+    member: str = ""  # its own file within the one that is imported
+    skipped: Skipped | None = None
+
+
+class BuiltInReader(Reader):
+    """Not public. It heeds the import's options, and says more about a record than its values."""
+
+    def read(self, path: Path, options: ReadOptions) -> Iterable[Record]:
+        raise NotImplementedError
+
+    def records(self, path: Path) -> Iterator[Mapping[str, Any]]:
+        for record in self.read(path, ReadOptions()):
+            if record.fault or record.hold:
+                raise Refusal(f"Line {record.line}: {record.fault or record.hold}")
+            if not record.skipped:
+                yield record.values
+
+
+def reader_for(head: bytes, readers: Iterable[Reader]) -> Reader | None:
+    for reader in readers:
+        try:
+            if reader.accepts(head):
+                return reader
+        except ValueError:  # such as bytes that it cannot decode
+            continue
+    return None
+
+
+class RecordGrid(Grid):
+    """The reader is called once. Each record is data: there are no titles, notes or totals to tell apart."""
+
+    def __init__(
+        self, reader: Reader, path: Path, columns: Sequence[Column], options: ReadOptions, warnings: Warnings
+    ) -> None:
+        self.faults: dict[int, str] = {}
+        self.holds: dict[int, str] = {}
+        self.members: dict[int, str] = {}
+        self.skipped: list[Skipped] = []
+        self._positions: dict[str, int] = {}
+        self._options, self._warnings, self._warned = options, warnings, 0
+        self._spool = Spool()
+        records = _records_of(reader, path, options)
+        if options.nested_lines:
+            records = _flattened(records)
+        self._places = self._spool.add_rows(self._rows(records))
+        self.keys = list(map(cell_of, self._positions)) or [column.name for column in columns]
+
+    def batches(self) -> Iterator[Batch]:
+        for lines, rows in self._spool.read(self._places):
+            yield lines, [row + [""] * (len(self.keys) - len(row)) for row in rows]
+
+    def _rows(self, records: Iterable[Record]) -> Iterator[tuple[int, Row]]:
+        positions = self._positions
+        for record in records:
+            self._options.check_time()
+            if record.skipped:
+                self.skipped.append(record.skipped)
+                continue
+            self._note(record)
+            if not record.values.keys() <= positions.keys():
+                for name in record.values:
+                    positions.setdefault(name, len(positions))
+                if len(positions) > MOST_KEYS:
+                    raise Refusal(f"The file's records have more than the limit of {MOST_KEYS:,} different keys.")
+            yield record.line, [cell_of(record.values.get(name)) for name in positions]
+
+    def _note(self, record: Record) -> None:
+        if record.fault:
+            self.faults[record.line] = record.fault
+        if record.hold:
+            self.holds[record.line] = record.hold
+        if record.member:
+            self.members[record.line] = record.member
+        if record.warning:
+            self._warned += 1
+            if self._warned <= MOST_SINGLE_WARNINGS:
+                self._warnings.on_lines(f"record {record.line}", record.warning, [record.line])
+            else:
+                self._warnings.on_lines("records", "There are further warnings like those.", [record.line])
+
+
+def _records_of(reader: Reader, path: Path, options: ReadOptions) -> Iterator[Record]:
+    # A subclass of one of ours may have its own `records`.
+    if isinstance(reader, BuiltInReader) and type(reader).records is BuiltInReader.records:
+        yield from reader.read(path, options)
+        return
+    done = 0
+    try:
+        for values in reader.records(path):
+            yield Record(done + 1, {str(name): value for name, value in values.items()})
+            done += 1
+    except ValidationError as error:
+        raise Refusal(message_of(error)) from error
+    except DatabaseError:
+        raise
+    except Exception as error:  # a programmer's reader, on a file that it did not expect
+        name = type(reader).__name__
+        raise Refusal(f"The reader {name} failed on record {done + 1:,}: {describe_error(error)}") from error
+
+
+def _flattened(records: Iterable[Record]) -> Iterator[Record]:
+    """A record with nested `lines` becomes one for each of them, as in a table. All are then numbered afresh."""
+    number = 0
+    for record in records:
+        header = dict(record.values)
+        if not isinstance(lines := header.pop("lines", None), list):
+            yield replace(record, line=(number := max(number + 1, record.line)))
+            continue
+        for line in lines or [None]:
+            own = {f"line_{k}" if k in header else k: v for k, v in line.items()} if isinstance(line, Mapping) else {}
+            twice = getattr(line, "repeated_key", "") and "The line has a key twice."
+            fault = record.fault or twice or ("" if own else "The document has no lines, or one that is no object.")
+            yield replace(record, line=(number := number + 1), values=header | own, fault=fault)

@@ -1,0 +1,148 @@
+"""Finding the table in a file: its format, its delimiter or sheet, and its header row."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.spelling.dates import is_date
+from staging.readers.contract import Column, ReadOptions
+from staging.readers.formats.delimited import possible_readings
+from staging.readers.formats.grid import Grid, Row
+from staging.readers.formats.json_files import Json
+from staging.readers.formats.records import BuiltInReader, Reader, RecordGrid, reader_for
+from staging.readers.formats.sniffing import head_of, known_format, refuse_other_formats
+from staging.readers.formats.workbook import Sheet, is_workbook, sheets
+from staging.readers.layout.headers import HeaderMatcher, names_of, titles
+from staging.readers.messages import Warnings, flag, quote, shorten, size_text
+from staging.readers.numbers import has_fraction, is_written_date
+
+EMPTY = "The file is empty."
+
+
+@dataclass
+class Candidate:
+    """A row that may be the header."""
+
+    grid: Grid
+    line: int
+    row: Row
+    below: list[Row]  # the first lines after it
+    complete: bool
+    fields: int
+    asked: list[str] = field(default_factory=list)  # about the choice of its sheet
+
+    def rank(self) -> tuple[bool, int, int, int, int]:
+        """Under the right delimiter, the lines below are as wide as the header."""
+        regular = sum(len(row) for row in self.below if len(row) == len(self.row) > 1)
+        return self.complete, self.fields, regular, len(titles(self.row)), len(self.row)
+
+    def first_values(self) -> dict[str, str]:
+        """By the name of each column that has a title or a value."""
+        values = {}
+        for position, name in enumerate(names_of(self.row)):
+            value = next(filter(None, (row[position].strip() for row in self.below if position < len(row))), "")
+            if value or self.row[position].strip():
+                values[name] = shorten(value, 40)
+        return values
+
+
+def open_grids(
+    path: Path, columns: Sequence[Column], options: ReadOptions, readers: Sequence[Reader], warnings: Warnings
+) -> Sequence[Grid]:
+    """What the file may hold: its records, its sheets, or its text under each delimiter."""
+    try:
+        head, size = head_of(path), path.stat().st_size
+    except OSError as error:
+        raise Refusal(f"The file {quote(path.name)} cannot be opened: {error.strerror}.") from error
+    if size > options.limits.file_bytes:
+        raise Refusal(
+            f"The file is {size_text(size)}, over the limit of {size_text(options.limits.file_bytes)}. Split it."
+        )
+    if not size:
+        raise Refusal(EMPTY)
+    reader = reader_for(head, [*readers, Json()])
+    if (reader is None or isinstance(reader, BuiltInReader)) and (name := known_format(head)):
+        raise Refusal(f"The file is {name}, and this kind has no reader for it.")
+    if reader:
+        return [RecordGrid(reader, path, columns, options, warnings)]
+    if is_workbook(head):
+        return sheets(path, options)
+    refuse_other_formats(head)
+    return possible_readings(path, options)
+
+
+def locate_header(grids: Sequence[Grid], matcher: HeaderMatcher, options: ReadOptions) -> Candidate:
+    candidates = [found for grid in grids if (found := _likeliest_header(grid, matcher, options))]
+    if not candidates:
+        raise Refusal(f"Sheet {quote(options.sheet)} is empty." if options.sheet else EMPTY)
+    best = max(candidates, key=Candidate.rank)
+    if isinstance(best.grid, Sheet):
+        best.asked = list(_doubts_of_sheet(best.grid, best, candidates, options))
+    return best
+
+
+def _likeliest_header(grid: Grid, matcher: HeaderMatcher, options: ReadOptions) -> Candidate | None:
+    """The first row that names every required field, or else the nearest thing, for the refusal to list."""
+    head, rows = grid.head(), possible_headers(grid)
+    if options.no_header and head and not isinstance(grid, RecordGrid):
+        widths = Counter(len(row) for _, row in head)
+        width = max(widths, key=lambda each: each * widths[each])
+        rows = [(0, [f"#{place}" for place in range(1, width + 1)])]
+    candidates = []
+    for line, row in rows:
+        found = matcher.candidates(row)
+        is_title = len(titles(row)) < len(found) - 1 and bool(matcher.by_place)  # any line has a third column
+        below = [each for later, each in head if later > line]
+        candidates.append(Candidate(grid, line, row, below, matcher.is_complete(found) and not is_title, len(found)))
+        if candidates[-1].complete:
+            return candidates[-1]
+    return max(candidates, key=_likeness_to_a_header, default=None)
+
+
+def possible_headers(grid: Grid) -> list[tuple[int, Row]]:
+    return [(0, grid.keys)] if isinstance(grid, RecordGrid) else grid.head()
+
+
+def _likeness_to_a_header(candidate: Candidate) -> tuple[bool, int, int]:
+    """A line such as `Total,,,1257.50` names a field too. So titles without a value beside them come first."""
+    cells = titles(candidate.row)
+    is_all_titles = len(cells) > 1 and not any(is_date(cell) or has_fraction(cell) for cell in cells)
+    words = sum(not any(map(str.isdigit, cell)) for cell in cells)
+    return candidate.fields > 1 or is_all_titles, candidate.fields, words
+
+
+def lacks_header(found: Candidate, matcher: HeaderMatcher) -> bool:
+    """Whether the likeliest header names no more than a line of data might, and has a date or an amount in it."""
+    named = matcher.candidates(found.row).keys() - matcher.by_place
+    is_named = len(named) > 1 or (found.complete and bool(named))
+    return found.line > 0 and not is_named and any(is_date(cell) or has_fraction(cell) for cell in titles(found.row))
+
+
+def _doubts_of_sheet(sheet: Sheet, best: Candidate, every: list[Candidate], options: ReadOptions) -> Iterator[str]:
+    if len(complete := [each for each in every if each.complete]) > 1:
+        yield f"Several sheets have the columns: {_labels(complete)}. Choose one with --sheet."
+    elif complete and sheet.hidden and not options.sheet:
+        yield f"Only a hidden sheet has the columns. To read it, give {flag('sheet', sheet.name)}."
+    elif not complete and len(every) > 1:
+        yield (
+            f"No sheet has all the columns needed: {_labels(every)}. "
+            f"The nearest is {_labels([best])}; choose any other with --sheet."
+        )
+    elif others := [each for each in every if each is not best and _holds_records(each)]:
+        yield (
+            f"Sheet {quote(sheet.name)} has the columns. These have dates and amounts too, and would not be read: "
+            f"{_labels(others)}. Give them the same headers in files of their own, and choose this one with --sheet."
+        )
+
+
+def _holds_records(candidate: Candidate) -> bool:
+    rows = (titles(row) for row in (candidate.row, *candidate.below))
+    is_visible = isinstance(candidate.grid, Sheet) and not candidate.grid.hidden
+    return is_visible and any(any(map(is_written_date, row)) and any(map(has_fraction, row)) for row in rows)
+
+
+def _labels(candidates: list[Candidate]) -> str:
+    found = (each.grid for each in candidates if isinstance(each.grid, Sheet))
+    return ", ".join(quote(sheet.name) + (" (hidden)" if sheet.hidden else "") for sheet in found)

@@ -1,0 +1,210 @@
+"""Whatever else in a file says that its amounts may not be the ones to post.
+
+Each doubt is a question, because an inbox has nobody to read a warning. An option that the user gave is an answer.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import chain, combinations
+
+from staging.readers.contract import NONE, Column, ReadOptions, Skipped
+from staging.readers.currencies import currency_named, may_stand_for
+from staging.readers.formats.grid import NumberCell
+from staging.readers.layout.block import Block, Check, Question
+from staging.readers.layout.headers import Header, titles, words_of
+from staging.readers.messages import Warnings, flag, quote
+from staging.readers.numbers import any_number, parse_number
+from staging.readers.values.signs import MOST_VALUES
+
+SCALED = re.compile(
+    r"(?<![\d,.])000s?\b|[£€$] ?(?:k|m|bn)\b|thousands|millions|\b[kt](?:eur|usd|gbp|chf)\b|\b[kt]€|\btsd\b|milliers"
+    r"|(?<![a-z])(?:cents?|centimes|c[eé]ntimos|centavos|centesimi|pence|minor)(?![a-z])",
+    re.IGNORECASE,
+)
+STATES_UNIT = re.compile(
+    r"\b(?:in|en|em|currency|währung|devise|moneda|valuta|moeda)\b:? +(?:\| )?(\S+)", re.IGNORECASE
+)
+PADDED = re.compile(r"[-+]?0[0-9]{6,}[-+]?")
+VOID = re.compile(r"void(?:ed)?|cancell?ed|deleted|rejected|draft|storniert|annul[eé]e?|ann?ull?a[dt][ao]|geannuleerd")
+VAGUE_SIGN = re.compile(r"[$¥]|[kK][rR]")
+GROSS_WORDS = {"gross", "total", "totale", "totaal", "including", "incl", "inc", "brutto", "bruto", "ttc"}
+CURRENCY_WORDS = {"currency", "ccy", "wahrung", "devise", "moneda", "divisa", "munt", "moeda"}
+LINES_TRIED = 100
+MOST_COLUMNS_PAIRED = 30
+
+
+class Doubts(Check):
+    def __init__(
+        self, amounts: Sequence[Column], columns: Sequence[Column], options: ReadOptions, warnings: Warnings
+    ) -> None:
+        self._amounts, self._options, self._warnings = amounts, options, warnings
+        self._currency = next((column for column in columns if column.type == "currency"), None)
+        self._header: Header | None = None
+        self._statuses: list[int] = []
+        self._asked: dict[object, Question] = {}  # By topic, so that a million lines raise each question once.
+
+    def observe(self, block: Block) -> None:
+        if block.header is not self._header:
+            self._header = block.header
+            self._statuses = [each for each in block.header.unread if len(set(block.at(each))) <= MOST_VALUES]
+            self._doubt_unit(block)
+            if len(self._amounts) == 1:
+                self._doubt_net(block, self._amounts[0])
+        if NONE not in self._options.skip:
+            self._doubt_void_lines(block)
+        if self._currency and self._currency.name not in block.header.positions:
+            self._doubt_unread_currencies(block, self._currency)
+        for amount in self._amounts:
+            self._doubt_currency_marks(block, amount)
+
+    def observe_titles(self, above: Iterable[Skipped]) -> None:
+        """Such as "All amounts in thousands of USD", above the header."""
+        for line, _, text in above:
+            units = [word.strip(".,;:()") for word in STATES_UNIT.findall(text)]
+            if any(map(SCALED.match, units)) or re.search(r"[£€$] ?'?000", text):
+                self._ask_for_scale(f"The title on line {line} says {quote(text)}")
+            if self._header and not (self._currency and self._currency.name in self._header.positions):
+                for unit in units:
+                    if currency_named(unit) and not unit.istitle():
+                        self._doubt_currency(unit, line, self._header)
+
+    def questions(self) -> Iterable[Question]:
+        return self._asked.values()
+
+    def _ask(self, topic: object, text: str, field: str = "") -> None:
+        self._asked.setdefault(topic, Question(text, field))
+
+    def _doubt_unit(self, block: Block) -> None:
+        for amount in self._amounts:
+            title, cells = block.header.title(amount), titles(block.cells(amount))
+            if SCALED.search(title) or (cells and all(map(PADDED.fullmatch, cells))):
+                self._ask_for_scale(f"Column {quote(title)} holds {quote(''.join(cells[:1]))}")
+
+    def _ask_for_scale(self, evidence: str) -> None:
+        if not self._options.scale:
+            self._ask("scale", f"{evidence}, so the amounts may be in cents or thousands. Give --scale to say which.")
+
+    def _doubt_net(self, block: Block, amount: Column) -> None:
+        if amount.name in self._options.mapped_by_user or self._options.export.name:
+            return
+        if gross := next(_grosser_columns(block, amount), ""):
+            self._ask(
+                "net",
+                f"Column {quote(block.header.title(amount))} may be without tax, since {quote(gross)} is larger by "
+                f"about that much. Say which is to be posted with --map {amount.name}=COLUMN.",
+                amount.name,
+            )
+
+    def _doubt_void_lines(self, block: Block) -> None:
+        for position in self._statuses:
+            name, cells = block.header.names[position], block.at(position)
+            for void in sorted(cell for cell in set(cells) if VOID.fullmatch(cell.strip().lower())):
+                self._ask(
+                    (name, void.strip().lower()),
+                    f"Column {quote(name)} says {quote(void)}, as on line {block.lines[cells.index(void)]}. Leave "
+                    f"those lines out with {flag('skip', f'{name}={void.strip()}')}, or give --skip none to post them.",
+                )
+
+    def _doubt_unread_currencies(self, block: Block, column: Column) -> None:
+        assumed = currency_named(self._options.currency or block.header.currency or self._options.fallback_currency)
+        for position in block.header.unread:
+            name, cells = block.header.names[position], filter(None, (row[position].strip() for row in block.rows))
+            is_titled = not (self._options.currency or CURRENCY_WORDS.isdisjoint(words_of(name)))
+            if not (_is_currency(first := next(cells, "")) or (is_titled and first.isalpha())):
+                continue
+            found = {first, *cells}
+            if (others := sorted(cell for cell in found if currency_named(cell) != assumed)) and (
+                is_titled or all(map(_is_currency, found))
+            ):
+                remedy = f"Give --map {column.name}=COLUMN if so, or else --map {column.name}= to leave it unread."
+                if not currency_named(others[0]):
+                    remedy = "That is no currency code, so give the right one with --currency."
+                text = f"Column {quote(name)} holds {quote(others[0])}, and may say which currency the amounts are in."
+                self._ask(("currencies", name), f"{text} {remedy}")
+
+    def _doubt_currency_marks(self, block: Block, amount: Column) -> None:
+        """A sign such as $ beside an amount, or a currency in its number format."""
+        cells = block.cells(amount)
+        if not (VAGUE_SIGN.search("".join(cells)) or NumberCell in set(map(type, cells))):
+            return
+        has_column = self._currency is not None and self._currency.name in block.header.positions
+        stated = block.cells(self._currency) if self._currency else [""] * len(cells)
+        for line, cell, own in zip(block.lines, cells, stated, strict=True):
+            if own.strip() or (has_column and self._currency and self._currency.carried):
+                continue
+            if isinstance(cell, NumberCell):
+                self._doubt_currency(cell.shown_as, line, block.header)
+            elif (number := parse_number(cell, ".") or parse_number(cell, ",")) and not currency_named(number.symbol):
+                self._doubt_currency(number.symbol, line, block.header)
+
+    def _doubt_currency(self, mark: str, line: int, header: Header) -> None:
+        code = self._options.currency or header.currency or self._options.fallback_currency
+        if not (mark and code) or may_stand_for(mark.upper(), currency_named(code) or ""):
+            return
+        if self._options.currency:
+            self._warnings.on_lines(mark, f"The file shows amounts as {mark}. They were read as {code}.", [line])
+        else:
+            text = f"Line {line} shows amounts as {mark}, but they would be read as {code}. Say which with --currency."
+            self._ask(("mark", mark), text)
+
+
+def _is_currency(cell: str) -> bool:
+    return cell == cell.upper() and currency_named(cell) is not None  # "All" is a word, and ALL is Albania's lek.
+
+
+def _grosser_columns(block: Block, amount: Column) -> Iterator[str]:
+    """The unread columns that exceed the amount by a tax: their titles say so, or one or two other columns do."""
+    rows = block.rows[:LINES_TRIED]
+    nets = [abs(any_number(cell)) for cell in block.cells(amount)[:LINES_TRIED]]
+    numbers = {each: [abs(any_number(row[each])) for row in rows] for each in block.header.unread}
+    for position, grosses in numbers.items():
+        taxes = [gross - net for gross, net in zip(grosses, nets, strict=True)]
+        plausible = sum(0 <= tax * 2 <= net for tax, net in zip(taxes, nets, strict=True))
+        if max(taxes) <= 0 or plausible < 0.9 * len(rows):
+            continue
+        others = [each for other, each in numbers.items() if other != position and any(each)][:MOST_COLUMNS_PAIRED]
+        adds_up = (
+            all(abs(tax - sum(parts)) < Decimal("0.02") for tax, *parts in zip(taxes, *columns, strict=True))
+            for columns in chain(combinations(others, 1), combinations(others, 2))
+        )
+        if GROSS_WORDS.intersection(words_of(block.header.names[position])) or any(adds_up):
+            yield block.header.names[position]
+
+
+class VoucherNumbers(Check):
+    """A column that has 0 on every line would make one voucher of many."""
+
+    def __init__(self, number: Column) -> None:
+        self._number, self._title = number, ""
+        self._has_numbers = False
+
+    def observe(self, block: Block) -> None:
+        if not self._has_numbers:
+            self._title = block.header.title(self._number)
+            self._has_numbers = bool("".join(block.cells(self._number)).strip("0 "))
+
+    def questions(self) -> Iterator[Question]:
+        if self._title and not self._has_numbers:
+            text = (
+                f"Column {quote(self._title)} is 0 or empty on every line, so it cannot tell one voucher from the next."
+            )
+            yield Question(text, self._number.name)
+
+
+class NegativeCredits(Check):
+    """Some programs write every credit with a minus. As written, none of their vouchers could balance."""
+
+    def __init__(self, debit: Column, credit: Column) -> None:
+        self._debit, self._credit = debit, credit
+        self._has_negative_credits = self._is_ruled_out = False
+
+    def observe(self, block: Block) -> None:
+        if not self._is_ruled_out:
+            debits, credits = (list(map(any_number, block.cells(side))) for side in (self._debit, self._credit))
+            self._is_ruled_out = min(debits) < 0 or max(credits) > 0
+            self._has_negative_credits |= min(credits) < 0
+
+    @property
+    def are_all_negative(self) -> bool:
+        return self._has_negative_credits and not self._is_ruled_out

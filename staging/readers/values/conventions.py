@@ -1,0 +1,124 @@
+"""A column's decimal mark or date order, decided once from all its cells."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.spelling.dates import ORDERS, YEAR_LAST, parse_day, split_time
+from batchjobs.kit.spelling.numbers import MARKS
+from staging.readers.formats.grid import DateCell, NumberCell
+from staging.readers.messages import quote
+from staging.readers.numbers import parse_number
+
+SHAPE = str.maketrans("23456789", "11111111")  # zero stays: 0.125 cannot be a thousand
+MOST_REMEMBERED = 50_000
+
+
+class Evidence:
+    """Cells that can be read in only one of two ways, and cells that have a different value in each."""
+
+    choices: tuple[str, str]
+    subject: str
+    remedy: str
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._only: dict[str, str] = {}
+        self._open = ""
+        self._seen: set[str] = set()
+
+    def observe(self, lines: Sequence[int], cells: list[str]) -> None:
+        raise NotImplementedError
+
+    def decide(self) -> str:
+        if len(self._only) == 2:
+            first, second = self._only.values()
+            raise Refusal(
+                f"Column {quote(self.title)} mixes two {self.subject}s: {first} and {second}. "
+                f"Correct the file, or give {self.remedy}, which puts the lines that do not fit in Error."
+            )
+        if self._open and not self._only:
+            raise Refusal(
+                f"Column {quote(self.title)} leaves the {self.subject} open: {self._open} can be read in two ways, "
+                f"and no other line settles it. Give {self.remedy}."
+            )
+        return next(iter(self._only), self.choices[0])
+
+    def _unseen(self, texts: list[str]) -> list[str]:
+        if self._seen.issuperset(texts):
+            return []
+        if len(self._seen) > MOST_REMEMBERED:
+            self._seen.clear()
+        unseen = [text for text in dict.fromkeys(texts) if text not in self._seen]
+        self._seen.update(unseen)
+        return unseen
+
+    def _weigh(self, readings: Sequence[object], line: int, cell: str) -> None:
+        first, second = readings
+        if first != second:
+            example = f"{quote(cell)} on line {line}"
+            if first and second:
+                self._open = self._open or example
+            else:
+                self._only.setdefault(self.choices[0 if first else 1], example)
+
+
+class DecimalMark(Evidence):
+    choices = MARKS
+    subject = "decimal mark"
+    remedy = "--decimal-mark . or --decimal-mark ,"
+
+    def observe(self, lines: Sequence[int], cells: list[str]) -> None:
+        # A million amounts have a few hundred shapes, and the shape is all that matters here.
+        shapes = "\0".join(["" if type(cell) is NumberCell else cell for cell in cells]).translate(SHAPE).split("\0")
+        for shape in self._unseen(shapes):
+            index = shapes.index(shape)
+            self._weigh([parse_number(shape, mark) for mark in MARKS], lines[index], cells[index])
+
+
+class DateOrder(Evidence):
+    choices = ORDERS
+    subject = "date order"
+    remedy = "--date-order dmy or --date-order mdy"
+
+    def __init__(self, title: str) -> None:
+        super().__init__(title)
+        self._short_dates: set[tuple[int, int]] = set()  # the outer parts of dates like 26-01-15
+        self._hyphenated = False
+        self._date_cells_swap: set[bool] = set()  # whether a date cell is a date with day and month swapped too
+
+    def observe(self, lines: Sequence[int], cells: list[str]) -> None:
+        unseen = self._unseen(cells)
+        first_lines = dict(zip(reversed(cells), reversed(lines), strict=True)) if unseen else {}
+        for cell in unseen:
+            if isinstance(cell, DateCell):
+                self._date_cells_swap.add(int(cell[8:10]) <= 12)
+            elif found := YEAR_LAST.search(text := split_time(cell)[0]):
+                readings = [parse_day(text, order) for order in ORDERS]
+                self._weigh(readings, first_lines[cell], cell)
+                if any(readings) and found.start() == 0 and len(found["year"]) == 2:
+                    self._short_dates.add((int(found["first"]), int(found["year"])))
+                    self._hyphenated = found["gap"] == "-"
+
+    def decide(self) -> str:
+        order = super().decide()
+        if order == "dmy" and self._only and self._year_may_be_first():
+            raise Refusal(
+                f"Column {quote(self.title)} may have the year first, as in {self._only[order]}. "
+                "Save the dates with four-digit years, or give --date-order dmy if the day is first."
+            )
+        if self._only and self._date_cells_swap == {True}:
+            raise Refusal(
+                f"Column {quote(self.title)} has both date cells and dates as text, such as {self._only[order]}. "
+                "The spreadsheet may have swapped day and month in the date cells. "
+                f"Check them, and then give {self.remedy} for the dates that are text."
+            )
+        return order
+
+    def _year_may_be_first(self) -> bool:
+        firsts, lasts = {first for first, _ in self._short_dates}, {last for _, last in self._short_dates}
+        this_year = datetime.now(UTC).year % 100
+        if not 0 < len(firsts) <= 2 or max(firsts) > this_year + 1 or max(lasts) > 31:
+            return False
+        is_far_more_recent = min(firsts) >= this_year - 1 and min(lasts) < this_year - 5
+        return len(firsts) < len(lasts) or (self._hyphenated and is_far_more_recent)
