@@ -9,7 +9,7 @@ from batchjobs.kit.spelling.dates import ORDERS, is_date
 from batchjobs.kit.spelling.numbers import MARKS
 from staging.mapping.exports import with_export
 from staging.mapping.proposal import Proposer, is_titled_as
-from staging.mapping.trial import Trial
+from staging.mapping.trial import MOST_LINES_TRIED, Trial
 from staging.readers.contract import NONE, SCALES, Column, Proposal, ReadOptions
 from staging.readers.currencies import currency_named
 from staging.readers.formats.records import Reader
@@ -51,7 +51,7 @@ def read_table(path: Path, columns: Sequence[Column], options: ReadOptions, read
 def advice_on_vouchers(table: Table) -> str:
     """For a file whose vouchers do not balance: whether they would, if they were known by their numbers alone."""
     unread = {name: "" for name in table.options.clues.voucher_key[:-1] if name in table.mapping}
-    if not unread or unread.keys() & table.options.mapped_by_user:
+    if not unread or unread.keys() & table.options.mapped_by_user or table.lines > MOST_LINES_TRIED:
         return ""
     proposal = Proposal(unread)
     trial = Trial(table.found, table.columns, table.options, proposal)

@@ -41,12 +41,16 @@ def reversal_dates():
     return sorted(VendorTransaction.objects.exclude(reverses=None).values_list("posting_date", flat=True))
 
 
-@pytest.mark.parametrize("is_analysed", [False, True])
-def test_reversing_an_import_reads_each_row_a_few_times_whatever_the_statistics(tab_of, file, is_analysed):
+@pytest.mark.parametrize("analysed_with", [0, 1, 500])
+def test_reversing_an_import_reads_each_row_a_few_times_whatever_the_statistics(tab_of, file, analysed_with):
+    analyse = "ANALYZE staging_ledger_vendortransaction, staging_ledger_stagedinvoice"
+    if analysed_with == 1:
+        posted(invoice())
+    connection.cursor().execute(analyse)
     import_file("vendor-invoices", file(*(f"V1,{number},2026-03-02,1.00,EUR" for number in range(1, 501))))
     post_rows("vendor-invoices")
-    if is_analysed:
-        connection.cursor().execute("ANALYZE staging_ledger_vendortransaction, staging_ledger_stagedinvoice")
+    if analysed_with == 500:
+        connection.cursor().execute(analyse)
     page = tab_of("Finance manager")(url(Import.objects.get()))
     read = rows_read(lambda: page.follow("Reverse this import").press("Reverse", reason="Wrong"))
     assert len(reversal_dates()) == 500 and read < 120 * 500

@@ -23,11 +23,13 @@ from staging.ledger.models import StagedInvoice, VendorTransaction
 CODE, LOOKALIKE = "DUPLICATE_INVOICE", "POSSIBLE_DUPLICATE"
 LOOKALIKE_CAUSE = "The same invoice but for leading zeros in its number"
 
+# Only the index of numbers can give the order by side. In a table thought to be tiny, any index seems as good.
 _STANDING_WITHOUT_NUMBER = """
 SELECT DISTINCT twin.id FROM ({rows}) chosen(vendor_id, key, amount), LATERAL (
     (SELECT id FROM staging_ledger_vendortransaction t
      WHERE t.vendor_id = chosen.vendor_id AND t.number_key = chosen.key AND t.side IS NULL AND t.reverses_id IS NULL
-       AND NOT EXISTS (SELECT FROM staging_ledger_vendortransaction WHERE reverses_id = t.id) OFFSET 0)
+       AND NOT EXISTS (SELECT FROM staging_ledger_vendortransaction WHERE reverses_id = t.id)
+     ORDER BY t.side OFFSET 0)
     UNION ALL
     (SELECT id FROM staging_ledger_vendortransaction t
      WHERE t.vendor_id = chosen.vendor_id AND NOT t.holds_lookalikes AND t.amount = chosen.amount OFFSET 0)) twin
@@ -104,7 +106,7 @@ def hold_numbers_still() -> None:
 def twins_of(transactions: QuerySet[VendorTransaction]) -> list[int]:
     """The standing transactions like these that do not hold their numbers: duplicates that were let through."""
     numbers = transactions.order_by().values_list("vendor", "number_key", "amount")
-    return [pk for (pk,) in db.fetch(_STANDING_WITHOUT_NUMBER, rows=numbers)]
+    return [pk for (pk,) in db.fetch_by_index(_STANDING_WITHOUT_NUMBER, rows=numbers)]
 
 
 def guard_numbers(twins: list[int]) -> None:

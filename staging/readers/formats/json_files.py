@@ -7,8 +7,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
-import ijson
-
 from batchjobs.kit.refusals import Refusal
 from staging.readers.contract import ReadOptions
 from staging.readers.formats.decoding import BLOCK, marked_encoding, opened, opening_of, text_lines
@@ -21,7 +19,7 @@ SHAPES = "It must be an array of objects, or have one object on each line."
 _OPENING = re.compile(r'\[\s*([{\]]|\[\s*["\d]|$)|\{\s*["}]')
 # Only the group matches half a surrogate pair. The other two branches step over a backslash and over a whole pair.
 _LONE_SURROGATE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
-_FAILURES = (ValueError, ArithmeticError, RecursionError, ijson.JSONError)
+_FAILURES = (ValueError, ArithmeticError, RecursionError)
 
 
 class _Object(dict[str, Any]):
@@ -53,6 +51,8 @@ class Json(BuiltInReader):
 
 
 def _array(file: IO[str]) -> Iterator[Record]:
+    import ijson  # Most processes never need it.
+
     items = ijson.sendable_list()
     parser = ijson.items_coro(items, "item", map_type=_Object)
     done = pending_characters = 0
@@ -64,7 +64,7 @@ def _array(file: IO[str]) -> Iterator[Record]:
         text = _LONE_SURROGATE.sub(lambda found: r"\u0000" if found[1] else found[0], text)
         try:
             parser.send(text.encode()) if text else parser.close()
-        except _FAILURES as error:
+        except (*_FAILURES, ijson.JSONError) as error:
             raise Refusal(
                 f"The JSON is cut off or not valid after record {done + len(items):,}: {_cause(error)}. {SHAPES}"
             ) from None
@@ -108,6 +108,6 @@ def _record(line: int, item: Any) -> Record:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, ijson.JSONError):
-        return str(error).partition("\n")[0].rstrip(".")
-    return error.msg if isinstance(error, json.JSONDecodeError) else "it is nested too deeply, or a number is too large"
+    if isinstance(error, ArithmeticError | RecursionError):
+        return "it is nested too deeply, or a number is too large"
+    return error.msg if isinstance(error, json.JSONDecodeError) else str(error).partition("\n")[0].rstrip(".")

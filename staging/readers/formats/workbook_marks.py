@@ -10,8 +10,6 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 from zipfile import ZipFile
 
-import xlrd
-
 from batchjobs.kit.refusals import Refusal
 from staging.readers.contract import Limits
 from staging.readers.currencies import currency_in_format
@@ -32,15 +30,18 @@ def check_span(sheet: str, cells: int, limits: Limits) -> None:
 
 class XlsMarks:
     def __init__(self, path: Path) -> None:
+        import xlrd  # Only the process that unpacks an XLS file needs it.
+
+        self._error = xlrd.XL_CELL_ERROR
         self._book = xlrd.open_workbook(str(path), io.StringIO(), on_demand=True, ignore_workbook_corruption=True)
         self.counts_from_1904 = self._book.datemode == 1
 
     def errors_and_currencies(self, name: str) -> tuple[Marks, Marks]:
         sheet = self._book.sheet_by_name(name)
         errors = {
-            index + 1: {column: "#ERROR!" for column, sort in enumerate(sorts) if sort == xlrd.XL_CELL_ERROR}
+            index + 1: {column: "#ERROR!" for column, sort in enumerate(sorts) if sort == self._error}
             for index, sorts in enumerate(map(sheet.row_types, range(sheet.nrows)))
-            if xlrd.XL_CELL_ERROR in sorts
+            if self._error in sorts
         }
         return errors, {}
 
