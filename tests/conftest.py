@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -12,17 +13,26 @@ hypothesis_settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Starting a server takes seconds. The default run keeps only the few such tests that are marked `kill`."""
+    for item in items:
+        if "servers" in item.fixturenames and not item.get_closest_marker("kill"):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    # What has been imported stays for good, so the garbage collector need not look through it again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_blocker):
-    from django.core.management import call_command
+    from tests.template_database import start_migrated
 
-    DATABASE.start()
-    with DATABASE.connect() as link:
-        link.execute("ALTER SYSTEM SET fsync = off")  # the tests crash PostgreSQL, but not the machine
-        link.execute("SELECT pg_reload_conf()")
-    DATABASE.create_database("batchjobs")
     with django_db_blocker.unblock():
-        call_command("migrate", run_syncdb=True, verbosity=0)
+        start_migrated(DATABASE)
 
 
 @pytest.fixture
@@ -89,7 +99,7 @@ def gate(tmp_path):
 
 
 @pytest.fixture
-def database():
+def database(django_db_setup):
     return DATABASE
 
 

@@ -5,23 +5,25 @@ It is only for showing. Activating it would also change how a file's times are r
 
 from contextlib import suppress
 from datetime import tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from asgiref.local import Local
 from django.core.exceptions import ValidationError
 from django.core.signals import request_finished
 from django.dispatch import receiver
-from django.http import HttpRequest
 from django.utils import timezone
 
 from batchjobs.kit.clock import zone_named
+
+if TYPE_CHECKING:  # The process that unpacks a workbook imports this module, and would start twice as slowly.
+    from django.http import HttpRequest
 
 COOKIE = "batchjobs_zone"  # admin.js sets it
 _browser = Local()
 
 
-def follow(request: HttpRequest) -> None:
+def follow(request: "HttpRequest") -> None:
     """Until the request ends."""
     _browser.zone = None
     with suppress(ValidationError, KeyError):

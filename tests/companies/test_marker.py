@@ -175,7 +175,7 @@ def addresses_with_ids(ids):
                 yield reverse(f"admin:{pattern.name}", args=arguments)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 @pytest.mark.parametrize("role", ROLES)
 def test_nobody_of_a_sees_the_marker_or_changes_anything_of_b(of_b, person, browser, role):
     before, open_tab = of_b(), browser(person(role, role, "A"))
@@ -217,7 +217,7 @@ def test_nobody_of_a_sees_the_marker_or_changes_anything_of_b(of_b, person, brow
             assert of_b() == before, name
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_the_head_office_sees_the_marker_on_each_sort_of_page(of_b, person, browser):
     """So the test above looks where something could be."""
     tabs = crawl(

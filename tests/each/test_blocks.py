@@ -33,6 +33,7 @@ def failed_keys():
     return {int(RecordKey.objects.get(pk=entry.row_id, status="error").key): entry.code for entry in entries}
 
 
+@pytest.mark.slow
 def test_only_the_bad_records_of_a_block_fail_and_they_can_be_retried():
     notes = {0: "blocked", 99: "blocked", 100: "bug", 250: "blocked", 260: "bug", 500: "blocked"}
     made = orders(*[notes.get(index, "") for index in range(501)])

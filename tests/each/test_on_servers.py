@@ -11,7 +11,7 @@ from tests.each.models import StagedLaneCall
 from tests.each.orders import assert_invoiced_once, open_codes, orders
 from tests.processes import finished, until, until_blocked
 
-pytestmark = pytest.mark.usefixtures("shared_server")
+pytestmark = [pytest.mark.usefixtures("shared_server"), pytest.mark.slow]
 
 
 @pytest.mark.parametrize("task", [InvoiceOrders, InvoiceInSets], ids=["process", "process_many"])

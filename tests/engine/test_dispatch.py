@@ -3,6 +3,7 @@
 from datetime import timedelta
 from itertools import pairwise
 
+import pytest
 from django.db import transaction
 from django.utils import timezone
 
@@ -89,12 +90,14 @@ def test_a_lock_on_the_log_table_costs_a_line_and_never_hangs_the_task(worker, r
     assert (finished(job).status, LogLine.objects.count()) == ("ended", 0)
 
 
+@pytest.mark.slow
 def test_thousands_of_run_time_tasks_finish(worker):
     job = job_of("shop.spawn", {"children": [["shop.noop", {}]] * 1500})
     worker.drain()
     assert (finished(job).status, Attempt.objects.count()) == ("ended", 1501)
 
 
+@pytest.mark.slow
 def test_a_long_chain_runs_in_order(worker):
     header = BatchHeader("Chain")
     tasks = [header.add_task("shop.mark", params={"text": str(n)}) for n in range(200)]

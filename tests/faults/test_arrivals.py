@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 
+import pytest
 from django.db.models import F
 
 from staging.models import ChunkInFlight
@@ -12,6 +13,7 @@ from tests.faults.models import StagedSignal
 from tests.faults.scripts import assert_posted_once
 from tests.processes import until
 
+pytestmark = pytest.mark.slow
 ROWS = "/admin/faults/stagedsignal/"
 
 

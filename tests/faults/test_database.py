@@ -15,6 +15,8 @@ from tests.builders import job_of, marks
 from tests.gates import LEASE, SHORT, outcomes
 from tests.processes import finished, until
 
+pytestmark = pytest.mark.slow
+
 
 def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)

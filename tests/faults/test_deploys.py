@@ -15,6 +15,8 @@ from tests.faults.models import StagedScript
 from tests.gates import SHORT, attempts, outcomes
 from tests.processes import finished, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("how", "outcome"), [("fail", "error"), ("grow", "ended")])
 def test_a_worker_is_replaced_after_a_memory_error_or_past_its_ceiling(servers, how, outcome):
@@ -59,7 +61,7 @@ def test_a_check_names_the_stored_jobs_that_new_code_has_broken(db):
     assert (f"(job {changed.pk})" in second, "renamed" in second) == (True, True)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_a_slow_receiver_gets_its_alert_once_and_holds_up_no_other(servers, gate):
     def alert(caption):
         (header := BatchHeader(caption)).add_task("shop.noop")

@@ -53,12 +53,12 @@ def python(*arguments):
     return done.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_a_short_fault_run_loses_and_doubles_nothing():
     assert "Nothing lost, doubled or stuck." in python("-m", "benchmarks.faults", "--faults=23", "--rows=5000")
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_the_oracle_and_batch_verify_notice_a_posting_doubled_or_removed_by_hand():
     assert python("-c", _TAMPER).splitlines() == [
         "passes []",

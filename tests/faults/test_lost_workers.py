@@ -4,6 +4,7 @@ import os
 import signal
 
 import psutil
+import pytest
 
 from batchjobs.kit import db
 from batchjobs.models import Attempt, BatchGroup, TaskRun, Worker
@@ -20,6 +21,7 @@ def seconds_until_taken_over(job, held, fault):
     return (attempts(job).last().started_at - before).total_seconds()
 
 
+@pytest.mark.kill
 def test_a_killed_or_frozen_workers_task_soon_runs_again_and_commits_once(servers, gate):
     servers.start(**SHORT)
     job = (held := gate()).job()
@@ -44,6 +46,7 @@ def test_an_unreachable_servers_task_is_taken_over_and_its_worker_cannot_commit(
     assert (outcomes(job), marks()) == (["crashed", "ended"], ["passed", "done"])
 
 
+@pytest.mark.kill
 def test_a_killed_server_leaves_no_process_even_one_that_holds_the_gil(servers, gate):
     server = servers.start(threads=1)
     job_of("faults.hang", {"how": "gil", "seconds": 30, "path": f"{(held := gate()).path}.in"})

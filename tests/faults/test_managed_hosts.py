@@ -33,6 +33,8 @@ from tests.gates import SHORT, attempts, never_overlap, outcomes
 from tests.processes import finished, manage, until, until_blocked
 from tests.web.test_terminals import Terminal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def defaults(transactional_db, database):
@@ -119,7 +121,7 @@ def test_connections_that_go_silent_are_replaced_and_a_slow_statement_is_not(ser
     assert "cannot be reached" in servers.log.read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_a_server_stops_when_told_though_nothing_answers(servers, proxy):
     server = servers.start(DATABASE_URL=url_through(proxy), BATCH_LEASE_SECONDS="600")
     proxy.stall()
@@ -141,7 +143,7 @@ def test_a_server_waits_for_its_database(servers, database):
     assert finished(job_of("shop.noop")).status == "ended"
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 @pytest.mark.parametrize("move", ["switch_over", "fail_over"])
 def test_everything_follows_to_a_promoted_replica_and_a_terminals_retries_post_once(servers, database, move):
     pair, host = Pair(database), connection.settings_dict["HOST"]

@@ -8,6 +8,7 @@ from tests.builders import job_of, marks
 from tests.gates import attempts, outcomes
 from tests.processes import finished, until
 
+pytestmark = pytest.mark.slow
 HANGS = ["spin", "sleep", "sql", "gil"]
 
 

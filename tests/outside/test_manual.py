@@ -22,6 +22,7 @@ from tests.outside.receivers import SECRET
 from tests.outside.test_inboxes import invoices
 from tests.processes import manage, until
 
+pytestmark = pytest.mark.slow
 SETTINGS, JOBS, *TRACING = blocks("other-systems.md")
 
 

@@ -130,6 +130,7 @@ def test_past_its_error_limit_a_job_fails_and_resuming_it_snapshots_again():
     assert (run.status, run.counts["rows"], run.counts["posted"], Payment.objects.count()) == ("ended", 104, 101, 101)
 
 
+@pytest.mark.slow
 def test_wait_runs_a_server_if_none_is_up_and_exits_0_with_rows_in_error(transactional_db, vendor):
     staged(*(invoice(str(n), "V9" if n % 100 == 0 else "V1") for n in range(3000)))
     done = manage("staging_post", "vendor-invoices", "--threads", 2, "--wait", "--json")

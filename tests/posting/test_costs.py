@@ -95,6 +95,7 @@ def test_bulk_work_is_linear_under_statistics_from_before_the_errors(transaction
             transaction.set_rollback(name != "discard")
 
 
+@pytest.mark.slow
 def test_an_arrival_reads_nothing_of_the_lanes_that_are_held(worker):
     staged(
         *(

@@ -83,7 +83,7 @@ def append(path, text):
         file.write(f"\n{text}")
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_the_tutorial_works_from_the_wheel_with_a_custom_user_model_and_admin_site(django_db_setup, database, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

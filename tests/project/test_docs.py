@@ -83,7 +83,7 @@ def test_the_commands_of_the_approval_guide_stage_a_file(vendor, file, settings)
     assert StagedInvoice.objects.exists()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_the_requests_of_the_http_guide_get_the_answers_shown(servers, monkeypatch):
     monkeypatch.setenv("WITH_DEMO_MONTH_END", "1")
     assert manage("batch_sync").returncode == 0

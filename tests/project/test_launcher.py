@@ -12,6 +12,7 @@ import pytest
 from batchproject.home import batch_home, secret_key
 from batchproject.private_db import PrivateDatabase
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[2]
 # A small project, so that these tests do not wait for the product's migrations.
 SETTINGS = """

@@ -96,7 +96,7 @@ def test_a_chunked_request_is_read_if_the_web_server_has_joined_it(db, client, j
     )
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_more_vendors_are_created_than_a_statement_may_have_parameters(transactional_db, file):
     path = file(*(f"Vendor {n} Ltd,{n // 2},2026-03-02,1,EUR" for n in range(66_000)))
 

@@ -16,6 +16,7 @@ from environ import Env
 
 from batchproject.private_db import PrivateDatabase, PrivateDatabaseError
 
+pytestmark = pytest.mark.slow
 if apps.ready:
     from tests.processes import MANAGE, manage, until
 
@@ -270,7 +271,7 @@ def test_it_starts_after_being_killed_though_another_program_has_its_process_id(
         assert link.execute("SELECT answer FROM kept").fetchone() == (42,)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_the_demo_posts_and_serves_and_ctrl_c_leaves_no_process(private, tmp_path):
     private.start()
     private.create_database("demo")  # as an earlier demo leaves it

@@ -5,6 +5,8 @@ from django.db import connection
 from tests.builders import command
 from tests.processes import ROOT, manage
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.django_db
 def test_no_migration_is_missing():

@@ -5,6 +5,7 @@ import io
 from datetime import date
 from decimal import Decimal
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -32,7 +33,6 @@ conventions = st.fixed_dictionaries(
         "sign": st.sampled_from(["{}", "€{}", "{} EUR"]),
         "delimiter": st.sampled_from(",;\t|"),
         "line_end": st.sampled_from(["\n", "\r\n"]),
-        "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252", "xlsx"]),
         "order": st.permutations(range(4)),
         "decorated": st.booleans(),
     }
@@ -60,9 +60,20 @@ def write(folder, invoices, convention):
     return text.getvalue().encode(convention["encoding"])
 
 
-@settings(max_examples=200, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=200, suppress_health_check=list(HealthCheck))
+@given(invoices=invoices, convention=conventions, encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+def test_invoices_come_back_from_text_as_written(tmp_path, invoices, convention, encoding):
+    check_round_trip(tmp_path, invoices, convention | {"encoding": encoding})
+
+
+@pytest.mark.slow
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(invoices=invoices, convention=conventions)
-def test_invoices_come_back_as_written(tmp_path, invoices, convention):
+def test_invoices_come_back_from_a_workbook_as_written(tmp_path, invoices, convention):
+    check_round_trip(tmp_path, invoices, convention | {"encoding": "xlsx"})
+
+
+def check_round_trip(tmp_path, invoices, convention):
     content = write(tmp_path, invoices, convention)
     try:
         result = read(tmp_path, content)

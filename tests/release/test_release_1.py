@@ -8,6 +8,7 @@ from django.db.migrations.loader import MigrationLoader
 from batchproject.private_db import PrivateDatabase
 from tests.processes import manage
 
+pytestmark = pytest.mark.slow
 PROJECT = Path(__file__).parent / "v1"
 HOST = {"PYTHONPATH": str(PROJECT), "DJANGO_SETTINGS_MODULE": "host_settings"}
 

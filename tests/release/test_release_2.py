@@ -6,6 +6,7 @@ import pytest
 
 from tests.processes import manage
 
+pytestmark = pytest.mark.slow
 PROJECT = Path(__file__).parent / "v2"
 
 
@@ -29,7 +30,7 @@ def script(name):
     return "shell", "-v0", "-c", f"import runpy; runpy.run_path({str(PROJECT / name)!r})"
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_a_program_written_against_it_runs(host):
     host("migrate", "--run-syncdb")
     assert host(*script("program.py")) == "All guarantees hold.\n"

@@ -13,6 +13,7 @@ from tests.gates import attempts, outcomes
 from tests.processes import finished, until
 from tests.shop.batch_tasks import noop
 
+pytestmark = pytest.mark.slow
 NEIGHBOURS = 150
 
 

@@ -60,6 +60,7 @@ def assert_shown_with_text_escaped(client, some_pages):
     return texts
 
 
+@pytest.mark.slow
 def test_an_auditor_sees_every_page_with_all_its_objects_and_all_text_escaped(filled, as_role):
     auditor = as_role("Auditor")
     texts = assert_shown_with_text_escaped(auditor, [*pages(), url(User, "changelist"), url(Group, "changelist")])
@@ -117,6 +118,7 @@ def test_an_auditor_can_send_no_form(filled, as_role):
             assert (page, auditor.post(page, {"post": "yes"}).status_code) == (page, 403)
 
 
+@pytest.mark.slow
 def test_the_list_actions_that_change_things_for_a_superuser_change_nothing_for_an_auditor(
     filled, as_role, admin_client
 ):
@@ -170,6 +172,7 @@ def test_a_user_with_jobs_and_alerts_can_be_deleted(admin_client):
     assert BatchJob.objects.get().owner is None
 
 
+@pytest.mark.slow
 def test_queries_do_not_grow_with_the_page(filled, admin_client):
     def count_queries():
         counts = {}

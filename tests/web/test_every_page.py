@@ -111,7 +111,13 @@ def undone():
         transaction.set_rollback(True)
 
 
-@pytest.mark.parametrize("role", ["Batch operator", "Finance", "Finance manager", "Auditor"])
+@pytest.mark.parametrize(
+    "role",
+    [
+        "Auditor",
+        *(pytest.param(role, marks=pytest.mark.slow) for role in ("Batch operator", "Finance", "Finance manager")),
+    ],
+)
 def test_no_link_or_button_that_a_role_is_shown_is_refused(tab_of, role):
     tabs = list(crawl(tab_of(role)("/admin/"), within="/admin/"))
     assert {tab.url: tab.status for tab in tabs if tab.status != 200} == {}
@@ -125,6 +131,7 @@ def test_no_link_or_button_that_a_role_is_shown_is_refused(tab_of, role):
     assert {tab.url: found for tab in tabs if (found := internal_names(tab))} == {}
 
 
+@pytest.mark.slow
 def test_whatever_is_sent_twice_is_done_once(tab_of):
     to_do = {name: do for tab in crawl(tab_of("Superuser")("/admin/")) for name, do in things_to_do(tab)}
     before, changing = snapshot(), []
@@ -139,6 +146,7 @@ def test_whatever_is_sent_twice_is_done_once(tab_of):
     assert len(changing) > 40
 
 
+@pytest.mark.slow
 def test_select_all_never_reaches_what_came_after_the_list_was_opened(tab_of, file):
     lists = {model: tab_of("Superuser")(url(model, "changelist")) for model in OURS}
     newest = {model: max(model._base_manager.values_list("pk", flat=True), default=0) for model in OURS}
@@ -155,6 +163,7 @@ def test_select_all_never_reaches_what_came_after_the_list_was_opened(tab_of, fi
     assert changed >= {BatchJob, StagedInvoice, StagedOutput, VendorTransaction, Client}
 
 
+@pytest.mark.slow
 def test_every_form_of_a_stored_object_knows_what_it_showed_and_saves_no_change_that_nobody_made(tab_of):
     before, walked = snapshot(ignoring=[LogEntry]), set()
     for tab in crawl(tab_of("Superuser")("/admin/")):
@@ -178,7 +187,7 @@ def test_every_form_of_a_stored_object_knows_what_it_showed_and_saves_no_change_
     assert len(walked) > 12
 
 
-def test_a_second_record_with_thevalues_of_a_stored_one_is_never_a_server_error(tab_of):
+def test_a_second_record_with_the_values_of_a_stored_one_is_never_a_server_error(tab_of):
     refused = []
     for model in OURS:
         stored = model._base_manager.last()

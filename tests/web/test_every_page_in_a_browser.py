@@ -12,7 +12,7 @@ from staging.ledger.models import StagedInvoice
 from tests.web.browsers import LAPTOP, PHONE, needs_chromium
 from tests.web.test_every_page import crawl, sample  # noqa: F401 (a fixture)
 
-pytestmark = [needs_chromium, pytest.mark.slow]
+pytestmark = [needs_chromium, pytest.mark.slow(once=True)]
 AXE = {"resultTypes": ["violations"], "runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "best-practice"]}
 # An amount that is cut off in mid-figure reads as another.
 CUT_AMOUNTS = """() => [...document.querySelectorAll('#result_list .field-money')]

@@ -17,7 +17,7 @@ from tests.web.browsers import LAPTOP, PHONE, click, needs_chromium
 pytestmark = needs_chromium
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, member, tmp_path):
     member("Batch operator").user_permissions.add(Permission.objects.get(codename="clean_up_history"))
 
@@ -53,7 +53,7 @@ def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, 
     browse("Batch operator", story)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 @pytest.mark.parametrize("device", [LAPTOP, PHONE], ids=["laptop", "phone"])
 def test_a_newcomer_schedules_weekday_posting_uploads_a_file_and_mends_its_errors(browse, vendor, file, device):
     path = file("V1,1,2026-03-02,10.00,EUR", "V1042,2,2026-03-02,1000.00,EUR", "V1042,3,2026-03-02,5.50,EUR")
@@ -94,7 +94,7 @@ def test_a_newcomer_schedules_weekday_posting_uploads_a_file_and_mends_its_error
     assert (VendorTransaction.objects.count(), rule.weekdays, rule.time_zone) == (3, [0, 1, 2, 3, 4], "Europe/Berlin")
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_by_keyboard_alone_a_manager_filters_a_list_and_copies_a_new_token(browse, vendor):
     staged(*(invoice(str(number), vendor=f"V{number}") for number in range(60)))
 
@@ -126,7 +126,7 @@ def test_by_keyboard_alone_a_manager_filters_a_list_and_copies_a_new_token(brows
     browse("Finance manager", story, permissions=["clipboard-read", "clipboard-write"])
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
     [row] = staged(invoice(vendor="V9"))
     post_rows("vendor-invoices")
@@ -150,7 +150,7 @@ def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
     assert StagedInvoice.objects.get().status == "error"
 
 
-@pytest.mark.parametrize("device", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.slow)], ids=["laptop", "phone"])
+@pytest.mark.parametrize("device", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.slow(once=True))], ids=["laptop", "phone"])
 def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, monkeypatch, device):
     monkeypatch.setenv("WITH_DEMO_MONTH_END", "1")
     lines = [f"1,{timezone.localdate()},{line}" for line in ("1000,120.00,", "4000,,120.00")]

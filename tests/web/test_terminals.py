@@ -36,7 +36,7 @@ class Terminal:
         return body["rows"][0]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_twenty_terminals_with_retries_and_a_killed_worker(servers):
     store = Location.objects.create(code="MAIN")
     items = [Item.objects.create(number=f"X{n}", description="Shared") for n in range(2)]

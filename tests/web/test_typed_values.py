@@ -85,7 +85,7 @@ def test_the_expected_total_takes_a_decimal_comma(tab_of, file):
 
 
 @needs_chromium
-@pytest.mark.parametrize("locale", [pytest.param("en-US", marks=pytest.mark.slow), "de-DE"])
+@pytest.mark.parametrize("locale", [pytest.param("en-US", marks=pytest.mark.slow(once=True)), "de-DE"])
 def test_keystrokes_in_a_browser_post_what_was_meant(browse, file, locale):
     Account.objects.bulk_create([Account(number="1000"), Account(number="4000")])
     [row] = staged(invoice(vendor="V1"))
