@@ -1,12 +1,12 @@
 """The Batch API. What is named here is public, and stays."""
 
-from batchjobs.alerts.delivery import alert_raised
-from batchjobs.engine.tracing import attempt_finished, attempt_started
-from batchjobs.jobs.by_name import control_job
-from batchjobs.jobs.header import Alerts, BatchHeader
-from batchjobs.jobs.requests import raise_event, run_job_now
-from batchjobs.jobs.status import job_status
-from batchjobs.jobs.triggers import After, OnEvent
+from batchjobs.alerts.mail import alert_raised
+from batchjobs.engine.attempts.tracing import attempt_finished, attempt_started
+from batchjobs.jobs.controlling.by_name import control_job
+from batchjobs.jobs.controlling.requests import raise_event, run_job_now
+from batchjobs.jobs.defining.header import Alerts, BatchHeader
+from batchjobs.jobs.defining.triggers import After, OnEvent
+from batchjobs.jobs.watching.status import job_status
 from batchjobs.kit.scopes import within_reach
 from batchjobs.models import Condition, Constraint, Priority
 from batchjobs.scheduling.recurrence import Recurrence

@@ -16,7 +16,7 @@ from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
 from batchjobs.api import Priority, TaskContext
-from batchjobs.jobs.enqueue import enqueue
+from batchjobs.jobs.enqueuing.enqueue import enqueue
 from batchjobs.kit import db
 from batchjobs.kit.text import traceback_of
 from batchjobs.models import RUNNING, Attempt, BatchJob, BatchTask, Outcome, Status, TaskRun

@@ -6,15 +6,16 @@ from typing import Any
 
 from django.db import transaction
 
-from batchjobs.alerts import delivery
-from batchjobs.engine.batch_sizes import BatchSizes
-from batchjobs.engine.claim import Claim, Claimer
-from batchjobs.engine.execute import NotCompleted, execute
-from batchjobs.engine.side import SideConnection
-from batchjobs.engine.start import start_job
-from batchjobs.jobs import names, sign_offs, sync
-from batchjobs.jobs.header import BatchHeader
-from batchjobs.jobs.requests import run_job_now
+from batchjobs.alerts import mail
+from batchjobs.engine.attempts.execute import NotCompleted, execute
+from batchjobs.engine.claiming.batch_sizes import BatchSizes
+from batchjobs.engine.claiming.claimer import Claim, Claimer
+from batchjobs.engine.connections.side import SideConnection
+from batchjobs.engine.starting.due_jobs import start_job
+from batchjobs.jobs import names, sign_offs
+from batchjobs.jobs.controlling.requests import run_job_now
+from batchjobs.jobs.defining import sync
+from batchjobs.jobs.defining.header import BatchHeader
 from batchjobs.kit import db
 from batchjobs.models import ACTIVE, BatchJob, Run, Status, TaskRun
 from batchjobs.scheduling import requests, timetable
@@ -121,8 +122,8 @@ def _work_off(run_id: int) -> tuple[Run, BaseException | None]:
         with db.planner_restored():  # the engine takes the test's transaction for its own
             last_error = _attempt(task) or last_error
     timetable.notice_requests()
-    delivery.send_signals()
-    delivery.send_mail()
+    mail.send_signals()
+    mail.send_mail()
     return Run.objects.get(pk=run_id), last_error
 
 

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.urls import path
 
 from batchjobs.engine import hooks
-from batchjobs.http.base import api
+from batchjobs.extension.http import api
 
 for _module in ("batchjobs.http.jobs", *hooks.routes):
     import_module(_module)

@@ -11,7 +11,7 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from batchjobs.admin.sign_offs import SignOffPages
-from batchjobs.jobs.rights import CONTROL
+from batchjobs.jobs.access.rights import CONTROL
 from batchjobs.kit.admin import ReadOnlyAdmin, may_open, report
 from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.effects import Effect

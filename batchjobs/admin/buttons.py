@@ -13,9 +13,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 
 from batchjobs.admin.editing import to_job
-from batchjobs.jobs import controls, editing
-from batchjobs.jobs.outlook import outlook_of
-from batchjobs.jobs.rights import ADD, CONTROL, SCHEDULE, Rights
+from batchjobs.jobs.access.rights import ADD, CONTROL, SCHEDULE, Rights
+from batchjobs.jobs.controlling import controls
+from batchjobs.jobs.defining import editing
+from batchjobs.jobs.defining.outlook import outlook_of
 from batchjobs.kit.admin import FORM, POST, BaseAdmin, Question, refusals_shown, report, sent_number
 from batchjobs.kit.admin.questions import ListedForm
 from batchjobs.kit.effects import Effect

@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from batchjobs.alerts import webhooks
-from batchjobs.jobs.clients import COMPANIES, beyond_rights, grants
+from batchjobs.jobs.access.clients import COMPANIES, beyond_rights, grants
 from batchjobs.kit import scopes
 from batchjobs.kit.admin import GET, BaseAdmin, ModelForm, Question, report
 from batchjobs.kit.commands import names as split_names

@@ -13,11 +13,11 @@ from django.urls import URLPattern
 
 from batchjobs.admin import forms, previews
 from batchjobs.admin.recurrence_form import DeadlineForm, RecurrenceForm
-from batchjobs.jobs import editing
-from batchjobs.jobs.definition import TASK_COLUMNS, columns, new_task_ids
-from batchjobs.jobs.header import Alerts, BatchHeader
-from batchjobs.jobs.outlook import outlook_of, outlook_of_deadline, outlook_of_new, outlook_with_rule
-from batchjobs.jobs.rights import ADD, CHANGE, SCHEDULE, Rights
+from batchjobs.jobs.access.rights import ADD, CHANGE, SCHEDULE, Rights
+from batchjobs.jobs.defining import editing
+from batchjobs.jobs.defining.definition import TASK_COLUMNS, columns, new_task_ids
+from batchjobs.jobs.defining.header import Alerts, BatchHeader
+from batchjobs.jobs.defining.outlook import outlook_of, outlook_of_deadline, outlook_of_new, outlook_with_rule
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
 from batchjobs.kit.site import admin_url
 from batchjobs.models import BatchJob, BatchTask, JobDeadline, JobRecurrence

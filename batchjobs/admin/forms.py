@@ -6,7 +6,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from batchjobs.jobs import names
-from batchjobs.jobs.rights import could_start
+from batchjobs.jobs.access.rights import could_start
 from batchjobs.kit import scopes
 from batchjobs.kit.admin import ModelForm, MomentField, SpanField
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency

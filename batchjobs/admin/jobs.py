@@ -14,12 +14,12 @@ from batchjobs.admin.buttons import JobButtons, buttons_for, may_end_schedule
 from batchjobs.admin.editing import JobEditing, tell_outlook
 from batchjobs.admin.forms import CompanyField, JobForm
 from batchjobs.admin.requests import JobRequests
-from batchjobs.jobs import editing
-from batchjobs.jobs.definition import ALERT_COLUMNS, SETTINGS, columns
-from batchjobs.jobs.outlook import outlook_of
-from batchjobs.jobs.rights import CHANGE, CONTROL, Rights
-from batchjobs.jobs.status import counts_in_words, counts_of, live_counts
-from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.jobs.access.rights import CHANGE, CONTROL, Rights
+from batchjobs.jobs.defining import editing
+from batchjobs.jobs.defining.definition import ALERT_COLUMNS, SETTINGS, columns
+from batchjobs.jobs.defining.outlook import outlook_of
+from batchjobs.jobs.watching.status import counts_in_words, counts_of, live_counts
+from batchjobs.jobs.watching.waiting import why_job_waits
 from batchjobs.kit import scopes
 from batchjobs.kit.admin import GET, BaseInline, MomentField
 from batchjobs.kit.admin.filter_bar import FilterWithDefault

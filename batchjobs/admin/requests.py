@@ -6,8 +6,8 @@ from django.shortcuts import get_object_or_404
 from django.urls import URLPattern
 
 from batchjobs.admin.editing import to_job
-from batchjobs.jobs import controls, requests
-from batchjobs.jobs.rights import CONTROL, Rights
+from batchjobs.jobs.access.rights import CONTROL, Rights
+from batchjobs.jobs.controlling import controls, requests
 from batchjobs.kit.admin import FORM, POST, BaseAdmin, refusals_shown
 from batchjobs.models import BatchJob
 from batchjobs.tasks.dialogs import answers_of

@@ -12,10 +12,11 @@ from django.urls import URLPattern
 
 from batchjobs.admin import graph, timeline
 from batchjobs.admin.buttons import buttons_for
-from batchjobs.jobs import controls, sign_offs
-from batchjobs.jobs.rights import CONTROL, Rights
-from batchjobs.jobs.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
-from batchjobs.jobs.waiting import why_job_waits, why_tasks_wait
+from batchjobs.jobs import sign_offs
+from batchjobs.jobs.access.rights import CONTROL, Rights
+from batchjobs.jobs.controlling import controls
+from batchjobs.jobs.watching.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
+from batchjobs.jobs.watching.waiting import why_job_waits, why_tasks_wait
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
 from batchjobs.kit.html import link_to

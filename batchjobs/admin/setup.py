@@ -8,7 +8,7 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
 from batchjobs.admin.recurrence_form import weekdays_field
-from batchjobs.engine import deadlines
+from batchjobs.engine.lifecycle import deadlines
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge
 from batchjobs.kit.scopes import within_reach

@@ -13,8 +13,8 @@ from django.urls import URLPattern
 from batchjobs.admin import graph
 from batchjobs.admin.editing import job_to_edit, to_job
 from batchjobs.admin.recurrence_form import DeadlineForm
-from batchjobs.jobs import editing, triggers
-from batchjobs.jobs.triggers import After, Cause, OnEvent
+from batchjobs.jobs.defining import editing, triggers
+from batchjobs.jobs.defining.triggers import After, Cause, OnEvent
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.models import BatchJob, Condition, JobDeadline, validate_name

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from django.dispatch import Signal
 from django.http import HttpRequest
 
-from batchjobs.engine.side import SideConnection
+from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit.panels import Panel
 
 # In the transaction that finishes a run, with `run`. Not sent for one that Ended and counted nothing.

@@ -10,9 +10,9 @@ from ninja import Schema
 from pydantic import ConfigDict, Field, StrictStr
 from pydantic import ValidationError as SchemaError
 
-from batchjobs.http.base import RefusalBody, api, body_of, client_for, parse_json
-from batchjobs.jobs import client_requests
-from batchjobs.jobs.status import job_status
+from batchjobs.extension.http import RefusalBody, api, body_of, client_for, parse_json
+from batchjobs.jobs.controlling import client_requests
+from batchjobs.jobs.watching.status import job_status
 from batchjobs.kit import db
 from batchjobs.kit.downloads import download
 from batchjobs.kit.refusals import Refusal

@@ -10,8 +10,8 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
 from batchjobs.alerts.raising import raise_alert
-from batchjobs.engine.advance import Finished, advance
-from batchjobs.engine.running import Park, RunningTask
+from batchjobs.engine.attempts.running import Park, RunningTask
+from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of
 from batchjobs.kit.scopes import is_within_reach, within_reach

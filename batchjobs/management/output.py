@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.jobs.watching.waiting import why_job_waits
 from batchjobs.kit.text import counted, first_of
 from batchjobs.models import BatchJob, Status, TaskRun
 

@@ -10,9 +10,10 @@ from django.http import HttpRequest
 from django.utils.html import format_html_join
 from django.utils.text import Truncator
 
-from batchjobs.jobs import sign_offs, sync
-from batchjobs.jobs.status import counts_in_words, counts_of
-from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.jobs import sign_offs
+from batchjobs.jobs.defining import sync
+from batchjobs.jobs.watching.status import counts_in_words, counts_of
+from batchjobs.jobs.watching.waiting import why_job_waits
 from batchjobs.kit import db
 from batchjobs.kit.html import badge, status_of, when
 from batchjobs.kit.panels import Line, Panel

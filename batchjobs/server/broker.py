@@ -10,7 +10,7 @@ from uuid import uuid4
 from django_q.brokers import Broker
 from django_q.tasks import async_task
 
-from batchjobs.engine import sessions
+from batchjobs.engine.connections import sessions
 from batchjobs.server.connections import prepare_connections
 from batchjobs.server.worker import WorkerLoop
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from django.db import connection
 
-from batchjobs.alerts import delivery, sending
+from batchjobs.alerts import mail, sending
 from batchjobs.alerts.webhooks import Receiver
 from batchjobs.conf import setting
 from batchjobs.kit import db
@@ -103,7 +103,7 @@ class SignalSenders:
 
     def start_if_needed(self) -> None:
         self._threads = [thread for thread in self._threads if thread.is_alive()]
-        if len(self._threads) < min(delivery.count_signals_due(), self.MOST):
+        if len(self._threads) < min(mail.count_signals_due(), self.MOST):
             self._threads.append(threading.Thread(target=self._send, name="signals", daemon=True))
             self._threads[-1].start()
 
@@ -112,7 +112,7 @@ class SignalSenders:
         _join(self._threads, patience)
 
     def _send(self) -> None:
-        Link().attempt(delivery.send_signals)
+        Link().attempt(mail.send_signals)
         connection.close()
 
 

@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db import OperationalError, connection
 from django.db.backends.signals import connection_created
 
-from batchjobs.engine import sessions
+from batchjobs.engine.connections import sessions
 from batchjobs.kit import db
 
 _DEFAULTS = {

@@ -7,8 +7,8 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
 from batchjobs.jobs import sign_offs
-from batchjobs.jobs.status import progress_of
-from batchjobs.jobs.waiting import is_served, why_job_waits
+from batchjobs.jobs.watching.status import progress_of
+from batchjobs.jobs.watching.waiting import is_served, why_job_waits
 from batchjobs.models import FINISHED, BatchJob, Run, RunRequest, Status
 from batchjobs.server.companion import companion_server
 from batchjobs.server.connections import refuse_transaction_pooling

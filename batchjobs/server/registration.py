@@ -13,9 +13,10 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from batchjobs.conf import setting
-from batchjobs.engine import hooks, simple
-from batchjobs.engine.eligible import SERVED_GROUPS
-from batchjobs.engine.start import NEXT_DUE
+from batchjobs.engine import hooks
+from batchjobs.engine.claiming.eligible import SERVED_GROUPS
+from batchjobs.engine.starting import simple
+from batchjobs.engine.starting.due_jobs import NEXT_DUE
 from batchjobs.kit import db
 from batchjobs.models import BatchGroup, BatchServer, Fate
 from batchjobs.scheduling import serial, timetable

@@ -7,10 +7,12 @@ from functools import partial
 
 import psutil
 
-from batchjobs.alerts import delivery, raising, sending
+from batchjobs.alerts import mail, raising, sending
 from batchjobs.conf import setting
-from batchjobs.engine import deadlines, force, hooks, recover
-from batchjobs.engine.start import start_due_jobs
+from batchjobs.engine import hooks
+from batchjobs.engine.lifecycle import deadlines
+from batchjobs.engine.recovery import lost_workers, overdue
+from batchjobs.engine.starting.due_jobs import start_due_jobs
 from batchjobs.kit import db
 from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
@@ -50,7 +52,7 @@ class Supervisor:
         self._cluster = self._start_cluster()
         self._housekeeping = Chores("housekeeping", self._housekeeping_duties())
         self._signals, self._webhooks = SignalSenders(), WebhookSenders()
-        self._mail = Chores("mail", [(2, delivery.send_mail)])
+        self._mail = Chores("mail", [(2, mail.send_mail)])
 
     def request_stop(self) -> None:
         """Safe in a signal handler. A second request cuts the grace period short."""
@@ -79,9 +81,14 @@ class Supervisor:
 
     def _housekeeping_duties(self) -> list[tuple[float, Callable[[], object]]]:
         return [
-            (1, lambda: force.stop_overdue(self.server.pk, lambda pid: self._cluster.kill_worker(pid))),
-            (1, lambda: recover.expire_leases(min(self._housekeeping.link.connected_for, self._link.connected_for))),
-            (1, recover.recover_lost_workers),
+            (1, lambda: overdue.stop_overdue(self.server.pk, lambda pid: self._cluster.kill_worker(pid))),
+            (
+                1,
+                lambda: lost_workers.expire_leases(
+                    min(self._housekeeping.link.connected_for, self._link.connected_for)
+                ),
+            ),
+            (1, lost_workers.recover_lost_workers),
             (1, serial.free_heads),
             (1, timetable.notice_requests),
             (1, self._start_due_jobs),
@@ -169,7 +176,7 @@ class Supervisor:
     def _last_pass(self) -> None:
         def give_up_workers() -> None:
             self.server.workers.filter(fate="", server__instance=self.server.instance).update(fate=Fate.STOPPED)
-            recover.recover_lost_workers()
+            lost_workers.recover_lost_workers()
             registration.sign_off(self.server)
 
         if self._link.attempt(give_up_workers):
@@ -177,6 +184,6 @@ class Supervisor:
             for duty in hooks.duties:
                 self._link.attempt(partial(duty, True))
             self._link.attempt(self._webhooks.start_if_needed)
-            self._link.attempt(delivery.send_signals)
+            self._link.attempt(mail.send_signals)
             if self._burst:
-                self._link.attempt(delivery.send_mail)
+                self._link.attempt(mail.send_mail)

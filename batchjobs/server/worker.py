@@ -13,15 +13,17 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from batchjobs.conf import setting
-from batchjobs.engine import finish, hooks, simple
-from batchjobs.engine.batch_sizes import BatchSizes
-from batchjobs.engine.claim import Claim, Claimer
-from batchjobs.engine.eligible import PRIORITIES, SERVED_GROUPS
-from batchjobs.engine.execute import NotCompleted, execute
-from batchjobs.engine.quick import execute_batch
-from batchjobs.engine.running import HandBack
-from batchjobs.engine.side import SideConnection
-from batchjobs.engine.start import start_next_job
+from batchjobs.engine import hooks
+from batchjobs.engine.attempts import finish
+from batchjobs.engine.attempts.execute import NotCompleted, execute
+from batchjobs.engine.attempts.quick import execute_batch
+from batchjobs.engine.attempts.running import HandBack
+from batchjobs.engine.claiming.batch_sizes import BatchSizes
+from batchjobs.engine.claiming.claimer import Claim, Claimer
+from batchjobs.engine.claiming.eligible import PRIORITIES, SERVED_GROUPS
+from batchjobs.engine.connections.side import SideConnection
+from batchjobs.engine.starting import simple
+from batchjobs.engine.starting.due_jobs import start_next_job
 from batchjobs.kit import db
 from batchjobs.models import BatchServer, Outcome, TaskRun, Worker
 from batchjobs.scheduling.wakeups import Topic, wake

@@ -53,7 +53,7 @@ class RegisteredTask:
         self, params: Mapping[str, Any] | None = None, *, unique_key: str | None = None, **settings: Any
     ) -> BatchJob:
         """A job of this task alone, in the caller's transaction. `settings` are the arguments of BatchHeader."""
-        from batchjobs.jobs.enqueue import enqueue
+        from batchjobs.jobs.enqueuing.enqueue import enqueue
 
         return enqueue(self, params, unique_key, settings)
 
@@ -65,7 +65,7 @@ class RegisteredTask:
         **settings: Any,
     ) -> list[int]:
         """A job for each set of parameters, or none if any is wrong. Returns their ids, in order."""
-        from batchjobs.jobs.enqueue import enqueue_many
+        from batchjobs.jobs.enqueuing.enqueue import enqueue_many
 
         return enqueue_many(self, params, unique_keys, settings)
 

@@ -8,7 +8,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from batchjobs.engine import hooks
-from batchjobs.jobs.status import counts_in_words, each_count_in_words
+from batchjobs.jobs.watching.status import counts_in_words, each_count_in_words
 from batchjobs.kit import html, text
 from batchjobs.kit.admin import KeepsOthersChanges
 from batchjobs.kit.admin.forms import SHOWN

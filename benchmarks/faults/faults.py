@@ -11,7 +11,7 @@ import psutil
 from django.core.exceptions import ValidationError
 from django.db import OperationalError, connection, transaction
 
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, TaskRun, Worker
 from benchmarks.faults.fleet import LEASE_SECONDS

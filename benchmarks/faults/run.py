@@ -14,7 +14,7 @@ from django.core.exceptions import ValidationError
 from django.db import connection
 from django.db.models import Count, Q
 
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run, RunRequest
 from batchjobs.monitoring.verify import broken_guarantees

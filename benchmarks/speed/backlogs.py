@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Max, Min
 
 from batchjobs.api import BatchHeader
-from batchjobs.engine.side import SideConnection
+from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit import db
 from batchjobs.models import Run
 from benchmarks.faults.models import StagedTick

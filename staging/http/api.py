@@ -1,7 +1,7 @@
 from django.db import DataError, IntegrityError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from batchjobs.http.base import RefusalBody, api, body_of, client_for
+from batchjobs.extension.http import RefusalBody, api, body_of, client_for
 from batchjobs.kit import db
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.scopes import within_reach

@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic import ValidationError as SchemaError
 
-from batchjobs.http.base import parse_json
+from batchjobs.extension.http import parse_json
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
 from staging.conf import setting

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from batchjobs.alerts.raising import deadline_missed
 from batchjobs.api import Alerts, BatchHeader, OnEvent, control_job, job_status, within_reach
-from batchjobs.jobs import editing
+from batchjobs.jobs.defining import editing
 from batchjobs.kit import db
 from batchjobs.kit.admin import BaseAdmin
 from batchjobs.models import Alert, BatchJob, BatchTask, Run, RunRequest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import TaskRun
 from tests.builders import job_of, marks, staged
 from tests.each import service

@@ -4,8 +4,8 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
 from batchjobs.api import BatchHeader, Recurrence
-from batchjobs.jobs import controls
-from batchjobs.jobs.status import progress_of
+from batchjobs.jobs.controlling import controls
+from batchjobs.jobs.watching.status import progress_of
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.tasks.clean_up import delete_runs
 from batchjobs.testing import run_job, run_task

@@ -8,7 +8,7 @@ from django.db.models import F
 from django.db.models.functions import Now
 
 from batchjobs.api import Retry, batch_task
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import RateSlot, TaskRun
 from batchjobs.tasks.rates import Rate, RateReached
 from batchjobs.testing import run_job

@@ -7,10 +7,10 @@ from django.db.models import F
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from batchjobs.alerts import delivery, raising
+from batchjobs.alerts import mail, raising
 from batchjobs.api import Alerts, BatchHeader, alert_raised
-from batchjobs.engine.claim import Claimer
-from batchjobs.engine.start import start_job
+from batchjobs.engine.claiming.claimer import Claimer
+from batchjobs.engine.starting.due_jobs import start_job
 from batchjobs.models import Alert, BatchJob, Run, TaskRun
 from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 from batchjobs.testing import run_job
@@ -44,7 +44,7 @@ def test_the_signal_fires_once_and_a_broken_receiver_harms_nothing():
     alert_raised.connect(receiver)
     try:
         run_job(alerting(Alerts(), fail=True))
-        delivery.send_signals()
+        mail.send_signals()
     finally:
         alert_raised.disconnect(receiver)
     assert heard == ["Mark: ValueError: done failed"]
@@ -63,7 +63,7 @@ def test_a_mail_server_that_is_down_delays_the_mail_and_harms_no_job(settings, s
     assert Alert.objects.get().email_problem
     smtp.start()
     Alert.objects.update(email_due=Now())
-    delivery.send_mail()
+    mail.send_mail()
     [envelope] = smtp.received
     assert (envelope.rcpt_tos, Alert.objects.get().email_due) == (["ann@example.com"], None)
     assert "“Month end” ended" in envelope.content.decode()

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import translation
 
 from batchjobs.api import BatchHeader, Condition, Recurrence
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import Attempt, BatchJob, BatchTask, LogLine, TaskRun
 from batchjobs.tasks import params, registry
 from batchjobs.testing import run_job, run_task

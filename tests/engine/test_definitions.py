@@ -10,8 +10,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Recurrence
-from batchjobs.jobs import controls, editing
-from batchjobs.jobs.definition import new_task_ids
+from batchjobs.jobs.controlling import controls
+from batchjobs.jobs.defining import editing
+from batchjobs.jobs.defining.definition import new_task_ids
 from batchjobs.kit import db
 from batchjobs.models import BatchGroup, BatchJob
 from batchjobs.testing import run_job

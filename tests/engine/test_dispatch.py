@@ -8,8 +8,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from batchjobs.api import BatchHeader, Recurrence
-from batchjobs.engine.claim import Claimer
-from batchjobs.engine.start import start_due_jobs, start_next_job
+from batchjobs.engine.claiming.claimer import Claimer
+from batchjobs.engine.starting.due_jobs import start_due_jobs, start_next_job
 from batchjobs.models import Attempt, BatchGroup, BatchServer, LogLine, Run, Worker
 from tests.builders import command, job_of, marks
 from tests.processes import finished, in_thread

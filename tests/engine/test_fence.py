@@ -5,10 +5,10 @@ from contextlib import suppress
 import pytest
 
 from batchjobs.api import batch_task
-from batchjobs.engine import finish
-from batchjobs.engine.claim import Claimer
-from batchjobs.engine.finish import Ending
-from batchjobs.engine.start import start_due_jobs
+from batchjobs.engine.attempts import finish
+from batchjobs.engine.attempts.finish import Ending
+from batchjobs.engine.claiming.claimer import Claimer
+from batchjobs.engine.starting.due_jobs import start_due_jobs
 from batchjobs.models import Attempt, Outcome, TaskRun
 from tests.builders import job_of, marks
 from tests.environment import DATABASE

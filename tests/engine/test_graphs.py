@@ -4,7 +4,7 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from batchjobs.api import BatchHeader, Canceled, Condition, Constraint, batch_task
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import BatchTask, TaskRun
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of, marks, statuses

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from django.db.models.functions import Now
 
-from batchjobs.engine import recover
-from batchjobs.engine.claim import Claimer
-from batchjobs.engine.start import start_due_jobs
+from batchjobs.engine.claiming.claimer import Claimer
+from batchjobs.engine.recovery import lost_workers
+from batchjobs.engine.starting.due_jobs import start_due_jobs
 from batchjobs.models import TaskRun, Worker
 from tests.builders import job_of, marks
 from tests.gates import outcomes
@@ -28,8 +28,8 @@ def held(worker, settings):
 
 def recover_after(lease_left, connected_for=LONG):
     Worker.objects.update(lease_until=Now() + lease_left)
-    recover.expire_leases(connected_for)
-    recover.recover_lost_workers()
+    lost_workers.expire_leases(connected_for)
+    lost_workers.recover_lost_workers()
 
 
 def test_a_task_whose_lease_has_run_out_runs_again_on_another_worker(held, new_worker):

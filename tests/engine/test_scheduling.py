@@ -10,9 +10,10 @@ from django.utils import timezone
 
 from batchjobs.alerts import raising
 from batchjobs.api import Alerts, BatchHeader, Recurrence
-from batchjobs.engine.start import start_due_jobs, start_job
-from batchjobs.jobs import controls, editing
-from batchjobs.jobs.waiting import why_job_waits
+from batchjobs.engine.starting.due_jobs import start_due_jobs, start_job
+from batchjobs.jobs.controlling import controls
+from batchjobs.jobs.defining import editing
+from batchjobs.jobs.watching.waiting import why_job_waits
 from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, JobRecurrence, Run
 from batchjobs.server import registration
 from batchjobs.testing import run_job, run_task

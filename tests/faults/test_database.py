@@ -6,8 +6,8 @@ import psutil
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from batchjobs.engine.claim import Claimer
-from batchjobs.engine.start import start_due_jobs
+from batchjobs.engine.claiming.claimer import Claimer
+from batchjobs.engine.starting.due_jobs import start_due_jobs
 from batchjobs.kit import db
 from batchjobs.models import TaskRun, Worker
 from batchjobs.server import registration

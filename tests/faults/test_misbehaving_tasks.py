@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.server.registration import process_status
 from tests.builders import job_of, marks
 from tests.gates import attempts, outcomes

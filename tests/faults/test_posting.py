@@ -6,7 +6,7 @@ from itertools import groupby
 
 import pytest
 
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from staging.models import ChunkInFlight
 from tests.builders import codes, job_of, marks

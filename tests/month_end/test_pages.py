@@ -6,7 +6,7 @@ import pytest
 from django.test import Client
 
 from batchjobs.api import Alerts, control_job, raise_event
-from batchjobs.jobs import sync
+from batchjobs.jobs.defining import sync
 from batchjobs.jobs.names import find
 from batchjobs.models import Alert, BatchJob, Calendar, JobDeadline, Run, RunFile
 from batchjobs.testing import run_job, sign_off, sync_jobs

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from batchjobs.api import After, Alerts, BatchHeader, OnEvent, Recurrence, batch_job, control_job, raise_event
-from batchjobs.jobs import editing, sync
+from batchjobs.jobs.defining import editing, sync
 from batchjobs.jobs.names import find
 from batchjobs.models import BatchJob
 from batchjobs.testing import run_job, sync_jobs

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from batchjobs.api import After, Alerts, BatchHeader, OnEvent, Recurrence, control_job, raise_event, run_job_now
-from batchjobs.engine import deadlines
+from batchjobs.engine.lifecycle import deadlines
 from batchjobs.jobs.names import find
 from batchjobs.models import ActivePeriod, Alert, JobDeadline
 from batchjobs.testing import run_job, run_task, sync_jobs

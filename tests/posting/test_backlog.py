@@ -8,9 +8,9 @@ from django.core.management import CommandError
 from django.db.models.functions import Now
 
 from batchjobs.api import BatchHeader
-from batchjobs.engine.side import SideConnection
-from batchjobs.engine.start import start_due_jobs
-from batchjobs.jobs import controls
+from batchjobs.engine.connections.side import SideConnection
+from batchjobs.engine.starting.due_jobs import start_due_jobs
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import BatchJob, LogLine, TaskRun
 from batchjobs.testing import run_job
 from staging.api import Kind, register

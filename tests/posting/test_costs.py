@@ -5,8 +5,8 @@ from random import Random
 import pytest
 from django.db import connection, transaction
 
-from batchjobs.engine.start import start_due_jobs, start_next_job
-from batchjobs.jobs import controls
+from batchjobs.engine.starting.due_jobs import start_due_jobs, start_next_job
+from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.models import BatchJob
 from batchjobs.monitoring.verify import broken_guarantees

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import transaction
 
-from batchjobs.engine.start import start_due_jobs
+from batchjobs.engine.starting.due_jobs import start_due_jobs
 from batchjobs.kit import db
 from batchjobs.kit.db import MOST_SAVEPOINTS
 from batchjobs.models import Alert, BatchJob, TaskRun

@@ -7,9 +7,9 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from batchjobs.api import After, Alerts, BatchHeader, control_job, job_status
-from batchjobs.engine import simple
-from batchjobs.jobs import enqueue
-from batchjobs.jobs.definition import Definition
+from batchjobs.engine.starting import simple
+from batchjobs.jobs.defining.definition import Definition
+from batchjobs.jobs.enqueuing import enqueue
 from batchjobs.kit import db
 from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, Run
 from batchjobs.monitoring.verify import broken_guarantees

@@ -5,9 +5,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
 from batchjobs.api import BatchHeader, batch_task, control_job, job_status
-from batchjobs.engine import batch_sizes, quick
-from batchjobs.engine.batch_sizes import BatchSizes
-from batchjobs.jobs import controls
+from batchjobs.engine.attempts import quick
+from batchjobs.engine.claiming import batch_sizes
+from batchjobs.engine.claiming.batch_sizes import BatchSizes
+from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.models import BatchGroup, BatchJob, TaskRun
 from batchjobs.monitoring.verify import broken_guarantees

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import Attempt, TaskRun
 from batchjobs.monitoring.verify import broken_guarantees
 from tests.builders import marks

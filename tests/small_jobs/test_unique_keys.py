@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from batchjobs.api import control_job
-from batchjobs.engine import simple
+from batchjobs.engine.starting import simple
 from batchjobs.models import BatchGroup, BatchJob, Priority, TaskRun
 from tests.builders import marks
 from tests.processes import in_thread, until_blocked

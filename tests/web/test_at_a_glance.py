@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from batchjobs.alerts.raising import raise_overdue
 from batchjobs.api import Alerts, BatchHeader
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import BatchJob, BatchServer, Run, TaskRun
 from batchjobs.testing import run_job
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction

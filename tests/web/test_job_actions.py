@@ -9,8 +9,8 @@ from django.db.models import F
 from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Recurrence
-from batchjobs.engine.start import start_job
-from batchjobs.jobs import controls
+from batchjobs.engine.starting.due_jobs import start_job
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import ActivePeriod, AlertRule, Attempt, BatchJob, Run, TaskRun
 from batchjobs.testing import run_job
 from tests.builders import invoice, job_of, staged

@@ -6,7 +6,7 @@ from django.contrib.auth.models import Permission
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from batchjobs.api import Alerts, BatchHeader
-from batchjobs.jobs import controls
+from batchjobs.jobs.controlling import controls
 from batchjobs.models import BatchJob
 from batchjobs.testing import run_job
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction

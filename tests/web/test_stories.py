@@ -150,7 +150,9 @@ def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
     assert StagedInvoice.objects.get().status == "error"
 
 
-@pytest.mark.parametrize("device", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.slow(once=True))], ids=["laptop", "phone"])
+@pytest.mark.parametrize(
+    "device", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.slow(once=True))], ids=["laptop", "phone"]
+)
 def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, monkeypatch, device):
     monkeypatch.setenv("WITH_DEMO_MONTH_END", "1")
     lines = [f"1,{timezone.localdate()},{line}" for line in ("1000,120.00,", "4000,,120.00")]

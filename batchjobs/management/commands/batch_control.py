@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from batchjobs.jobs.by_name import ACTIONS, control_job
+from batchjobs.jobs.controlling.by_name import ACTIONS, control_job
 from batchjobs.kit.actors import user_named
 from batchjobs.kit.commands import RefusingCommand, object_id, operator
 

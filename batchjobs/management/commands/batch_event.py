@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from batchjobs.jobs.requests import raise_event
+from batchjobs.jobs.controlling.requests import raise_event
 from batchjobs.kit.commands import RefusingCommand, add_params_option, operator, params_from
 from batchjobs.models import RunRequest
 

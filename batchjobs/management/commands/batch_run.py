@@ -5,8 +5,8 @@ from django.core.management.base import CommandError
 
 from batchjobs.conf import setting
 from batchjobs.jobs import names
-from batchjobs.jobs.requests import run_job_now
-from batchjobs.jobs.status import job_status
+from batchjobs.jobs.controlling.requests import run_job_now
+from batchjobs.jobs.watching.status import job_status
 from batchjobs.kit.actors import user_named
 from batchjobs.kit.commands import RefusingCommand, add_params_option, operator, params_from
 from batchjobs.management.output import status_lines

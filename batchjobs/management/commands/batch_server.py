@@ -7,7 +7,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from batchjobs.conf import setting
-from batchjobs.engine import sessions
+from batchjobs.engine.connections import sessions
 from batchjobs.kit.commands import RefusingCommand, names, whole_number
 from batchjobs.kit.text import counted
 from batchjobs.server import connections

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from batchjobs.jobs.status import job_status
+from batchjobs.jobs.watching.status import job_status
 from batchjobs.kit.commands import RefusingCommand, object_id
 from batchjobs.management.output import status_lines
 

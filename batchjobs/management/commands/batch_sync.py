@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs.jobs.sync import sync
+from batchjobs.jobs.defining.sync import sync
 from batchjobs.kit.commands import RefusingCommand, operator
 from batchjobs.kit.text import counted
 

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from batchjobs.jobs.clients import issue_token
+from batchjobs.jobs.access.clients import issue_token
 from batchjobs.kit.commands import RefusingCommand, add_token_options, names
 
 

@@ -1,0 +1,1 @@
+"""Running a claimed task, and recording how the attempt ended."""

@@ -1,0 +1,167 @@
+"""Ending an attempt. Every write here is the fence: it holds only while the attempt is the task's current one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+
+from batchjobs.alerts import webhooks
+from batchjobs.conf import setting
+from batchjobs.engine.claiming.claimer import Claim
+from batchjobs.engine.lifecycle.advance import Finished, advance
+from batchjobs.kit import db
+from batchjobs.models import RUNNING, UNSTARTED, BatchJob, Outcome, Status, TaskRun
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import registry
+
+MAX_CRASHES = 3
+MAX_CONTENTIONS = 25
+
+
+class Superseded(BaseException):
+    """The attempt was aborted or taken over. Not an Exception, so that a task's own handlers let it pass."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    message: str = ""
+    error_class: str = ""
+    traceback: str = ""
+    excused: bool = False  # counts against none of the task's budgets
+    delay: float | None = 0  # None, with POSTPONED, for the usual back-off
+
+
+_STILL_OURS = "attempt = %(attempt)s AND status IN ('executing', 'canceling') AND NOT aborting"
+_FENCE = f"""
+UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::jsonb, contentions = 0, postponements = 0,
+    has_children = has_children OR %(children)s, crashes = CASE WHEN %(forgiven)s THEN 0 ELSE crashes END
+WHERE id = %(id)s AND {_STILL_OURS} RETURNING id
+"""
+# A simple job ends with its task, unless that has added tasks or counted, or a trigger has been set on the job.
+_COMPLETE = f"""
+WITH done AS (
+    UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
+        result = %(results)s::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
+    WHERE id = ANY(%(ids)s::bigint[]) AND {_STILL_OURS}
+    RETURNING id, parent_id, has_dependants, family_status, run_id, counts
+), done_attempt AS (
+    UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
+    WHERE task_id = ANY(ARRAY(SELECT id FROM done)) AND number + 0 = %(attempt)s
+), closed AS (
+    UPDATE batchjobs_batchjob j SET status = 'ended', is_simple = false
+    WHERE id = ANY(%(simple_jobs)s::bigint[]) AND is_simple AND status || '' = 'executing'
+      AND last_run_id = ANY(ARRAY(SELECT run_id FROM done WHERE family_status <> '' AND counts IS NULL))
+      AND (SELECT id FROM batchjobs_trigger WHERE after_id = j.id LIMIT 1) IS NULL
+    RETURNING last_run_id
+), closed_run AS (
+    UPDATE batchjobs_run SET status = 'ended', ended_at = clock_timestamp()
+    WHERE id = ANY(ARRAY(SELECT last_run_id FROM closed))
+)
+SELECT id, parent_id, has_dependants, family_status, run_id = ANY(ARRAY(SELECT last_run_id FROM closed)) FROM done
+"""
+
+
+def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, forgiven: bool) -> None:
+    """Let the transaction commit, with the task's state, if the attempt is still current."""
+    values = {
+        "state": None if state is None else db.to_json(state),
+        "counts": db.to_json(counts) if counts else None,
+        "children": children,
+        "forgiven": forgiven,
+    }
+    if not db.query(_FENCE, {"id": claim.id, "attempt": claim.attempt, **values}):
+        raise Superseded
+
+
+def complete(results: Mapping[Claim, str | None]) -> list[Finished]:
+    """All or none, of one attempt's number. Returns those whose runs it has not closed."""
+    by_id = ",".join(f'"{claim.id}":{result}' for claim, result in results.items() if result is not None)
+    reported = webhooks.wants_every_ended_run()
+    params = {
+        "ids": db.id_array(claim.id for claim in results),
+        "attempt": next(iter(results)).attempt,
+        "results": f"{{{by_id}}}",
+        "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job and not reported),
+    }
+    if len(done := db.query(_COMPLETE, params)) < len(results):
+        raise Superseded
+    return [Finished(*task) for *task, has_closed_run in done if not has_closed_run]
+
+
+@transaction.atomic
+def settle(task_id: int, attempt: int, ending: Ending) -> None:
+    """End an attempt that did not complete. Does nothing if it has been ended already."""
+    current = TaskRun.objects.filter(pk=task_id, attempt=attempt, status__in=RUNNING)
+    task = current.select_related("run").select_for_update(no_key=True, of=("self",)).first()
+    if task is None:
+        return
+    job = BatchJob.locked(task.run.job_id)
+    if task.aborting:
+        ending = Ending(Outcome.ABORTED, task.reason)
+    status, ending = _decide(task, ending)
+    if status in UNSTARTED and job.status == Status.CANCELING:
+        status = Status.CANCELED
+    now = db.now()
+    family_status = "" if status in UNSTARTED or task.has_children else status
+    current.update(
+        status=status,
+        family_status=family_status,
+        reason=ending.message,
+        worker_id=None,
+        aborting=False,
+        ready_at=now + timedelta(seconds=ending.delay or 0),
+        ended_at=None if status in UNSTARTED else now,
+        is_parked=status == Status.WAITING,
+        failures=task.failures,
+        crashes=task.crashes,
+        contentions=task.contentions,
+        postponements=task.postponements,
+    )
+    task.attempts.filter(number=attempt).update(
+        outcome=ending.outcome,
+        ended_at=now,
+        message=ending.message,
+        error_class=ending.error_class,
+        traceback=ending.traceback,
+    )
+    if status not in UNSTARTED:
+        db.prefer_indexes()
+        advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, family_status)])
+    wake(Topic.TASKS)
+
+
+def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
+    """The task's next status. Errors, lost workers, lock trouble and Retry each spend a budget of their own."""
+    if ending.outcome in (Outcome.CANCELED, Outcome.ABORTED):
+        return Status.CANCELED, ending
+    if ending.outcome == Outcome.PARKED:
+        return Status.WAITING, ending
+    if ending.excused or ending.outcome == Outcome.HANDED_BACK:
+        return Status.READY, ending
+    if ending.outcome == Outcome.CRASHED:
+        task.crashes += 1
+        if task.crashes < MAX_CRASHES:
+            return Status.READY, ending
+        return Status.ERROR, replace(ending, message=f"Its worker was lost {MAX_CRASHES} times. {ending.message}")
+    if ending.outcome == Outcome.CONTENDED:
+        task.contentions += 1
+        if task.contentions < MAX_CONTENTIONS:
+            return Status.READY, replace(ending, delay=db.back_off(task.contentions, 0.02, 3))
+    registered = registry.tasks.get(task.name)
+    if ending.outcome == Outcome.POSTPONED:
+        task.postponements += 1
+        if registered and task.postponements < registered.max_tries:
+            return Status.READY, replace(ending, delay=pause_before_retry(task.postponements, ending.delay))
+        return Status.ERROR, replace(ending, message=f"It gave up after try {task.postponements}: {ending.message}")
+    if ending.outcome == Outcome.ERROR:
+        task.failures += 1
+        if registered and task.failures <= (registered.retries if task.retries is None else task.retries):
+            return Status.READY, replace(ending, delay=pause_before_retry(task.failures))
+    return Status.ERROR, ending
+
+
+def pause_before_retry(tries: int, asked: float | None = None) -> float:
+    return db.back_off(tries, setting("RETRY_SECONDS"), 300) if asked is None else asked

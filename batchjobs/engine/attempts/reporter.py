@@ -1,0 +1,65 @@
+"""An attempt's log and progress. They go over the second connection, so they show at once and survive a rollback."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+import psycopg
+
+from batchjobs.engine.claiming.claimer import Claim
+from batchjobs.engine.connections.side import SideConnection
+from batchjobs.kit import db
+from batchjobs.kit.text import storable
+
+logger = logging.getLogger("batchjobs.task")
+
+LOG_LINE_LIMIT = 10_000
+PROGRESS_PAUSE_SECONDS = 0.1
+
+_LOG = "INSERT INTO batchjobs_logline (run_id, task_id, attempt, text) VALUES (%s, %s, %s, %s)"
+_PROGRESS = """
+INSERT INTO batchjobs_progress (task_id, done, total) VALUES (%s, %s, %s)
+ON CONFLICT (task_id) DO UPDATE SET done = excluded.done, total = excluded.total
+"""
+
+
+class Reporter:
+    def __init__(self, claim: Claim, side: SideConnection) -> None:
+        self._claim, self._side = claim, side
+        self._turn = threading.RLock()
+        self._unwritten: tuple[int, int | None] | None = None
+        self._next_write = 0.0
+        self._timer: threading.Timer | None = None
+
+    def log(self, text: str) -> None:
+        line = storable(text, LOG_LINE_LIMIT)
+        logger.info("%s", line)
+        self._write(_LOG, [self._claim.run_id, self._claim.id, self._claim.attempt, line])
+
+    def progress(self, done: int, total: int | None) -> None:
+        """Writes are spaced out. A timer makes the last one, since the task may now be silent for hours."""
+        with self._turn:
+            self._unwritten = (done, total)
+            if done == total or (pause := self._next_write - time.monotonic()) <= 0:
+                self.flush()
+            elif self._timer is None:
+                self._timer = threading.Timer(pause, self.flush)
+                self._timer.start()
+
+    def flush(self) -> None:
+        with self._turn:
+            if self._timer:
+                self._timer.cancel()
+            unwritten, self._unwritten, self._timer = self._unwritten, None, None
+            if unwritten:
+                self._write(_PROGRESS, [self._claim.id, *unwritten])
+                self._next_write = time.monotonic() + PROGRESS_PAUSE_SECONDS
+
+    def _write(self, sql: str, params: list[Any]) -> None:
+        try:
+            with self._turn:
+                self._side.execute(sql, params)
+        except psycopg.Error as error:  # a lost line is no reason to fail the task
+            if not db.is_outage(error):  # which its server reports
+                logger.warning("Could not write the task's log or progress: %s", error)

@@ -1,0 +1,233 @@
+"""The workings of `ctx`, for one attempt."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol
+from zoneinfo import ZoneInfo
+
+from django.contrib.auth import get_user_model
+from django.db import transaction
+
+from batchjobs.engine.attempts import finish, outputs, runtime_tasks
+from batchjobs.engine.attempts.reporter import Reporter
+from batchjobs.engine.claiming.batch_sizes import BatchSizes
+from batchjobs.engine.claiming.claimer import Claim
+from batchjobs.engine.connections.side import SideConnection
+from batchjobs.kit import db
+from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.results import NotStorable, as_json
+from batchjobs.kit.text import storable
+from batchjobs.models import BatchJob, Run
+from batchjobs.tasks import named
+from batchjobs.tasks.context import TaskContext
+from batchjobs.tasks.params import plain_json
+from batchjobs.tasks.plan import PlannedTask
+from batchjobs.tasks.runtime import RunHeader
+
+_CANCEL_CHECK_SECONDS = 0.1
+_CANCEL_REQUESTED = """
+SELECT t.status <> 'executing' OR t.attempt <> %s OR r.status = 'canceling'
+FROM batchjobs_taskrun t JOIN batchjobs_run r ON r.id = t.run_id WHERE t.id = %s
+"""
+_FAMILY_COUNTS = """
+SELECT key, sum(value::bigint)::bigint FROM (
+    SELECT counts FROM batchjobs_taskrun WHERE id = %(head)s
+    UNION ALL
+    SELECT counts FROM batchjobs_taskrun WHERE run_id = %(run)s AND parent_id = %(head)s
+) family, jsonb_each_text(counts)
+GROUP BY key
+"""
+
+
+class HandBack(BaseException):
+    """Gives up the thread at no cost. The task goes on from its last checkpoint."""
+
+    def __init__(self, reason: str, delay: float = 0) -> None:
+        super().__init__(reason)
+        self.delay = delay
+
+
+class Park(BaseException):
+    """Gives up the thread until a person has decided. The argument says what the task waits for."""
+
+
+class Host(Protocol):
+    """Whatever runs tasks: a worker, or the test kit."""
+
+    side: SideConnection
+    sizes: BatchSizes
+
+    def is_stopping(self) -> bool: ...
+
+    def give_way(self, claim: Claim) -> None:
+        """Let more urgent work use the thread, raising HandBack if need be."""
+
+    def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]: ...
+
+    def claim_next(self) -> list[Claim]: ...
+
+    def is_known_elsewhere(self, claim: Claim) -> bool: ...
+
+
+# For code that a task may call without its `ctx`.
+current_task: ContextVar["RunningTask | None"] = ContextVar("batchjobs_task", default=None)
+
+
+class RunningTask(TaskContext):
+    """What it has beyond TaskContext is for the engine and its extensions, and is not public."""
+
+    def __init__(self, claim: Claim, host: Host, *, atomic: bool) -> None:
+        self.claim, self.side, self.reporter = claim, host.side, Reporter(claim, host.side)
+        self.attempt, self.job_id, self.run_id = claim.attempt, claim.job_id, claim.run_id
+        self.state = db.from_json(claim.state)
+        self.checkpoints_forgive_crashes = False  # if set, each wipes out the count of this task's lost workers
+        self._host, self._atomic = host, atomic
+        self._counts: Counter[str] = Counter(db.from_json(claim.counts))
+        self._next_cancel_check, self._cancel_requested = 0.0, False
+        self.result: str | None = None  # JSON
+        self._is_fenced = atomic  # whether what is written now commits only with the task's own record
+        self._unwritten_files: list[outputs.Attachment] = []
+
+    @property
+    def key(self) -> str:
+        return f"{self.claim.run_key}-{self.claim.id}"
+
+    @property
+    def scheduled_for(self) -> datetime:
+        return datetime.fromisoformat(self.claim.scheduled_for).astimezone(ZoneInfo(self.claim.time_zone))
+
+    @cached_property
+    def run_by(self) -> Any:
+        return get_user_model()._default_manager.filter(pk=self.claim.run_by_id).first()  # type: ignore[misc]
+
+    @cached_property
+    def job(self) -> BatchJob:
+        return BatchJob.objects.get(pk=self.job_id)
+
+    @property
+    def scope(self) -> str | None:
+        return self.job.scope
+
+    @cached_property
+    def run_params(self) -> dict[str, Any]:
+        job_name, stored = Run.objects.values_list("job__name", "params").get(pk=self.run_id)
+        with blamed_on("The run's parameters"):
+            return named.clean_params(job_name, stored)
+
+    @cached_property
+    def header(self) -> RunHeader:
+        claim = self.claim
+        return RunHeader(
+            PlannedTask(task=claim.name, caption=claim.caption, ignore_failure=claim.ignore_failure, pk=claim.id)
+        )
+
+    @property
+    def cancel_requested(self) -> bool:
+        if not self._cancel_requested and time.monotonic() >= self._next_cancel_check:
+            self._cancel_requested = db.query(_CANCEL_REQUESTED, [self.attempt, self.claim.id])[0][0]
+            self._next_cancel_check = time.monotonic() + _CANCEL_CHECK_SECONDS
+        return self._cancel_requested
+
+    def log(self, text: object) -> None:
+        self.reporter.log(str(text))
+
+    def progress(self, done: int, total: int | None = None) -> None:
+        self.reporter.progress(int(done), None if total is None else int(total))
+
+    def count(self, name: str, number: int = 1) -> None:
+        self._counts[storable(name, 60)] += int(number)
+
+    def results(self) -> list[tuple[str, Any]]:
+        return outputs.of_parents(self.claim.id, self.run_id)
+
+    def attach(self, name: str, data: bytes | str) -> None:
+        attachment = outputs.checked(name, data)
+        if self._is_fenced:
+            attachment.write(self.claim)
+        else:
+            self._unwritten_files.append(attachment)
+
+    def keep_result(self, value: object) -> None:
+        try:
+            self.result = None if value is None else as_json(value, outputs.MOST_BYTES)
+        except NotStorable as error:
+            self.log(f"What the task returned is not kept as its result. {error}")
+
+    @contextmanager
+    def checkpoint(self, state: Any) -> Iterator[None]:
+        if self._atomic:
+            raise RuntimeError(
+                "An atomic task commits once, at its end. Use @batch_task(atomic=False) for checkpoints."
+            )
+        counts_before, tasks_before = self._counts.copy(), len(self.header.tasks)
+        committed = False
+
+        def note_commit() -> None:
+            nonlocal committed
+            committed = True
+
+        try:
+            with transaction.atomic(durable=True):
+                transaction.on_commit(note_commit)  # ahead of the task's own hooks, which may raise
+                self._write_files()
+                self._is_fenced = True
+                yield
+                stored = plain_json(state, "A checkpoint's state")
+                self._pass_fence(stored)
+            note_commit()  # inside a test's transaction no hook runs
+        finally:
+            self._is_fenced = False
+            if committed:
+                self.state, self._unwritten_files = stored, []
+                self.header.mark_written()
+            else:
+                self._counts = counts_before
+                self.header.roll_back_to(tasks_before)
+        self._heed_stop()
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Beside a savepoint: if the block raises, its counts and run-time tasks are taken back too."""
+        counts_before, tasks_before = self._counts.copy(), len(self.header.tasks)
+        try:
+            yield
+        except BaseException:
+            self._counts = counts_before
+            self.header.roll_back_to(tasks_before)
+            raise
+
+    def family_counts(self, head_id: int) -> Counter[str]:
+        """What a task of this run and the run-time tasks that it added have committed so far."""
+        return Counter(dict(db.query(_FAMILY_COUNTS, {"run": self.run_id, "head": head_id})))
+
+    def give_way(self) -> None:
+        """Between checkpoints: let more urgent work use the thread, or hand the task back."""
+        self._heed_stop()
+        self._host.give_way(self.claim)
+
+    def write_leftovers(self) -> None:
+        """With the task's completion: the counts, files and run-time tasks that no checkpoint has written."""
+        self._write_files()
+        has_used_header = "header" in vars(self)
+        if self._counts or has_used_header:
+            self._pass_fence(db.from_json(self.claim.state) if self._atomic else self.state)
+
+    def _write_files(self) -> None:
+        for attachment in self._unwritten_files:
+            attachment.write(self.claim)
+
+    def _heed_stop(self) -> None:
+        if self._host.is_stopping():
+            raise HandBack("The server was stopped.")
+
+    def _pass_fence(self, state: Any) -> None:
+        self.header.save()
+        has_children, forgiven = bool(self.header.saved), self.checkpoints_forgive_crashes
+        finish.fence(self.claim, state=state, counts=self._counts, children=has_children, forgiven=forgiven)
+        if has_children:
+            runtime_tasks.write(self.header, self.claim)

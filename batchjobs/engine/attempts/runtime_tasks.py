@@ -1,0 +1,50 @@
+"""Writing the tasks that a running task has added to its run."""
+
+from batchjobs.engine.claiming.claimer import Claim
+from batchjobs.engine.lifecycle import runs
+from batchjobs.engine.lifecycle.advance import Finished, advance
+from batchjobs.kit import db
+from batchjobs.models import BatchJob, Status, TaskRun
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks.runtime import RunHeader
+
+_GIVE_DEPENDANTS = """
+UPDATE batchjobs_taskrun SET has_dependants = true WHERE id = ANY(%s::bigint[])
+RETURNING id, NULL::bigint, true, family_status
+"""
+
+
+def write(header: RunHeader, claim: Claim) -> None:
+    """In the transaction that has just passed the fence."""
+    for task, pk in zip(header.saved, db.reserve_ids(TaskRun, len(header.saved)), strict=True):
+        task.pk = pk
+    edges = header.saved_dependencies
+    _insert(header, claim)
+    if edges:
+        runs.add_dependencies((task.pk, parent.pk, str(on)) for (task, parent), on in edges.items())
+    if earlier := {parent.pk for _, parent in edges if parent.pk and parent not in header.saved}:
+        # Writing their rows settles the race: each has either finished by now, or will see that it has dependants.
+        finished = map(Finished._make, db.query(_GIVE_DEPENDANTS, [db.id_array(earlier)]))
+        advance(BatchJob.locked(claim.job_id), claim.run_id, finished)
+    wake(Topic.TASKS)
+
+
+def _insert(header: RunHeader, claim: Claim) -> None:
+    waiting = {task for task, _ in header.saved_dependencies}
+    waited_for = {parent for _, parent in header.saved_dependencies}
+    heads = {task.parent for task in header.saved}
+    inherited = {"run_id": claim.run_id, "group_id": claim.group_id, "priority": claim.priority, "ready_at": db.now()}
+    rows = [
+        {
+            **columns,
+            **inherited,
+            "params": db.to_json(columns["params"]),
+            "id": task.pk,
+            "parent_id": task.parent and task.parent.pk,
+            "status": (Status.WAITING if task in waiting else Status.READY).value,
+            "has_children": task in heads,
+            "has_dependants": task in waited_for,
+        }
+        for task, columns in header.saved.items()
+    ]
+    db.copy_rows(TaskRun, list(rows[0]), (list(row.values()) for row in rows))

@@ -1,0 +1,1 @@
+"""How a worker chooses a ready task and takes it."""

@@ -1,0 +1,230 @@
+"""Taking a ready task. The claim and its attempt are one statement, and commit before the task's body starts."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from django.db import transaction
+
+from batchjobs.conf import setting
+from batchjobs.engine.claiming import statements
+from batchjobs.engine.claiming.batch_sizes import BatchSizes
+from batchjobs.engine.claiming.eligible import PRIORITIES, SERVED_GROUPS, WORKER_MAY_WORK
+from batchjobs.engine.claiming.fair_share import FairShare, Queue
+from batchjobs.kit import db
+from batchjobs.models import BatchJob, TaskRun
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import registry
+
+# How long a worker trusts its last look at all the queues, and its place in them.
+FRESH_SECONDS = 0.05
+CURSOR_SECONDS = 0.25
+Place = tuple[datetime | str, int]  # in a queue: a task's `ready_at` and id
+Search = dict[str, object]  # the parameters of a claim
+_BEGINNING: Place = (datetime(1970, 1, 1, tzinfo=UTC), 0)
+
+
+class Claim(NamedTuple):
+    id: int
+    run_id: int
+    parent_id: int | None
+    group_id: int
+    priority: int
+    ready_at: str  # times stay text until they are needed, since Django reads them slowly
+    name: str
+    caption: str
+    params: str
+    state: str | None
+    counts: str | None
+    attempt: int
+    ignore_failure: bool
+    retries: int | None
+    timeout: timedelta | None
+    job_id: int
+    run_key: str
+    scheduled_for: str
+    time_zone: str
+    run_by_id: object
+    run_is_canceling: bool
+    run_was_unstarted: bool
+    has_started_run: bool
+    is_simple: bool
+    has_unique_key: bool
+    limited: bool = False  # its group is
+
+    @property
+    def is_whole_job(self) -> bool:
+        return self.is_simple and self.parent_id is None
+
+
+# During a deploy, servers know different tasks. This gives, as "group id, name", what only other live servers can run.
+_KNOWN_ELSEWHERE = """
+SELECT DISTINCT g.id || ',' || task FROM batchjobs_batchserver s, jsonb_array_elements_text(s.tasks) task,
+    batchjobs_batchgroup g
+WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - make_interval(secs => %(lease)s)
+  AND task <> ALL(%(known)s::text[])
+  AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = s.id) IS NOT FALSE
+"""
+_QUEUES = f"""
+SELECT g.id, p.weight, g."limit", head.ready_at, head.id
+FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
+    SELECT ready_at, id FROM batchjobs_taskrun
+    WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
+      AND (ready_at, id) >= (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp()
+      AND {statements.NOT_LEFT_TO_OTHERS}
+    ORDER BY ready_at, id LIMIT 1) head
+WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
+    SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
+"""
+_PUT_BACK = """
+WITH task AS (
+    UPDATE batchjobs_taskrun SET status = 'ready', worker_id = NULL, attempt = 0, started_at = NULL
+    WHERE id = ANY(%s::bigint[]) AND status = 'executing' AND attempt = 1 RETURNING id
+)
+DELETE FROM batchjobs_attempt WHERE task_id = ANY(ARRAY(SELECT id FROM task)) RETURNING task_id
+"""
+_HAS_ROOM = """
+SELECT "limit" IS NULL OR "limit" > (
+    SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL)
+FROM batchjobs_batchgroup g WHERE id = %s
+"""
+# A group that no job has named yet has no row, and is taken by the servers that take all groups.
+_OPEN_GROUPS = f"""
+SELECT name FROM unnest(%(names)s::text[]) wanted(name) WHERE {WORKER_MAY_WORK} AND (
+    name IN (SELECT name FROM {SERVED_GROUPS} g)
+    OR NOT EXISTS (SELECT FROM batchjobs_batchgroup WHERE name = wanted.name)
+       AND NOT EXISTS (SELECT FROM batchjobs_batchserver_groups WHERE batchserver_id = %(server)s))
+"""
+
+
+class Claimer:
+    """One worker's view of the queues. Call `db.prefer_indexes` in the transaction first."""
+
+    def __init__(self, server_id: int, server_name: str, worker_id: int, pid: int) -> None:
+        self._identity: Search = {
+            "server": server_id,
+            "server_name": server_name,
+            "worker": worker_id,
+            "pid": pid,
+            "left": "[]",
+        }
+        self._share = FairShare()
+        self._cursor, self._cursor_expires = _BEGINNING, 0.0
+        self._one_queue, self._one_queue_until = (0, 0), 0.0
+
+    def claim(self) -> Claim | None:
+        # The cursor steps over dead index entries, which a long transaction elsewhere keeps from being cleared.
+        # It also steps over a task that committed late, so it is reset often, and before the worker goes idle.
+        if (claim := self._claim_from(cursor := self._fresh_cursor())) or cursor == _BEGINNING:
+            return claim
+        self._cursor_expires = 0
+        return self._claim_from(self._fresh_cursor())
+
+    def claim_follower(self, done: Claim, *, of_its_family: bool) -> Claim | None:
+        """The next of its queue, if it is still that queue's turn."""
+        if done.limited:
+            return None
+        queue = (done.group_id, done.priority)
+        if self._one_queue != queue or time.monotonic() > self._one_queue_until:
+            in_turn = self._share.in_turn(queues := self._look(self._fresh_cursor()))
+            if not queues or in_turn[0].key != queue:
+                return None
+            self._share.charge(in_turn[0], queues)
+        search = self._behind(done) | {"run": None, "parent": None}
+        if of_its_family:
+            search |= {"run": done.run_id, "parent": done.parent_id, "until": done.ready_at}
+        return _take(statements.CLAIM_FOLLOWER, search)
+
+    def with_neighbours(self, first: Claim | None, sizes: BatchSizes) -> list[Claim]:
+        """The task and, if it is quick, more of its name. A limit counts tasks, so such a group has no batches."""
+        if first is None:
+            return []
+        if first.attempt > 1 or first.limited or (most := sizes.of(first.name) - 1) < 1:
+            return [first]
+        more = db.query(statements.CLAIM_NEIGHBOURS, self._behind(first) | {"name": first.name, "most": most})
+        return [first, *(Claim(*row) for row in more)]
+
+    def learn_what_to_leave(self) -> set[str]:
+        """Tasks that this server lacks are left to a live server that has them. With none, they fail here."""
+        left = {
+            pair
+            for (pair,) in db.query(
+                _KNOWN_ELSEWHERE, {"lease": setting("LEASE_SECONDS"), "known": list(registry.tasks)}
+            )
+        }
+        self._identity["left"] = db.to_json(sorted(left))
+        return left
+
+    def claim_task(self, task: TaskRun) -> Claim | None:
+        """That very task, whatever its group and time: for the test kit."""
+        assert task.ready_at
+        return _take(
+            statements.CLAIM_FIRST,
+            self._search(task.group_id, task.priority, (task.ready_at, task.pk)) | {"until": task.ready_at},
+        )
+
+    def queues(self, cursor: Place = _BEGINNING) -> list[Queue]:
+        return list(map(Queue._make, db.query(_QUEUES, {**self._identity, "at": cursor[0], "id": cursor[1]})))
+
+    def open_groups(self, names: list[str]) -> set[str]:
+        return {name for (name,) in db.query(_OPEN_GROUPS, {**self._identity, "names": names})}
+
+    def _fresh_cursor(self) -> Place:
+        if time.monotonic() >= self._cursor_expires:
+            self._cursor, self._cursor_expires = _BEGINNING, time.monotonic() + CURSOR_SECONDS
+        return self._cursor
+
+    def _look(self, cursor: Place) -> list[Queue]:
+        queues = self.queues(cursor)
+        self._one_queue_until = time.monotonic() + FRESH_SECONDS if len(queues) == 1 else 0
+        self._one_queue = queues[0].key if queues else (0, 0)
+        self._cursor = min(((queue.ready_at, queue.task_id) for queue in queues), default=cursor)
+        return queues
+
+    def _claim_from(self, cursor: Place) -> Claim | None:
+        queues = self._look(cursor)
+        for queue in self._share.in_turn(queues):
+            if queue.limit is not None and not _has_room(queue.group_id):
+                continue
+            if claim := _take(
+                statements.CLAIM_FIRST, self._search(queue.group_id, queue.priority, (queue.ready_at, queue.task_id))
+            ):
+                self._share.charge(queue, queues)
+                return claim._replace(limited=queue.limit is not None)
+        return None
+
+    def _search(self, group_id: int, priority: int, place: Place) -> Search:
+        return self._identity | {"group": group_id, "priority": priority, "at": place[0], "id": place[1], "until": None}
+
+    def _behind(self, claim: Claim) -> Search:
+        return self._search(claim.group_id, claim.priority, (claim.ready_at, claim.id + 1))
+
+
+def _take(statement: str, search: Search) -> Claim | None:
+    taken = db.query(statement, search)
+    return Claim(*taken[0]) if taken else None
+
+
+@transaction.atomic
+def mark_started(claim: Claim) -> None:
+    """For a claim that found its job locked."""
+    BatchJob.locked(claim.job_id)
+    db.query(statements.MARK_STARTED, [claim.job_id])
+
+
+def put_back(unbegun: Sequence[Claim]) -> list[Claim]:
+    """As if they had never been claimed. Returns those that stay, since they were canceled or aborted meanwhile."""
+    if not unbegun:
+        return []
+    with transaction.atomic():
+        db.prefer_indexes()
+        returned = {task_id for (task_id,) in db.query(_PUT_BACK, [db.id_array(claim.id for claim in unbegun)])}
+        wake(Topic.TASKS)
+    return [claim for claim in unbegun if claim.id not in returned]
+
+
+def _has_room(group_id: int) -> bool:
+    """Counts rows under a lock: a counter could leak. One lock for all groups leaves no order to get wrong."""
+    db.lock("batchjobs", "limited groups")
+    return bool(db.query(_HAS_ROOM, [group_id])[0][0])

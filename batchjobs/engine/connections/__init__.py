@@ -1,0 +1,1 @@
+"""The database connections of a batch server and its workers."""

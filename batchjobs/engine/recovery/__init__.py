@@ -1,0 +1,1 @@
+"""Taking tasks away from workers that have died, or that have taken too long."""

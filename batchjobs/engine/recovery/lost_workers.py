@@ -1,0 +1,73 @@
+"""Taking tasks back from workers that are dead, frozen or unreachable."""
+
+import logging
+from datetime import timedelta
+
+from django.db import transaction
+
+from batchjobs.conf import setting
+from batchjobs.engine import hooks
+from batchjobs.engine.attempts import finish
+from batchjobs.engine.attempts.finish import Ending
+from batchjobs.kit import db
+from batchjobs.models import Fate, Outcome, TaskRun, Worker
+from batchjobs.scheduling.wakeups import Topic, wake
+
+logger = logging.getLogger("batchjobs")
+
+# A worker with no connection left, whose server has been silent this long, need not be given its whole lease.
+SILENCE = timedelta(seconds=3)
+
+_EXPIRE = """
+UPDATE batchjobs_worker SET fate = 'crashed' WHERE fate = '' AND id = ANY(ARRAY(
+    SELECT w.id FROM batchjobs_worker w JOIN batchjobs_batchserver s ON s.id = w.server_id,
+        LATERAL (SELECT least(%(connected_for)s, clock_timestamp() - pg_postmaster_start_time()) AS up) db
+    WHERE w.fate = '' AND CASE
+        WHEN w.lease_until < clock_timestamp() AND db.up > %(lease)s THEN true
+        WHEN s.last_seen < clock_timestamp() - %(silence)s AND db.up > %(silence)s
+            THEN NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = w.token) END
+    FOR NO KEY UPDATE OF w SKIP LOCKED))
+"""
+_LOST = "SELECT id, token FROM batchjobs_worker WHERE fate <> ''"
+_END_BACKENDS = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s"
+_ORPHANS = """
+SELECT id, attempt FROM batchjobs_taskrun t
+WHERE worker_id IS NOT NULL AND NOT EXISTS (SELECT FROM batchjobs_worker WHERE id = t.worker_id)
+"""
+
+
+def expire_leases(connected_for: timedelta) -> None:
+    """After an outage nobody could renew, so it takes a lease of unbroken connection to declare a worker dead."""
+    lease = timedelta(seconds=setting("LEASE_SECONDS"))
+    db.query(_EXPIRE, {"connected_for": connected_for, "lease": lease, "silence": SILENCE})
+
+
+def recover_lost_workers() -> None:
+    for worker_id, token in db.query(_LOST):
+        end_connections(token)
+        _recover(worker_id)
+    for task_id, attempt in db.query(_ORPHANS):
+        finish.settle(task_id, attempt, Ending(Outcome.HANDED_BACK, "Its worker had been given up."))
+
+
+def end_connections(token: str) -> None:
+    """Or the worker's row locks would block the next attempt."""
+    db.query(_END_BACKENDS, [token])
+
+
+@transaction.atomic
+def _recover(worker_id: int) -> None:
+    if not (worker := Worker.objects.select_for_update(skip_locked=True).filter(pk=worker_id).first()):
+        return
+    crashed = worker.fate == Fate.CRASHED
+    excused = any(answer for _, answer in hooks.worker_lost.send(Worker, token=worker.token, crashed=crashed))
+    ending = Ending(Outcome.HANDED_BACK, "Its server stopped its worker.")
+    held = TaskRun.objects.filter(worker_id=worker_id).order_by("run", "pk").values_list("pk", "attempt")
+    if crashed:
+        excused |= len(held) > 1  # nobody knows which task of a batch it was
+        ending = Ending(Outcome.CRASHED, f"Process {worker.pid} died or stopped answering.", excused=excused)
+        logger.warning("Worker %s was lost", worker.pid)
+    for task_id, attempt in held:
+        finish.settle(task_id, attempt, ending)
+    worker.delete()
+    wake(Topic.SOURCES)

@@ -1,0 +1,69 @@
+"""Killing workers whose work was aborted or has passed its timeout. Each server does so for its own."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from batchjobs.engine import hooks
+from batchjobs.engine.attempts import finish
+from batchjobs.engine.attempts.finish import Ending
+from batchjobs.engine.recovery.lost_workers import end_connections
+from batchjobs.kit import db
+from batchjobs.kit.text import duration
+from batchjobs.models import Fate, Outcome, TaskRun, Worker
+from batchjobs.tasks import registry
+
+LONGEST_BATCH = timedelta(seconds=5)
+Kill = Callable[[int], object]  # given a process id
+_RUNNING_HERE = """
+SELECT t.id, t.attempt, t.name, t.timeout, t.aborting, w.id, w.token,
+       clock_timestamp() - (SELECT started_at FROM batchjobs_attempt WHERE task_id = t.id AND number = t.attempt)
+FROM batchjobs_taskrun t JOIN batchjobs_worker w ON w.id = t.worker_id
+WHERE t.worker_id IS NOT NULL AND w.server_id = %s AND w.fate = ''
+"""
+_END_STUCK_BACKEND = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE application_name = %s AND state = 'active' AND query_start < clock_timestamp() - interval '1 s'
+"""
+
+
+def stop_overdue(server_id: int, kill: Kill) -> None:
+    stop_worker = partial(_stop_worker, server_id, kill)
+    running = db.query(_RUNNING_HERE, [server_id])
+    held = Counter(worker_id for *_, worker_id, _, _ in running)
+    for task_id, attempt, name, timeout, aborting, worker_id, token, elapsed in running:
+        timeout = timeout or getattr(registry.tasks.get(name), "timeout", None)
+        ending = Ending(Outcome.TIMED_OUT, f"Timed out after {duration(timeout)}.")
+        if held[worker_id] > 1:  # nobody knows which of them hangs
+            timeout = min(timeout or LONGEST_BATCH, LONGEST_BATCH)
+            ending = Ending(Outcome.HANDED_BACK, "Its batch hung. It runs alone next.")
+        if not (aborting or (timeout and elapsed > timeout)):
+            continue
+        with transaction.atomic():
+            if _hold(TaskRun.objects.filter(pk=task_id, attempt=attempt, worker_id=worker_id), token):
+                stop_worker(token)
+                finish.settle(task_id, attempt, ending)  # which knows an abort by the task's own flag
+    for watchdog in hooks.watchdogs:
+        watchdog(stop_worker)
+
+
+def _hold(task: QuerySet[TaskRun], token: str) -> bool:
+    """Lock the task if it still runs. Its worker then cannot move on, so the kill can hit no other task."""
+    if task.select_for_update(skip_locked=True, no_key=True).values_list("pk"):
+        return True
+    # A worker that is stuck in its commit holds the row itself, and lets go only with its connection.
+    was_stuck = task.exists() and db.query(_END_STUCK_BACKEND, [token])
+    return bool(was_stuck and task.select_for_update(no_key=True).values_list("pk"))
+
+
+def _stop_worker(server_id: int, kill: Kill, token: str) -> bool:
+    if not (worker := Worker.objects.filter(server=server_id, token=token, fate="").first()):
+        return False
+    Worker.objects.filter(pk=worker.pk).update(fate=Fate.STOPPED)
+    kill(worker.pid)
+    end_connections(token)
+    return True

@@ -1,0 +1,64 @@
+"""All that an app which extends the engine may use beyond `api`, `kit`, `http.base` and the models. Not public."""
+
+from batchjobs.alerts import webhooks
+from batchjobs.alerts.raising import raise_alert
+from batchjobs.engine import hooks
+from batchjobs.engine.attempts.finish import pause_before_retry
+from batchjobs.engine.attempts.running import HandBack, RunningTask, current_task
+from batchjobs.engine.connections.side import SideConnection
+from batchjobs.engine.hooks import Measure, StopWorker, Tally
+from batchjobs.jobs.access.acting import actor_of, companies_to_work_on
+from batchjobs.jobs.access.clients import Grant, grants, issue_token
+from batchjobs.jobs.controlling.requests import announce
+from batchjobs.jobs.watching.status import progress_of
+from batchjobs.jobs.watching.waiting import is_served, why_job_waits
+from batchjobs.models import IDLE
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.server.following import wait_for
+from batchjobs.tasks.clean_up import runs_deleting
+from batchjobs.tasks.dialogs import PersonalForm, answers_of, dialog_of
+from batchjobs.tasks.plan import PlannedTask
+from batchjobs.tasks.rates import Rate, RateReached
+from batchjobs.tasks.registry import MAX_TRIES, RegisteredTask
+from batchjobs.tasks.runtime import RunHeader
+
+__all__ = [
+    "MAX_TRIES",
+    "IDLE",
+    "Grant",
+    "HandBack",
+    "Measure",
+    "PersonalForm",
+    "PlannedTask",
+    "Rate",
+    "RateReached",
+    "RegisteredTask",
+    "RunHeader",
+    "RunningTask",
+    "SideConnection",
+    "StopWorker",
+    "Tally",
+    "actor_of",
+    "announce",
+    "companies_to_work_on",
+    "current_task",
+    "answers_of",
+    "dialog_of",
+    "grants",
+    "hooks",
+    "is_served",
+    "issue_token",
+    "pause_before_retry",
+    "progress_of",
+    "raise_alert",
+    "runs_deleting",
+    "wait_for",
+    "wake_sources",
+    "webhooks",
+    "why_job_waits",
+]
+
+
+def wake_sources() -> None:
+    """Once this transaction commits, the workers look at `hooks.sources`."""
+    wake(Topic.SOURCES)

@@ -1,0 +1,1 @@
+"""Who may do what to a job, and for whom its runs work."""

@@ -1,0 +1,85 @@
+"""What a client's token may be for, and who may give it that."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from batchjobs.jobs import names
+from batchjobs.jobs.access.rights import CONTROL, Rights
+from batchjobs.kit import scopes
+from batchjobs.kit.actors import may
+from batchjobs.models import BatchJob, Client, Trigger, validate_name
+from batchjobs.tasks.named import named_jobs
+
+COMPANIES = "companies"  # among a client's grants: what it is held to, if anything
+
+
+class Grant(NamedTuple):
+    """One sort of thing that a token lists by name."""
+
+    help: str
+    offered: Callable[[object], Iterable[str]]  # to that user
+    checked: Callable[[str], str]  # the name as it is stored. It raises ValidationError for a wrong one.
+    may_give: Callable[[object, str], bool] = lambda by, name: True
+
+
+@transaction.atomic
+def issue_token(name: str, wanted: Mapping[str, list[str]], *, companies: list[str], renew: bool, revoke: bool) -> str:
+    """For the commands. A sort with no names keeps those that it has. Returns what to print."""
+    client = Client.objects.select_for_update(no_key=True).filter(name=name).first()
+    if client and not (renew or revoke):
+        raise ValidationError(f"A client named “{name}” exists. Use --renew for a new token.")
+    if not client and (renew or revoke):
+        raise ValidationError(f"There is no client “{name}”.")
+    client = client or Client(name=name)
+    client.grants |= {sort: [grants[sort].checked(one) for one in listed] for sort, listed in wanted.items() if listed}
+    client.grants |= {COMPANIES: list(map(scopes.checked_name, companies))} if companies else {}
+    if not any(map(client.granted, grants)):
+        raise ValidationError(f"Say what the token is for, with {' or '.join(f'--{sort}' for sort in wanted)}.")
+    client.revoked = revoke
+    token = "" if revoke else client.new_token()
+    client.full_clean()
+    client.save()
+    return token or f"The token of “{name}” is revoked."
+
+
+def beyond_rights(by: object, listed: Mapping[str, Iterable[str]]) -> list[str]:
+    """Whoever sees a token can use it, so it must give them nothing that they may not do themselves."""
+    return [
+        name for sort, each in listed.items() if sort in grants for name in each if not grants[sort].may_give(by, name)
+    ]
+
+
+def _job_name(job: str) -> str:
+    if job not in named_jobs and not (job := names.find(job).name):
+        raise ValidationError("A token is for named jobs. Give the job a name first.")
+    return job
+
+
+def _event_name(event: str) -> str:
+    validate_name(event)
+    return event
+
+
+def _may_run(by: object, jobs: Iterable[BatchJob]) -> bool:
+    rights = [Rights.on(job, by) for job in jobs]
+    return all(one.has(CONTROL) and one.may_run for one in rights) if rights else may(by, CONTROL)
+
+
+# Other apps add their own.
+grants = {
+    "jobs": Grant(
+        "It may request runs of these, and follow or cancel its own.",
+        lambda by: scopes.within_reach(BatchJob.named(), by).values_list("name", flat=True),
+        _job_name,
+        lambda by, name: _may_run(by, BatchJob.named().filter(name=name)),
+    ),
+    "events": Grant(
+        "It may raise these.",
+        lambda by: scopes.within_reach(Trigger.objects.exclude(event=""), by).values_list("event", flat=True),
+        _event_name,
+        lambda by, name: _may_run(by, scopes.within_reach(BatchJob.set_up().filter(triggers__event=name), by)),
+    ),
+}

@@ -1,0 +1,1 @@
+"""Starting, stopping and resuming a job that has been defined."""

@@ -1,0 +1,1 @@
+"""Writing a job's definition, from code or from the admin."""

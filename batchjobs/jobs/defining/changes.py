@@ -1,0 +1,82 @@
+"""What changed between two definitions, in words for the job's history."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from django.utils.text import capfirst
+
+from batchjobs.jobs.defining.definition import SETTINGS, Definition
+from batchjobs.kit import scopes
+from batchjobs.kit.text import counted, moment
+from batchjobs.models import AlertRule, BatchJob
+
+MOST_SENTENCES = 20
+
+
+def describe_changes(before: Definition, after: Definition) -> str:
+    sentences = [
+        *_settings(before, after),
+        *_recurrence(before, after),
+        *_triggers(before, after),
+        *_alerts(before, after),
+        *_tasks(before, after),
+    ]
+    if (unsaid := len(sentences) - MOST_SENTENCES) > 0:
+        sentences[MOST_SENTENCES:] = [f"And {counted(unsaid, 'more change')}."]
+    return " ".join(sentences)
+
+
+def _settings(before: Definition, after: Definition) -> Iterator[str]:
+    old, new = BatchJob(**before.settings), BatchJob(**after.settings)
+    for column in SETTINGS:
+        if before.settings[column] != after.settings[column]:
+            name = column.removesuffix("_id")
+            label = capfirst(getattr(BatchJob, name).field.verbose_name)
+            yield f"{label}: {_shown(old, name)} → {_shown(new, name)}."
+
+
+def _shown(job: BatchJob, name: str) -> str:
+    if (value := getattr(job, name)) in (None, "", []):
+        return "none"
+    if name == "companies":
+        return scopes.in_words(value)
+    if isinstance(value, datetime):
+        return moment(value)
+    return str(getattr(job, f"get_{name}_display", lambda: value)())
+
+
+def _recurrence(before: Definition, after: Definition) -> Iterator[str]:
+    if after.recurrence != before.recurrence:
+        yield rule.describe() if (rule := after.rule()) else "No recurrence."
+
+
+def _triggers(before: Definition, after: Definition) -> Iterator[str]:
+    companies = after.settings["companies"]
+    yield from (f"No longer runs {cause.in_words(companies)}." for cause in sorted(before.triggers - after.triggers))
+    yield from (f"Runs {cause.in_words(companies)}." for cause in sorted(after.triggers - before.triggers))
+    if after.deadline != before.deadline:
+        yield f"Deadline: {rule.describe()}" if (rule := after.deadline_rule()) else "No deadline."
+
+
+def _alerts(before: Definition, after: Definition) -> Iterator[str]:
+    for verb, user_id in _differences(before.alerts, after.alerts):
+        yield f"{verb} the alerts for {AlertRule(user_id=user_id).user or 'everyone'}."
+
+
+def _tasks(before: Definition, after: Definition) -> Iterator[str]:
+    tasks = before.tasks | after.tasks
+    for verb, task_id in _differences(before.tasks, after.tasks):
+        yield f"{verb} the task “{tasks[task_id]['caption']}”."
+    for verb, (task_id, parent_id) in _differences(before.dependencies, after.dependencies):
+        yield f"{verb} the dependency of “{tasks[task_id]['caption']}” on “{tasks[parent_id]['caption']}”."
+
+
+def _differences(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+    for key in {**before, **after}:
+        if key not in after:
+            yield "Removed", key
+        elif key not in before:
+            yield "Added", key
+        elif before[key] != after[key]:
+            yield "Changed", key

@@ -1,0 +1,110 @@
+"""What staff do to a job's definition. Each takes the acting user, and checks the permission."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import transaction
+
+from batchjobs.jobs.access.rights import ADD, CHANGE, Rights
+from batchjobs.jobs.defining import store, triggers
+from batchjobs.jobs.defining.definition import Definition
+from batchjobs.kit import db, scopes
+from batchjobs.kit.actors import require, user_of
+from batchjobs.models import CAPTION_LENGTH, BatchJob
+
+
+@db.operation
+def create(definition: Definition, *, by: object, withheld: bool = False, catch_up: bool = False) -> BatchJob:
+    Rights(by, definition.tasks.values()).require(ADD, to_run=True)
+    _require_own_company(definition, by)
+    return store.create(definition, by=by, withheld=withheld, catch_up=catch_up)
+
+
+@contextmanager
+def changing(job_id: int, *, by: object, catch_up: bool = False) -> Iterator[Definition]:
+    """Yields the job's definition under its lock, and stores what the block makes of it."""
+    with transaction.atomic():
+        job = BatchJob.locked(job_id)
+        before = Definition.of(job)
+        Rights(by, before.tasks.values(), job).require(CHANGE)
+        yield (after := deepcopy(before))
+        if replace(after, alerts=before.alerts) != before:  # anyone who may change jobs may ask to be alerted
+            Rights(by, [*before.tasks.values(), *after.tasks.values()]).require(CHANGE, to_run=True)
+        if (after.tasks, after.dependencies) != (before.tasks, before.dependencies):
+            _take_over_run_by(after, user_of(by))
+        if _work_of(after) != _work_of(before):
+            _require_own_company(before, by)
+            _require_own_company(after, by)
+        if any(cause.event for cause in after.triggers - before.triggers) and not scopes.sees_all(by):
+            raise ValidationError("An event may carry any company's data, so it takes someone who sees them all.")
+        store.update(job, before, after, by=by, catch_up=catch_up, revive=False)
+
+
+def remove_task(job_id: int, task_id: int, *, by: object) -> None:
+    with changing(job_id, by=by) as definition:
+        if not (task := definition.tasks.pop(task_id, None)):
+            raise ValidationError("That task has been removed already.")
+        for dependant, parent in definition.dependencies:
+            if parent == task_id:
+                caption = definition.tasks[dependant]["caption"]
+                raise ValidationError(f"“{caption}” runs after “{task['caption']}”. Change that dependency first.")
+        definition.set_parents(task_id, {})
+
+
+def remove_trigger(job_id: int, row_id: int, *, by: object) -> None:
+    """The one that has this row. Its ids are never used again, so a stale page removes no other."""
+    with changing(job_id, by=by) as definition:
+        chosen = {cause for cause, rows in triggers.stored(job_id).items() if rows[0].pk == row_id}
+        if not chosen:
+            raise ValidationError("That trigger has been removed already.")
+        definition.triggers -= chosen
+
+
+@db.operation
+def copy(job_id: int, *, by: object = None) -> BatchJob:
+    """A withheld copy of the job's definition. It belongs to the user who makes it."""
+    original = BatchJob.locked(job_id)
+    definition = Definition.of(original).with_new_task_ids()
+    Rights(by, definition.tasks.values(), original).require(ADD, to_run=True)
+    if user := user_of(by):
+        definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
+    definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}
+    definition.triggers, definition.deadline = set(), None  # or each event would do the work twice
+    job = store.create(definition, by=by, withheld=True, note=f"As a copy of job {original.pk}.")
+    original.record("copy", by=by, detail=f"To job {job.pk}.")
+    return job
+
+
+def is_deletable(job: BatchJob) -> bool:
+    """Only a job that has never run: the rest is history."""
+    return not (job.is_from_code or job.runs.exists() or job.followers.exists())
+
+
+@db.operation
+def delete(job_id: int, *, by: object) -> None:
+    require(by, "batchjobs.delete_batchjob")
+    job = BatchJob.locked(job_id)
+    if not (is_deletable(job) and scopes.is_within_reach(job, by)):
+        raise PermissionDenied
+    job.delete()
+
+
+def _work_of(definition: Definition) -> tuple[object, ...]:
+    return definition.tasks, definition.dependencies, definition.settings["companies"]
+
+
+def _require_own_company(definition: Definition, by: object) -> None:
+    """In a job that is not one company's, a task may work on them all."""
+    companies = definition.settings["companies"]
+    if not (scopes.sees_all(by) or (len(companies) == 1 and scopes.may_see(by, companies))):
+        raise ValidationError("You can choose the tasks only of a job that belongs to one of your companies.")
+
+
+def _take_over_run_by(definition: Definition, user: Any) -> None:
+    """Tasks act for the run-by user, so only a superuser may choose what they do in another's name."""
+    if user and not getattr(user, "is_superuser", False) and definition.settings["run_by_id"] is not None:
+        definition.settings["run_by_id"] = user.pk

@@ -1,0 +1,270 @@
+"""`BatchHeader`: a job's definition as programmers write it, with names and handles in place of ids."""
+
+from collections.abc import Container, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, NoReturn, Self
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+from django.utils import timezone
+
+from batchjobs.jobs import names, sign_offs
+from batchjobs.jobs.defining import store, triggers
+from batchjobs.jobs.defining.definition import ALERT_COLUMNS, Columns, Definition, columns, new_task_ids
+from batchjobs.kit import scopes
+from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.text import checked_key, storable
+from batchjobs.models import (
+    DEFAULT_GROUP,
+    ActivePeriod,
+    AlertRule,
+    BatchGroup,
+    BatchJob,
+    Constraint,
+    History,
+    Priority,
+)
+from batchjobs.models.job import CAPTION_LENGTH
+from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling.stored import columns_of, named
+from batchjobs.tasks.plan import Plan, PlannedTask, check_dependencies
+from batchjobs.tasks.registry import RegisteredTask, as_timedelta
+
+
+@dataclass(kw_only=True)
+class Alerts:
+    """What one user is told of a job. With no user: its owner, else its run-by user, else all who may see jobs."""
+
+    ended: bool = False
+    error: bool = True
+    canceled: bool = False
+    popup: bool = False
+    email: bool = False
+    late_after: timedelta | float | None = None
+    long_after: timedelta | float | None = None
+    user: Any = None
+    everyone: bool = field(default=False, compare=False)  # with no user: all who may see jobs, whoever owns this one
+    from_code: bool = field(default=False, compare=False, repr=False)  # not public
+
+
+class BatchHeader(Plan):
+    def __init__(
+        self,
+        caption: str,
+        *,
+        name: str = "",
+        group: str | None = None,
+        priority: Priority | str | None = None,
+        serial_key: str | None = None,
+        start: datetime | None = None,
+        run_by: Any = None,
+        owner: Any = None,
+        active_period: str | None = None,
+        history: str = History.ALWAYS,
+        scope: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.caption, self.group, self.priority, self.serial_key = caption, group, priority, serial_key
+        self.start, self.run_by, self.owner = start, run_by, owner
+        self.active_period, self.history, self.scope = active_period, history, scope
+        self.companies: Sequence[str] = ()  # not public: in place of a scope, for a job of several
+        self.recurrence: Recurrence | None = None
+        self.alerts: Alerts | Sequence[Alerts] | None = None
+        self.name = name
+        self.triggers: Sequence[triggers.After | triggers.OnEvent] = []
+        self.deadline: Recurrence | None = None
+        self._job_id: int | None = None
+        self._is_loaded = False
+        # What a save may overwrite: what this header loaded or saved. Several, since a transaction may roll back.
+        self._known: list[Definition] = []
+
+    @classmethod
+    def load(cls, job_id: int | str) -> Self:
+        job = BatchJob.objects.get(pk=job_id) if str(job_id).isdigit() else names.find(job_id)
+        stored = Definition.of(job)
+        header = cls(
+            job.caption,
+            name=job.name,
+            group=job.group.name,
+            priority=None if job.priority is None else Priority(job.priority),
+            serial_key=job.serial_key,
+            start=job.start,
+            run_by=job.run_by,
+            owner=job.owner,
+            active_period=job.active_period.name if job.active_period else None,
+            history=job.history,
+            scope=job.scope,
+        )
+        header.companies = () if job.scope else job.companies
+        header._job_id, header._is_loaded, header._known = job.pk, True, [stored]
+        header.recurrence, header.deadline = stored.rule(), stored.deadline_rule()
+        header.triggers = [triggers.as_written(cause) for cause in sorted(stored.triggers)]
+        alerts = [
+            Alerts(**rule, user=AlertRule(user_id=user_id).user, everyone=user_id is None)
+            for user_id, rule in stored.alerts.items()
+        ]
+        header.alerts = alerts[0] if len(alerts) == 1 else alerts or None
+        groups = dict(BatchGroup.objects.values_list("pk", "name"))
+        handles = {}
+        for task_id, task in deepcopy(stored.tasks).items():
+            name, group = task.pop("name"), groups.get(task.pop("group_id"))
+            handles[task_id] = header.add_task(name, group=group, **task)
+            handles[task_id].pk = task_id
+        for (task_id, parent_id), condition in stored.dependencies.items():
+            header.add_dependency(handles[task_id], handles[parent_id], condition)
+        return header
+
+    def add_task(
+        self,
+        task: RegisteredTask | str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        caption: str = "",
+        constraint: str = Constraint.ALL,
+        ignore_failure: bool = False,
+        retries: int | None = None,
+        timeout: timedelta | float | None = None,
+        group: str | None = None,
+    ) -> PlannedTask:
+        planned = PlannedTask(
+            task=task,
+            params=dict(params) if isinstance(params, Mapping) else params or {},
+            caption=caption,
+            constraint=constraint,
+            ignore_failure=ignore_failure,
+            retries=retries,
+            timeout=timeout,
+            group=group,
+        )
+        self.tasks.append(planned)
+        return planned
+
+    def add_approval(
+        self, caption: str, *, group: str, constraint: str = Constraint.ALL, ignore_failure: bool = False
+    ) -> PlannedTask:
+        """A task that waits until a member of that group of users approves or rejects."""
+        settings: dict[str, Any] = {"caption": caption, "constraint": constraint, "ignore_failure": ignore_failure}
+        return self.add_task(sign_offs.approval, params={"group": group}, **settings)
+
+    def add_runtime_task(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValidationError("A run-time task belongs to one run. Add it from inside a task, through ctx.header.")
+
+    def remove_task(self, task: PlannedTask) -> None:
+        self.tasks.remove(task)
+        self._dependencies = {edge: on for edge, on in self._dependencies.items() if task not in edge}
+
+    def remove_dependency(self, task: PlannedTask, depends_on: PlannedTask) -> None:
+        del self._dependencies[task, depends_on]
+
+    def save(self, *, by: object = None) -> BatchJob:
+        """Store the job in the caller's transaction, or raise ValidationError and store nothing.
+
+        `by` is whom the job's history names.
+        """
+        with transaction.atomic():
+            if job := self._locked_job():
+                if (before := Definition.of(job)) not in self._known:
+                    raise ValidationError(f"Job {job.pk} has been changed since this header saw it. Load it again.")
+                store.update(job, before, after := self.as_definition(before.tasks), by=by)
+            else:
+                job = store.create(after := self.as_definition(), by=by)
+        self._job_id = job.pk
+        self._known = [*self._known, after] if connection.in_atomic_block else [after]
+        for task, task_id in zip(self.tasks, after.tasks, strict=True):
+            task.pk = task_id
+        return job
+
+    def as_definition(self, stored_task_ids: Container[int | None] = ()) -> Definition:
+        """Not public. Tasks that are stored keep their ids."""
+        if not (isinstance(self.recurrence, Recurrence | None) and isinstance(self.alerts, Alerts | Sequence | None)):
+            raise ValidationError("“recurrence” takes a Recurrence, and “alerts” takes Alerts or a list of them.")
+        if not isinstance(self.deadline, Recurrence | None):
+            raise ValidationError("“deadline” takes a Recurrence.")
+        for rule in filter(None, [self.recurrence, self.deadline]):
+            rule.validate()
+        checked = {task: task.checked() for task in self.tasks}
+        check_dependencies(self._dependencies, may_wait=checked, may_precede=checked)
+        ids = {task: task.pk for task in self.tasks if task.pk and task.pk in stored_task_ids}
+        new = [task for task in self.tasks if task not in ids]
+        ids |= zip(new, new_task_ids(len(new)), strict=True)
+        groups = {name: group_id(name) for name in {task.group for task in self.tasks} if name}
+        return Definition(
+            settings=self._settings(),
+            recurrence=columns_of(self.recurrence) if self.recurrence else None,
+            alerts=self._alerts(),
+            tasks={ids[task]: row | {"group_id": groups.get(task.group or "")} for task, row in checked.items()},
+            dependencies={(ids[task], ids[parent]): str(on) for (task, parent), on in self._dependencies.items()},
+            triggers=triggers.causes_of(self.triggers),
+            deadline=columns_of(self.deadline) if self.deadline else None,
+        )
+
+    def _locked_job(self) -> BatchJob | None:
+        try:
+            return BatchJob.locked(self._job_id) if self._job_id else None
+        except BatchJob.DoesNotExist:
+            if self._is_loaded:
+                raise ValidationError(f"Job {self._job_id} has been deleted.") from None
+            return None  # the transaction of an earlier save was rolled back
+
+    def _settings(self) -> Columns:
+        settings = self.checked_settings()
+        settings["group_id"] = group_id(settings.pop("group"))
+        return settings
+
+    def checked_settings(self) -> Columns:
+        """Not public. The job's columns, but with its group's name."""
+        if self.start is not None and not (isinstance(self.start, datetime) and timezone.is_aware(self.start)):
+            raise ValidationError("“start” must be a datetime with a time zone.")
+        if self.history not in History.values:
+            raise ValidationError(f"“history” is one of {', '.join(History.values)}.")
+        if not str(self.caption).strip():
+            raise ValidationError("A job needs a caption.")
+        serial_key = checked_key(self.serial_key or None, 100, "A serial key")
+        if "\0" in (group := str(self.group or DEFAULT_GROUP)):
+            raise ValidationError("Group: A group's name cannot hold a NUL character.")
+        return {
+            "caption": storable(str(self.caption), CAPTION_LENGTH),
+            "name": self.name or "",
+            "group": group,
+            "priority": _weight(self.priority),
+            "serial_key": serial_key,
+            "start": self.start and self.start.astimezone(UTC),
+            "active_period_id": named(ActivePeriod, self.active_period).pk if self.active_period else None,
+            "companies": [scopes.checked_name(self.scope)] if self.scope not in (None, "") else sorted(self.companies),
+            "history": self.history,
+            "owner_id": _user_id(self.owner),
+            "run_by_id": _user_id(self.run_by),
+        }
+
+    def _alerts(self) -> dict[Any, Columns]:
+        rules = {}
+        for alerts in [self.alerts] if isinstance(self.alerts, Alerts) else self.alerts or ():
+            user_id = _user_id(alerts.user or (None if alerts.everyone else self.owner or self.run_by))
+            if user_id in rules:
+                raise ValidationError("A job has one set of alerts for each user.")
+            spans = {"late_after": as_timedelta(alerts.late_after), "long_after": as_timedelta(alerts.long_after)}
+            rules[user_id] = columns(alerts, ALERT_COLUMNS) | spans
+        return rules
+
+
+def _weight(priority: Priority | str | None) -> int | None:
+    if priority is None:
+        return None
+    for known in Priority:
+        if priority == known or str(priority).upper() == known.name:
+            return known.value
+    raise ValidationError(f"The priority “{priority}” is not one of low, normal, high and critical.")
+
+
+def group_id(name: object) -> int:
+    with blamed_on("Group"):
+        return BatchGroup.named(str(name)).pk
+
+
+def _user_id(user: Any) -> Any:
+    if user is not None and not (isinstance(user, get_user_model()) and user.pk is not None):
+        raise ValidationError(f"“{user}” is not a saved user.")
+    return user and user.pk

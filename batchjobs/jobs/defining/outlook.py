@@ -1,0 +1,73 @@
+"""What lies ahead of a job, in words: as it stands, or as it would after a change."""
+
+from dataclasses import replace
+from datetime import datetime, tzinfo
+from itertools import islice
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from batchjobs.jobs.defining import store, triggers
+from batchjobs.jobs.defining.definition import SETTINGS, Definition, columns
+from batchjobs.kit import db, shown_zone
+from batchjobs.kit.text import moment
+from batchjobs.models import BatchJob, JobRecurrence, Status
+from batchjobs.scheduling import timetable
+from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling.stored import RULE_COLUMNS, columns_of, rule_of
+
+
+class Outlook(NamedTuple):
+    rule: str
+    runs: list[str]
+    note: str = ""  # why there are none
+
+    def __str__(self) -> str:
+        return f"Next run: {self.runs[0]}." if self.runs else self.note
+
+
+def outlook_of(job: BatchJob) -> Outlook:
+    try:
+        return _outlook(job, rule_of(job))
+    except Exception as error:  # a broken rule must not take down the page on which it is mended
+        if db.is_transient(error):
+            raise
+        return Outlook("The rule is broken.", [])
+
+
+def outlook_of_new(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> Outlook:
+    timetable.plan(job, rule, catch_up=catch_up)
+    return _outlook(job, rule)
+
+
+def outlook_with_rule(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> Outlook:
+    """As `editing.changing` would leave it. The job in hand is changed, and not stored."""
+    before = Definition(columns(job, SETTINGS), JobRecurrence.objects.filter(job=job).values(*RULE_COLUMNS).first())
+    before.triggers = set(triggers.stored(job.pk))
+    after = replace(before, recurrence=columns_of(rule) if rule else None)
+    store.retime(job, before, after, catch_up=catch_up, revive=False)
+    return _outlook(job, rule)
+
+
+def outlook_of_deadline(rule: Recurrence | None) -> Outlook:
+    if rule is None:
+        return Outlook("", [])
+    return Outlook(rule.describe(), [_on_the_clock(due, rule.zone) for due in islice(rule.after(db.now()), 5)])
+
+
+def _on_the_clock(instant: datetime, zone: tzinfo) -> str:
+    return f"{instant.astimezone(shown_zone.of_user() or zone):%a} {moment(instant, zone)}"
+
+
+def _outlook(job: BatchJob, rule: Recurrence | None) -> Outlook:
+    words, zone = (rule.describe(), rule.zone) if rule else ("", timezone.get_current_timezone())
+    if job.held:
+        return Outlook(words, [], "It is withheld, and does not run until it is released.")
+    if not (starts := timetable.upcoming(job, rule, 5)):
+        if job.on_request:
+            return Outlook(words, [], "It runs when it is requested or triggered.")
+        if job.status == Status.CANCELED:
+            return Outlook(words, [], "It is canceled, and does not run until it is released.")
+        return Outlook(words, [], "No further run is planned.")
+    now = db.now()
+    return Outlook(words, ["at once" if start <= now else _on_the_clock(start, zone) for start in starts])

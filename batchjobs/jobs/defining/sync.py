@@ -1,0 +1,144 @@
+"""Making the stored jobs what the code says."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from batchjobs.jobs.defining import store
+from batchjobs.jobs.defining.changes import describe_changes
+from batchjobs.jobs.defining.definition import Columns, Definition
+from batchjobs.jobs.defining.header import BatchHeader
+from batchjobs.jobs.defining.triggers import After
+from batchjobs.kit import db
+from batchjobs.kit.refusals import blamed_on
+from batchjobs.models import BatchJob, Origin
+from batchjobs.scheduling import timetable
+from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.tasks.named import NamedJob, named_jobs
+
+
+@db.operation
+def sync(*, by: object = None, check: bool = False) -> list[str]:
+    """All or nothing. Returns a line for each job that has changed or, with `check`, would."""
+    db.lock("batchjobs sync")
+    headers = {name: _header_of(named) for name, named in named_jobs.items()}
+    lines = [f"{job.name}: {_retire(job.pk, by)}" for job in _left_the_code()]
+    for name in _sources_first(headers):
+        with blamed_on(f"The job {name}"):
+            if change := _save(headers[name], by):
+                lines.append(f"{name}: {change}")
+    transaction.set_rollback(check)
+    return lines
+
+
+def differing_names() -> list[str]:
+    """For a page, so it locks no job and stores nothing."""
+    stored = {job.name: job for job in BatchJob.named().filter(name__in=named_jobs)}
+    differing = [name for name, named in named_jobs.items() if _differs(named, stored.get(name))]
+    return sorted([*differing, *(job.name for job in _left_the_code())])
+
+
+def _differs(named: NamedJob, job: BatchJob | None) -> bool:
+    if job is None or not job.is_from_code:
+        return True
+    try:
+        with transaction.atomic():
+            before = Definition.of(job)
+            differs = _wanted(_header_of(named), before) != before
+            transaction.set_rollback(True)  # naming a group creates it
+    except Exception as error:  # other people's code. `batch_sync` says what is wrong with it.
+        if db.is_outage(error):
+            raise
+        return True
+    return differs
+
+
+def _header_of(named: NamedJob) -> BatchHeader:
+    header = BatchHeader(named.caption, name=named.name)
+    with blamed_on(f"The job {named.name}"):
+        named.function(header)
+    header.name = named.name
+    return header
+
+
+def _left_the_code() -> list[BatchJob]:
+    return list(BatchJob.set_up().filter(origin=Origin.CODE).exclude(name__in=named_jobs).order_by("pk"))
+
+
+def _sources_first(headers: dict[str, BatchHeader]) -> list[str]:
+    """A job must be stored before another can run after it."""
+    sources = {
+        name: [source for source in _sources_of(header) if source in headers] for name, header in headers.items()
+    }
+    try:
+        return list(TopologicalSorter(sources).static_order())
+    except CycleError as error:
+        path = " → ".join(reversed(error.args[1]))
+        raise ValidationError(f"The triggers form a circle, in which each job runs after the next: {path}") from None
+
+
+def _sources_of(header: BatchHeader) -> Iterator[str]:
+    for trigger in header.triggers if isinstance(header.triggers, list | tuple) else ():
+        if isinstance(trigger, After):
+            yield from map(str, trigger.jobs)
+
+
+def _save(header: BatchHeader, by: object) -> str:
+    if not (found := BatchJob.named().filter(name=header.name).first()):
+        store.create(_wanted(header, Definition()), by=by, catch_up=False, from_code=True)
+        return "Created."
+    job = BatchJob.locked(found.pk)
+    if not job.origin:
+        raise ValidationError(f"“{job}” (job {job.pk}) has that name, and is not from the code. Rename that one.")
+    before, said = Definition.of(job), []
+    if (after := _wanted(header, before)) != before:
+        store.update(job, before, after, by=by, catch_up=False, from_code=True)
+        said.append(describe_changes(before, after) or "Changed.")
+    if job.origin == Origin.RETIRED:
+        said.append(_bring_back(job, by))
+    return " ".join(said)
+
+
+def _wanted(header: BatchHeader, stored: Definition) -> Definition:
+    """The header's definition, with what it leaves to the database: ids, starts, and the alerts of staff."""
+    for task, task_id in zip(header.tasks, stored.tasks, strict=False):
+        task.pk = task_id
+    header.recurrence = _with_stored_start(header.recurrence, stored.recurrence)
+    header.deadline = _with_stored_start(header.deadline, stored.deadline)
+    wanted = header.as_definition(stored.tasks)
+    of_code = {user: rule | {"from_code": True} for user, rule in wanted.alerts.items()}
+    return replace(
+        wanted, alerts=of_code | {user: rule for user, rule in stored.alerts.items() if not rule["from_code"]}
+    )
+
+
+def _with_stored_start(rule: Recurrence | None, stored: Columns | None) -> Recurrence | None:
+    """A rule that gives no start began when it was first saved."""
+    return (
+        replace(rule, start=stored["start"])
+        if stored and isinstance(rule, Recurrence) and not rule.has_own_start
+        else rule
+    )
+
+
+def _retire(job_id: int, by: object) -> str:
+    job, said = BatchJob.locked(job_id), "It has left the code, and is withheld."
+    job.record("retired" if not job.held else "left", by=by, detail=said)
+    store.set_origin(job, Origin.RETIRED)
+    timetable.withhold(job)
+    return said
+
+
+def _bring_back(job: BatchJob, by: object) -> str:
+    """It is released only if it was `batch_sync` that withheld it."""
+    holds = job.events.filter(action__in=["retired", "left", "withhold", "flagged"]).values_list("action", flat=True)
+    store.set_origin(job, Origin.CODE)
+    if job.held and holds.first() == "retired":
+        timetable.release(job)
+    job.record(
+        "returned", by=by, detail=(said := f"It is back in the code{', and stays withheld' if job.held else ''}.")
+    )
+    return said

@@ -1,0 +1,1 @@
+"""Jobs of one task, which `task.enqueue` makes."""

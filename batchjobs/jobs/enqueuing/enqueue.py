@@ -1,0 +1,157 @@
+"""Jobs of one task, written in one statement however many there are."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple, cast
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from batchjobs.jobs.defining.definition import Columns
+from batchjobs.jobs.defining.header import BatchHeader, group_id
+from batchjobs.jobs.enqueuing import unique_keys
+from batchjobs.kit import db
+from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.text import checked_key, storable
+from batchjobs.models import BatchJob
+from batchjobs.models.job import CAPTION_LENGTH, KEY_LENGTH
+from batchjobs.scheduling import serial
+from batchjobs.scheduling.wakeups import CHANNEL, Topic
+from batchjobs.tasks.registry import RegisteredTask
+
+Params = Mapping[str, Any] | None
+JOBS_IN_A_STATEMENT = 5000
+_DEFAULTS = {field.attname: field.get_default() for field in BatchJob._meta.concrete_fields}
+
+# It adds nothing if there is no such group, and leaves out a job whose key another holds. `jobs` has [id, key] for
+# each job, where a null id stands for the next. The tasks fit their jobs only if no job is left out.
+_ADD = f"""
+WITH job AS (
+    INSERT INTO batchjobs_batchjob (
+        id, caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
+        key_task, holds_key, companies, is_enqueued, is_simple, is_behind, status, held, scheduled_runs, problem,
+        next_occurrence, due_at)
+    SELECT coalesce(
+            (new ->> 0)::bigint, nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass))),
+        %(caption)s, g.id, %(priority)s, %(serial_key)s, %(start)s, %(active_period_id)s, %(history)s,
+        %(owner_id)s, %(run_by_id)s, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE %(task)s END, new ->> 1 <> '',
+        %(companies)s::jsonb, true, %(is_simple)s, %(is_behind)s, 'waiting', false, 0, '',
+        coalesce(%(start)s, statement_timestamp()), coalesce(%(start)s, statement_timestamp())
+    FROM batchjobs_batchgroup g, jsonb_array_elements(%(jobs)s::jsonb) new WHERE g.name = %(group)s
+    ON CONFLICT (unique_key, key_task) WHERE holds_key DO NOTHING
+    RETURNING id, group_id
+), task AS (
+    INSERT INTO batchjobs_batchtask (job_id, name, caption, params, "constraint", ignore_failure)
+    SELECT id, %(task)s, %(task_caption)s, %(params)s::jsonb -> (row_number() OVER ()::int - 1), 'all', false FROM job
+)
+SELECT array_agg(id), min(group_id), statement_timestamp(), pg_notify('{CHANNEL}', %(topic)s) FROM job
+"""
+
+
+class NewJob(NamedTuple):
+    params: dict[str, Any]
+    key: str = ""
+    id: int | None = None
+
+
+def enqueue(
+    task: RegisteredTask, params: Params, unique_key: str | None, settings: dict[str, Any], task_caption: str = ""
+) -> BatchJob:
+    columns, key = _columns(task, settings, task_caption), _checked(unique_key)
+    with blamed_on(f"Task “{task.caption}”"):
+        new = NewJob(task.store(params), key)
+    while True:
+        ids, group, now = _add(columns, [new])
+        if ids:
+            of_key = {"unique_key": key, "key_task": key and task.name, "holds_key": bool(key)}
+            return _as_stored(columns | of_key | {"id": ids[0], "group_id": group, "created_at": now})
+        if key and (holders := unique_keys.hold(task.name, [key])):
+            unique_keys.bring_forward(holders.values(), columns)
+            return BatchJob.objects.get(pk=holders[key])
+        group_id(columns["group"])
+
+
+def enqueue_many(
+    task: RegisteredTask, all_params: Iterable[Params], keys: Iterable[str | None] | None, settings: dict[str, Any]
+) -> list[int]:
+    columns, stored = _columns(task, settings, ""), []
+    for number, params in enumerate(all_params, 1):
+        try:
+            stored.append(task.store(params))
+        except ValidationError:
+            with blamed_on(f"Task “{task.caption}”, job {number} of the list"):
+                raise
+    checked = None if keys is None else [_checked(key) for key in keys]
+    if checked is not None and (len(checked) != len(stored) or isinstance(keys, str)):
+        raise ValidationError(f"unique_keys needs a key or None for each of the {len(stored):,} sets of parameters.")
+    with transaction.atomic():
+        group_id(columns["group"])
+        if checked is None:
+            return _add_all(columns, list(map(NewJob, stored)))
+        return _add_with_keys(columns, list(map(NewJob, stored, checked)))
+
+
+def _add_with_keys(columns: Columns, wanted: list[NewJob]) -> list[int]:
+    """Keys are taken in sorted order, so that callers with some of the same keys wait in turn and do not deadlock.
+
+    The ids follow the order of the list all the same, because jobs start in the order of their ids.
+    """
+    wanted = [job._replace(id=pk) for job, pk in zip(wanted, db.reserve_ids(BatchJob, len(wanted)), strict=True)]
+    first_with = {job.key: job for job in reversed(wanted) if job.key}
+    holders: dict[str, int] = {}
+    while True:
+        holders |= unique_keys.hold(columns["task"], first_with.keys() - holders.keys())
+        new = [job for job in wanted if not job.key] + [first_with[key] for key in sorted(first_with.keys() - holders)]
+        with transaction.atomic():
+            if len(_add_all(columns, new)) == len(new):
+                break
+            # Another caller has taken a key meanwhile. Going back for it alone would break the order of the keys.
+            transaction.set_rollback(True)
+        group_id(columns["group"])
+    unique_keys.bring_forward(holders.values(), columns)
+    ids = {key: job.id for key, job in first_with.items()} | holders
+    return [cast(int, ids.get(job.key, job.id)) for job in wanted]
+
+
+def _add_all(columns: Columns, jobs: list[NewJob]) -> list[int]:
+    parts = (jobs[first : first + JOBS_IN_A_STATEMENT] for first in range(0, len(jobs), JOBS_IN_A_STATEMENT))
+    return [job_id for part in parts for job_id in _add(columns, part)[0]]
+
+
+def _checked(unique_key: object) -> str:
+    return checked_key(unique_key, KEY_LENGTH, "A unique key")
+
+
+def _columns(task: RegisteredTask, settings: dict[str, Any], task_caption: str) -> Columns:
+    """What all the jobs have in common."""
+    header = BatchHeader(settings.pop("caption", task.caption), **settings)
+    if header.name:
+        raise ValidationError("An enqueued job has no name. Save a BatchHeader for one that runs on request.")
+    is_simple = not (header.serial_key or header.active_period)
+    return header.checked_settings() | {
+        "task": task.name,
+        "task_caption": storable(task_caption or task.caption, CAPTION_LENGTH),
+        "is_simple": is_simple,
+        "is_behind": bool(header.serial_key),  # until `line_up` frees the first in line
+        "topic": (Topic.SIMPLE_JOBS if is_simple else Topic.JOBS).value,
+    }
+
+
+def _add(columns: Columns, jobs: list[NewJob]) -> tuple[list[int], int, datetime]:
+    """Returns the new ids, the group's, and the time."""
+    as_json = {
+        "params": db.to_json([job.params for job in jobs]),
+        "jobs": json.dumps([(job.id, job.key) for job in jobs]),
+        "companies": db.to_json(columns["companies"]),
+    }
+    [(ids, group, now, _)] = db.query_often(_ADD, columns | as_json)
+    if ids and columns["serial_key"]:
+        serial.line_up(BatchJob(pk=min(ids), serial_key=columns["serial_key"]))
+    return ids or [], group, now
+
+
+def _as_stored(columns: Columns) -> BatchJob:
+    due_at = columns["start"] or columns["created_at"]
+    values = _DEFAULTS | columns | {"is_enqueued": True, "next_occurrence": due_at, "due_at": due_at}
+    return BatchJob.from_db("default", list(_DEFAULTS), [values[name] for name in _DEFAULTS])

@@ -1,0 +1,1 @@
+"""How far a job has come, and what it waits for."""
