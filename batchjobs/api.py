@@ -6,6 +6,7 @@ from batchjobs.jobs.controlling.by_name import control_job
 from batchjobs.jobs.controlling.requests import raise_event, run_job_now
 from batchjobs.jobs.defining.header import Alerts, BatchHeader
 from batchjobs.jobs.defining.triggers import After, OnEvent
+from batchjobs.jobs.enqueuing.decorator import batch_task
 from batchjobs.jobs.watching.status import job_status
 from batchjobs.kit.scopes import within_reach
 from batchjobs.models import Condition, Constraint, Priority
@@ -13,7 +14,6 @@ from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import work_calendar
 from batchjobs.tasks.context import Canceled, TaskContext
 from batchjobs.tasks.named import batch_job
-from batchjobs.tasks.registry import batch_task
 from batchjobs.tasks.retry import Retry
 
 __all__ = [

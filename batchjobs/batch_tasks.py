@@ -3,12 +3,19 @@
 from importlib import import_module
 from typing import Any
 
-from batchjobs.jobs.sign_offs import approval
-from batchjobs.tasks.clean_up import clean_up
+from batchjobs.jobs import sign_offs
+from batchjobs.jobs.enqueuing.decorator import batch_task
+from batchjobs.tasks import clean_up
 from batchjobs.tasks.context import TaskContext
-from batchjobs.tasks.registry import batch_task
 
-__all__ = ["approval", "clean_up", "django_task"]
+batch_task(name=sign_offs.TASK, caption="Sign-off", form=sign_offs.ApprovalForm, atomic=False)(sign_offs.approval)
+batch_task(
+    name=clean_up.TASK,
+    caption="Clean up batch history",
+    form=clean_up.CleanUpForm,
+    atomic=False,
+    permission="batchjobs.clean_up_history",
+)(clean_up.clean_up)
 
 
 @batch_task(caption="Django task", atomic=False, listed=False)

@@ -29,9 +29,9 @@ class _DeferredSide(SideConnection):
 
     def __init__(self) -> None:
         super().__init__("")
-        self.writes: list[tuple[str, db.Params]] = []
+        self.writes: list[tuple[str, dict[str, Any]]] = []
 
-    def execute(self, sql: str, params: db.Params) -> list[Any]:
+    def execute(self, sql: str, /, **params: Any) -> list[Any]:
         self.writes.append((sql, params))
         return []
 
@@ -139,6 +139,6 @@ def _attempt(task: TaskRun) -> BaseException | None:
             raise failure.__cause__ from None
         return failure.__cause__
     finally:
-        for write in side.writes:
-            db.query(*write)
+        for sql, params in side.writes:
+            db.query(sql, **params)
     return None

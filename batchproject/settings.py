@@ -91,7 +91,7 @@ WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step
 _mail = Env.email_url_config(env.str("EMAIL_URL", "smtp://localhost:25"))
 if django.VERSION < (6, 1):
     globals().update(_mail, EMAIL_TIMEOUT=10)
-elif env.str("EMAIL_URL", ""):  # Django refuses a mix of both styles, so without a URL the choice stays open
+else:
     MAILERS = {"default": mailer_from(_mail)}
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "batchjobs@localhost")
 

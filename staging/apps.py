@@ -19,7 +19,7 @@ class StagingConfig(AppConfig):
                 for model in ("importprofile", "subscription")
             ),
         ],
-        "Finance manager": ["view_client", "add_client", "change_client", "decide_approval", "view_audittrail"],
+        "Finance manager": ["decide_approval", "view_audittrail"],
     }
 
     def import_models(self) -> None:

@@ -15,6 +15,7 @@ from batchjobs.kit.refusals import message_of
 from batchjobs.models import validate_name
 from staging.conf import DEFAULTS, setting
 from staging.imports.calls import check_options
+from staging.imports.options import ImportOptions
 from staging.inboxes.folders import Inbox
 from staging.kinds import kind_named, kinds
 from staging.readers import SCALES, Export, currency_digits
@@ -41,6 +42,11 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     for name, options in setting("INBOXES").items():
         if fix := _fix_for_inbox(name, options):
             found.append(checks.Error(f"The inbox {name} is not set up rightly.", hint=fix, id="staging.E004"))
+    own_options = {*ImportOptions().as_json(), "map", "profile", "user", "dry_run", "json"}
+    for kind in kinds.values():
+        for flag in own_options.intersection(kind.code.import_flags):
+            problem = f"The kind {kind} has the import flag {flag}, which is an option of every import."
+            found.append(checks.Error(problem, hint="Give the flag another name.", id="staging.E008"))
     for entry in setting("EXPORTS"):
         if fix := _fix_for_export(entry):
             found.append(checks.Error(f"STAGING['EXPORTS'] has a wrong entry: {entry!r}.", hint=fix, id="staging.E007"))

@@ -21,7 +21,7 @@ def _grants(app: AppConfig) -> roles.Grants:
     """A manager may do all that Finance may, and an auditor sees all that either does."""
     if app.label == "batchjobs":
         jobs = roles.codenames("view", ["batchjob", "run", "taskrun"])
-        return {FINANCE: jobs, MANAGER: [*jobs, "schedule_batchjob"]}
+        return {FINANCE: jobs, MANAGER: [*jobs, "schedule_batchjob", *roles.codenames("view add change", ["client"])]}
     if stated := getattr(app, "finance_roles", None):
         return {
             FINANCE: stated[FINANCE],

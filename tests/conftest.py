@@ -123,7 +123,12 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def smtp():
-    server = MailServer()
+def smtp(settings):
+    """A mail server that has not been started yet. This process's mail goes to it."""
+    server, backend = MailServer(), "django.core.mail.backends.smtp.EmailBackend"
+    if hasattr(settings, "MAILERS"):
+        settings.MAILERS = {"default": {"BACKEND": backend, "OPTIONS": {"host": "127.0.0.1", "port": server.port}}}
+    else:
+        settings.EMAIL_BACKEND, settings.EMAIL_HOST, settings.EMAIL_PORT = backend, "127.0.0.1", server.port
     yield server
     server.stop()

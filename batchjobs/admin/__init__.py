@@ -12,19 +12,18 @@ for model, model_admin in {
     models.TaskRun: runs.TaskRunAdmin,
     models.Alert: alerts.AlertAdmin,
     models.Delivery: deliveries.DeliveryAdmin,
+    models.Client: clients.ClientAdmin,
     models.BatchGroup: setup.GroupAdmin,
     models.BatchServer: setup.ServerAdmin,
     models.Calendar: setup.CalendarAdmin,
     models.ActivePeriod: setup.ActivePeriodAdmin,
 }.items():
     admin_site().register(model, model_admin)
-# An app with a proxy of its own keeps the one list, under its own address and permissions.
-admin_site().register(models.Client.__subclasses__() or models.Client, clients.ClientAdmin)
 
 _SIGN_OFFS = navigation.Page("Sign-offs", "batchjobs_alert_sign_offs", lambda request: offered_to(request.user))
 navigation.add(30, "Batch jobs", models.BatchJob, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert)
 navigation.add(60, "Setup", models.BatchServer, models.BatchGroup, models.Calendar, models.ActivePeriod)
-navigation.add(60, "Setup", models.Client, *models.Client.__subclasses__(), models.Delivery)
+navigation.add(60, "Setup", models.Client, models.Delivery)
 navigation.in_use[models.Delivery] = lambda: setting("WEBHOOKS") or models.Delivery.objects.exists()
 
 __all__ = ["arrange_navigation"]

@@ -147,7 +147,7 @@ class ClientAdmin(BaseAdmin):
         """They wait in the session for a page of their own, which a reload cannot make replace them again."""
         request.session[_NEW_TOKENS] = tokens
         request.session.save()  # now, since the second request of a double click may come for them first
-        return redirect(admin_url(f"{self.opts.app_label}_client_tokens"))
+        return redirect(admin_url("batchjobs_client_tokens"))
 
 
 def _fields_for(user: Any, client: Client | None) -> dict[str, forms.Field]:

@@ -19,9 +19,9 @@ MOST_WORKERS = 64
 _BARS = """
 SELECT a.server, a.pid, a.outcome, min(a.started_at), max(coalesce(a.ended_at, now())),
        count(*), min(t.caption), min(t.id)
-FROM batchjobs_attempt a JOIN batchjobs_taskrun t ON t.id = a.task_id WHERE t.run_id = {run}
-GROUP BY a.server, a.pid, a.outcome, date_bin({width}::interval, a.started_at, {origin}),
-         CASE WHEN {width}::interval IS NULL THEN a.id END
+FROM batchjobs_attempt a JOIN batchjobs_taskrun t ON t.id = a.task_id WHERE t.run_id = :run
+GROUP BY a.server, a.pid, a.outcome, date_bin(:width::interval, a.started_at, :origin),
+         CASE WHEN :width::interval IS NULL THEN a.id END
 ORDER BY 4
 """
 

@@ -22,7 +22,7 @@ alert_raised = Signal()
 
 def count_signals_due() -> int:
     """Those being sent too, and no further than a batch."""
-    return len(db.query("SELECT FROM batchjobs_alert WHERE signal_due LIMIT %s", [BATCH]))
+    return len(db.query("SELECT FROM batchjobs_alert WHERE signal_due LIMIT :batch", batch=BATCH))
 
 
 def send_signals() -> None:

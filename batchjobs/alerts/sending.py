@@ -31,14 +31,14 @@ LONGEST_PAUSE_SECONDS = 3600
 PATIENCE = timedelta(days=1)
 _SLACK_LENGTH = 3000
 _DUE = """
-SELECT name FROM unnest(%s::text[]) receivers(name) WHERE (
-    SELECT min(due_at) FROM batchjobs_delivery WHERE receiver = name AND status = 'pending') <= clock_timestamp() + %s
+SELECT name FROM unnest(:known::text[]) receivers(name) WHERE (
+    SELECT min(due_at) FROM batchjobs_delivery WHERE receiver = name AND status = 'pending') <= clock_timestamp() + :within
 """
 
 
 def receivers_due(within: timedelta = timedelta(0)) -> list[Receiver]:
     known = receivers()
-    return [known[name] for (name,) in db.query(_DUE, [list(known), within])] if known else []
+    return [known[name] for (name,) in db.query(_DUE, known=list(known), within=within)] if known else []
 
 
 def send_due(receiver: Receiver, should_stop: Callable[[], bool] = lambda: False) -> None:

@@ -14,8 +14,8 @@ OWN_EVENTS = ("run.ended", "run.error", "run.canceled", "alert")
 EVENTS = [*OWN_EVENTS]  # other apps add those that are about one client
 MOST_TASKS, MOST_RESULT_BYTES = 100, 10_000
 _TASKS = """
-SELECT caption, status, reason, CASE WHEN octet_length(result::text) <= %s THEN result END, result IS NOT NULL
-FROM batchjobs_taskrun WHERE run_id = %s AND NOT replaced ORDER BY status <> 'error', parent_id IS NOT NULL, id LIMIT %s
+SELECT caption, status, reason, CASE WHEN octet_length(result::text) <= :most_result_bytes THEN result END, result IS NOT NULL
+FROM batchjobs_taskrun WHERE run_id = :run_id AND NOT replaced ORDER BY status <> 'error', parent_id IS NOT NULL, id LIMIT :most_tasks
 """
 
 
@@ -79,7 +79,9 @@ def run_finished(job: BatchJob, run: Run, subject: str) -> None:
     tasks = [
         {"caption": caption, "status": status, "reason": reason, "result": db.from_json(result)}
         | ({"result_left_out": True} if has_result and result is None else {})
-        for caption, status, reason, result, has_result in db.query(_TASKS, [MOST_RESULT_BYTES, run.pk, MOST_TASKS])
+        for caption, status, reason, result, has_result in db.query(
+            _TASKS, most_result_bytes=MOST_RESULT_BYTES, run_id=run.pk, most_tasks=MOST_TASKS
+        )
     ]
     data = {
         "job": {"id": job.pk, "name": job.name, "caption": job.caption},

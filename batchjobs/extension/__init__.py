@@ -1,4 +1,4 @@
-"""All that an app which extends the engine may use beyond `api`, `kit`, `http.base` and the models. Not public."""
+"""All that an app which extends the engine may use beyond `api`, `kit` and the models. Not public."""
 
 from batchjobs.alerts import webhooks
 from batchjobs.alerts.raising import raise_alert

@@ -18,18 +18,17 @@ from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
 from batchjobs.models import AlertKind, AlertRule, BatchJob, Run, RunFile, RunRequest, Status, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
-from batchjobs.tasks.registry import batch_task
 
 TASK = "batchjobs.approval"
 MOST_OFFERED = 20
 _BEFORE = """
 WITH RECURSIVE before(id) AS (
-    SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = %(task)s
+    SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = :task
     UNION
     SELECT linked.id FROM before, LATERAL (
         SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = before.id
         UNION ALL
-        SELECT id FROM batchjobs_taskrun WHERE run_id = %(run)s AND parent_id = before.id AND NOT replaced) linked(id)
+        SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND parent_id = before.id AND NOT replaced) linked(id)
 )
 SELECT id FROM before ORDER BY id
 """
@@ -44,7 +43,6 @@ class ApprovalForm(forms.Form):
     )
 
 
-@batch_task(name=TASK, caption="Sign-off", form=ApprovalForm, atomic=False)
 def approval(ctx: RunningTask, group: Group) -> None:
     """Waits, with no thread, until a member of a group approves or rejects."""
     run = Run.objects.select_related("job").get(pk=ctx.run_id)
@@ -85,7 +83,7 @@ def offered_to(user: Any) -> list[tuple[TaskRun, list[RunFile]]]:
 
 def tasks_before(task: TaskRun) -> QuerySet[TaskRun]:
     """All that it follows, however far back, with their run-time tasks."""
-    ids = [task_id for (task_id,) in db.query(_BEFORE, {"task": task.pk, "run": task.run_id})]
+    ids = [task_id for (task_id,) in db.query(_BEFORE, task=task.pk, run=task.run_id)]
     return db.with_ids(TaskRun.objects.all(), ids)
 
 

@@ -155,13 +155,13 @@ class BatchJob(models.Model):
     @classmethod
     def locked(cls, job_id: int) -> "BatchJob":
         """Locked until the transaction ends. A job has one active run at most, so this is the run's lock too."""
-        if not (found := db.query(_LOCK, [job_id])):
+        if not (found := db.query(_LOCK, job_id=job_id)):
             raise cls.DoesNotExist(f"There is no job {job_id}.")
         return cls._from_row(found[0])
 
     @classmethod
     def locked_if_free(cls, job_id: int) -> "BatchJob | None":
-        found = db.query(f"{_LOCK} SKIP LOCKED", [job_id])
+        found = db.query(f"{_LOCK} SKIP LOCKED", job_id=job_id)
         return cls._from_row(found[0]) if found else None
 
     @classmethod
@@ -190,25 +190,27 @@ class BatchJob(models.Model):
 
     def store_state(self) -> None:
         """Write the engine's columns, and no part of the definition."""
-        db.query(_STORE_STATE, vars(self) | {"status": str(self.status)})
+        db.query(_STORE_STATE, **vars(self) | {"status": str(self.status)})
 
     def record(self, action: str, *, by: object = None, detail: str = "", run_id: int | None = None) -> None:
-        db.query(_RECORD, [self.pk, action, name_of(by), id_of(by), detail, run_id])
+        db.query(
+            _RECORD, job_id=self.pk, action=action, actor=name_of(by), actor_id=id_of(by), detail=detail, run_id=run_id
+        )
 
 
 # Prepared, since they are on the path of every run.
 _COLUMNS = [field.attname for field in BatchJob._meta.concrete_fields]
-_LOCK = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = %s FOR NO KEY UPDATE"
+_LOCK = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = :job_id FOR NO KEY UPDATE"
 _STORE_STATE = """
 UPDATE batchjobs_batchjob
-SET status = %(status)s::text, held = %(held)s, next_occurrence = %(next_occurrence)s,
-    last_occurrence = %(last_occurrence)s, requested_at = %(requested_at)s, due_at = %(due_at)s,
-    scheduled_runs = %(scheduled_runs)s, last_run_id = %(last_run_id)s, problem = %(problem)s, is_behind = false,
-    is_simple = false, holds_key = holds_key AND %(status)s::text IN ('waiting', 'withhold', 'ready')
-WHERE id = %(id)s
+SET status = :status::text, held = :held, next_occurrence = :next_occurrence,
+    last_occurrence = :last_occurrence, requested_at = :requested_at, due_at = :due_at,
+    scheduled_runs = :scheduled_runs, last_run_id = :last_run_id, problem = :problem, is_behind = false,
+    is_simple = false, holds_key = holds_key AND :status::text IN ('waiting', 'withhold', 'ready')
+WHERE id = :id
 """
 _RECORD = """
-INSERT INTO batchjobs_jobevent (job_id, action, actor, actor_id, detail, run_id) VALUES (%s, %s, %s, %s, %s, %s)
+INSERT INTO batchjobs_jobevent (job_id, action, actor, actor_id, detail, run_id) VALUES (:job_id, :action, :actor, :actor_id, :detail, :run_id)
 """
 
 

@@ -16,14 +16,14 @@ from batchjobs.models import BatchJob, RunRequest, Status
 
 _ADD = """
 INSERT INTO batchjobs_runrequest (job_id, params, cause, event, key, by_trigger, is_urgent, requested_by_id)
-VALUES (%(job)s, %(params)s::jsonb, %(cause)s, %(event)s, %(key)s, %(by_trigger)s, NOT %(by_trigger)s, %(user)s)
+VALUES (:job, :params::jsonb, :cause, :event, :key, :by_trigger, NOT :by_trigger, :user)
 ON CONFLICT (job_id, event, key) WHERE NOT key = '' DO NOTHING RETURNING id
 """
 _FIRST = """
-SELECT id, requested_at, params FROM batchjobs_runrequest WHERE job_id = %s AND is_pending AND (is_urgent OR NOT %s)
+SELECT id, requested_at, params FROM batchjobs_runrequest WHERE job_id = :job_id AND is_pending AND (is_urgent OR NOT :only_urgent)
 ORDER BY id LIMIT 1
 """
-_TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, run_id = %s WHERE id = %s"
+_TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, run_id = :run_id WHERE id = :request_id"
 
 
 class Pending(NamedTuple):
@@ -44,7 +44,7 @@ def add(
 ) -> int | None:
     """Returns its id, or None if there is one with that key."""
     values = {"params": db.to_json(params or {}), "cause": storable(cause), "event": event, "key": key}
-    added = db.query(_ADD, {"job": job_id, "by_trigger": by_trigger, "user": user and user.pk, **values})
+    added = db.query(_ADD, job=job_id, by_trigger=by_trigger, user=user and user.pk, **values)
     return added[0][0] if added else None
 
 
@@ -53,12 +53,12 @@ def pending(job_id: int) -> QuerySet[RunRequest]:
 
 
 def first(job: BatchJob, *, only_urgent: bool) -> Pending | None:
-    found = db.query(_FIRST, [job.pk, only_urgent]) if job.requested_at else None
+    found = db.query(_FIRST, job_id=job.pk, only_urgent=only_urgent) if job.requested_at else None
     return Pending(*found[0]) if found else None
 
 
 def take(request: Pending, run_id: int) -> None:
-    db.query(_TAKE, [run_id, request.id])
+    db.query(_TAKE, run_id=run_id, request_id=request.id)
 
 
 def keep_until_released(job: BatchJob) -> None:

@@ -8,20 +8,21 @@ from batchjobs.kit import db
 from batchjobs.models import BatchJob
 from batchjobs.scheduling.wakeups import Topic, wake
 
-_HEAD = """(
-    SELECT id FROM batchjobs_batchjob WHERE serial_key = {key} AND serial_key <> '' AND status = 'waiting'
-    ORDER BY due_at, id LIMIT 1)"""
-_LINE_UP = f"""
-WITH head AS {_HEAD.format(key="%(key)s")}
+_LINE_UP = """
+WITH head AS (
+    SELECT id FROM batchjobs_batchjob WHERE serial_key = :key AND serial_key <> '' AND status = 'waiting'
+    ORDER BY due_at, id LIMIT 1)
 UPDATE batchjobs_batchjob SET is_behind = NOT is_behind WHERE id = ANY(ARRAY(
-    SELECT id FROM batchjobs_batchjob WHERE id = ANY(ARRAY[%(job)s::bigint, (SELECT id FROM head)])
+    SELECT id FROM batchjobs_batchjob WHERE id = ANY(ARRAY[:job::bigint, (SELECT id FROM head)])
       AND status || '' = 'waiting' AND (is_behind = (id = (SELECT id FROM head))) FOR NO KEY UPDATE SKIP LOCKED))
 RETURNING is_behind
 """
-_FREE_HEADS = f"""
+_FREE_HEADS = """
 UPDATE batchjobs_batchjob SET is_behind = false WHERE id = ANY(ARRAY(
     SELECT id FROM batchjobs_batchjob WHERE is_behind AND id = ANY(ARRAY(
-        SELECT {_HEAD.format(key="line.serial_key")}
+        SELECT (SELECT id FROM batchjobs_batchjob
+                WHERE serial_key = line.serial_key AND serial_key <> '' AND status = 'waiting'
+                ORDER BY due_at, id LIMIT 1)
         FROM (SELECT DISTINCT serial_key FROM batchjobs_batchjob WHERE status = 'waiting' AND is_behind) line))
     FOR NO KEY UPDATE SKIP LOCKED))
 RETURNING id
@@ -30,7 +31,7 @@ RETURNING id
 
 def line_up(job: BatchJob) -> None:
     """After a job with a serial key has been stored: mark it unless it is first in line, and free the one that is."""
-    if (False,) in db.query(_LINE_UP, {"key": job.serial_key, "job": job.pk}):
+    if (False,) in db.query(_LINE_UP, key=job.serial_key, job=job.pk):
         wake(Topic.JOBS)
 
 

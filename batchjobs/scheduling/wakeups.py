@@ -16,4 +16,4 @@ class Topic(StrEnum):
 
 
 def wake(topic: Topic) -> None:
-    db.query("SELECT pg_notify(%s, %s)", [CHANNEL, topic.value])
+    db.query("SELECT pg_notify(:channel, :topic)", channel=CHANNEL, topic=topic.value)

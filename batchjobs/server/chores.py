@@ -54,8 +54,8 @@ class Link:
         """Neither wait long for a lock, nor keep one if this process is frozen."""
         db.query(
             "SELECT set_config('lock_timeout', '2s', false),"
-            " set_config('idle_in_transaction_session_timeout', %s, false)",
-            [f"{max(int(setting('LEASE_SECONDS')), 5)}s"],
+            " set_config('idle_in_transaction_session_timeout', :idle, false)",
+            idle=f"{max(int(setting('LEASE_SECONDS')), 5)}s",
         )
         self._limited = connection.connection
 

@@ -25,11 +25,11 @@ from batchjobs.tasks import registry
 
 _HEARTBEAT = """
 WITH server AS (
-    UPDATE batchjobs_batchserver SET last_seen = clock_timestamp() WHERE id = %(server)s AND instance = %(instance)s
+    UPDATE batchjobs_batchserver SET last_seen = clock_timestamp() WHERE id = :server AND instance = :instance
     RETURNING id
 ), leases AS (
-    UPDATE batchjobs_worker SET lease_until = clock_timestamp() + %(lease)s WHERE id = ANY(ARRAY(
-        SELECT id FROM batchjobs_worker WHERE id = ANY(%(workers)s::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))
+    UPDATE batchjobs_worker SET lease_until = clock_timestamp() + :lease WHERE id = ANY(ARRAY(
+        SELECT id FROM batchjobs_worker WHERE id = ANY(:workers::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))
 )
 SELECT id FROM server
 """
@@ -37,7 +37,7 @@ _HAS_TASKS = f"""
 SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id IN (SELECT id FROM {SERVED_GROUPS} g))
     OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
         group_id IN (SELECT id FROM {SERVED_GROUPS} g)
-        OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = %(server)s)))
+        OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = :server)))
     OR EXISTS ({NEXT_DUE}) OR EXISTS ({simple.ANY_DUE})
     OR EXISTS (SELECT FROM batchjobs_runrequest WHERE NOT is_noticed)
 """
@@ -77,7 +77,7 @@ def heartbeat(server: BatchServer, healthy_workers: list[int]) -> bool:
     """False if another process has taken over the server's name."""
     lease = timedelta(seconds=setting("LEASE_SECONDS"))
     params = {"server": server.pk, "instance": server.instance, "lease": lease, "workers": db.id_array(healthy_workers)}
-    return bool(db.query(_HEARTBEAT, params))
+    return bool(db.query(_HEARTBEAT, **params))
 
 
 def sign_off(server: BatchServer) -> None:
@@ -94,7 +94,7 @@ def has_work(server: BatchServer) -> bool:
     # Sources are asked twice, since each sort of work can give rise to the other.
     return (
         any(source.waiting() for source in sources)
-        or db.query(_HAS_TASKS, {"server": server.pk})[0][0]
+        or db.query(_HAS_TASKS, server=server.pk)[0][0]
         or any(source.waiting() for source in sources)
     )
 

@@ -29,8 +29,8 @@ TICK_SECONDS = 0.5
 WEDGED_SECONDS = 20
 MAX_FAILED_STARTS = 3
 
-_WORKERS = "SELECT id, pid FROM batchjobs_worker WHERE server_id = %s AND fate = ''"
-_SEAL_FATE = "UPDATE batchjobs_worker SET fate = %s WHERE id = ANY(%s::bigint[]) AND fate = ''"
+_WORKERS = "SELECT id, pid FROM batchjobs_worker WHERE server_id = :server_id AND fate = ''"
+_SEAL_FATE = "UPDATE batchjobs_worker SET fate = :fate WHERE id = ANY(:ids::bigint[]) AND fate = ''"
 
 
 class ServerFailure(Exception):
@@ -111,7 +111,7 @@ class Supervisor:
         return ClusterProcess(self.server)
 
     def _watch_workers(self) -> None:
-        self._workers = dict(db.query(_WORKERS, [self.server.pk]))
+        self._workers = dict(db.query(_WORKERS, server_id=self.server.pk))
         healthy, dead = [], []
         for worker_id, pid in list(self._workers.items()):
             status = registration.process_status(pid) if self._cluster.owns(pid) else psutil.STATUS_DEAD
@@ -130,7 +130,7 @@ class Supervisor:
             db.outage.ends()
         for worker_id in dead:
             fate = Fate.STOPPED if self._workers[worker_id] in self._blameless else Fate.CRASHED
-            db.query(_SEAL_FATE, [fate.value, db.id_array([worker_id])])
+            db.query(_SEAL_FATE, fate=fate.value, ids=db.id_array([worker_id]))
             self._blameless.discard(self._workers.pop(worker_id))
             self._housekeeping.nudge()
         self._kill_frozen()

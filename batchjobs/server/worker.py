@@ -138,7 +138,7 @@ class WorkerLoop:
         return claims
 
     def _poll_when_next_due(self) -> None:
-        if (due_in := db.query(_SECONDS_TO_NEXT_DUE, {"server": self._server_id})[0][0]) is not None:
+        if (due_in := db.query(_SECONDS_TO_NEXT_DUE, server=self._server_id)[0][0]) is not None:
             self._next_poll = min(self._next_poll, time.monotonic() + due_in)
 
     def _execute_from(self, claims: list[Claim]) -> None:

@@ -30,7 +30,6 @@ from batchjobs.models import (
     spanning_tasks,
 )
 from batchjobs.tasks.context import TaskContext
-from batchjobs.tasks.registry import batch_task
 
 BATCH = 1000
 RUNS_WORTH_A_WARNING = 10_000
@@ -38,7 +37,7 @@ runs_deleting = Signal()  # with `run_ids`, while their tasks are still there
 
 _DELETE_TASKS = """
 WITH doomed AS MATERIALIZED (
-    SELECT ARRAY(SELECT id FROM batchjobs_taskrun WHERE run_id = ANY({runs}::bigint[]) LIMIT {batch}) AS ids),
+    SELECT ARRAY(SELECT id FROM batchjobs_taskrun WHERE run_id = ANY(:runs::bigint[]) LIMIT :batch) AS ids),
 edges AS (DELETE FROM batchjobs_rundependency WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[])),
 dependants AS (DELETE FROM batchjobs_rundependency WHERE depends_on_id = ANY((SELECT ids FROM doomed)::bigint[])),
 attempts AS (DELETE FROM batchjobs_attempt WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[])),
@@ -47,25 +46,26 @@ DELETE FROM batchjobs_taskrun WHERE id = ANY((SELECT ids FROM doomed)::bigint[])
 """
 _DELETE_LOG = """
 DELETE FROM batchjobs_logline WHERE id = ANY(ARRAY(
-    SELECT id FROM batchjobs_logline WHERE run_id = ANY({runs}::bigint[]) LIMIT {batch}))
+    SELECT id FROM batchjobs_logline WHERE run_id = ANY(:runs::bigint[]) LIMIT :batch))
 """
 # Whoever holds a request's id or key can still learn how its run ended. Nobody holds the others.
 _DELETE_RUNS = """
-WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY({runs}::bigint[])),
-files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY({runs}::bigint[])),
-spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY({runs}::bigint[])
+WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY(:runs::bigint[])),
+files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY(:runs::bigint[])),
+spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY(:runs::bigint[])
     AND by_trigger AND key = '' AND client_id IS NULL)
-UPDATE batchjobs_runrequest SET params = '{{}}',
+UPDATE batchjobs_runrequest SET params = '{}',
     final_status = coalesce((SELECT status FROM batchjobs_run WHERE id = run_id), final_status)
-WHERE run_id = ANY({runs}::bigint[]) AND NOT (by_trigger AND key = '' AND client_id IS NULL)
+WHERE run_id = ANY(:runs::bigint[]) AND NOT (by_trigger AND key = '' AND client_id IS NULL)
 """
+
+TASK = "batchjobs.clean_up"
 
 
 class CleanUpForm(forms.Form):
     days = forms.IntegerField(min_value=0, max_value=36_500, initial=90, label="Days of history to keep")
 
 
-@batch_task(caption="Clean up batch history", form=CleanUpForm, atomic=False, permission="batchjobs.clean_up_history")
 def clean_up(ctx: TaskContext, days: int) -> None:
     """Deletes old runs and alerts, and nothing that tasks have written."""
     if ctx.scope:
@@ -83,7 +83,7 @@ def clean_up(ctx: TaskContext, days: int) -> None:
                 return
 
 
-spanning_tasks.append(lambda: Q(name=clean_up.name))
+spanning_tasks.append(lambda: Q(name=TASK))
 
 
 def is_overdue() -> bool:
@@ -91,7 +91,7 @@ def is_overdue() -> bool:
     if not Run.objects.order_by("pk")[RUNS_WORTH_A_WARNING:].exists():
         return False
     recurring = JobRecurrence.objects.filter(job__held=False, job__next_occurrence__isnull=False).values("job")
-    return not BatchTask.objects.filter(db.among("job", recurring), name=clean_up.name).exists()
+    return not BatchTask.objects.filter(db.among("job", recurring), name=TASK).exists()
 
 
 def unwanted_runs() -> QuerySet[Run]:

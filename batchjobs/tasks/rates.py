@@ -11,12 +11,11 @@ from typing import Any
 import psycopg
 from django.core.exceptions import ImproperlyConfigured
 
-from batchjobs.kit.db import Params
 from batchjobs.kit.text import moment
 from batchjobs.tasks.retry import Retry
 
 # It runs one statement and commits it, on a connection apart from the work's own, which may be rolled back.
-Execute = Callable[[str, Params], list[Any]]
+Execute = Callable[..., list[Any]]  # It runs a statement over a connection that commits at once.
 
 MOMENT_SECONDS = 0.1  # a wait this short is not worth giving up the thread
 _UNITS = {"s": ("second", 1), "m": ("minute", 60), "h": ("hour", 3600)}
@@ -26,32 +25,32 @@ _MARGIN, _MOST_DELAY = 0.02, 0.25
 _TAKE = """
 WITH pause AS (
     SELECT max(free_at) AS until FROM batchjobs_rateslot
-    WHERE name = %(name)s AND number = 0 AND free_at > statement_timestamp()
+    WHERE name = :name AND number = 0 AND free_at > statement_timestamp()
 ), reused AS (
-    UPDATE batchjobs_rateslot SET free_at = clock_timestamp() + %(window)s WHERE id = (
+    UPDATE batchjobs_rateslot SET free_at = clock_timestamp() + :window WHERE id = (
         SELECT id FROM batchjobs_rateslot
-        WHERE name = %(name)s AND number BETWEEN 1 AND %(starts)s AND free_at <= statement_timestamp()
+        WHERE name = :name AND number BETWEEN 1 AND :starts AND free_at <= statement_timestamp()
           AND (SELECT until FROM pause) IS NULL
         ORDER BY free_at LIMIT 1 FOR UPDATE SKIP LOCKED)
     RETURNING id, free_at
 ), next AS (
-    SELECT coalesce(max(number), 0) + 1 AS number FROM batchjobs_rateslot WHERE name = %(name)s
+    SELECT coalesce(max(number), 0) + 1 AS number FROM batchjobs_rateslot WHERE name = :name
 ), added AS (
     INSERT INTO batchjobs_rateslot (name, number, free_at)
-    SELECT %(name)s, number, clock_timestamp() + %(window)s FROM next
-    WHERE number <= %(starts)s AND NOT EXISTS (SELECT FROM reused) AND (SELECT until FROM pause) IS NULL
+    SELECT :name, number, clock_timestamp() + :window FROM next
+    WHERE number <= :starts AND NOT EXISTS (SELECT FROM reused) AND (SELECT until FROM pause) IS NULL
     ON CONFLICT DO NOTHING RETURNING id, free_at
 )
-SELECT id, free_at, until, extract(epoch FROM coalesce(until, CASE WHEN number > %(starts)s THEN (
-    SELECT min(free_at) FROM batchjobs_rateslot WHERE name = %(name)s AND number BETWEEN 1 AND %(starts)s
+SELECT id, free_at, until, extract(epoch FROM coalesce(until, CASE WHEN number > :starts THEN (
+    SELECT min(free_at) FROM batchjobs_rateslot WHERE name = :name AND number BETWEEN 1 AND :starts
 ) END, clock_timestamp()) - clock_timestamp())::float8
 FROM pause, next LEFT JOIN (TABLE reused UNION ALL TABLE added) taken ON true
 """
 _PAUSE = """
-INSERT INTO batchjobs_rateslot AS slot (name, number, free_at) VALUES (%s, 0, clock_timestamp() + %s)
+INSERT INTO batchjobs_rateslot AS slot (name, number, free_at) VALUES (:name, 0, clock_timestamp() + :seconds)
 ON CONFLICT (name, number) DO UPDATE SET free_at = greatest(slot.free_at, excluded.free_at)
 """
-_DELAY = "UPDATE batchjobs_rateslot SET free_at = free_at + %s WHERE id = %s AND free_at = %s"
+_DELAY = "UPDATE batchjobs_rateslot SET free_at = free_at + :late WHERE id = :slot AND free_at = :free_at"
 
 
 class RateReached(Exception):
@@ -91,17 +90,17 @@ class Rate:
             self._quickest = min(self._quickest, took)
             if late > _MARGIN / 4:
                 with suppress(psycopg.Error):
-                    execute(_DELAY, [timedelta(seconds=late), slot, free_at])
+                    execute(_DELAY, late=timedelta(seconds=late), slot=slot, free_at=free_at)
 
     def pause(self, execute: Execute, seconds: float | None) -> None:
         """No work at this rate starts for so long. A service that says when to come back means all of its callers."""
         if seconds:
-            execute(_PAUSE, [self._name, timedelta(seconds=seconds)])
+            execute(_PAUSE, name=self._name, seconds=timedelta(seconds=seconds))
 
     def _take(self, execute: Execute, until: float) -> tuple[int, Any]:
         while True:
             of_rate = {"name": self._name, "starts": self.starts, "window": self.window}
-            [(slot, free_at, paused_until, wait)] = execute(_TAKE, of_rate)
+            [(slot, free_at, paused_until, wait)] = execute(_TAKE, **of_rate)
             if slot:
                 return slot, free_at
             if time.monotonic() + (wait := max(wait, 0.001)) > until:

@@ -1,11 +1,11 @@
 """Registered tasks: the only code that a job can run."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from django import forms
 from django.apps import apps
@@ -13,7 +13,6 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.utils.text import capfirst
 
 from batchjobs.kit.functions import is_deferred
-from batchjobs.models import BatchJob
 from batchjobs.tasks import params as parameters
 from batchjobs.tasks.rates import Rate
 
@@ -23,51 +22,56 @@ Permission = str | Callable[..., str | None] | None
 # Says what a task would work on with these stored parameters, or with True, what a dry run of it finds.
 # The third argument is the actor whose companies limit it.
 Preview = Callable[[Mapping[str, Any], bool, Any], list[str]]
+T = TypeVar("T", bound="RegisteredTask")
 tasks: dict[str, "RegisteredTask"] = {}
 
 
-@dataclass(frozen=True)
-class RegisteredTask:
-    function: TaskFunction
+class Options(TypedDict, total=False):
+    """The keywords of `@batch_task`."""
+
     name: str
     caption: str
     form: type[forms.BaseForm] | None
     atomic: bool
     quick: bool
     retries: int
-    timeout: timedelta | None
+    timeout: timedelta | float | None
     listed: bool
     permission: Permission
-    rate: Rate | None
+    rate: str | None
     max_tries: int
-    replans: bool  # not public: on resume it runs again, in place of the unfinished run-time tasks that it added
-    offered_to: Callable[[Any], bool] | None  # not public: whether a user could have a permission that varies
-    preview: Preview | None  # not public
-    titled: Callable[[Mapping[str, Any]], str] | None  # not public: a caption from the stored parameters
+    # The rest are not public. `RegisteredTask` says what they mean.
+    replans: bool
+    offered_to: Callable[[Any], bool] | None
+    preview: Preview | None
+    titled: Callable[[Mapping[str, Any]], str] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegisteredTask:
+    function: TaskFunction
+    name: str
+    caption: str
+    form: type[forms.BaseForm] | None = None
+    atomic: bool = True
+    quick: bool = False
+    retries: int = 0
+    timeout: timedelta | None = None
+    listed: bool = True
+    permission: Permission = None
+    rate: Rate | None = None
+    max_tries: int = MAX_TRIES
+    # When its run is resumed, the task runs again and replaces the unfinished run-time tasks that it had added.
+    replans: bool = False
+    # If its permission depends on its parameters, this says whether a user could have it for any of them.
+    offered_to: Callable[[Any], bool] | None = None
+    preview: Preview | None = None
+    # This makes a caption from the stored parameters.
+    titled: Callable[[Mapping[str, Any]], str] | None = None
     do_not_call_in_templates = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
-
-    def enqueue(
-        self, params: Mapping[str, Any] | None = None, *, unique_key: str | None = None, **settings: Any
-    ) -> BatchJob:
-        """A job of this task alone, in the caller's transaction. `settings` are the arguments of BatchHeader."""
-        from batchjobs.jobs.enqueuing.enqueue import enqueue
-
-        return enqueue(self, params, unique_key, settings)
-
-    def enqueue_many(
-        self,
-        params: Iterable[Mapping[str, Any] | None],
-        *,
-        unique_keys: Iterable[str | None] | None = None,
-        **settings: Any,
-    ) -> list[int]:
-        """A job for each set of parameters, or none if any is wrong. Returns their ids, in order."""
-        from batchjobs.jobs.enqueuing.enqueue import enqueue_many
-
-        return enqueue_many(self, params, unique_keys, settings)
 
     @property
     def summary(self) -> str:
@@ -126,82 +130,24 @@ def as_timedelta(span: timedelta | float | None) -> timedelta | None:
     return timedelta(seconds=span) if isinstance(span, int | float) else span
 
 
-@overload
-def batch_task(function: TaskFunction, /) -> RegisteredTask: ...
-@overload
-def batch_task(
-    *,
-    name: str = ...,
-    caption: str = ...,
-    form: type[forms.BaseForm] | None = ...,
-    atomic: bool = ...,
-    quick: bool = ...,
-    retries: int = ...,
-    timeout: timedelta | float | None = ...,
-    listed: bool = ...,
-    permission: Permission = ...,
-    rate: str | None = ...,
-    max_tries: int = ...,
-    preview: Preview | None = ...,
-    titled: Callable[[Mapping[str, Any]], str] | None = ...,
-    replans: bool = ...,
-    offered_to: Callable[[Any], bool] | None = ...,
-) -> Callable[[TaskFunction], RegisteredTask]: ...
-def batch_task(
-    function: TaskFunction | None = None,
-    /,
-    *,
-    name: str = "",
-    caption: str = "",
-    form: type[forms.BaseForm] | None = None,
-    atomic: bool = True,
-    quick: bool = False,
-    retries: int = 0,
-    timeout: timedelta | float | None = None,
-    listed: bool = True,
-    permission: Permission = None,
-    rate: str | None = None,
-    max_tries: int = MAX_TRIES,
-    preview: Preview | None = None,
-    titled: Callable[[Mapping[str, Any]], str] | None = None,
-    replans: bool = False,
-    offered_to: Callable[[Any], bool] | None = None,
-) -> RegisteredTask | Callable[[TaskFunction], RegisteredTask]:
-    """Register a function `(ctx, **params)` as a task."""
-
-    def register(function: TaskFunction) -> RegisteredTask:
-        if is_deferred(function):
-            raise ImproperlyConfigured(f"{function.__name__} would end without running: a task is a plain function.")
-        if quick and not atomic:
-            raise ImproperlyConfigured(f"{function.__name__} is quick, and so shares a transaction. It must be atomic.")
-        app = apps.get_containing_app_config(function.__module__)
-        full_name = name or f"{app.label if app else function.__module__}.{function.__name__}"
-        if (other := tasks.get(full_name)) and origin_of(other.function) != origin_of(function):
-            raise ImproperlyConfigured(
-                f"{origin_of(other.function)} and {origin_of(function)} are both named {full_name}."
-            )
-        title = caption or str(capfirst(function.__name__.replace("_", " ")))
-        tasks[full_name] = RegisteredTask(
-            function,
-            full_name,
-            title,
-            form,
-            atomic,
-            quick,
-            retries,
-            as_timedelta(timeout),
-            listed,
-            permission,
-            Rate(f"task {full_name}", rate) if rate else None,
-            max_tries,
-            replans,
-            offered_to,
-            preview,
-            titled,
-        )
-        return tasks[full_name]
-
-    return register(function) if function else register
+def register(task_class: type[T], function: TaskFunction, **options: Unpack[Options]) -> T:
+    if is_deferred(function):
+        raise ImproperlyConfigured(f"{function.__name__} would end without running: a task is a plain function.")
+    if options.get("quick") and not options.get("atomic", True):
+        raise ImproperlyConfigured(f"{function.__name__} is quick, and so shares a transaction. It must be atomic.")
+    app = apps.get_containing_app_config(function.__module__)
+    name = options.get("name") or f"{app.label if app else function.__module__}.{function.__name__}"
+    if (other := tasks.get(name)) and origin_of(other.function) != origin_of(function):
+        raise ImproperlyConfigured(f"{origin_of(other.function)} and {origin_of(function)} are both named {name}.")
+    fields: dict[str, Any] = {
+        **options,
+        "name": name,
+        "caption": options.get("caption") or str(capfirst(function.__name__.replace("_", " "))),
+        "timeout": as_timedelta(options.get("timeout")),
+        "rate": Rate(f"task {name}", rate) if (rate := options.get("rate")) else None,
+    }
+    tasks[name] = task = task_class(function=function, **fields)
+    return task
 
 
 def origin_of(function: TaskFunction) -> str:

@@ -11,12 +11,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Condition, Recurrence, TaskContext, batch_task, work_calendar
-from batchjobs.models import BatchJob, Calendar
+from batchjobs.models import BatchJob, Calendar, Client
 from staging.api import RowError, batch_each, import_file
 from staging.http.receiving import Message, receive
 from staging.kinds import kinds
 from staging.ledger.models import Account, Item, Location, ProductionOrder, Vendor
-from staging.models import Client, Subscription
+from staging.models import Subscription
 from staging.posting.start import start_posting
 
 

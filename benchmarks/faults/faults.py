@@ -22,7 +22,7 @@ from staging.mending import repost
 Roles = dict[str, list[psutil.Process]]
 
 _END_CONNECTIONS = """
-SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %' AND pid % 2 = {half}
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %' AND pid % 2 = :half
 """
 
 

@@ -19,7 +19,7 @@ WHERE s.status <> CASE WHEN t.id IS NULL THEN 'error' ELSE 'processed' END
 _VOUCHERS = """
 SELECT v.number, count(e.id), sum(e.debit), sum(e.credit)
 FROM staging_ledger_voucher v LEFT JOIN staging_ledger_ledgerentry e ON e.voucher_id = v.id
-WHERE v.id > {after} GROUP BY v.id
+WHERE v.id > :after GROUP BY v.id
 """
 _EXPECTED_CODES = ("VENDOR_NOT_FOUND", "DUPLICATE_INVOICE", "UNBALANCED", "DUPLICATE_VOUCHER", "WORKER_CRASHED")
 

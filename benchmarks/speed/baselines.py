@@ -17,7 +17,7 @@ from staging.models import ErrorEntry
 
 _SNAPSHOT = """
 UPDATE staging_ledger_stagedinvoice SET status = 'in_processing', run_id = 1
-WHERE status = 'to_be_processed' AND id BETWEEN {first} AND {last}
+WHERE status = 'to_be_processed' AND id BETWEEN :first AND :last
 """
 _POST = """
 WITH posted AS (
@@ -25,13 +25,13 @@ WITH posted AS (
         (source_id, vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description)
     SELECT s.id, v.id, invoice_number, invoice_date, coalesce(posting_date, invoice_date), amount, currency, description
     FROM staging_ledger_stagedinvoice s JOIN staging_ledger_vendor v ON v.account = s.vendor AND NOT v.blocked
-    WHERE s.id BETWEEN {first} AND {last} AND NOT EXISTS (
+    WHERE s.id BETWEEN :first AND :last AND NOT EXISTS (
         SELECT FROM staging_ledger_closedperiod p WHERE coalesce(posting_date, invoice_date) BETWEEN p.start AND p.end)
     ON CONFLICT (vendor_id, number_key, side) DO NOTHING RETURNING source_id
 ), marked AS (
     UPDATE staging_ledger_stagedinvoice
     SET status = CASE WHEN id IN (SELECT source_id FROM posted) THEN 'processed' ELSE 'error' END, processed_at = now()
-    WHERE id BETWEEN {first} AND {last} RETURNING id, status, vendor
+    WHERE id BETWEEN :first AND :last RETURNING id, status, vendor
 )
 INSERT INTO staging_errorentry (kind, row_id, code, message, cause)
 SELECT 'vendor-invoices', id, 'VENDOR_NOT_FOUND', vendor || ' not found', vendor FROM marked WHERE status = 'error'

@@ -82,7 +82,7 @@ class InvoiceSets:
     select = staticmethod(open_orders)
 
     def process_many(self, ctx: TaskContext, orders: QuerySet[SalesOrder]) -> None:
-        db.execute(INVOICE_SET.format(which="id = ANY(ARRAY({ids}))"), ids=orders.values("pk"))
+        db.execute(INVOICE_SET.format(which="id = ANY(ARRAY(:ids))"), ids=orders.values("pk"))
 
 
 @batch_each(rate="20/s")

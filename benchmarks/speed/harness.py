@@ -91,8 +91,8 @@ def worker_megabytes() -> float:
 def finish(job: BatchJob) -> float:
     """Seconds from the job's saving to the end of its run, by the database's clock."""
     ended = """
-        SELECT status, extract(epoch FROM ended_at - {saved}) FROM batchjobs_run
-        WHERE job_id = {job} AND ended_at IS NOT NULL"""
+        SELECT status, extract(epoch FROM ended_at - :saved) FROM batchjobs_run
+        WHERE job_id = :job AND ended_at IS NOT NULL"""
     status, seconds = until(lambda: db.fetch(ended, saved=job.created_at, job=job.pk))[0]
     expect("the run's status", status, "ended")
     return float(seconds)
@@ -107,7 +107,7 @@ def wipe() -> None:
 def seed(kind: str, rows: int, *, bad: int = 1, first: int = 1, work: str = "orm") -> None:
     """`bad` in a hundred name no vendor. Nothing is analysed, as after a real import."""
     params = {"bad": bad, "first": first, "last": first + rows - 1, "work": work}
-    db.execute(_SEED[kind] + " FROM generate_series({first}::bigint, {last}) n", **params)
+    db.execute(_SEED[kind] + " FROM generate_series(:first::bigint, :last) n", **params)
     db.execute("CHECKPOINT")
 
 
@@ -115,7 +115,7 @@ def check_posted(kind: str, rows: int, bad: int = 1) -> None:
     good = [n for n in range(1, rows + 1) if n % 100 >= bad]
     total = Decimal(sum(n * 37 % 100_000 + 1 for n in good)) / 100
     expect("the ledger", db.fetch(f"SELECT count(*), sum(amount) FROM {_LEDGERS[kind]}"), [(len(good), total)])
-    statuses = dict(db.fetch("SELECT status, count(*) FROM {table} GROUP BY 1", table=kinds[kind].table))
+    statuses = dict(db.fetch("SELECT status, count(*) FROM :table GROUP BY 1", table=kinds[kind].table))
     expect("the statuses", {"error": 0} | statuses, {"processed": len(good), "error": rows - len(good)})
     expect("the error log", db.fetch("SELECT count(*) FROM staging_errorentry"), [(rows - len(good),)])
 

@@ -17,13 +17,13 @@ UPDATE staging_ledger_stagedvoucher SET status = 'to_be_processed', run_id = NUL
 """
 _SNAPSHOT = """
 UPDATE staging_ledger_stagedvoucher SET status = 'in_processing', run_id = 1
-WHERE status = 'to_be_processed' AND id BETWEEN {first} AND {last}
+WHERE status = 'to_be_processed' AND id BETWEEN :first AND :last
 """
 _POST = """
 WITH lines AS MATERIALIZED (
     SELECT l.*, a.id AS account_id FROM staging_ledger_stagedvoucherline l
     LEFT JOIN staging_ledger_account a ON a.number = l.account AND NOT a.blocked
-    WHERE document_id BETWEEN {first} AND {last}
+    WHERE document_id BETWEEN :first AND :last
 ), sound AS (
     SELECT document_id, sum(debit) AS debits FROM lines GROUP BY 1
     HAVING sum(debit) = sum(credit) AND count(account_id) = count(*)
@@ -41,7 +41,7 @@ WITH lines AS MATERIALIZED (
 ), marked AS (
     UPDATE staging_ledger_stagedvoucher
     SET status = CASE WHEN id IN (SELECT source_id FROM posted) THEN 'processed' ELSE 'error' END, processed_at = now()
-    WHERE id BETWEEN {first} AND {last} RETURNING id, status
+    WHERE id BETWEEN :first AND :last RETURNING id, status
 )
 INSERT INTO staging_errorentry (kind, row_id, code, message, cause)
 SELECT 'journals', id, 'UNBALANCED', 'Unbalanced', 'Unbalanced' FROM marked WHERE status = 'error'

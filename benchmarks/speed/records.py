@@ -16,7 +16,7 @@ SETS, SINGLES = 200_000, 4000
 def seed_orders(number: int) -> None:
     db.operation(db.execute)("TRUNCATE speed_salesorder, staging_recordkey RESTART IDENTITY CASCADE")
     db.execute(
-        "INSERT INTO speed_salesorder (amount, invoiced) SELECT n, false FROM generate_series(1, {n}) n", n=number
+        "INSERT INTO speed_salesorder (amount, invoiced) SELECT n, false FROM generate_series(1, :n) n", n=number
     )
     db.execute("CHECKPOINT")
 
@@ -40,7 +40,7 @@ def textbook(index: int) -> None:
 
 def half_in_sql(index: int) -> None:
     bounds = {"first": index * SETS // 2 + 1, "last": (index + 1) * SETS // 2}
-    db.execute(INVOICE_SET.format(which="id BETWEEN {first} AND {last}"), **bounds)
+    db.execute(INVOICE_SET.format(which="id BETWEEN :first AND :last"), **bounds)
 
 
 def run(report: Report) -> None:

@@ -7,11 +7,10 @@ import time
 from http.client import HTTPConnection
 from uuid import uuid4
 
-from batchjobs.models import Worker
+from batchjobs.models import Client, Worker
 from batchjobs.server.process import child_environment
 from benchmarks.speed.harness import Report, expect, until
 from staging.ledger.models import Item, Location, ProductionOrder, StagedOutput
-from staging.models import Client
 
 REQUESTS, BACKLOG = 100, 5000
 

@@ -18,18 +18,18 @@ FROM staging_recordkey own,
     unnest(CASE WHEN own.size = 1 THEN ARRAY[own.key] ELSE own.key::text[] END) WITH ORDINALITY record(key, place),
     LATERAL (
         SELECT id, selection_id FROM staging_recordkey
-        WHERE kind = {kind} AND key = record.key AND status = 'error' AND size = 1 OFFSET 0) earlier
-WHERE EXISTS (SELECT FROM staging_errorentry WHERE kind = {kind} AND resolved_at IS NULL)
-  AND own.id = ANY({ids}::bigint[]) AND earlier.selection_id <> own.selection_id
+        WHERE kind = :kind AND key = record.key AND status = 'error' AND size = 1 OFFSET 0) earlier
+WHERE EXISTS (SELECT FROM staging_errorentry WHERE kind = :kind AND resolved_at IS NULL)
+  AND own.id = ANY(:ids::bigint[]) AND earlier.selection_id <> own.selection_id
 """
 _CLOSE = """
 WITH closed AS (
     UPDATE staging_recordkey SET status = 'discarded' WHERE status || '' = 'error' AND id = ANY(ARRAY(
-        SELECT id FROM staging_recordkey WHERE id = ANY({keys}::bigint[]) ORDER BY id FOR NO KEY UPDATE))
+        SELECT id FROM staging_recordkey WHERE id = ANY(:keys::bigint[]) ORDER BY id FOR NO KEY UPDATE))
     RETURNING id)
-UPDATE staging_errorentry SET resolved_at = statement_timestamp(), resolved_by = {by},
-    resolution = CASE WHEN row_id = ANY({failed_again}::bigint[]) THEN {again} ELSE {processed} END
-WHERE kind = {kind} AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM closed))
+UPDATE staging_errorentry SET resolved_at = statement_timestamp(), resolved_by = :by,
+    resolution = CASE WHEN row_id = ANY(:failed_again::bigint[]) THEN :again ELSE :processed END
+WHERE kind = :kind AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM closed))
 RETURNING id
 """
 

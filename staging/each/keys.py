@@ -20,27 +20,27 @@ FEWEST_BLOCKS = 1000
 
 _COPY = """
 WITH selected AS MATERIALIZED (
-    SELECT pk FROM (SELECT pk, row_number() OVER () AS place FROM ({records}) r(pk)) in_order
+    SELECT pk FROM (SELECT pk, row_number() OVER () AS place FROM (:records) r(pk)) in_order
     GROUP BY pk ORDER BY min(place)
 ), blocks AS (
     SELECT array_agg(pk ORDER BY place) AS keys,
-           place / (SELECT least(count(*) / {fewest} + 1, {largest}) FROM selected) AS number
+           place / (SELECT least(count(*) / :fewest + 1, :largest) FROM selected) AS number
     FROM (SELECT pk, row_number() OVER () - 1 AS place FROM selected) numbered GROUP BY number
 ), copied AS (
     INSERT INTO staging_recordkey (kind, selection_id, status, run_id, chosen_for_job, size, key)
-    SELECT {kind}, {selection}, {status}, {run}, {job}, cardinality(keys),
+    SELECT :kind, :selection, :status, :run, :job, cardinality(keys),
            CASE WHEN cardinality(keys) = 1 THEN keys[1]::text ELSE keys::text END
     FROM blocks ORDER BY number RETURNING id, size)
 SELECT count(*), coalesce(sum(size), 0), coalesce(min(id), 0), coalesce(max(id + size), 0) FROM copied
 """
-_PLACES = "SELECT id, id + place, one FROM ({blocks}) b(id, key), unnest(key::text[]) WITH ORDINALITY k(one, place)"
+_PLACES = "SELECT id, id + place, one FROM (:blocks) b(id, key), unnest(key::text[]) WITH ORDINALITY k(one, place)"
 _TAKE_APART = """
-WITH blocks AS (DELETE FROM staging_recordkey WHERE id = ANY({blocks}::bigint[]) RETURNING *)
+WITH blocks AS (DELETE FROM staging_recordkey WHERE id = ANY(:blocks::bigint[]) RETURNING *)
 INSERT INTO staging_recordkey (id, kind, selection_id, run_id, chosen_for_job, key, status)
 SELECT id + place, kind, selection_id, run_id, chosen_for_job, one,
-       CASE WHEN id = ANY({undecided}::bigint[]) THEN 'in_processing' ELSE 'error' END
+       CASE WHEN id = ANY(:undecided::bigint[]) THEN 'in_processing' ELSE 'error' END
 FROM blocks, unnest(key::text[]) WITH ORDINALITY k(one, place)
-WHERE id = ANY({undecided}::bigint[]) OR id + place = ANY({failed}::bigint[])
+WHERE id = ANY(:undecided::bigint[]) OR id + place = ANY(:failed::bigint[])
 """
 
 

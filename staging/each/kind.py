@@ -26,7 +26,7 @@ PREFIX, CHOSEN_TASK = "each:", "staging.process_chosen"
 PROCESSED, SKIPPED = "processed", "skipped"
 _SELECTION_OF = """
 SELECT model, params, companies, key, last_id FROM staging_selection
-WHERE id = (SELECT selection_id FROM staging_recordkey WHERE id = %s)
+WHERE id = (SELECT selection_id FROM staging_recordkey WHERE id = :row_id)
 """
 
 _ctx: ContextVar[Any] = ContextVar("ctx")
@@ -172,7 +172,7 @@ class RecordKind(RegisteredKind):
 
 
 def _selection_of(row_id: int) -> Selection:
-    [(model, params, companies, key, last_id)] = db.query(_SELECTION_OF, [row_id])
+    [(model, params, companies, key, last_id)] = db.query(_SELECTION_OF, row_id=row_id)
     return Selection(
         model=model, params=db.from_json(params), companies=db.from_json(companies), key=key, last_id=last_id
     )

@@ -12,31 +12,32 @@ from django.db.models.functions import Cast
 from django.utils.text import capfirst
 from psycopg.sql import SQL
 
-from batchjobs.kit import db
+from batchjobs.kit import db, internals
 from batchjobs.kit.text import storable
 from staging.kinds import Rows
 
 # In key order, so that two runs over the same records wait for each other and do not deadlock.
 _LOCK = """
 WITH wanted(keys) AS MATERIALIZED (SELECT ARRAY(
-    SELECT unnest(CASE WHEN size = 1 THEN ARRAY[key::{type}] ELSE key::{type}[] END) FROM ({keys}) k(key, size)))
+    SELECT unnest(CASE WHEN size = 1 THEN ARRAY[CAST(key AS :type)] ELSE CAST(key AS :type[]) END)
+    FROM (:keys) k(key, size)))
 SELECT cardinality(keys),
-       ARRAY(SELECT {pk} FROM {table} WHERE {pk} = ANY(wanted.keys) ORDER BY 1 FOR NO KEY UPDATE)::text
+       ARRAY(SELECT :pk FROM :table WHERE :pk = ANY(wanted.keys) ORDER BY 1 FOR NO KEY UPDATE)::text
 FROM wanted
 """
 _MATCHING = """
-SELECT sum(times), count(*), coalesce(array_agg(pk)::text, '{{}}')
-FROM (SELECT pk, count(*) AS times FROM ({records}) r(pk) GROUP BY pk) found
+SELECT sum(times), count(*), coalesce(array_agg(pk)::text, '{}')
+FROM (SELECT pk, count(*) AS times FROM (:records) r(pk) GROUP BY pk) found
 """
 _PLACES = """
-SELECT jsonb_object_agg(one, id + place)::text FROM ({keys}) k(id, key, size),
+SELECT jsonb_object_agg(one, id + place)::text FROM (:keys) k(id, key, size),
     unnest(CASE WHEN size = 1 THEN ARRAY[key] ELSE key::text[] END) WITH ORDINALITY block(one, place)
 """
-_STATES = "SELECT {pk}::text, md5(t.*::text) FROM {table} t WHERE {pk} = ANY({keys}::text[]::{type}[])"
-_ONE_KEY = "WITH wanted(key) AS NOT MATERIALIZED (SELECT %s::text)"
+_STATES = "SELECT :pk::text, md5(t.*::text) FROM :table t WHERE :pk = ANY(CAST(:keys::text[] AS :type[]))"
+_ONE_KEY = "WITH wanted(key) AS NOT MATERIALIZED (SELECT :key::text)"
 _STATE = """
-SELECT md5(t.*::text) FROM wanted, {table} t
-WHERE t.{pk} = wanted.key::{type} AND EXISTS (SELECT FROM ({records}) r(pk) WHERE r.pk = wanted.key::{type})
+SELECT md5(t.*::text) FROM wanted, :table t
+WHERE t.:pk = CAST(wanted.key AS :type) AND EXISTS (SELECT FROM (:records) r(pk) WHERE r.pk = CAST(wanted.key AS :type))
 """
 
 
@@ -50,22 +51,20 @@ def checked(records: Any) -> Rows:
 
 
 def _faults(records: Any) -> Iterator[str]:
-    query = records.query
-    if query.combinator:
-        yield f"it uses {query.combinator}(). Combine the filters with Q objects"
-    if query.is_sliced:
+    if combinator := internals.combinator_of(records):
+        yield f"it uses {combinator}(). Combine the filters with Q objects"
+    if internals.is_sliced(records):
         yield "it is sliced. Filter by pk__in=… of the slice"
-    if (
-        query.distinct_fields
-        or query.where.contains_over_clause
-        or any(each.contains_over_clause for each in query.annotations.values())
-    ):
+    if internals.compares_its_rows(records):
         yield "with distinct(fields) or a window function, each record depends on the others. Filter by pk__in=… of it"
-    if records._fields is not None:
+    if internals.gives_values(records):
         yield "values() and values_list() give no records"
     if records.model._meta.pk.column is None:
         yield "its model has a composite primary key"
-    if records._db not in (None, DEFAULT_DB_ALIAS) or router.db_for_write(records.model) != DEFAULT_DB_ALIAS:
+    if (
+        internals.chosen_database(records) not in (None, DEFAULT_DB_ALIAS)
+        or router.db_for_write(records.model) != DEFAULT_DB_ALIAS
+    ):
         yield "they are in another database, where their changes could not commit with the work's own record"
 
 
@@ -73,7 +72,7 @@ def refuse_unlockable(model: Any) -> None:
     """Such as a view that adds up."""
     try:
         with transaction.atomic():
-            db.execute("SELECT FROM {table} WHERE false FOR NO KEY UPDATE", table=db.table(model))
+            db.execute("SELECT FROM :table WHERE false FOR NO KEY UPDATE", table=db.table(model))
     except DatabaseError as error:
         if db.is_transient(error):
             raise
@@ -81,7 +80,7 @@ def refuse_unlockable(model: Any) -> None:
 
 
 def count(records: Rows) -> int:
-    return int(db.fetch("SELECT count(DISTINCT pk) FROM ({records}) r(pk)", records=keys_of(records))[0][0])
+    return int(db.fetch("SELECT count(DISTINCT pk) FROM (:records) r(pk)", records=keys_of(records))[0][0])
 
 
 def names_of(model: Any, keys: Sequence[str]) -> dict[str, str]:
@@ -109,9 +108,9 @@ def as_set(matching: Rows, keys: Rows) -> tuple[Rows, int]:
     """
     [(found, distinct, pks)] = db.fetch_by_index(_MATCHING, records=keys_of(matching))
     order = _place_among(keys) if matching.ordered else "pk"
-    if matching.query.annotations or matching.query.select_related or matching._prefetch_related_lookups:  # type: ignore[attr-defined]
+    if internals.loads_more_than_fields(matching):
         records = matching.distinct() if distinct and found > distinct else matching
-        return (records if records.query.standard_ordering else records.reverse()).order_by(order), distinct
+        return (records.reverse() if internals.is_reversed(records) else records).order_by(order), distinct
     plain = matching.model._base_manager.using(DEFAULT_DB_ALIAS)
     return plain.filter(_has_key(matching.model, pks)).order_by(order), distinct
 
@@ -135,14 +134,14 @@ class Watch:
     def __init__(self, records: Rows) -> None:
         self._parts = _parts_of(records.model)
         # It runs for every record, so it is prepared, with only the key left open.
-        self._statement = _ONE_KEY + db.compose(_STATE, records=keys_of(records), **self._parts).replace("%", "%%")
+        self._statement = _ONE_KEY + db.compose(_STATE, records=keys_of(records), **self._parts)
 
     def states(self, keys: Sequence[str]) -> dict[str, str]:
         return dict(db.fetch(_STATES, keys=list(keys), **self._parts))
 
     def state(self, key: str) -> str | None:
         """None if the record no longer matches."""
-        return next((state for (state,) in db.query(self._statement, [key])), None)
+        return next((state for (state,) in db.query(self._statement, key=key)), None)
 
 
 def _parts_of(model: Any) -> dict[str, Any]:
@@ -150,14 +149,12 @@ def _parts_of(model: Any) -> dict[str, Any]:
 
 
 def keys_of(records: Rows) -> Any:
-    keys: Any = records.order_by().values("pk")
-    keys.query.select_for_update = False
-    return keys
+    return internals.without_lock(records).order_by().values("pk")
 
 
 def keys_in_order(records: Rows) -> Any:
     """In the queryset's order. Where that leaves it open, by key."""
-    ordering = (records.query.order_by or records.model._meta.ordering) if records.ordered else ()
+    ordering = (internals.explicit_ordering(records) or records.model._meta.ordering) if records.ordered else ()
     return keys_of(records).order_by(*ordering, "pk")
 
 

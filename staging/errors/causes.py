@@ -13,19 +13,19 @@ from staging.kinds.money import Sums
 from staging.models import ErrorEntry, RowStatus
 
 _CAUSES = """
-WITH failed(id, received_at, currency, amount) AS MATERIALIZED ({failed})
+WITH failed(id, received_at, currency, amount) AS MATERIALIZED (:failed)
 SELECT code, cause, sum(rows)::bigint, min(oldest), max(entry_id), array_agg(currency), array_agg(total)
 FROM (
     SELECT e.code, e.cause, r.currency, count(*) AS rows, sum(r.amount) AS total,
            min(r.received_at) AS oldest, max(e.id) AS entry_id
     FROM (SELECT code, cause, row_id, id FROM staging_errorentry
-          WHERE kind = {kind} AND resolved_at IS NULL AND code <> 'INVALID_VALUE' AND line_id IS NULL
+          WHERE kind = :kind AND resolved_at IS NULL AND code <> 'INVALID_VALUE' AND line_id IS NULL
           UNION ALL  -- several lines of one row can fail in the same way
           SELECT code, cause, row_id, min(id) FROM staging_errorentry
-          WHERE kind = {kind} AND resolved_at IS NULL AND (code = 'INVALID_VALUE' OR line_id IS NOT NULL)
+          WHERE kind = :kind AND resolved_at IS NULL AND (code = 'INVALID_VALUE' OR line_id IS NOT NULL)
           GROUP BY row_id, code, cause) e
     JOIN failed r ON r.id = e.row_id GROUP BY 1, 2, 3) by_currency
-GROUP BY code, cause ORDER BY 3 DESC, code, cause LIMIT {limit}
+GROUP BY code, cause ORDER BY 3 DESC, code, cause LIMIT :limit
 """
 
 

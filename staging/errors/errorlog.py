@@ -15,17 +15,17 @@ _BATCH = 5000
 # One round trip, where COPY takes three.
 _LOG = """
 WITH notice AS (
-    INSERT INTO staging_errornotice (kind, rows) SELECT %(kind)s::text, %(rows)s::int
-    WHERE %(rows)s::int > 0 AND EXISTS (SELECT FROM staging_subscription WHERE kind = %(kind)s::text))
+    INSERT INTO staging_errornotice (kind, rows) SELECT :kind::text, :rows::int
+    WHERE :rows::int > 0 AND EXISTS (SELECT FROM staging_subscription WHERE kind = :kind::text))
 INSERT INTO staging_errorentry
     (kind, run_id, row_id, code, message, cause, wrong_field, cell, traceback, line_id, line, company)
-SELECT %(kind)s::text, %(run)s::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6,
+SELECT :kind::text, :run::bigint, (e->>0)::bigint, e->>1, e->>2, e->>3, e->>4, e->>5, e->>6,
        (e->>7)::bigint, (e->>8)::int, e->>9
-FROM jsonb_array_elements(%(entries)s::jsonb) e
+FROM jsonb_array_elements(:entries::jsonb) e
 """
 
 _REJECT = """
-UPDATE {table} SET status = 'error' WHERE id = ANY({ids}::bigint[]) AND status = 'to_be_processed' RETURNING id
+UPDATE :table SET status = 'error' WHERE id = ANY(:ids::bigint[]) AND status = 'to_be_processed' RETURNING id
 """
 
 
@@ -72,7 +72,7 @@ def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> 
     unreported = len(verdicts)
     while batch := list(islice(entries, _BATCH)):
         text = json.dumps(batch, ensure_ascii=False)
-        db.query(_LOG, {"kind": kind.name, "run": run_id, "entries": text, "rows": unreported})
+        db.query(_LOG, kind=kind.name, run=run_id, entries=text, rows=unreported)
         unreported = 0
 
 

@@ -21,7 +21,7 @@ from staging.readers import Problem
 # In key order: two requests that insert the same keys in different orders would deadlock.
 _TAKE_KEYS = """
 INSERT INTO staging_receipt (client_id, kind, key, digest, row_id)
-SELECT %s, %s, * FROM unnest(%s::text[], %s::text[], %s::bigint[]) AS sent(key, digest, row_id) ORDER BY key, row_id
+SELECT :client_id, :kind, * FROM unnest(:keys::text[], :digests::text[], :ids::bigint[]) AS sent(key, digest, row_id) ORDER BY key, row_id
 ON CONFLICT (client_id, kind, key) DO NOTHING RETURNING row_id
 """
 
@@ -61,7 +61,10 @@ def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -
     ids, digests = db.reserve_ids(kind.model, len(rows)), [_digest(message.values) for message in messages]
     keys = [message.key for message in messages]
     # A request that races with this one waits here until the other commits, and then finds its receipts.
-    new = {row_id for (row_id,) in db.query(_TAKE_KEYS, [client.pk, kind.name, keys, digests, ids])}
+    new = {
+        row_id
+        for (row_id,) in db.query(_TAKE_KEYS, client_id=client.pk, kind=kind.name, keys=keys, digests=digests, ids=ids)
+    }
     reasons = {
         pk: [invalid_value(*p) for p in problems] for pk, (_, problems) in zip(ids, built, strict=True) if pk in new
     }

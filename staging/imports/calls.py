@@ -18,7 +18,7 @@ def import_by_name(
     name: str, path: str | PathLike[str], keywords: dict[str, Any], by: object = None
 ) -> tuple[Import | None, Reading]:
     kind, given = kind_named(name), {key: value for key, value in keywords.items() if value is not None}
-    user = None if "user" in kind.code.import_flags else given.pop("user", None)
+    user = given.pop("user", None)
     if by is None and (ctx := current_task.get()):
         by = actor_of(ctx)
         if kind.scope_field:

@@ -26,40 +26,40 @@ from staging.readers import Problem, Table, currency_digits
 # `apart` keeps a line without a key from all others. One line of a file may be staged as two, so `place` counts them.
 _FILE = """
 CREATE TEMPORARY TABLE staging_file AS
-SELECT {header}, {own}, {identity}, 0 AS line, 0 AS place, 0 AS apart, NULL::jsonb AS problems
-FROM {table} h, {line_table} l WITH NO DATA
+SELECT :header, :own, :identity, 0 AS line, 0 AS place, 0 AS apart, NULL::jsonb AS problems
+FROM :table h, :line_table l WITH NO DATA
 """
 _IGNORE_WHERE_LEFT_OUT = """
-ANALYZE staging_file (number, {qualifier});
-UPDATE staging_file SET {qualifier} = NULL
-WHERE {qualifier} IS NOT NULL AND number IN (SELECT number FROM staging_file WHERE {qualifier} IS NULL AND apart = 0)
+ANALYZE staging_file (number, :qualifier);
+UPDATE staging_file SET :qualifier = NULL
+WHERE :qualifier IS NOT NULL AND number IN (SELECT number FROM staging_file WHERE :qualifier IS NULL AND apart = 0)
 """
 _PLACE = """
-CREATE TEMPORARY TABLE staging_lines AS SELECT min(line) OVER (PARTITION BY {key}, apart) AS first, * FROM staging_file;
+CREATE TEMPORARY TABLE staging_lines AS SELECT min(line) OVER (PARTITION BY :key, apart) AS first, * FROM staging_file;
 DROP TABLE staging_file;
 CREATE TEMPORARY TABLE staging_headers AS
-SELECT first, {distinct},
+SELECT first, :distinct,
        jsonb_agg(jsonb_build_array(line, problems->0) ORDER BY line) FILTER (WHERE problems->0 <> '[]')
 FROM staging_lines GROUP BY first;
 CREATE INDEX ON staging_headers (first);
 ANALYZE staging_lines (first, problems)
 """
 _DISTINCT = "(array_agg(DISTINCT {0}) FILTER (WHERE {0} IS NOT NULL))[:3] AS {0}"
-_HEADERS = "SELECT * FROM staging_headers WHERE first > {after} ORDER BY first LIMIT {batch}"
+_HEADERS = "SELECT * FROM staging_headers WHERE first > :after ORDER BY first LIMIT :batch"
 _INSERT_LINES = """
-INSERT INTO {line_table} ({link}, source_line, {columns})
-SELECT r.id, l.line, {own} FROM staging_lines l JOIN ({rows}) r(id, first) USING (first) ORDER BY first, l.place
+INSERT INTO :line_table (:link, source_line, :columns)
+SELECT r.id, l.line, :own FROM staging_lines l JOIN (:rows) r(id, first) USING (first) ORDER BY first, l.place
 """
 _FAULTY_LINES = """
 CREATE TEMPORARY TABLE staging_faults AS
 SELECT stored.id, stored.row_id, l.problems->1 AS problems
 FROM (SELECT line, problems, row_number() OVER (PARTITION BY line ORDER BY place) AS part FROM staging_lines) l
-JOIN (SELECT *, row_number() OVER (PARTITION BY line ORDER BY id) AS part FROM ({stored}) s(id, row_id, line)) stored
+JOIN (SELECT *, row_number() OVER (PARTITION BY line ORDER BY id) AS part FROM (:stored) s(id, row_id, line)) stored
     USING (line, part)
 WHERE l.problems->1 <> '[]';
 CREATE INDEX ON staging_faults (id)
 """
-_FAULTS = "SELECT * FROM staging_faults WHERE id > {after} ORDER BY id LIMIT {batch}"
+_FAULTS = "SELECT * FROM staging_faults WHERE id > :after ORDER BY id LIMIT :batch"
 
 
 def load_documents(

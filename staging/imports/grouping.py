@@ -12,32 +12,32 @@ from staging.models import Import
 _MEMBERS = """
 CREATE TEMPORARY TABLE staging_members AS
 SELECT id, leader
-FROM (SELECT id, leader, count(*) OVER (PARTITION BY leader) AS size FROM ({lines}) l(id, leader)) sized
+FROM (SELECT id, leader, count(*) OVER (PARTITION BY leader) AS size FROM (:lines) l(id, leader)) sized
 WHERE size > 1
 """
 _KEEP_LINES = """
 INSERT INTO staging_sourceline (kind, row_id, line, "values")
-SELECT {kind}, m.leader, r.source_line, jsonb_build_object({pairs})
-FROM staging_members m JOIN {table} r USING (id) ORDER BY id
+SELECT :kind, m.leader, r.source_line, jsonb_build_object(:pairs)
+FROM staging_members m JOIN :table r USING (id) ORDER BY id
 """
 # One line's amount must not be offered for correction as if it were the whole document's.
 _MOVE_ERRORS = """
 UPDATE staging_errorentry e SET row_id = m.leader, cell = CASE WHEN wrong_field = 'amount' THEN '' ELSE cell END,
     message = 'Line ' || r.source_line || ': ' || e.message
         || CASE WHEN wrong_field = 'amount' THEN ' Enter the sum of all the lines of this document.' ELSE '' END
-FROM staging_members m JOIN {table} r USING (id) WHERE e.kind = {kind} AND e.row_id = m.id
+FROM staging_members m JOIN :table r USING (id) WHERE e.kind = :kind AND e.row_id = m.id
 """
 # A sum across currencies would be a wrong number, so such a row is left without an amount.
 _SUM = """
-UPDATE {table} r SET {amount} = CASE WHEN NOT g.mixed THEN g.amount END,
+UPDATE :table r SET :amount = CASE WHEN NOT g.mixed THEN g.amount END,
     status = CASE WHEN g.failed OR g.mixed THEN 'error' ELSE r.status END
-FROM (SELECT m.leader, sum(r.{amount}) AS amount, bool_or(r.status = 'error') AS failed,
-             count(DISTINCT nullif({currency}, '')) > 1 AS mixed,
-             string_agg(DISTINCT nullif({currency}, ''), ' and ') AS currencies
-      FROM staging_members m JOIN {table} r USING (id) GROUP BY m.leader) g
+FROM (SELECT m.leader, sum(r.:amount) AS amount, bool_or(r.status = 'error') AS failed,
+             count(DISTINCT nullif(:currency, '')) > 1 AS mixed,
+             string_agg(DISTINCT nullif(:currency, ''), ' and ') AS currencies
+      FROM staging_members m JOIN :table r USING (id) GROUP BY m.leader) g
 WHERE r.id = g.leader RETURNING r.id, g.mixed, g.currencies
 """
-_DROP_LINES = "DELETE FROM {table} r USING staging_members m WHERE r.id = m.id AND m.id <> m.leader"
+_DROP_LINES = "DELETE FROM :table r USING staging_members m WHERE r.id = m.id AND m.id <> m.leader"
 
 
 def group_lines(kind: RegisteredKind, source: Import) -> None:

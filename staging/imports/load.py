@@ -114,10 +114,10 @@ def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dic
 def _copy_into_lanes(kind: RegisteredKind, columns: list[str], rows: Iterator[list[Any]], lanes: set[str]) -> None:
     """By way of a temporary table, so that terminals that send to these lanes do not wait while the file is read."""
     parts = {"table": kind.table, "columns": SQL(", ").join(map(Identifier, columns))}
-    db.execute("CREATE TEMPORARY TABLE staging_arrivals AS SELECT {columns} FROM {table} WITH NO DATA", **parts)
+    db.execute("CREATE TEMPORARY TABLE staging_arrivals AS SELECT :columns FROM :table WITH NO DATA", **parts)
     db.copy_rows("staging_arrivals", columns, rows)
     kind.enter_lanes(lanes)
-    db.execute("INSERT INTO {table} ({columns}) SELECT * FROM staging_arrivals ORDER BY source_line", **parts)
+    db.execute("INSERT INTO :table (:columns) SELECT * FROM staging_arrivals ORDER BY source_line", **parts)
     db.execute("DROP TABLE staging_arrivals")
 
 
@@ -134,7 +134,7 @@ def _log_problems(kind: RegisteredKind, source: Import, spool: IO[str]) -> None:
 
 def _last_id(kind: RegisteredKind) -> int:
     last = db.query(
-        "SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, 'id')::regclass)", [kind.table.as_string()]
+        "SELECT pg_sequence_last_value(pg_get_serial_sequence(:table, 'id')::regclass)", table=kind.table.as_string()
     )
     return last[0][0] or 0
 

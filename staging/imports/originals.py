@@ -42,8 +42,8 @@ def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
 def keep(source: Import, path: Path) -> None:
     with path.open("rb") as file:
         while part := file.read(PART_BYTES):
-            insert = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES (%s, %b)"
-            db.query(insert, [source.pk, zlib.compress(part, 1)])
+            insert = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES (:source_id, :deflated)"
+            db.query(insert, source_id=source.pk, deflated=zlib.compress(part, 1))
 
 
 def refuse_if_changed(source: Import, path: Path) -> None:

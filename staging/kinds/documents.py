@@ -198,7 +198,7 @@ class RegisteredDocumentKind(RegisteredKind):
     def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
         """It reads no more lines than a chunk may have."""
         owners = self.lines_of_rows(ids).order_by(self.link.attname).values(self.link.attname)
-        if len(ids) == 1 or not (beyond := db.fetch_by_index("{owner}", owner=owners[LINES_IN_A_CHUNK:][:1])):
+        if len(ids) == 1 or not (beyond := db.fetch_by_index(":owner", owner=owners[LINES_IN_A_CHUNK:][:1])):
             return ids
         return [row_id for row_id in ids if row_id < beyond[0][0]] or ids[:1]
 

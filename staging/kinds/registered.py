@@ -31,7 +31,7 @@ from staging.readers import Clues, Column, Export, Reader
 NewNames = Callable[[Rows, set[str]], Mapping[str, list[str]]]
 
 NO_LANE, ANY_LANE = "-", ""
-_HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT %s, unnest(%s::text[])"
+_HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT :kind, unnest(:lane_keys::text[])"
 # A request may hold a thousand lanes, and PostgreSQL's lock table is small.
 _INTAKE_LOCKS = 128
 
@@ -269,5 +269,5 @@ class RegisteredKind:
 
     def wake_lanes(self, lane_keys: Collection[str] = (ANY_LANE,)) -> None:
         if self.posts_on_arrival:
-            db.query(_HINT, [self.name, list(lane_keys)])
+            db.query(_HINT, kind=self.name, lane_keys=list(lane_keys))
             wake_sources()

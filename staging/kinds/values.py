@@ -8,12 +8,12 @@ from typing import Any
 
 from django.core import validators
 from django.core.exceptions import ValidationError
-from django.db import DEFAULT_DB_ALIAS, models
+from django.db import models
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast
-from django.db.models.sql import Query
 from django.utils import timezone
 
+from batchjobs.kit import internals
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
 from staging.kinds.columns import Fields
 from staging.models import RowEvent
@@ -29,9 +29,7 @@ def default_of(field: Any) -> Any:
     if field.has_default():
         return field.get_default()
     if isinstance(field.db_default, Combinable):
-        query = Query(None)
-        query.add_annotation(Cast(field.db_default, field), "value")
-        return next(query.get_compiler(DEFAULT_DB_ALIAS).results_iter())[0]
+        return internals.value_of_expression(Cast(field.db_default, field))
     if field.db_default is not models.NOT_PROVIDED:
         return field.db_default
     return "" if is_text(field) and not field.null else None

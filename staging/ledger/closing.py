@@ -43,4 +43,4 @@ def refuse_overlap(start: date, end: date) -> None:
 
 def _take_turns() -> None:
     """It also waits for the chunks that are being posted, which share a lock on the table."""
-    db.execute("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE", table=db.table(ClosedPeriod))
+    db.execute("LOCK TABLE :table IN SHARE ROW EXCLUSIVE MODE", table=db.table(ClosedPeriod))

@@ -22,7 +22,7 @@ def twins(model: Any, field: str, codes: Sequence[str], *, apart_from: int | Non
     db.lock("staging_ledger", "codes", model._meta.label)
     keys = dict(
         db.fetch(
-            "SELECT code, {key} FROM unnest({codes}::text[]) sent(code)",
+            "SELECT code, :key FROM unnest(:codes::text[]) sent(code)",
             key=db.expression(name_key(RawSQL("sent.code", [], TextField()))),
             codes=list(codes),
         )

@@ -31,18 +31,18 @@ opposite AS (
         (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description,
          reverses_id, reversed_by, holds_number)
     SELECT vendor_id, invoice_number, invoice_date,
-           CASE WHEN posting_date <@ ANY({moved}::daterange[]) THEN {day} ELSE posting_date END,
-           -amount, currency, {reason}, id, {by}, false
-    FROM staging_ledger_vendortransaction WHERE id = ANY(ARRAY({chosen})) ORDER BY id
+           CASE WHEN posting_date <@ ANY(:moved::daterange[]) THEN :day ELSE posting_date END,
+           -amount, currency, :reason, id, :by, false
+    FROM staging_ledger_vendortransaction WHERE id = ANY(ARRAY(:chosen)) ORDER BY id
     ON CONFLICT DO NOTHING RETURNING reverses_id
 )"""
 _OPPOSITE_VOUCHERS = """
 opposite AS (
     INSERT INTO staging_ledger_voucher
         (journal, number, posting_date, amount, currency, description, reverses_id, reversed_by, holds_number)
-    SELECT journal, number, CASE WHEN posting_date <@ ANY({moved}::daterange[]) THEN {day} ELSE posting_date END,
-           amount, currency, {reason}, id, {by}, false
-    FROM staging_ledger_voucher WHERE id = ANY(ARRAY({chosen})) ORDER BY id
+    SELECT journal, number, CASE WHEN posting_date <@ ANY(:moved::daterange[]) THEN :day ELSE posting_date END,
+           amount, currency, :reason, id, :by, false
+    FROM staging_ledger_voucher WHERE id = ANY(ARRAY(:chosen)) ORDER BY id
     ON CONFLICT DO NOTHING RETURNING id, reverses_id, posting_date
 ), entries AS (
     INSERT INTO staging_ledger_ledgerentry (voucher_id, account_id, posting_date, debit, credit, currency, description)
@@ -50,10 +50,10 @@ opposite AS (
     FROM opposite, LATERAL (SELECT * FROM staging_ledger_ledgerentry WHERE voucher_id = opposite.reverses_id OFFSET 0) e
 )"""
 _AND_THEN = """, freed AS (
-    UPDATE {table} SET holds_number = false WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
+    UPDATE :table SET holds_number = false WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
 ), history AS (
     INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
-    SELECT {kind}, source_id, 'reversed', {by}, {by_id}, {reason} FROM freed WHERE source_id IS NOT NULL
+    SELECT :kind, source_id, 'reversed', :by, :by_id, :reason FROM freed WHERE source_id IS NOT NULL
 )
 SELECT count(*) FROM opposite
 """

@@ -17,7 +17,7 @@ register(
     clues=clues.OF_INVOICES,
     new_names=new_vendors,
 )
-# A project may have had kinds of these names first.
+# These two names are common, so a project's own kind of the same name takes their place.
 register(Accounts, clues=clues.OF_ACCOUNTS, new_names=changed_accounts, replaceable=True)
 register(
     Journals,

@@ -14,8 +14,8 @@ from staging.ledger.models import StagedVoucher
 from staging.models import RowEvent
 
 _REDATINGS = """
-SELECT row_id, changes -> 'posting_date' ->> 0 FROM ({rows}) r(row_id), LATERAL (
-    SELECT id, changes FROM ({events}) e(id, of_row, changes) WHERE of_row = r.row_id OFFSET 0) event
+SELECT row_id, changes -> 'posting_date' ->> 0 FROM (:rows) r(row_id), LATERAL (
+    SELECT id, changes FROM (:events) e(id, of_row, changes) WHERE of_row = r.row_id OFFSET 0) event
 WHERE changes ? 'posting_date' ORDER BY event.id
 """
 

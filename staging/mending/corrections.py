@@ -20,19 +20,19 @@ from staging.models import ErrorEntry, Import, RowEvent, RowStatus
 # As in `moves`, the tests of status and resolution are hidden from the partial indexes.
 _CHANGE = """
 WITH old AS (
-    SELECT id, {column} AS value FROM {table}
-    WHERE status || '' = 'error' AND id = ANY(ARRAY({selection})) FOR NO KEY UPDATE
+    SELECT id, :column AS value FROM :table
+    WHERE status || '' = 'error' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
 ), changed AS (
-    UPDATE {table} SET {column} = {value} WHERE id = ANY(ARRAY(SELECT id FROM old)) AND status || '' = 'error'
-    RETURNING {column} AS value
+    UPDATE :table SET :column = :value WHERE id = ANY(ARRAY(SELECT id FROM old)) AND status || '' = 'error'
+    RETURNING :column AS value
 ), mended AS (
     UPDATE staging_errorentry SET wrong_field = ''
-    WHERE kind = {kind} AND num_nulls(resolved_at) = 1 AND wrong_field = {field}
+    WHERE kind = :kind AND num_nulls(resolved_at) = 1 AND wrong_field = :field
       AND row_id = ANY(ARRAY(SELECT id FROM old))
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, changes)
-SELECT {kind}, id, 'corrected', {by}, {by_id}, {reason},
-       jsonb_build_object({field}, jsonb_build_array(value::text, (SELECT value::text FROM changed LIMIT 1)))
+SELECT :kind, id, 'corrected', :by, :by_id, :reason,
+       jsonb_build_object(:field, jsonb_build_array(value::text, (SELECT value::text FROM changed LIMIT 1)))
 FROM old
 """
 

@@ -22,36 +22,36 @@ from staging.posting.start import choose, start_posting
 # `|| ''` and `num_nulls` hide a test from the partial indexes, which stale statistics would prefer to the ids.
 _MOVE = """
 WITH moved AS (
-    UPDATE {table} SET status = {target}, run_id = NULL
-    WHERE status || '' = ANY({sources}) AND id = ANY(ARRAY({selection})) RETURNING id
+    UPDATE :table SET status = :target, run_id = NULL
+    WHERE status || '' = ANY(:sources) AND id = ANY(ARRAY(:selection)) RETURNING id
 ), resolved AS (
-    UPDATE staging_errorentry SET resolution = {action}, resolved_at = statement_timestamp(), resolved_by = {by}
-    WHERE kind = {kind} AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM moved))
+    UPDATE staging_errorentry SET resolution = :action, resolved_at = statement_timestamp(), resolved_by = :by
+    WHERE kind = :kind AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM moved))
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, job_id)
-SELECT {kind}, id, {action}, {by}, {by_id}, {reason}, {job} FROM moved
+SELECT :kind, id, :action, :by, :by_id, :reason, :job FROM moved
 """
 
 # A discard resolves a row's reasons and writes its history in one statement, so both have the same time.
 _RESTORE = """
 WITH chosen AS (
     SELECT id, (
-        SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = {kind} AND action = 'discarded') AS at
-    FROM {table} r WHERE status || '' = 'discarded' AND id = ANY(ARRAY({selection})) FOR NO KEY UPDATE
+        SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = :kind AND action = 'discarded') AS at
+    FROM :table r WHERE status || '' = 'discarded' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
 ), reasons AS (
     INSERT INTO staging_errorentry
         (kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback)
     SELECT kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback
     FROM chosen, LATERAL (
-        SELECT * FROM staging_errorentry WHERE row_id = chosen.id AND kind = {kind} AND resolved_at = chosen.at
+        SELECT * FROM staging_errorentry WHERE row_id = chosen.id AND kind = :kind AND resolved_at = chosen.at
         OFFSET 0) e
     ORDER BY e.id RETURNING row_id
 ), moved AS (
-    UPDATE {table} SET status = CASE WHEN id IN (SELECT row_id FROM reasons) THEN 'error' ELSE 'to_be_processed' END
+    UPDATE :table SET status = CASE WHEN id IN (SELECT row_id FROM reasons) THEN 'error' ELSE 'to_be_processed' END
     WHERE status || '' = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
-SELECT {kind}, id, 'restored', {by}, {by_id}, {reason} FROM moved
+SELECT :kind, id, 'restored', :by, :by_id, :reason FROM moved
 """
 
 

@@ -1,9 +1,9 @@
 from staging.models.approval import Approval, ApprovalStatus
-from staging.models.client import Client, Receipt
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
 from staging.models.inbox import InboxFile
 from staging.models.log import ErrorEntry, Poster, RowEvent, RowResult
 from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, RowWait, StopCause, Subscription
+from staging.models.receipt import Receipt
 from staging.models.records import RecordKey, Selection
 from staging.models.row import PENDING, RowStatus, StagedLine, StagedRow
 
@@ -12,7 +12,6 @@ __all__ = [
     "Approval",
     "ApprovalStatus",
     "ChunkInFlight",
-    "Client",
     "ErrorEntry",
     "ErrorNotice",
     "FilePart",

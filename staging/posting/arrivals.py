@@ -25,9 +25,9 @@ STRAYS_SECONDS = 15
 SLOW = timedelta(seconds=3)
 _OVERDUE = """
 SELECT id FROM staging_chunkinflight
-WHERE on_arrival AND NOT crashed AND (stop_cause <> '' OR at < clock_timestamp() - %s::interval)
+WHERE on_arrival AND NOT crashed AND (stop_cause <> '' OR at < clock_timestamp() - :timeout::interval)
 """
-_IS_BLOCKED = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s AND wait_event_type = 'Lock'"
+_IS_BLOCKED = "SELECT 1 FROM pg_stat_activity WHERE application_name = :worker AND wait_event_type = 'Lock'"
 
 
 class Arrivals:
@@ -55,7 +55,7 @@ class Arrivals:
         self._rate_allows_at = 0
         if time.monotonic() >= self._next_look_for_strays:
             self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
-            if db.fetch_by_index("{strays} LIMIT 1", strays=strays(self._kind).values("pk")):
+            if db.fetch_by_index(":strays LIMIT 1", strays=strays(self._kind).values("pk")):
                 give_strays_lanes(self._kind)
         if not self._rounds.may_have_rows():
             return False
@@ -88,7 +88,7 @@ def abort(kind: RegisteredKind, chunk_id: int, *, by: object = None) -> None:
 def stop_overdue(stop_worker: StopWorker) -> None:
     seconds = setting("ARRIVAL_TIMEOUT_SECONDS")
     timeout = timedelta(seconds=seconds) if seconds else None
-    for (chunk_id,) in db.query(_OVERDUE, [timeout]):
+    for (chunk_id,) in db.query(_OVERDUE, timeout=timeout):
         with transaction.atomic():
             # While we hold the record its worker cannot move on, so the kill can hit no other work.
             if chunk := _in_flight().filter(pk=chunk_id).select_for_update(skip_locked=True).first():
@@ -96,7 +96,7 @@ def stop_overdue(stop_worker: StopWorker) -> None:
 
 
 def _stop(chunk: ChunkInFlight, stop_worker: StopWorker, timeout: timedelta | None) -> None:
-    waits_for_a_lock = not chunk.stop_cause and db.query(_IS_BLOCKED, [chunk.worker])
+    waits_for_a_lock = not chunk.stop_cause and db.query(_IS_BLOCKED, worker=chunk.worker)
     if not stop_worker(chunk.worker) or waits_for_a_lock:  # which is no fault of its rows
         return
     if not chunk.stop_cause:

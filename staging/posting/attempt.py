@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs.api import Retry
-from batchjobs.kit import db
+from batchjobs.kit import db, internals
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, traceback_of
 from staging.kinds import RegisteredKind
@@ -78,7 +78,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
     kept = {}
     db.script("SAVEPOINT staged_row")
     for row in kind.to_post(ids):
-        hooks_before = len(connection.run_on_commit)
+        hooks_before = internals.count_commit_hooks()
         try:
             if isinstance(returned := kind.code.post(row), RowError):
                 raise returned
@@ -90,7 +90,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
                 raise
             db.script("ROLLBACK TO staged_row")
             transaction.set_rollback(False)
-            del connection.run_on_commit[hooks_before:]
+            internals.take_commit_hooks(after=hooks_before)
             results[row.pk] = _reasons(error)
             if _holds_lane(kind, results[row.pk]):
                 break

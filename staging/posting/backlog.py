@@ -13,13 +13,13 @@ WORKER_TASK = "staging.post_rows"
 # The status is tested in the update's own WHERE, which is checked again after a wait for a row's lock.
 _SNAPSHOT = """
 WITH taken AS (
-    UPDATE {table} SET status = 'in_processing', run_id = {run}
+    UPDATE :table SET status = 'in_processing', run_id = :run
     WHERE status = 'to_be_processed'
-      AND ({source}::bigint IS NULL OR (source_import_id = {source} AND id BETWEEN {first_id} AND {last_id}))
-      AND ({job}::bigint IS NULL OR chosen_for_job = {job})
-      AND ({up_to}::bigint IS NULL OR id <= {up_to})
-      AND ({companies}::text[] IS NULL OR {company} = ANY({companies}::text[]))
-      AND (NOT {has_lanes} OR lane_key <> '')
+      AND (:source::bigint IS NULL OR (source_import_id = :source AND id BETWEEN :first_id AND :last_id))
+      AND (:job::bigint IS NULL OR chosen_for_job = :job)
+      AND (:up_to::bigint IS NULL OR id <= :up_to)
+      AND (:companies::text[] IS NULL OR :company = ANY(:companies::text[]))
+      AND (NOT :has_lanes OR lane_key <> '')
     RETURNING id)
 SELECT count(*), min(id), max(id) FROM taken
 """

@@ -8,10 +8,10 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
-from django.db import connection
+from django.db import connection, transaction
 
 from batchjobs.extension import SideConnection
-from batchjobs.kit import db
+from batchjobs.kit import db, internals
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
@@ -24,22 +24,22 @@ logger = logging.getLogger("batchjobs")
 
 
 _OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "-- mark")
-_CHUNK = """id BETWEEN {first} AND {last} AND ({is_range} OR id = ANY({listed}::bigint[]))
+_CHUNK = """id BETWEEN :first AND :last AND (:is_range OR id = ANY(:listed::bigint[]))
       AND status || '' IN ('to_be_processed', 'in_processing')"""
 # A kind that does not keep its rows loses those that never failed: a delete takes a fifth of an update's time.
-_IS_KEPT = """({keeps} OR id = ANY({failed}::bigint[]) OR id IN (
-        SELECT row_id FROM staging_errorentry WHERE kind = {kind} AND row_id BETWEEN {first} AND {last}))"""
+_IS_KEPT = """(:keeps OR id = ANY(:failed::bigint[]) OR id IN (
+        SELECT row_id FROM staging_errorentry WHERE kind = :kind AND row_id BETWEEN :first AND :last))"""
 _MARK = f"""-- mark
 {CHECK_CONSTRAINTS};
 WITH waited AS (
-    DELETE FROM staging_rowwait WHERE kind = {{kind}} AND row_id BETWEEN {{first}} AND {{last}}
-      AND ({{is_range}} OR row_id = ANY({{listed}}::bigint[]))
+    DELETE FROM staging_rowwait WHERE kind = :kind AND row_id BETWEEN :first AND :last
+      AND (:is_range OR row_id = ANY(:listed::bigint[]))
 ), marked AS (
-    UPDATE {{table}} SET status = CASE WHEN id = ANY({{failed}}::bigint[]) THEN 'error' ELSE 'processed' END,
-        processed_at = CASE WHEN id <> ALL({{failed}}::bigint[]) THEN statement_timestamp() END
+    UPDATE :table SET status = CASE WHEN id = ANY(:failed::bigint[]) THEN 'error' ELSE 'processed' END,
+        processed_at = CASE WHEN id <> ALL(:failed::bigint[]) THEN statement_timestamp() END
     WHERE {_CHUNK} AND {_IS_KEPT} RETURNING 1
 ), spent AS (
-    DELETE FROM {{table}} WHERE {_CHUNK} AND NOT {_IS_KEPT} RETURNING 1
+    DELETE FROM :table WHERE {_CHUNK} AND NOT {_IS_KEPT} RETURNING 1
 )
 SELECT (SELECT count(*) FROM marked) + (SELECT count(*) FROM spent)
 """
@@ -67,7 +67,8 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
     senders.tell(kind, RowStatus.PROCESSED, results.keys() - unposted.keys())
     senders.tell(kind, RowStatus.ERROR, failed)
     suspects.clear(chunk)
-    connection.run_on_commit = [(points, _logged(hook), True) for points, hook, _ in connection.run_on_commit]
+    for hook in internals.take_commit_hooks():
+        transaction.on_commit(_logged(hook.function), robust=True)
     return Posted(len(results) - len(unposted), len(failed), len(results), max(results), statements)
 
 

@@ -24,12 +24,12 @@ STRATEGIES = {"top-picking": "Top picking", "bundling": "Bundling", "individual"
 
 _SLICES_OF_A_SIZE = """
 SELECT count(*), min(id), max(id)
-FROM (SELECT id, (row_number() OVER (ORDER BY id) - 1) / {size} AS slice FROM ({rows}) r(id)) numbered
+FROM (SELECT id, (row_number() OVER (ORDER BY id) - 1) / :size AS slice FROM (:rows) r(id)) numbered
 GROUP BY slice ORDER BY slice
 """
 _EVEN_SLICES = """
 SELECT count(*), min(id), max(id)
-FROM (SELECT id, ntile({number}) OVER (ORDER BY id) AS slice FROM ({rows}) r(id)) numbered
+FROM (SELECT id, ntile(:number) OVER (ORDER BY id) AS slice FROM (:rows) r(id)) numbered
 GROUP BY slice ORDER BY slice
 """
 

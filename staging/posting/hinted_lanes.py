@@ -14,11 +14,14 @@ from staging.posting.lanes import LaneRounds
 
 # Plain SQL leaves no hint, so all lanes are looked at now and then: this often, or for a thousandth of the time.
 SWEEP_SECONDS = 4
-_HINTS = "SELECT lane_key, array_agg(id ORDER BY id) FROM staging_lanehint WHERE kind = %s GROUP BY 1 ORDER BY min(id)"
+_HINTS = (
+    "SELECT lane_key, array_agg(id ORDER BY id) FROM staging_lanehint WHERE kind = :kind GROUP BY 1 ORDER BY min(id)"
+)
 
 _FORGET = """
 DELETE FROM staging_lanehint WHERE id = ANY(ARRAY(
-    SELECT id FROM staging_lanehint WHERE id = ANY(%s::bigint[]) FOR UPDATE SKIP LOCKED))
+    SELECT id FROM staging_lanehint WHERE id = ANY(:ids::bigint[]) FOR UPDATE SKIP LOCKED))
+RETURNING id
 """
 
 
@@ -46,7 +49,7 @@ class HintedLanes(LaneRounds):
         return bool(self._round)
 
     def _next_round(self) -> list[str]:
-        self._hints = dict(db.query(_HINTS, [self._kind.name]))
+        self._hints = dict(db.query(_HINTS, kind=self._kind.name))
         return [lane for lane in self._hints if lane != ANY_LANE]
 
     def _looked_at(self, lane: str, *, has_rows: bool) -> None:
@@ -58,4 +61,4 @@ class HintedLanes(LaneRounds):
 
     def _forget(self, hints: list[int]) -> None:
         if hints:
-            db.query(_FORGET, [db.id_array(hints)])
+            db.fetch_by_index(_FORGET, ids=db.id_array(hints))

@@ -24,28 +24,28 @@ MOST_ROWS = 500
 # This one steps from lane to lane along the index, so a long lane costs no more than a short one.
 _HEADS = """
 WITH RECURSIVE heads AS (
-    (SELECT lane_key, id, status, run_id FROM {table}
+    (SELECT lane_key, id, status, run_id FROM :table
      WHERE lane_key <> '' AND status IN ('to_be_processed', 'in_processing') ORDER BY lane_key, id LIMIT 1)
     UNION ALL
     SELECT following.* FROM heads, LATERAL (
-        SELECT lane_key, id, status, run_id FROM {table}
+        SELECT lane_key, id, status, run_id FROM :table
         WHERE lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND lane_key > heads.lane_key
         ORDER BY lane_key, id LIMIT 1) following
 )
 SELECT lane_key, id, CASE WHEN status = 'in_processing' THEN run_id END, coalesce(id > (
-    SELECT id FROM {table} WHERE lane_key = heads.lane_key AND lane_key <> '' AND status = 'error' AND {holds}
+    SELECT id FROM :table WHERE lane_key = heads.lane_key AND lane_key <> '' AND status = 'error' AND :holds
     ORDER BY lane_key, id LIMIT 1), false), greatest(0, (
     SELECT extract(epoch FROM until - statement_timestamp()) FROM staging_rowwait
-    WHERE kind = {kind} AND row_id = heads.id))::float8
+    WHERE kind = :kind AND row_id = heads.id))::float8
 FROM heads
 """
 # One statement, so that a row that is re-posted or arrives in Error meanwhile is seen on one side or the other.
 _FRONT = """
-SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM {table}
-WHERE lane_key = {lane} AND lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND id < coalesce((
-    SELECT id FROM {table} WHERE lane_key = {lane} AND lane_key <> '' AND status = 'error' AND {holds}
+SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM :table
+WHERE lane_key = :lane AND lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND id < coalesce((
+    SELECT id FROM :table WHERE lane_key = :lane AND lane_key <> '' AND status = 'error' AND :holds
     ORDER BY lane_key, id LIMIT 1), 9223372036854775807)
-ORDER BY lane_key, id LIMIT {size} FOR NO KEY UPDATE
+ORDER BY lane_key, id LIMIT :size FOR NO KEY UPDATE
 """
 
 

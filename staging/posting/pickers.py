@@ -49,19 +49,19 @@ class TopPicker:
 
     def has_rows_left(self) -> bool:
         """Read without locks: a locked row may yet be rolled back, and must not be left behind."""
-        first = db.fetch_by_index("{rows} LIMIT 1", rows=self._left.filter(pk__gte=self._floor))
+        first = db.fetch_by_index(":rows LIMIT 1", rows=self._left.filter(pk__gte=self._floor))
         self._floor = self._cursor = first[0][0] if first else self._floor
         return bool(first)
 
     def hand_back_if_all_wait(self) -> None:
-        if self._heeds_waits and not db.fetch_by_index("{rows} LIMIT 1", rows=self._rows.filter(pk__gte=self._floor)):
+        if self._heeds_waits and not db.fetch_by_index(":rows LIMIT 1", rows=self._rows.filter(pk__gte=self._floor)):
             _hand_back_until_due(self._kind, self._left.filter(pk__gte=self._floor))
 
     def _lock(self, number: int) -> list[int]:
         if self._cursor > self._last_id:
             return []
         unlocked = self._rows.filter(pk__gte=self._cursor).select_for_update(skip_locked=True, no_key=True)
-        return [pk for (pk,) in db.fetch_by_index("{rows}", rows=unlocked[:number])]
+        return [pk for (pk,) in db.fetch_by_index(":rows", rows=unlocked[:number])]
 
     def _share(self) -> int:
         """One thread's part of the rest. Until it is known how long a row takes, half of that."""

@@ -12,13 +12,13 @@ from staging.models import RowResult
 MOST_BYTES = 100_000
 logger = logging.getLogger("batchjobs")
 _KEEP = """
-INSERT INTO staging_rowresult (kind, row_id, value) SELECT %s, * FROM unnest(%s::bigint[], %s::text[]::jsonb[])
+INSERT INTO staging_rowresult (kind, row_id, value) SELECT :kind, * FROM unnest(:ids::bigint[], :results::text[]::jsonb[])
 """
 
 
 def keep(kind: RegisteredKind, returned: Mapping[int, object]) -> None:
     if kind.has_results and (texts := {pk: text for pk, value in returned.items() if (text := _as_json(kind, value))}):
-        db.query(_KEEP, [kind.name, db.id_array(texts), list(texts.values())])
+        db.query(_KEEP, kind=kind.name, ids=db.id_array(texts), results=list(texts.values()))
 
 
 def result_of(kind: RegisteredKind, row_id: int) -> Any:

@@ -19,14 +19,14 @@ SHRINK = 64
 DEATHS_ALONE = 2
 _EARLIER = """
 SELECT id, first_id, last_id, row_ids, crashed, stop_cause, stop_message FROM staging_chunkinflight
-WHERE kind = %s AND last_id >= %s AND first_id <= %s
+WHERE kind = :kind AND last_id >= :first AND first_id <= :last
 """
 _EARLIER_COLUMNS = ("id", "first_id", "last_id", "row_ids", "crashed", "stop_cause", "stop_message")
 _RECORD = """
 INSERT INTO staging_chunkinflight (worker, kind, first_id, last_id, row_ids, on_arrival)
-VALUES (%s, %s, %s, %s, %s, %s) RETURNING id
+VALUES (:token, :kind, :first, :last, :listed, :on_arrival) RETURNING id
 """
-_FORGET = "DELETE FROM staging_chunkinflight WHERE id = ANY(%s::bigint[])"
+_FORGET = "DELETE FROM staging_chunkinflight WHERE id = ANY(:ids::bigint[])"
 
 
 class Chunk(NamedTuple):
@@ -39,7 +39,7 @@ def take(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, *, on_a
     """Of the locked rows, the first so many that may be posted together."""
     if not side.token:  # the test kit has no second connection, and no worker to lose
         return Chunk(ids, [])
-    found = db.query(_EARLIER, [kind.name, ids[0], ids[-1]])
+    found = db.query(_EARLIER, kind=kind.name, first=ids[0], last=ids[-1])
     earlier = [ChunkInFlight(**dict(zip(_EARLIER_COLUMNS, record, strict=True))) for record in found]
     died_alone = [record for record in earlier if record.crashed and record.first_id == record.last_id == ids[0]]
     if blame := _blame(died_alone):
@@ -47,7 +47,9 @@ def take(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, *, on_a
     for record in earlier:
         ids = _apart_from(record.ids, ids)
     listed = "" if db.is_range(ids) else ",".join(map(str, ids))
-    [(record_id,)] = side.execute(_RECORD, [side.token, kind.name, ids[0], ids[-1], listed, on_arrival])
+    [(record_id,)] = side.execute(
+        _RECORD, token=side.token, kind=kind.name, first=ids[0], last=ids[-1], listed=listed, on_arrival=on_arrival
+    )
     return Chunk(ids, [record_id])
 
 
@@ -72,7 +74,7 @@ def _blame(died_alone: list[ChunkInFlight]) -> RowError | None:
 def clear(chunk: Chunk) -> None:
     """In the chunk's transaction."""
     if chunk.records:
-        db.query(_FORGET, [db.id_array(chunk.records)])
+        db.query(_FORGET, ids=db.id_array(chunk.records))
 
 
 def forget_unfinished(token: str) -> None:

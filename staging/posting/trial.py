@@ -69,10 +69,9 @@ def _at_its_rate(kind: RegisteredKind, rate: Rate, ids: Sequence[int], seconds: 
     until = time.monotonic() + seconds
     with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as second, suppress(RateReached):
 
-        def execute(sql: str, params: Any) -> list[Any]:
+        def execute(sql: str, /, **params: Any) -> list[Any]:
             second.ensure_connection()
-            cursor = second.connection.execute(sql, params)
-            return cursor.fetchall() if cursor.description else []
+            return db.query_over(second.connection, sql, **params)
 
         for row_id in takewhile(lambda _: time.monotonic() < until, ids):
             with rate.turn(execute, patience=until - time.monotonic()), transaction.atomic():

@@ -19,7 +19,7 @@ _IS_DUE = """(NOT (SELECT EXISTS (SELECT FROM staging_rowwait WHERE kind = %s)) 
     SELECT FROM staging_rowwait WHERE kind = %s AND row_id = {table}.id AND until > statement_timestamp() OFFSET 0))"""
 _WAITING = """
 SELECT row_id, extract(epoch FROM until - clock_timestamp())::float8 FROM staging_rowwait
-WHERE kind = %s AND row_id BETWEEN %s AND %s AND until > clock_timestamp()
+WHERE kind = :kind AND row_id BETWEEN :first AND :last AND until > clock_timestamp()
 """
 
 
@@ -54,7 +54,7 @@ def is_due(kind: RegisteredKind) -> RawSQL:
 
 def among(kind: RegisteredKind, ids: Sequence[int]) -> dict[int, float]:
     """Seconds to wait, for those that do. Ask once the rows are locked: their last holder may have postponed them."""
-    return dict(db.query(_WAITING, [kind.name, ids[0], ids[-1]]))
+    return dict(db.query(_WAITING, kind=kind.name, first=ids[0], last=ids[-1]))
 
 
 def of(kind: RegisteredKind) -> QuerySet[RowWait]:

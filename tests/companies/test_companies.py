@@ -15,11 +15,11 @@ from batchjobs.api import Alerts, BatchHeader, OnEvent, control_job, job_status,
 from batchjobs.jobs.defining import editing
 from batchjobs.kit import db
 from batchjobs.kit.admin import BaseAdmin
-from batchjobs.models import Alert, BatchJob, BatchTask, Run, RunRequest
+from batchjobs.models import Alert, BatchJob, BatchTask, Client, Run, RunRequest
 from batchjobs.testing import run_job, sign_off
 from staging import mending
 from staging.kinds import kinds
-from staging.models import Client, ErrorEntry, FilePart, Import, InboxFile, Selection, Subscription
+from staging.models import ErrorEntry, FilePart, Import, InboxFile, Selection, Subscription
 from staging.posting import notices
 from staging.testing import post_rows
 from tests.builders import command, invoice, job_of, run_waiting_jobs, staged

@@ -13,15 +13,15 @@ from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 from django.db import connection
 
-from batchjobs.alerts import mail
+from batchjobs.alerts.mail import send_mail
 from batchjobs.api import BatchHeader, control_job
-from batchjobs.models import Alert, BatchJob
+from batchjobs.models import Alert, BatchJob, Client
 from batchjobs.testing import run_job, run_task
 from staging import decisions, mending
 from staging.api import import_file
 from staging.kinds import kinds
 from staging.ledger.models import ClosedPeriod, StagedInvoice, Vendor, VendorTransaction
-from staging.models import Approval, Client, ErrorEntry, Import, InboxFile, RowEvent
+from staging.models import Approval, ErrorEntry, Import, InboxFile, RowEvent
 from staging.reports import verify
 from staging.testing import post_rows
 from tests.builders import command, invoice, job_of, run_waiting_jobs, staged
@@ -67,7 +67,7 @@ def test_an_upload_waits_and_its_approver_sees_what_matters(clerk, manager, brow
     page = page.again().press("Preview again", flag_create_vendors="on")
     run_waiting_jobs()
     stale, page = page.again(), page.again().press("Confirm and post now")
-    run_waiting_jobs(), mail.send_mail()
+    run_waiting_jobs(), send_mail()
     assert ("Waits for approval" in page.text, is_untouched()) == (True, True)
     assert "stays as it is" in stale.press("Preview again", currency="USD").text
     assert [one.to for one in mail.outbox] == [["manager@example.com"]]

@@ -226,7 +226,7 @@ def test_the_head_office_sees_the_marker_on_each_sort_of_page(of_b, person, brow
     )
     marked = {tab.view for tab in tabs if MARKER.search(all_of(tab.answer))}
     lists = (
-        "companies_stagedbill companies_stagedclaim staging_errorentry staging_import staging_approval staging_client"
+        "companies_stagedbill companies_stagedclaim staging_errorentry staging_import staging_approval batchjobs_client"
     )
     lists += " staging_inboxfile batchjobs_batchjob batchjobs_run batchjobs_taskrun batchjobs_alert batchjobs_delivery"
     assert marked >= {"index", "staging_errorentry_causes", *(f"{name}_changelist" for name in lists.split())}

@@ -56,8 +56,7 @@ def test_a_pop_up_is_shown_once(admin_client, admin_user):
     assert "ended in Error" not in admin_client.get("/admin/auth/group/").text
 
 
-def test_a_mail_server_that_is_down_delays_the_mail_and_harms_no_job(settings, smtp):
-    settings.EMAIL_BACKEND, settings.EMAIL_PORT = "django.core.mail.backends.smtp.EmailBackend", smtp.port
+def test_a_mail_server_that_is_down_delays_the_mail_and_harms_no_job(smtp):
     owner = User.objects.create(username="ann", email="ann@example.com")
     assert run_job(alerting(Alerts(ended=True, email=True), owner=owner)).status == "ended"
     assert Alert.objects.get().email_problem

@@ -26,7 +26,7 @@ class Scripts(Kind):
                     while not Path(path).exists():
                         time.sleep(0.005)
                 case ["lock", key]:
-                    db.execute("SELECT pg_advisory_xact_lock({key})", key=int(key))
+                    db.execute("SELECT pg_advisory_xact_lock(:key)", key=int(key))
                 case ["impatient"]:
                     db.execute("SET LOCAL lock_timeout = '20ms'")
                 case ["overrun"]:

@@ -114,7 +114,7 @@ def test_a_lost_connection_is_retried_and_never_logged(gate):
     job = post(threads=1)
     held.wait()
     db.fetch(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = {token}",
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = :token",
         token=ChunkInFlight.objects.get().worker,
     )
     held.open()

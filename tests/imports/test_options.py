@@ -4,6 +4,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+from django.core import checks
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 
@@ -82,9 +83,6 @@ def test_a_file_that_reads_otherwise_than_its_like_is_a_question(file):
     assert import_file("vendor-invoices", second, mapping={"amount": "Amount"})["totals"] == {"EUR": "3.00"}
 
 
-def test_a_projects_own_flag_wins_over_a_newer_option(file, monkeypatch):
-    seen, code = [], kinds["vendor-invoices"].code
-    monkeypatch.setattr(code, "import_flags", {"sign": "Sign the rows."})
-    monkeypatch.setattr(code, "after_import", lambda rows, flags: seen.append(flags))
-    command("staging_import", "vendor-invoices", file("V1,1,2026-03-02,1.00,EUR"), "--sign")
-    assert seen == [{"sign"}]
+def test_a_kinds_flag_cannot_have_the_name_of_an_option(monkeypatch):
+    monkeypatch.setattr(kinds["vendor-invoices"].code, "import_flags", {"sign": "Sign the rows."})
+    assert "staging.E008" in [message.id for message in checks.run_checks(tags=["batchjobs"])]

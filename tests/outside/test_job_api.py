@@ -176,7 +176,7 @@ def test_one_client_can_have_kinds_and_jobs_and_one_page_describes_both(client):
 
 
 def test_nobody_gets_a_token_for_a_job_that_they_may_not_run(as_role):
-    manager, url = as_role("Finance manager"), "/admin/staging/client/"
+    manager, url = as_role("Finance manager"), "/admin/batchjobs/client/"
     Caller()
     assert "cannot give a client" in manager.post(f"{url}add/", {"name": "Mine", "jobs": ["close"]}).text
     renew = {"action": "renew", "_selected_action": Client.objects.get().pk}

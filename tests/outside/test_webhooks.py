@@ -198,7 +198,7 @@ def test_djangos_error_report_shows_neither_address_nor_secret(webhooks, receive
 def test_a_client_that_a_receiver_names_cannot_be_renamed(webhooks, receiver, admin_client):
     webhooks(shop=receiver.settings("row.error", client="Shop"))
     command("staging_token", "Shop", "--kinds", "items")
-    page = f"/admin/staging/client/{Client.objects.get().pk}/change/"
+    page = f"/admin/batchjobs/client/{Client.objects.get().pk}/change/"
     assert "Change the settings first" in admin_client.post(page, {"name": "Store", "kinds": ["items"]}).text
 
 

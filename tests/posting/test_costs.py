@@ -30,12 +30,12 @@ def rows_read(work, *models):
     """From the tables of these models, or of all, and their indexes, within the present transaction."""
     count = """
         SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class LEFT JOIN pg_index ON indexrelid = oid
-        WHERE coalesce(indrelid, oid) = ANY(%s::regclass[])
+        WHERE coalesce(indrelid, oid) = ANY(:tables::regclass[])
     """
     tables = [model._meta.db_table for model in models] or connection.introspection.table_names()
-    [(before,)] = db.query(count, [tables])
+    [(before,)] = db.query(count, tables=tables)
     work()
-    return db.query(count, [tables])[0][0] - before
+    return db.query(count, tables=tables)[0][0] - before
 
 
 def chunks(fixed, per_row, number=30):
@@ -114,6 +114,7 @@ def test_an_arrival_reads_nothing_of_the_lanes_that_are_held(worker):
 
 
 def test_a_backlog_of_lanes_is_listed_once_and_not_for_each_chunk(worker):
+    db.execute("VACUUM ANALYZE staging_lanehint, shop_stagedreading")  # Both are now thought to be empty.
     staged(*(StagedReading(meter=f"M{n}", value=1) for n in range(300)))
     (arrivals := Arrivals(kinds["readings"])).work(worker.side)
     with transaction.atomic():

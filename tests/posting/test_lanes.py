@@ -172,10 +172,10 @@ def test_a_file_that_is_being_read_keeps_no_arrival_waiting(transactional_db, fi
 
 
 def test_rows_from_plain_sql_are_given_their_lanes(worker):
-    insert = "INSERT INTO shop_stagedreading (meter, value) VALUES ('a', %s)"
-    db.query(insert, [1])
+    insert = "INSERT INTO shop_stagedreading (meter, value) VALUES ('a', :value)"
+    db.query(insert, value=1)
     post_rows("readings")
-    db.query(insert, [2])
+    db.query(insert, value=2)
     worker.drain()
     assert (marks(), set(StagedReading.objects.values_list("lane_key", flat=True))) == (["a=1", "a=2"], {"a"})
 

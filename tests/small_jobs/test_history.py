@@ -27,7 +27,7 @@ def test_the_clean_up_deletes_old_small_jobs_whole_and_in_sets(worker, admin_use
     Run.objects.update(ended_at=long_ago)
     young = noop.enqueue()
     worker.drain()
-    run = run_task(clean_up.clean_up, params={"days": 1})
+    run = run_task(clean_up.TASK, params={"days": 1})
     assert run.counts == {"runs deleted": 11, "alerts, events and spent jobs deleted": 10}
     assert set(BatchJob.objects.all()) == {owned, future, young, run.job}
     assert [model.objects.count() for model in (BatchTask, Run, TaskRun, Attempt)] == [4, 2, 2, 2]
@@ -40,10 +40,10 @@ def test_the_overview_warns_of_a_growing_history_until_a_clean_up_repeats(admin_
     monkeypatch.setattr(clean_up, "RUNS_WORTH_A_WARNING", 1)
     run_job(noop.enqueue())
     assert not warns()
-    run_task(clean_up.clean_up)
+    run_task(clean_up.TASK)
     assert warns()
     header = BatchHeader("Clean up")
-    header.add_task(clean_up.clean_up)
+    header.add_task("batchjobs.clean_up".clean_up)
     header.recurrence = Recurrence(unit="day")
     job = header.save()
     assert not warns()

@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils.html import escape
 
 from batchjobs.api import Alerts, BatchHeader
-from batchjobs.models import Alert, BatchJob, Calendar, TaskRun
+from batchjobs.models import Alert, BatchJob, Calendar, Client, TaskRun
 from batchjobs.testing import run_job
 from staging.ledger.models import (
     ClosedPeriod,
@@ -18,7 +18,7 @@ from staging.ledger.models import (
     Vendor,
     VendorTransaction,
 )
-from staging.models import Client, ErrorEntry, Import
+from staging.models import ErrorEntry, Import
 from staging.testing import post_rows
 from tests.builders import invoice, job_of, staged
 from tests.web.sample import OURS, fill, snapshot, url

@@ -8,12 +8,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils.html import strip_tags
 
 from batchjobs.kit.admin import BaseAdmin
-from batchjobs.models import BatchJob, Dependency
+from batchjobs.models import BatchJob, Client, Dependency
 from batchjobs.models.client import token_hash
 from batchjobs.server import registration
 from batchjobs.testing import run_job
 from staging.ledger.models import ClosedPeriod, StagedInvoice, Vendor, VendorTransaction
-from staging.models import Client, ErrorEntry, Import, ImportProfile, RowEvent
+from staging.models import ErrorEntry, Import, ImportProfile, RowEvent
 from staging.testing import post_rows
 from tests.builders import codes, command, invoice, job_of, marks, run_waiting_jobs, staged
 from tests.shop.models import Account
@@ -269,7 +269,7 @@ def test_four_things_are_for_a_finance_manager_alone(as_role, vendor, file, role
 
 
 def test_a_new_clients_token_is_shown_once(admin_client):
-    page = admin_client.post("/admin/staging/client/add/", {"name": "Line 1", "kinds": ["items"]}, follow=True)
+    page = admin_client.post("/admin/batchjobs/client/add/", {"name": "Line 1", "kinds": ["items"]}, follow=True)
     assert token_hash(page.context["tokens"][0][1]) == Client.objects.get().token_hash
 
 

@@ -16,10 +16,10 @@ from django.urls import resolve
 
 from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.kit.admin import BaseAdmin
-from batchjobs.models import BatchJob, Calendar, CalendarDay
+from batchjobs.models import BatchJob, Calendar, CalendarDay, Client
 from batchjobs.testing import run_job
 from staging.ledger.models import StagedInvoice, StagedOutput, Vendor, VendorTransaction
-from staging.models import Client, Import, Subscription
+from staging.models import Import, Subscription
 from staging.testing import post_rows
 from tests.builders import invoice, staged
 from tests.web.sample import OURS, fill, snapshot, url

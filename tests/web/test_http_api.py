@@ -4,8 +4,9 @@ from decimal import Decimal
 import pytest
 from django.core.management import CommandError
 
+from batchjobs.models import Client
 from staging.ledger.models import StagedInvoice, StagedOutput
-from staging.models import Client, Receipt
+from staging.models import Receipt
 from staging.testing import post_rows
 from tests.builders import command
 

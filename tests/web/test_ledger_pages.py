@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from batchjobs.models import Client
 from batchjobs.models.client import token_hash
 from staging.api import import_file
 from staging.ledger import reversal
@@ -22,7 +23,7 @@ from staging.ledger.models import (
     Vendor,
     VendorTransaction,
 )
-from staging.models import Client, Import, ImportProfile
+from staging.models import Import, ImportProfile
 from staging.testing import errors_of, post_rows
 from tests.builders import codes, invoice, staged
 from tests.posting.test_costs import rows_read

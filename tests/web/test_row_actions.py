@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from batchjobs.models import Client
 from batchjobs.models.client import token_hash
 from staging.ledger.models import (
     ClosedPeriod,
@@ -17,7 +18,7 @@ from staging.ledger.models import (
     Vendor,
     VendorTransaction,
 )
-from staging.models import Client, ErrorEntry, Import, ImportProfile, RowEvent
+from staging.models import ErrorEntry, Import, ImportProfile, RowEvent
 from staging.testing import post_rows
 from tests.builders import codes, command, invoice, run_waiting_jobs, staged
 from tests.web.sample import url

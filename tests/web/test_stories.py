@@ -114,7 +114,7 @@ def test_by_keyboard_alone_a_manager_filters_a_list_and_copies_a_new_token(brows
         tab_to(page, "[name=vendor]", 13)
         page.keyboard.type("V7\n")
         expect(page.locator("#total")).to_have_text("Total: 10.00 EUR")
-        page.goto("/admin/staging/client/add/")
+        page.goto("/admin/batchjobs/client/add/")
         expect(page.get_by_label("Name")).to_be_focused()
         page.keyboard.type("Till")
         tab_to(page, "[value=items]", 20), page.keyboard.press("Space"), page.keyboard.press("Enter")

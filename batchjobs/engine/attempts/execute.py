@@ -18,7 +18,7 @@ from batchjobs.engine.attempts.running import HandBack, Host, RunningTask, curre
 from batchjobs.engine.attempts.tracing import traced
 from batchjobs.engine.claiming.claimer import Claim, mark_started
 from batchjobs.engine.lifecycle.advance import Finished, advance
-from batchjobs.kit import db
+from batchjobs.kit import db, internals
 from batchjobs.models import BatchJob, Outcome
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
@@ -30,18 +30,18 @@ logger = logging.getLogger("batchjobs")
 T = TypeVar("T")
 
 # Whoever was given this job for its unique key holds a weak lock on it until they commit.
-_AWAIT_ENQUEUERS = "SELECT FROM batchjobs_batchjob WHERE id = %s FOR UPDATE"
+_AWAIT_ENQUEUERS = "SELECT FROM batchjobs_batchjob WHERE id = :job_id FOR UPDATE"
 _PUT_OFF = """
 WITH due AS (
     SELECT id, ready_at FROM batchjobs_taskrun
-    WHERE group_id = %(group)s AND status = 'ready' AND name = %(name)s AND ready_at <= statement_timestamp()
+    WHERE group_id = :group AND status = 'ready' AND name = :name AND ready_at <= statement_timestamp()
     FOR NO KEY UPDATE SKIP LOCKED
 ), turns AS (
-    SELECT jsonb_object_agg(id, place / %(starts)s) AS by_id
+    SELECT jsonb_object_agg(id, place / :starts) AS by_id
     FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM due) numbered
 )
-UPDATE batchjobs_taskrun SET reason = %(reason)s,
-    ready_at = statement_timestamp() + %(wait)s + %(window)s * ((SELECT by_id FROM turns) ->> id::text)::int
+UPDATE batchjobs_taskrun SET reason = :reason,
+    ready_at = statement_timestamp() + :wait + :window * ((SELECT by_id FROM turns) ->> id::text)::int
 WHERE id = ANY(ARRAY(SELECT id FROM due))
 """
 
@@ -88,7 +88,7 @@ def prepare(claim: Claim, *, first: str = "") -> None:
     if claim.has_unique_key:
         with transaction.atomic():
             db.script(first)
-            db.query(_AWAIT_ENQUEUERS, [claim.job_id])
+            db.query(_AWAIT_ENQUEUERS, job_id=claim.job_id)
             transaction.set_rollback(True)  # which is spared the wait for the disk
 
 
@@ -109,7 +109,7 @@ def complete(done: Sequence[RunningTask], host: Host, *, may_go_on: bool = True)
     db.prefer_indexes()
     for ctx in done:
         ctx.write_leftovers()
-    may_go_on = may_go_on and not connection.run_on_commit  # a task claimed now would have to wait for the hooks
+    may_go_on = may_go_on and not internals.count_commit_hooks()  # a task claimed now would have to wait for the hooks
     claims = {ctx.claim.id: ctx.claim for ctx in done}
     finished = finish.complete({ctx.claim: ctx.result for ctx in done})
     if may_go_on and len(done) == 1 and (followers := _claim_followers(done[0].claim, finished, host)):
@@ -163,7 +163,7 @@ def _put_off_others(claim: Claim, reached: RateReached) -> None:
     """Each until about its turn. Otherwise all of a long queue would be claimed and handed back, again and again."""
     rate = reached.rate
     wait = {"wait": timedelta(seconds=reached.seconds), "window": rate.window, "starts": rate.starts}
-    db.query(_PUT_OFF, {"name": claim.name, "group": claim.group_id, "reason": str(reached), **wait})
+    db.query(_PUT_OFF, name=claim.name, group=claim.group_id, reason=str(reached), **wait)
 
 
 def _until_stored(write: Callable[[], T]) -> T:

@@ -34,25 +34,25 @@ class Ending:
     delay: float | None = 0  # None, with POSTPONED, for the usual back-off
 
 
-_STILL_OURS = "attempt = %(attempt)s AND status IN ('executing', 'canceling') AND NOT aborting"
+_STILL_OURS = "attempt = :attempt AND status IN ('executing', 'canceling') AND NOT aborting"
 _FENCE = f"""
-UPDATE batchjobs_taskrun SET state = %(state)s::jsonb, counts = %(counts)s::jsonb, contentions = 0, postponements = 0,
-    has_children = has_children OR %(children)s, crashes = CASE WHEN %(forgiven)s THEN 0 ELSE crashes END
-WHERE id = %(id)s AND {_STILL_OURS} RETURNING id
+UPDATE batchjobs_taskrun SET state = :state::jsonb, counts = :counts::jsonb, contentions = 0, postponements = 0,
+    has_children = has_children OR :children, crashes = CASE WHEN :forgiven THEN 0 ELSE crashes END
+WHERE id = :id AND {_STILL_OURS} RETURNING id
 """
 # A simple job ends with its task, unless that has added tasks or counted, or a trigger has been set on the job.
 _COMPLETE = f"""
 WITH done AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
-        result = %(results)s::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
-    WHERE id = ANY(%(ids)s::bigint[]) AND {_STILL_OURS}
+        result = :results::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
+    WHERE id = ANY(:ids::bigint[]) AND {_STILL_OURS}
     RETURNING id, parent_id, has_dependants, family_status, run_id, counts
 ), done_attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
-    WHERE task_id = ANY(ARRAY(SELECT id FROM done)) AND number + 0 = %(attempt)s
+    WHERE task_id = ANY(ARRAY(SELECT id FROM done)) AND number + 0 = :attempt
 ), closed AS (
     UPDATE batchjobs_batchjob j SET status = 'ended', is_simple = false
-    WHERE id = ANY(%(simple_jobs)s::bigint[]) AND is_simple AND status || '' = 'executing'
+    WHERE id = ANY(:simple_jobs::bigint[]) AND is_simple AND status || '' = 'executing'
       AND last_run_id = ANY(ARRAY(SELECT run_id FROM done WHERE family_status <> '' AND counts IS NULL))
       AND (SELECT id FROM batchjobs_trigger WHERE after_id = j.id LIMIT 1) IS NULL
     RETURNING last_run_id
@@ -72,7 +72,7 @@ def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, f
         "children": children,
         "forgiven": forgiven,
     }
-    if not db.query(_FENCE, {"id": claim.id, "attempt": claim.attempt, **values}):
+    if not db.query(_FENCE, id=claim.id, attempt=claim.attempt, **values):
         raise Superseded
 
 
@@ -86,7 +86,7 @@ def complete(results: Mapping[Claim, str | None]) -> list[Finished]:
         "results": f"{{{by_id}}}",
         "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job and not reported),
     }
-    if len(done := db.query(_COMPLETE, params)) < len(results):
+    if len(done := db.query(_COMPLETE, **params)) < len(results):
         raise Superseded
     return [Finished(*task) for *task, has_closed_run in done if not has_closed_run]
 

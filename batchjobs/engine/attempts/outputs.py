@@ -12,7 +12,7 @@ from batchjobs.kit.text import storable
 from batchjobs.models import RunFile
 
 _KEEP = """
-INSERT INTO batchjobs_runfile (run_id, task_id, name, size, data) VALUES (%s, %s, %s, %s, %b)
+INSERT INTO batchjobs_runfile (run_id, task_id, name, size, data) VALUES (:run_id, :task_id, :kind, :size, :data)
 ON CONFLICT (task_id, name) DO UPDATE SET size = excluded.size, data = excluded.data
 """
 
@@ -22,7 +22,7 @@ class Attachment(NamedTuple):
     data: bytes
 
     def write(self, claim: Claim) -> None:
-        db.query(_KEEP, [claim.run_id, claim.id, self.name, len(self.data), self.data])
+        db.query(_KEEP, run_id=claim.run_id, task_id=claim.id, kind=self.name, size=len(self.data), data=self.data)
 
 
 def checked(name: str, data: bytes | str) -> Attachment:
@@ -41,10 +41,10 @@ MOST_BYTES = 2**20
 
 _OF_PARENTS = """
 WITH RECURSIVE family AS (
-    SELECT depends_on_id AS id, depends_on_id AS head FROM batchjobs_rundependency WHERE task_id = %(task)s
+    SELECT depends_on_id AS id, depends_on_id AS head FROM batchjobs_rundependency WHERE task_id = :task
     UNION
     SELECT member.id, family.head FROM family, LATERAL (
-        SELECT id FROM batchjobs_taskrun WHERE run_id = %(run)s AND parent_id = family.id AND NOT replaced
+        SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND parent_id = family.id AND NOT replaced
         OFFSET 0) member
 )
 SELECT t.caption, t.result FROM (SELECT id, min(head) AS head FROM family GROUP BY id) found,
@@ -55,5 +55,5 @@ ORDER BY found.head, found.id
 
 def of_parents(task_id: int, run_id: int) -> list[tuple[str, Any]]:
     """Each task that it depends on, followed by the run-time tasks of that one's family."""
-    found = db.query(_OF_PARENTS, {"task": task_id, "run": run_id})
+    found = db.query(_OF_PARENTS, task=task_id, run=run_id)
     return [(caption, db.from_json(result)) for caption, result in found]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from batchjobs import logs
 from batchjobs.engine.attempts import execute, finish
@@ -19,7 +19,7 @@ from batchjobs.engine.attempts.running import Host, RunningTask
 from batchjobs.engine.attempts.tracing import traced
 from batchjobs.engine.claiming import batch_sizes
 from batchjobs.engine.claiming.claimer import Claim, put_back
-from batchjobs.kit import db
+from batchjobs.kit import db, internals
 from batchjobs.models import Outcome
 from batchjobs.tasks import registry
 
@@ -79,14 +79,13 @@ def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
             break
         db.script("RELEASE quick; SAVEPOINT quick")
         batch.done.append(ctx)
-        if connection.run_on_commit:
-            batch.hooks.append(partial(_run_hooks, claim, connection.run_on_commit))
-            connection.run_on_commit = []
+        if hooks := internals.take_commit_hooks():
+            batch.hooks.append(partial(_run_hooks, claim, hooks))
         if time.monotonic() - began > LONGEST_SECONDS:
             break
     db.script("ROLLBACK TO quick; RELEASE quick; SET LOCAL lock_timeout TO DEFAULT")
     transaction.set_rollback(False)
-    connection.run_on_commit = []
+    internals.take_commit_hooks()
     batch.seconds, batch.has_written = time.monotonic() - began, db.query(_HAS_WRITTEN)[0][0]
     return batch
 
@@ -108,10 +107,10 @@ def _learn(task_name: str, host: Host, batch: _Batch) -> None:
     host.sizes.learn(task_name, len(batch.done), batch.seconds, most=most)
 
 
-def _run_hooks(claim: Claim, hooks: Sequence[tuple[object, Callable[[], object], bool]]) -> None:
+def _run_hooks(claim: Claim, hooks: Sequence[internals.CommitHook]) -> None:
     """As Django would for this task alone: a hook that raises skips that task's later ones, and no other's."""
     with logs.about(claim.job_id, claim.id, claim.attempt):
-        for _, hook, is_robust in hooks:
+        for hook, is_robust in hooks:
             try:
                 hook()
             except BaseException:

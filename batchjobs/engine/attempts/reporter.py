@@ -17,9 +17,9 @@ logger = logging.getLogger("batchjobs.task")
 LOG_LINE_LIMIT = 10_000
 PROGRESS_PAUSE_SECONDS = 0.1
 
-_LOG = "INSERT INTO batchjobs_logline (run_id, task_id, attempt, text) VALUES (%s, %s, %s, %s)"
+_LOG = "INSERT INTO batchjobs_logline (run_id, task_id, attempt, text) VALUES (:run, :task, :attempt, :text)"
 _PROGRESS = """
-INSERT INTO batchjobs_progress (task_id, done, total) VALUES (%s, %s, %s)
+INSERT INTO batchjobs_progress (task_id, done, total) VALUES (:task, :done, :total)
 ON CONFLICT (task_id) DO UPDATE SET done = excluded.done, total = excluded.total
 """
 
@@ -35,7 +35,7 @@ class Reporter:
     def log(self, text: str) -> None:
         line = storable(text, LOG_LINE_LIMIT)
         logger.info("%s", line)
-        self._write(_LOG, [self._claim.run_id, self._claim.id, self._claim.attempt, line])
+        self._write(_LOG, run=self._claim.run_id, task=self._claim.id, attempt=self._claim.attempt, text=line)
 
     def progress(self, done: int, total: int | None) -> None:
         """Writes are spaced out. A timer makes the last one, since the task may now be silent for hours."""
@@ -53,13 +53,13 @@ class Reporter:
                 self._timer.cancel()
             unwritten, self._unwritten, self._timer = self._unwritten, None, None
             if unwritten:
-                self._write(_PROGRESS, [self._claim.id, *unwritten])
+                self._write(_PROGRESS, task=self._claim.id, done=unwritten[0], total=unwritten[1])
                 self._next_write = time.monotonic() + PROGRESS_PAUSE_SECONDS
 
-    def _write(self, sql: str, params: list[Any]) -> None:
+    def _write(self, sql: str, **params: Any) -> None:
         try:
             with self._turn:
-                self._side.execute(sql, params)
+                self._side.execute(sql, **params)
         except psycopg.Error as error:  # a lost line is no reason to fail the task
             if not db.is_outage(error):  # which its server reports
                 logger.warning("Could not write the task's log or progress: %s", error)

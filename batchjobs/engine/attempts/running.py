@@ -31,14 +31,14 @@ from batchjobs.tasks.runtime import RunHeader
 
 _CANCEL_CHECK_SECONDS = 0.1
 _CANCEL_REQUESTED = """
-SELECT t.status <> 'executing' OR t.attempt <> %s OR r.status = 'canceling'
-FROM batchjobs_taskrun t JOIN batchjobs_run r ON r.id = t.run_id WHERE t.id = %s
+SELECT t.status <> 'executing' OR t.attempt <> :attempt OR r.status = 'canceling'
+FROM batchjobs_taskrun t JOIN batchjobs_run r ON r.id = t.run_id WHERE t.id = :task_id
 """
 _FAMILY_COUNTS = """
 SELECT key, sum(value::bigint)::bigint FROM (
-    SELECT counts FROM batchjobs_taskrun WHERE id = %(head)s
+    SELECT counts FROM batchjobs_taskrun WHERE id = :head
     UNION ALL
-    SELECT counts FROM batchjobs_taskrun WHERE run_id = %(run)s AND parent_id = %(head)s
+    SELECT counts FROM batchjobs_taskrun WHERE run_id = :run AND parent_id = :head
 ) family, jsonb_each_text(counts)
 GROUP BY key
 """
@@ -129,7 +129,7 @@ class RunningTask(TaskContext):
     @property
     def cancel_requested(self) -> bool:
         if not self._cancel_requested and time.monotonic() >= self._next_cancel_check:
-            self._cancel_requested = db.query(_CANCEL_REQUESTED, [self.attempt, self.claim.id])[0][0]
+            self._cancel_requested = db.query(_CANCEL_REQUESTED, attempt=self.attempt, task_id=self.claim.id)[0][0]
             self._next_cancel_check = time.monotonic() + _CANCEL_CHECK_SECONDS
         return self._cancel_requested
 
@@ -203,7 +203,7 @@ class RunningTask(TaskContext):
 
     def family_counts(self, head_id: int) -> Counter[str]:
         """What a task of this run and the run-time tasks that it added have committed so far."""
-        return Counter(dict(db.query(_FAMILY_COUNTS, {"run": self.run_id, "head": head_id})))
+        return Counter(dict(db.query(_FAMILY_COUNTS, run=self.run_id, head=head_id)))
 
     def give_way(self) -> None:
         """Between checkpoints: let more urgent work use the thread, or hand the task back."""

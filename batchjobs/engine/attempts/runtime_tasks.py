@@ -9,7 +9,7 @@ from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks.runtime import RunHeader
 
 _GIVE_DEPENDANTS = """
-UPDATE batchjobs_taskrun SET has_dependants = true WHERE id = ANY(%s::bigint[])
+UPDATE batchjobs_taskrun SET has_dependants = true WHERE id = ANY(:ids::bigint[])
 RETURNING id, NULL::bigint, true, family_status
 """
 
@@ -24,7 +24,7 @@ def write(header: RunHeader, claim: Claim) -> None:
         runs.add_dependencies((task.pk, parent.pk, str(on)) for (task, parent), on in edges.items())
     if earlier := {parent.pk for _, parent in edges if parent.pk and parent not in header.saved}:
         # Writing their rows settles the race: each has either finished by now, or will see that it has dependants.
-        finished = map(Finished._make, db.query(_GIVE_DEPENDANTS, [db.id_array(earlier)]))
+        finished = map(Finished._make, db.query(_GIVE_DEPENDANTS, ids=db.id_array(earlier)))
         advance(BatchJob.locked(claim.job_id), claim.run_id, finished)
     wake(Topic.TASKS)
 

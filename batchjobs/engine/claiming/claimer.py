@@ -62,8 +62,8 @@ class Claim(NamedTuple):
 _KNOWN_ELSEWHERE = """
 SELECT DISTINCT g.id || ',' || task FROM batchjobs_batchserver s, jsonb_array_elements_text(s.tasks) task,
     batchjobs_batchgroup g
-WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - make_interval(secs => %(lease)s)
-  AND task <> ALL(%(known)s::text[])
+WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - make_interval(secs => :lease)
+  AND task <> ALL(:known::text[])
   AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = s.id) IS NOT FALSE
 """
 _QUEUES = f"""
@@ -71,7 +71,7 @@ SELECT g.id, p.weight, g."limit", head.ready_at, head.id
 FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
     SELECT ready_at, id FROM batchjobs_taskrun
     WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
-      AND (ready_at, id) >= (%(at)s, %(id)s::bigint) AND ready_at <= statement_timestamp()
+      AND (ready_at, id) >= (:at, :id::bigint) AND ready_at <= statement_timestamp()
       AND {statements.NOT_LEFT_TO_OTHERS}
     ORDER BY ready_at, id LIMIT 1) head
 WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
@@ -80,21 +80,21 @@ WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
 _PUT_BACK = """
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ready', worker_id = NULL, attempt = 0, started_at = NULL
-    WHERE id = ANY(%s::bigint[]) AND status = 'executing' AND attempt = 1 RETURNING id
+    WHERE id = ANY(:ids::bigint[]) AND status = 'executing' AND attempt = 1 RETURNING id
 )
 DELETE FROM batchjobs_attempt WHERE task_id = ANY(ARRAY(SELECT id FROM task)) RETURNING task_id
 """
 _HAS_ROOM = """
 SELECT "limit" IS NULL OR "limit" > (
     SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL)
-FROM batchjobs_batchgroup g WHERE id = %s
+FROM batchjobs_batchgroup g WHERE id = :group_id
 """
 # A group that no job has named yet has no row, and is taken by the servers that take all groups.
 _OPEN_GROUPS = f"""
-SELECT name FROM unnest(%(names)s::text[]) wanted(name) WHERE {WORKER_MAY_WORK} AND (
+SELECT name FROM unnest(:names::text[]) wanted(name) WHERE {WORKER_MAY_WORK} AND (
     name IN (SELECT name FROM {SERVED_GROUPS} g)
     OR NOT EXISTS (SELECT FROM batchjobs_batchgroup WHERE name = wanted.name)
-       AND NOT EXISTS (SELECT FROM batchjobs_batchserver_groups WHERE batchserver_id = %(server)s))
+       AND NOT EXISTS (SELECT FROM batchjobs_batchserver_groups WHERE batchserver_id = :server))
 """
 
 
@@ -142,16 +142,13 @@ class Claimer:
             return []
         if first.attempt > 1 or first.limited or (most := sizes.of(first.name) - 1) < 1:
             return [first]
-        more = db.query(statements.CLAIM_NEIGHBOURS, self._behind(first) | {"name": first.name, "most": most})
+        more = db.query(statements.CLAIM_NEIGHBOURS, **self._behind(first) | {"name": first.name, "most": most})
         return [first, *(Claim(*row) for row in more)]
 
     def learn_what_to_leave(self) -> set[str]:
         """Tasks that this server lacks are left to a live server that has them. With none, they fail here."""
         left = {
-            pair
-            for (pair,) in db.query(
-                _KNOWN_ELSEWHERE, {"lease": setting("LEASE_SECONDS"), "known": list(registry.tasks)}
-            )
+            pair for (pair,) in db.query(_KNOWN_ELSEWHERE, lease=setting("LEASE_SECONDS"), known=list(registry.tasks))
         }
         self._identity["left"] = db.to_json(sorted(left))
         return left
@@ -165,10 +162,10 @@ class Claimer:
         )
 
     def queues(self, cursor: Place = _BEGINNING) -> list[Queue]:
-        return list(map(Queue._make, db.query(_QUEUES, {**self._identity, "at": cursor[0], "id": cursor[1]})))
+        return list(map(Queue._make, db.query(_QUEUES, **self._identity, at=cursor[0], id=cursor[1])))
 
     def open_groups(self, names: list[str]) -> set[str]:
-        return {name for (name,) in db.query(_OPEN_GROUPS, {**self._identity, "names": names})}
+        return {name for (name,) in db.query(_OPEN_GROUPS, **self._identity, names=names)}
 
     def _fresh_cursor(self) -> Place:
         if time.monotonic() >= self._cursor_expires:
@@ -202,7 +199,7 @@ class Claimer:
 
 
 def _take(statement: str, search: Search) -> Claim | None:
-    taken = db.query(statement, search)
+    taken = db.query(statement, **search)
     return Claim(*taken[0]) if taken else None
 
 
@@ -210,7 +207,7 @@ def _take(statement: str, search: Search) -> Claim | None:
 def mark_started(claim: Claim) -> None:
     """For a claim that found its job locked."""
     BatchJob.locked(claim.job_id)
-    db.query(statements.MARK_STARTED, [claim.job_id])
+    db.query(statements.MARK_STARTED, job=claim.job_id)
 
 
 def put_back(unbegun: Sequence[Claim]) -> list[Claim]:
@@ -219,7 +216,7 @@ def put_back(unbegun: Sequence[Claim]) -> list[Claim]:
         return []
     with transaction.atomic():
         db.prefer_indexes()
-        returned = {task_id for (task_id,) in db.query(_PUT_BACK, [db.id_array(claim.id for claim in unbegun)])}
+        returned = {task_id for (task_id,) in db.query(_PUT_BACK, ids=db.id_array(claim.id for claim in unbegun))}
         wake(Topic.TASKS)
     return [claim for claim in unbegun if claim.id not in returned]
 
@@ -227,4 +224,4 @@ def put_back(unbegun: Sequence[Claim]) -> list[Claim]:
 def _has_room(group_id: int) -> bool:
     """Counts rows under a lock: a counter could leak. One lock for all groups leaves no order to get wrong."""
     db.lock("batchjobs", "limited groups")
-    return bool(db.query(_HAS_ROOM, [group_id])[0][0])
+    return bool(db.query(_HAS_ROOM, group_id=group_id)[0][0])

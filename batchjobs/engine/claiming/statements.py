@@ -4,10 +4,10 @@ Each statement chooses its tasks in its own way, and shares the rest.
 """
 
 # `left` has "group id,name" for each task that only other servers can run.
-NOT_LEFT_TO_OTHERS = "NOT %(left)s::jsonb ? (group_id || ',' || name)"
-_IN_QUEUE = """group_id = %(group)s AND priority = %(priority)s AND status = 'ready'
-  AND (ready_at, id) >= (%(at)s::timestamptz, %(id)s::bigint)
-  AND ready_at <= coalesce(%(until)s::timestamptz, statement_timestamp())"""
+NOT_LEFT_TO_OTHERS = "NOT :left::jsonb ? (group_id || ',' || name)"
+_IN_QUEUE = """group_id = :group AND priority = :priority AND status = 'ready'
+  AND (ready_at, id) >= (:at::timestamptz, :id::bigint)
+  AND ready_at <= coalesce(:until::timestamptz, statement_timestamp())"""
 
 _FIRST = f"""
 SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} AND {NOT_LEFT_TO_OTHERS}
@@ -15,15 +15,15 @@ ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
 """
 # Untried tasks of one name, close behind a place. It looks no further, however long the queue.
 _NEIGHBOURS = f"""
-SELECT id FROM batchjobs_taskrun WHERE name = %(name)s AND attempt = 0 AND status || '' = 'ready' AND id = ANY(ARRAY(
-    SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} ORDER BY ready_at, id LIMIT 2 * %(most)s::int))
-LIMIT %(most)s FOR NO KEY UPDATE SKIP LOCKED
+SELECT id FROM batchjobs_taskrun WHERE name = :name AND attempt = 0 AND status || '' = 'ready' AND id = ANY(ARRAY(
+    SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} ORDER BY ready_at, id LIMIT 2 * :most::int))
+LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
 """
 # For a worker that goes on in its queue without a look at the groups. With `run`, it must be of that family too.
 _FOLLOWER = f"""
 SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} AND {NOT_LEFT_TO_OTHERS}
-  AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = %(group)s)
-  AND (%(run)s::bigint IS NULL OR (run_id = %(run)s AND parent_id IS NOT DISTINCT FROM %(parent)s::bigint))
+  AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = :group)
+  AND (:run::bigint IS NULL OR (run_id = :run AND parent_id IS NOT DISTINCT FROM :parent::bigint))
 ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
 """
 
@@ -46,14 +46,14 @@ def _claiming(chosen: str) -> str:
     """Returns the fields of a Claim. `chosen` runs once, as an array: in a join it could run again, and take more."""
     return f"""
 WITH task AS (
-    UPDATE batchjobs_taskrun SET status = 'executing', worker_id = %(worker)s, attempt = attempt + 1, reason = '',
+    UPDATE batchjobs_taskrun SET status = 'executing', worker_id = :worker, attempt = attempt + 1, reason = '',
         started_at = coalesce(started_at, clock_timestamp())
     WHERE status || '' = 'ready' AND id = ANY(ARRAY({chosen}))
     RETURNING id, run_id, parent_id, group_id, priority, ready_at::text, name, caption, params, state, counts, attempt,
         ignore_failure, retries, timeout
 ), attempt AS (
     INSERT INTO batchjobs_attempt (task_id, number, server, pid, started_at)
-    SELECT id, attempt, %(server_name)s, %(pid)s, clock_timestamp() FROM task
+    SELECT id, attempt, :server_name, :pid, clock_timestamp() FROM task
 ), claim AS (
     SELECT * FROM task, LATERAL (
         SELECT job_id, key::text, scheduled_for::text, time_zone, run_by_id, status = 'canceling' AS is_canceling,
@@ -66,4 +66,4 @@ FROM claim, LATERAL (SELECT is_simple, unique_key <> '' FROM batchjobs_batchjob 
 
 
 CLAIM_FIRST, CLAIM_FOLLOWER, CLAIM_NEIGHBOURS = map(_claiming, (_FIRST, _FOLLOWER, _NEIGHBOURS))
-MARK_STARTED = f"WITH {_starting('ARRAY[%s::bigint]')} SELECT"
+MARK_STARTED = f"WITH {_starting('ARRAY[:job::bigint]')} SELECT"

@@ -4,12 +4,14 @@ A proxy or a firewall can keep a connection open and pass nothing on, which TCP'
 statement looks the same from here. So after a long wait we ask, over a new connection, what that session is doing.
 """
 
-import sys
 import threading
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import psycopg
@@ -22,23 +24,65 @@ from batchjobs.kit import db
 Link = psycopg.Connection[Any]
 
 
-_SET_UP = f"""
-SELECT pg_backend_pid(), pg_postmaster_start_time(), now(),
-       set_config('default_transaction_isolation', 'read committed', false),
-       (SELECT count(lifted) FROM ({db.LIFT_TIMEOUTS}) s(lifted))
+_SET_UP = """
+SELECT pg_backend_pid() AS pid, pg_postmaster_start_time() AS server_started, now() AS seen_at,
+       set_config('default_transaction_isolation', 'read committed', false)
 """
 # No row if the session is gone. It is ended here, since it may hold locks that nobody else will release.
 _END_IF_IDLE = """
-SELECT CASE WHEN state LIKE 'idle%%' AND state_change < clock_timestamp() - make_interval(secs => %s)
+SELECT CASE WHEN state LIKE 'idle%' AND state_change < clock_timestamp() - make_interval(secs => :patience)
             THEN pg_terminate_backend(pid) ELSE false END
-FROM pg_stat_activity WHERE pid = %s AND pg_postmaster_start_time() = %s AND backend_start <= %s
+FROM pg_stat_activity WHERE pid = :pid AND pg_postmaster_start_time() = :server_started AND backend_start <= :seen_at
 """
+
+
+class _Session(NamedTuple):
+    """Process ids are used again, so it takes all three to know one session."""
+
+    pid: int = 0
+    server_started: datetime | None = None
+    seen_at: datetime | None = None
 
 
 @dataclass
 class _Watch:
-    session: tuple[Any, ...] = (0, None, None)  # its process, its server's start, and a time at which it was there
+    session: _Session = _Session()
     waiting_since: float | None = None
+    open_streams: int = 0
+
+
+class _NotesStreams(psycopg.Cursor[Any]):
+    """While a task takes its time over rows that it streams, its statement is unfinished and the session is idle.
+
+    That looks just like a stall, so a connection is left alone for as long as it has a stream open.
+    """
+
+    def stream(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        with self._noted():
+            yield from super().stream(*args, **kwargs)
+
+    @contextmanager
+    def copy(self, *args: Any, **kwargs: Any) -> Iterator[psycopg.Copy]:
+        with self._noted(), super().copy(*args, **kwargs) as copy:
+            yield copy
+
+    @contextmanager
+    def _noted(self) -> Iterator[None]:
+        watch = _watched[self.connection]
+        watch.open_streams += 1
+        try:
+            yield
+        finally:
+            watch.open_streams -= 1
+
+
+@cache
+def _noting_streams(cursor_class: type) -> Any:
+    if cursor_class is psycopg.Cursor:
+        return _NotesStreams
+    return (
+        cursor_class if issubclass(cursor_class, _NotesStreams) else type("Cursor", (_NotesStreams, cursor_class), {})
+    )
 
 
 _watched: WeakKeyDictionary[Link, _Watch] = WeakKeyDictionary()
@@ -50,7 +94,7 @@ def connect() -> Link:
     ours: dict[str, Any] = {"autocommit": True, "cursor_factory": psycopg.Cursor}
     link = psycopg.connect(**connection.get_connection_params() | ours)
     if role := connection.settings_dict["OPTIONS"].get("assume_role"):
-        link.execute("SELECT set_config('role', %s, false)", [role])
+        db.query_over(link, "SELECT set_config('role', :role, false)", role=role)
     return link
 
 
@@ -58,7 +102,9 @@ def adopt(link: Link) -> None:
     """Give a new connection our settings, and watch it."""
     with _turn:
         watch = _watched[link] = _Watch()
-    watch.session = link.execute(_SET_UP, [False]).fetchall()[0][:3]
+    link.cursor_factory = _noting_streams(link.cursor_factory)
+    watch.session = _Session(*db.query_over(link, _SET_UP)[0][:3])
+    db.query_over(link, db.LIFT_TIMEOUTS, is_local=False)
 
 
 def start_watching() -> None:
@@ -72,7 +118,7 @@ def _watch() -> None:
         with _turn:
             watched = list(_watched.items())
         for link, watch in watched:
-            if link.closed or link.pgconn.transaction_status != TransactionStatus.ACTIVE or not _is_awaited(link):
+            if link.closed or watch.open_streams or not _awaits_answer(link):
                 watch.waiting_since = None
             elif watch.waiting_since is None:
                 watch.waiting_since = time.monotonic()
@@ -81,17 +127,13 @@ def _watch() -> None:
                 _cut_if_stalled(link, watch.session, patience)
 
 
-def _is_awaited(link: Link) -> bool:
-    """A statement also counts as active while a task takes its time over rows that it streams."""
-    return any(
-        frame.f_code is db.script.__code__ or (frame.f_code.co_name == "wait" and frame.f_locals.get("self") is link)
-        for innermost in sys._current_frames().values()
-        for frame in filter(None, [innermost, innermost.f_back])
-    )
+def _awaits_answer(link: Link) -> bool:
+    """In a pipeline, a connection also counts as active between its statements."""
+    return link.info.transaction_status == TransactionStatus.ACTIVE and not link.info.pipeline_status
 
 
-def _cut_if_stalled(link: Link, session: tuple[Any, ...], patience: float) -> None:
+def _cut_if_stalled(link: Link, session: _Session, patience: float) -> None:
     with suppress(psycopg.Error), closing(connect()) as asker, db.cut_after(asker, 5):
         asker.execute("RESET ROLE")  # an assumed one may not see the session
-        if asker.execute(_END_IF_IDLE, [patience, *session]).fetchone() != (False,):
+        if db.query_over(asker, _END_IF_IDLE, patience=patience, **session._asdict()) != [(False,)]:
             db.cut(link)

@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 
 from batchjobs.engine.connections import sessions
-from batchjobs.kit.db import Params, is_outage
+from batchjobs.kit.db import is_outage, query_over
 from batchjobs.scheduling.wakeups import CHANNEL, Topic
 
 
@@ -18,14 +18,14 @@ class SideConnection:
 
         self._link: psycopg.Connection[Any] | None = None
 
-    def execute(self, sql: str, params: Params) -> list[Any]:
+    def execute(self, sql: str, /, **params: Any) -> list[Any]:
         try:
-            return self._execute(sql, params)
+            return query_over(self._connected(), sql, **params)
         except psycopg.Error as error:
             if not is_outage(error):
                 raise
             self.close()  # it may have died long ago, unnoticed while idle
-            return self._execute(sql, params)
+            return query_over(self._connected(), sql, **params)
 
     def listen(self) -> set[str]:
         """The topics heard so far. Callers discard a topic before they look for its work, never after."""
@@ -45,10 +45,6 @@ class SideConnection:
             with suppress(psycopg.Error):
                 self._link.close()
             self._link = None
-
-    def _execute(self, sql: str, params: Params) -> list[Any]:
-        cursor = self._connected().execute(sql, params)
-        return cursor.fetchall() if cursor.rownumber is not None else []
 
     def _connected(self) -> psycopg.Connection[Any]:
         if self._link is None or self._link.closed:

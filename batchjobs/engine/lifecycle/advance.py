@@ -22,43 +22,43 @@ class Finished(NamedTuple):
 
 # Open tasks are looked for from the newest end, and not across the dead index entries of the finished ones.
 _ANY_OPEN = """
-SELECT id FROM batchjobs_taskrun WHERE run_id = %(run)s AND family_status = '' AND parent_id IS NULL
+SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND family_status = '' AND parent_id IS NULL
 ORDER BY parent_id DESC, id DESC LIMIT 1
 """
 _CLOSE_FAMILIES = """
 UPDATE batchjobs_taskrun t SET family_status = (
     SELECT CASE WHEN t.status = 'error' OR bool_or(c.family_status = 'error') THEN 'error'
                 WHEN bool_or(c.family_status = 'canceled') THEN 'canceled' ELSE t.status END
-    FROM batchjobs_taskrun c WHERE c.run_id = %(run)s AND c.parent_id = t.id)
-WHERE t.id = ANY(%(ids)s::bigint[]) AND t.family_status || '' = ''
+    FROM batchjobs_taskrun c WHERE c.run_id = :run AND c.parent_id = t.id)
+WHERE t.id = ANY(:ids::bigint[]) AND t.family_status || '' = ''
   AND t.status IN ('ended', 'error', 'canceled', 'did_not_run')
-  AND (SELECT id FROM batchjobs_taskrun WHERE run_id = %(run)s AND family_status = '' AND parent_id = t.id
+  AND (SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND family_status = '' AND parent_id = t.id
        ORDER BY id DESC LIMIT 1) IS NULL
 RETURNING id, parent_id, has_dependants, family_status
 """
 _DECIDE_EDGES = """
-UPDATE batchjobs_rundependency SET state = CASE WHEN condition = ANY(%s::text[]) THEN 'met' ELSE 'unmet' END
-WHERE depends_on_id = ANY(%s::bigint[]) AND state || '' = 'open' RETURNING task_id
+UPDATE batchjobs_rundependency SET state = CASE WHEN condition = ANY(:conditions::text[]) THEN 'met' ELSE 'unmet' END
+WHERE depends_on_id = ANY(:ids::bigint[]) AND state || '' = 'open' RETURNING task_id
 """
 _WEIGH = """
 SELECT id, "constraint",
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'met' LIMIT 1),
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'unmet' LIMIT 1),
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'open' LIMIT 1)
-FROM batchjobs_taskrun t WHERE id = ANY(%s::bigint[]) AND status = 'waiting' AND NOT is_parked
+FROM batchjobs_taskrun t WHERE id = ANY(:ids::bigint[]) AND status = 'waiting' AND NOT is_parked
 """
 _MAKE_READY = """
 UPDATE batchjobs_taskrun SET status = 'ready', ready_at = statement_timestamp()
-WHERE id = ANY(%s::bigint[]) AND status = 'waiting'
+WHERE id = ANY(:ids::bigint[]) AND status = 'waiting'
 """
 _UNMET = """
 SELECT p.caption, e.condition, p.family_status
-FROM batchjobs_rundependency e JOIN batchjobs_taskrun p ON p.id = e.depends_on_id WHERE e.id = %s
+FROM batchjobs_rundependency e JOIN batchjobs_taskrun p ON p.id = e.depends_on_id WHERE e.id = :unmet
 """
 _RULE_OUT = """
-UPDATE batchjobs_taskrun SET status = 'did_not_run', reason = %s, ended_at = clock_timestamp(),
+UPDATE batchjobs_taskrun SET status = 'did_not_run', reason = :reason, ended_at = clock_timestamp(),
     family_status = CASE WHEN has_children THEN '' ELSE 'did_not_run' END
-WHERE id = %s AND status = 'waiting'
+WHERE id = :task_id AND status = 'waiting'
 RETURNING id, parent_id, has_dependants, family_status
 """
 # A ready task that is locked is being claimed. Its worker finds the run canceling, and drops it.
@@ -67,7 +67,7 @@ UPDATE batchjobs_taskrun SET status = CASE WHEN attempt = 0 THEN 'did_not_run' E
     reason = 'The run was canceled.', ended_at = clock_timestamp(),
     family_status = CASE WHEN has_children THEN '' ELSE 'canceled' END
 WHERE status IN ('waiting', 'ready') AND id = ANY(ARRAY(
-    SELECT id FROM batchjobs_taskrun WHERE run_id = %s AND family_status = '' AND status IN ('waiting', 'ready')
+    SELECT id FROM batchjobs_taskrun WHERE run_id = :run_id AND family_status = '' AND status IN ('waiting', 'ready')
     FOR NO KEY UPDATE SKIP LOCKED))
 RETURNING id, parent_id, has_dependants, family_status
 """
@@ -78,12 +78,12 @@ def advance(job: BatchJob, run_id: int, finished: Iterable[Finished] = (), weigh
     finished, to_weigh = list(finished), set(weigh)
     ready: list[int] = []
     if job.status == Status.CANCELING:
-        finished += map(Finished._make, db.query(_DROP_UNSTARTED, [run_id]))
+        finished += map(Finished._make, db.query(_DROP_UNSTARTED, run_id=run_id))
     while finished or to_weigh:  # a task that is ruled out, or whose family closes, has finished in its turn
         readied, ruled_out = _weigh(to_weigh | _decide_edges(finished))
         ready += readied
         finished, to_weigh = ruled_out + _close_families(run_id, finished), set()
-    if not ready and not db.query(_ANY_OPEN, {"run": run_id}):
+    if not ready and not db.query(_ANY_OPEN, run=run_id):
         runs.finish_run(job, run_id)
     return ready
 
@@ -97,7 +97,7 @@ def _decide_edges(finished: list[Finished]) -> set[int]:
     return {
         dependant
         for status, ids in by_status.items()
-        for (dependant,) in db.query(_DECIDE_EDGES, [graph.CONDITIONS_MET[status], db.id_array(ids)])
+        for (dependant,) in db.query(_DECIDE_EDGES, conditions=graph.CONDITIONS_MET[status], ids=db.id_array(ids))
     }
 
 
@@ -107,15 +107,15 @@ def _weigh(task_ids: set[int]) -> tuple[list[int], list[Finished]]:
         return [], []
     readied: list[int] = []
     ruled_out: list[Finished] = []
-    for task_id, constraint, met, unmet, open_ in db.query(_WEIGH, [db.id_array(task_ids)]):
+    for task_id, constraint, met, unmet, open_ in db.query(_WEIGH, ids=db.id_array(task_ids)):
         verdict = graph.verdict(constraint, met=bool(met), unmet=bool(unmet), open_=bool(open_))
         if verdict == Status.READY:
             readied.append(task_id)
         elif verdict == Status.DID_NOT_RUN:
-            reason = graph.unmet_reason(*db.query(_UNMET, [unmet])[0])
-            ruled_out += map(Finished._make, db.query(_RULE_OUT, [reason, task_id]))
+            reason = graph.unmet_reason(*db.query(_UNMET, unmet=unmet)[0])
+            ruled_out += map(Finished._make, db.query(_RULE_OUT, reason=reason, task_id=task_id))
     if readied:
-        db.query(_MAKE_READY, [db.id_array(readied)])
+        db.query(_MAKE_READY, ids=db.id_array(readied))
     return readied, ruled_out
 
 
@@ -124,4 +124,4 @@ def _close_families(run_id: int, finished: list[Finished]) -> list[Finished]:
     heads = {task.parent_id if task.family_status else task.id for task in finished}
     if not (ids := [head for head in heads if head is not None]):
         return []
-    return list(map(Finished._make, db.query(_CLOSE_FAMILIES, {"run": run_id, "ids": db.id_array(ids)})))
+    return list(map(Finished._make, db.query(_CLOSE_FAMILIES, run=run_id, ids=db.id_array(ids))))

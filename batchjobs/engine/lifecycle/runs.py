@@ -21,37 +21,37 @@ logger = logging.getLogger("batchjobs")
 _OPEN = """
 WITH run AS (
     INSERT INTO batchjobs_run (job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id, params)
-    VALUES (%(job)s, 'ready', %(scheduled_for)s, %(zone)s, %(is_occurrence)s, %(serial_key)s, %(run_by)s,
-            %(params)s::jsonb)
+    VALUES (:job, 'ready', :scheduled_for, :zone, :is_occurrence, :serial_key, :run_by,
+            :params::jsonb)
     RETURNING id
 ), tasks AS (
     INSERT INTO batchjobs_taskrun (run_id, definition_id, name, caption, params, "constraint", ignore_failure, retries,
                                    timeout, group_id, priority, status, ready_at, has_dependants)
     SELECT (SELECT id FROM run), t.id, t.name, t.caption, t.params, t."constraint", t.ignore_failure, t.retries,
-           t.timeout, coalesce(t.group_id, %(group)s),
-           coalesce(%(priority)s::smallint,
-                    (SELECT priority FROM batchjobs_batchgroup WHERE id = coalesce(t.group_id, %(group)s))),
+           t.timeout, coalesce(t.group_id, :group),
+           coalesce(:priority::smallint,
+                    (SELECT priority FROM batchjobs_batchgroup WHERE id = coalesce(t.group_id, :group))),
            coalesce((SELECT 'waiting' FROM batchjobs_dependency WHERE task_id = t.id LIMIT 1), 'ready'),
            statement_timestamp(),
            coalesce((SELECT true FROM batchjobs_dependency WHERE depends_on_id = t.id LIMIT 1), false)
-    FROM (SELECT * FROM batchjobs_batchtask WHERE job_id = %(job)s OFFSET 0) t ORDER BY t.id
+    FROM (SELECT * FROM batchjobs_batchtask WHERE job_id = :job OFFSET 0) t ORDER BY t.id
     RETURNING id, definition_id, status
 )
 SELECT run.id, tasks.definition_id, tasks.id, tasks.status FROM run LEFT JOIN tasks ON true
 """
-_EDGES = "SELECT task_id, depends_on_id, condition FROM batchjobs_dependency WHERE task_id = ANY(%s::bigint[])"
+_EDGES = "SELECT task_id, depends_on_id, condition FROM batchjobs_dependency WHERE task_id = ANY(:ids::bigint[])"
 
 _CLOSE = """
 UPDATE batchjobs_run r SET ended_at = clock_timestamp(),
     counts = (
         SELECT coalesce(jsonb_object_agg(key, total), '{}') FROM (
             SELECT key, sum(value::bigint) AS total FROM batchjobs_taskrun t, jsonb_each_text(t.counts)
-            WHERE t.run_id = %(run)s AND t.counts IS NOT NULL GROUP BY key) sums),
+            WHERE t.run_id = :run AND t.counts IS NOT NULL GROUP BY key) sums),
     status = CASE WHEN r.status = 'canceling' THEN 'canceled' ELSE (
         SELECT CASE WHEN bool_or(t.status = 'error' AND NOT t.ignore_failure) THEN 'error'
                     WHEN bool_or(t.status = 'canceled') THEN 'canceled' ELSE 'ended' END
         FROM batchjobs_taskrun t WHERE t.run_id = r.id AND NOT t.replaced) END
-WHERE id = %(run)s AND status IN ('ready', 'executing', 'canceling')
+WHERE id = :run AND status IN ('ready', 'executing', 'canceling')
 RETURNING status, serial_key, ended_at, counts, EXISTS (SELECT FROM batchjobs_alertrule WHERE job_id = r.job_id),
     EXISTS (SELECT FROM batchjobs_trigger WHERE after_id = r.job_id),
     EXISTS (SELECT FROM batchjobs_jobdeadline WHERE job_id = r.job_id)
@@ -62,24 +62,22 @@ def open_run(job: BatchJob, turn: Turn) -> tuple[int, int]:
     """Copy the job's definition into a new run. Returns the run's id and the number of tasks that are ready."""
     tasks = db.query(
         _OPEN,
-        {
-            "job": job.pk,
-            "scheduled_for": turn.moment,
-            "zone": turn.time_zone,
-            "is_occurrence": turn.is_occurrence,
-            "serial_key": job.serial_key,
-            "run_by": job.run_by_id,
-            "group": job.group_id,
-            "priority": job.priority,
-            "params": _params_for(job, turn),
-        },
+        job=job.pk,
+        scheduled_for=turn.moment,
+        zone=turn.time_zone,
+        is_occurrence=turn.is_occurrence,
+        serial_key=job.serial_key,
+        run_by=job.run_by_id,
+        group=job.group_id,
+        priority=job.priority,
+        params=_params_for(job, turn),
     )
     run_id = tasks[0][0]
     if turn.request:
         requests.take(turn.request, run_id)
     if waiting := [definition for _, definition, _, status in tasks if status == Status.WAITING]:
         copies = {definition: task for _, definition, task, _ in tasks}
-        edges = db.query(_EDGES, [db.id_array(waiting)])
+        edges = db.query(_EDGES, ids=db.id_array(waiting))
         add_dependencies([(copies[task], copies[parent], condition) for task, parent, condition in edges])
     job.status, job.last_run_id, job.problem = Status.READY, run_id, ""
     job.store_state()
@@ -104,7 +102,7 @@ def add_dependencies(edges: Iterable[tuple[int | None, int | None, str]]) -> Non
 
 
 def finish_run(job: BatchJob, run_id: int) -> None:
-    if not (closed := db.query(_CLOSE, {"run": run_id})):
+    if not (closed := db.query(_CLOSE, run=run_id)):
         return
     status, serial_key, ended_at, counts, has_alert_rules, has_followers, has_deadline = closed[0]
     run = Run(pk=run_id, job=job, status=status, ended_at=ended_at, counts=db.from_json(counts))

@@ -21,15 +21,15 @@ SILENCE = timedelta(seconds=3)
 _EXPIRE = """
 UPDATE batchjobs_worker SET fate = 'crashed' WHERE fate = '' AND id = ANY(ARRAY(
     SELECT w.id FROM batchjobs_worker w JOIN batchjobs_batchserver s ON s.id = w.server_id,
-        LATERAL (SELECT least(%(connected_for)s, clock_timestamp() - pg_postmaster_start_time()) AS up) db
+        LATERAL (SELECT least(:connected_for, clock_timestamp() - pg_postmaster_start_time()) AS up) db
     WHERE w.fate = '' AND CASE
-        WHEN w.lease_until < clock_timestamp() AND db.up > %(lease)s THEN true
-        WHEN s.last_seen < clock_timestamp() - %(silence)s AND db.up > %(silence)s
+        WHEN w.lease_until < clock_timestamp() AND db.up > :lease THEN true
+        WHEN s.last_seen < clock_timestamp() - :silence AND db.up > :silence
             THEN NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = w.token) END
     FOR NO KEY UPDATE OF w SKIP LOCKED))
 """
 _LOST = "SELECT id, token FROM batchjobs_worker WHERE fate <> ''"
-_END_BACKENDS = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s"
+_END_BACKENDS = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = :token"
 _ORPHANS = """
 SELECT id, attempt FROM batchjobs_taskrun t
 WHERE worker_id IS NOT NULL AND NOT EXISTS (SELECT FROM batchjobs_worker WHERE id = t.worker_id)
@@ -39,7 +39,7 @@ WHERE worker_id IS NOT NULL AND NOT EXISTS (SELECT FROM batchjobs_worker WHERE i
 def expire_leases(connected_for: timedelta) -> None:
     """After an outage nobody could renew, so it takes a lease of unbroken connection to declare a worker dead."""
     lease = timedelta(seconds=setting("LEASE_SECONDS"))
-    db.query(_EXPIRE, {"connected_for": connected_for, "lease": lease, "silence": SILENCE})
+    db.query(_EXPIRE, connected_for=connected_for, lease=lease, silence=SILENCE)
 
 
 def recover_lost_workers() -> None:
@@ -52,7 +52,7 @@ def recover_lost_workers() -> None:
 
 def end_connections(token: str) -> None:
     """Or the worker's row locks would block the next attempt."""
-    db.query(_END_BACKENDS, [token])
+    db.query(_END_BACKENDS, token=token)
 
 
 @transaction.atomic

@@ -23,17 +23,17 @@ _RUNNING_HERE = """
 SELECT t.id, t.attempt, t.name, t.timeout, t.aborting, w.id, w.token,
        clock_timestamp() - (SELECT started_at FROM batchjobs_attempt WHERE task_id = t.id AND number = t.attempt)
 FROM batchjobs_taskrun t JOIN batchjobs_worker w ON w.id = t.worker_id
-WHERE t.worker_id IS NOT NULL AND w.server_id = %s AND w.fate = ''
+WHERE t.worker_id IS NOT NULL AND w.server_id = :server_id AND w.fate = ''
 """
 _END_STUCK_BACKEND = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE application_name = %s AND state = 'active' AND query_start < clock_timestamp() - interval '1 s'
+WHERE application_name = :token AND state = 'active' AND query_start < clock_timestamp() - interval '1 s'
 """
 
 
 def stop_overdue(server_id: int, kill: Kill) -> None:
     stop_worker = partial(_stop_worker, server_id, kill)
-    running = db.query(_RUNNING_HERE, [server_id])
+    running = db.query(_RUNNING_HERE, server_id=server_id)
     held = Counter(worker_id for *_, worker_id, _, _ in running)
     for task_id, attempt, name, timeout, aborting, worker_id, token, elapsed in running:
         timeout = timeout or getattr(registry.tasks.get(name), "timeout", None)
@@ -56,7 +56,7 @@ def _hold(task: QuerySet[TaskRun], token: str) -> bool:
     if task.select_for_update(skip_locked=True, no_key=True).values_list("pk"):
         return True
     # A worker that is stuck in its commit holds the row itself, and lets go only with its connection.
-    was_stuck = task.exists() and db.query(_END_STUCK_BACKEND, [token])
+    was_stuck = task.exists() and db.query(_END_STUCK_BACKEND, token=token)
     return bool(was_stuck and task.select_for_update(no_key=True).values_list("pk"))
 
 

@@ -39,7 +39,7 @@ _TAKE_NEXT_DUE = f"{NEXT_DUE} FOR NO KEY UPDATE OF j SKIP LOCKED"
 
 def start_next_job(server_id: int) -> int | None:
     """In the caller's transaction. Returns how many tasks became ready, or None if no job was due."""
-    if not (due := db.query(_TAKE_NEXT_DUE, {"server": server_id})):
+    if not (due := db.query(_TAKE_NEXT_DUE, server=server_id)):
         return None
     job_id, now, recurs = due[0]
     return start_job(job_id, now, recurs=bool(recurs))

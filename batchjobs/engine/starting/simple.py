@@ -31,7 +31,7 @@ WITH job AS (
     RETURNING id, last_run_id, due_at, run_by_id, group_id, priority
 ), run AS (
     INSERT INTO batchjobs_run (id, job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id)
-    SELECT last_run_id, id, 'ready', due_at, %(zone)s, false, '', run_by_id FROM job
+    SELECT last_run_id, id, 'ready', due_at, :zone, false, '', run_by_id FROM job
 ), task AS (
     INSERT INTO batchjobs_taskrun (run_id, definition_id, name, caption, params, "constraint", ignore_failure,
                                    group_id, priority, status, ready_at)
@@ -47,4 +47,4 @@ SELECT count(*) FROM job
 
 def open_due(server_id: int) -> int:
     """In the caller's transaction. Returns how many tasks became ready."""
-    return int(db.query(_OPEN, {"server": server_id, "zone": settings.TIME_ZONE})[0][0])
+    return int(db.query(_OPEN, server=server_id, zone=settings.TIME_ZONE)[0][0])

@@ -10,8 +10,8 @@ from batchjobs.models import SPANNED, RunRequest
 # Over the second connection, since the reason of a task that rolls back may quote the data too.
 _MARK = f"""
 INSERT INTO batchjobs_jobevent (job_id, action, actor, detail)
-SELECT %(job)s::bigint, '{SPANNED}', '', 'It has worked on the data of every company.'
-WHERE NOT EXISTS (SELECT FROM batchjobs_jobevent WHERE job_id = %(job)s AND action = '{SPANNED}')
+SELECT :job::bigint, '{SPANNED}', '', 'It has worked on the data of every company.'
+WHERE NOT EXISTS (SELECT FROM batchjobs_jobevent WHERE job_id = :job AND action = '{SPANNED}')
 """
 
 
@@ -32,7 +32,7 @@ def companies_to_work_on(ctx: RunningTask) -> scopes.Companies:
     if not ctx.job.companies:
         if not scopes.sees_all(_requester_of(ctx)):
             raise ValidationError("This job works on every company, so only someone who sees them all may request it.")
-        ctx.side.execute(_MARK, {"job": ctx.job_id})
+        ctx.side.execute(_MARK, job=ctx.job_id)
     return scopes.limit_of(ctx.job.companies)
 
 

@@ -147,7 +147,7 @@ class BatchHeader(Plan):
     ) -> PlannedTask:
         """A task that waits until a member of that group of users approves or rejects."""
         settings: dict[str, Any] = {"caption": caption, "constraint": constraint, "ignore_failure": ignore_failure}
-        return self.add_task(sign_offs.approval, params={"group": group}, **settings)
+        return self.add_task(sign_offs.TASK, params={"group": group}, **settings)
 
     def add_runtime_task(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValidationError("A run-time task belongs to one run. Add it from inside a task, through ctx.header.")

@@ -34,18 +34,18 @@ WITH job AS (
         next_occurrence, due_at)
     SELECT coalesce(
             (new ->> 0)::bigint, nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass))),
-        %(caption)s, g.id, %(priority)s, %(serial_key)s, %(start)s, %(active_period_id)s, %(history)s,
-        %(owner_id)s, %(run_by_id)s, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE %(task)s END, new ->> 1 <> '',
-        %(companies)s::jsonb, true, %(is_simple)s, %(is_behind)s, 'waiting', false, 0, '',
-        coalesce(%(start)s, statement_timestamp()), coalesce(%(start)s, statement_timestamp())
-    FROM batchjobs_batchgroup g, jsonb_array_elements(%(jobs)s::jsonb) new WHERE g.name = %(group)s
+        :caption, g.id, :priority, :serial_key, :start, :active_period_id, :history,
+        :owner_id, :run_by_id, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE :task END, new ->> 1 <> '',
+        :companies::jsonb, true, :is_simple, :is_behind, 'waiting', false, 0, '',
+        coalesce(:start, statement_timestamp()), coalesce(:start, statement_timestamp())
+    FROM batchjobs_batchgroup g, jsonb_array_elements(:jobs::jsonb) new WHERE g.name = :group
     ON CONFLICT (unique_key, key_task) WHERE holds_key DO NOTHING
     RETURNING id, group_id
 ), task AS (
     INSERT INTO batchjobs_batchtask (job_id, name, caption, params, "constraint", ignore_failure)
-    SELECT id, %(task)s, %(task_caption)s, %(params)s::jsonb -> (row_number() OVER ()::int - 1), 'all', false FROM job
+    SELECT id, :task, :task_caption, :params::jsonb -> (row_number() OVER ()::int - 1), 'all', false FROM job
 )
-SELECT array_agg(id), min(group_id), statement_timestamp(), pg_notify('{CHANNEL}', %(topic)s) FROM job
+SELECT array_agg(id), min(group_id), statement_timestamp(), pg_notify('{CHANNEL}', :topic) FROM job
 """
 
 
@@ -145,7 +145,7 @@ def _add(columns: Columns, jobs: list[NewJob]) -> tuple[list[int], int, datetime
         "jobs": json.dumps([(job.id, job.key) for job in jobs]),
         "companies": db.to_json(columns["companies"]),
     }
-    [(ids, group, now, _)] = db.query_often(_ADD, columns | as_json)
+    [(ids, group, now, _)] = db.query_often(_ADD, **columns | as_json)
     if ids and columns["serial_key"]:
         serial.line_up(BatchJob(pk=min(ids), serial_key=columns["serial_key"]))
     return ids or [], group, now

@@ -28,7 +28,7 @@ MOST_REQUESTS = 1000
 _OF_TASK = ("caption", "status", "attempt", "result")
 _LIVE_COUNTS = """
 SELECT run_id, key, sum(value::bigint)::bigint FROM batchjobs_taskrun, jsonb_each_text(counts)
-WHERE run_id = ANY(%s::bigint[]) GROUP BY run_id, key
+WHERE run_id = ANY(:ids::bigint[]) GROUP BY run_id, key
 """
 
 
@@ -89,7 +89,7 @@ def counts_of(run: Run) -> dict[str, int]:
 def live_counts(run_ids: list[int]) -> dict[int, dict[str, int]]:
     """Summed from the tasks, since a run that is still active has none of its own."""
     counts: dict[int, dict[str, int]] = {run_id: {} for run_id in run_ids}
-    for run_id, name, total in db.query(_LIVE_COUNTS, [db.id_array(run_ids)]):
+    for run_id, name, total in db.query(_LIVE_COUNTS, ids=db.id_array(run_ids)):
         counts[run_id][name] = total
     return counts
 

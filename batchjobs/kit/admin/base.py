@@ -133,8 +133,14 @@ class BaseAdmin(ModelAdmin):
         """Of the actions in `narrowed_actions`, those that can apply to this list, each with any other label."""
         return {}
 
-    def get_action_choices(self, request: HttpRequest, *args: Any, **kwargs: Any) -> list[tuple[str, str]]:
-        choices = super().get_action_choices(request, *args, **kwargs)
+    def get_action_choices(
+        self, request: HttpRequest, default_choices: Any = None, action_location: Any = None
+    ) -> list[tuple[str, str]]:
+        # Django 6.1 added the last argument, and the earlier versions do not take it.
+        given = {"default_choices": default_choices, "action_location": action_location}
+        choices = super().get_action_choices(
+            request, **{name: value for name, value in given.items() if value is not None}
+        )
         # An action that is sent from an older page is taken, and says what it left alone.
         if request.method == "POST" or not self.narrowed_actions:
             return choices

@@ -9,7 +9,7 @@ from django.db import DataError, transaction
 from django.db.models import Max
 from django.http import HttpRequest
 
-from batchjobs.kit import db
+from batchjobs.kit import db, internals
 from batchjobs.kit.admin.questions import CHECKSUM, UP_TO, checksum_of_ids
 
 
@@ -39,7 +39,7 @@ class BoundedChangeList(ChangeList):
         count, is_cut = len(found), len(found) > start + counted_ahead
         last_start = max(count - 1, 0) // self.list_per_page * self.list_per_page
         start = min(start, last_start)  # an action may have emptied the page that was asked for
-        end, ordering = start + self.list_per_page, self.queryset.query.order_by
+        end, ordering = start + self.list_per_page, internals.explicit_ordering(self.queryset)
         # What "select all" stands for. Of a list too long to count, only that it takes in nothing newer.
         if is_cut:
             self.listed = {UP_TO: self.model._base_manager.aggregate(highest=Max("pk"))["highest"]}

@@ -22,7 +22,7 @@ from batchjobs.kit.submissions import Submission
 
 View = Callable[..., HttpResponseBase]
 # A second request waits here until the first has committed.
-_TAKE = "INSERT INTO batchjobs_submission (key) VALUES (%s) ON CONFLICT DO NOTHING RETURNING 1"
+_TAKE = "INSERT INTO batchjobs_submission (key) VALUES (:key) ON CONFLICT DO NOTHING RETURNING 1"
 
 
 def once(view: View) -> View:
@@ -35,7 +35,7 @@ def once(view: View) -> View:
         with transaction.atomic():
             if not (key := _key(request)):
                 return view(request, *args, **kwargs)
-            if not db.query(_TAKE, [key]):
+            if not db.query(_TAKE, key=key):
                 return _repeat_outcome(request, Submission.objects.get(key=key))
             earlier = len(_pending_messages(request))
             response = view(request, *args, **kwargs)

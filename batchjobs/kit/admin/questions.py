@@ -23,7 +23,7 @@ def checksum_of_ids(ids: Collection[int]) -> str:
 def checksum(objects: QuerySet[Any]) -> tuple[str, str]:
     """The same, worked out in the database, and the highest id."""
     [(*sums, highest)] = db.fetch(
-        "SELECT count(*), sum(id), sum(id::numeric * id), max(id) FROM ({ids}) chosen(id)",
+        "SELECT count(*), sum(id), sum(id::numeric * id), max(id) FROM (:ids) chosen(id)",
         ids=objects.order_by().values("pk"),
     )
     return "-".join(str(part or 0) for part in sums), str(highest or 0)

@@ -21,7 +21,6 @@ from batchjobs.kit.db.sessions import (
 )
 from batchjobs.kit.db.statements import (
     MOST_SAVEPOINTS,
-    Params,
     any_row,
     column,
     compose,
@@ -35,6 +34,7 @@ from batchjobs.kit.db.statements import (
     now,
     query,
     query_often,
+    query_over,
     reserve_ids,
     script,
     table,
@@ -61,7 +61,6 @@ __all__ = [
     "LIFT_TIMEOUTS",
     "MOST_SAVEPOINTS",
     "OUT_OF_MEMORY",
-    "Params",
     "among",
     "any_row",
     "back_off",
@@ -99,6 +98,7 @@ __all__ = [
     "prefer_indexes",
     "query",
     "query_often",
+    "query_over",
     "refuse_hidden_failure",
     "reserve_ids",
     "script",

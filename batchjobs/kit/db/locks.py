@@ -11,8 +11,8 @@ def lock_key(*name: object) -> int:
 
 def lock(*name: object) -> None:
     """Hold an advisory lock until the transaction ends."""
-    query("SELECT pg_advisory_xact_lock(%s::bigint)", [lock_key(*name)])
+    query("SELECT pg_advisory_xact_lock(:key::bigint)", key=lock_key(*name))
 
 
 def try_lock(*name: object) -> bool:
-    return bool(query("SELECT pg_try_advisory_xact_lock(%s::bigint)", [lock_key(*name)])[0][0])
+    return bool(query("SELECT pg_try_advisory_xact_lock(:key::bigint)", key=lock_key(*name))[0][0])

@@ -11,7 +11,7 @@ from batchjobs.kit.db.statements import compose, query, script
 # Reads each setting, and then changes it until the transaction ends. A null leaves it as it is.
 _SWAP = """
 SELECT current_setting(name), set_config(name, coalesce(value, current_setting(name)), true)
-FROM unnest(%s::text[], %s::text[]) wanted(name, value)
+FROM unnest(:names::text[], :values::text[]) wanted(name, value)
 """
 _DETOURS = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
 _PREFER_INDEXES = (
@@ -51,6 +51,6 @@ def planner_restored() -> AbstractContextManager[None]:
 @contextmanager
 def _planning(values: Mapping[str, str | None]) -> Iterator[None]:
     """After an error it is the rollback that restores the settings."""
-    before = [setting for setting, _ in query(_SWAP, [list(values), list(values.values())])]
+    before = [setting for setting, _ in query(_SWAP, names=list(values), values=list(values.values()))]
     yield
-    query(_SWAP, [list(values), before])
+    query(_SWAP, names=list(values), values=before)

@@ -37,7 +37,7 @@ def among(field: Any, values: QuerySet[Any, Any] | Collection[str]) -> Func:
     join that stale statistics make quadratic. Either way it is one parameter, of which a statement may have 65,535.
     """
     if isinstance(values, QuerySet):
-        [(ids,)] = fetch("SELECT ARRAY({ids})::text", ids=values.order_by())
+        [(ids,)] = fetch("SELECT ARRAY(:ids)::text", ids=values.order_by())
         return _any(field, RawSQL("%s::bigint[]", [ids]))
     return _any(field, RawSQL("%s::text[]", [list(values)]))
 

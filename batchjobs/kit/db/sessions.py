@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import psycopg
 from django.db import Error, connection
 
+from batchjobs.kit import internals
 from batchjobs.kit.db.statements import query
 from batchjobs.kit.db.trouble import operation
 
@@ -22,7 +23,7 @@ PING_SECONDS = 2
 # These are meant for web requests. `lock_timeout` stays: a wait that it ends is known for what it is, and retried.
 # The last one came with PostgreSQL 17.
 LIFT_TIMEOUTS = """
-SELECT set_config(name, '0', %s) FROM unnest(ARRAY[
+SELECT set_config(name, '0', :is_local) FROM unnest(ARRAY[
     'statement_timeout', 'idle_in_transaction_session_timeout', 'idle_session_timeout', 'transaction_timeout']) name
 WHERE current_setting(name, true) IS NOT NULL
 """
@@ -30,7 +31,7 @@ WHERE current_setting(name, true) IS NOT NULL
 
 def lift_timeouts() -> None:
     """Until the transaction ends, so it is safe behind a pooler."""
-    query(LIFT_TIMEOUTS, [True])
+    query(LIFT_TIMEOUTS, is_local=True)
 
 
 def bulk_operation(function: Callable[P, T]) -> Callable[P, T]:
@@ -75,7 +76,7 @@ def drop_if_unfit() -> bool:
     if connection.connection is None:
         return False
     with suppress(Error), cut_after(connection.connection, PING_SECONDS):
-        connection.health_check_done = True  # Django's own would wait without limit
+        internals.skip_health_check()
         query("SELECT 1")
         if not is_lost():
             return True

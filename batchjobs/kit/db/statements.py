@@ -1,37 +1,43 @@
 """Running SQL that the ORM cannot write, or is too slow for.
 
-`query` is for small statements that run often. They are prepared, and take `%(name)s` parameters. `execute` and `fetch`
-are for bulk work. They are planned afresh, and take `{name}` parts: values, tables, columns and querysets.
+Every statement marks its parameters as `:name`, and takes them as keywords. That is psql's own style, so a statement
+can be pasted there after `\\set name value`.
+
+`query` is for small statements that run often. They are prepared once, and their parameters must be values.
+`execute` and `fetch` are for bulk work. They are planned afresh for their values, and a parameter may also be a table,
+a column or a queryset.
 """
 
 import json
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import psycopg
 from django.db import connection, transaction
 from django.db.models import Model, QuerySet
-from django.db.models.sql import Query
 from psycopg.pq import ExecStatus, TransactionStatus
-from psycopg.sql import SQL, Composable, Identifier
+from psycopg.sql import SQL, Composable, Identifier, Literal
 
-Params = Sequence[Any] | Mapping[str, Any]
+from batchjobs.kit import internals
 
 # PostgreSQL caches 64 subtransactions that have written for each backend, and slows everyone down beyond that.
 MOST_SAVEPOINTS = 60
 _MOST_CURSORS = 500
 _kept = threading.local()
 _is_direct: WeakKeyDictionary[psycopg.Connection[Any], bool | None] = WeakKeyDictionary()  # None until it is asked
+# Only the group matches a parameter. The other branches step over quoted text, comments and casts.
+_PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|::|:([a-z_][a-z0-9_]*)""")
 _STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
 
 
-def query(sql: str, params: Params = ()) -> list[Any]:
+def query(sql: str, /, **params: Any) -> list[Any]:
     """Workers turn preparing on; elsewhere a pooler may be in the way."""
     wrapper = transaction.get_connection()  # once: each use of the usual proxy costs microseconds
     if not (wrapper.connection and wrapper.connection.closed):  # Django hides a rollback that lost its connection
@@ -43,7 +49,7 @@ def query(sql: str, params: Params = ()) -> list[Any]:
         return cursor.fetchall() if cursor.rownumber is not None else []
 
 
-def query_often(sql: str, params: Params) -> list[Any]:
+def query_often(sql: str, /, **params: Any) -> list[Any]:
     """For a statement of the web process that takes longer to plan than to run.
 
     Django turns preparing off for the sake of poolers. A direct connection gets it here, from its second such call on.
@@ -51,12 +57,12 @@ def query_often(sql: str, params: Params) -> list[Any]:
     (wrapper := transaction.get_connection()).close_if_health_check_failed()  # as the ORM would
     link = wrapper.connection
     if link is None or link.prepare_threshold is not None:
-        return query(sql, params)
+        return query(sql, **params)
     if _is_direct.get(link) is None:
         _is_direct[link] = is_direct() if link in _is_direct else None
     link.prepare_threshold = 0 if _is_direct[link] else None
     try:
-        return query(sql, params)
+        return query(sql, **params)
     finally:
         link.prepare_threshold = None
 
@@ -72,8 +78,20 @@ def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor
         _kept.link, _kept.cursors = link, {}
     cursors: dict[str, tuple[psycopg.Cursor[Any], str]] = _kept.cursors
     if sql not in cursors:
-        cursors[sql] = psycopg.Cursor(link), sql
+        cursors[sql] = psycopg.Cursor(link), for_psycopg(sql)
     return cursors[sql]
+
+
+@lru_cache(maxsize=_MOST_CURSORS)
+def for_psycopg(sql: str) -> str:
+    """The statement with its parameters as psycopg writes them."""
+    return _PARAMETER.sub(lambda found: f"%({found[1]})s" if found[1] else found[0], sql.replace("%", "%%"))
+
+
+def query_over(link: psycopg.Connection[Any], sql: str, /, **params: Any) -> list[Any]:
+    """As `query`, over a connection that is not Django's."""
+    cursor = link.execute(for_psycopg(sql), params)
+    return cursor.fetchall() if cursor.rownumber is not None else []
 
 
 def execute(sql: str, /, **parts: Any) -> int:
@@ -95,8 +113,14 @@ def fetch(sql: str, /, **parts: Any) -> list[Any]:
 def compose(sql: str, /, **parts: Any) -> str:
     """The statement with each part quoted in, so that it also suits a host that binds parameters on the server."""
     connection.ensure_connection()
-    quotable = {name: _subquery(part) if isinstance(part, QuerySet) else part for name, part in parts.items()}
-    return SQL(sql).format(**quotable).as_string(connection.connection)
+    quoted = {name: _quoted(part) for name, part in parts.items()}
+    return _PARAMETER.sub(lambda found: quoted[found[1]] if found[1] else found[0], sql)
+
+
+def _quoted(part: Any) -> str:
+    if isinstance(part, QuerySet):
+        return internals.sql_of_queryset(part)
+    return (part if isinstance(part, Composable) else Literal(part)).as_string(connection.connection)
 
 
 def table(model: type[Model]) -> Composable:
@@ -109,14 +133,7 @@ def column(field: Any) -> Composable:
 
 def expression(of_no_model: Any) -> Composable:
     """A Django expression that names no field, as a part of a statement."""
-    query = Query(None)
-    sql, params = query.get_compiler(connection=connection).compile(of_no_model.resolve_expression(query))
-    return SQL(connection.ops.compose_sql(sql, params))  # type: ignore[attr-defined]
-
-
-def _subquery(queryset: QuerySet[Any, Any]) -> Composable:
-    compiler = queryset.query.get_compiler(connection=connection, elide_empty=False)
-    return SQL(connection.ops.compose_sql(*compiler.as_sql()))  # type: ignore[attr-defined]
+    return SQL(internals.sql_of_expression(of_no_model))
 
 
 def script(sql: str) -> None:
@@ -127,7 +144,7 @@ def script(sql: str) -> None:
     result = pgconn.exec_(sql.encode())
     if result.status == ExecStatus.FATAL_ERROR:
         with connection.wrap_database_errors:
-            error = psycopg.errors.error_from_result(result)
+            error = internals.error_of(result)
             raise error if error.sqlstate else psycopg.OperationalError(str(error))  # the connection was lost
 
 
@@ -146,7 +163,7 @@ def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Se
     """Code that makes the rows may use the ORM. The COPY is then ended, and begun again after it."""
     target = Identifier(into) if isinstance(into, str) else table(into)
     statement = compose(
-        "COPY {target} ({names}) FROM STDIN", target=target, names=SQL(", ").join(map(Identifier, columns))
+        "COPY :target (:names) FROM STDIN", target=target, names=SQL(", ").join(map(Identifier, columns))
     )
     copy, copying = None, ExitStack()
 
@@ -166,14 +183,15 @@ def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Se
 def reserve_ids(model: type[Model], number: int) -> list[int]:
     """Rising ids for rows about to be copied in: COPY cannot return them."""
     reserved = query(
-        "SELECT nextval((SELECT pg_get_serial_sequence(%s, 'id')::regclass)) FROM generate_series(1, %s::int)",
-        [table(model).as_string(), number],
+        "SELECT nextval((SELECT pg_get_serial_sequence(:table, 'id')::regclass)) FROM generate_series(1, :number::int)",
+        table=table(model).as_string(),
+        number=number,
     )
     return [row[0] for row in reserved]
 
 
 def id_array(ids: Iterable[int]) -> str:
-    """For a `%s::bigint[]` parameter. Far quicker than adapting a long list."""
+    """For a `:ids::bigint[]` parameter. Far quicker than adapting a long list."""
     return f"{{{','.join(map(str, ids))}}}"
 
 

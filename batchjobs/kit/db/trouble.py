@@ -95,4 +95,5 @@ def refuse_hidden_failure() -> None:
 
 def transaction_is_broken() -> bool:
     link = transaction.get_connection()
-    return bool(link.needs_rollback or link.connection.pgconn.transaction_status == TransactionStatus.INERROR)
+    is_marked = link.in_atomic_block and transaction.get_rollback()
+    return bool(is_marked or link.connection.pgconn.transaction_status == TransactionStatus.INERROR)

@@ -20,7 +20,7 @@ class TasksDb(Queue):
     name = "django-tasks-db"
 
     def empty(self) -> None:
-        db.execute("TRUNCATE {table}", table=db.table(DBTaskResult))
+        db.execute("TRUNCATE :table", table=db.table(DBTaskResult))
 
     @transaction.atomic
     def enqueue(self, numbers: Sequence[int]) -> None:

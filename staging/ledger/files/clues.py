@@ -11,7 +11,7 @@ from staging.ledger.models import Account, Vendor
 from staging.readers import Clues, MasterData
 
 _COUNT_VENDORS = """
-SELECT count(*) FROM unnest({texts}::text[]) sent(text) WHERE EXISTS ({by_account}) OR EXISTS ({by_name})
+SELECT count(*) FROM unnest(:texts::text[]) sent(text) WHERE EXISTS (:by_account) OR EXISTS (:by_name)
 """
 
 

@@ -25,7 +25,7 @@ LOOKALIKE_CAUSE = "The same invoice but for leading zeros in its number"
 
 # Only the index of numbers can give the order by side. In a table thought to be tiny, any index seems as good.
 _STANDING_WITHOUT_NUMBER = """
-SELECT DISTINCT twin.id FROM ({rows}) chosen(vendor_id, key, amount), LATERAL (
+SELECT DISTINCT twin.id FROM (:rows) chosen(vendor_id, key, amount), LATERAL (
     (SELECT id FROM staging_ledger_vendortransaction t
      WHERE t.vendor_id = chosen.vendor_id AND t.number_key = chosen.key AND t.side IS NULL AND t.reverses_id IS NULL
        AND NOT EXISTS (SELECT FROM staging_ledger_vendortransaction WHERE reverses_id = t.id)
@@ -39,9 +39,9 @@ _POSTED_ALREADY = """
 SELECT id, EXISTS (
            SELECT FROM staging_ledger_vendortransaction t WHERE t.vendor_id = c.vendor_id AND t.number_key = c.key
              AND t.side = CASE WHEN c.amount < 0 THEN -1 ELSE 1 END OFFSET 0),
-       (SELECT invoice_number FROM ({holders}) t(vendor_id, bare, amount, currency, invoice_number)
+       (SELECT invoice_number FROM (:holders) t(vendor_id, bare, amount, currency, invoice_number)
         WHERE (t.vendor_id, t.bare, t.amount, t.currency) = (c.vendor_id, c.bare, c.amount, c.currency))
-FROM ({rows} OFFSET 0) c(id, vendor_id, key, bare, amount, currency)
+FROM (:rows OFFSET 0) c(id, vendor_id, key, bare, amount, currency)
 """
 
 

@@ -21,10 +21,10 @@ _COPIED = ("pk", "vendor", composed("invoice_number"), "invoice_date", "amount",
 # The insert goes in key order: two chunks that insert the same numbers in different orders would deadlock.
 _POST = """
 WITH staged(id, vendor, number, invoice_date, amount, currency, description, allowed, day, key, vendor_id)
-    AS MATERIALIZED ({rows}),
+    AS MATERIALIZED (:rows),
 checked AS MATERIALIZED (
     SELECT *, (SELECT blocked FROM staging_ledger_vendor WHERE id = vendor_id) AS blocked,
-           day <@ ANY({closed}::daterange[]) AS closed, CASE WHEN amount < 0 THEN -1 ELSE 1 END AS side
+           day <@ ANY(:closed::daterange[]) AS closed, CASE WHEN amount < 0 THEN -1 ELSE 1 END AS side
     FROM staged
 ), posted AS (
     INSERT INTO staging_ledger_vendortransaction

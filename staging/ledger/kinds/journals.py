@@ -20,13 +20,13 @@ from staging.ledger.models.journals import voucher_key
 # A voucher that was moved into another year, as out of a closed period, is still a duplicate of its own copy.
 _POST = """
 WITH staged AS (
-    SELECT *, ({first_dates}::jsonb ->> id::text)::date AS first_date,
-           (lpad((extract(year FROM day) - (to_char(day, 'MM-DD') < {year_starts})::int)::text, 4, '0')
-            || '-' || {year_starts})::date AS year_start
-    FROM ({rows}) s(id, journal, number, day, currency, journal_key, number_key)
+    SELECT *, (:first_dates::jsonb ->> id::text)::date AS first_date,
+           (lpad((extract(year FROM day) - (to_char(day, 'MM-DD') < :year_starts)::int)::text, 4, '0')
+            || '-' || :year_starts)::date AS year_start
+    FROM (:rows) s(id, journal, number, day, currency, journal_key, number_key)
 ), checked AS MATERIALIZED (
-    SELECT *, day <@ ANY({closed}::daterange[]) AS closed, EXISTS (
-        SELECT FROM ({holders}) v(journal_key, number_key, day, first_date)
+    SELECT *, day <@ ANY(:closed::daterange[]) AS closed, EXISTS (
+        SELECT FROM (:holders) v(journal_key, number_key, day, first_date)
         WHERE (v.journal_key, v.number_key) = (s.journal_key, s.number_key)
           AND (v.day >= s.year_start AND v.day < s.year_start + interval '1 year'
                OR coalesce(v.first_date, v.day) = coalesce(s.first_date, s.day)) OFFSET 0) AS is_posted
@@ -103,7 +103,7 @@ class Journals(DocumentKind):
         lines = StagedVoucherLine.objects.filter(document=OuterRef("pk")).order_by().values("document")
         balance = lines.annotate(balance=Sum("debit", default=0) - Sum("credit", default=0)).values("balance")
         unbalanced = new.alias(balance=Subquery(balance)).exclude(balance=0).order_by("pk").values_list("pk")
-        ids = [pk for (pk,) in db.fetch_by_index("{unbalanced}", unbalanced=unbalanced)]
+        ids = [pk for (pk,) in db.fetch_by_index(":unbalanced", unbalanced=unbalanced)]
         return self.post_many(db.with_ids(StagedVoucher.objects.all(), ids)) if ids else {}
 
     def after_import(self, rows: QuerySet[StagedVoucher], flags: set[str]) -> dict[str, list[str]]:

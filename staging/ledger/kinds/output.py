@@ -14,7 +14,7 @@ from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.models import ClosedPeriod, ItemLedgerEntry, Location, ProductionOrder, StagedOutput
 
 _ADD_STOCK = """
-INSERT INTO staging_ledger_stock AS stock (item_id, location_id, quantity) VALUES ({item}, {location}, {quantity})
+INSERT INTO staging_ledger_stock AS stock (item_id, location_id, quantity) VALUES (:item, :location, :quantity)
 ON CONFLICT (item_id, location_id) DO UPDATE SET quantity = stock.quantity + excluded.quantity
 """
 
@@ -93,7 +93,7 @@ class ProductionOutput(Kind):
 
 def _made_at_each_location(order: ProductionOrder) -> dict[int | None, Decimal]:
     made = ItemLedgerEntry.objects.filter(order=order).values_list("location").annotate(Sum("quantity"))
-    return dict(db.fetch_by_index("{made}", made=made))
+    return dict(db.fetch_by_index(":made", made=made))
 
 
 def _posting_date(report: StagedOutput) -> date:

@@ -43,7 +43,7 @@ def ambiguous(unmatched: set[str]) -> set[str]:
         return set()
     spelling = name_key(RawSQL("sent.text", [], TextField()))
     namesakes = Vendor.objects.filter(name_key=spelling).values("pk")
-    statement = "SELECT text FROM unnest({texts}::text[]) sent(text) WHERE EXISTS ({namesakes} OFFSET 0)"
+    statement = "SELECT text FROM unnest(:texts::text[]) sent(text) WHERE EXISTS (:namesakes OFFSET 0)"
     return {text for (text,) in db.fetch_by_index(statement, texts=list(unmatched), namesakes=namesakes)}
 
 

@@ -38,7 +38,7 @@ class ClosedPeriod(models.Model):
     @classmethod
     def frozen(cls) -> list["ClosedPeriod"]:
         """All of them. None can be closed until this transaction ends, so nothing lands in one after its closing."""
-        both = "LOCK TABLE {table} IN SHARE MODE; {periods}"  # in one round trip
+        both = "LOCK TABLE :table IN SHARE MODE; :periods"  # in one round trip
         found = db.fetch(both, table=db.table(cls), periods=cls.objects.values_list("pk", "start", "end"))
         return [cls(*values) for values in found]
 

@@ -17,19 +17,6 @@ from staging.models import ImportStatus, Reading
 from staging.readers import SCALES
 
 MOST_SHOWN = 20
-_UNLESS_A_KIND_HAS_THE_FLAG: dict[str, dict[str, Any]] = {
-    "sign": {"metavar": "COLUMN=VALUE", "help": "Lines with that value, or with one of A,B, are negative. Or none."},
-    "scale": {"choices": SCALES, "help": "Multiply the amounts: by 0.01 for cents, by -1 to turn their signs."},
-    "skip": {"action": "append", "metavar": "COLUMN=VALUE", "help": "Leave out the lines with that value. Or none."},
-    "no_header": {"action": "store_true", "help": "The first line is data. Name the columns as in --map FIELD=#1."},
-    "fill_down": {"action": "append", "metavar": "FIELD", "help": "An empty cell takes the value above it."},
-    "expect_rows": {"type": whole_number(0, 10**9), "metavar": "N", "help": "Of documents, where lines make them."},
-    "user": {"metavar": "NAME", "help": "Whose file it is. They cannot approve it, and it is held to their companies."},
-    "accept_lost_zeros": {
-        "action": "store_true",
-        "help": "In a corrected export, take 42 for 00042, or 04-Mar for 3-4.",
-    },
-}
 
 
 def field_and_column(text: str) -> tuple[str, str]:
@@ -73,8 +60,6 @@ class Command(RefusingCommand):
         parser.add_argument("--currency", metavar="CODE", help="For rows without one.")
         parser.add_argument("--posting-date", type=day, metavar="DATE", help="For rows without one.")
         parser.add_argument("--group-lines", action="store_true", help="Add up the lines of each document.")
-        for flag, text in _flags_of_kinds().items():
-            parser.add_argument(flag_for(flag), action="store_true", help=text)
         parser.add_argument("--date-order", choices=["dmy", "mdy"])
         parser.add_argument("--decimal-mark", choices=[".", ","], metavar=".|,")
         parser.add_argument("--encoding", metavar="NAME")
@@ -82,14 +67,41 @@ class Command(RefusingCommand):
         parser.add_argument("--expect-lines", type=whole_number(0, 10**9), metavar="N")
         parser.add_argument("--expect-total", type=amount, metavar="AMOUNT")
         parser.add_argument("--again", action="store_true", help="Import a file that was imported before.")
-        for name, settings in _UNLESS_A_KIND_HAS_THE_FLAG.items():
-            if name not in _flags_of_kinds():  # a project's own flag wins
-                parser.add_argument(flag_for(name), **settings)
+        parser.add_argument(
+            "--sign", metavar="COLUMN=VALUE", help="Lines with that value, or with one of A,B, are negative. Or none."
+        )
+        parser.add_argument(
+            "--scale", choices=SCALES, help="Multiply the amounts: by 0.01 for cents, by -1 to turn their signs."
+        )
+        parser.add_argument(
+            "--skip", action="append", metavar="COLUMN=VALUE", help="Leave out the lines with that value. Or none."
+        )
+        parser.add_argument(
+            "--no-header", action="store_true", help="The first line is data. Name the columns as in --map FIELD=#1."
+        )
+        parser.add_argument(
+            "--fill-down", action="append", metavar="FIELD", help="An empty cell takes the value above it."
+        )
+        parser.add_argument(
+            "--expect-rows", type=whole_number(0, 10**9), metavar="N", help="Of documents, where lines make them."
+        )
+        parser.add_argument(
+            "--user",
+            metavar="NAME",
+            help="Whose file it is. They cannot approve it, and it is held to their companies.",
+        )
+        parser.add_argument(
+            "--accept-lost-zeros",
+            action="store_true",
+            help="In a corrected export, take 42 for 00042, or 04-Mar for 3-4.",
+        )
         parser.add_argument("--dry-run", action="store_true", help="Read and check the file, and store nothing.")
         parser.add_argument("--json", action="store_true")
+        for flag, text in _flags_of_kinds().items():
+            parser.add_argument(flag_for(flag), action="store_true", help=text)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        names = {*ImportOptions().as_json(), "map", "profile", "dry_run", "user"} - _flags_of_kinds().keys()
+        names = {*ImportOptions().as_json(), "map", "profile", "dry_run", "user"}
         given = {name: options[name] for name in names & options.keys() if options[name] is not False}
         given["flags"] = [flag for flag in _flags_of_kinds() if options[flag]]
         source, reading = calls.import_by_name(options["kind"], options["file"], given, by=operator())

@@ -31,7 +31,7 @@ refused = ann.get("/admin/staging/import/7/change/").text
 assert "no column for amount" in refused and '<option value="Sum">' in refused
 assert b"".join(ann.get("/admin/staging/import/7/file/").streaming_content) == b"number,Sum\n1700,64.00\n"
 assert "Not ours" in ann.get("/admin/books/stagedaccount/3/change/").text
-assert "Line 1" in ann.get("/admin/staging/client/", follow=True).text
+assert "Line 1" in ann.get("/admin/batchjobs/client/", follow=True).text
 for number in range(1, 7):
     for page in ("batchjob", "run"):
         assert ann.get(f"/admin/batchjobs/{page}/{number}/change/").status_code == 200

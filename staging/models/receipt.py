@@ -1,20 +1,12 @@
 from django.db import models
 
-from batchjobs import models as batch
-
-
-class Client(batch.Client):
-    """The list of clients keeps its address and its permissions in this app."""
-
-    class Meta:
-        proxy = True
-        default_permissions = ("add", "change", "view")
+from batchjobs.models import Client
 
 
 class Receipt(models.Model):
     """Which client sent a row, and under which idempotency key."""
 
-    client = models.ForeignKey(batch.Client, models.PROTECT, related_name="+", db_index=False)
+    client = models.ForeignKey(Client, models.PROTECT, related_name="+", db_index=False)
     kind = models.CharField(max_length=60)
     key = models.CharField(max_length=200, null=True)
     digest = models.CharField(max_length=32)

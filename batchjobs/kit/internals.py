@@ -1,0 +1,108 @@
+"""Every use of something that Django or psycopg does not document.
+
+tests/project/test_internals.py has a test for each function, which fails when its library changes.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connection
+from django.db.models import QuerySet
+from django.db.models.sql import Query
+
+Rows = QuerySet[Any, Any]
+
+
+class CommitHook(NamedTuple):
+    """What was given to `transaction.on_commit`."""
+
+    function: Callable[[], object]
+    is_robust: bool
+
+
+def count_commit_hooks() -> int:
+    return len(connection.run_on_commit)
+
+
+def take_commit_hooks(after: int = 0) -> list[CommitHook]:
+    """Removes the hooks that the transaction has collected, apart from the first `after` of them, and returns them."""
+    taken: list[Any] = connection.run_on_commit[after:]
+    del connection.run_on_commit[after:]
+    return [CommitHook(function, is_robust) for _, function, is_robust in taken]
+
+
+def skip_health_check() -> None:
+    """Django would check the connection before its next use, and might wait for the answer without limit."""
+    connection.health_check_done = True
+
+
+def error_of(result: psycopg.pq.abc.PGresult) -> psycopg.Error:
+    return psycopg.errors.error_from_result(result)
+
+
+def sql_of_queryset(rows: Rows) -> str:
+    """With its values quoted in. A queryset that can match nothing still gives a statement."""
+    compiler = rows.query.get_compiler(connection=connection, elide_empty=False)
+    return str(connection.ops.compose_sql(*compiler.as_sql()))  # type: ignore[attr-defined]
+
+
+def sql_of_expression(expression: Any) -> str:
+    """For an expression that names no field."""
+    query = Query(None)
+    sql, params = query.get_compiler(connection=connection).compile(expression.resolve_expression(query))
+    return str(connection.ops.compose_sql(sql, params))  # type: ignore[attr-defined]
+
+
+def value_of_expression(expression: Any) -> Any:
+    """The database works out an expression that names no field."""
+    query = Query(None)
+    query.add_annotation(expression, "value")
+    return next(query.get_compiler(DEFAULT_DB_ALIAS).results_iter())[0]
+
+
+def gives_values(rows: Rows) -> bool:
+    """Whether `values()` or `values_list()` has been called on it."""
+    return rows._fields is not None  # type: ignore[attr-defined]
+
+
+def chosen_database(rows: Rows) -> str | None:
+    """The alias that `using()` was given."""
+    return rows._db  # type: ignore[attr-defined,no-any-return]
+
+
+def is_sliced(rows: Rows) -> bool:
+    return rows.query.is_sliced
+
+
+def combinator_of(rows: Rows) -> str | None:
+    """This is "union", "intersection" or "difference", if it was made by one of those."""
+    return rows.query.combinator
+
+
+def compares_its_rows(rows: Rows) -> bool:
+    """Whether it has `distinct()` with fields, or a window function."""
+    query = rows.query
+    has_window = any(part.contains_over_clause for part in (query.where, *query.annotations.values()))
+    return bool(query.distinct_fields) or has_window
+
+
+def loads_more_than_fields(rows: Rows) -> bool:
+    """Whether it has annotations, `select_related` or `prefetch_related`."""
+    return bool(rows.query.annotations or rows.query.select_related or rows._prefetch_related_lookups)  # type: ignore[attr-defined]
+
+
+def is_reversed(rows: Rows) -> bool:
+    return not rows.query.standard_ordering
+
+
+def explicit_ordering(rows: Rows) -> tuple[Any, ...]:
+    """What `order_by()` was given."""
+    return tuple(rows.query.order_by)
+
+
+def without_lock(rows: Rows) -> Rows:
+    """A copy that undoes `select_for_update()`."""
+    unlocked = rows.all()
+    unlocked.query.select_for_update = False
+    return unlocked
