@@ -21,7 +21,6 @@ _HINTS = (
 _FORGET = """
 DELETE FROM staging_lanehint WHERE id = ANY(ARRAY(
     SELECT id FROM staging_lanehint WHERE id = ANY(:ids::bigint[]) FOR UPDATE SKIP LOCKED))
-RETURNING id
 """
 
 
@@ -61,4 +60,4 @@ class HintedLanes(LaneRounds):
 
     def _forget(self, hints: list[int]) -> None:
         if hints:
-            db.fetch_by_index(_FORGET, ids=db.id_array(hints))
+            db.query(_FORGET, ids=db.id_array(hints))

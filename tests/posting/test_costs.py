@@ -115,7 +115,7 @@ def test_an_arrival_reads_nothing_of_the_lanes_that_are_held(worker):
 
 def test_a_backlog_of_lanes_is_listed_once_and_not_for_each_chunk(worker):
     db.execute("VACUUM ANALYZE staging_lanehint, shop_stagedreading")  # Both are now thought to be empty.
-    staged(*(StagedReading(meter=f"M{n}", value=1) for n in range(300)))
+    staged(*(StagedReading(meter=f"M{n}", value=1) for n in range(3000)))  # A few pages would rightly be scanned.
     (arrivals := Arrivals(kinds["readings"])).work(worker.side)
     with transaction.atomic():
         assert rows_read(lambda: [arrivals.work(worker.side) for _ in range(10)]) < 1000
@@ -141,3 +141,30 @@ def test_the_next_on_a_serial_key_is_freed_however_the_first_leaves(worker):
     serial.free_heads()
     worker.drain()
     assert marks() == ["3"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "trick"),
+    [
+        (
+            "SELECT FROM queue WHERE status{} = 'ready' AND id = ANY(ARRAY(SELECT generate_series(1, 5)))",
+            " || ''",
+        ),
+        (
+            "SELECT FROM generate_series(1, 5) n, LATERAL (SELECT FROM queue WHERE id = n{}) found",
+            " OFFSET 0",
+        ),
+    ],
+    ids=["hide from index", "do not flatten"],
+)
+def test_each_planner_trick_saves_reading_a_whole_table(db, statement, trick):
+    with connection.cursor() as cursor:
+        cursor.execute("""
+            CREATE TABLE queue (id int PRIMARY KEY, status text, turn int);
+            CREATE INDEX ON queue (turn) WHERE status = 'ready';
+            INSERT INTO queue SELECT -n, 'ended' FROM generate_series(1, 2000) n;
+            ANALYZE queue;
+            INSERT INTO queue SELECT n, 'ready', n FROM generate_series(1, 2000) n
+        """)
+        plain, tricked = (rows_read(lambda sql=statement.format(each): cursor.execute(sql)) for each in ("", trick))
+    assert tricked < 20 and plain >= 2000

@@ -19,3 +19,11 @@ def test_staging_adds_to_the_hooks_of_other_apps():
     """tests.shop joins the engine before staging does."""
     assert [name for name, *_ in hooks.measures[0]()] == ["shop_marks"]
     assert metrics.measures in hooks.measures
+
+
+def test_every_planner_trick_is_marked_with_its_name():
+    unmarked = re.compile(r"(\|\| ''|\w \+ 0)(?![.\d']| /\* hide from index)|OFFSET 0(?! /\* do not flatten)")
+    root = Path(__file__).parents[2]
+    sources = (path for package in ("batchjobs", "staging") for path in (root / package).rglob("*.py"))
+    own = (path for path in sources if path.name != "planner.py" and "migrations" not in path.parts)
+    assert [str(path.relative_to(root)) for path in own if unmarked.search(path.read_text())] == []

@@ -43,7 +43,7 @@ def test_the_overview_warns_of_a_growing_history_until_a_clean_up_repeats(admin_
     run_task(clean_up.TASK)
     assert warns()
     header = BatchHeader("Clean up")
-    header.add_task("batchjobs.clean_up".clean_up)
+    header.add_task(clean_up.TASK)
     header.recurrence = Recurrence(unit="day")
     job = header.save()
     assert not warns()

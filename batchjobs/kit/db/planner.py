@@ -1,4 +1,18 @@
-"""Keeping the planner on the indexes, since the statistics of a queue are always out of date."""
+"""Keeping PostgreSQL's planner on the right indexes.
+
+A queue is empty one minute and holds a million rows the next, so its statistics are nearly always out of date, and a
+plan that was chosen by them can be quadratic. The functions here switch off the plans that must not be chosen.
+
+Two further tricks are written into statements. Each is marked there with its name, and tests/posting/test_costs.py
+shows what it saves.
+
+`/* hide from index */` follows `column || ''` or `column + 0`. No index matches such an expression, so the planner
+must find the rows by the statement's other condition, usually their ids. Otherwise it might walk a partial index that
+it believes to be empty.
+
+`/* do not flatten */` follows `OFFSET 0`. The planner then keeps that subquery as it is written, and looks it up by
+index for each outer row. Otherwise it might turn it into a join that reads the whole table.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
