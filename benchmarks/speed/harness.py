@@ -23,13 +23,13 @@ VENDORS = 1000
 _TABLES = """batchjobs_batchjob, batchjobs_logline, staging_errorentry, staging_rowevent, staging_import,
     staging_ledger_stagedinvoice, staging_ledger_stagedvoucher, speed_stagedcharge, speed_stagedbill,
     faults_stagedtick, staging_selection"""
-_VENDOR = f"CASE WHEN n % 100 < {{bad}} THEN 'X' ELSE 'V' END || n * 7919 % {VENDORS}"
+_VENDOR = f"CASE WHEN n % 100 < :bad THEN 'X' ELSE 'V' END || n * 7919 % {VENDORS}"
 _AMOUNT = "(n * 37 % 100000 + 1) / 100.0"
 _SEED = {
     "vendor-invoices": f"""
         INSERT INTO staging_ledger_stagedinvoice (vendor, invoice_number, invoice_date, amount, currency, description)
         SELECT {_VENDOR}, 'INV-' || lpad(n::text, 9, '0'), DATE '2026-01-01' + (n % 90)::int, {_AMOUNT}, 'EUR', ''""",
-    "charges": f"INSERT INTO speed_stagedcharge (vendor, amount, work) SELECT {_VENDOR}, {_AMOUNT}, {{work}}",
+    "charges": f"INSERT INTO speed_stagedcharge (vendor, amount, work) SELECT {_VENDOR}, {_AMOUNT}, :work",
 }
 _LEDGERS = {"vendor-invoices": "staging_ledger_vendortransaction", "charges": "speed_charge"}
 

@@ -1,5 +1,6 @@
 """Costs follow the work at hand. They are counted in rows and chunks, and never timed."""
 
+from functools import partial
 from random import Random
 
 import pytest
@@ -26,13 +27,13 @@ from tests.shop.models import StagedReading
 INVOICES = kinds["vendor-invoices"]
 
 
-def rows_read(work, *models):
+def rows_read(work, *models, tables=()):
     """From the tables of these models, or of all, and their indexes, within the present transaction."""
     count = """
         SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class LEFT JOIN pg_index ON indexrelid = oid
         WHERE coalesce(indrelid, oid) = ANY(:tables::regclass[])
     """
-    tables = [model._meta.db_table for model in models] or connection.introspection.table_names()
+    tables = [*tables, *(model._meta.db_table for model in models)] or connection.introspection.table_names()
     [(before,)] = db.query(count, tables=tables)
     work()
     return db.query(count, tables=tables)[0][0] - before
@@ -151,7 +152,7 @@ def test_the_next_on_a_serial_key_is_freed_however_the_first_leaves(worker):
             " || ''",
         ),
         (
-            "SELECT FROM generate_series(1, 5) n, LATERAL (SELECT FROM queue WHERE id = n{}) found",
+            "SELECT FROM few, LATERAL (SELECT FROM queue WHERE id = few.id{}) found",
             " OFFSET 0",
         ),
     ],
@@ -163,8 +164,12 @@ def test_each_planner_trick_saves_reading_a_whole_table(db, statement, trick):
             CREATE TABLE queue (id int PRIMARY KEY, status text, turn int);
             CREATE INDEX ON queue (turn) WHERE status = 'ready';
             INSERT INTO queue SELECT -n, 'ended' FROM generate_series(1, 2000) n;
-            ANALYZE queue;
+            CREATE TABLE few AS SELECT generate_series(1, 2000) AS id;
+            ANALYZE queue, few;
+            DELETE FROM few WHERE id > 5;
             INSERT INTO queue SELECT n, 'ready', n FROM generate_series(1, 2000) n
         """)
-        plain, tricked = (rows_read(lambda sql=statement.format(each): cursor.execute(sql)) for each in ("", trick))
+        plain, tricked = (
+            rows_read(partial(cursor.execute, statement.format(each)), tables=["queue"]) for each in ("", trick)
+        )
     assert tricked < 20 and plain >= 2000

@@ -23,7 +23,6 @@ def test_staging_adds_to_the_hooks_of_other_apps():
 
 def test_every_planner_trick_is_marked_with_its_name():
     unmarked = re.compile(r"(\|\| ''|\w \+ 0)(?![.\d']| /\* hide from index)|OFFSET 0(?! /\* do not flatten)")
-    root = Path(__file__).parents[2]
-    sources = (path for package in ("batchjobs", "staging") for path in (root / package).rglob("*.py"))
+    sources = (path for package in ("batchjobs", "staging") for path in (ROOT / package).rglob("*.py"))
     own = (path for path in sources if path.name != "planner.py" and "migrations" not in path.parts)
-    assert [str(path.relative_to(root)) for path in own if unmarked.search(path.read_text())] == []
+    assert [str(path.relative_to(ROOT)) for path in own if unmarked.search(path.read_text())] == []
