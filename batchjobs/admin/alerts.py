@@ -46,7 +46,7 @@ class AlertAdmin(SignOffPages, ReadOnlyAdmin):
         return self.admin_site.has_permission(request)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Only along with their user, whom they would otherwise keep from being deleted."""
+        """Allow alerts to be deleted only along with their user. Otherwise they would block that user's deletion."""
         users = get_user_model()._meta
         elsewhere = not (request.resolver_match and "batchjobs_alert_" in request.resolver_match.view_name)
         return elsewhere and request.user.has_perm(f"{users.app_label}.{get_permission_codename('delete', users)}")
@@ -69,7 +69,7 @@ class AlertAdmin(SignOffPages, ReadOnlyAdmin):
     @admin.action(description="Mark as read")
     def mark_read(self, request: HttpRequest, alerts: QuerySet[Alert]) -> None:
         unread = alerts.filter(read_at=None)
-        shared = 0 if _reads_for_everyone(request) else unread.filter(user=None).count()
+        shared = 0 if _may_mark_shared_alerts(request) else unread.filter(user=None).count()
         done = (unread.exclude(user=None) if shared else unread).update(read_at=Now())
         report(request, "Marked as read:", Effect("alert", done, {"for everyone, which an operator marks": shared}))
 
@@ -82,11 +82,11 @@ class AlertAdmin(SignOffPages, ReadOnlyAdmin):
     ) -> HttpResponse:
         alert = self.object_to_show(request, object_id)
         run = within_reach(Run.objects.filter(pk=alert.run_id), request.user).first()
-        may_mark = not alert.read_at and (alert.user_id or _reads_for_everyone(request))
+        may_mark = not alert.read_at and (alert.user_id or _may_mark_shared_alerts(request))
         details = alert.page and admin_url(*alert.page.split())
         context = {"run": run, "may_mark": may_mark, "details": details if may_open(request, details) else ""}
         return self.page(request, "batchjobs/alert.html", alert.subject, alert=alert, **context)
 
 
-def _reads_for_everyone(request: HttpRequest) -> bool:
+def _may_mark_shared_alerts(request: HttpRequest) -> bool:
     return request.user.has_perm(CONTROL)

@@ -34,7 +34,7 @@ LABELS = {
     "resume": "Resume from failed tasks",
     "copy": "Copy",
 }
-_DONE = {
+_SUCCESS_MESSAGES = {
     "run": "A run is requested.",
     "withhold": "The job is withheld.",
     "release": "The job is released.",
@@ -47,7 +47,7 @@ _DONE = {
 
 def buttons_for(user: Any, job: BatchJob) -> list[tuple[str, str]]:
     rights = Rights.on(job, user)
-    fitting = [control for control in _fitting(job) if rights.has(CONTROL)]
+    fitting = [control for control in _applicable_controls(job) if rights.has(CONTROL)]
     if not rights.may_run:
         fitting = [control for control in fitting if control not in controls.MAKE_TASKS_RUN]
     elif rights.has(ADD):
@@ -64,7 +64,8 @@ def may_end_schedule(user: Any, job: BatchJob) -> bool:
     )
 
 
-def _fitting(job: BatchJob) -> list[str]:
+def _applicable_controls(job: BatchJob) -> list[str]:
+    """The controls that fit the job. "cancel" stops an active run, and "call_off" cancels a job that has none."""
     fitting = controls.fitting_controls(job)
     if "cancel" in fitting and job.status not in ACTIVE:
         fitting.remove("cancel")
@@ -84,7 +85,7 @@ def _never_started(job: BatchJob) -> bool:
 
 
 def _apply(request: HttpRequest, job: BatchJob, control: str) -> BatchJob:
-    """Returns the job to show next."""
+    """Carry out the control, and return the job to show next."""
     by, newest_seen = request.user, sent_number(request, "newest_run")
     if control == "copy":
         return editing.copy(job.pk, by=by)
@@ -112,7 +113,8 @@ def _list_action(control: str) -> Callable[..., None]:
         done, left = 0, Counter[str]()
         for job in jobs.order_by("pk"):
             try:
-                _apply(request, job, "call_off" if control == "cancel" and "call_off" in _fitting(job) else control)
+                is_call_off = control == "cancel" and "call_off" in _applicable_controls(job)
+                _apply(request, job, "call_off" if is_call_off else control)
                 done += 1
             except ValidationError as refusal:
                 left[f"({details_of(refusal).get('why') or message_of(refusal)})"] += 1
@@ -155,7 +157,7 @@ class JobButtons(BaseAdmin):
         with refusals_shown(request):
             job = _apply(request, job, control)
             ahead = outlook_of(job) if control in ("release", "cancel", "copy") else ""
-            messages.success(request, f"{_DONE[control]} {ahead}".strip())
+            messages.success(request, f"{_SUCCESS_MESSAGES[control]} {ahead}".strip())
         run_id = sent_number(request, "run")
         return redirect(admin_url("batchjobs_run_change", run_id)) if run_id else to_job(job.pk)
 

@@ -1,4 +1,4 @@
-"""The one list of clients."""
+"""The pages on which clients, their grants and their tokens are managed."""
 
 from typing import Any
 
@@ -58,7 +58,8 @@ class ClientAdmin(BaseAdmin):
     actions = ["revoke", "renew", "reinstate"]
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False  # what it has sent names it
+        # The records of what a client has sent refer to the client.
+        return False
 
     @admin.display(description="status")
     def state(self, client: Client) -> str:
@@ -95,7 +96,7 @@ class ClientAdmin(BaseAdmin):
         obj.save(update_fields=["name", "grants"] if change else None)
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
-        return self._to_tokens(request, [(obj.name, obj.token)])
+        return self._redirect_to_tokens(request, [(obj.name, obj.token)])
 
     @admin.action(description="Revoke", permissions=["change"])
     def revoke(self, request: HttpRequest, clients: QuerySet[Client]) -> HttpResponse | None:
@@ -138,15 +139,16 @@ class ClientAdmin(BaseAdmin):
             client.revoked = False
             client.save(update_fields=["token_hash", "revoked"])
             self.log_change(request, client, "Replaced the token.")
-        return self._to_tokens(request, tokens)
+        return self._redirect_to_tokens(request, tokens)
 
     def tokens_view(self, request: HttpRequest) -> HttpResponse:
         return self.page(request, "batchjobs/tokens.html", "New token", tokens=request.session.pop(_NEW_TOKENS, []))
 
-    def _to_tokens(self, request: HttpRequest, tokens: list[tuple[str, str]]) -> HttpResponse:
-        """They wait in the session for a page of their own, which a reload cannot make replace them again."""
+    def _redirect_to_tokens(self, request: HttpRequest, tokens: list[tuple[str, str]]) -> HttpResponse:
+        """Put the new tokens in the session and redirect to their page, so that a reload cannot replace them again."""
         request.session[_NEW_TOKENS] = tokens
-        request.session.save()  # now, since the second request of a double click may come for them first
+        # Save at once, because the second request of a double click may ask for the tokens before this one ends.
+        request.session.save()
         return redirect(admin_url("batchjobs_client_tokens"))
 
 

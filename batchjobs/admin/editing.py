@@ -73,7 +73,7 @@ class JobEditing(BaseAdmin):
             planned = header.add_task(task, params=answers_of(dialog))
             header.recurrence = recurrence.rule
             header.alerts = Alerts(**alerts.cleaned_data) if any(alerts.cleaned_data.values()) else None
-            with _refusals_shown(request), transaction.atomic():
+            with _refusals_and_denials_shown(request), transaction.atomic():
                 header.caption = header.caption or planned.checked()["caption"]
                 job = editing.create(
                     header.as_definition(), by=request.user, withheld=withheld, catch_up=recurrence.catches_up
@@ -97,12 +97,12 @@ class JobEditing(BaseAdmin):
         registered, data = registry.tasks.get(task.name), request.POST if request.method == "POST" else None
         dialog, settings = dialog_of(registered, data, task.params, request.user), forms.TaskForm(data, instance=task)
         if all([dialog.is_valid(), settings.is_valid()]) and not previews.is_asked_for(request):
-            with _refusals_shown(request), _run_by_watched(request, job):
+            with _refusals_and_denials_shown(request), _warn_if_run_by_changes(request, job):
                 if registered and registered.form and (task_id is None or dialog.changed_data):
-                    had_own_caption = task.caption not in ("", _caption_of(task))
+                    had_own_caption = task.caption not in ("", _default_caption(task))
                     task.params = registered.store(answers_of(dialog, task.params))
                     task.caption = task.caption if had_own_caption else ""
-                task.caption = task.caption or _caption_of(task)
+                task.caption = task.caption or _default_caption(task)
                 with editing.changing(job_id, by=request.user) as definition:
                     task_id = task_id or new_task_ids(1)[0]
                     definition.tasks[task_id] = columns(task, TASK_COLUMNS)
@@ -116,13 +116,13 @@ class JobEditing(BaseAdmin):
         return self.page(
             request,
             "batchjobs/task_form.html",
-            f"{task.caption or _caption_of(task)}, in “{job}”",
+            f"{task.caption or _default_caption(task)}, in “{job}”",
             submit="Save task",
             **context,
         )
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
-        with refusals_shown(request), _run_by_watched(request, job_to_edit(request, job_id)):
+        with refusals_shown(request), _warn_if_run_by_changes(request, job_to_edit(request, job_id)):
             editing.remove_task(job_id, task_id, by=request.user)
             messages.success(request, "The task is removed.")
         return to_job(job_id)
@@ -166,7 +166,7 @@ class JobEditing(BaseAdmin):
 
 
 def job_to_edit(request: HttpRequest, job_id: int) -> BatchJob:
-    """Locked for a save, so that the form is compared with what it will overwrite."""
+    """Fetch a job that the user may edit. A POST locks it, so that the form is compared with what it overwrites."""
     job = get_object_or_404(BatchJob, pk=job_id)
     Rights.on(job, request.user).require(CHANGE, to_run=True)
     if job.is_from_code:
@@ -175,8 +175,8 @@ def job_to_edit(request: HttpRequest, job_id: int) -> BatchJob:
 
 
 @contextmanager
-def _refusals_shown(request: HttpRequest) -> Iterator[None]:
-    """A task's permission may follow from what was typed, so its lack is an error of the form too."""
+def _refusals_and_denials_shown(request: HttpRequest) -> Iterator[None]:
+    """Show a missing permission as an error too, since the one that a task needs may depend on what was typed."""
     try:
         with refusals_shown(request):
             yield
@@ -185,18 +185,19 @@ def _refusals_shown(request: HttpRequest) -> Iterator[None]:
 
 
 @contextmanager
-def _run_by_watched(request: HttpRequest, job: BatchJob) -> Iterator[None]:
+def _warn_if_run_by_changes(request: HttpRequest, job: BatchJob) -> Iterator[None]:
     yield
     if not BatchJob.objects.filter(pk=job.pk, run_by=job.run_by).exists():
         told = f"You changed the job's tasks. It is now run by {request.user}, and no longer by {job.run_by}."
         messages.warning(request, told)
 
 
-def _caption_of(task: BatchTask) -> str:
-    """The one that it has unless someone gives it another."""
+def _default_caption(task: BatchTask) -> str:
+    """The caption that the task has unless someone gives it another."""
     try:
         return registry.tasks[task.name].caption_for(task.params)
-    except KeyError:  # it has left the code, or has no parameters yet
+    # The task is no longer registered, or has no parameters yet.
+    except KeyError:
         return registry.tasks[task.name].caption if task.name in registry.tasks else task.name
 
 

@@ -86,7 +86,7 @@ class StartForm(JobForm):
         return list(getattr(self, "cleaned_data", {}).get("companies", ()))
 
     def unsaved_job(self) -> BatchJob:
-        """With those of its times that are valid, for a preview."""
+        """Build a job for a preview, from those of the form's timing fields that are valid."""
         self.is_valid()
         data = self.cleaned_data
         times = {name: data.get(name) for name in ("start", "active_period")}
@@ -123,7 +123,7 @@ class TaskForm(ModelForm):
             Dependency.objects.filter(task=task.pk).order_by("depends_on_id").values_list("depends_on", "condition")
         )
         others = dict(task.job.tasks.exclude(pk=task.pk).order_by("pk").values_list("pk", "caption"))
-        # Django refuses a form of over 1,000 fields. Dependencies that get none stay as they are.
+        # Django refuses a form of over 1,000 fields. A dependency that gets no field stays as it is.
         self._offered = sorted({*list(others)[-MOST_PARENTS_OFFERED:], *list(current)[:MOST_PARENTS_OFFERED]})
         self._kept = {pk: condition for pk, condition in current.items() if pk not in self._offered}
         for pk in self._offered:
@@ -144,7 +144,7 @@ class TaskForm(ModelForm):
 
 
 def startable_tasks(user: Any, permission: str) -> list[RegisteredTask]:
-    """Those that the user may start, and whose parameters a form can ask for."""
+    """The tasks that the user may start, and whose parameters a form can ask for."""
 
     def is_startable(task: RegisteredTask) -> bool:
         try:

@@ -23,7 +23,8 @@ _LABELS = {
     "all_error": "all failed",
     "all_finished_or_error": "all, either way",
 }
-# A folded node shows the first of these that any of its tasks has.
+# A family of more than MOST_UNFOLDED run-time tasks is folded into one node. That node shows the first of these
+# statuses that any of its tasks has.
 _URGENCY = (
     Status.ERROR,
     Status.EXECUTING,
@@ -55,7 +56,7 @@ class Node:
 
 
 def of_job(job: BatchJob, *, may_edit: bool) -> dict[str, Any] | None:
-    """As it is defined. None if there is too much to draw."""
+    """Lay out the job's tasks as they are defined. Returns None if there is too much to draw."""
     tasks = list(job.tasks.all()[: MOST_NODES + 1])
     if len(tasks) > MOST_NODES:
         return None
@@ -67,7 +68,7 @@ def of_job(job: BatchJob, *, may_edit: bool) -> dict[str, Any] | None:
 
 
 def of_run(run: Run) -> dict[str, Any] | None:
-    """None if there is too much to draw."""
+    """Lay out the run's tasks with their statuses. Returns None if there is too much to draw."""
     tasks = list(run.tasks.filter(parent=None).order_by("id")[: MOST_NODES + 1])
     if len(tasks) > MOST_NODES:
         return None
@@ -78,7 +79,8 @@ def of_run(run: Run) -> dict[str, Any] | None:
     children = defaultdict(list)
     for child in run.tasks.filter(parent__in=unfolded[:MOST_NODES]).order_by("id"):
         children[child.parent_id].append(child)
-    for task in tasks:  # it grows as run-time tasks are unfolded
+    # The list grows during the loop, as the run-time tasks of small families are added.
+    for task in tasks:
         nodes[task.pk] = Node(
             task.caption, task.status, task.get_status_display(), admin_url("batchjobs_taskrun_change", task.pk)
         )
@@ -100,7 +102,7 @@ def of_run(run: Run) -> dict[str, Any] | None:
 
 
 def of_triggers(user: Any) -> dict[str, Any] | None:
-    """None if there is too much to draw."""
+    """Lay out the triggers that the user may see. Returns None if there is too much to draw."""
     seen = within_reach(Trigger.objects.all(), user)
     rows = list(seen.select_related("job", "after").order_by("job", "pk")[: MOST_NODES * 4 + 1])
     sizes = Counter((row.job_id, row.number) for row in rows)
@@ -143,7 +145,7 @@ def _families(run: Run) -> dict[int, Counter[str]]:
 
 
 def _place(nodes: dict[Any, Node], edges: list[tuple[Any, Any, str]]) -> None:
-    """Each node one column after its latest parent, and near its parents' height."""
+    """Set each node's position: one column after its rightmost parent, and near its parents' height."""
     parents: dict[Any, list[Any]] = {key: [] for key in nodes}
     for source, target, _ in edges:
         parents[target].append(source)

@@ -39,7 +39,7 @@ class AlertRuleInline(BaseInline):
     verbose_name_plural = "Alerts"
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """They are a part of the job."""
+        """Alert rules are a part of the job, so whoever may change the job may change them."""
         return self.admin_site.get_model_admin(BatchJob).has_change_permission(request, obj)
 
     has_add_permission = has_delete_permission = has_change_permission
@@ -144,12 +144,12 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         )
 
     def get_readonly_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
-        """Without the permission for its tasks, or if it is from the code, only its alerts can be changed."""
+        """Lock all but the alerts if the job is defined in code, or if the user may not run its tasks."""
         is_locked = obj and (obj.is_from_code or not Rights.on(obj, request.user).may_run)
         return self.fields if is_locked else []
 
     def get_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
-        """A job's company stays once it has run."""
+        """Offer the company field only until the job has first run."""
         may_move = obj and scopes.are_set_up() and (obj.scope or (not obj.companies and scopes.sees_all(request.user)))
         if obj and may_move and self.has_change_permission(request, obj) and not obj.runs.exists():
             is_locked = self.get_readonly_fields(request, obj)
@@ -188,12 +188,14 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         with editing.changing(form.instance.pk, by=request.user) as definition:
             definition.settings |= columns(form.instance, changed)
             for formset in formsets:
-                formset.save(commit=False)  # which sorts them into new, changed and deleted, for the admin's own log
+                # This sorts the rules into new, changed and deleted, which the admin's own log needs.
+                formset.save(commit=False)
                 for edited in formset.initial_forms:
                     definition.alerts.pop(edited.initial["user"], None)
                 for edited in formset.forms:
                     if edited not in formset.deleted_forms and (edited.instance.pk or edited.has_changed()):
-                        edited.instance.from_code &= not edited.has_changed()  # what staff change is theirs
+                        # A rule that staff have changed no longer counts as coming from the code.
+                        edited.instance.from_code &= not edited.has_changed()
                         definition.alerts[edited.instance.user_id] = columns(edited.instance, ALERT_COLUMNS)
 
     def response_change(self, request: HttpRequest, obj: BatchJob) -> HttpResponse:
@@ -207,7 +209,7 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         job = BatchJob.objects.get(pk=kwargs["obj"].pk)
-        state = self._state(request, job)
+        state = self._state_context(request, job)
         may_edit_tasks = state["may_edit"] and bool(job.scope or scopes.sees_all(request.user))
         context |= state | {
             "may_edit_tasks": may_edit_tasks,
@@ -222,16 +224,17 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
 
     def live_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
-        return render(request, "batchjobs/job_state.html", self._state(request, job))
+        return render(request, "batchjobs/job_state.html", self._state_context(request, job))
 
     def overview_view(self, request: HttpRequest) -> HttpResponse:
         return self.page(request, "batchjobs/overview_page.html", "Overview")
 
-    def _state(self, request: HttpRequest, job: BatchJob) -> dict[str, Any]:
+    def _state_context(self, request: HttpRequest, job: BatchJob) -> dict[str, Any]:
         history = list(job.runs.order_by("-id")[:RUNS_IN_STRIP])[::-1]
         seconds = [run.elapsed.total_seconds() if run.elapsed else 0 for run in history]
         rights, pending = Rights.on(job, request.user), requests.pending(job.pk)
         deadline = JobDeadline.objects.filter(job=job).first()
+        last_run = job.last_run
         return {
             "job": job,
             "company": self.company(job),
@@ -245,10 +248,8 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
             "deadline": deadline,
             "deadline_words": _in_words(deadline),
             "why": why_job_waits(job),
-            "failures": job.last_run.reasons_for_error()
-            if job.last_run and job.last_run.status == Status.ERROR
-            else (),
-            "counts": counts_of(job.last_run) if job.last_run else {},
+            "failures": last_run.reasons_for_error() if last_run and last_run.status == Status.ERROR else (),
+            "counts": counts_of(last_run) if last_run else {},
             "controls": buttons_for(request.user, job),
             "may_end_schedule": may_end_schedule(request.user, job),
             "strip": [

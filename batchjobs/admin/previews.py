@@ -27,7 +27,7 @@ def of(
     companies: list[str],
     stored: Mapping[str, Any] | None = None,
 ) -> list[str] | None:
-    """None for a task that has no preview, and empty until its parameters are known."""
+    """Return the preview's lines: None if the task has no preview, and [] until its parameters are valid."""
     if not (task and task.preview):
         return None
     if dialog.is_bound and not dialog.is_valid():
@@ -45,7 +45,8 @@ def of(
             return task.preview(params, "_try" in request.POST, by)
     except ValidationError as refusal:
         return [message_of(refusal)]
-    except Exception as error:  # the task's own code, which must not take the dialog down
+    # The preview is the task's own code, and its errors must not take the dialog down.
+    except Exception as error:
         if db.is_outage(error):
             raise
         return [f"The task cannot say what it would do: {describe_error(error)}"]

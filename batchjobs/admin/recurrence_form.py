@@ -19,7 +19,9 @@ from batchjobs.scheduling.recurrence.pattern import UNITS
 from batchjobs.scheduling.stored import PLAIN_FIELDS, calendar_from, rule_from
 
 WEEKDAY = "weekday"  # short for days, Monday to Friday
-_ORDER = "repeat every cron weekdays at time_zone first nth working_day calendar on_holiday count last missed catch_up"
+_FIELD_ORDER = (
+    "repeat every cron weekdays at time_zone first nth working_day calendar on_holiday count last missed catch_up"
+)
 _ANY_RULE = (WEEKDAY, *UNITS, "cron")
 # The kinds of rule that each field applies to. The page hides it for the others, and the form ignores it.
 _APPLIES = {
@@ -91,7 +93,7 @@ class RecurrenceForm(ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.order_fields(_ORDER.split())
+        self.order_fields(_FIELD_ORDER.split())
         self.rule: Recurrence | None = None
         self.initial = {**self.initial, **self._as_stored()} if self.instance.pk else {"time_zone": _users_zone()}
         for name, field in self.fields.items():
@@ -130,7 +132,7 @@ class RecurrenceForm(ModelForm):
         return bool(self.cleaned_data.get("catch_up"))
 
     def clean_repeat(self) -> str:
-        """It is cleaned first. The fields that do not apply to it are then ignored."""
+        """Disable the fields that do not apply to the chosen kind of rule. This field is cleaned before them."""
         repeat: str = self.cleaned_data["repeat"]
         for name, field in self.fields.items():
             if name != "repeat" and repeat not in _APPLIES.get(name, _ANY_RULE):
@@ -141,7 +143,8 @@ class RecurrenceForm(ModelForm):
         super().clean()
         data, repeat = self.cleaned_data, self.cleaned_data.get("repeat")
         for field in self.fields.values():
-            field.disabled = False  # they were only to be ignored
+            # `clean_repeat` disabled fields only so that cleaning would ignore them. The page must show them enabled.
+            field.disabled = False
         if not repeat or self.errors:
             return
         given = {name: data[name] for name in (*PLAIN_FIELDS, "weekdays") if name in data and repeat in _APPLIES[name]}

@@ -74,10 +74,10 @@ class RunAdmin(HistoryAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         run = self.object_to_show(request, object_id)
-        return self.page(request, "batchjobs/run.html", str(run), **_state(request, run))
+        return self.page(request, "batchjobs/run.html", str(run), **_state_context(request, run))
 
     def live_view(self, request: HttpRequest, run_id: int) -> HttpResponse:
-        return render(request, "batchjobs/run_state.html", _state(request, get_object_or_404(Run, pk=run_id)))
+        return render(request, "batchjobs/run_state.html", _state_context(request, get_object_or_404(Run, pk=run_id)))
 
     def file_view(self, request: HttpRequest, run_id: int, file_id: int) -> FileResponse:
         file = get_object_or_404(RunFile.of_run(run_id), pk=file_id)
@@ -134,27 +134,28 @@ def cause_of(run: Run) -> str:
 
 
 def _as_a_tree(tasks: list[TaskRun]) -> Iterator[tuple[TaskRun, int]]:
-    """Each under the task that added it, with its depth. One whose parent is not listed comes at the top level."""
+    """Yield each task and its depth, after the task that added it. A task whose parent is not listed has depth 0."""
     listed, children = {task.pk for task in tasks}, defaultdict(list)
     for task in tasks:
         children[task.parent_id if task.parent_id in listed else None].append(task)
     stack = [(task, 0) for task in reversed(children[None])]
     while stack:
-        yield (top := stack.pop())
-        stack += [(child, top[1] + 1) for child in reversed(children[top[0].pk])]
+        task, depth = stack.pop()
+        yield task, depth
+        stack += [(child, depth + 1) for child in reversed(children[task.pk])]
 
 
-def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
-    telling = Case(
+def _state_context(request: HttpRequest, run: Run) -> dict[str, Any]:
+    importance = Case(
         When(status__in=[Status.ERROR, *RUNNING], then=0), When(Q(parent=None) | Q(is_parked=True), then=1), default=2
     )
-    ids = list(run.tasks.order_by(telling, "id").values_list("pk", flat=True)[:MOST_TASKS])
+    ids = list(run.tasks.order_by(importance, "id").values_list("pk", flat=True)[:MOST_TASKS])
     tasks = list(TaskRun.objects.filter(pk__in=ids).select_related("progress", "parent").order_by("id"))
     why, counts = why_tasks_wait(tasks), counts_of(run)
     done, total, unit = progress_of(run)
     rate = done / run.elapsed.total_seconds() if run.elapsed else 0
     tally = tally_for(counts)
-    fitting = ("cancel" if run.status in ACTIVE else "resume") if run.job.last_run_id == run.pk else None
+    offered_control = ("cancel" if run.status in ACTIVE else "resume") if run.job.last_run_id == run.pk else None
     log = LogLine.objects.filter(run_id=run.pk).select_related("task").order_by("-id")[:MOST_LOG_LINES]
     return {
         "run": run,
@@ -168,7 +169,9 @@ def _state(request: HttpRequest, run: Run) -> dict[str, Any]:
             if task.is_parked and task.status == Status.WAITING and sign_offs.is_for(request.user, task)
         },
         "is_live": run.status in ACTIVE,
-        "controls": [(action, label) for action, label in buttons_for(request.user, run.job) if action == fitting],
+        "controls": [
+            (action, label) for action, label in buttons_for(request.user, run.job) if action == offered_control
+        ],
         "may_abort": Rights.on(run.job, request.user).has(CONTROL),
         "events": run.job.events.filter(run_id=run.pk).order_by("pk"),
         "counts": counts,

@@ -20,7 +20,7 @@ from batchjobs.scheduling.wakeups import Topic, wake
 
 
 class WakingAdmin(BaseAdmin):
-    """A change here can let waiting work start."""
+    """An admin that wakes the batch servers after each change, because the change may let waiting work start."""
 
     ordering = ["name"]
 
@@ -41,7 +41,7 @@ class GroupAdmin(WakingAdmin):
     actions = ["pause", "unpause"]
 
     def has_delete_permission(self, request: HttpRequest, obj: BatchGroup | None = None) -> bool:
-        # A server that lost its only group would take all of them.
+        # A server that lost its only group would take work from every group.
         in_use = (
             obj is None or obj.batchserver_set.exists() or TaskRun.objects.filter(group=obj, family_status="").exists()
         )
@@ -118,7 +118,8 @@ class WeekdaysForm(ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial = {"weekdays": self.instance.weekdays, **self.initial}  # a new one starts with its model's
+        # A new record starts with its model's default weekdays.
+        self.initial = {"weekdays": self.instance.weekdays, **self.initial}
 
 
 class CalendarForm(WeekdaysForm):
@@ -136,12 +137,12 @@ class CalendarForm(WeekdaysForm):
 class TimetableAdmin(BaseAdmin):
     form: type[ModelForm] = WeekdaysForm
     ordering = ["name"]
-    used_as: str
+    lookup_from_job: str
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         for job_id in (
-            BatchJob.objects.filter(**{self.used_as: form.instance})
+            BatchJob.objects.filter(**{self.lookup_from_job: form.instance})
             .exclude(next_occurrence=None)
             .order_by("pk")
             .values_list("pk", flat=True)
@@ -157,7 +158,7 @@ class CalendarAdmin(TimetableAdmin):
     form = CalendarForm
     list_display = ["name", "country", "subdivision"]
     inlines = [CalendarDayInline]
-    used_as = "recurrence__calendar"
+    lookup_from_job = "recurrence__calendar"
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
@@ -175,7 +176,7 @@ class CalendarAdmin(TimetableAdmin):
 
 class ActivePeriodAdmin(TimetableAdmin):
     list_display = ["name", "hours", "time_zone"]
-    used_as = "active_period"
+    lookup_from_job = "active_period"
 
     def hours(self, period: ActivePeriod) -> str:
         return f"{period.start:%H:%M} to {period.end:%H:%M}"

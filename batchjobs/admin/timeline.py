@@ -15,14 +15,15 @@ LEFT, WIDTH, ROW = 170, 830, 22
 MOST_BARS = 600
 MOST_WORKERS = 64
 
-# With a `width`, a worker's attempts that start within that time of one another make one bar.
+# This returns the bars of a run's timeline. If `merged_within` is null, each attempt is one bar. Otherwise time is cut
+# into spans of that length, and a worker's attempts that start in one span and have the same outcome make one bar.
 _BARS = """
 SELECT a.server, a.pid, a.outcome, min(a.started_at), max(coalesce(a.ended_at, now())),
        count(*), min(t.caption), min(t.id)
 FROM batchjobs_attempt a JOIN batchjobs_taskrun t ON t.id = a.task_id WHERE t.run_id = :run
-GROUP BY a.server, a.pid, a.outcome, date_bin(:width::interval, a.started_at, :origin),
-         CASE WHEN :width::interval IS NULL THEN a.id END
-ORDER BY 4
+GROUP BY a.server, a.pid, a.outcome, date_bin(:merged_within::interval, a.started_at, :origin),
+         CASE WHEN :merged_within::interval IS NULL THEN a.id END
+ORDER BY min(a.started_at)
 """
 
 
@@ -44,7 +45,7 @@ def lay_out(run: Run) -> dict[str, Any] | None:
 
     elapsed = max(since_start(whole["last"]), timedelta(microseconds=1))
     merged_within = elapsed / 150 if whole["bars"] > MOST_BARS else None
-    found = db.fetch(_BARS, run=run.pk, width=merged_within, origin=whole["first"])
+    found = db.fetch(_BARS, run=run.pk, merged_within=merged_within, origin=whole["first"])
     rows: dict[str, int] = {}
     bars = []
     for server, pid, outcome, started, ended, number, caption, task_id in found:
@@ -77,7 +78,7 @@ def lay_out(run: Run) -> dict[str, Any] | None:
 
 
 def _pauses(run: Run) -> list[tuple[datetime, datetime]]:
-    """From the last attempt before each resume to that resume. The timeline leaves them out."""
+    """The spans from the end of the last attempt before each resume to that resume. The timeline leaves them out."""
     pauses = {}
     for resumed in run.job.events.filter(action="resume", run_id=run.pk).order_by("pk").values_list("at", flat=True):
         earlier = Attempt.objects.filter(task__run=run, ended_at__lte=resumed)

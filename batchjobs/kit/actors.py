@@ -14,11 +14,12 @@ ID_LENGTH = 64
 
 
 class Actor(str):
-    """A name that is held to companies and to no permission, such as a client's. It may act for a user."""
+    """A named caller, such as a client, that is limited by companies but not by permissions. It may act for a user."""
 
     user: Any
     companies: frozenset[str] | None
-    behind: Collection[str] = ()  # the ids of further users who have had a hand in what it does
+    # The ids of further users who have had a hand in what this actor does.
+    behind: Collection[str] = ()
 
     def __new__(cls, name: str, *, user: Any = None, companies: Iterable[str] | None = None) -> Self:
         actor = super().__new__(cls, name)
@@ -33,12 +34,12 @@ def user_of(by: object) -> Any:
 
 
 def name_of(by: object) -> str:
-    """What a history keeps, since it outlives the user."""
+    """The name to record in a history. It is stored as text, because the history outlives the user."""
     return storable(str(by or ""), NAME_LENGTH)
 
 
 def id_of(by: object) -> str:
-    """What a history keeps beside the name, which may be changed or given to another."""
+    """The user's id, or "". A history records the id too, because a name can change or pass to someone else."""
     return str(user.pk) if (user := user_of(by)) else ""
 
 
@@ -48,7 +49,7 @@ def user_with_id(user_id: object) -> Any:
 
 
 def user_named(name: str) -> Any:
-    """The command line names a user, and does not authenticate one."""
+    """Find the user that a command's option names. The command line does not authenticate that user."""
     model: Any = get_user_model()
     if not (user := model._default_manager.filter(**{model.USERNAME_FIELD: storable(name)}).first()):
         raise ValidationError(f"There is no user {name}.")

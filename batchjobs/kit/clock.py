@@ -17,14 +17,18 @@ def zone_named(name: str) -> ZoneInfo:
 
 
 def instant(wall: datetime, zone: ZoneInfo) -> datetime:
-    """In UTC. A time that is repeated means its first pass; one that is skipped, the first instant after the gap."""
+    """Convert a wall-clock time in the zone to UTC.
+
+    A time that occurs twice when the clocks go back means its first occurrence. A time that is skipped when they go
+    forward means the first instant after the gap.
+    """
     while (moment := wall.replace(tzinfo=zone, fold=0).astimezone(UTC)).astimezone(zone).replace(tzinfo=None) != wall:
         wall = wall.replace(second=0, microsecond=0) + timedelta(minutes=1)
     return moment
 
 
 def weekday_number(day: int | str) -> int:
-    """Monday is 0, "mon" or "Monday"."""
+    """The number of a weekday, from 0 for Monday. The day may be given as 0, "mon" or "Monday"."""
     for number, name in enumerate(WEEKDAY_NAMES):
         if day == number or str(day).lower() in (WEEKDAYS[number], name.lower()):
             return number

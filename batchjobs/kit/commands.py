@@ -17,13 +17,14 @@ from batchjobs.kit.refusals import message_of
 
 
 class RefusingCommand(BaseCommand):
-    """A refusal is one message and a non-zero exit."""
+    """A command that reports a refusal or a database error as one message and a non-zero exit code."""
 
     # The URL checks would import the admin and the HTTP API, which is most of a short command's time.
     requires_system_checks = ["batchjobs"]
 
     def run_from_argv(self, argv: list[str]) -> None:
-        if isinstance(sys.stdout, TextIOWrapper):  # a narrower locale must not fail a command whose work is done
+        # A locale that cannot encode the output must not fail a command whose work is done.
+        if isinstance(sys.stdout, TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="replace")
         super().run_from_argv(argv)
 
@@ -53,7 +54,7 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
 
 
 def operator() -> str:
-    """Who the record says did it."""
+    """The name under which a history records what this command does."""
     try:
         return f"{getpass.getuser()} (command line)"
     except (KeyError, OSError):

@@ -9,9 +9,12 @@ from batchjobs.kit.text import counted
 class Effect(NamedTuple):
     noun: str
     done: int
-    left: Mapping[str, int]  # how many it left alone, by the reason
-    started: Any = None  # what goes on with the work, if anything does
-    remark: str = ""  # about any that were neither done nor left alone
+    # How many things the action left alone, by reason.
+    left: Mapping[str, int]
+    # The job or approval that carries on the work, if there is one.
+    started: Any = None
+    # A sentence about any things that were neither done nor left alone.
+    remark: str = ""
 
     @property
     def is_whole(self) -> bool:

@@ -20,7 +20,7 @@ def add_tones(**statuses_by_tone: Iterable[str]) -> None:
 
 
 def look(status: str) -> tuple[str, str]:
-    """The tone, which is a CSS class, and its sign."""
+    """Return the status's tone, which is a CSS class such as "good" or "bad", and the sign for that tone."""
     tone = _tones.get(status, "off")
     return tone, _SIGNS[tone]
 
@@ -34,7 +34,7 @@ def status_of(instance: Any) -> str:
 
 
 def when(instant: datetime | None) -> str:
-    """Its seconds show on hovering."""
+    """Render a time to the minute. The seconds show on hovering."""
     if instant is None:
         return "–"
     exact, (day, time) = instant.astimezone(shown_zone.current()), moment(instant).split(" ", 1)

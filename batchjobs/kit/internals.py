@@ -33,7 +33,7 @@ def take_commit_hooks(after: int = 0) -> list[CommitHook]:
 
 
 def skip_health_check() -> None:
-    """Django would check the connection before its next use, and might wait for the answer without limit."""
+    """Stop Django from checking the connection before its next use, since that check can wait without limit."""
     connection.health_check_done = True
 
 
@@ -42,13 +42,13 @@ def error_of(result: psycopg.pq.abc.PGresult) -> psycopg.Error:
 
 
 def sql_of_queryset(rows: Rows) -> str:
-    """With its values quoted in. A queryset that can match nothing still gives a statement."""
+    """The queryset's SQL with its values quoted in. A queryset that can match nothing still gives a statement."""
     compiler = rows.query.get_compiler(connection=connection, elide_empty=False)
     return str(connection.ops.compose_sql(*compiler.as_sql()))  # type: ignore[attr-defined]
 
 
 def sql_of_expression(expression: Any) -> str:
-    """For an expression that names no field."""
+    """The SQL of an expression that names no field, with its values quoted in."""
     query = Query(None)
     sql, params = query.get_compiler(connection=connection).compile(expression.resolve_expression(query))
     return str(connection.ops.compose_sql(sql, params))  # type: ignore[attr-defined]
@@ -76,7 +76,7 @@ def is_sliced(rows: Rows) -> bool:
 
 
 def combinator_of(rows: Rows) -> str | None:
-    """This is "union", "intersection" or "difference", if it was made by one of those."""
+    """Return "union", "intersection" or "difference" if one of those methods made the queryset, and else None."""
     return rows.query.combinator
 
 

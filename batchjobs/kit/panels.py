@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 
 class Line(NamedTuple):
-    """`detail` and `figure` may be safe HTML."""
+    """One line of a panel. `detail` and `figure` may be safe HTML."""
 
     title: object
     url: str = ""
     detail: str = ""
     figure: str = ""
-    status: str = ""  # which gives it a sign
+    # The status decides which sign stands beside the line.
+    status: str = ""
 
 
 class Panel(NamedTuple):

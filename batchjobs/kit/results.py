@@ -8,11 +8,11 @@ from batchjobs.kit.text import describe_error
 
 
 class NotStorable(Exception):
-    """It is no reason to undo the work that returned it."""
+    """A result cannot be stored as JSON. That is no reason to undo the work that returned the result."""
 
 
 def as_json(value: object, most_bytes: int) -> str:
-    """Amounts, dates and UUIDs become text."""
+    """Serialise a result, or raise `NotStorable`. Amounts, dates and UUIDs become text."""
     try:
         text = json.dumps(value, cls=DjangoJSONEncoder, ensure_ascii=False, allow_nan=False)
         size = len(text.encode())

@@ -10,7 +10,7 @@ from django.db.models import Q
 
 AUDITOR = "Auditor"
 Grants = Mapping[str, Iterable[str]]  # role: codenames of one app's permissions
-# Each is asked about every app, and says what roles may do there.
+# Each of these functions is called for every app, and returns the permissions that roles get in that app.
 offers: list[Callable[[AppConfig], Grants]] = []
 
 _known_before_migrating: set[int] | None = None
@@ -25,21 +25,26 @@ def view_all(app: AppConfig) -> list[str]:
 
 
 def on_migrating(sender: AppConfig, using: str, **kwargs: Any) -> None:
-    """Notes which permissions there are, so that those which an upgrade brings can be told from them."""
+    """Note which permissions exist before `migrate`, so that `on_migrated` can tell which ones an upgrade added."""
     global _known_before_migrating
     if using == "default" and sender.label == "auth" and _has_groups():
         _known_before_migrating = set(apps.get_model("auth", "Permission").objects.values_list("pk", flat=True))
 
 
 def on_migrated(sender: AppConfig, using: str, **kwargs: Any) -> None:
-    """A role gains new permissions, and those on a model where it has none. So an administrator's choice survives."""
+    """Create the roles and add their permissions for this app.
+
+    A role gains only permissions that are new, or that are on a model where the role has none. So a permission that an
+    administrator took away stays away, as long as the role keeps another on that model.
+    """
     wanted: dict[str, set[str]] = defaultdict(set)
     for offer in offers:
         for role, names in offer(sender).items():
             wanted[role].update(names)
     if not wanted or using != "default" or not _has_groups():
         return
-    from django.contrib.auth.management import create_permissions  # not every host's commands have the auth app
+    # These are imported late, because not every host's commands have the auth app.
+    from django.contrib.auth.management import create_permissions
     from django.contrib.auth.models import Group, Permission
 
     create_permissions(**{**kwargs, "app_config": sender, "verbosity": 0})
@@ -53,5 +58,5 @@ def on_migrated(sender: AppConfig, using: str, **kwargs: Any) -> None:
 
 
 def _has_groups() -> bool:
-    """Not if only some apps have been migrated so far."""
+    """Whether the table of auth groups exists. It may not, if only some apps have been migrated so far."""
     return "auth_group" in connection.introspection.table_names()

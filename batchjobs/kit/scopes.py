@@ -23,7 +23,8 @@ Companies = frozenset[str] | None  # None for all of them
 UNKNOWN = ""
 NAME_LENGTH = 100
 
-# For each model, what someone with these companies may see. One with no rule goes by what it refers to.
+# For each model, a function gives the filter for someone with these companies. An object of a model with no rule is
+# visible if the objects that its foreign keys point to are.
 rules: dict[type[models.Model], Callable[[frozenset[str], object], Q]] = {}
 
 
@@ -36,7 +37,8 @@ def companies_of(by: Any) -> Companies:
         return by.companies
     if not (hasattr(by, "has_perm") and are_set_up()):
         return None
-    if not hasattr(by, "_batchjobs_companies"):  # kept on the user for the request, as its permissions are
+    # The companies are cached on the user for the request, as Django caches permissions.
+    if not hasattr(by, "_batchjobs_companies"):
         given = import_string(setting("SCOPES"))(by) if by.is_authenticated else ()
         given = [given] if isinstance(given, str) else given
         by._batchjobs_companies = None if given is None else frozenset(map(str, given)) - {UNKNOWN}
@@ -82,7 +84,7 @@ def as_actor(by: object) -> Actor:
 
 
 def anyone_with(companies: Iterable[str] | None) -> Actor:
-    """To ask what these companies let someone see, whoever it is."""
+    """A nameless actor, for asking what anyone with these companies may see."""
     return Actor("", companies=companies)
 
 
@@ -92,7 +94,7 @@ def only_of(companies: frozenset[str]) -> Q:
 
 
 def limit_of(companies: Iterable[str]) -> Companies:
-    """What work that belongs to these companies may touch."""
+    """The companies that work belonging to `companies` may touch, or None if the work has no limit."""
     return None if not (named := frozenset(companies)) or UNKNOWN in named else named
 
 
@@ -110,15 +112,15 @@ def companies_field(**options: Any) -> Any:
     return models.JSONField("company", default=list, db_default=[], blank=True, **options)
 
 
-def _rule_for(model: Any, companies: frozenset[str], by: object, passed: tuple[Any, ...]) -> Q:
+def _rule_for(model: Any, companies: frozenset[str], by: object, visited: tuple[Any, ...]) -> Q:
     model = model._meta.concrete_model
     if model in rules:
         return rules[model](companies, by)
     rule = Q()
     for link in model._meta.concrete_fields:
-        if not link.is_relation or link.related_model in (model, *passed):
+        if not link.is_relation or link.related_model in (model, *visited):
             continue
-        if of_target := _rule_for(link.related_model, companies, by, (model, *passed)):
+        if of_target := _rule_for(link.related_model, companies, by, (model, *visited)):
             targets = link.related_model._base_manager.filter(**{link.target_field.name: OuterRef(link.attname)})
             is_open = Q(Exists(targets.filter(of_target)))
             rule &= Q(**{link.attname: None}) | is_open if link.null else is_open

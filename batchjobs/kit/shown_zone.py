@@ -24,14 +24,14 @@ _browser = Local()
 
 
 def follow(request: "HttpRequest") -> None:
-    """Until the request ends."""
+    """Use the zone from the browser's cookie until the request ends."""
     _browser.zone = None
     with suppress(ValidationError, KeyError):
         _browser.zone = zone_named(unquote(request.COOKIES[COOKIE])[:60])
 
 
 def of_user() -> tzinfo | None:
-    """None if nothing is known of the reader."""
+    """The zone that the host has activated, or else the browser's. Returns None if neither is known."""
     if timezone.get_current_timezone() != timezone.get_default_timezone():
         return timezone.get_current_timezone()
     return getattr(_browser, "zone", None)

@@ -10,8 +10,10 @@ KEPT = timedelta(days=30)
 
 class Submission(models.Model):
     key = models.CharField(max_length=64, primary_key=True)
-    location = models.TextField(db_default="")  # where it led
-    said = models.JSONField(db_default=[])  # its messages, as HTML
+    # The URL to which the view redirected.
+    location = models.TextField(db_default="")
+    # The messages that the view showed, as HTML.
+    said = models.JSONField(db_default=[])
     at = models.DateTimeField(db_default=Now(), db_index=True)
 
     class Meta:

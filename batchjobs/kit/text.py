@@ -14,7 +14,7 @@ TRACEBACK_LIMIT = 20_000
 
 
 def storable(text: str, limit: int = MESSAGE_LIMIT) -> str:
-    """PostgreSQL refuses NUL and lone surrogates. Long text keeps both its ends."""
+    """Replace NULs and lone surrogates, which PostgreSQL refuses, and cut the middle out of overlong text."""
     if len(text) > limit:
         half = (limit - 3) // 2
         text = f"{text[:half]} … {text[-half:]}"
@@ -22,7 +22,7 @@ def storable(text: str, limit: int = MESSAGE_LIMIT) -> str:
 
 
 def checked_key(key: object, limit: int, what: str) -> str:
-    """A key that was changed to be stored could meet another, so it is refused instead."""
+    """Return the key as text, or refuse it if it cannot be stored unchanged. A changed key could equal another."""
     if storable(text := "" if key is None else str(key), limit) != text:
         raise ValidationError(f"{what} is plain text of at most {limit} characters.")
     return text
@@ -43,7 +43,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def first_of(things: Iterable[object], most: int) -> str:
-    """Such as "a, b and more"."""
+    """List at most `most` of the things, as in "a, b and more"."""
     names = [str(thing) for thing in islice(things, most + 1)]
     return ", ".join(names[:most]) + (" and more" if len(names) > most else "")
 
@@ -73,5 +73,5 @@ def spaced(name: str) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a full stop, so that another can follow it."""
+    """End the text with a full stop if it needs one, so that another sentence can follow."""
     return text if not text or text.endswith((".", "!", "?")) else f"{text}."

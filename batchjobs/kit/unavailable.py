@@ -12,10 +12,11 @@ Response = TypeVar("Response", bound=HttpResponse)
 
 
 def unavailable(response: Response, cause: object) -> Response:
-    """The next request connects afresh, and so finds a new primary."""
+    """Turn the response into a 503, and close the connection so that the next request can find a new primary."""
     db.outage.begins(cause)
     if not connection.in_atomic_block:
         connection.close()
     response.status_code, response["Retry-After"] = 503, str(RETRY_AFTER_SECONDS)
-    vars(response)["_has_been_logged"] = True  # or Django logs each of them
+    # Without this flag, Django would log every such response.
+    vars(response)["_has_been_logged"] = True
     return response

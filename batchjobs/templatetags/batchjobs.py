@@ -43,7 +43,7 @@ def number(value: int) -> str:
 
 @register.filter
 def in_words(value: object, most: int = 300) -> str:
-    """A result or parameters. An object's own names and values stand without JSON's quotes."""
+    """Show a result or parameters as short text. A dict's own keys and text values appear without JSON's quotes."""
 
     def plain(part: object) -> str:
         return part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
@@ -71,7 +71,7 @@ def sign(status: str) -> str:
 
 @register.filter
 def folded(form: BaseForm, is_folded: object) -> list[BoundField]:
-    """Its `folded_fields` are those that few people need."""
+    """Return the form's folded fields, or its other visible ones. `folded_fields` names those that few people need."""
     names = getattr(form, "folded_fields", ())
     return [field for field in form.visible_fields() if (field.name in names) == bool(is_folded)]
 

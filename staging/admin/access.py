@@ -15,7 +15,7 @@ def kinds_for(request: HttpRequest, action: str) -> list[RegisteredKind]:
 
 
 def kinds_in_log(request: HttpRequest) -> list[RegisteredKind]:
-    """The errors of a `batch_each` take no permission but its task's."""
+    """The kinds whose errors the user may see. A `batch_each`'s errors need only the permission of its task."""
     staged = kinds_for(request, "view") if request.user.has_perm("staging.view_errorentry") else []
     return [*staged, *(kind for kind in record_kinds.values() if kind.allows(request.user, "view"))]
 
@@ -26,7 +26,7 @@ def kind_url(kind: RegisteredKind, page: str, *args: Any, query: str = "") -> st
 
 
 def failed_url(kind: RegisteredKind, **filtered: Any) -> str:
-    """The list of what is in Error. Records have none of their own, so it is the error log."""
+    """The URL that lists the kind's rows in Error. A `batch_each` has no list of rows, so it gets the error log."""
     if kind.name in record_kinds:
         return (
             f"{admin_url('staging_errorentry_changelist')}?{urlencode({'kind': kind.name, 'state': 'open'} | filtered)}"

@@ -84,7 +84,7 @@ class ExportActions(BaseAdmin):
 
 class RowActions(ExportActions):
     def kinds(self) -> Iterable[RegisteredKind]:
-        """Those whose rows this list can stand for."""
+        """The kinds whose rows this list can stand for."""
         raise NotImplementedError
 
     def rows_by_kind(self, chosen: Rows) -> Selection:
@@ -131,13 +131,13 @@ class RowActions(ExportActions):
                         report(request, verb, effect, outcome)
 
     def summary(self, chosen: Rows, statuses: Sequence[str] = (RowStatus.ERROR,)) -> str:
-        """Of the chosen rows, those that an action on rows with these statuses will reach."""
+        """Say in a sentence how many of the chosen rows have one of these statuses, and so will be acted on."""
         selection = self.rows_by_kind(self.actionable(chosen))
         parts = [rows_in_words(kind, rows.filter(status__in=statuses)) for kind, rows in selection]
         return f"It applies to {'; '.join(parts) or 'no row'}."
 
     def summary_of_change(self, chosen: Rows, name: str, *, repost_is_optional: bool = False) -> str:
-        """Of the chosen rows, those that will be given a new value for this field and be re-posted."""
+        """Say how many chosen rows will get a new value for this field and be re-posted, and how many will not."""
         parts, unready, without_field = [], 0, 0
         for kind, rows in self.rows_by_kind(self.actionable(chosen)):
             failed = rows.filter(status=RowStatus.ERROR)
@@ -187,11 +187,8 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
         intro = f"{summary} Only rows in Error are changed."
         if not (question := Question(request, title, intro, about=chosen, form=change_form)).is_confirmed:
             return model_admin.ask(request, question)
-        value, reason, repost = (
-            question.answers["value"],
-            question.answers["reason"],
-            question.answers.get("repost", True),
-        )
+        value, reason = question.answers["value"], question.answers["reason"]
+        repost = question.answers.get("repost", True)
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             if name not in changeable_fields([kind]):

@@ -25,7 +25,8 @@ PAGE_LINES, BLANK_LINES = 50, 3
 class ShownLine:
     pk: int | None
     number: int | None
-    cells: list[tuple[str, bool]]  # each with whether it is a number
+    # Each cell is its text, and whether it is an amount.
+    cells: list[tuple[str, bool]]
     reasons: list[ErrorEntry]
     form: ValuesForm | None
     running: str = ""
@@ -44,35 +45,38 @@ class DocumentLines:
         names = [field.name for field in kind.money_fields.values()]
         stored = list(kind.lines_of(row.pk).order_by("pk").values_list("pk", "source_line", *names))
         numbers = number_lines([line[:2] for line in stored])
-        every = [(pk, numbers[pk], *amounts) for pk, _, *amounts in stored]
-        self.count, self.faulty = len(every), sum(line[0] in self._reasons for line in every)
+        all_lines = [(pk, numbers[pk], *amounts) for pk, _, *amounts in stored]
+        self.count, self.faulty = len(all_lines), sum(pk in self._reasons for pk, *_ in all_lines)
         self.only_faulty = bool(self.faulty and request.GET.get("faulty"))
-        self.page = self._page(request, [line for line in every if not self.only_faulty or line[0] in self._reasons])
+        self.page = self._page(
+            request, [line for line in all_lines if not self.only_faulty or line[0] in self._reasons]
+        )
         self.labels = [(kind.label_of(name), name in kind.money_fields) for name in kind.line_fields]
         self.running_label = "Balance" if kind.has_sides else "Running total" if names else ""
-        sums = [Decimal(sum(line[2 + n] or 0 for line in every)) for n in range(len(names))]
+        sums = [Decimal(sum(amounts[n] or 0 for _, _, *amounts in all_lines)) for n in range(len(names))]
         totals = dict(zip(kind.money_fields, sums, strict=True))
         self.totals = [(name, self._amount(totals[name]) if name in totals else "") for name in kind.line_fields]
         self.balance, self.currency = self._amount(self._net(sums)), values.currency_of(kind, row)
-        self.lines = self._shown(every)
+        self.lines = self._shown(all_lines)
 
     def _page(self, request: HttpRequest, listed: list[Any]) -> Any:
-        """A form may send only so many fields."""
+        """Return the page of lines that was asked for. Pages are small enough for Django's limit on a form's fields."""
         fitting = ((settings.DATA_UPLOAD_MAX_NUMBER_FIELDS or 10_000) - 50) // (len(self._kind.line_fields) + 2)
         size = max(min(PAGE_LINES, fitting - BLANK_LINES), 1)
         wanted = request.GET.get("line")
         place = next((n for n, line in enumerate(listed) if str(line[1]) == wanted), None)
         return Paginator(listed, size).get_page(request.GET.get("page") if place is None else place // size + 1)
 
-    def _shown(self, every: list[Any]) -> list[ShownLine]:
+    def _shown(self, all_lines: list[Any]) -> list[ShownLine]:
         ids = [line[0] for line in self.page]
-        if self._data is not None:  # the lines that were shown, whatever has become of the page since
+        # Also take the lines that the sent form showed, even if they have since moved to another page.
+        if self._data is not None:
             ids = sorted({*ids, *(int(pk) for pk in self._data.getlist("_line") if pk.isdecimal() and len(pk) < 19)})
-        total, about = Decimal(0), {}
-        for pk, number, *amounts in every:
-            about[pk] = number, (total := total + self._net(amounts))
+        total, number_and_total = Decimal(0), {}
+        for pk, number, *amounts in all_lines:
+            number_and_total[pk] = number, (total := total + self._net(amounts))
         lines = db.with_ids(self._kind.lines_of(self._row.pk), ids).order_by("pk")
-        shown = [self._line(line, *about.get(line.pk, (0, total))) for line in lines]
+        shown = [self._line(line, *number_and_total.get(line.pk, (0, total))) for line in lines]
         defaults = {name: values.default_of(field) for name, field in self._kind.line_fields.items()}
         added = (self._form(f"new{n}", defaults, {}) for n in range(BLANK_LINES if self.may_correct else 0))
         return shown + [ShownLine(None, None, [], [], form) for form in added]
@@ -92,7 +96,7 @@ class DocumentLines:
         return ShownLine(line.pk, number, cells, reasons, form, self._amount(running), is_removed)
 
     def _form(self, prefix: str, stored: dict[str, Any], unread: dict[str, str]) -> ValuesForm:
-        """It is bound only if there is something to take from it, so a line that is left alone holds up no other."""
+        """Make a line's form. It is bound only if it has something to save, so an untouched line blocks no other."""
         kind = self._kind
         currency = typed_currency(kind, self._row, self._data)
         new_form = partial(

@@ -65,7 +65,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         return super().has_module_permission(request) or self.has_view_permission(request)
 
     def fitting_actions(self, request: HttpRequest) -> dict[str, str | None]:
-        """By the kinds that have open errors among those listed."""
+        """Choose the actions and their labels by the kinds that have open errors in this list."""
         listed = [kind for kind in self._kinds_listed(request) if kind.allows(request.user, "change")]
         changes = {
             f"change_{name}" for name in actions.changeable_fields(kind for kind in listed if kind.name in kinds)
@@ -133,7 +133,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         ]
 
     def actionable(self, chosen: Rows) -> Rows:
-        """A resolved entry's row may be in Error again, for a reason that the user has not looked at."""
+        """Leave out resolved entries. Their rows may be in Error again, for a reason that the user has not seen."""
         return chosen.filter(resolved_at=None)
 
     def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: actions.Operation) -> None:
@@ -142,7 +142,10 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         super().apply(request, chosen, verb, operation)
 
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
-        """The rows with their reasons, so that the file can mend them. Of several kinds, or of records, the entries."""
+        """Export the rows with their reasons, so that the file can be corrected and uploaded to mend them.
+
+        If the errors are of several kinds, or of a `batch_each`, export the log's entries instead.
+        """
         selection = self.rows_by_kind(chosen)
         if len(selection) == 1 and selection[0][0].name in kinds:
             return export.sheet_of(*selection[0])
@@ -208,7 +211,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         return redirect(admin_url("staging_errorentry_causes"))
 
     def _offer_repost(self, request: HttpRequest, kind: RegisteredKind, entry_id: int) -> HttpResponse:
-        """After someone has removed a cause."""
+        """Offer to re-post the rows that failed for one cause, after someone has removed that cause."""
         entries = same_cause(kind, entry_id, request.user)
         if not (newest := entries.order_by("pk").last()):
             return redirect(admin_url("staging_errorentry_causes"))
@@ -217,6 +220,6 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
 
 def errors_of_run(request: HttpRequest, run_id: int) -> dict[str, str]:
-    """For the link on a run's count of what is in error."""
+    """Return the URL to which a run's count of errors links, if the user may see the error log."""
     url = f"{admin_url('staging_errorentry_changelist')}?state=all&of_run={run_id}"
     return {IN_ERROR: url} if kinds_in_log(request) else {}

@@ -20,7 +20,10 @@ from staging.models import RecordKey, RowStatus, Selection
 
 
 def describe_records(request: HttpRequest, entries: Iterable[Any]) -> None:
-    """Gives each entry about a record `record_link`, which names it, and `record_status`, which its key has now."""
+    """Set two attributes on each entry that is about a record.
+
+    `record_link` names the record, and `record_status` is the current status of its key.
+    """
     if not (entries := [entry for entry in entries if entry.kind in record_kinds]):
         return
     keys = RecordKey.objects.in_bulk({entry.row_id for entry in entries})
@@ -28,7 +31,11 @@ def describe_records(request: HttpRequest, entries: Iterable[Any]) -> None:
     by_model = defaultdict(list)
     for key in keys.values():
         by_model[selections[key.selection_id].model].append(key)
-    links = {row_id: link for label, its in by_model.items() for row_id, link in _links(request, label, its).items()}
+    links = {
+        row_id: link
+        for label, model_keys in by_model.items()
+        for row_id, link in _links(request, label, model_keys).items()
+    }
     for entry in entries:
         entry.record_link = links.get(entry.row_id, "A record that has since been processed")
         entry.record_status = keys[entry.row_id].status if entry.row_id in keys else RowStatus.PROCESSED

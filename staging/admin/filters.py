@@ -23,12 +23,13 @@ from staging.kinds import RegisteredKind, Rows, every_kind
 from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
 
-MOST_USUAL = 2  # fields that are always in sight, beside the first range of dates
+# This many fields are always in sight, beside the first range of dates. The rest are folded away.
+MOST_UNFOLDED_FIELDS = 2
 MOST_COUNTED = 25_000
 
 
 class StatusTabs(FilterWithDefault):
-    """With counts. It comes last among the filters, so that they are of what the others leave."""
+    """A tab with a count for each status. List this filter last, so that it counts the rows that the others leave."""
 
     title = parameter_name = "status"
 
@@ -46,7 +47,7 @@ class StatusTabs(FilterWithDefault):
             yield choice | {"count": str(number) if isinstance(number, AtLeast) else f"{number:,}"}
 
     def _counts(self, changelist: Any) -> dict[str, int]:
-        """Processed rows can be millions, and have no index. They are counted only so far."""
+        """Count the rows by status. Processed rows can be millions and have no index, so their count is capped."""
         if self.value() == "all" and not changelist.is_cut:
             counts = dict(changelist.matches.order_by().values_list("status").annotate(number=Count("*")))
             return counts | {"all": sum(counts.values())}
@@ -54,9 +55,12 @@ class StatusTabs(FilterWithDefault):
         rows, _ = search(self.request, self._of_all_tabs.order_by(), changelist.query)
         counts = dict(rows.exclude(status=RowStatus.PROCESSED).values_list("status").annotate(number=Count("*")))
         processed = rows.filter(status=RowStatus.PROCESSED).values("pk")[: MOST_COUNTED + 1].count()
-        at_most = AtLeast if processed > MOST_COUNTED else int
+        count_type = AtLeast if processed > MOST_COUNTED else int
         processed = min(processed, MOST_COUNTED)
-        return counts | {RowStatus.PROCESSED: at_most(processed), "all": at_most(processed + sum(counts.values()))}
+        return counts | {
+            RowStatus.PROCESSED: count_type(processed),
+            "all": count_type(processed + sum(counts.values())),
+        }
 
 
 class LogTabs(FilterWithDefault):
@@ -80,7 +84,9 @@ class InquiryFilter(admin.ListFilter):
         self._given = {name: params.pop(name)[-1] for name in self._filterset_class.base_filters if name in params}
         self.form = self._filterset_class(self._given, model._base_manager.none()).form
         shown = [field.name for field in self.form.visible_fields()]
-        usual = [name for name in shown if not name.endswith(("_from", "_to")) and name != "import"][:MOST_USUAL]
+        usual = [name for name in shown if not name.endswith(("_from", "_to")) and name != "import"][
+            :MOST_UNFOLDED_FIELDS
+        ]
         dates = [name for name in shown if isinstance(self.form.fields[name], forms.DateField)][:2]
         self.form.folded_fields = set(shown) - {*usual, *dates}
 
@@ -100,7 +106,10 @@ class InquiryFilter(admin.ListFilter):
 
 
 def containing(fields: list[str], text: str) -> Q:
-    """Regardless of case. Under the C collation that is several times quicker, and the same for an ASCII text."""
+    """A filter for rows in which any of the fields contains the text, regardless of case.
+
+    An ASCII text is compared under the C collation, which gives the same result several times quicker.
+    """
     if not text.isascii():
         return Q(*((f"{name}__icontains", text) for name in fields), _connector=Q.OR)
     return Q(*(Contains(Upper(Collate(name, "C")), text.upper()) for name in fields), _connector=Q.OR)
@@ -117,7 +126,7 @@ def ranges(name: str, label: str, field: object) -> dict[str, Any]:
 
 
 class NarrowingFilter(filters.NumberFilter):  # type: ignore[misc]
-    """By an id. Its function also gets the user."""
+    """A filter whose value is an id. It calls `narrow` with the rows, the id and the user."""
 
     def __init__(self, narrow: Callable[[Rows, int, Any], Rows], **options: Any) -> None:
         super().__init__(min_value=0, max_value=2**63 - 1, **options)
@@ -162,7 +171,8 @@ def row_filterset(kind: RegisteredKind) -> Any:
         if is_text(field := kind.fields[name]):
             declared[name] = filters.CharFilter(
                 label=str(field.verbose_name).capitalize(),
-                lookup_expr="iexact",  # an action on all that it matches must not take QA10 with QA1
+                # The match is exact, so that an action on all the rows of QA1 does not also take those of QA10.
+                lookup_expr="iexact",
             )
     for name, field in kind.fields.items():
         if isinstance(field, models.DateField | models.DecimalField):

@@ -77,7 +77,8 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Import]:
         visible = super().get_queryset(request).filter(kind__in=[kind.name for kind in kinds_for(request, "view")])
-        # In the same statement, or a page could show the import from before its job's end, and never update.
+        # Read the job's status in the same statement as the import. Otherwise a page could show the import as it was
+        # before the job ended, see that the job is over, and never update.
         live = BatchJob.objects.filter(pk=OuterRef("job_id")).exclude(status__in=FINISHED)
         asked = approvals.waiting().filter(source_import=OuterRef("pk")).values("pk")
         annotated: QuerySet[Import] = visible.annotate(has_live_job=Exists(live), approval_id=Subquery(asked))
@@ -129,7 +130,7 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
 
     def live_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, _ = self._find(request, import_id, "view")
-        return render(request, "staging/import_state.html", self._state(request, source))
+        return render(request, "staging/import_state.html", self._state_context(request, source))
 
     def file_view(self, request: HttpRequest, import_id: int) -> StreamingHttpResponse:
         source, _ = self._find(request, import_id, "view")
@@ -201,9 +202,9 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
         return found if isinstance(found, StagedRowAdmin) else StagedRowAdmin(kind.model, self.admin_site)
 
     def _show(self, request: HttpRequest, source: Import, form: OptionsForm | None = None) -> HttpResponse:
-        return self.page(request, "staging/import.html", str(source), **self._state(request, source, form))
+        return self.page(request, "staging/import.html", str(source), **self._state_context(request, source, form))
 
-    def _state(self, request: HttpRequest, source: Any, form: OptionsForm | None = None) -> dict[str, Any]:
+    def _state_context(self, request: HttpRequest, source: Any, form: OptionsForm | None = None) -> dict[str, Any]:
         kind, reading = kinds[source.kind], source.found
         may_change = kind.allows(request.user, "change") and request.user.has_perm("staging.change_import")
         job = within_reach(BatchJob.objects.filter(pk=source.job_id or 0), request.user).first()
@@ -237,7 +238,11 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
     def _reconciliation(
         self, request: HttpRequest, kind: RegisteredKind, source: Import, may_change: bool
     ) -> dict[str, Any]:
-        """An export has no rows of its own. Its page follows those that it mended."""
+        """The context that shows the import's rows by status.
+
+        An export that was corrected and uploaded again has no rows of its own, so its page shows the rows that it
+        mended.
+        """
         balance = None if source.mends else reconcile(kind, source)
         found = (
             balance.by_status if balance else by_status(kind, within_reach(kind.rows_mended_by(source), request.user))

@@ -12,7 +12,8 @@ from batchjobs.kit.site import admin_url
 from staging.kinds import RegisteredDocumentKind, RegisteredKind
 from staging.models import ErrorEntry
 
-MENDING = "mending"  # in an address: the id of the error that the user came from
+# This URL parameter holds the id of the error that the user came from.
+MENDING = "mending"
 
 
 def mend_link_for(request: HttpRequest, kind: RegisteredKind, row: Any, entry: ErrorEntry) -> tuple[str, str] | None:
@@ -29,7 +30,7 @@ def mend_link_for(request: HttpRequest, kind: RegisteredKind, row: Any, entry: E
 
 
 class MendsErrors(BaseAdmin):
-    """For master data. Whoever came to it from an error is offered the re-post once they have saved."""
+    """An admin for master data. A user who came here from an error is offered the re-post after saving."""
 
     def response_post_save_add(self, request: HttpRequest, obj: Any) -> HttpResponseRedirect:
         return _to_repost(request) or super().response_post_save_add(request, obj)

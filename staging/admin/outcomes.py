@@ -15,7 +15,10 @@ from staging.posting.counts import IN_ERROR
 
 
 def job_outcome(kind: RegisteredKind, job: BatchJob | None, chosen: int = 0) -> str:
-    """It updates itself until the job is over. `chosen` is how many rows were marked for the job, if any were."""
+    """Render the job's outcome as HTML that updates itself until the job is over.
+
+    `chosen` is how many rows were marked for the job, if any were.
+    """
     if job is None:
         return ""
     is_over = job.status in FINISHED
@@ -35,7 +38,8 @@ def approval_outcome(approval: Approval) -> str:
 def _what_became_of_rows(kind: RegisteredKind, job: BatchJob, chosen: int) -> str:
     counts = job.last_run.counts if job.last_run else {}
     posted, failed, waiting = counts.get(kind.posted_as, 0), counts.get(IN_ERROR, 0), 0
-    if chosen and kind.posts_on_arrival:  # they may have been posted outside the job
+    # The chosen rows may have been posted outside the job, so count the rows themselves.
+    if chosen and kind.posts_on_arrival:
         unposted = kind.rows.filter(chosen_for_job=job.pk).exclude(status=RowStatus.PROCESSED)
         failed, waiting = unposted.filter(status=RowStatus.ERROR).count(), unposted.filter(status__in=PENDING).count()
         posted = max(chosen - unposted.count(), 0)

@@ -14,7 +14,10 @@ from staging.readers import may_stand_for
 
 
 def amount_field(field: forms.Field, currency: str = "") -> forms.Field:
-    """As in a file, the currency's sign or code may stand beside the amount. With no currency given, any may."""
+    """Make the field accept the currency's sign or code beside the amount, as a file does.
+
+    If no currency is given, the field accepts that of any currency.
+    """
     return as_typed(field, partial(may_stand_for, code=currency))
 
 
@@ -24,8 +27,9 @@ def typed_currency(kind: RegisteredKind, row: Any, data: Any) -> str:
 
 
 class ValuesForm(KeepsOthersChanges, forms.Form):
-    """`unread` has the cell of each field whose value could not be taken. Such a field starts empty.
+    """The form that corrects the values of a row or a line.
 
+    `unread` has the original cell of each field whose value could not be read. Such a field starts empty.
     The fields named in `amounts` hold money, in `currency`.
     """
 

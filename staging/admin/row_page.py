@@ -34,7 +34,7 @@ MOST_REASONS = 10
 
 
 def _why_it_waits(kind: RegisteredKind, row: Any, user: Any) -> str:
-    """A row waits for its own next try, or for that of the first in its lane."""
+    """Say why a pending row waits: for its own next try, for that of the first row in its lane, or for a rate."""
     pending = within_reach(kind.rows, user).exclude(lane_key="").filter(lane_key=row.lane_key, status__in=PENDING)
     first = pending.order_by("pk").values_list("pk", flat=True).first() if kind.defines("lane") else None
     if wait := waits.of(kind).filter(row_id=first or row.pk).first():
@@ -43,7 +43,10 @@ def _why_it_waits(kind: RegisteredKind, row: Any, user: Any) -> str:
 
 
 def _abridged(history: list[Any]) -> list[Any]:
-    """One failure of a document may have thousands of reasons. The error log has them all."""
+    """Shorten each series of errors in the history. One failure of a document may have thousands of reasons.
+
+    The error log still has them all.
+    """
     runs = groupby(history, key=lambda each: isinstance(each, ErrorEntry))
     return [each for is_failure, run in runs for each in islice(run, 2 * MOST_REASONS if is_failure else None)]
 
@@ -91,6 +94,8 @@ class RowPage(actions.RowActions):
         events = RowEvent.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk")
         history = sorted([*entries, *events], key=attrgetter("at"))
         result = result_of(kind, row.pk) if kind.has_results else None
+        last_action = getattr(history[-1], "action", "") if history else ""
+        jobs = within_reach(BatchJob.objects.filter(pk__in=events.values("job_id")), request.user)
         return self.page(
             request,
             "staging/row.html",
@@ -107,10 +112,8 @@ class RowPage(actions.RowActions):
             document=document,
             result=None if result is None else json.dumps(result, ensure_ascii=False),
             history=[(each, _changes_in_words(kind, each)) for each in _abridged(history)],
-            ends_reversed=history and getattr(history[-1], "action", "") == "reversed",
-            is_corrected=row.status == RowStatus.ERROR
-            and history
-            and getattr(history[-1], "action", "") == "corrected",
+            ends_reversed=last_action == "reversed",
+            is_corrected=row.status == RowStatus.ERROR and last_action == "corrected",
             waiting=_why_it_waits(kind, row, request.user) if row.status in PENDING else "",
             is_live=row.status in PENDING and not holder,
             buttons=self.offered_buttons(request, row) if may_change and not is_void else {},
@@ -123,11 +126,7 @@ class RowPage(actions.RowActions):
             postings=[link_to(one) if self.admin_site.is_registered(type(one)) else str(one) for one in postings],
             holder=holder
             and (holder, self.get_queryset(request).filter(pk=holder).exists() and kind_url(kind, "change", holder)),
-            jobs=set(
-                within_reach(BatchJob.objects.filter(pk__in=events.values("job_id")), request.user).values_list(
-                    "pk", flat=True
-                )
-            ),
+            jobs=set(jobs.values_list("pk", flat=True)),
             run=within_reach(Run.objects.filter(pk=row.run_id), request.user).first(),
         )
 
@@ -141,7 +140,10 @@ class RowPage(actions.RowActions):
         return form
 
     def _show_others_corrections(self, request: HttpRequest, row: Any, form: ValuesForm, version: str) -> None:
-        """Two corrections that are each right can be wrong together, so the second user looks before saving."""
+        """If someone else has corrected the row since the page was made, refuse the form and list their changes.
+
+        Two corrections that are each right can be wrong together, so the second user must look before saving.
+        """
         if (seen := request.POST.get("_seen") or version) == version:
             return
         form.add_error(None, f"{row} has been corrected since you saw it. Nothing of yours is saved yet.")

@@ -36,14 +36,15 @@ MOST_REASONS = 6
 MOST_TRIED = 20_000
 
 
-def _listed(code: str | Sequence[str]) -> Sequence[str]:
+def _as_codes(code: str | Sequence[str]) -> Sequence[str]:
     return [code] if isinstance(code, str) else code
 
 
 class StagedRowAdmin(RowPage):
     list_filter = [filters.InquiryFilter, filters.StatusTabs]
     change_list_template = "staging/row_list.html"
-    actions_for_errors: Sequence[str] = ()  # those of a subclass's actions that fit only rows in Error
+    # A subclass names here those of its own actions that fit only rows in Error.
+    actions_for_errors: Sequence[str] = ()
 
     def __init__(self, model: type[models.Model], site: admin.AdminSite) -> None:
         self.kind = kind = next(kind for kind in kinds.values() if kind.model is model)
@@ -53,7 +54,7 @@ class StagedRowAdmin(RowPage):
             received = ["received_at"] if kind.posts_on_arrival else []
             sizes = self._document_columns(kind) if isinstance(kind, RegisteredDocumentKind) else []
             self.list_display = ["id", "state", *map(self._column, listed), *sizes, "why", *received]
-        self._texts = [name for name in listed if is_text(kind.fields[name])]
+        self._text_fields = [name for name in listed if is_text(kind.fields[name])]
         changes = actions.change_actions([kind])
         self._actions_by_status = {
             RowStatus.ERROR: [
@@ -119,18 +120,18 @@ class StagedRowAdmin(RowPage):
         return []
 
     def undone_postings(self, source: Import) -> Sums | None:
-        """Those of an import's Processed rows whose postings have been reversed, if the kind knows of such a thing."""
+        """Sum up the import's Processed rows whose postings were reversed, if this kind can be reversed."""
         return None
 
     def failing_with(self, chosen: Rows, code: str | Sequence[str]) -> Rows:
-        return errorlog.failing(chosen, errorlog.open_entries(self.kind).filter(code__in=_listed(code)))
+        return errorlog.failing(chosen, errorlog.open_entries(self.kind).filter(code__in=_as_codes(code)))
 
     def repost_changed(
         self, request: HttpRequest, chosen: Rows, changes: dict[str, Any], reason: str, *, code: str | Sequence[str]
     ) -> None:
         """For an action of a subclass: change and re-post those of the chosen rows that have this error code."""
         failing = self.failing_with(chosen, code)
-        others = {f"without the error {' or '.join(_listed(code))}": chosen.count() - failing.count()}
+        others = {f"without the error {' or '.join(_as_codes(code))}": chosen.count() - failing.count()}
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             effect = mending.repost(kind, rows, by=request.user, changes=changes, reason=reason)
@@ -153,7 +154,7 @@ class StagedRowAdmin(RowPage):
         ]
 
     def get_search_fields(self, request: HttpRequest) -> list[str]:
-        return list(self.search_fields) or self._texts
+        return list(self.search_fields) or self._text_fields
 
     def get_search_results(self, request: HttpRequest, queryset: Rows, search_term: str) -> tuple[Rows, bool]:
         term = search_term.strip()

@@ -20,10 +20,12 @@ class ProfileAdmin(BaseAdmin):
     fields = readonly_fields = ("name", "kind_label", "settings")
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return False  # they are saved from an upload's preview
+        # A profile is saved from an upload's preview.
+        return False
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False  # and replaced there
+        # A profile is replaced from an upload's preview.
+        return False
 
     @admin.display(description="kind")
     def kind_label(self, profile: Any) -> str:
@@ -34,7 +36,7 @@ class ProfileAdmin(BaseAdmin):
 
 
 class SubscriptionAdmin(BaseAdmin):
-    """Each user's own. Someone who may only look, as an auditor may, sees everyone's."""
+    """Users see their own subscriptions. Someone who may only view them, such as an auditor, sees everyone's."""
 
     list_display = [of_kind, "user", "popup", "email"]
     list_select_related = ["user"]

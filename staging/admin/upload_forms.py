@@ -127,7 +127,7 @@ class OptionsForm(TypedForm):
         cast(forms.ChoiceField, fields["sign"]).choices = [("", "From the file"), (_NO_SIGN, "None"), *columns]
 
     def clean(self) -> None:
-        """Profiles are shared, so one is replaced only after a question."""
+        """Check the sign column, and ask before replacing a profile, because all users share profiles."""
         if self.cleaned_data.get("sign_value") and self.cleaned_data.get("sign") in ("", _NO_SIGN):
             self.add_error("sign", "Choose the column that holds this value.")
         name = self.cleaned_data.get("profile_name")
@@ -141,7 +141,7 @@ class OptionsForm(TypedForm):
         if not self._user.has_perm("staging.change_importprofile"):
             self.add_error("profile_name", "Another profile has this name. Choose another.")
             return
-        # The box holds the name, so that a tick for one profile cannot replace another.
+        # The checkbox's value is the profile's name, so that a tick for one profile cannot replace another.
         self.fields["replace_profile"] = forms.CharField(
             label="Replace it", required=False, widget=forms.CheckboxInput({"value": name}, lambda value: False)
         )
@@ -176,12 +176,12 @@ def _with_proposal(source: Import) -> ImportOptions:
 
 
 def _columns(source: Import, chosen: list[str]) -> list[tuple[str, str]]:
-    """The file's, each with its first value, and any others that the options name."""
+    """The choices of columns: the file's own, each with its first value, and any others that the options name."""
     values = dict(zip_longest(source.headers, source.first_values, fillvalue=""))
     offered = {_one_line(header): values.get(header) for header in (*source.headers, *chosen) if header.strip()}
     return [(header, f"{header} ({value})" if value else header) for header, value in offered.items()]
 
 
 def _one_line(header: str) -> str:
-    """A browser would change a line break in the value that it sends."""
+    """Put a header on one line, because a browser would change a line break in the value that it sends."""
     return " ".join(header.split())

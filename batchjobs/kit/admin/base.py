@@ -1,4 +1,4 @@
-"""The base of our model admins. It holds every page to what it showed, and to its user's companies."""
+"""The base of our model admins. Each page acts only on what it showed, and only within its user's companies."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -45,9 +45,12 @@ class BaseAdmin(ModelAdmin):
     action_form = ListedForm
     change_form_template = "batchjobs/change_form.html"
     change_list_template = "batchjobs/list.html"
-    list_title = ""  # if it is not the model's plural
-    reach_needs_lookups = False  # whether other tables say who may see an object, which makes counting slow
-    narrowed_actions: Collection[str] = ()  # those that are offered only where `fitting_actions` has them
+    # The title of the list, if the model's plural name will not do.
+    list_title = ""
+    # Whether other tables decide who may see an object, which makes counting slow.
+    reach_needs_lookups = False
+    # These actions are offered only on lists for which `fitting_actions` returns them.
+    narrowed_actions: Collection[str] = ()
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     ordering = ["-pk"]
@@ -58,7 +61,7 @@ class BaseAdmin(ModelAdmin):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # Around the subclass's own, so that one which does not call ours is held too.
+        # Wrap the subclass's method, so that the company filter applies even if that method never calls super().
         own = self.get_queryset
         self.get_queryset = lambda request: scopes.within_reach(own(request), request.user)  # type: ignore[method-assign]
 
@@ -72,7 +75,9 @@ class BaseAdmin(ModelAdmin):
     def route(
         self, pattern: str, view: Callable[..., Any], name: str, permission: str, methods: list[str]
     ) -> URLPattern:
-        """A further page, named like the model's own. `permission` is a codename of its app, or "" for the list's.
+        """Make the URL pattern of a further page, named `<app>_<model>_<name>` like the model's own pages.
+
+        `permission` is a codename in the model's app. If it is "", whoever may view the list may open the page.
 
         A pattern that starts with an id is about one of this list's objects, and answers 404 for any other.
         """
@@ -83,8 +88,8 @@ class BaseAdmin(ModelAdmin):
                 require(request.user, f"{self.opts.app_label}.{permission}")
             elif not self.has_view_permission(request):
                 raise PermissionDenied
-            its_id = next(iter(kwargs.values())) if pattern.startswith("<int:") else None
-            if its_id is not None and not self.get_queryset(request).filter(pk=its_id).exists():
+            object_id = next(iter(kwargs.values())) if pattern.startswith("<int:") else None
+            if object_id is not None and not self.get_queryset(request).filter(pk=object_id).exists():
                 raise Http404
             return view(request, **kwargs)
 
@@ -112,10 +117,11 @@ class BaseAdmin(ModelAdmin):
         return status_of(obj)
 
     def counted_ahead(self, request: HttpRequest) -> int:
+        """How many rows a list counts, from the start of its current page, before it stops and says "more than"."""
         return 1000 if self.reach_needs_lookups and not scopes.sees_all(request.user) else 10_000
 
     def total_of(self, objects: QuerySet[Any]) -> str | None:
-        """What a list adds up to, in words. None if it has no such thing."""
+        """The total of the listed objects, in words, or None if this list has no total."""
         return None
 
     def buttons_of(self, obj: Any) -> dict[str, str]:
@@ -130,7 +136,7 @@ class BaseAdmin(ModelAdmin):
         return {action: label for action, label in self.buttons_of(obj).items() if action in allowed}
 
     def fitting_actions(self, request: HttpRequest) -> Mapping[str, str | None]:
-        """Of the actions in `narrowed_actions`, those that can apply to this list, each with any other label."""
+        """Return those of `narrowed_actions` that can apply to this list, each mapped to a new label or to None."""
         return {}
 
     def get_action_choices(
@@ -141,7 +147,7 @@ class BaseAdmin(ModelAdmin):
         choices = super().get_action_choices(
             request, **{name: value for name, value in given.items() if value is not None}
         )
-        # An action that is sent from an older page is taken, and says what it left alone.
+        # A POST may come from an older page, so it may name any action. The action reports what it left alone.
         if request.method == "POST" or not self.narrowed_actions:
             return choices
         fitting = self.fitting_actions(request)
@@ -179,7 +185,7 @@ class BaseAdmin(ModelAdmin):
         return response
 
     def object_to_show(self, request: HttpRequest, object_id: str) -> Any:
-        """For a page that only shows. Changes go through routes of their own."""
+        """Fetch the object of a read-only page, and refuse a POST. Changes go through routes of their own."""
         if request.method not in GET or not self.has_view_permission(request):
             raise PermissionDenied
         if (found := self.get_object(request, object_id)) is None:
@@ -191,7 +197,7 @@ class BaseAdmin(ModelAdmin):
             # Saves of one model take turns, so that the check of a unique field sees what the other has just stored.
             db.lock("change form", self.opts.label)
         if request.method == "POST" and object_id and object_id.isdecimal() and self.has_change_permission(request):
-            # Locked first, so that the form is compared with what it will overwrite.
+            # Lock the row first, so that the form is compared with the values that it will overwrite.
             stored = scopes.within_reach(self.model._base_manager.filter(pk=object_id), request.user)
             found = stored.select_for_update(no_key=True).first()
             if found and not self.has_change_permission(request, found):
@@ -206,7 +212,7 @@ class BaseAdmin(ModelAdmin):
         )
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Django names whatever stands in the way, whoever it belongs to."""
+        """Django lists the objects that block a deletion, whatever their company. Hide them from limited users."""
         *doomed, protected = super().get_deleted_objects(objs, request)
         return *doomed, protected if scopes.sees_all(request.user) or not protected else ["It is in use."]
 
@@ -263,6 +269,7 @@ def _in_users_zone(view: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def refusals_shown(request: HttpRequest) -> Iterator[None]:
+    """Catch a refusal in the block, and show its message to the user as an error."""
     try:
         yield
     except ValidationError as refusal:
@@ -270,6 +277,6 @@ def refusals_shown(request: HttpRequest) -> Iterator[None]:
 
 
 def report(request: HttpRequest, verb: str, effect: Effect, sequel: str = "") -> None:
-    """`sequel` may be safe HTML."""
+    """Tell the user what an action did. `sequel` is added to the message, and may be safe HTML."""
     level = messages.SUCCESS if effect.is_whole else messages.WARNING
     messages.add_message(request, level, format_html("{} {}", effect.in_words(verb), sequel))

@@ -15,24 +15,27 @@ Column = Callable[[models.Model], str]
 
 
 def for_list(model: type[models.Model], listed: Iterable[Any]) -> list[Any]:
-    """Dates and times get our one format."""
+    """Replace each date or time field in `list_display` by a column in our one format."""
     dated = {field.name: _dated(field) for field in model._meta.fields if isinstance(field, models.DateField)}
     return [dated.get(name, name) for name in listed]
 
 
 def tidy_read_only(request: HttpRequest, shown: Any, model: type[models.Model], read_only: Iterable[Any]) -> None:
-    """Likewise, and no link to what the user may not open. `shown` is an AdminForm or an inline's formset."""
-    site, ours = shown.model_admin.admin_site, {}
+    """Show read-only dates in our one format, and drop links to objects that the user may not open.
+
+    `shown` is an AdminForm or an inline's formset.
+    """
+    site, replacements = shown.model_admin.admin_site, {}
     for field in (field for field in model._meta.fields if field.name in read_only):
         related = field.related_model
         if isinstance(field, models.DateField):
-            ours[field.name] = _dated(field)
+            replacements[field.name] = _dated(field)
         elif site.is_registered(related) and not site.get_model_admin(related).has_view_or_change_permission(request):
-            ours[field.name] = _column(field, lambda value: str(value or "-"))
-    if ours:
-        shown.readonly_fields = [*shown.readonly_fields, *ours.values()]
+            replacements[field.name] = _column(field, lambda value: str(value or "-"))
+    if replacements:
+        shown.readonly_fields = [*shown.readonly_fields, *replacements.values()]
         shown.fieldsets = [
-            (title, options | {"fields": [ours.get(name, name) for name in options["fields"]]})
+            (title, options | {"fields": [replacements.get(name, name) for name in options["fields"]]})
             for title, options in shown.fieldsets
         ]
 

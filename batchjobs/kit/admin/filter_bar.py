@@ -9,13 +9,14 @@ from django.http import HttpRequest
 
 
 class FilterWithDefault(admin.SimpleListFilter):
-    """Its first lookup is what an address without it shows."""
+    """A filter that applies its first lookup when the URL does not choose one."""
 
     def value(self) -> str:
         return super().value() or self.lookup_choices[0][0]
 
     def choices(self, changelist: Any) -> Any:
-        return list(super().choices(changelist))[1:]  # without Django's own "All", which stands for no value
+        # Leave out Django's own "All", which stands for no value.
+        return list(super().choices(changelist))[1:]
 
 
 class Menu(NamedTuple):
@@ -25,13 +26,17 @@ class Menu(NamedTuple):
 
 
 def of(request: HttpRequest, changelist: Any) -> dict[str, Any]:
-    """A filter titled "status" becomes the tabs, one with a form the fields, and any other a menu."""
+    """Build the template context of the filter bar.
+
+    The filter titled "status" becomes the tabs, a filter with a form becomes the fields, and a filter with its own
+    template is shown by that template. Any other filter becomes a menu.
+    """
     tabs, menus, others = [], [], []
     form = forms.Form()
     for spec in changelist.filter_specs:
         if hasattr(spec, "form"):
             form = spec.form
-        elif spec.template != admin.ListFilter.template:  # a subclass's own
+        elif spec.template != admin.ListFilter.template:  # The filter has its own template.
             others.append(spec)
         elif spec.title == "status":
             tabs = list(spec.choices(changelist))

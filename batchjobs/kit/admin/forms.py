@@ -20,31 +20,37 @@ from batchjobs.kit.admin.typed_fields import DateText, TypedValues
 from batchjobs.kit.spelling import typed
 from batchjobs.kit.text import MESSAGE_LIMIT
 
-SHOWN = "_shown"  # the hidden input that holds what a page's forms showed
+# The name of the hidden input that holds a digest of each value that a page's forms showed.
+SHOWN = "_shown"
 
 
 class KeepsOthersChanges(TypedValues):
     """For a form on which a colleague may have saved since it was opened. Its page needs `{% shown_values %}`.
 
-    A field that the user left alone keeps what is stored now. One that both have changed is an error, once.
+    A field that the user left alone keeps what is stored now. A field that both people have changed gets an error
+    the first time, and saving again overwrites the colleague's value.
     """
 
     def full_clean(self) -> None:
-        moved = [field for field in self if self._as_shown(field) != _digest(field, field.initial)]
-        untouched = [field for field in moved if _sent(field) == self._as_shown(field) and not field.field.disabled]
+        changed_by_others = [field for field in self if self._as_shown(field) != _digest(field, field.initial)]
+        untouched = [
+            field
+            for field in changed_by_others
+            if _digest_of_sent(field) == self._as_shown(field) and not field.field.disabled
+        ]
         for field in untouched:
-            field.field.disabled = True  # which makes Django take the initial value
+            field.field.disabled = True  # Django then takes the initial value.
         super().full_clean()
         self._ignored = {field.name for field in untouched}
         for field in untouched:
             field.field.disabled = False
             # If the page is shown again, it has the colleague's value here.
             field.field.bound_data = lambda data, initial: initial  # type: ignore[method-assign]
-            self._earlier_page[field.html_name] = _digest(field, field.initial)
-        for field in moved:
+            self._shown_digests[field.html_name] = _digest(field, field.initial)
+        for field in changed_by_others:
             if field.name in getattr(self, "cleaned_data", ()) and field.name in self.changed_data:
                 self.add_error(field.name, _conflict(field))
-                self._earlier_page[field.html_name] = _digest(field, field.initial)  # now the user has seen it
+                self._shown_digests[field.html_name] = _digest(field, field.initial)  # The user has now seen it.
 
     @property
     def changed_data(self) -> list[str]:
@@ -55,13 +61,13 @@ class KeepsOthersChanges(TypedValues):
         return {field.html_name: self._as_shown(field) for field in self}
 
     @cached_property
-    def _earlier_page(self) -> dict[str, str]:
+    def _shown_digests(self) -> dict[str, str]:
         with suppress(ValueError, TypeError):
             return dict(json.loads(self.data.get(SHOWN, "")))
         return {}
 
     def _as_shown(self, field: forms.BoundField) -> str:
-        return self._earlier_page.get(field.html_name) or _digest(field, field.initial)
+        return self._shown_digests.get(field.html_name) or _digest(field, field.initial)
 
 
 if TYPE_CHECKING:
@@ -72,16 +78,21 @@ else:
 
 class ModelForm(KeepsOthersChanges, _ModelForm):
     def _as_shown(self, field: forms.BoundField) -> str:
-        """Nobody else can have changed a new record. What a link filled in counts as typed."""
+        """Skip the comparison for a new record, which nobody else can have changed.
+
+        Values that a link filled in therefore count as typed by the user.
+        """
         return _digest(field, field.initial) if self.instance._state.adding else super()._as_shown(field)
 
 
 def is_changed(field: forms.BoundField) -> bool:
-    """Django alone would take what a browser does to line breaks for a change."""
-    return field.field.has_changed(field.initial, field.data) and _sent(field) != _digest(field, field.initial)
+    """Whether the user changed the field. Unlike Django, ignore a browser's rewriting of line breaks."""
+    if not field.field.has_changed(field.initial, field.data):
+        return False
+    return _digest_of_sent(field) != _digest(field, field.initial)
 
 
-def _sent(field: forms.BoundField) -> str | None:
+def _digest_of_sent(field: forms.BoundField) -> str | None:
     if field.data in (None, ""):  # A required field could not be cleaned.
         return _digest(field, None)
     try:
@@ -91,7 +102,7 @@ def _sent(field: forms.BoundField) -> str | None:
 
 
 def _digest(field: forms.BoundField, value: Any) -> str:
-    """The same for an initial value and for what it becomes on its way through a browser."""
+    """Hash a value so that the result is the same before and after the value's trip through a browser."""
     if isinstance(field.field, MomentField) and isinstance(value, datetime):
         value = value.replace(second=0, microsecond=0)
     line_break = "\n" if isinstance(field.field.widget, forms.Textarea) else ""
@@ -146,7 +157,10 @@ class MomentField(forms.DateTimeField):
 
 
 class SpanField(forms.DurationField):
-    """Django reads 00:30 as thirty seconds, and a bare 30 too. People mean minutes as often."""
+    """A duration typed as hh:mm or hh:mm:ss.
+
+    Django would read both 00:30 and a bare 30 as thirty seconds, but people just as often mean minutes.
+    """
 
     def to_python(self, value: Any) -> timedelta | None:
         if isinstance(value, str) and (value := value.strip()):

@@ -7,7 +7,7 @@ from django.urls import Resolver404, get_script_prefix, resolve
 
 
 def may_open(request: HttpRequest, url: str) -> bool:
-    """As far as the admin's permissions tell. Any other address is taken to be open."""
+    """Whether the admin's permissions let the user open this URL. A URL outside a model admin counts as open."""
     try:
         match = resolve("/" + urlsplit(url).path.removeprefix(get_script_prefix()))
     except Resolver404:

@@ -14,12 +14,14 @@ from batchjobs.kit.admin.questions import CHECKSUM, UP_TO, checksum_of_ids
 
 
 class AtLeast(int):
+    """A count that was stopped early. It prints as "1,000+"."""
+
     def __str__(self) -> str:
         return f"{int(self):,}+"
 
 
 class BoundedChangeList(ChangeList):
-    """Scans once, and only so far: an exact count of millions of rows is what makes a list slow."""
+    """A change list that stops counting at a limit, because an exact count of millions of rows makes a list slow."""
 
     model_admin: Any
 
@@ -28,19 +30,22 @@ class BoundedChangeList(ChangeList):
             with transaction.atomic():
                 db.execute("SET LOCAL jit TO off")  # compiling would take longer than the bounded scan
                 self._find_page(self.model_admin.counted_ahead(request))
-        except (DataError, IndexError, ValueError) as error:  # a lookup typed into the address
+        # Someone has typed an invalid lookup into the URL.
+        except (DataError, IndexError, ValueError) as error:
             raise IncorrectLookupParameters(error) from error
         self.model_admin.prepare_page(request, list(self.result_list))
 
     def _find_page(self, counted_ahead: int) -> None:
         start = (min(max(self.page_num, 1), 10**6) - 1) * self.list_per_page
-        # Unordered, so that the scan can be parallel and stop early. If it finds them all, it is not made again.
+        # The scan is unordered, so that it can be parallel and stop early. If it finds every match, the later queries
+        # use these ids and do not scan again.
         found = list(self.queryset.order_by().values_list("pk", flat=True)[: start + counted_ahead + 1])
         count, is_cut = len(found), len(found) > start + counted_ahead
         last_start = max(count - 1, 0) // self.list_per_page * self.list_per_page
         start = min(start, last_start)  # an action may have emptied the page that was asked for
         end, ordering = start + self.list_per_page, internals.explicit_ordering(self.queryset)
-        # What "select all" stands for. Of a list too long to count, only that it takes in nothing newer.
+        # Record what "select all" stands for. If the list is too long to count, record only the highest id, so that an
+        # action leaves out newer rows.
         if is_cut:
             self.listed = {UP_TO: self.model._base_manager.aggregate(highest=Max("pk"))["highest"]}
         else:
@@ -59,14 +64,10 @@ class BoundedChangeList(ChangeList):
         self.can_show_all, self.multi_page = False, count > self.list_per_page
 
     def page_links(self) -> list[tuple[object, str]]:
-        """Each number with its address. The present page and the gaps have none."""
+        """Each page number with its URL. The current page and the gaps have an empty URL."""
         numbers = self.paginator.get_elided_page_range(self.page_num, on_each_side=2, on_ends=1)
-        return [
-            (
-                number,
-                self.get_query_string({PAGE_VAR: number})
-                if isinstance(number, int) and number != self.page_num
-                else "",
-            )
-            for number in (numbers if self.multi_page else ())
-        ]
+        links: list[tuple[object, str]] = []
+        for number in numbers if self.multi_page else ():
+            is_link = isinstance(number, int) and number != self.page_num
+            links.append((number, self.get_query_string({PAGE_VAR: number}) if is_link else ""))
+        return links

@@ -14,7 +14,7 @@ from batchjobs.kit.site import admin_url
 
 @dataclass
 class Page:
-    """One that is no model's list."""
+    """An entry in the navigation that is not a model's list."""
 
     title: str
     url_name: str
@@ -29,7 +29,7 @@ class Section:
 
 
 _sections: dict[str, Section] = {}
-# Lists of what the project has not turned on are left out.
+# A model's list is left out if its function here returns false, which means that the feature is turned off.
 in_use: dict[type[Model], Callable[[], object]] = {}
 
 
@@ -46,15 +46,15 @@ def arrange_navigation(site: AdminSite) -> None:
         if app_label:
             return apps
         lists = {entry["model"]: entry for app in apps for entry in app["models"]}
-        ours = [_shown(section, site, request, lists) for section in sorted(_sections.values())]
+        ours = [_section_as_app(section, site, request, lists) for section in sorted(_sections.values())]
         others = [app | {"models": [entry for entry in app["models"] if entry["model"] in lists]} for app in apps]
         return [app for app in ours + others if app["models"]]
 
     site.get_app_list = by_work  # type: ignore[method-assign]
 
 
-def _shown(section: Section, site: AdminSite, request: HttpRequest, lists: dict[Any, Any]) -> dict[str, Any]:
-    """It takes its own out of `lists`."""
+def _section_as_app(section: Section, site: AdminSite, request: HttpRequest, lists: dict[Any, Any]) -> dict[str, Any]:
+    """Build the section in the shape of one of Django's apps, and remove the section's models from `lists`."""
     entries: list[dict[str, Any]] = []
     for entry in section.entries:
         if isinstance(entry, Page):
@@ -63,7 +63,8 @@ def _shown(section: Section, site: AdminSite, request: HttpRequest, lists: dict[
         elif (listed := lists.pop(entry, None)) and listed["admin_url"] and in_use.get(entry, lambda: True)():
             title = getattr(site.get_model_admin(entry), "list_title", "") or listed["name"]
             entries.append(listed | {"name": title, "add_url": None})
-    # Django marks each entry whose address is a part of the page's. Only the closest should be.
+    # Django highlights every entry whose URL is a part of the page's URL. Only the longest match should be highlighted,
+    # so a "?" is added to the others to stop them from matching.
     marked = [link for link in entries if link["admin_url"] in request.path]
     for link in sorted(marked, key=lambda link: len(link["admin_url"]))[:-1]:
         link["admin_url"] += "?"

@@ -21,12 +21,15 @@ from batchjobs.kit import db
 from batchjobs.kit.submissions import Submission
 
 View = Callable[..., HttpResponseBase]
-# A second request waits here until the first has committed.
-_TAKE = "INSERT INTO batchjobs_submission (key) VALUES (:key) ON CONFLICT DO NOTHING RETURNING 1"
+# This returns no row if the form was sent before. A second request waits here until the first has committed.
+_INSERT_SUBMISSION = "INSERT INTO batchjobs_submission (key) VALUES (:key) ON CONFLICT DO NOTHING RETURNING 1"
 
 
 def once(view: View) -> View:
-    """Also puts each POST in one transaction, so that it is recorded exactly if it was done."""
+    """Make the view act only once on a form that is sent twice.
+
+    Each POST runs in one transaction, so the submission is recorded if and only if its effect is committed.
+    """
 
     @wraps(view)
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
@@ -35,7 +38,7 @@ def once(view: View) -> View:
         with transaction.atomic():
             if not (key := _key(request)):
                 return view(request, *args, **kwargs)
-            if not db.query(_TAKE, key=key):
+            if not db.query(_INSERT_SUBMISSION, key=key):
                 return _repeat_outcome(request, Submission.objects.get(key=key))
             earlier = len(_pending_messages(request))
             response = view(request, *args, **kwargs)
@@ -46,7 +49,10 @@ def once(view: View) -> View:
 
 
 def _key(request: HttpRequest) -> str:
-    """Empty for a script that sends its cookie's own value, which is the same every time."""
+    """Hash the user, the URL and all that was sent, or return "" if repeats cannot be recognised.
+
+    That is so for an anonymous user, and for a script that sends the unmasked CSRF token, which never changes.
+    """
     if not request.user.is_authenticated or len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
         return ""
     digest = hashlib.sha256(ascii([request.user.pk, request.get_full_path(), sorted(request.POST.lists())]).encode())
@@ -59,7 +65,10 @@ def _key(request: HttpRequest) -> str:
 
 
 def _record(key: str, response: HttpResponseBase, said: list[Any]) -> None:
-    """A form that was acted on redirects. One that asks again, sends a file or was refused may be sent again."""
+    """Store the outcome if the view acted on the form, which shows as a redirect that is not a refusal.
+
+    Otherwise the view asked again, sent a file or refused. Forget the submission then, so that it can be sent again.
+    """
     was_refused = bool(said) and all(message.level == messages.ERROR for message in said)
     if isinstance(response, HttpResponseRedirect) and not was_refused:
         html = [conditional_escape(message.message) for message in said]
@@ -69,7 +78,7 @@ def _record(key: str, response: HttpResponseBase, said: list[Any]) -> None:
 
 
 def _repeat_outcome(request: HttpRequest, first: Submission) -> HttpResponseBase:
-    """After a double click the browser shows only this answer, so it says what the first one did."""
+    """Repeat the first request's messages and redirect. After a double click the browser shows only this response."""
     messages.info(request, mark_safe(" ".join(["That was sent twice, and done once.", *first.said])))
     return HttpResponseRedirect(first.location)
 
@@ -77,5 +86,6 @@ def _repeat_outcome(request: HttpRequest, first: Submission) -> HttpResponseBase
 def _pending_messages(request: HttpRequest) -> list[Any]:
     storage: Any = messages.get_messages(request)
     pending = list(storage)
-    storage.used = False  # they are still to be shown
+    # Reading the messages marked them as used, but they have yet to be shown.
+    storage.used = False
     return pending

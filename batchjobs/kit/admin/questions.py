@@ -1,4 +1,4 @@
-"""Holding an action to the objects that its user saw, on a list or on the page that asked."""
+"""Limiting an action to the objects that its user saw, on a list or on a confirmation page."""
 
 from collections.abc import Callable, Collection
 from hashlib import blake2b
@@ -13,7 +13,10 @@ from batchjobs.kit import db
 from batchjobs.kit.admin.typed_fields import read_as_typed
 
 UP_TO, CHECKSUM = "up_to", "checksum"
-OF_OBJECT = "of_object"  # the id of the object on whose page the action began, and to which it returns
+# This input holds the id of the object on whose page the action began. The user returns to that page.
+OF_OBJECT = "of_object"
+
+_CHECKSUM_AND_HIGHEST_ID = "SELECT count(*), sum(id), sum(id::numeric * id), max(id) FROM (:ids) chosen(id)"
 
 
 def checksum_of_ids(ids: Collection[int]) -> str:
@@ -21,11 +24,8 @@ def checksum_of_ids(ids: Collection[int]) -> str:
 
 
 def checksum(objects: QuerySet[Any]) -> tuple[str, str]:
-    """The same, worked out in the database, and the highest id."""
-    [(*sums, highest)] = db.fetch(
-        "SELECT count(*), sum(id), sum(id::numeric * id), max(id) FROM (:ids) chosen(id)",
-        ids=objects.order_by().values("pk"),
-    )
+    """Return the `checksum_of_ids` of the objects, worked out in the database, and their highest id."""
+    [(*sums, highest)] = db.fetch(_CHECKSUM_AND_HIGHEST_ID, ids=objects.order_by().values("pk"))
     return "-".join(str(part or 0) for part in sums), str(highest or 0)
 
 
@@ -48,7 +48,7 @@ class ListedForm(ActionForm):
 
 
 class Question:
-    """The page between an action and its effect. An answer counts only if the page would still say the same.
+    """A page that asks the user to confirm an action. An answer counts only if the page would still say the same.
 
     `intro` says what will be done, and is made by the code that will do it. `about` is what it will be done to.
     """
@@ -80,7 +80,7 @@ class Question:
 
     @property
     def carried(self) -> list[tuple[str, object]]:
-        """Hidden inputs. They post back to the same list, with its filters and selection."""
+        """The hidden inputs that send the answer back to the same list action, with the same selection."""
         of_list = (ACTION_CHECKBOX_NAME, "action", "select_across", OF_OBJECT)
         selection = [(name, value) for name in of_list for value in self._request.POST.getlist(name)]
         return [*selection, ("answered", 1), ("asked", self._digest), (UP_TO, self._up_to)]

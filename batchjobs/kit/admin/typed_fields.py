@@ -17,7 +17,7 @@ from batchjobs.kit.spelling import numbers, typed
 
 
 class NumberText(forms.TextInput):
-    """It asks for no numeric keypad, since those of phones lack the minus sign or one of the decimal marks."""
+    """A text input for a number. It asks for no numeric keypad, since a phone's lacks the minus or a decimal mark."""
 
     def __init__(self, attrs: dict[str, Any] | None = None) -> None:
         own = {name: value for name, value in (attrs or {}).items() if name not in ("min", "max", "step", "type")}
@@ -30,7 +30,7 @@ class NumberText(forms.TextInput):
 
 
 class DateText(forms.TextInput):
-    """`admin.js` puts a calendar beside it."""
+    """A text input for a date. `admin.js` puts a calendar beside it."""
 
     def __init__(self, attrs: dict[str, Any] | None = None, *, has_time: bool = False) -> None:
         self.has_time = has_time
@@ -99,7 +99,7 @@ def _combined(reading: type, field_class: type) -> type:
 
 
 def read_as_typed(form: forms.BaseForm) -> None:
-    """For a form that has not been validated or shown yet."""
+    """Apply `as_typed` to every field. Call this before the form is validated or shown."""
     form.fields.update({name: as_typed(field) for name, field in form.fields.items()})
 
 

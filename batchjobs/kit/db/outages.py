@@ -10,17 +10,17 @@ logger = logging.getLogger("batchjobs")
 class Outage:
     def __init__(self) -> None:
         self._since: float | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def begins(self, cause: object) -> None:
-        with self._turn:
+        with self._lock:
             if self._since is None:
                 self._since = time.monotonic()
                 summary = str(cause).partition("\n")[0]
                 logger.warning("The database cannot be reached, or takes no writes. Waiting for it: %s", summary)
 
     def ends(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._since is not None:
                 logger.warning("The database is back, after %.0f s.", time.monotonic() - self._since)
                 self._since = None

@@ -23,29 +23,41 @@ from django.db import connection
 from batchjobs.kit.db.statements import compose, query, script
 
 # Reads each setting, and then changes it until the transaction ends. A null leaves it as it is.
-_SWAP = """
+_SWAP_SETTINGS = """
 SELECT current_setting(name), set_config(name, coalesce(value, current_setting(name)), true)
 FROM unnest(:names::text[], :values::text[]) wanted(name, value)
 """
-_DETOURS = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
-_PREFER_INDEXES = (
-    "".join(f"SET LOCAL {name} TO off;" for name in _DETOURS) + "SET LOCAL plan_cache_mode TO force_generic_plan"
-)
+# With these settings off, the planner chooses plain index scans. `_PREFER_INDEXES` names the same settings.
+_SETTINGS_TO_TURN_OFF = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
+_PREFER_INDEXES = """
+SET LOCAL enable_seqscan TO off;
+SET LOCAL enable_bitmapscan TO off;
+SET LOCAL enable_sort TO off;
+SET LOCAL jit TO off;
+SET LOCAL plan_cache_mode TO force_generic_plan
+"""
 
 
 def prefer_indexes() -> None:
-    """For the rest of a transaction that is the engine's own. In anyone else's, use `indexes_preferred`."""
+    """Prefer index scans until the transaction ends.
+
+    Call this only in a transaction that the engine owns. In anyone else's, use `indexes_preferred`.
+    """
     script(_PREFER_INDEXES)
 
 
 def hash_joins_preferred() -> AbstractContextManager[None]:
-    """For statements that read whole tables. A nested loop over rows that are thought absent is quadratic."""
+    """Turn off nested loops in the block, for statements that read whole tables.
+
+    A nested loop is quadratic if the planner wrongly believes that a table is nearly empty.
+    """
     return _planning({"enable_nestloop": "off", "jit": "off"})
 
 
 def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
     """`fetch` with indexes preferred, in one round trip where `indexes_preferred` takes three."""
-    before, after = ([f"SET LOCAL {name} TO {value}" for name in _DETOURS] for value in ("off", "DEFAULT"))
+    before = [f"SET LOCAL {name} TO off" for name in _SETTINGS_TO_TURN_OFF]
+    after = [f"SET LOCAL {name} TO DEFAULT" for name in _SETTINGS_TO_TURN_OFF]
     with connection.cursor() as cursor:
         cursor.execute(";".join([*before, compose(sql, **parts), *after]))
         for _ in before:
@@ -54,17 +66,17 @@ def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
 
 
 def indexes_preferred() -> AbstractContextManager[None]:
-    return _planning(dict.fromkeys(_DETOURS, "off"))
+    return _planning(dict.fromkeys(_SETTINGS_TO_TURN_OFF, "off"))
 
 
 def planner_restored() -> AbstractContextManager[None]:
     """Undoes any `prefer_indexes` in the block."""
-    return _planning(dict.fromkeys([*_DETOURS, "plan_cache_mode"]))
+    return _planning(dict.fromkeys([*_SETTINGS_TO_TURN_OFF, "plan_cache_mode"]))
 
 
 @contextmanager
 def _planning(values: Mapping[str, str | None]) -> Iterator[None]:
-    """After an error it is the rollback that restores the settings."""
-    before = [setting for setting, _ in query(_SWAP, names=list(values), values=list(values.values()))]
+    """Apply the settings in the block, and restore them afterwards. After an error, the rollback restores them."""
+    before = [setting for setting, _ in query(_SWAP_SETTINGS, names=list(values), values=list(values.values()))]
     yield
-    query(_SWAP, names=list(values), values=before)
+    query(_SWAP_SETTINGS, names=list(values), values=before)

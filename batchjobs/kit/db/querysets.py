@@ -23,7 +23,7 @@ def with_ids(rows: QuerySet[Any], ids: Sequence[int], field: str = "pk") -> Quer
 
 
 def in_batches(rows: QuerySet[Any], size: int = 2000) -> Iterator[list[Any]]:
-    """By id, so that no cursor or transaction stays open while a slow client reads."""
+    """Yield the rows in batches by rising id, so that no cursor or transaction stays open while a slow client reads."""
     after = 0
     while batch := list(rows.filter(pk__gt=after).order_by("pk")[:size]):
         yield batch

@@ -20,8 +20,9 @@ T = TypeVar("T")
 Link = psycopg.Connection[Any]
 
 PING_SECONDS = 2
-# These are meant for web requests. `lock_timeout` stays: a wait that it ends is known for what it is, and retried.
-# The last one came with PostgreSQL 17.
+# This turns off the timeouts that a host sets for web requests. `lock_timeout` stays, because we recognise its error
+# and retry.
+# The WHERE skips `transaction_timeout` before PostgreSQL 17, which added that setting.
 LIFT_TIMEOUTS = """
 SELECT set_config(name, '0', :is_local) FROM unnest(ARRAY[
     'statement_timeout', 'idle_in_transaction_session_timeout', 'idle_session_timeout', 'transaction_timeout']) name
@@ -30,12 +31,12 @@ WHERE current_setting(name, true) IS NOT NULL
 
 
 def lift_timeouts() -> None:
-    """Until the transaction ends, so it is safe behind a pooler."""
+    """Turn off the host's timeouts. The change ends with the transaction, so it is safe behind a pooler."""
     query(LIFT_TIMEOUTS, is_local=True)
 
 
 def bulk_operation(function: Callable[P, T]) -> Callable[P, T]:
-    """An `operation` whose time grows with its input."""
+    """Like `operation`, but with the host's timeouts lifted, for a function whose time grows with its input."""
 
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -46,7 +47,10 @@ def bulk_operation(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def is_read_only(link: Link) -> bool:
-    """As of its last answer, since the server reports these unasked. A demoted primary still answers `SELECT 1`."""
+    """Whether the database took no writes when it last answered on this connection.
+
+    The server reports these settings unasked. A ping would not tell, since a demoted primary still answers `SELECT 1`.
+    """
     return "on" in map(link.info.parameter_status, ("default_transaction_read_only", "in_hot_standby"))
 
 
@@ -56,7 +60,7 @@ def is_lost() -> bool:
 
 
 def cut(link: Link) -> None:
-    """From another thread: whoever waits on this connection gets an OperationalError."""
+    """Shut the connection's socket from another thread. A thread that waits on it gets an OperationalError."""
     with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(link.fileno())) as end:
         end.shutdown(socket.SHUT_RDWR)
 

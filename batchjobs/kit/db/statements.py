@@ -30,17 +30,24 @@ from batchjobs.kit import internals
 # PostgreSQL caches 64 subtransactions that have written for each backend, and slows everyone down beyond that.
 MOST_SAVEPOINTS = 60
 _MOST_CURSORS = 500
-_kept = threading.local()
-_is_direct: WeakKeyDictionary[psycopg.Connection[Any], bool | None] = WeakKeyDictionary()  # None until it is asked
+_cursor_cache = threading.local()
+# Whether each connection bypasses any pooler. The value is None if `query_often` has seen the connection only once.
+_is_direct: WeakKeyDictionary[psycopg.Connection[Any], bool | None] = WeakKeyDictionary()
 # Only the group matches a parameter. The other branches step over quoted text, comments and casts.
 _PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|::|:([a-z_][a-z0-9_]*)""")
 _STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
 
 
 def query(sql: str, /, **params: Any) -> list[Any]:
-    """Workers turn preparing on; elsewhere a pooler may be in the way."""
-    wrapper = transaction.get_connection()  # once: each use of the usual proxy costs microseconds
-    if not (wrapper.connection and wrapper.connection.closed):  # Django hides a rollback that lost its connection
+    """Run a small statement and return its rows.
+
+    The statement is prepared only if the connection allows that. Workers do, but other processes may be behind a
+    pooler.
+    """
+    # Fetch the connection once, because each use of Django's `connection` proxy costs microseconds.
+    wrapper = transaction.get_connection()
+    # If a rollback lost the connection, Django reports only a broken transaction. Skip its check to get the real error.
+    if not (wrapper.connection and wrapper.connection.closed):
         wrapper.validate_no_broken_transaction()
     wrapper.ensure_connection()
     with wrapper.wrap_database_errors:
@@ -50,9 +57,10 @@ def query(sql: str, /, **params: Any) -> list[Any]:
 
 
 def query_often(sql: str, /, **params: Any) -> list[Any]:
-    """For a statement of the web process that takes longer to plan than to run.
+    """Like `query`, for a statement of the web process that takes longer to plan than to run.
 
-    Django turns preparing off for the sake of poolers. A direct connection gets it here, from its second such call on.
+    Django turns preparing off for the sake of poolers. This function turns it on for a connection without a pooler,
+    from the second call on that connection.
     """
     (wrapper := transaction.get_connection()).close_if_health_check_failed()  # as the ORM would
     link = wrapper.connection
@@ -68,15 +76,19 @@ def query_often(sql: str, /, **params: Any) -> list[Any]:
 
 
 def is_direct() -> bool:
-    """A pooler makes up the process id that it tells its client."""
+    """Whether the connection bypasses any pooler. A pooler gives itself away by reporting a made-up process id."""
     return bool(query("SELECT pg_backend_pid()")[0][0] == connection.connection.info.backend_pid)
 
 
 def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
-    """A cursor that is given the very same string again keeps its adapters, which cost more than the statement."""
-    if getattr(_kept, "link", None) is not link or len(_kept.cursors) > _MOST_CURSORS:
-        _kept.link, _kept.cursors = link, {}
-    cursors: dict[str, tuple[psycopg.Cursor[Any], str]] = _kept.cursors
+    """Return a cached cursor for the statement, and the statement in psycopg's style.
+
+    A cursor that is given the same string object again keeps its adapters, which cost more to set up than the statement
+    costs to run.
+    """
+    if getattr(_cursor_cache, "link", None) is not link or len(_cursor_cache.cursors) > _MOST_CURSORS:
+        _cursor_cache.link, _cursor_cache.cursors = link, {}
+    cursors: dict[str, tuple[psycopg.Cursor[Any], str]] = _cursor_cache.cursors
     if sql not in cursors:
         cursors[sql] = psycopg.Cursor(link), for_psycopg(sql)
     return cursors[sql]
@@ -102,7 +114,7 @@ def execute(sql: str, /, **parts: Any) -> int:
 
 
 def fetch(sql: str, /, **parts: Any) -> list[Any]:
-    """Of several statements, the rows of the first that returns any."""
+    """Return the rows of the statement. If `sql` holds several, return those of the first that has a result set."""
     with connection.cursor() as cursor:
         cursor.execute(compose(sql, **parts))
         while cursor.description is None and cursor.nextset():
@@ -124,7 +136,8 @@ def _quoted(part: Any) -> str:
 
 
 def table(model: type[Model]) -> Composable:
-    return SQL(connection.ops.quote_name(model._meta.db_table))  # as Django does, which lets a schema through
+    # Quote the name as Django does, so that `db_table` may include a schema.
+    return SQL(connection.ops.quote_name(model._meta.db_table))
 
 
 def column(field: Any) -> Composable:
@@ -137,19 +150,24 @@ def expression(of_no_model: Any) -> Composable:
 
 
 def script(sql: str) -> None:
-    """Instant statements without parameters, in one round trip, inside `atomic`. A cursor would cost more."""
+    """Run statements without parameters in one round trip, bypassing the cost of a cursor.
+
+    Call this only inside `atomic`, and only for statements that return at once.
+    """
     pgconn = transaction.get_connection().connection.pgconn
-    if pgconn.transaction_status == TransactionStatus.IDLE:  # psycopg would send this before its first statement
+    # psycopg sends BEGIN before a transaction's first statement, but this call bypasses psycopg.
+    if pgconn.transaction_status == TransactionStatus.IDLE:
         sql = f"BEGIN ISOLATION LEVEL READ COMMITTED;{sql}"
     result = pgconn.exec_(sql.encode())
     if result.status == ExecStatus.FATAL_ERROR:
         with connection.wrap_database_errors:
             error = internals.error_of(result)
-            raise error if error.sqlstate else psycopg.OperationalError(str(error))  # the connection was lost
+            # An error without a SQLSTATE means that the connection was lost.
+            raise error if error.sqlstate else psycopg.OperationalError(str(error))
 
 
 def any_row(model: type[Model], condition: str = "true") -> bool:
-    """For an idle server's polls, where compiling a queryset would be most of the cost."""
+    """Whether any row meets the SQL condition. An idle server polls with this, to avoid compiling a queryset."""
     return bool(query(f'SELECT 1 FROM "{model._meta.db_table}" WHERE {condition} LIMIT 1'))
 
 
@@ -160,7 +178,10 @@ def now() -> datetime:
 
 
 def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Code that makes the rows may use the ORM. The COPY is then ended, and begun again after it."""
+    """Insert the rows with COPY.
+
+    The code that yields the rows may use the ORM. The COPY is ended before each such query, and begun again after it.
+    """
     target = Identifier(into) if isinstance(into, str) else table(into)
     statement = compose(
         "COPY :target (:names) FROM STDIN", target=target, names=SQL(", ").join(map(Identifier, columns))
@@ -180,23 +201,27 @@ def copy_rows(into: type[Model] | str, columns: Sequence[str], rows: Iterable[Se
             copy.write_row(row)
 
 
+_RESERVE_IDS = """
+SELECT nextval((SELECT pg_get_serial_sequence(:table, 'id')::regclass)) FROM generate_series(1, :number::int)
+"""
+
+
 def reserve_ids(model: type[Model], number: int) -> list[int]:
     """Rising ids for rows about to be copied in: COPY cannot return them."""
-    reserved = query(
-        "SELECT nextval((SELECT pg_get_serial_sequence(:table, 'id')::regclass)) FROM generate_series(1, :number::int)",
-        table=table(model).as_string(),
-        number=number,
-    )
+    reserved = query(_RESERVE_IDS, table=table(model).as_string(), number=number)
     return [row[0] for row in reserved]
 
 
 def id_array(ids: Iterable[int]) -> str:
-    """For a `:ids::bigint[]` parameter. Far quicker than adapting a long list."""
+    """Format the ids for a `:ids::bigint[]` parameter. This is far quicker than letting psycopg adapt a long list."""
     return f"{{{','.join(map(str, ids))}}}"
 
 
 def to_json(value: Any) -> str:
-    """For a jsonb column. That would turn the float 1e+16 into an integer, but keeps 10000000000000000.0."""
+    """Serialise a value for a jsonb column.
+
+    Large floats are written in full, as 10000000000000000.0, because jsonb would turn 1e+16 into an integer.
+    """
     text = json.dumps(value)
     if "e+" not in text:
         return text
@@ -204,5 +229,5 @@ def to_json(value: Any) -> str:
 
 
 def from_json(text: str | None) -> Any:
-    """Django has the connection hand back jsonb as text."""
+    """Parse a jsonb value from raw SQL, which Django's connection returns as text."""
     return None if text is None else json.loads(text)

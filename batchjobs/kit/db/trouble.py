@@ -16,8 +16,9 @@ T = TypeVar("T")
 _LOCK_STATES = ("40001", "40P01", "55P03")  # serialization failure, deadlock, lock timeout
 OUT_OF_MEMORY = "53200"
 CANCELED = "57014"  # by `statement_timeout`, or by an administrator
-CANNOT_WRITE = ("53100", OUT_OF_MEMORY, "58", "25006")  # with a full disk, failing I/O, and being read-only
-# With a lost connection, a stopping server, too many connections, and the timeouts that end a session.
+# The disk is full, memory has run out, I/O is failing, or the database is read-only.
+CANNOT_WRITE = ("53100", OUT_OF_MEMORY, "58", "25006")
+# An outage is also a lost connection, a stopping server, too many connections, or a timeout that ends the session.
 _OUTAGE_STATES = (*CANNOT_WRITE, "08", "57P", "53300", "25P03", "25P04")
 
 
@@ -43,7 +44,7 @@ def is_transient(error: BaseException) -> bool:
 
 
 def explain(error: Exception) -> str:
-    """For a command's user."""
+    """Describe a database error to someone who ran a command, with the remedy if one is known."""
     cause, summary = error.__cause__ or error, str(error).partition("\n")[0].rstrip(".")
     if isinstance(cause, psycopg.errors.UndefinedTable | psycopg.errors.UndefinedColumn):
         return f"The database is not up to date: {summary}. Run the command migrate."
@@ -53,7 +54,7 @@ def explain(error: Exception) -> str:
 
 
 def _database_errors(error: BaseException) -> Iterator[psycopg.Error]:
-    """However they were wrapped."""
+    """Yield each psycopg error in the chain of causes, however it was wrapped."""
     seen: set[int] = set()
     cause: BaseException | None = error
     while cause is not None and id(cause) not in seen:
@@ -88,7 +89,7 @@ def operation(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def refuse_hidden_failure() -> None:
-    """Django would roll back without a word, and the work would count as done."""
+    """Raise if a database error was swallowed. Django would roll back silently, and the work would count as done."""
     if transaction_is_broken():
         raise RuntimeError("A database error was caught and ignored, so the work was rolled back.")
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 ORDERS = ("dmy", "mdy")
 
-# In English, German, French, Spanish, Italian, Dutch and Portuguese. Any start that fits one month counts.
+# The names are in English, German, French, Spanish, Italian, Dutch and Portuguese. The start of a name counts too, if
+# it fits only one month.
 MONTH_NAMES = (
     "january januar jänner janvier enero gennaio januari janeiro",
     "february februar février fevrier febrero febbraio februari fevereiro",
@@ -71,7 +72,7 @@ def is_date(cell: str) -> bool:
 
 
 def lacks_year(cell: str) -> bool:
-    """Such as 14/03, 14 Mar or 1403."""
+    """Whether the cell is a date without a year, such as 14/03, 14 Mar or 1403."""
     text = cell.strip().rstrip(".")
     if text.isdecimal():
         return len(text) in (3, 4) and is_date(f"{text[:-2]}/{text[-2:]}/2024")
@@ -95,12 +96,14 @@ def parse_day(text: str, order: str) -> date | None:
     if len(found["year"]) == 2:
         year += 2000 if year < 69 else 1900
     try:
-        return date(year, month, day) if year > 1900 else None  # 1900 is a small number shown as a date
+        # A date in 1900 is a small number that a spreadsheet has formatted as a date.
+        return date(year, month, day) if year > 1900 else None
     except ValueError:
         return None
 
 
 def month_named(name: str) -> int:
+    """The number of the one month whose name starts with `name`, or 0 if none or several do."""
     months = [number for number, names in enumerate(MONTH_NAMES, start=1) if f" {name}" in f" {names}"]
     return months[0] if len(months) == 1 else 0
 

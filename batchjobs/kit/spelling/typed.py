@@ -1,4 +1,4 @@
-"""One value that a person has typed. No other line can settle how it is meant, so two readings are refused."""
+"""Reading one typed value. Unlike in a file, no other line shows what is meant, so an ambiguous value is refused."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _YEAR_AT_EITHER_END = re.compile(r"\d\d-\d\d?-\d\d")
 
 
 def read_number(text: str, may_stand_beside: Callable[[str], bool] = lambda symbol: False) -> Decimal:
-    """`may_stand_beside` says which signs or words are allowed next to the digits."""
+    """Read a number with either decimal mark. `may_stand_beside` says which signs or words may be beside it."""
     readings = {number for mark in numbers.MARKS if (number := numbers.parse(text, mark))}
     if not readings or any(not may_stand_beside(number.symbol) for number in readings if number.symbol):
         raise ValidationError("Enter a number, such as 1234.50 or 1234,50.", code="invalid")

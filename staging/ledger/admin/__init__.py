@@ -8,7 +8,8 @@ for staged, row_admin in {
     models.StagedInvoice: payables.StagedInvoiceAdmin,
     models.StagedVoucher: journals.StagedVoucherAdmin,
 }.items():
-    if kind_of(staged):  # unless a project's own kind has its name
+    # The ready-made kind is not registered if a project's own kind has taken its name.
+    if kind_of(staged):
         admin_site().unregister(staged)
         admin_site().register(staged, row_admin)
 

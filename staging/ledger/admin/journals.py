@@ -50,7 +50,7 @@ class VoucherAdmin(ReversibleAdmin):
     fields = ["journal", "number", "posting_date", "money", "its_entries", "staged_row", "reversing", "who_reversed"]
 
     def total_of(self, vouchers: QuerySet[Voucher]) -> str:
-        """A reversal has debits too, which would otherwise double what it cancels."""
+        """Add up only vouchers that are neither reversed nor reversals. A reversal's debits would double the amount."""
         return (total := super().total_of(vouchers.filter(holds_number=True))) and f"{total}, of those that stand"
 
     def filterset(self) -> Any:
@@ -91,7 +91,8 @@ class LedgerEntryAdmin(ReadOnlyAdmin, ExportActions):
 
     def total_of(self, entries: QuerySet[LedgerEntry]) -> str:
         found = list(entries.order_by().values_list("currency").annotate(Sum("debit"), Sum("credit")))
-        debits, credits = (money.in_words({line[0]: line[side] for line in found}) for side in (1, 2))
+        debits = money.in_words({currency: debit for currency, debit, _ in found})
+        credits = money.in_words({currency: credit for currency, _, credit in found})
         return f"debits {debits}, credits {credits}" if found else ""
 
     @admin.display(description="debit", ordering="debit")
@@ -132,7 +133,8 @@ class LedgerEntryAdmin(ReadOnlyAdmin, ExportActions):
 
 def _shown(line: Balance, currency: str, period: dict[str, Any]) -> tuple[Account | None, str, list[str]]:
     url = _entries_url(account_number=line.account.number if line.account else "", currency=currency, **period)
-    return line.account, url, [f"{money.exact(amount, currency):,f}" for amount in (*line[1:], line.closing)]
+    amounts = (line.opening, line.debit, line.credit, line.closing)
+    return line.account, url, [f"{money.exact(amount, currency):,f}" for amount in amounts]
 
 
 def _entries_url(**filtered: Any) -> str:

@@ -11,7 +11,8 @@ from staging.ledger import master_data
 
 class MasterDataAdmin(MendsErrors):
     code_field: str
-    # These stay as they are once the record has postings. Another code would move them, in closed periods too.
+    # These fields cannot change once the record has postings. A new code would move the postings, even in closed
+    # periods.
     fixed_by_postings: tuple[str, ...]
 
     def has_postings(self, record: Any) -> bool:
@@ -34,6 +35,7 @@ class MasterDataAdmin(MendsErrors):
         return Form
 
     def refuse_twin(self, form: Any) -> None:
+        """Add an error if the new code differs from a stored one only in case or spacing."""
         name = self.code_field
         if name in form.changed_data and (code := form.cleaned_data.get(name)):
             for twin in master_data.twins(self.model, name, [code], apart_from=form.instance.pk).values():

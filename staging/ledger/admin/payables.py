@@ -68,7 +68,7 @@ class VendorAdmin(MasterDataAdmin, ExportActions):
             return []
         posted = VendorTransaction.objects.filter(vendor=vendor)
         months, whole = _by_month(posted), reversal.sums_of(posted)
-        # A reversal in the same month cancels out in the month's figure. One in another month needs a word.
+        # A reversal in the same month cancels out in that month's figure. A reversal in another month is explained.
         reversed_later, of_earlier = map(_by_month, _reversed_across_months(posted))
         lines = [Line("Balance", _transactions_url(vendor), counted(whole.rows, "transaction"), whole.amounts or "0")]
         for month in sorted(months, reverse=True)[:MOST_MONTHS]:
@@ -131,7 +131,7 @@ class TransactionAdmin(ReversibleAdmin):
 
     def get_search_results(self, request: HttpRequest, queryset: Postings, search_term: str) -> tuple[Postings, bool]:
         if term := search_term.strip():
-            queryset = queryset.filter(containing(["invoice_number"], term) | Q(vendor__in=_vendors(term)))
+            queryset = queryset.filter(containing(["invoice_number"], term) | Q(vendor__in=_vendors_containing(term)))
         return queryset, False
 
 
@@ -159,7 +159,8 @@ def _reversed_across_months(transactions: Postings) -> tuple[Postings, Postings]
     month_of_original = VendorTransaction.objects.filter(pk=OuterRef("reverses")).values_list(month)
     reversals = transactions.exclude(reverses=None).alias(month=month).exclude(month=Subquery(month_of_original))
     pairs = list(reversals.values_list("reverses", "pk"))
-    originals, opposites = (db.with_ids(transactions, sorted(pair[side] for pair in pairs)) for side in (0, 1))
+    originals = db.with_ids(transactions, sorted(original_id for original_id, _ in pairs))
+    opposites = db.with_ids(transactions, sorted(reversal_id for _, reversal_id in pairs))
     return originals, opposites
 
 
@@ -174,10 +175,13 @@ def _transactions_url(vendor: Vendor, **filtered: Any) -> str:
 
 
 def _vendors_named(text: str) -> list[int]:
-    """Exactly, or a reversal of all that the filter matches would take QA10 with QA1."""
+    """The ids of the vendors with exactly this account or name, so that reversing all of QA1 does not take QA10 too."""
     return list(Vendor.objects.filter(Q(account__iexact=text) | Q(name__iexact=text)).values_list("pk", flat=True))
 
 
-def _vendors(text: str) -> list[int]:
-    """A list: as a subquery under OR it would keep the scan of the ledger from being parallel."""
+def _vendors_containing(text: str) -> list[int]:
+    """The ids of the vendors whose account or name contains the text.
+
+    They are fetched as a list, because a subquery under OR would keep the scan of the ledger from being parallel.
+    """
     return list(Vendor.objects.filter(containing(["account", "name"], text)).values_list("pk", flat=True))

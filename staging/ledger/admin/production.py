@@ -36,7 +36,8 @@ class ItemAdmin(MendsErrors, PostingAdmin):
     readonly_fields = ["number", "staged_row"]
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False  # it would leave a gap in the numbers
+        # Deleting an item would leave a gap in the item numbers.
+        return False
 
     def save_model(self, request: HttpRequest, obj: Item, form: Any, change: bool) -> None:
         obj.number = obj.number or Item.issue_numbers(1)[0]

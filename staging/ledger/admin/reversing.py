@@ -30,7 +30,8 @@ from staging.models import Import
 
 
 class ReversibleRowAdmin(StagedRowAdmin):
-    posts: Any  # the model
+    # The model of the postings that these rows become.
+    posts: Any
 
     def import_links(self, request: HttpRequest, source: Import) -> list[tuple[str, str]]:
         pages = f"staging_ledger_{self.posts._meta.model_name}"
