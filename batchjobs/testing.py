@@ -25,7 +25,10 @@ __all__ = ["run_job", "run_task", "sign_off", "sync_jobs"]
 
 
 class _DeferredSide(SideConnection):
-    """A second connection could not see the test's rows. Logs are written after the task, past its rollback."""
+    """Stands in for the second connection, which could not see the test's uncommitted rows.
+
+    It collects the writes of logs and progress. They are made after the task, so that they survive its rollback.
+    """
 
     def __init__(self) -> None:
         super().__init__("")
@@ -57,14 +60,15 @@ class _InProcess:
 
 
 def sync_jobs() -> None:
-    """What `batch_sync` does."""
+    """Do what the command `batch_sync` does."""
     sync.sync()
 
 
 def run_job(job: names.JobRef, *, params: Mapping[str, Any] | None = None) -> Run:
     """Run the job now, to its end or to a sign-off. Start times, back-off, groups and timeouts play no part.
 
-    If it has a pending request, that is the run. With `params` it gets a new one, behind those that are pending.
+    If the job has a pending request, the run is for that request. With `params` a new request is added, and any
+    that are pending run first.
     """
     job_id = names.find(job).pk
     request_id = 0 if params is None else run_job_now(job_id, params)
@@ -78,7 +82,7 @@ def sign_off(job: names.JobRef, user: Any, *, task: str | None = None, approve: 
     """Decide the sign-off that the job waits for, and go on with its run."""
     waiting = sign_offs.find(names.find(job), task)
     sign_offs.decide(waiting.pk, user, approve=approve, comment=comment)
-    return _work_off(waiting.run_id)[0]
+    return _run_ready_tasks(waiting.run_id)[0]
 
 
 def run_task(task: RegisteredTask | str, *, params: Mapping[str, Any] | None = None, run_by: Any = None) -> Run:
@@ -99,27 +103,30 @@ def _start(job: BatchJob, *, run_now: bool) -> None:
             timetable.notice_requests()
         start_job(job.pk, max(filter(None, [db.now(), job.due_at])), recurs=hasattr(job, "recurrence"))
     job.refresh_from_db()
-    if job.last_run_id == earlier_run and not run_now and not job.problem:  # its occurrence was skipped as missed
+    # If no run was opened, the occurrence was skipped as missed, so ask for a run.
+    if job.last_run_id == earlier_run and not run_now and not job.problem:
         _start(job, run_now=True)
 
 
 def _run(job_id: int) -> tuple[Run, BaseException | None]:
     """Returns the run, and the last error that a task raised."""
-    timetable.notice_requests()  # in a test's transaction, no commit has done so
+    # A request is usually noticed when it commits, but a test's transaction never commits.
+    timetable.notice_requests()
     job = BatchJob.objects.get(pk=job_id)
     if job.status not in ACTIVE:
         is_held_up = job.active_period_id and not requests.first(job, only_urgent=True)
         _start(job, run_now=job.due_at is None or bool(is_held_up))
     if job.status not in (*ACTIVE, Status.ENDED) or job.last_run is None:
         raise AssertionError(f"“{job}” did not start. {job.problem or 'Is its serial key in use?'}")
-    return _work_off(job.last_run.pk)
+    return _run_ready_tasks(job.last_run.pk)
 
 
-def _work_off(run_id: int) -> tuple[Run, BaseException | None]:
+def _run_ready_tasks(run_id: int) -> tuple[Run, BaseException | None]:
     last_error = None
     ready = TaskRun.objects.filter(run=run_id, status=Status.READY).order_by("ready_at", "id")
     while task := ready.first():
-        with db.planner_restored():  # the engine takes the test's transaction for its own
+        # The engine changes planner settings for the rest of the transaction, which here is the test's.
+        with db.planner_restored():
             last_error = _attempt(task) or last_error
     timetable.notice_requests()
     mail.send_signals()

@@ -9,9 +9,10 @@ from django.http import HttpRequest
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit.panels import Panel
 
-# In the transaction that finishes a run, with `run`. Not sent for one that Ended and counted nothing.
+# Sent with `run`, in the transaction that finishes the run. It is not sent for a run that Ended and counted nothing.
 run_finishing = Signal()
-# In the transaction that recovers a worker, with `token` and `crashed`. A true answer excuses the worker's task.
+# Sent with `token` and `crashed` when a worker is recovered, and when a live worker reports in. If a receiver returns
+# true, the crash is not counted against the worker's task.
 worker_lost = Signal()
 
 
@@ -24,7 +25,7 @@ class Source(Protocol):
     def waiting(self) -> bool: ...
 
     def due_in(self) -> float | None:
-        """Seconds until work that has been put off can go on, as far as this process knows of any."""
+        """Return the seconds until postponed work can go on, or None if this process knows of no such work."""
 
     def work(self, side: SideConnection) -> bool:
         """Do a moment's work, and say whether there was any."""
@@ -40,11 +41,15 @@ class Measure(NamedTuple):
 class Tally(NamedTuple):
     """Names of counts that together show a run's progress."""
 
-    total: str  # and the unit that progress is shown in
+    # The count that progress is measured against. Its name is also shown as the unit, such as "rows".
+    total: str
     done: tuple[str, ...]
+    # These counts are left out where a run's counts are listed.
     unlisted: tuple[str, ...]
-    remark: Callable[[Mapping[str, int]], str]  # HTML about the counts, for the run's page
-    size: Callable[[int], int] | None = None  # by the run's id, where the total is not among the counts
+    # Returns HTML about the counts, for the run's page.
+    remark: Callable[[Mapping[str, int]], str]
+    # Returns the total for a run's id, where the total is not among the counts.
+    size: Callable[[int], int] | None = None
 
 
 # Kills the worker with that token if it is this server's, and says whether it was.
@@ -53,14 +58,14 @@ StopWorker = Callable[[str], bool]
 sources: list[Source] = []
 # Called every second, to stop workers whose work for a source has gone on too long.
 watchdogs: list[Callable[[StopWorker], None]] = []
-# Passes that batch servers make every few seconds. The argument is true for a server's last pass.
+# Batch servers call each of these every few seconds. The argument is true in the last call before a server stops.
 duties: list[Callable[[bool], object]] = []
-# For batch_verify. Each yields a fault, and a queryset or list of what shows it.
+# `batch_verify` calls these. Each yields pairs of a fault and a queryset or list of the rows that show it.
 verifiers: list[Callable[[], Iterable[tuple[str, Iterable[object]]]]] = []
 # Gauges for /metrics.
 measures: list[Callable[[], Iterable[Measure]]] = []
 tallies: list[Tally] = []
-# Each gets a run's id, and returns the URLs that its counts lead to, by their names.
+# Each gets a request and a run's id, and maps the names of the run's counts to the URLs that they link to.
 count_links: list[Callable[[HttpRequest, int], Mapping[str, str]]] = []
 # For the home page: its panels, and its buttons, each with a label and the name of an admin URL.
 panels: list[Callable[[HttpRequest], Iterable[Panel]]] = []

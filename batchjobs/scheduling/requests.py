@@ -20,7 +20,8 @@ VALUES (:job, :params::jsonb, :cause, :event, :key, :by_trigger, NOT :by_trigger
 ON CONFLICT (job_id, event, key) WHERE NOT key = '' DO NOTHING RETURNING id
 """
 _FIRST = """
-SELECT id, requested_at, params FROM batchjobs_runrequest WHERE job_id = :job_id AND is_pending AND (is_urgent OR NOT :only_urgent)
+SELECT id, requested_at, params FROM batchjobs_runrequest
+WHERE job_id = :job_id AND is_pending AND (is_urgent OR NOT :only_urgent)
 ORDER BY id LIMIT 1
 """
 _TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, run_id = :run_id WHERE id = :request_id"
@@ -42,7 +43,7 @@ def add(
     by_trigger: bool = False,
     user: Any = None,
 ) -> int | None:
-    """Returns its id, or None if there is one with that key."""
+    """Insert a request and return its id. Returns None if the job already has a request with that event and key."""
     values = {"params": db.to_json(params or {}), "cause": storable(cause), "event": event, "key": key}
     added = db.query(_ADD, job=job_id, by_trigger=by_trigger, user=user and user.pk, **values)
     return added[0][0] if added else None
@@ -62,6 +63,7 @@ def take(request: Pending, run_id: int) -> None:
 
 
 def keep_until_released(job: BatchJob) -> None:
+    """Make the job's pending requests wait while it is withheld. Only urgent requests start a withheld job."""
     pending(job.pk).filter(is_urgent=True).update(is_urgent=False)
 
 

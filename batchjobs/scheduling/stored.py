@@ -1,4 +1,4 @@
-"""Between rules and their tables."""
+"""Converting between stored rows and the pure Recurrence, WorkCalendar and Period."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -9,7 +9,7 @@ from batchjobs.kit.clock import zone_named
 from batchjobs.models import ActivePeriod, BatchJob, Calendar, JobRecurrence, StoredRule
 from batchjobs.scheduling.recurrence import Period, Recurrence, WorkCalendar
 
-# A Recurrence has these under the same names.
+# A stored rule and a Recurrence have these fields under the same names.
 PLAIN_FIELDS = (
     "unit",
     "every",
@@ -67,7 +67,7 @@ def rule_of(job: BatchJob) -> Recurrence | None:
 
 
 def columns_of(rule: Recurrence) -> dict[str, Any]:
-    """As they come back from the database."""
+    """Return the rule's column values in the form that the database gives back, so that the two can be compared."""
     return {name: getattr(rule, name) for name in PLAIN_FIELDS} | {
         "start": rule.start.astimezone(UTC),
         "until": rule.until and rule.until.astimezone(UTC),

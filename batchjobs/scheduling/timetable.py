@@ -1,7 +1,8 @@
 """Every change to when a job is next due. The caller holds the job's lock.
 
-A job has two claims on a run: `next_occurrence`, from its start or recurrence, and its pending requests. `held`
-suspends all but urgent requests. `reschedule` turns these into the status and the `due_at` that servers look for.
+Two things make a job due: `next_occurrence`, which comes from its start or recurrence, and its pending requests. While
+the job is `held`, only urgent requests count. `reschedule` turns these into the status and the `due_at` that servers
+look for.
 """
 
 from copy import copy
@@ -40,7 +41,7 @@ def reschedule(job: BatchJob) -> None:
     """Store the job. Unless it has an active run, its status and due time follow from what lies ahead of it."""
     if job.status not in ACTIVE:
         job.due_at = _due_at(job)
-        job.status = _status_at_rest(job)
+        job.status = _status_without_active_run(job)
     job.store_state()
     if job.serial_key:
         serial.line_up(job)
@@ -52,11 +53,11 @@ def _due_at(job: BatchJob) -> datetime | None:
     request = requests.first(job, only_urgent=job.held)
     if not (request or requests.first(job, only_urgent=False)):
         job.requested_at = None
-    claims = [request and request.requested_at, None if job.held else job.next_occurrence]
-    return min(filter(None, claims), default=None)
+    due_times = [request and request.requested_at, None if job.held else job.next_occurrence]
+    return min(filter(None, due_times), default=None)
 
 
-def _status_at_rest(job: BatchJob) -> str:
+def _status_without_active_run(job: BatchJob) -> str:
     if job.due_at:
         return Status.WAITING
     if job.held and (job.next_occurrence or job.requested_at or job.on_request):
@@ -69,7 +70,7 @@ def _status_at_rest(job: BatchJob) -> str:
 
 
 def plan(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> None:
-    """The job is new, or has been given another start or rule."""
+    """Set the next occurrence of a job that is new, or has been given another start or rule."""
     if rule:
         job.next_occurrence = _occurrence_after(job, rule, None if catch_up else db.now())
     else:
@@ -78,35 +79,40 @@ def plan(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> None:
 
 
 def drop_rule(job: BatchJob) -> None:
-    """A job that is withheld, or has never run, is kept as a one-off job that waits to be released."""
+    """Set the next occurrence of a job that has lost its recurrence.
+
+    A job that is withheld, or has never run, is kept as a one-off job that waits to be released.
+    """
     if job.on_request:
         job.next_occurrence, job.problem = None, ""
         return
     job.held = job.held or job.last_run_id is None
-    job.next_occurrence, job.problem = (job.start or db.now()) if job.held else None, ""
+    job.next_occurrence = (job.start or db.now()) if job.held else None
+    job.problem = ""
 
 
 def upcoming(job: BatchJob, rule: Recurrence | None, number: int) -> list[datetime]:
-    """When its next runs will start, if a server is free then. It takes the job's turns on a copy."""
+    """Return when the job's next runs will start, if a server is free then. The job itself is not changed."""
     job, starts, now = copy(job), list[datetime](), db.now()
-    for _ in range(_MOST_COUNTED):  # every occurrence may be skipped
+    # The loop is bounded, because every occurrence might be skipped.
+    for _ in range(_MOST_COUNTED):
         if job.held or job.next_occurrence is None or len(starts) == number:
             break
-        now = _opening(job, max(now, job.next_occurrence))
+        now = _next_allowed_start(job, max(now, job.next_occurrence))
         if rule is None:
             return [now]
-        if _pass_due(job, rule, now).runs:
+        if _move_past_due(job, rule, now).latest_runs:
             starts.append(now)
     return starts
 
 
 def end(job: BatchJob) -> None:
-    """Its timetable has nothing ahead. One that runs on request stays withheld, if it is."""
+    """Clear the job's next occurrence. The job stays withheld only if it runs on request."""
     job.next_occurrence, job.held = None, job.held and job.on_request
 
 
 def refresh(job: BatchJob) -> None:
-    """After a change to the calendar or active period that the job uses."""
+    """Work out again when the job is due, after a change to its calendar or active period."""
     now = db.now()
     if job.next_occurrence and job.next_occurrence > now and (rule := rule_of(job)):
         job.next_occurrence = _occurrence_after(job, rule, now)
@@ -120,7 +126,7 @@ def withhold(job: BatchJob) -> None:
 
 
 def release(job: BatchJob) -> None:
-    """It goes on from now, without catching up."""
+    """Let a withheld job go on from now, without catching up on the occurrences that it missed."""
     now = db.now()
     job.held, job.problem = False, ""
     if rule := rule_of(job):
@@ -136,19 +142,22 @@ def release(job: BatchJob) -> None:
 
 
 def notice(job: BatchJob) -> None:
-    """Take in the requests that have been added."""
+    """Make the job due for the requests that have been added since it was last noticed."""
     if RunRequest.objects.filter(job=job, is_noticed=False).update(is_noticed=True):
         job.requested_at = db.now()
         reschedule(job)
 
 
 def notice_on_commit(job_id: int) -> None:
-    """Without the job's lock."""
+    """Notice the job's new requests once this transaction commits. The caller need not hold the job's lock."""
     transaction.on_commit(lambda: _notice_if_free(job_id), robust=True)
 
 
 def notice_requests() -> None:
-    """Without any lock: those whose process died after its commit, or found their job locked."""
+    """Notice the requests that `notice_on_commit` missed, because its process died or the job was locked.
+
+    The caller need not hold any lock.
+    """
     for (job_id,) in db.query("SELECT DISTINCT job_id FROM batchjobs_runrequest WHERE NOT is_noticed"):
         _notice_if_free(job_id)
 
@@ -160,17 +169,21 @@ def _notice_if_free(job_id: int) -> None:
 
 
 def set_aside(job: BatchJob, problem: str) -> None:
-    """The job cannot be started. It is withheld, so that it holds up no other."""
+    """Withhold a job that cannot be started, so that it holds up no other job."""
     job.problem, job.status = problem, Status.ERROR
     withhold(job)
 
 
 def take_turn(job: BatchJob, rule: Recurrence | None, now: datetime) -> Turn | None:
-    """Use up what made the job due. None if no run is to start after all, and then the job has been stored."""
+    """Use up the request or occurrence that made the job due, and return what the new run stands for.
+
+    Returns None if no run is to start after all. In that case the job has been stored with its new due time.
+    """
     zone = rule.time_zone if rule else settings.TIME_ZONE
-    opening = _opening(job, now)
+    opening = _next_allowed_start(job, now)
     if request := _request_in_turn(job, rule, is_halted=job.held or opening > now):
-        if rule is None and not job.on_request:  # it starts a one-off job early
+        if rule is None and not job.on_request:
+            # The request starts a one-off job early, so the job must not run again at its own time.
             end(job)
         return Turn(request.requested_at, zone, request=request)
     if opening > now:
@@ -189,7 +202,7 @@ def take_turn(job: BatchJob, rule: Recurrence | None, now: datetime) -> Turn | N
 
 
 def _request_in_turn(job: BatchJob, rule: Recurrence | None, *, is_halted: bool) -> requests.Pending | None:
-    """An occurrence that fell due before the request goes first."""
+    """Return the request that is to run now, or None if there is none or an occurrence fell due before it."""
     request = requests.first(job, only_urgent=is_halted)
     if request and rule and not is_halted and job.next_occurrence and job.next_occurrence <= request.requested_at:
         return None
@@ -204,40 +217,40 @@ def after_run(job: BatchJob, status: str, ended_at: datetime) -> None:
 
 
 def _occurrence_after(job: BatchJob, rule: Recurrence, moment: datetime | None) -> datetime | None:
-    """The first that is later than the moment and than the last one run, and not before the job's start."""
+    """Return the first occurrence that is after both `moment` and the job's last one, and not before its start."""
     if rule.count is not None and job.scheduled_runs >= rule.count:
         return None
     bounds = [moment, job.last_occurrence, job.start and job.start - TICK]
     return next(rule.after(max(filter(None, bounds), default=None)), None)
 
 
-def _opening(job: BatchJob, moment: datetime) -> datetime:
+def _next_allowed_start(job: BatchJob, moment: datetime) -> datetime:
     return period_from(job.active_period).next_open(moment) if job.active_period else moment
 
 
 class _Due(NamedTuple):
     first: datetime
     latest: datetime
-    runs: bool  # whether the latest gets a run
+    latest_runs: bool
 
 
-def _pass_due(job: BatchJob, rule: Recurrence, now: datetime) -> _Due:
+def _move_past_due(job: BatchJob, rule: Recurrence, now: datetime) -> _Due:
     """Move the job past all the occurrences that have fallen due."""
     first = job.next_occurrence or now
     latest = rule.latest(first, now)
-    runs = rule.missed != "skip" or now - latest <= ON_TIME
-    if runs:
+    latest_runs = rule.missed != "skip" or now - latest <= ON_TIME
+    if latest_runs:
         job.scheduled_runs += 1
     job.last_occurrence = latest
     job.next_occurrence = _occurrence_after(job, rule, now)
-    return _Due(first, latest, runs)
+    return _Due(first, latest, latest_runs)
 
 
 def _take_occurrence(job: BatchJob, rule: Recurrence, now: datetime) -> datetime | None:
     rule.validate()
-    due = _pass_due(job, rule, now)
-    _record_missed(job, rule, due.first, due.latest - TICK if due.runs else due.latest)
-    return due.latest if due.runs else None
+    due = _move_past_due(job, rule, now)
+    _record_missed(job, rule, due.first, due.latest - TICK if due.latest_runs else due.latest)
+    return due.latest if due.latest_runs else None
 
 
 def _record_missed(job: BatchJob, rule: Recurrence, first: datetime, until: datetime) -> None:
@@ -257,6 +270,7 @@ def _skip_overlapped(job: BatchJob, now: datetime) -> None:
     try:
         following = _occurrence_after(job, rule_from(stored), now)
     except Exception:
-        return  # the next start meets the broken rule, and sets the job aside
+        # The rule is broken. The next start will find that too, and set the job aside.
+        return
     job.record("missed", detail=f"Skipped what fell due from {job.next_occurrence:%Y-%m-%d %H:%M %Z}: still running.")
     job.next_occurrence = following

@@ -8,16 +8,18 @@ from batchjobs.scheduling import requests, timetable
 
 
 def count_run(job: BatchJob, run_id: int, conditions_met: Collection[str]) -> None:
-    """In the transaction that finishes the run, so it counts exactly once.
+    """Mark the triggers that this run meets, and request a run of each job whose trigger is now wholly met.
 
-    Two jobs that finish together take turns at the rows of the triggers that they share, which are locked by id.
+    Call it in the transaction that finishes the run, so that the run counts exactly once. The triggers' rows are locked
+    in the order of their ids, so two jobs that finish together take turns at the rows that they share.
     """
     followers = Trigger.objects.filter(after=job, condition__in=conditions_met).values("job")
     locked = Trigger.objects.filter(job__in=followers, event="").select_for_update(no_key=True).order_by("pk")
-    for _, group in groupby(sorted(locked, key=_identity), _identity):
+    for _, group in groupby(sorted(locked, key=_trigger_key), _trigger_key):
         rows = list(group)
         ours = next((row for row in rows if row.after_id == job.pk and row.condition in conditions_met), None)
-        if ours is None or ours.counted_run_id == run_id:  # a run that was resumed finishes again
+        # A run that was resumed finishes a second time, and must not count twice.
+        if ours is None or ours.counted_run_id == run_id:
             continue
         ours.is_met, ours.counted_run_id = True, run_id
         ours.save(update_fields=["is_met", "counted_run_id"])
@@ -25,7 +27,7 @@ def count_run(job: BatchJob, run_id: int, conditions_met: Collection[str]) -> No
             _fire(rows)
 
 
-def _identity(row: Trigger) -> tuple[int, int]:
+def _trigger_key(row: Trigger) -> tuple[int, int]:
     return row.job_id, row.number
 
 

@@ -35,7 +35,8 @@ def main() -> None:
 
     cluster = Cluster(broker=WorkerSupply(launch["server"], launch["stop_fd"], launch["life_fd"]))
     cluster.start()
-    # Its own way of stopping waits without limit. The batch server drains the workers, and then kills the group.
+    # django-q2's own signal handlers wait for the workers without limit, so they are removed. The batch server drains
+    # the workers itself, and then kills the process group.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.SIG_DFL)
     while cluster.sentinel.is_alive():

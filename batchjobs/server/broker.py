@@ -18,7 +18,10 @@ logger = logging.getLogger("batchjobs")
 
 
 class WorkerSupply(Broker):  # type: ignore[misc]
-    """A message per task cannot work: django-q2 never renews a message's lock, and acknowledges it after the commit."""
+    """A broker that answers every request with the same message, which calls `work`.
+
+    A message for each task cannot work: django-q2 never renews a message's lock, and acknowledges it after the commit.
+    """
 
     def __init__(self, *worker_arguments: int) -> None:
         super().__init__(list_key="batchjobs")
@@ -35,7 +38,7 @@ class WorkerSupply(Broker):  # type: ignore[misc]
 
     @staticmethod
     def get_cache() -> None:
-        """The sentinel would write its statistics to the host's cache twice a second."""
+        """Give no cache, or django-q2's sentinel would write its statistics to the host's cache twice a second."""
 
 
 def work(server_id: int, stop_fd: int, life_fd: int) -> None:
@@ -46,12 +49,17 @@ def work(server_id: int, stop_fd: int, life_fd: int) -> None:
     (loop := WorkerLoop(server_id, token, stop_fd)).run()
     if not loop.is_stopping():
         logger.warning("A worker has run out of memory, or passed its ceiling, and is replaced.")
-        os._exit(0)  # the sentinel starts another
-    while True:  # returning would fetch this function again
+        # django-q2's sentinel process starts another worker in place of this one.
+        os._exit(0)
+    # Wait to be killed. If this function returned, django-q2 would call it again.
+    while True:
         time.sleep(60)
 
 
 def die_with_server(life_fd: int) -> None:
-    """The pipe's other end closes when the batch server's process goes, however it goes."""
+    """Wait until the batch server's process has gone, and then kill the cluster's process group.
+
+    The server holds the pipe's other end, which closes however the server ends.
+    """
     os.read(life_fd, 1)
     os.killpg(0, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""A batch server's background threads. They are apart so that a slow one never holds up the renewal of leases."""
+"""A batch server's background threads. They are separate, so that a slow duty never delays the renewal of leases."""
 
 import logging
 import threading
@@ -15,23 +15,28 @@ from batchjobs.kit import db
 
 logger = logging.getLogger("batchjobs")
 
+_LIMIT_WAITS = """
+SELECT set_config('lock_timeout', '2s', false), set_config('idle_in_transaction_session_timeout', :idle, false)
+"""
 
-class Link:
-    """Runs one thread's duties, and rides out the database's absence."""
 
-    def __init__(self, *, reports: bool = False) -> None:
-        self._reports = reports
+class DutyRunner:
+    """Runs one thread's duties. It logs their errors, and reconnects after the database has been away."""
+
+    def __init__(self, *, logs_outages: bool = False) -> None:
+        self._logs_outages = logs_outages
         self._lost_at: float | None = None
-        self._limited: object = None
+        self._connection_with_limits: object = None
 
     @property
     def connected_for(self) -> timedelta:
         return timedelta(days=365) if self._lost_at is None else timedelta(seconds=time.monotonic() - self._lost_at)
 
     def attempt(self, duty: Callable[[], object]) -> bool:
+        """Call the duty, and return whether it finished without an error."""
         try:
             connection.ensure_connection()
-            if self._limited is not connection.connection:
+            if self._connection_with_limits is not connection.connection:
                 self._limit_waits()
             duty()
         except Exception as error:
@@ -40,24 +45,21 @@ class Link:
             if db.is_outage(error) or db.is_lost():
                 self._drop(error)
             return False
-        if db.is_lost():  # a duty that only reads would stay with a demoted primary
+        # A duty that only reads raises no error on a demoted primary, and would keep its connection there for ever.
+        if db.is_lost():
             self._drop("It is read-only.")
         return True
 
     def _drop(self, cause: object) -> None:
         self._lost_at = time.monotonic()
         connection.close()
-        if self._reports:
+        if self._logs_outages:
             db.outage.begins(cause)
 
     def _limit_waits(self) -> None:
-        """Neither wait long for a lock, nor keep one if this process is frozen."""
-        db.query(
-            "SELECT set_config('lock_timeout', '2s', false),"
-            " set_config('idle_in_transaction_session_timeout', :idle, false)",
-            idle=f"{max(int(setting('LEASE_SECONDS')), 5)}s",
-        )
-        self._limited = connection.connection
+        """Set timeouts, so that this session neither waits long for a lock nor keeps one if the process freezes."""
+        db.query(_LIMIT_WAITS, idle=f"{max(int(setting('LEASE_SECONDS')), 5)}s")
+        self._connection_with_limits = connection.connection
 
 
 class Chores(threading.Thread):
@@ -65,7 +67,7 @@ class Chores(threading.Thread):
 
     def __init__(self, name: str, duties: list[tuple[float, Callable[[], object]]]) -> None:
         super().__init__(name=name, daemon=True)
-        self.link = Link()
+        self.runner = DutyRunner()
         self._duties = duties
         self._woken = threading.Event()
         self._ending = False
@@ -86,7 +88,7 @@ class Chores(threading.Thread):
             for index, (interval, duty) in enumerate(self._duties):
                 if interval == shortest or time.monotonic() >= due[index]:
                     due[index] = time.monotonic() + interval
-                    if not self.link.attempt(duty) and connection.connection is None:
+                    if not self.runner.attempt(duty) and connection.connection is None:
                         break
             if not self._ending:
                 self._woken.wait(shortest)
@@ -94,7 +96,11 @@ class Chores(threading.Thread):
 
 
 class SignalSenders:
-    """Receivers are other people's code. If alerts still wait while one is at work, a further thread takes them."""
+    """The threads that send alerts as Django signals.
+
+    A signal's receivers are the user's code, and may be slow. So if alerts wait while a thread is busy, a further
+    thread takes them.
+    """
 
     MOST = 4
 
@@ -108,11 +114,11 @@ class SignalSenders:
             self._threads[-1].start()
 
     def end(self, patience: float) -> None:
-        """An alert whose receiver is cut off is sent again."""
+        """Wait up to `patience` seconds for the threads. An alert whose receiver is cut off is sent again later."""
         _join(self._threads, patience)
 
     def _send(self) -> None:
-        Link().attempt(mail.send_signals)
+        DutyRunner().attempt(mail.send_signals)
         connection.close()
 
 
@@ -130,17 +136,17 @@ class WebhookSenders:
                 self._threads[receiver.name].start()
 
     def is_busy(self) -> bool:
-        """For a burst, which waits for the first few retries."""
+        """Return whether a webhook is being sent, or is due within seconds. A server in burst mode waits for those."""
         is_sending = any(thread.is_alive() for thread in list(self._threads.values()))
         return is_sending or bool(sending.receivers_due(within=timedelta(seconds=3)))
 
     def end(self, patience: float) -> None:
-        """One that is cut off is sent again."""
+        """Wait up to `patience` seconds for the threads. A webhook that is cut off is sent again later."""
         _join(self._threads.values(), patience)
         self._ending = True
 
     def _send(self, receiver: Receiver) -> None:
-        Link().attempt(lambda: sending.send_due(receiver, lambda: self._ending))
+        DutyRunner().attempt(lambda: sending.send_due(receiver, lambda: self._ending))
         connection.close()
 
 

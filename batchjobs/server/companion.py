@@ -22,7 +22,7 @@ execute_from_command_line()
 
 @contextmanager
 def companion_server(threads: int, *options: str) -> Iterator["subprocess.Popen[bytes]"]:
-    """It stops by itself if this process dies. Its output goes to standard error."""
+    """Run a batch server during the block. It writes to standard error, and stops by itself if this process dies."""
     arguments = ["batch_server", "--skip-checks", f"--threads={threads}", f"--parent={os.getpid()}", *options]
     process = subprocess.Popen(
         [sys.executable, "-P", "-c", _PROGRAM, connection.settings_dict["NAME"], *arguments],
@@ -38,5 +38,6 @@ def companion_server(threads: int, *options: str) -> Iterator["subprocess.Popen[
             process.send_signal(signal.SIGTERM)
             try:
                 process.wait()
-            except KeyboardInterrupt:  # passed on as a second request, which stops the server at once
+            except KeyboardInterrupt:
+                # The loop sends a second SIGTERM, which stops the server at once.
                 continue

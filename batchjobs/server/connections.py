@@ -21,7 +21,7 @@ _DEFAULTS = {
     "tcp_user_timeout": 25_000,  # keepalives are sent only while no data is in flight
     "target_session_attrs": "read-write",
 }
-# A failure to connect has no SQLSTATE.
+# Waiting does not cure these failures to connect. They are known by their text, since they have no SQLSTATE.
 _NO_USE_WAITING = re.compile("does not exist|authentication failed|no pg_hba.conf entry|no password supplied")
 
 
@@ -55,7 +55,7 @@ def wait_for_database(should_stop: Callable[[], bool] = lambda: False) -> None:
 
 
 def refuse_transaction_pooling() -> None:
-    """In that mode a pooler's client hears nothing."""
+    """Raise ValidationError behind a pooler in transaction mode, where LISTEN hears no notifications."""
     if db.is_direct():
         return
     with connection.wrap_database_errors, closing(sessions.connect()) as listener, closing(sessions.connect()) as other:

@@ -48,10 +48,12 @@ def wait_for(job_id: int, threads: int, *, request_id: int | None = None) -> Bat
 
 
 def _run_of(request_id: int) -> tuple[Run | None, bool]:
-    """And whether the request has come to its end."""
+    """Return the request's run, if it has one, and whether the request has come to its end."""
     request = RunRequest.objects.get(pk=request_id)
     run = Run.objects.filter(pk=request.run_id or 0).first()
-    return run, run.status in FINISHED if run else bool(request.final_status)
+    if run is None:
+        return None, bool(request.final_status)
+    return run, run.status in FINISHED
 
 
 def _refuse_a_pooler(job_id: int) -> None:

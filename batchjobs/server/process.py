@@ -15,7 +15,7 @@ from batchjobs.models import BatchServer
 
 
 def child_environment() -> dict[str, str]:
-    """Lets a new interpreter find the same settings and apps as this one."""
+    """Return an environment in which a new interpreter finds the same settings and apps as this one."""
     ours = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONUNBUFFERED": "1"}
     if module := getattr(settings, "SETTINGS_MODULE", None):
         ours["DJANGO_SETTINGS_MODULE"] = module
@@ -23,7 +23,7 @@ def child_environment() -> dict[str, str]:
 
 
 class ClusterProcess:
-    """In a session of its own, so that a signal to the server's group does not kill tasks in mid-flight."""
+    """The django-q2 cluster. It has a session of its own, so that a signal to the server's group kills no task."""
 
     def __init__(self, server: BatchServer) -> None:
         stop_fd, stop_end = os.pipe()
@@ -56,14 +56,14 @@ class ClusterProcess:
             return False
 
     def kill_worker(self, pid: int) -> None:
-        """With the programs that its task started, which would go on with its work."""
-        family = []
+        """Kill the worker, and any programs that its task started, since those would go on with the work."""
+        processes = []
         if self.owns(pid):
             with suppress(psutil.Error):
-                family = [worker := psutil.Process(pid), *worker.children(recursive=True)]
-        for member in family:
+                processes = [worker := psutil.Process(pid), *worker.children(recursive=True)]
+        for process in processes:
             with suppress(psutil.Error):
-                member.kill()
+                process.kill()
 
     def drain(self) -> None:
         """Ask the workers to stop. A pipe reaches them even while the database is down."""

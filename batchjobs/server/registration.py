@@ -23,6 +23,8 @@ from batchjobs.scheduling import serial, timetable
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
+# Records that the server is alive, and renews the given workers' leases. It returns no row if another process has taken
+# over the server's name.
 _HEARTBEAT = """
 WITH server AS (
     UPDATE batchjobs_batchserver SET last_seen = clock_timestamp() WHERE id = :server AND instance = :instance
@@ -33,6 +35,8 @@ WITH server AS (
 )
 SELECT id FROM server
 """
+# Whether the server has a task that is ready or executing, a due job, or a request that has not been noticed. It is one
+# statement, so that work which moves from one of these states to the next cannot be missed.
 _HAS_TASKS = f"""
 SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id IN (SELECT id FROM {SERVED_GROUPS} g))
     OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
@@ -45,7 +49,7 @@ SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id
 
 @transaction.atomic
 def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
-    """With no name, take the host's, numbered if that is in use."""
+    """Create or take over the server's row. With no name, use the host's, with a number if that is in use."""
     db.lock("batchjobs", "server names")
     host = socket.gethostname()
     taken = {server.name: server for server in BatchServer.objects.alive() if not _has_died(server, host)}
@@ -69,12 +73,13 @@ def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
     )
     server.groups.set([BatchGroup.named(group) for group in groups])
     server.workers.filter(fate="").update(fate=Fate.CRASHED)
-    wake(Topic.CONTROL)  # other servers' workers learn which tasks to leave to this one
+    # This makes other servers' workers learn which tasks to leave to this server.
+    wake(Topic.CONTROL)
     return server
 
 
 def heartbeat(server: BatchServer, healthy_workers: list[int]) -> bool:
-    """False if another process has taken over the server's name."""
+    """Renew the healthy workers' leases. Returns False if another process has taken over the server's name."""
     lease = timedelta(seconds=setting("LEASE_SECONDS"))
     params = {"server": server.pk, "instance": server.instance, "lease": lease, "workers": db.id_array(healthy_workers)}
     return bool(db.query(_HEARTBEAT, **params))
@@ -91,7 +96,7 @@ def has_work(server: BatchServer) -> bool:
     listed = set(server.groups.values_list("name", flat=True))
     paused = set(BatchGroup.objects.filter(paused=True).values_list("name", flat=True))
     sources = [s for s in hooks.sources if s.group not in paused and (not listed or s.group in listed)]
-    # Sources are asked twice, since each sort of work can give rise to the other.
+    # Sources are asked before and after the tasks, because a task can make work for a source, and a source for a task.
     return (
         any(source.waiting() for source in sources)
         or db.query(_HAS_TASKS, server=server.pk)[0][0]

@@ -18,7 +18,7 @@ from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
 from batchjobs.scheduling import serial, timetable
 from batchjobs.server import registration
-from batchjobs.server.chores import Chores, Link, SignalSenders, WebhookSenders
+from batchjobs.server.chores import Chores, DutyRunner, SignalSenders, WebhookSenders
 from batchjobs.server.process import ClusterProcess
 from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 
@@ -30,7 +30,7 @@ WEDGED_SECONDS = 20
 MAX_FAILED_STARTS = 3
 
 _WORKERS = "SELECT id, pid FROM batchjobs_worker WHERE server_id = :server_id AND fate = ''"
-_SEAL_FATE = "UPDATE batchjobs_worker SET fate = :fate WHERE id = ANY(:ids::bigint[]) AND fate = ''"
+_SET_FATE = "UPDATE batchjobs_worker SET fate = :fate WHERE id = ANY(:ids::bigint[]) AND fate = ''"
 
 
 class ServerFailure(Exception):
@@ -41,11 +41,12 @@ class Supervisor:
     def __init__(self, name: str, threads: int, groups: Sequence[str], *, burst: bool = False) -> None:
         self.server = registration.register(name, threads, groups)
         self._burst = burst
-        self._link = Link(reports=True)
+        self._runner = DutyRunner(logs_outages=True)
         self._stop_requests = 0
         self._failure = ""
         self._workers: dict[int, int] = {}
-        self._blameless: set[int] = set()  # processes that this server killed along with their cluster
+        # The ids of worker processes that this server killed along with their cluster. They do not count as crashed.
+        self._killed_with_cluster: set[int] = set()
         self._frozen_since: dict[int, float] = {}
         self._next_heartbeat = 0.0
         self._failed_starts = 0
@@ -55,7 +56,7 @@ class Supervisor:
         self._mail = Chores("mail", [(2, mail.send_mail)])
 
     def request_stop(self) -> None:
-        """Safe in a signal handler. A second request cuts the grace period short."""
+        """Ask the server to stop. It is safe in a signal handler. A second request cuts the grace period short."""
         self._stop_requests += 1
 
     def run(self, should_stop: Callable[[], bool] = lambda: False) -> None:
@@ -63,10 +64,10 @@ class Supervisor:
         self._mail.start()
         try:
             while not (self._stop_requests or self._failure or should_stop()):
-                reached = self._link.attempt(self._watch_workers)
+                reached = self._runner.attempt(self._watch_workers)
                 if reached and self._burst:
-                    self._link.attempt(self._stop_if_idle)
-                self._mind_cluster(reached)
+                    self._runner.attempt(self._stop_if_idle)
+                self._restart_cluster_if_broken(reached)
                 time.sleep(0.1 if self._burst else TICK_SECONDS)
             self._stop_cluster()
         finally:
@@ -80,14 +81,10 @@ class Supervisor:
             raise ServerFailure(self._failure)
 
     def _housekeeping_duties(self) -> list[tuple[float, Callable[[], object]]]:
+        """Return each duty with its interval in seconds."""
         return [
             (1, lambda: overdue.stop_overdue(self.server.pk, lambda pid: self._cluster.kill_worker(pid))),
-            (
-                1,
-                lambda: lost_workers.expire_leases(
-                    min(self._housekeeping.link.connected_for, self._link.connected_for)
-                ),
-            ),
+            (1, self._expire_leases),
             (1, lost_workers.recover_lost_workers),
             (1, serial.free_heads),
             (1, timetable.notice_requests),
@@ -101,13 +98,19 @@ class Supervisor:
             (3600, forget_old_submissions),
         ]
 
+    def _expire_leases(self) -> None:
+        lost_workers.expire_leases(min(self._housekeeping.runner.connected_for, self._runner.connected_for))
+
     def _start_due_jobs(self) -> None:
-        """Idle workers start jobs at once. This is for when all are busy, so that priorities can have their say."""
+        """Start due jobs even while all workers are busy, so that their tasks can compete by priority.
+
+        An idle worker starts a due job itself, at once.
+        """
         if not self._stop_requests and start_due_jobs(self.server.pk):
             self._housekeeping.nudge()
 
     def _start_cluster(self) -> ClusterProcess:
-        self._complete_at, self._came_up = time.monotonic(), False
+        self._had_all_workers_at, self._has_had_workers = time.monotonic(), False
         return ClusterProcess(self.server)
 
     def _watch_workers(self) -> None:
@@ -129,28 +132,31 @@ class Supervisor:
             self._next_heartbeat = time.monotonic() + 0.9
             db.outage.ends()
         for worker_id in dead:
-            fate = Fate.STOPPED if self._workers[worker_id] in self._blameless else Fate.CRASHED
-            db.query(_SEAL_FATE, fate=fate.value, ids=db.id_array([worker_id]))
-            self._blameless.discard(self._workers.pop(worker_id))
+            fate = Fate.STOPPED if self._workers[worker_id] in self._killed_with_cluster else Fate.CRASHED
+            db.query(_SET_FATE, fate=fate.value, ids=db.id_array([worker_id]))
+            self._killed_with_cluster.discard(self._workers.pop(worker_id))
             self._housekeeping.nudge()
         self._kill_frozen()
 
     def _kill_frozen(self) -> None:
-        """Its lease has run out, so its task goes elsewhere. Its place is needed for a worker that works."""
+        """Kill the workers that have been suspended for a whole lease.
+
+        Such a worker's task goes to another worker, and killing it lets the cluster start a replacement.
+        """
         for pid, since in list(self._frozen_since.items()):
             if time.monotonic() - since > setting("LEASE_SECONDS"):
                 if registration.process_status(pid) == psutil.STATUS_STOPPED:
                     self._cluster.kill_worker(pid)
                 del self._frozen_since[pid]
 
-    def _mind_cluster(self, database_reached: bool) -> None:
-        self._came_up |= bool(self._workers)
+    def _restart_cluster_if_broken(self, database_reached: bool) -> None:
+        self._has_had_workers |= bool(self._workers)
         if len(self._workers) >= self.server.threads or self._frozen_since or not database_reached:
-            self._complete_at = time.monotonic()
-        wedged = time.monotonic() - self._complete_at > WEDGED_SECONDS + self.server.threads
+            self._had_all_workers_at = time.monotonic()
+        wedged = time.monotonic() - self._had_all_workers_at > WEDGED_SECONDS + self.server.threads
         if self._cluster.is_running() and not wedged:
             return
-        self._failed_starts = 0 if self._came_up or not database_reached else self._failed_starts + 1
+        self._failed_starts = 0 if self._has_had_workers or not database_reached else self._failed_starts + 1
         if self._failed_starts >= MAX_FAILED_STARTS:
             self._failure = "The workers do not start. The log above says why."
             return
@@ -162,11 +168,11 @@ class Supervisor:
         self._cluster.drain()
         deadline = time.monotonic() + (setting("GRACE_SECONDS") if grace is None else grace)
         while True:
-            reached = self._link.attempt(self._watch_workers)
+            reached = self._runner.attempt(self._watch_workers)
             if (reached and not self._workers) or time.monotonic() >= deadline or self._stop_requests > 1:
                 break
             time.sleep(0.05 if reached else TICK_SECONDS)
-        self._blameless.update(self._workers.values())
+        self._killed_with_cluster.update(self._workers.values())
         self._cluster.kill()
 
     def _stop_if_idle(self) -> None:
@@ -179,11 +185,11 @@ class Supervisor:
             lost_workers.recover_lost_workers()
             registration.sign_off(self.server)
 
-        if self._link.attempt(give_up_workers):
-            self._link.attempt(deadlines.judge_passed)
+        if self._runner.attempt(give_up_workers):
+            self._runner.attempt(deadlines.judge_passed)
             for duty in hooks.duties:
-                self._link.attempt(partial(duty, True))
-            self._link.attempt(self._webhooks.start_if_needed)
-            self._link.attempt(mail.send_signals)
+                self._runner.attempt(partial(duty, True))
+            self._runner.attempt(self._webhooks.start_if_needed)
+            self._runner.attempt(mail.send_signals)
             if self._burst:
-                self._link.attempt(mail.send_mail)
+                self._runner.attempt(mail.send_mail)

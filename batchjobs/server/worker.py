@@ -20,12 +20,11 @@ from batchjobs.engine.attempts.quick import execute_batch
 from batchjobs.engine.attempts.running import HandBack
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
 from batchjobs.engine.claiming.claimer import Claim, Claimer
-from batchjobs.engine.claiming.eligible import PRIORITIES, SERVED_GROUPS
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.starting import simple
 from batchjobs.engine.starting.due_jobs import start_next_job
 from batchjobs.kit import db
-from batchjobs.models import BatchServer, Outcome, TaskRun, Worker
+from batchjobs.models import BatchServer, Outcome, Priority, TaskRun, Worker
 from batchjobs.scheduling.wakeups import Topic, wake
 
 logger = logging.getLogger("batchjobs")
@@ -34,14 +33,22 @@ SOURCES_SLICE_SECONDS = 0.25
 # Work that has been ready this long has evidently found no idle worker.
 _UNCLAIMED = timedelta(milliseconds=100)
 # How often a worker that could give way looks for urgent work of which it has heard nothing, such as a retry.
-_LOOK_UP_SECONDS = 2
+_URGENT_CHECK_SECONDS = 2
 
-_SECONDS_TO_NEXT_DUE = f"""
+# The seconds until the next job falls due, or the next delayed task in this server's groups may start. Each minimum is
+# taken for one queue at a time, so that it is the first entry of an index.
+_SECONDS_TO_NEXT_DUE = """
 SELECT extract(epoch FROM least(
     (SELECT min(soonest) FROM unnest(ARRAY[false, true]) sort(is_simple), LATERAL (
         SELECT min(due_at) AS soonest FROM batchjobs_batchjob
         WHERE status = 'waiting' AND NOT is_behind AND is_simple = sort.is_simple AND due_at > now()) j),
-    (SELECT min(soonest) FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
+    (SELECT min(soonest) FROM (
+        SELECT g.id FROM batchjobs_batchgroup g
+        WHERE NOT g.paused AND NOT (SELECT draining FROM batchjobs_batchserver WHERE id = :server)
+          AND coalesce(  -- a server that lists no groups takes all
+              (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = :server),
+              true)
+    ) g, unnest(:priorities::smallint[]) p(weight), LATERAL (
         SELECT min(ready_at) AS soonest FROM batchjobs_taskrun
         WHERE group_id = g.id AND priority = p.weight AND status = 'ready' AND ready_at > now()) q)
 ) - clock_timestamp())::float8
@@ -54,13 +61,17 @@ class WorkerLoop:
         self.side, self.sizes = SideConnection(token), BatchSizes()
         self._claimer = Claimer(server_id, "", 0, os.getpid())
         self._worker_id = 0
-        self._next_poll = self._next_look_up = 0.0
+        self._next_poll = self._next_urgent_check = 0.0
         self._next_source = 0
-        self._knows_other_servers = self._is_spent = False
-        self._reported_over: object = None  # the connection
+        self._knows_other_servers = self._must_be_replaced = False
+        # The database connection over which this worker last reported in.
+        self._reported_connection: object = None
 
     def run(self) -> None:
-        """Until the server stops or this worker is spent. Trouble is waited out: django-q2 would call again at once."""
+        """Work until the server stops, or until this worker has used too much memory and must be replaced.
+
+        After an error the worker pauses and goes on. If it raised instead, django-q2 would call it again at once.
+        """
         troubles = 0
         while not self._is_done():
             try:
@@ -71,13 +82,15 @@ class WorkerLoop:
                     troubles = 0
             except Exception as error:
                 troubles += 1
-                self._is_spent |= isinstance(error, MemoryError)
-                if not db.is_transient(error):  # its server reports an outage
+                self._must_be_replaced |= isinstance(error, MemoryError)
+                # A transient error is not logged here. The server logs an outage once for all its workers.
+                if not db.is_transient(error):
                     logger.exception("A worker met trouble and will go on")
                 self.side.close()
                 connection.close()
                 self._sleep(db.back_off(troubles, 0.1, 2))
-        with suppress(Exception):  # failing that, its server recovers it
+        # If this clean-up fails, the server recovers the worker's tasks and row.
+        with suppress(Exception):
             self._release_held()
             Worker.objects.filter(pk=self._worker_id, fate="").delete()
 
@@ -85,7 +98,8 @@ class WorkerLoop:
         return self._sleep(0)
 
     def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]:
-        if not self._is_free() or Topic.SIMPLE_JOBS in self.side.heard:  # those may be more urgent
+        # Simple jobs that have not been opened yet may be more urgent than the next task in this queue.
+        if not self._is_free() or Topic.SIMPLE_JOBS in self.side.heard:
             return []
         return self._claimer.with_neighbours(
             self._claimer.claim_follower(done, of_its_family=of_its_family), self.sizes
@@ -100,7 +114,10 @@ class WorkerLoop:
     def give_way(self, claim: Claim) -> None:
         self._work_sources()
         heard = self.side.heard
-        if heard.isdisjoint((Topic.JOBS, Topic.SIMPLE_JOBS, Topic.TASKS)) and time.monotonic() < self._next_look_up:
+        if (
+            heard.isdisjoint((Topic.JOBS, Topic.SIMPLE_JOBS, Topic.TASKS))
+            and time.monotonic() < self._next_urgent_check
+        ):
             return
         heard.discard(Topic.TASKS)
         with transaction.atomic():
@@ -110,11 +127,14 @@ class WorkerLoop:
             higher = [queue for queue in self._claimer.queues() if queue.priority > claim.priority]
         if any(queue.ready_at < timezone.now() - _UNCLAIMED for queue in higher):
             raise HandBack("It gave its thread to work of a higher priority.")
-        self._next_look_up = 0 if higher else time.monotonic() + _LOOK_UP_SECONDS
+        self._next_urgent_check = 0 if higher else time.monotonic() + _URGENT_CHECK_SECONDS
 
     def step(self) -> bool:
-        """Serve the sources, start a due job, and run tasks while one leads to the next. False if there was no task."""
-        if connection.connection is not self._reported_over:
+        """Serve the sources, start a due job, and run tasks for as long as completing one claims the next.
+
+        Returns whether there was any task.
+        """
+        if connection.connection is not self._reported_connection:
             self.report_in()
         self._work_sources()
         heard = self.side.heard
@@ -138,7 +158,8 @@ class WorkerLoop:
         return claims
 
     def _poll_when_next_due(self) -> None:
-        if (due_in := db.query(_SECONDS_TO_NEXT_DUE, server=self._server_id)[0][0]) is not None:
+        due_in = db.query(_SECONDS_TO_NEXT_DUE, server=self._server_id, priorities=Priority.values)[0][0]
+        if due_in is not None:
             self._next_poll = min(self._next_poll, time.monotonic() + due_in)
 
     def _execute_from(self, claims: list[Claim]) -> None:
@@ -146,10 +167,10 @@ class WorkerLoop:
             while claims:
                 claims = execute_batch(claims, self) if len(claims) > 1 else execute(claims[0], self)
         except NotCompleted as failure:
-            self._is_spent |= isinstance(failure.__cause__, MemoryError)
+            self._must_be_replaced |= isinstance(failure.__cause__, MemoryError)
             self.report_in()
         finally:
-            self._is_spent |= _is_too_large()
+            self._must_be_replaced |= _is_too_large()
             for other in connections.all(initialized_only=True):
                 if other.alias != connection.alias:
                     other.close_if_unusable_or_obsolete()
@@ -172,7 +193,7 @@ class WorkerLoop:
         return opened
 
     def _listen(self) -> set[str]:
-        """Wake-ups, with a slow poll behind them."""
+        """Return the topics heard. Every POLL_SECONDS, or on CONTROL, add topics in case a wake-up was missed."""
         heard = self.side.listen()
         if Topic.CONTROL in heard or time.monotonic() >= self._next_poll:
             heard.discard(Topic.CONTROL)
@@ -181,14 +202,14 @@ class WorkerLoop:
         return heard
 
     def _is_free(self) -> bool:
-        """Whether the next task may be claimed straight away. This must never fail the one that is finishing."""
+        """Return whether the next task may be claimed at once. It never raises, which would fail the finishing task."""
         try:
             return Topic.SOURCES not in self._listen() and not self.is_stopping() and not _is_too_large()
         except Exception:
             return False
 
     def _is_done(self) -> bool:
-        return self._is_spent or self.is_stopping()
+        return self._must_be_replaced or self.is_stopping()
 
     def _work_sources(self) -> None:
         if Topic.SOURCES not in self._listen():
@@ -207,22 +228,25 @@ class WorkerLoop:
     def _work(self, source: hooks.Source) -> bool:
         try:
             worked = source.work(self.side)
-            self._is_spent |= worked and _is_too_large()
+            self._must_be_replaced |= worked and _is_too_large()
             if (due_in := source.due_in()) is not None:
                 self._next_poll = min(self._next_poll, time.monotonic() + due_in)
             return worked
-        except Exception as error:  # one broken source must not keep this worker from all else
+        except Exception as error:
+            # One broken source must not keep this worker from its other work.
             if not db.is_transient(error):
                 logger.exception("Could not work on %s", source)
-            elif db.is_lost():  # and not some other database that the source uses
+            elif db.is_lost():
+                # The error came from our own connection, and not from another database that the source uses.
                 raise
             else:
                 self._next_poll = min(self._next_poll, time.monotonic() + db.back_off(1, 0.05, 1))
             return False
 
     def report_in(self) -> None:
-        """Register, afresh if this worker was given up for dead, and let go of anything it may hold unawares."""
-        # A row whose fate is sealed is about to be deleted, and under it this worker could never claim again.
+        """Create this worker's row if it has none, and hand back any task that it holds without knowing."""
+        # If this worker was given up for dead, its row has a fate and is about to be deleted. No claim succeeds under
+        # such a row, so wait until it is gone and make a new one.
         while Worker.objects.filter(token=self.side.token).exclude(fate="").exists():
             if self._sleep(0.1):
                 return
@@ -234,22 +258,26 @@ class WorkerLoop:
         if worker.pk != self._worker_id:
             self._worker_id = worker.pk
             self._claimer = Claimer(server.pk, server.name, worker.pk, os.getpid())
-        if self._reported_over not in (None, connection.connection):
+        if self._reported_connection not in (None, connection.connection):
             self.side.close()  # the new connection may be to another host
         self._release_held()
         hooks.worker_lost.send(Worker, token=worker.token, crashed=False)
-        self._reported_over, self._knows_other_servers = connection.connection, False
+        self._reported_connection, self._knows_other_servers = connection.connection, False
 
     def _release_held(self) -> None:
-        """A commit whose answer was lost may have claimed a task."""
+        """Hand back this worker's tasks. A commit may have claimed one although its answer never arrived."""
         for task_id, attempt in TaskRun.objects.filter(worker_id=self._worker_id).values_list("pk", "attempt"):
             finish.settle(task_id, attempt, finish.Ending(Outcome.HANDED_BACK, "The connection was lost."))
 
     def _sleep(self, seconds: float) -> bool:
+        """Sleep for the given time or until the server asks its workers to stop, and return whether it has asked."""
         return bool(select.select([self._stop_fd], [], [], seconds)[0])
 
 
 def _is_too_large() -> bool:
-    """By its peak, which is cheap to ask for. Python seldom gives memory back."""
+    """Return whether this process has passed its ceiling on memory.
+
+    It goes by the peak, which is cheap to ask for. That is close enough, since Python seldom gives memory back.
+    """
     ceiling = setting("WORKER_MEMORY_MB")
     return bool(ceiling and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > ceiling * 1024)

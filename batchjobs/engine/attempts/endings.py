@@ -1,4 +1,4 @@
-"""What it means for an attempt that its task raised something."""
+"""Turning an exception that a task raised into the ending of its attempt."""
 
 from django.core.exceptions import ValidationError
 

@@ -29,8 +29,11 @@ from batchjobs.tasks.registry import RegisteredTask
 logger = logging.getLogger("batchjobs")
 T = TypeVar("T")
 
-# Whoever was given this job for its unique key holds a weak lock on it until they commit.
+# A caller of `enqueue` that was given this existing job for its unique key holds a weak lock on the job until it
+# commits. This waits for all such callers, so that the task sees what they wrote.
 _AWAIT_ENQUEUERS = "SELECT FROM batchjobs_batchjob WHERE id = :job_id FOR UPDATE"
+# Delays the due tasks of one name and group that wait for a rate. They are spread over the rate's coming windows,
+# `starts` tasks to each.
 _PUT_OFF = """
 WITH due AS (
     SELECT id, ready_at FROM batchjobs_taskrun
@@ -47,17 +50,18 @@ WHERE id = ANY(ARRAY(SELECT id FROM due))
 
 
 class NotCompleted(Exception):
-    """The attempt has been settled. Its cause is what the task raised."""
+    """The task did not complete, and its attempt has been ended. `__cause__` is what was raised."""
 
 
 def execute(claim: Claim, host: Host) -> list[Claim]:
-    """Returns what was claimed next, in the transaction that completed this task."""
+    """Run the task, and return the next claims, which were made in the transaction that completed it."""
     try:
         with traced(claim):
             return _run(claim, host)
     except BaseException as error:
         raised = error
-    # Outside the handler, or a failure to settle would be judged by the task's error in its context.
+    # This is outside the `except` block on purpose. Inside it, a new error would carry the task's error as its context,
+    # and could be judged transient or not by the wrong error.
     settle_failure(claim, raised)
     raise NotCompleted from raised
 
@@ -81,15 +85,19 @@ def _run(claim: Claim, host: Host) -> list[Claim]:
         return complete([ctx], host)
 
 
-def prepare(claim: Claim, *, first: str = "") -> None:
-    """Wait for what the claim could not, outside the task's transaction. `first` is SQL that limits the wait."""
+def prepare(claim: Claim, *, lock_timeout_sql: str = "") -> None:
+    """Wait for the locks that the claim could not wait for, before the task's transaction begins.
+
+    `lock_timeout_sql` is a statement that limits the wait for callers of `enqueue`.
+    """
     if claim.run_was_unstarted and not claim.has_started_run:
         mark_started(claim)
     if claim.has_unique_key:
         with transaction.atomic():
-            db.script(first)
+            db.script(lock_timeout_sql)
             db.query(_AWAIT_ENQUEUERS, job_id=claim.job_id)
-            transaction.set_rollback(True)  # which is spared the wait for the disk
+            # A rollback frees the lock too, and unlike a commit it does not wait for the disk.
+            transaction.set_rollback(True)
 
 
 def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
@@ -104,19 +112,20 @@ def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
         ctx.reporter.flush()
 
 
-def complete(done: Sequence[RunningTask], host: Host, *, may_go_on: bool = True) -> list[Claim]:
-    """In the transaction of their writes. Returns what it claimed next."""
+def complete(done: Sequence[RunningTask], host: Host, *, may_claim_next: bool = True) -> list[Claim]:
+    """Record that the tasks have Ended, in the transaction of their own writes. Returns the next claims."""
     db.prefer_indexes()
     for ctx in done:
         ctx.write_leftovers()
-    may_go_on = may_go_on and not internals.count_commit_hooks()  # a task claimed now would have to wait for the hooks
+    # Claim nothing if there are on_commit hooks, because the claimed task would have to wait for them.
+    may_claim_next = may_claim_next and not internals.count_commit_hooks()
     claims = {ctx.claim.id: ctx.claim for ctx in done}
     finished = finish.complete({ctx.claim: ctx.result for ctx in done})
-    if may_go_on and len(done) == 1 and (followers := _claim_followers(done[0].claim, finished, host)):
+    if may_claim_next and len(done) == 1 and (followers := _claim_followers(done[0].claim, finished, host)):
         return followers
     ready = _advance_runs(finished, claims)
-    following = host.claim_next() if may_go_on else []
-    if ready - {claim.id for claim in following} or done[0].claim.limited:
+    following = host.claim_next() if may_claim_next else []
+    if ready - {claim.id for claim in following} or done[0].claim.group_has_limit:
         wake(Topic.TASKS)
     return following
 
@@ -141,7 +150,12 @@ def _heed_cancel(claim: Claim) -> None:
 
 
 def _claim_followers(claim: Claim, finished: list[Finished], host: Host) -> list[Claim]:
-    """Where the run needs no look: it is closed, or holding a sibling proves the family unfinished."""
+    """Claim the next tasks without locking the job and advancing the run, where that step would change nothing.
+
+    There are two such cases. The run of a simple job may have been closed together with its task, and then `finished`
+    is empty. Or the task has no dependants and the worker can claim one of its siblings, which proves that neither
+    their family nor the run is finished. Returns an empty list if nothing was claimed.
+    """
     if not finished:
         return host.claim_followers(claim, of_its_family=False)
     nothing_follows = finished[0].family_status and not finished[0].has_dependants
@@ -149,7 +163,10 @@ def _claim_followers(claim: Claim, finished: list[Finished], host: Host) -> list
 
 
 def _advance_runs(finished: list[Finished], claims: dict[int, Claim]) -> set[int]:
-    """Returns the tasks that became ready. Jobs are locked by id."""
+    """Advance each task's run, and return the ids of the tasks that became ready.
+
+    The jobs are locked in the order of their ids, so that two batches cannot deadlock.
+    """
     by_run = defaultdict(list)
     for task in finished:
         by_run[claims[task.id].job_id, claims[task.id].run_id].append(task)
@@ -160,14 +177,17 @@ def _advance_runs(finished: list[Finished], claims: dict[int, Claim]) -> set[int
 
 
 def _put_off_others(claim: Claim, reached: RateReached) -> None:
-    """Each until about its turn. Otherwise all of a long queue would be claimed and handed back, again and again."""
+    """Delay the other due tasks of this name and group, each until about when the rate will let it start.
+
+    Otherwise every task of a long queue would be claimed and handed back, again and again.
+    """
     rate = reached.rate
     wait = {"wait": timedelta(seconds=reached.seconds), "window": rate.window, "starts": rate.starts}
     db.query(_PUT_OFF, name=claim.name, group=claim.group_id, reason=str(reached), **wait)
 
 
 def _until_stored(write: Callable[[], T]) -> T:
-    """Outlast an outage: the task's body has run, and only its record is missing."""
+    """Call `write` again and again through an outage, since the task has run and only its record is missing."""
     tries = 0
     while True:
         try:

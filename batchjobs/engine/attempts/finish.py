@@ -30,29 +30,32 @@ class Ending:
     message: str = ""
     error_class: str = ""
     traceback: str = ""
-    excused: bool = False  # counts against none of the task's budgets
-    delay: float | None = 0  # None, with POSTPONED, for the usual back-off
+    # An excused attempt counts against none of the task's limits on retries and crashes.
+    excused: bool = False
+    # Seconds until the next attempt. With the outcome POSTPONED, None asks for the usual back-off.
+    delay: float | None = 0
 
 
-_STILL_OURS = "attempt = :attempt AND status IN ('executing', 'canceling') AND NOT aborting"
-_FENCE = f"""
+# Stores a task's state and counts. It matches no row if the attempt is no longer current.
+_FENCE = """
 UPDATE batchjobs_taskrun SET state = :state::jsonb, counts = :counts::jsonb, contentions = 0, postponements = 0,
-    has_children = has_children OR :children, crashes = CASE WHEN :forgiven THEN 0 ELSE crashes END
-WHERE id = :id AND {_STILL_OURS} RETURNING id
+    has_children = has_children OR :has_children, crashes = CASE WHEN :forgive_crashes THEN 0 ELSE crashes END
+WHERE id = :task_id AND attempt = :attempt AND status IN ('executing', 'canceling') AND NOT aborting RETURNING id
 """
-# A simple job ends with its task, unless that has added tasks or counted, or a trigger has been set on the job.
-_COMPLETE = f"""
+# Marks the tasks and their attempts Ended, where the attempt is still current. It also ends the run and the job of a
+# simple job, unless the task has added tasks or counted something, or a trigger waits for the job.
+_COMPLETE = """
 WITH done AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
         result = :results::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
-    WHERE id = ANY(:ids::bigint[]) AND {_STILL_OURS}
+    WHERE id = ANY(:ids::bigint[]) AND attempt = :attempt AND status IN ('executing', 'canceling') AND NOT aborting
     RETURNING id, parent_id, has_dependants, family_status, run_id, counts
 ), done_attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
-    WHERE task_id = ANY(ARRAY(SELECT id FROM done)) AND number + 0 = :attempt
+    WHERE task_id = ANY(ARRAY(SELECT id FROM done)) AND number + 0 /* hide from index */ = :attempt
 ), closed AS (
     UPDATE batchjobs_batchjob j SET status = 'ended', is_simple = false
-    WHERE id = ANY(:simple_jobs::bigint[]) AND is_simple AND status || '' = 'executing'
+    WHERE id = ANY(:simple_jobs::bigint[]) AND is_simple AND status || '' /* hide from index */ = 'executing'
       AND last_run_id = ANY(ARRAY(SELECT run_id FROM done WHERE family_status <> '' AND counts IS NULL))
       AND (SELECT id FROM batchjobs_trigger WHERE after_id = j.id LIMIT 1) IS NULL
     RETURNING last_run_id
@@ -64,20 +67,24 @@ SELECT id, parent_id, has_dependants, family_status, run_id = ANY(ARRAY(SELECT l
 """
 
 
-def fence(claim: Claim, *, state: Any, counts: dict[str, int], children: bool, forgiven: bool) -> None:
-    """Let the transaction commit, with the task's state, if the attempt is still current."""
+def fence(claim: Claim, *, state: Any, counts: dict[str, int], has_children: bool, forgive_crashes: bool) -> None:
+    """Store the task's state and counts. Raises Superseded if the attempt is no longer current."""
     values = {
         "state": None if state is None else db.to_json(state),
         "counts": db.to_json(counts) if counts else None,
-        "children": children,
-        "forgiven": forgiven,
+        "has_children": has_children,
+        "forgive_crashes": forgive_crashes,
     }
-    if not db.query(_FENCE, id=claim.id, attempt=claim.attempt, **values):
+    if not db.query(_FENCE, task_id=claim.id, attempt=claim.attempt, **values):
         raise Superseded
 
 
 def complete(results: Mapping[Claim, str | None]) -> list[Finished]:
-    """All or none, of one attempt's number. Returns those whose runs it has not closed."""
+    """Mark the tasks Ended, with their results. All the claims must have the same attempt number.
+
+    Raises Superseded if any attempt is no longer current. Returns the tasks whose runs are still open, which the caller
+    must advance.
+    """
     by_id = ",".join(f'"{claim.id}":{result}' for claim, result in results.items() if result is not None)
     reported = webhooks.wants_every_ended_run()
     params = {
@@ -134,7 +141,10 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
 
 
 def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
-    """The task's next status. Errors, lost workers, lock trouble and Retry each spend a budget of their own."""
+    """Return the task's next status and the ending to record, and count the attempt on `task` without saving.
+
+    Errors, lost workers, lock trouble and Retry are counted apart, and each has a limit of its own.
+    """
     if ending.outcome in (Outcome.CANCELED, Outcome.ABORTED):
         return Status.CANCELED, ending
     if ending.outcome == Outcome.PARKED:

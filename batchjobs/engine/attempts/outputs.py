@@ -1,4 +1,4 @@
-"""The files that a task attaches to its run."""
+"""What a task leaves behind: the files that it attaches to its run, and its result."""
 
 import re
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from batchjobs.kit.text import storable
 from batchjobs.models import RunFile
 
 _KEEP = """
-INSERT INTO batchjobs_runfile (run_id, task_id, name, size, data) VALUES (:run_id, :task_id, :kind, :size, :data)
+INSERT INTO batchjobs_runfile (run_id, task_id, name, size, data) VALUES (:run_id, :task_id, :name, :size, :data)
 ON CONFLICT (task_id, name) DO UPDATE SET size = excluded.size, data = excluded.data
 """
 
@@ -22,7 +22,7 @@ class Attachment(NamedTuple):
     data: bytes
 
     def write(self, claim: Claim) -> None:
-        db.query(_KEEP, run_id=claim.run_id, task_id=claim.id, kind=self.name, size=len(self.data), data=self.data)
+        db.query(_KEEP, run_id=claim.run_id, task_id=claim.id, name=self.name, size=len(self.data), data=self.data)
 
 
 def checked(name: str, data: bytes | str) -> Attachment:
@@ -37,23 +37,25 @@ def checked(name: str, data: bytes | str) -> Attachment:
     return Attachment(storable(last_part, RunFile.NAME_LENGTH), content)
 
 
+# The largest result that is kept, as JSON.
 MOST_BYTES = 2**20
 
+# Selects the results of the tasks that `:task` depends on and of their families. `head` is the task depended on.
 _OF_PARENTS = """
 WITH RECURSIVE family AS (
     SELECT depends_on_id AS id, depends_on_id AS head FROM batchjobs_rundependency WHERE task_id = :task
     UNION
     SELECT member.id, family.head FROM family, LATERAL (
         SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND parent_id = family.id AND NOT replaced
-        OFFSET 0) member
+        OFFSET 0 /* do not flatten */) member
 )
 SELECT t.caption, t.result FROM (SELECT id, min(head) AS head FROM family GROUP BY id) found,
-    LATERAL (SELECT caption, result FROM batchjobs_taskrun WHERE id = found.id OFFSET 0) t
+    LATERAL (SELECT caption, result FROM batchjobs_taskrun WHERE id = found.id OFFSET 0 /* do not flatten */) t
 ORDER BY found.head, found.id
 """
 
 
 def of_parents(task_id: int, run_id: int) -> list[tuple[str, Any]]:
-    """Each task that it depends on, followed by the run-time tasks of that one's family."""
+    """Return the caption and result of each task that this task depends on, each followed by its run-time tasks."""
     found = db.query(_OF_PARENTS, task=task_id, run=run_id)
     return [(caption, db.from_json(result)) for caption, result in found]

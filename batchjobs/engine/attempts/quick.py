@@ -1,8 +1,8 @@
 """Running a batch of quick tasks: one transaction, with a savepoint for each.
 
-A batch ends at the first task that fails, or when it has taken too long. What it has not begun goes back as it came.
-If the transaction itself fails, nobody knows whose fault that is. All are then handed back, and since only first
-attempts are batched, each runs alone the next time.
+A batch ends at the first task that fails, or when it has taken too long. The tasks that it has not begun are put back
+as if they had never been claimed. If the transaction itself fails, nobody knows which task is at fault. All the tasks
+are then handed back, and since only first attempts are batched, each runs alone the next time.
 """
 
 import logging
@@ -26,15 +26,17 @@ from batchjobs.tasks import registry
 logger = logging.getLogger("batchjobs")
 
 LONGEST_SECONDS = 0.25
-# While a task waits for a lock, those before it keep theirs and those after it cannot start.
-_IMPATIENT = "SET LOCAL lock_timeout = '200ms'"
+# A task may wait only briefly for a lock, because meanwhile the batch's earlier tasks keep their locks and its later
+# tasks cannot start.
+_SHORT_LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'"
 _HAS_WRITTEN = "SELECT pg_current_xact_id_if_assigned() IS NOT NULL"
 
 
 @dataclass
 class _Batch:
     done: list[RunningTask] = field(default_factory=list)
-    raised: BaseException | None = None  # by the task after those
+    # What was raised by the first task that is not in `done`.
+    raised: BaseException | None = None
     hooks: list[Callable[[], None]] = field(default_factory=list)
     seconds: float = 0
     has_written: bool = False
@@ -44,22 +46,23 @@ def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
     """Like `execute`, for several claims of one task."""
     try:
         for claim in claims:
-            execute.prepare(claim, first=_IMPATIENT)
+            execute.prepare(claim, lock_timeout_sql=_SHORT_LOCK_TIMEOUT)
         with transaction.atomic():
             batch = _run_in_turn(claims, host)
-            may_go_on = len(batch.done) == len(claims) and not batch.hooks
-            following = execute.complete(batch.done, host, may_go_on=may_go_on) if batch.done else []
+            may_claim_next = len(batch.done) == len(claims) and not batch.hooks
+            following = execute.complete(batch.done, host, may_claim_next=may_claim_next) if batch.done else []
     except BaseException as error:
         _hand_back(claims, error)
         raise execute.NotCompleted from error
     try:
-        _let_go(claims[len(batch.done) :], batch.raised)
-    finally:  # only now, since a worker that holds tasks for long is taken for hung
+        _release_rest(claims[len(batch.done) :], batch.raised)
+    finally:
+        # The hooks run after the rest is released, because a worker that holds a batch for long is killed as hung.
         began = time.monotonic()
         for hook in batch.hooks:
             hook()
         batch.seconds += time.monotonic() - began
-    _learn(claims[0].name, host, batch)
+    _adjust_batch_size(claims[0].name, host, batch)
     if batch.raised is not None:
         raise execute.NotCompleted from batch.raised
     return following
@@ -67,7 +70,7 @@ def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
 
 def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
     task, batch, began = registry.tasks[claims[0].name], _Batch(), time.monotonic()
-    db.script(f"{_IMPATIENT}; SAVEPOINT quick")
+    db.script(f"{_SHORT_LOCK_TIMEOUT}; SAVEPOINT quick")
     for claim in claims:
         ctx = RunningTask(claim, host, atomic=True)
         try:
@@ -90,25 +93,26 @@ def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
     return batch
 
 
-def _let_go(rest: Sequence[Claim], raised: BaseException | None) -> None:
-    """If something was raised, it was by the first of them."""
+def _release_rest(rest: Sequence[Claim], raised: BaseException | None) -> None:
+    """Give up the claims that the batch did not complete. If `raised` is given, the first of them raised it."""
     for claim in put_back(rest if raised is None else rest[1:]):
         execute.settle(claim, finish.Ending(Outcome.HANDED_BACK))
     if raised is not None:
         execute.settle_failure(rest[0], raised)
 
 
-def _learn(task_name: str, host: Host, batch: _Batch) -> None:
+def _adjust_batch_size(task_name: str, host: Host, batch: _Batch) -> None:
     most = db.MOST_SAVEPOINTS if batch.has_written else batch_sizes.MOST
     if batch.raised is not None:
-        most = len(batch.done)  # where many fail, a large batch would be claimed only to be put back
+        # If many of these tasks fail, a large batch would be claimed only to be put back.
+        most = len(batch.done)
         if db.is_lock_trouble(batch.raised):
             host.sizes.met_lock_trouble(task_name)
     host.sizes.learn(task_name, len(batch.done), batch.seconds, most=most)
 
 
 def _run_hooks(claim: Claim, hooks: Sequence[internals.CommitHook]) -> None:
-    """As Django would for this task alone: a hook that raises skips that task's later ones, and no other's."""
+    """Run one task's on_commit hooks. As in Django, a failure skips its later hooks unless the hook is robust."""
     with logs.about(claim.job_id, claim.id, claim.attempt):
         for hook, is_robust in hooks:
             try:

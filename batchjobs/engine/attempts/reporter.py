@@ -27,7 +27,7 @@ ON CONFLICT (task_id) DO UPDATE SET done = excluded.done, total = excluded.total
 class Reporter:
     def __init__(self, claim: Claim, side: SideConnection) -> None:
         self._claim, self._side = claim, side
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._unwritten: tuple[int, int | None] | None = None
         self._next_write = 0.0
         self._timer: threading.Timer | None = None
@@ -38,8 +38,11 @@ class Reporter:
         self._write(_LOG, run=self._claim.run_id, task=self._claim.id, attempt=self._claim.attempt, text=line)
 
     def progress(self, done: int, total: int | None) -> None:
-        """Writes are spaced out. A timer makes the last one, since the task may now be silent for hours."""
-        with self._turn:
+        """Note the progress, and write it unless the last write was a moment ago.
+
+        A timer then writes it later, since the task may not report again for hours.
+        """
+        with self._lock:
             self._unwritten = (done, total)
             if done == total or (pause := self._next_write - time.monotonic()) <= 0:
                 self.flush()
@@ -48,7 +51,7 @@ class Reporter:
                 self._timer.start()
 
     def flush(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._timer:
                 self._timer.cancel()
             unwritten, self._unwritten, self._timer = self._unwritten, None, None
@@ -58,8 +61,9 @@ class Reporter:
 
     def _write(self, sql: str, **params: Any) -> None:
         try:
-            with self._turn:
+            with self._lock:
                 self._side.execute(sql, **params)
-        except psycopg.Error as error:  # a lost line is no reason to fail the task
-            if not db.is_outage(error):  # which its server reports
+        except psycopg.Error as error:
+            # A lost line is no reason to fail the task. An outage is not logged here, since the server logs it.
+            if not db.is_outage(error):
                 logger.warning("Could not write the task's log or progress: %s", error)

@@ -45,7 +45,7 @@ GROUP BY key
 
 
 class HandBack(BaseException):
-    """Gives up the thread at no cost. The task goes on from its last checkpoint."""
+    """Raised to free the thread without using up a retry. The task later goes on from its last checkpoint."""
 
     def __init__(self, reason: str, delay: float = 0) -> None:
         super().__init__(reason)
@@ -53,7 +53,7 @@ class HandBack(BaseException):
 
 
 class Park(BaseException):
-    """Gives up the thread until a person has decided. The argument says what the task waits for."""
+    """Raised to free the thread until a person has decided. The argument says what the task waits for."""
 
 
 class Host(Protocol):
@@ -74,23 +74,25 @@ class Host(Protocol):
     def is_known_elsewhere(self, claim: Claim) -> bool: ...
 
 
-# For code that a task may call without its `ctx`.
+# The task that is running now, for code that a task calls without passing its `ctx`.
 current_task: ContextVar["RunningTask | None"] = ContextVar("batchjobs_task", default=None)
 
 
 class RunningTask(TaskContext):
-    """What it has beyond TaskContext is for the engine and its extensions, and is not public."""
+    """The `ctx` of a task. Whatever it adds to TaskContext is for the engine and its extensions, and is not public."""
 
     def __init__(self, claim: Claim, host: Host, *, atomic: bool) -> None:
         self.claim, self.side, self.reporter = claim, host.side, Reporter(claim, host.side)
         self.attempt, self.job_id, self.run_id = claim.attempt, claim.job_id, claim.run_id
         self.state = db.from_json(claim.state)
-        self.checkpoints_forgive_crashes = False  # if set, each wipes out the count of this task's lost workers
+        # If this is set, each checkpoint resets the count of the task's lost workers.
+        self.checkpoints_forgive_crashes = False
         self._host, self._atomic = host, atomic
         self._counts: Counter[str] = Counter(db.from_json(claim.counts))
         self._next_cancel_check, self._cancel_requested = 0.0, False
         self.result: str | None = None  # JSON
-        self._is_fenced = atomic  # whether what is written now commits only with the task's own record
+        # This is true while whatever is written can commit only by passing the fence.
+        self._is_fenced = atomic
         self._unwritten_files: list[outputs.Attachment] = []
 
     @property
@@ -173,13 +175,15 @@ class RunningTask(TaskContext):
 
         try:
             with transaction.atomic(durable=True):
-                transaction.on_commit(note_commit)  # ahead of the task's own hooks, which may raise
+                # This is registered before the task's own hooks, because one that raises would skip it.
+                transaction.on_commit(note_commit)
                 self._write_files()
                 self._is_fenced = True
                 yield
                 stored = plain_json(state, "A checkpoint's state")
                 self._pass_fence(stored)
-            note_commit()  # inside a test's transaction no hook runs
+            # Inside a test's transaction no on_commit hook runs.
+            note_commit()
         finally:
             self._is_fenced = False
             if committed:
@@ -192,7 +196,7 @@ class RunningTask(TaskContext):
 
     @contextmanager
     def tentatively(self) -> Iterator[None]:
-        """Beside a savepoint: if the block raises, its counts and run-time tasks are taken back too."""
+        """Take back the counts and run-time tasks that the block added, if it raises. Use it around a savepoint."""
         counts_before, tasks_before = self._counts.copy(), len(self.header.tasks)
         try:
             yield
@@ -202,16 +206,16 @@ class RunningTask(TaskContext):
             raise
 
     def family_counts(self, head_id: int) -> Counter[str]:
-        """What a task of this run and the run-time tasks that it added have committed so far."""
+        """Sum the committed counts of the task `head_id` and of the run-time tasks that it added."""
         return Counter(dict(db.query(_FAMILY_COUNTS, run=self.run_id, head=head_id)))
 
     def give_way(self) -> None:
-        """Between checkpoints: let more urgent work use the thread, or hand the task back."""
+        """Let more urgent work use the thread, which may raise HandBack. Call it only between checkpoints."""
         self._heed_stop()
         self._host.give_way(self.claim)
 
     def write_leftovers(self) -> None:
-        """With the task's completion: the counts, files and run-time tasks that no checkpoint has written."""
+        """Write the counts, files and run-time tasks that no checkpoint has written, as the task completes."""
         self._write_files()
         has_used_header = "header" in vars(self)
         if self._counts or has_used_header:
@@ -227,7 +231,13 @@ class RunningTask(TaskContext):
 
     def _pass_fence(self, state: Any) -> None:
         self.header.save()
-        has_children, forgiven = bool(self.header.saved), self.checkpoints_forgive_crashes
-        finish.fence(self.claim, state=state, counts=self._counts, children=has_children, forgiven=forgiven)
+        has_children = bool(self.header.saved)
+        finish.fence(
+            self.claim,
+            state=state,
+            counts=self._counts,
+            has_children=has_children,
+            forgive_crashes=self.checkpoints_forgive_crashes,
+        )
         if has_children:
             runtime_tasks.write(self.header, self.claim)

@@ -8,14 +8,14 @@ from batchjobs.models import BatchJob, Status, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks.runtime import RunHeader
 
-_GIVE_DEPENDANTS = """
+_MARK_HAS_DEPENDANTS = """
 UPDATE batchjobs_taskrun SET has_dependants = true WHERE id = ANY(:ids::bigint[])
 RETURNING id, NULL::bigint, true, family_status
 """
 
 
 def write(header: RunHeader, claim: Claim) -> None:
-    """In the transaction that has just passed the fence."""
+    """Insert the new run-time tasks and their dependencies, in the transaction that has just passed the fence."""
     for task, pk in zip(header.saved, db.reserve_ids(TaskRun, len(header.saved)), strict=True):
         task.pk = pk
     edges = header.saved_dependencies
@@ -23,8 +23,9 @@ def write(header: RunHeader, claim: Claim) -> None:
     if edges:
         runs.add_dependencies((task.pk, parent.pk, str(on)) for (task, parent), on in edges.items())
     if earlier := {parent.pk for _, parent in edges if parent.pk and parent not in header.saved}:
-        # Writing their rows settles the race: each has either finished by now, or will see that it has dependants.
-        finished = map(Finished._make, db.query(_GIVE_DEPENDANTS, ids=db.id_array(earlier)))
+        # The new tasks depend on earlier ones, which may be finishing right now. Updating the earlier rows settles that
+        # race: each of those tasks has either finished by now, or will see that it has dependants.
+        finished = map(Finished._make, db.query(_MARK_HAS_DEPENDANTS, ids=db.id_array(earlier)))
         advance(BatchJob.locked(claim.job_id), claim.run_id, finished)
     wake(Topic.TASKS)
 
@@ -32,7 +33,7 @@ def write(header: RunHeader, claim: Claim) -> None:
 def _insert(header: RunHeader, claim: Claim) -> None:
     waiting = {task for task, _ in header.saved_dependencies}
     waited_for = {parent for _, parent in header.saved_dependencies}
-    heads = {task.parent for task in header.saved}
+    with_children = {task.parent for task in header.saved}
     inherited = {"run_id": claim.run_id, "group_id": claim.group_id, "priority": claim.priority, "ready_at": db.now()}
     rows = [
         {
@@ -42,7 +43,7 @@ def _insert(header: RunHeader, claim: Claim) -> None:
             "id": task.pk,
             "parent_id": task.parent and task.parent.pk,
             "status": (Status.WAITING if task in waiting else Status.READY).value,
-            "has_children": task in heads,
+            "has_children": task in with_children,
             "has_dependants": task in waited_for,
         }
         for task, columns in header.saved.items()

@@ -24,8 +24,10 @@ class TracedAttempt:
     job_id: int
     run_id: int
     outcome: str = ""
-    error: BaseException | None = None  # only with the outcome "error"
-    notes: dict[str, Any] = field(default_factory=dict)  # what receivers keep from the first signal to the second
+    # This is set only when the outcome is "error".
+    error: BaseException | None = None
+    # Receivers may keep values here from the first signal to the second.
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
 @contextmanager

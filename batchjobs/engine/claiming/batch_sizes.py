@@ -1,12 +1,13 @@
-"""How many of a quick task one worker takes at once."""
+"""How many quick tasks of one name a worker claims at once."""
 
 import time
 
-# A batch's tasks should take this long together. It is what more urgent work may have to wait.
+# A batch's tasks should take this long together, since more urgent work may have to wait for the whole batch.
 TARGET_SECONDS = 0.05
 MOST = 250
 GROWTH = 4
-# Batches that fight over rows would hold each other up, again and again.
+# After lock trouble a task is not batched for this long, or batches that need the same rows would keep blocking each
+# other.
 SINGLY_SECONDS = 2
 
 
@@ -16,7 +17,7 @@ class BatchSizes:
         self._singly_until: dict[str, float] = {}
 
     def of(self, task_name: str) -> int:
-        """1 until the task has shown how long it takes."""
+        """Return the size of the next batch, which is 1 until the task has been timed."""
         return self._sizes.get(task_name, 1)
 
     def learn(self, task_name: str, tasks: int, seconds: float, *, most: int = MOST) -> None:

@@ -17,21 +17,26 @@ from batchjobs.models import BatchJob, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
-# How long a worker trusts its last look at all the queues, and its place in them.
-FRESH_SECONDS = 0.05
+# A worker that found work in only one queue stays in that queue for this long before it reads all queues again.
+ONE_QUEUE_SECONDS = 0.05
+# The cursor is the place in the queues from which a worker searches. It returns to the beginning this often.
 CURSOR_SECONDS = 0.25
-Place = tuple[datetime | str, int]  # in a queue: a task's `ready_at` and id
+# A place in a queue is a task's `ready_at` and id.
+Place = tuple[datetime | str, int]
 Search = dict[str, object]  # the parameters of a claim
 _BEGINNING: Place = (datetime(1970, 1, 1, tzinfo=UTC), 0)
 
 
 class Claim(NamedTuple):
+    """A task that a worker has taken, with what the attempt needs to know about its run and its job."""
+
     id: int
     run_id: int
     parent_id: int | None
     group_id: int
     priority: int
-    ready_at: str  # times stay text until they are needed, since Django reads them slowly
+    # Times stay text until they are needed, since Django parses them slowly.
+    ready_at: str
     name: str
     caption: str
     params: str
@@ -48,17 +53,19 @@ class Claim(NamedTuple):
     run_by_id: object
     run_is_canceling: bool
     run_was_unstarted: bool
+    # Whether the claim moved the run to Executing. It cannot while another transaction has the job's lock.
     has_started_run: bool
     is_simple: bool
     has_unique_key: bool
-    limited: bool = False  # its group is
+    group_has_limit: bool = False
 
     @property
     def is_whole_job(self) -> bool:
         return self.is_simple and self.parent_id is None
 
 
-# During a deploy, servers know different tasks. This gives, as "group id, name", what only other live servers can run.
+# During a deploy, servers know different tasks. This lists "group id,task name" for each task that this server lacks
+# and another live server can run.
 _KNOWN_ELSEWHERE = """
 SELECT DISTINCT g.id || ',' || task FROM batchjobs_batchserver s, jsonb_array_elements_text(s.tasks) task,
     batchjobs_batchgroup g
@@ -66,6 +73,7 @@ WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - mak
   AND task <> ALL(:known::text[])
   AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = s.id) IS NOT FALSE
 """
+# Finds the oldest ready task of each queue that this worker may take from. A queue is one group and one priority.
 _QUEUES = f"""
 SELECT g.id, p.weight, g."limit", head.ready_at, head.id
 FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
@@ -77,6 +85,7 @@ FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
 WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
     SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
 """
+# Undoes first claims: the tasks are Ready again, and their attempts are deleted.
 _PUT_BACK = """
 WITH task AS (
     UPDATE batchjobs_taskrun SET status = 'ready', worker_id = NULL, attempt = 0, started_at = NULL
@@ -89,10 +98,21 @@ SELECT "limit" IS NULL OR "limit" > (
     SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL)
 FROM batchjobs_batchgroup g WHERE id = :group_id
 """
-# A group that no job has named yet has no row, and is taken by the servers that take all groups.
-_OPEN_GROUPS = f"""
-SELECT name FROM unnest(:names::text[]) wanted(name) WHERE {WORKER_MAY_WORK} AND (
-    name IN (SELECT name FROM {SERVED_GROUPS} g)
+# Selects those of the named groups that this worker may take work from now. A group that no job has named yet has no
+# row, and is served by the servers that take all groups.
+_OPEN_GROUPS = """
+SELECT name FROM unnest(:names::text[]) wanted(name)
+WHERE EXISTS (
+    SELECT FROM batchjobs_worker w JOIN batchjobs_batchserver s ON s.id = w.server_id
+    WHERE w.id = :worker AND w.fate = '' AND NOT s.draining AND (s.max_threads IS NULL OR s.max_threads > (
+        SELECT count(*) FROM batchjobs_worker WHERE server_id = s.id AND id < w.id)))
+  AND (
+    name IN (
+        SELECT g.name FROM batchjobs_batchgroup g
+        WHERE NOT g.paused AND NOT (SELECT draining FROM batchjobs_batchserver WHERE id = :server)
+          AND coalesce(  -- a server that lists no groups takes all
+              (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = :server),
+              true))
     OR NOT EXISTS (SELECT FROM batchjobs_batchgroup WHERE name = wanted.name)
        AND NOT EXISTS (SELECT FROM batchjobs_batchserver_groups WHERE batchserver_id = :server))
 """
@@ -107,7 +127,7 @@ class Claimer:
             "server_name": server_name,
             "worker": worker_id,
             "pid": pid,
-            "left": "[]",
+            "left_to_others": "[]",
         }
         self._share = FairShare()
         self._cursor, self._cursor_expires = _BEGINNING, 0.0
@@ -122,39 +142,48 @@ class Claimer:
         return self._claim_from(self._fresh_cursor())
 
     def claim_follower(self, done: Claim, *, of_its_family: bool) -> Claim | None:
-        """The next of its queue, if it is still that queue's turn."""
-        if done.limited:
+        """Claim the next task in the queue of the completed task `done`, if it is still that queue's turn.
+
+        With `of_its_family`, only a task with the same run and parent as `done` is taken.
+        """
+        if done.group_has_limit:
             return None
         queue = (done.group_id, done.priority)
         if self._one_queue != queue or time.monotonic() > self._one_queue_until:
-            in_turn = self._share.in_turn(queues := self._look(self._fresh_cursor()))
+            in_turn = self._share.in_turn(queues := self._read_queues(self._fresh_cursor()))
             if not queues or in_turn[0].key != queue:
                 return None
             self._share.charge(in_turn[0], queues)
-        search = self._behind(done) | {"run": None, "parent": None}
+        search = self._search_behind(done) | {"run": None, "parent": None}
         if of_its_family:
             search |= {"run": done.run_id, "parent": done.parent_id, "until": done.ready_at}
         return _take(statements.CLAIM_FOLLOWER, search)
 
     def with_neighbours(self, first: Claim | None, sizes: BatchSizes) -> list[Claim]:
-        """The task and, if it is quick, more of its name. A limit counts tasks, so such a group has no batches."""
+        """Return `first` and, if it is a quick task, further claims of the same name to make up a batch.
+
+        A group with a limit has no batches, because the limit counts each claimed task.
+        """
         if first is None:
             return []
-        if first.attempt > 1 or first.limited or (most := sizes.of(first.name) - 1) < 1:
+        if first.attempt > 1 or first.group_has_limit or (most := sizes.of(first.name) - 1) < 1:
             return [first]
-        more = db.query(statements.CLAIM_NEIGHBOURS, **self._behind(first) | {"name": first.name, "most": most})
+        more = db.query(statements.CLAIM_NEIGHBOURS, **self._search_behind(first) | {"name": first.name, "most": most})
         return [first, *(Claim(*row) for row in more)]
 
     def learn_what_to_leave(self) -> set[str]:
-        """Tasks that this server lacks are left to a live server that has them. With none, they fail here."""
+        """Note and return the tasks that this server lacks and another live server has, so that claims skip them.
+
+        A task that no live server has is still claimed here, and fails.
+        """
         left = {
             pair for (pair,) in db.query(_KNOWN_ELSEWHERE, lease=setting("LEASE_SECONDS"), known=list(registry.tasks))
         }
-        self._identity["left"] = db.to_json(sorted(left))
+        self._identity["left_to_others"] = db.to_json(sorted(left))
         return left
 
     def claim_task(self, task: TaskRun) -> Claim | None:
-        """That very task, whatever its group and time: for the test kit."""
+        """Claim this very task, even if its group is paused or its time has not come. The test kit uses this."""
         assert task.ready_at
         return _take(
             statements.CLAIM_FIRST,
@@ -172,15 +201,15 @@ class Claimer:
             self._cursor, self._cursor_expires = _BEGINNING, time.monotonic() + CURSOR_SECONDS
         return self._cursor
 
-    def _look(self, cursor: Place) -> list[Queue]:
+    def _read_queues(self, cursor: Place) -> list[Queue]:
         queues = self.queues(cursor)
-        self._one_queue_until = time.monotonic() + FRESH_SECONDS if len(queues) == 1 else 0
+        self._one_queue_until = time.monotonic() + ONE_QUEUE_SECONDS if len(queues) == 1 else 0
         self._one_queue = queues[0].key if queues else (0, 0)
         self._cursor = min(((queue.ready_at, queue.task_id) for queue in queues), default=cursor)
         return queues
 
     def _claim_from(self, cursor: Place) -> Claim | None:
-        queues = self._look(cursor)
+        queues = self._read_queues(cursor)
         for queue in self._share.in_turn(queues):
             if queue.limit is not None and not _has_room(queue.group_id):
                 continue
@@ -188,13 +217,13 @@ class Claimer:
                 statements.CLAIM_FIRST, self._search(queue.group_id, queue.priority, (queue.ready_at, queue.task_id))
             ):
                 self._share.charge(queue, queues)
-                return claim._replace(limited=queue.limit is not None)
+                return claim._replace(group_has_limit=queue.limit is not None)
         return None
 
     def _search(self, group_id: int, priority: int, place: Place) -> Search:
         return self._identity | {"group": group_id, "priority": priority, "at": place[0], "id": place[1], "until": None}
 
-    def _behind(self, claim: Claim) -> Search:
+    def _search_behind(self, claim: Claim) -> Search:
         return self._search(claim.group_id, claim.priority, (claim.ready_at, claim.id + 1))
 
 
@@ -205,13 +234,16 @@ def _take(statement: str, search: Search) -> Claim | None:
 
 @transaction.atomic
 def mark_started(claim: Claim) -> None:
-    """For a claim that found its job locked."""
+    """Move the run and the job to Executing, after a claim that could not because the job was locked."""
     BatchJob.locked(claim.job_id)
     db.query(statements.MARK_STARTED, job=claim.job_id)
 
 
 def put_back(unbegun: Sequence[Claim]) -> list[Claim]:
-    """As if they had never been claimed. Returns those that stay, since they were canceled or aborted meanwhile."""
+    """Make the tasks Ready again, as if they had never been claimed.
+
+    Returns the claims that could not be put back, because their tasks were canceled or aborted meanwhile.
+    """
     if not unbegun:
         return []
     with transaction.atomic():
@@ -222,6 +254,10 @@ def put_back(unbegun: Sequence[Claim]) -> list[Claim]:
 
 
 def _has_room(group_id: int) -> bool:
-    """Counts rows under a lock: a counter could leak. One lock for all groups leaves no order to get wrong."""
+    """Return whether the group is below its limit, and hold a lock until the claim commits.
+
+    The running tasks are counted each time, because a stored counter could leak. All groups share one lock, so two such
+    locks can never be taken in the wrong order.
+    """
     db.lock("batchjobs", "limited groups")
     return bool(db.query(_HAS_ROOM, group_id=group_id)[0][0])

@@ -19,13 +19,16 @@ class Queue(NamedTuple):
 
 
 class FairShare:
-    """Smooth weighted round robin. At each claim every queue earns its priority, and the winner pays for all."""
+    """Smooth weighted round robin.
+
+    At each claim every queue earns its priority as credit. The queue that is served then pays what all have earned.
+    """
 
     def __init__(self) -> None:
         self._credit: dict[tuple[int, int], int] = {}
 
     def in_turn(self, queues: list[Queue]) -> list[Queue]:
-        """The richest first, and of equals the one that has waited longest."""
+        """Sort the queues by credit, highest first. Among equals, the one that has waited longest comes first."""
         return sorted(queues, key=lambda queue: (-self._credit_with_earnings(queue), queue.ready_at))
 
     def charge(self, winner: Queue, queues: list[Queue]) -> None:

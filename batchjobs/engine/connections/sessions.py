@@ -28,7 +28,8 @@ _SET_UP = """
 SELECT pg_backend_pid() AS pid, pg_postmaster_start_time() AS server_started, now() AS seen_at,
        set_config('default_transaction_isolation', 'read committed', false)
 """
-# No row if the session is gone. It is ended here, since it may hold locks that nobody else will release.
+# Ends the session if it has long been idle, since it may hold locks that nobody else will release. Returns true if it
+# was ended, false if it was left alone, and no row if it is already gone.
 _END_IF_IDLE = """
 SELECT CASE WHEN state LIKE 'idle%' AND state_change < clock_timestamp() - make_interval(secs => :patience)
             THEN pg_terminate_backend(pid) ELSE false END
@@ -37,7 +38,7 @@ FROM pg_stat_activity WHERE pid = :pid AND pg_postmaster_start_time() = :server_
 
 
 class _Session(NamedTuple):
-    """Process ids are used again, so it takes all three to know one session."""
+    """Identifies one database session. The process id alone would not, because process ids are reused."""
 
     pid: int = 0
     server_started: datetime | None = None
@@ -86,11 +87,11 @@ def _noting_streams(cursor_class: type) -> Any:
 
 
 _watched: WeakKeyDictionary[Link, _Watch] = WeakKeyDictionary()
-_turn = threading.Lock()
+_watched_lock = threading.Lock()
 
 
 def connect() -> Link:
-    """A further connection with the default one's parameters, in autocommit."""
+    """Open a further connection, in autocommit, with the default connection's parameters."""
     ours: dict[str, Any] = {"autocommit": True, "cursor_factory": psycopg.Cursor}
     link = psycopg.connect(**connection.get_connection_params() | ours)
     if role := connection.settings_dict["OPTIONS"].get("assume_role"):
@@ -100,7 +101,7 @@ def connect() -> Link:
 
 def adopt(link: Link) -> None:
     """Give a new connection our settings, and watch it."""
-    with _turn:
+    with _watched_lock:
         watch = _watched[link] = _Watch()
     link.cursor_factory = _noting_streams(link.cursor_factory)
     watch.session = _Session(*db.query_over(link, _SET_UP)[0][:3])
@@ -115,7 +116,7 @@ def _watch() -> None:
     patience = max(setting("LEASE_SECONDS") / 5, 1)
     while True:
         time.sleep(patience / 4)
-        with _turn:
+        with _watched_lock:
             watched = list(_watched.items())
         for link, watch in watched:
             if link.closed or watch.open_streams or not _awaits_answer(link):
@@ -128,12 +129,13 @@ def _watch() -> None:
 
 
 def _awaits_answer(link: Link) -> bool:
-    """In a pipeline, a connection also counts as active between its statements."""
+    """Return whether a statement is in flight. A pipeline never counts, since it is active between statements too."""
     return link.info.transaction_status == TransactionStatus.ACTIVE and not link.info.pipeline_status
 
 
 def _cut_if_stalled(link: Link, session: _Session, patience: float) -> None:
     with suppress(psycopg.Error), closing(connect()) as asker, db.cut_after(asker, 5):
-        asker.execute("RESET ROLE")  # an assumed one may not see the session
+        # An assumed role may not be allowed to see the other session.
+        asker.execute("RESET ROLE")
         if db.query_over(asker, _END_IF_IDLE, patience=patience, **session._asdict()) != [(False,)]:
             db.cut(link)

@@ -24,11 +24,15 @@ class SideConnection:
         except psycopg.Error as error:
             if not is_outage(error):
                 raise
-            self.close()  # it may have died long ago, unnoticed while idle
+            # The connection may have died unnoticed while it was idle, so try once more on a new one.
+            self.close()
             return query_over(self._connected(), sql, **params)
 
     def listen(self) -> set[str]:
-        """The topics heard so far. Callers discard a topic before they look for its work, never after."""
+        """Return the set of topics heard so far.
+
+        A caller discards a topic before it looks for that work. Discarding it afterwards could lose a wake-up.
+        """
         pgconn = self._connected().pgconn
         pgconn.consume_input()
         while notice := pgconn.notifies():
@@ -53,9 +57,11 @@ class SideConnection:
 
             # Nothing written here needs to outlive a crash of the database itself.
             link.execute("SET synchronous_commit = off")
-            # Queued behind a migration that waits for our own task, it would be a deadlock that nothing detects.
+            # A write here could queue behind a migration that waits for our own task's transaction. PostgreSQL cannot
+            # detect that deadlock, so a timeout breaks it.
             link.execute("SET lock_timeout = '1s'")
             link.execute(f"LISTEN {CHANNEL}")
             self._link = link
-            self.heard.update(Topic)  # whatever was said while nobody listened
+            # Any wake-up may have been missed while there was no connection.
+            self.heard.update(Topic)
         return self._link

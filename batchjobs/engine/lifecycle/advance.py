@@ -1,4 +1,4 @@
-"""What follows from finished tasks: families close, dependants are weighed, and the run ends.
+"""What follows from finished tasks: families close, dependants become Ready or are ruled out, and the run ends.
 
 The caller holds the job's lock, so of two tasks that finish together the later one sees the earlier.
 """
@@ -17,30 +17,34 @@ class Finished(NamedTuple):
     id: int
     parent_id: int | None
     has_dependants: bool
-    family_status: str  # empty while its run-time tasks may still be open
+    # This is empty while any of its run-time tasks may still be unfinished.
+    family_status: str
 
 
-# Open tasks are looked for from the newest end, and not across the dead index entries of the finished ones.
+# Finds a top-level task of the run whose family is unfinished. It searches from the newest end, so that it does not
+# cross the dead index entries of the finished tasks.
 _ANY_OPEN = """
 SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND family_status = '' AND parent_id IS NULL
 ORDER BY parent_id DESC, id DESC LIMIT 1
 """
+# Sets the family status of each given task that has finished and has no unfinished run-time task left.
 _CLOSE_FAMILIES = """
 UPDATE batchjobs_taskrun t SET family_status = (
     SELECT CASE WHEN t.status = 'error' OR bool_or(c.family_status = 'error') THEN 'error'
                 WHEN bool_or(c.family_status = 'canceled') THEN 'canceled' ELSE t.status END
     FROM batchjobs_taskrun c WHERE c.run_id = :run AND c.parent_id = t.id)
-WHERE t.id = ANY(:ids::bigint[]) AND t.family_status || '' = ''
+WHERE t.id = ANY(:ids::bigint[]) AND t.family_status || '' /* hide from index */ = ''
   AND t.status IN ('ended', 'error', 'canceled', 'did_not_run')
   AND (SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND family_status = '' AND parent_id = t.id
        ORDER BY id DESC LIMIT 1) IS NULL
 RETURNING id, parent_id, has_dependants, family_status
 """
-_DECIDE_EDGES = """
+_MARK_DEPENDENCIES = """
 UPDATE batchjobs_rundependency SET state = CASE WHEN condition = ANY(:conditions::text[]) THEN 'met' ELSE 'unmet' END
-WHERE depends_on_id = ANY(:ids::bigint[]) AND state || '' = 'open' RETURNING task_id
+WHERE depends_on_id = ANY(:ids::bigint[]) AND state || '' /* hide from index */ = 'open' RETURNING task_id
 """
-_WEIGH = """
+# Finds one met, one unmet and one open dependency of each waiting task, where it has any.
+_DEPENDENCY_STATES = """
 SELECT id, "constraint",
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'met' LIMIT 1),
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'unmet' LIMIT 1),
@@ -61,7 +65,8 @@ UPDATE batchjobs_taskrun SET status = 'did_not_run', reason = :reason, ended_at 
 WHERE id = :task_id AND status = 'waiting'
 RETURNING id, parent_id, has_dependants, family_status
 """
-# A ready task that is locked is being claimed. Its worker finds the run canceling, and drops it.
+# Ends the tasks of a canceled run that are not executing. A ready task that is locked is being claimed, and is skipped.
+# Its worker finds the run canceling, and drops the task.
 _DROP_UNSTARTED = """
 UPDATE batchjobs_taskrun SET status = CASE WHEN attempt = 0 THEN 'did_not_run' ELSE 'canceled' END,
     reason = 'The run was canceled.', ended_at = clock_timestamp(),
@@ -73,22 +78,27 @@ RETURNING id, parent_id, has_dependants, family_status
 """
 
 
-def advance(job: BatchJob, run_id: int, finished: Iterable[Finished] = (), weigh: Collection[int] = ()) -> list[int]:
-    """Returns the tasks that became ready, for which the caller wakes the workers."""
-    finished, to_weigh = list(finished), set(weigh)
+def advance(job: BatchJob, run_id: int, finished: Iterable[Finished] = (), recheck: Collection[int] = ()) -> list[int]:
+    """Carry the run forward after the `finished` tasks, and end it if no task is left.
+
+    `recheck` has the ids of further waiting tasks whose dependencies are to be checked. Returns the ids of the tasks
+    that became ready, for which the caller wakes the workers.
+    """
+    finished, to_check = list(finished), set(recheck)
     ready: list[int] = []
     if job.status == Status.CANCELING:
         finished += map(Finished._make, db.query(_DROP_UNSTARTED, run_id=run_id))
-    while finished or to_weigh:  # a task that is ruled out, or whose family closes, has finished in its turn
-        readied, ruled_out = _weigh(to_weigh | _decide_edges(finished))
+    # A task that is ruled out, or whose family closes, counts as finished in the next round.
+    while finished or to_check:
+        readied, ruled_out = _check_dependencies(to_check | _mark_dependencies(finished))
         ready += readied
-        finished, to_weigh = ruled_out + _close_families(run_id, finished), set()
+        finished, to_check = ruled_out + _close_families(run_id, finished), set()
     if not ready and not db.query(_ANY_OPEN, run=run_id):
         runs.finish_run(job, run_id)
     return ready
 
 
-def _decide_edges(finished: list[Finished]) -> set[int]:
+def _mark_dependencies(finished: list[Finished]) -> set[int]:
     """Mark the dependencies on these tasks met or unmet. Returns the dependants."""
     by_status = defaultdict(list)
     for task in finished:
@@ -97,17 +107,20 @@ def _decide_edges(finished: list[Finished]) -> set[int]:
     return {
         dependant
         for status, ids in by_status.items()
-        for (dependant,) in db.query(_DECIDE_EDGES, conditions=graph.CONDITIONS_MET[status], ids=db.id_array(ids))
+        for (dependant,) in db.query(_MARK_DEPENDENCIES, conditions=graph.CONDITIONS_MET[status], ids=db.id_array(ids))
     }
 
 
-def _weigh(task_ids: set[int]) -> tuple[list[int], list[Finished]]:
-    """Returns the tasks that may now start, and those that never will."""
+def _check_dependencies(task_ids: set[int]) -> tuple[list[int], list[Finished]]:
+    """Make each waiting task Ready, rule it out or leave it waiting, as its dependencies demand.
+
+    Returns the tasks that may now start, and those that never will.
+    """
     if not task_ids:
         return [], []
     readied: list[int] = []
     ruled_out: list[Finished] = []
-    for task_id, constraint, met, unmet, open_ in db.query(_WEIGH, ids=db.id_array(task_ids)):
+    for task_id, constraint, met, unmet, open_ in db.query(_DEPENDENCY_STATES, ids=db.id_array(task_ids)):
         verdict = graph.verdict(constraint, met=bool(met), unmet=bool(unmet), open_=bool(open_))
         if verdict == Status.READY:
             readied.append(task_id)
@@ -120,7 +133,10 @@ def _weigh(task_ids: set[int]) -> tuple[list[int], list[Finished]]:
 
 
 def _close_families(run_id: int, finished: list[Finished]) -> list[Finished]:
-    """Each task may have been the last of its own family or, if that is closed, of its parent's."""
+    """Close the families that these tasks were the last of, and return the tasks that head them.
+
+    A task whose own family is still open may close that family. Any other task may close its parent's.
+    """
     heads = {task.parent_id if task.family_status else task.id for task in finished}
     if not (ids := [head for head in heads if head is not None]):
         return []

@@ -1,4 +1,7 @@
-"""Deadlines: an alert when one passes, and no run has Ended since the one before. The job's lock guards its row."""
+"""A job's deadlines. An alert is raised when a deadline passes and no run has Ended since the deadline before.
+
+The job's lock guards its JobDeadline row.
+"""
 
 import logging
 from datetime import datetime
@@ -16,7 +19,11 @@ logger = logging.getLogger("batchjobs")
 
 
 def plan(deadline: JobDeadline) -> None:
-    """It is new, or its calendar has changed. A run that Ended within its shortest period before it counts."""
+    """Set the next due time of a deadline that is new, or whose calendar has changed.
+
+    A new deadline has no predecessor. It counts as met if a run Ended within one period before its first due time,
+    where the period is the shortest gap between its next few due times.
+    """
     if deadline.due_at:
         _judge(deadline, db.now())
     ahead = list(islice(rule_from(deadline).after(db.now()), 8))
@@ -28,7 +35,7 @@ def plan(deadline: JobDeadline) -> None:
 
 
 def meet(job: BatchJob, ended_at: datetime) -> None:
-    """A run has Ended. One that passed before, while no server looked, has been missed all the same."""
+    """Record that a run has Ended. A deadline that passed earlier, unnoticed by any server, still counts as missed."""
     deadline = JobDeadline.objects.get(job=job)
     _judge(deadline, ended_at)
     deadline.is_met = True
@@ -46,13 +53,14 @@ def judge_passed() -> None:
 
 
 def _judge(deadline: JobDeadline, now: datetime) -> None:
-    """Move it past `now`. Several that were missed while no server ran make one alert."""
+    """Move the deadline past `now`, and raise an alert if it was missed. Several misses make one alert."""
     if (first := deadline.due_at) is None or first > now:
         return
     try:
         rule = rule_from(deadline)
         latest, deadline.due_at = rule.latest(first, now), next(rule.after(now), None)
-    except Exception as error:  # a broken rule must not fail the task that finishes the run
+    except Exception as error:
+        # A broken rule must not fail the task that finishes the run.
         if db.is_transient(error):
             raise
         logger.exception("The deadline of job %s is broken", deadline.job_id)

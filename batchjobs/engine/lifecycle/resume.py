@@ -1,7 +1,8 @@
 """Opening a finished run again. The caller holds the job's lock.
 
-Tasks that failed, were canceled or didn't run wait again. The exception is a family whose head is registered with
-`replans`: if any of it is unfinished, the head runs again and adds new run-time tasks, which replace the unfinished.
+Tasks that failed, were canceled or didn't run wait again. The exception is a family whose first task is registered with
+`replans`. If that family did not End, its first task runs again and adds new run-time tasks, which replace the
+unfinished ones.
 """
 
 from collections.abc import Iterator
@@ -40,7 +41,7 @@ def resume_run(job: BatchJob, run_id: int) -> None:
         raise ValidationError(f"Another job with the serial key “{job.serial_key}” is running.") from None
     job.status = Status.READY
     job.store_state()
-    advance(job, run_id, weigh=_reopen_tasks(run_id))
+    advance(job, run_id, recheck=_reopen_tasks(run_id))
     wake(Topic.TASKS)
 
 

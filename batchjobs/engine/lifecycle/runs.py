@@ -18,11 +18,11 @@ from batchjobs.tasks import clean_up, graph, named
 logger = logging.getLogger("batchjobs")
 
 
+# Inserts a run, and copies the job's tasks into it. A task with dependencies is Waiting, and any other is Ready.
 _OPEN = """
 WITH run AS (
     INSERT INTO batchjobs_run (job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id, params)
-    VALUES (:job, 'ready', :scheduled_for, :zone, :is_occurrence, :serial_key, :run_by,
-            :params::jsonb)
+    VALUES (:job, 'ready', :scheduled_for, :zone, :is_occurrence, :serial_key, :run_by, :params::jsonb)
     RETURNING id
 ), tasks AS (
     INSERT INTO batchjobs_taskrun (run_id, definition_id, name, caption, params, "constraint", ignore_failure, retries,
@@ -34,13 +34,15 @@ WITH run AS (
            coalesce((SELECT 'waiting' FROM batchjobs_dependency WHERE task_id = t.id LIMIT 1), 'ready'),
            statement_timestamp(),
            coalesce((SELECT true FROM batchjobs_dependency WHERE depends_on_id = t.id LIMIT 1), false)
-    FROM (SELECT * FROM batchjobs_batchtask WHERE job_id = :job OFFSET 0) t ORDER BY t.id
+    FROM (SELECT * FROM batchjobs_batchtask WHERE job_id = :job OFFSET 0 /* do not flatten */) t ORDER BY t.id
     RETURNING id, definition_id, status
 )
 SELECT run.id, tasks.definition_id, tasks.id, tasks.status FROM run LEFT JOIN tasks ON true
 """
 _EDGES = "SELECT task_id, depends_on_id, condition FROM batchjobs_dependency WHERE task_id = ANY(:ids::bigint[])"
 
+# Ends an active run, with the sum of its tasks' counts and the status that follows from theirs. It also returns whether
+# the job has alert rules, triggers that wait for it, and a deadline.
 _CLOSE = """
 UPDATE batchjobs_run r SET ended_at = clock_timestamp(),
     counts = (
@@ -91,9 +93,11 @@ def _params_for(job: BatchJob, turn: Turn) -> str:
     try:
         with transaction.atomic():
             return db.to_json(named.with_defaults(job.name, db.from_json(given)))
-    except Exception as error:  # the form is other people's code, and fails again in the task that reads it
+    except Exception as error:
         if db.is_transient(error):
             raise
+        # The form is the user's code, and must not keep the run from opening. It fails again in a task that reads the
+        # parameters, where the error is recorded.
         return given
 
 
@@ -122,7 +126,7 @@ def finish_run(job: BatchJob, run_id: int) -> None:
 
 
 def _forget_idle_run_before(run: Run) -> None:
-    """So one stands for each spell of them."""
+    """Delete the previous run if it was idle too, so that the history keeps only the last of a series of idle runs."""
     before = run.job.runs.filter(pk__lt=run.pk).order_by("-pk").first()
     if before and before.was_idle:
         clean_up.delete_runs([before.pk])

@@ -18,6 +18,8 @@ logger = logging.getLogger("batchjobs")
 # A worker with no connection left, whose server has been silent this long, need not be given its whole lease.
 SILENCE = timedelta(seconds=3)
 
+# Marks a worker as crashed if its lease has run out, or if its server is silent and the worker has no session left.
+# `db.up` is how long the database has been reachable without a break.
 _EXPIRE = """
 UPDATE batchjobs_worker SET fate = 'crashed' WHERE fate = '' AND id = ANY(ARRAY(
     SELECT w.id FROM batchjobs_worker w JOIN batchjobs_batchserver s ON s.id = w.server_id,
@@ -37,7 +39,11 @@ WHERE worker_id IS NOT NULL AND NOT EXISTS (SELECT FROM batchjobs_worker WHERE i
 
 
 def expire_leases(connected_for: timedelta) -> None:
-    """After an outage nobody could renew, so it takes a lease of unbroken connection to declare a worker dead."""
+    """Mark the workers that are dead or unreachable as crashed.
+
+    No lease can be renewed during an outage, so a lease counts as expired only once this server has been connected for
+    the length of a whole lease.
+    """
     lease = timedelta(seconds=setting("LEASE_SECONDS"))
     db.query(_EXPIRE, connected_for=connected_for, lease=lease, silence=SILENCE)
 
@@ -51,7 +57,7 @@ def recover_lost_workers() -> None:
 
 
 def end_connections(token: str) -> None:
-    """Or the worker's row locks would block the next attempt."""
+    """End the worker's database sessions, whose row locks would otherwise block the next attempt."""
     db.query(_END_BACKENDS, token=token)
 
 
@@ -64,7 +70,8 @@ def _recover(worker_id: int) -> None:
     ending = Ending(Outcome.HANDED_BACK, "Its server stopped its worker.")
     held = TaskRun.objects.filter(worker_id=worker_id).order_by("run", "pk").values_list("pk", "attempt")
     if crashed:
-        excused |= len(held) > 1  # nobody knows which task of a batch it was
+        # Nobody knows which task of a batch caused the crash, so none is blamed.
+        excused |= len(held) > 1
         ending = Ending(Outcome.CRASHED, f"Process {worker.pid} died or stopped answering.", excused=excused)
         logger.warning("Worker %s was lost", worker.pid)
     for task_id, attempt in held:

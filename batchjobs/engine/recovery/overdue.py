@@ -18,7 +18,9 @@ from batchjobs.models import Fate, Outcome, TaskRun, Worker
 from batchjobs.tasks import registry
 
 LONGEST_BATCH = timedelta(seconds=5)
-Kill = Callable[[int], object]  # given a process id
+# Kills the process with the given id.
+Kill = Callable[[int], object]
+# Lists the tasks that this server's workers hold, each with the time since its attempt began.
 _RUNNING_HERE = """
 SELECT t.id, t.attempt, t.name, t.timeout, t.aborting, w.id, w.token,
        clock_timestamp() - (SELECT started_at FROM batchjobs_attempt WHERE task_id = t.id AND number = t.attempt)
@@ -38,20 +40,22 @@ def stop_overdue(server_id: int, kill: Kill) -> None:
     for task_id, attempt, name, timeout, aborting, worker_id, token, elapsed in running:
         timeout = timeout or getattr(registry.tasks.get(name), "timeout", None)
         ending = Ending(Outcome.TIMED_OUT, f"Timed out after {duration(timeout)}.")
-        if held[worker_id] > 1:  # nobody knows which of them hangs
+        # The worker runs a batch, and nobody knows which of its tasks hangs.
+        if held[worker_id] > 1:
             timeout = min(timeout or LONGEST_BATCH, LONGEST_BATCH)
             ending = Ending(Outcome.HANDED_BACK, "Its batch hung. It runs alone next.")
         if not (aborting or (timeout and elapsed > timeout)):
             continue
         with transaction.atomic():
-            if _hold(TaskRun.objects.filter(pk=task_id, attempt=attempt, worker_id=worker_id), token):
+            if _lock_if_running(TaskRun.objects.filter(pk=task_id, attempt=attempt, worker_id=worker_id), token):
                 stop_worker(token)
-                finish.settle(task_id, attempt, ending)  # which knows an abort by the task's own flag
+                # If the task was aborted, `settle` sees its flag and records that in place of this ending.
+                finish.settle(task_id, attempt, ending)
     for watchdog in hooks.watchdogs:
         watchdog(stop_worker)
 
 
-def _hold(task: QuerySet[TaskRun], token: str) -> bool:
+def _lock_if_running(task: QuerySet[TaskRun], token: str) -> bool:
     """Lock the task if it still runs. Its worker then cannot move on, so the kill can hit no other task."""
     if task.select_for_update(skip_locked=True, no_key=True).values_list("pk"):
         return True

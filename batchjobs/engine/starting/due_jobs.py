@@ -26,7 +26,8 @@ FROM batchjobs_batchjob j
 WHERE j.status = 'waiting' AND NOT j.is_behind AND NOT j.is_simple AND j.due_at <= statement_timestamp()
   AND (j.group_id = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) OR (
        SELECT true FROM batchjobs_batchtask
-       WHERE job_id = j.id AND group_id + 0 = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) LIMIT 1))
+       WHERE job_id = j.id
+         AND group_id + 0 /* hide from index */ = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) LIMIT 1))
   AND (j.serial_key = '' OR (
        (SELECT id FROM batchjobs_run r WHERE r.serial_key = j.serial_key AND r.serial_key <> ''
         AND r.status IN ('ready', 'executing', 'canceling')) IS NULL
@@ -38,7 +39,10 @@ _TAKE_NEXT_DUE = f"{NEXT_DUE} FOR NO KEY UPDATE OF j SKIP LOCKED"
 
 
 def start_next_job(server_id: int) -> int | None:
-    """In the caller's transaction. Returns how many tasks became ready, or None if no job was due."""
+    """Start the oldest due job, in the caller's transaction.
+
+    Returns how many tasks became ready, or None if no job was due.
+    """
     if not (due := db.query(_TAKE_NEXT_DUE, server=server_id)):
         return None
     job_id, now, recurs = due[0]
@@ -46,7 +50,7 @@ def start_next_job(server_id: int) -> int | None:
 
 
 def start_due_jobs(server_id: int, limit: int = 200) -> bool:
-    """Returns whether more may be due."""
+    """Open the due simple jobs and start up to `limit` other jobs. Returns whether more may be due."""
     with transaction.atomic():
         db.prefer_indexes()
         if simple.open_due(server_id):
@@ -65,7 +69,8 @@ def start_job(job_id: int, now: datetime, *, recurs: bool) -> int:
     """Returns how many tasks became ready."""
     job = BatchJob.locked(job_id)
     if not (recurs or job.serial_key or job.active_period_id):
-        return _open_run(job, None, now)  # nothing here can fail, so the commonest case is spared a savepoint
+        # Nothing here can fail, so the commonest case is spared a savepoint.
+        return _open_run(job, None, now)
     try:
         with transaction.atomic():
             return _open_run(job, rule_of(job) if recurs else None, now)

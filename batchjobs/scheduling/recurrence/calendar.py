@@ -13,7 +13,8 @@ def public_holidays(country: str, subdivision: str) -> Any:
         return ()
     import holidays  # slow to import, and most processes never need it
 
-    try:  # it looks a code up among all its names, where MAR is a month and not Morocco
+    # The library looks a code up among all its module's names, where MAR is the month and not Morocco.
+    try:
         return holidays.country_holidays("MA" if country == "MAR" else country, subdiv=subdivision or None)
     except (NotImplementedError, TypeError):
         place = f"{country}-{subdivision}" if subdivision else country
@@ -42,7 +43,8 @@ class WorkCalendar:
             return day in self.open
         if day in (official := public_holidays(self.country, self.subdivision)):
             return False
-        # Some countries make up for a holiday on a weekend day. That concerns those who work a full week.
+        # Some countries make up for a holiday by working on a weekend day. That applies only to calendars with a
+        # working week of five days or more.
         is_made_up = len(self.weekdays) >= 5 and day in getattr(official, "weekend_workdays", ())
         return day.weekday() in self.weekdays or is_made_up
 

@@ -11,7 +11,8 @@ from django.utils import timezone
 from batchjobs.kit.clock import weekday_number, zone_named
 from batchjobs.scheduling.recurrence.calendar import WorkCalendar
 
-DAY_UNITS = ("day", "week", "month", "year")  # which follow the wall clock
+# Rules with these units keep their local time of day when daylight saving changes.
+DAY_UNITS = ("day", "week", "month", "year")
 UNITS = ("minute", "hour", *DAY_UNITS)
 
 
@@ -24,7 +25,8 @@ class Pattern:
     unit: str = ""
     every: int = 1
     cron: str = ""
-    start: datetime = None  # type: ignore[assignment]  # this second
+    # `__post_init__` replaces None with the current second.
+    start: datetime = None  # type: ignore[assignment]
     time_zone: str = field(default_factory=lambda: settings.TIME_ZONE)
     count: int | None = None
     until: datetime | None = None

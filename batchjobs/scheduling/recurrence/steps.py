@@ -14,25 +14,25 @@ from batchjobs.scheduling.recurrence.pattern import Pattern
 
 LAST_YEAR = 9000
 # A rule that yields nothing for this many steps in a row is taken never to fire again.
-BARREN_STEPS = 1500
+MOST_EMPTY_STEPS = 1500
 _LONGEST_DAYS = {"day": 1, "week": 7, "month": 31, "year": 366}
 
 
 def candidates(rule: Pattern, since: datetime) -> Iterator[datetime]:
-    """In UTC and in order. They may repeat, and may begin before `since`."""
+    """Yield the rule's instants in order and in UTC. They may repeat, and may begin before `since`."""
     return _by_days(rule, since) if rule.unit in _LONGEST_DAYS else _by_clock(rule, since)
 
 
 def _by_clock(rule: Pattern, since: datetime) -> Iterator[datetime]:
-    zone, barren = rule.zone, 0
+    zone, empty_steps = rule.zone, 0
     ticks = _ticks(rule, since)
-    while barren < BARREN_STEPS and (moment := next(ticks, None)) and moment.year < LAST_YEAR:
+    while empty_steps < MOST_EMPTY_STEPS and (moment := next(ticks, None)) and moment.year < LAST_YEAR:
         day = moment.astimezone(zone).date()
-        if _on_chosen_weekday(rule, day) and _observed(rule, day):
-            barren = 0
+        if _on_chosen_weekday(rule, day) and _actual_day(rule, day):
+            empty_steps = 0
             yield moment
         else:
-            barren += 1
+            empty_steps += 1
             midnight = instant(datetime.combine(day + timedelta(days=1), time()), zone)
             ticks = _ticks(rule, max(moment, midnight - timedelta(microseconds=1)))
 
@@ -49,29 +49,28 @@ def _ticks(rule: Pattern, since: datetime) -> Iterator[datetime]:
 
 
 def _by_days(rule: Pattern, since: datetime) -> Iterator[datetime]:
-    zone, barren = rule.zone, 0
+    zone, empty_steps = rule.zone, 0
     # A start given in the rule's own zone keeps its wall time, even one that daylight saving skips on that day.
     start = rule.start.astimezone(zone).replace(tzinfo=None)
-    # An earlier day may have moved forward past `since`.
+    # Begin some days before `since`, because an earlier occurrence may have moved to a working day after it.
     margin = 367 if rule.on_holiday == "next" else 2
-    behind = ((since.date() - start.date()).days - margin) // (_LONGEST_DAYS[rule.unit] * rule.every)
-    for index in count(max(behind - 1, 0)):
+    steps_to_skip = ((since.date() - start.date()).days - margin) // (_LONGEST_DAYS[rule.unit] * rule.every)
+    for index in count(max(steps_to_skip - 1, 0)):
         try:
             anchor = start.date() + relativedelta(**{f"{rule.unit}s": index * rule.every})  # type: ignore[arg-type]
         except (OverflowError, ValueError):
             return
-        if barren > BARREN_STEPS or anchor.year >= LAST_YEAR:
+        if empty_steps > MOST_EMPTY_STEPS or anchor.year >= LAST_YEAR:
             return
-        barren += 1
+        empty_steps += 1
         for planned in _days_of_step(rule, anchor):
-            if planned >= start.date() and (day := _observed(rule, planned)):
-                barren = 0
-                is_start = day == start.date()  # which may be the second pass of a repeated time
-                yield (
-                    rule.start.astimezone(UTC)
-                    if is_start and start.fold
-                    else instant(datetime.combine(day, start.time()), zone)
-                )
+            if planned >= start.date() and (day := _actual_day(rule, planned)):
+                empty_steps = 0
+                if day == start.date() and start.fold:
+                    # The rule starts in the second pass of an hour that the end of daylight saving repeats.
+                    yield rule.start.astimezone(UTC)
+                else:
+                    yield instant(datetime.combine(day, start.time()), zone)
 
 
 def _days_of_step(rule: Pattern, anchor: date) -> list[date]:
@@ -96,7 +95,7 @@ def _on_chosen_weekday(rule: Pattern, day: date) -> bool:
     return not rule.weekdays or day.weekday() in rule.weekday_numbers
 
 
-def _observed(rule: Pattern, day: date) -> date | None:
+def _actual_day(rule: Pattern, day: date) -> date | None:
     """The day on which an occurrence planned for this day takes place, if any."""
     if rule.calendar is None or rule.on_holiday == "run" or rule.calendar.is_working(day):
         return day

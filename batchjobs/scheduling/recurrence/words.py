@@ -50,7 +50,8 @@ def _pattern(rule: Pattern) -> str:
     elif rule.unit in ("month", "year"):
         short_months = rule.unit == "month" and start.day > 28
         day = f" on day {start.day}{' (or its last day)' if short_months else ''}"
-    return f"{every}{day}{f' of {start:%B}' if rule.unit == 'year' else ''} at {start:%H:%M}"
+    month = f" of {start:%B}" if rule.unit == "year" else ""
+    return f"{every}{day}{month} at {start:%H:%M}"
 
 
 def _ordinal(n: int) -> str:
@@ -58,4 +59,5 @@ def _ordinal(n: int) -> str:
         return _ORDINALS[n]
     if n < 0:
         return f"{_ordinal(-n)} to last"
-    return f"{n}{ {21: 'st', 22: 'nd', 23: 'rd', 31: 'st'}.get(n, 'th') }"
+    suffix = {21: "st", 22: "nd", 23: "rd", 31: "st"}.get(n, "th")
+    return f"{n}{suffix}"
