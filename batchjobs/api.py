@@ -1,4 +1,4 @@
-"""The Batch API. What is named here is public, and stays."""
+"""The Batch API. Every name here is public, and will stay in later releases."""
 
 from batchjobs.alerts.mail import alert_raised
 from batchjobs.engine.attempts.tracing import attempt_finished, attempt_started

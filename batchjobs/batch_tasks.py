@@ -20,4 +20,5 @@ batch_task(
 
 @batch_task(caption="Django task", atomic=False, listed=False)
 def django_task(ctx: TaskContext, **params: Any) -> None:
-    import_module("batchjobs.tasks_backend").run(ctx, params)  # it needs Django 6
+    # The backend is imported only here, because it needs Django 6.
+    import_module("batchjobs.tasks_backend").run(ctx, params)

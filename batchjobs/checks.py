@@ -24,7 +24,7 @@ from batchjobs.kit.text import counted
 from batchjobs.models import FINISHED, BatchJob, BatchTask
 from batchjobs.tasks import registry
 
-_LEAST = {
+_MINIMUMS = {
     "THREADS": 1,
     "LEASE_SECONDS": 2,
     "GRACE_SECONDS": 0,
@@ -34,16 +34,13 @@ _LEAST = {
     "MAX_ATTACHMENT_MB": 0,
 }
 _READ_COMMITTED = 2
-MOST_CHECKED = 1000  # different sets of a task and its parameters
+# At most this many different pairs of a stored task and its parameters are checked.
+MOST_CHECKED = 1000
 
 
 @checks.register("batchjobs")
 def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
-    return [
-        checks.Error(problem, hint=fix, id=f"batchjobs.E{number:03}")
-        for number, is_wrong, problem, fix in _faults()
-        if is_wrong
-    ]
+    return [*_django_setting_errors(), *_batchjobs_setting_errors()]
 
 
 @checks.register(checks.Tags.templates)
@@ -59,11 +56,12 @@ def check_templates(**kwargs: Any) -> list[checks.CheckMessage]:
 
 @checks.register(checks.Tags.database)
 def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> list[checks.CheckMessage]:
-    """Run by `migrate`, and by `check --database default`."""
+    """Check the isolation level and the stored jobs. `migrate` and `check --database default` run this check."""
     if "default" not in (databases or ()) or connection.vendor != "postgresql":
         return []
     found: list[checks.CheckMessage] = []
-    with suppress(DatabaseError), transaction.atomic():  # the tables may be about to be made
+    # Database errors are ignored, because `migrate` may be about to create the tables.
+    with suppress(DatabaseError), transaction.atomic():
         if (level := db.fetch("SHOW transaction_isolation")[0][0]) != "read committed":
             fix = "Set DATABASES['default']['OPTIONS']['isolation_level'] = psycopg.IsolationLevel.READ_COMMITTED."
             problem = f"The database's default isolation is {level}. Pages and commands need read committed."
@@ -74,7 +72,7 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
 
 
 def _broken_jobs() -> Iterator[str]:
-    """Those that are still to run, and that this code could not run."""
+    """Describe the jobs that are still to run, but whose tasks or parameters the present code does not accept."""
     ahead = BatchTask.objects.exclude(job__status__in=FINISHED, job__on_request=False).values_list("name", "params")
     for name, params, jobs in ahead.annotate(jobs=ArrayAgg("job_id", distinct=True)).order_by("name")[:MOST_CHECKED]:
         try:
@@ -86,44 +84,63 @@ def _broken_jobs() -> Iterator[str]:
             yield f"{counted(len(jobs), 'stored job')} would fail at the task {name}: {named}. {message_of(refusal)}"
 
 
-def _faults() -> Iterator[tuple[int, object, str, str]]:
+def _django_setting_errors() -> Iterator[checks.Error]:
     options = connection.settings_dict["OPTIONS"]
-    yield (
-        1,
-        connection.vendor != "postgresql",
-        f"The default database is {connection.display_name}, and Batchjobs needs PostgreSQL 14 or later.",
-        "Set DATABASES['default']['ENGINE'] to 'django.db.backends.postgresql'.",
-    )
-    yield (
-        2,
-        options.get("pool"),
-        "The default database uses a connection pool, which forked workers would share.",
-        "Remove 'pool' from DATABASES['default']['OPTIONS']. CONN_MAX_AGE or PgBouncer can serve the web process.",
-    )
-    yield 3, not apps.is_installed("django_q"), "django_q is not installed.", "Add 'django_q' to INSTALLED_APPS."
-    yield 4, not settings.USE_TZ, "Batchjobs needs times with zones.", "Set USE_TZ = True."
-    yield (
-        5,
-        options.get("isolation_level", _READ_COMMITTED) != _READ_COMMITTED,
-        "The default database is not at READ COMMITTED, on which claims and limits rest.",
-        "Remove 'isolation_level' from DATABASES['default']['OPTIONS'].",
-    )
-    yield (
-        6,
-        router.db_for_write(BatchJob) != "default" or router.db_for_read(BatchJob) != "default",
-        "A database router sends jobs away from the default database, where tasks commit their work.",
-        "Let DATABASE_ROUTERS answer 'default' for batchjobs and the apps that build on it.",
-    )
+    if connection.vendor != "postgresql":
+        yield checks.Error(
+            f"The default database is {connection.display_name}, and Batchjobs needs PostgreSQL 14 or later.",
+            hint="Set DATABASES['default']['ENGINE'] to 'django.db.backends.postgresql'.",
+            id="batchjobs.E001",
+        )
+    if options.get("pool"):
+        yield checks.Error(
+            "The default database uses a connection pool, which forked workers would share.",
+            hint=(
+                "Remove 'pool' from DATABASES['default']['OPTIONS']. "
+                "CONN_MAX_AGE or PgBouncer can serve the web process."
+            ),
+            id="batchjobs.E002",
+        )
+    if not apps.is_installed("django_q"):
+        yield checks.Error("django_q is not installed.", hint="Add 'django_q' to INSTALLED_APPS.", id="batchjobs.E003")
+    if not settings.USE_TZ:
+        yield checks.Error("Batchjobs needs times with zones.", hint="Set USE_TZ = True.", id="batchjobs.E004")
+    if options.get("isolation_level", _READ_COMMITTED) != _READ_COMMITTED:
+        yield checks.Error(
+            "The default database is not at READ COMMITTED, on which claims and limits rest.",
+            hint="Remove 'isolation_level' from DATABASES['default']['OPTIONS'].",
+            id="batchjobs.E005",
+        )
+    if router.db_for_write(BatchJob) != "default" or router.db_for_read(BatchJob) != "default":
+        yield checks.Error(
+            "A database router sends jobs away from the default database, where tasks commit their work.",
+            hint="Let DATABASE_ROUTERS answer 'default' for batchjobs and the apps that build on it.",
+            id="batchjobs.E006",
+        )
+
+
+def _batchjobs_setting_errors() -> Iterator[checks.Error]:
     for name in getattr(settings, "BATCHJOBS", {}):
-        yield 7, name not in DEFAULTS, f"BATCHJOBS has no setting {name}.", f"It knows {', '.join(DEFAULTS)}."
+        if name not in DEFAULTS:
+            yield checks.Error(
+                f"BATCHJOBS has no setting {name}.", hint=f"It knows {', '.join(DEFAULTS)}.", id="batchjobs.E007"
+            )
     for name, options in setting("WEBHOOKS").items():
-        fix = _fix_for_receiver(name, options)
-        yield 9, fix, f"The webhook receiver {name} is not set up rightly.", fix
-    fix = "Set it to the dotted path of a function that takes a user, and returns their companies or None."
-    yield 10, setting("SCOPES") and not _is_function(setting("SCOPES")), "BATCHJOBS['SCOPES'] cannot be called.", fix
-    for name, least in _LEAST.items():
-        is_wrong = not isinstance(setting(name), int | float) or setting(name) < least
-        yield 8, is_wrong, f"BATCHJOBS['{name}'] is {setting(name)!r}.", f"Set it to a number of {least} or more."
+        if fix := _fix_for_receiver(name, options):
+            yield checks.Error(f"The webhook receiver {name} is not set up rightly.", hint=fix, id="batchjobs.E009")
+    if setting("SCOPES") and not _is_function(setting("SCOPES")):
+        yield checks.Error(
+            "BATCHJOBS['SCOPES'] cannot be called.",
+            hint="Set it to the dotted path of a function that takes a user, and returns their companies or None.",
+            id="batchjobs.E010",
+        )
+    for name, least in _MINIMUMS.items():
+        if not isinstance(setting(name), int | float) or setting(name) < least:
+            yield checks.Error(
+                f"BATCHJOBS['{name}'] is {setting(name)!r}.",
+                hint=f"Set it to a number of {least} or more.",
+                id="batchjobs.E008",
+            )
 
 
 def _is_function(path: object) -> bool:
@@ -133,7 +150,7 @@ def _is_function(path: object) -> bool:
 
 
 def _fix_for_receiver(name: str, options: Any) -> str:
-    """Nothing if it is right. It never quotes the address or the secret."""
+    """Return how to correct the receiver's settings, or an empty string. The text never quotes its url or secret."""
     try:
         receiver = webhooks.Receiver(name, **options)
     except TypeError:

@@ -27,7 +27,8 @@ class PopupAlerts:
         try:
             self._pop_up(request)
         except Error as error:
-            if not db.is_outage(error):  # which the view meets too
+            # An outage is left to the view, which will meet it too.
+            if not db.is_outage(error):
                 raise
 
     def _pop_up(self, request: HttpRequest) -> None:
@@ -44,7 +45,7 @@ class PopupAlerts:
 
 
 class DatabaseOutages:
-    """Leaves a lasting connection that has stalled or become read-only, and answers 503 while there is no other."""
+    """Closes a persistent connection that has stalled or become read-only, and answers 503 during an outage."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response

@@ -40,7 +40,7 @@ class BatchBackend(BaseTaskBackend):
         settings = {
             "caption": task.module_path,
             "group": task.queue_name,
-            "priority": _weight(task.priority),
+            "priority": _job_priority(task.priority),
             "start": task.run_after,
         }
         result = _result(task, enqueue(registry.lookup(TASK_NAME), params, None, settings, task.name), params, None)
@@ -56,7 +56,8 @@ class BatchBackend(BaseTaskBackend):
 
 
 def run(ctx: TaskContext, params: dict[str, Any]) -> None:
-    if ctx.state is not None:  # it returned, and then its server was stopped
+    # The function returned in an earlier attempt, and its server was stopped before the task could end.
+    if ctx.state is not None:
         return
     backend = _task_of(params, None).get_backend()
     result = backend.get_result(str(ctx.job_id))
@@ -67,10 +68,11 @@ def run(ctx: TaskContext, params: dict[str, Any]) -> None:
         finished = replace(result, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now())
         with ctx.checkpoint({"returned": value}):
             transaction.on_commit(
-                lambda: task_finished.send_robust(type(backend), task_result=_returning(finished, value))
+                lambda: task_finished.send_robust(type(backend), task_result=_with_return_value(finished, value))
             )
     except (Exception, SystemExit) as error:
-        if not db.is_transient(error):  # which the engine retries
+        # The engine retries after a transient error, so the task has not finished in that case.
+        if not db.is_transient(error):
             failure = TaskError(
                 exception_class_path=f"{type(error).__module__}.{type(error).__qualname__}",
                 traceback=traceback_of(error),
@@ -82,10 +84,12 @@ def run(ctx: TaskContext, params: dict[str, Any]) -> None:
         raise
 
 
-def _weight(priority: int) -> Priority | None:
-    """None is the group's."""
-    if priority <= 0:
-        return Priority.LOW if priority else None
+def _job_priority(priority: int) -> Priority | None:
+    """Convert Django's priority to a job's priority. None means that the job takes its group's priority."""
+    if priority == 0:
+        return None
+    if priority < 0:
+        return Priority.LOW
     return Priority.HIGH if priority <= 50 else Priority.CRITICAL
 
 
@@ -123,9 +127,10 @@ def _result(task: Any, job: BatchJob, params: dict[str, Any], run: TaskRun | Non
         ],
         worker_ids=[f"{attempt.server}:{attempt.pid}" for attempt in attempts],
     )
-    return _returning(result, run.state["returned"]) if run and run.state else result
+    return _with_return_value(result, run.state["returned"]) if run and run.state else result
 
 
-def _returning(result: Any, value: Any) -> Any:
-    object.__setattr__(result, "_return_value", value)  # as Django's own backends do: the class is frozen
+def _with_return_value(result: Any, value: Any) -> Any:
+    # The class is frozen, so the value is set in the way that Django's own backends set it.
+    object.__setattr__(result, "_return_value", value)
     return result

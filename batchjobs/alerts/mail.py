@@ -16,12 +16,12 @@ from batchjobs.models import Alert
 logger = logging.getLogger("batchjobs")
 
 BATCH = 100
-# Sent once for each alert, by a batch server, with `alert`.
+# A batch server sends this signal once for each alert, with the argument `alert`.
 alert_raised = Signal()
 
 
 def count_signals_due() -> int:
-    """Those being sent too, and no further than a batch."""
+    """Count the alerts whose signal is due or is being sent. The count stops at `BATCH`."""
     return len(db.query("SELECT FROM batchjobs_alert WHERE signal_due LIMIT :batch", batch=BATCH))
 
 
@@ -33,7 +33,8 @@ def send_signals() -> None:
             db.lift_timeouts()
             if (alert := _take_signal()) is None:
                 return
-            with transaction.atomic():  # a receiver's failed query must not undo the taking
+            # If a receiver's query fails, this savepoint lets the alert still be marked as signalled.
+            with transaction.atomic():
                 alert_raised.send_robust(Alert, alert=alert)
                 if db.transaction_is_broken():
                     transaction.set_rollback(True)
@@ -41,7 +42,10 @@ def send_signals() -> None:
 
 
 def _take_signal() -> Alert | None:
-    """By an advisory lock: one on its row would hold up the alert's mail, and whoever marks it as read."""
+    """Lock and return the next alert whose signal is due, or return None.
+
+    The lock is advisory, because a lock on the row would hold up the alert's mail and anyone who marks it as read.
+    """
     due = Alert.objects.filter(signal_due=True).order_by("id")
     for alert_id in due.values_list("pk", flat=True)[:BATCH]:
         if db.try_lock("batchjobs signal", alert_id) and (alert := due.filter(pk=alert_id).first()):
@@ -57,7 +61,8 @@ def send_mail() -> None:
             due = Alert.objects.select_for_update(skip_locked=True).filter(email_due__lte=Now())
             if (alert := due.order_by("email_due").first()) is None:
                 return
-            # Put off before it is sent: no other server takes it meanwhile, and no transaction waits for SMTP.
+            # The mail is postponed before it is sent. That keeps other servers from taking it, and no transaction has
+            # to stay open while the mail server answers.
             pending = Alert.objects.filter(pk=alert.pk)
             pending.update(email_due=Now() + timedelta(minutes=5), email_tries=alert.email_tries + 1)
         try:
@@ -71,6 +76,7 @@ def send_mail() -> None:
 
 
 def _mail(alert: Alert) -> str:
+    """Send the alert by e-mail. Return an empty string, or the reason why it cannot be sent at all."""
     if alert.user:
         addresses = [getattr(alert.user, alert.user.get_email_field_name(), "")]
     else:

@@ -1,4 +1,4 @@
-"""Raising alerts. Each is stored with the event that it tells of, and `delivery` takes it from there."""
+"""Raising alerts. Each is stored in the transaction of the event that it reports, and `mail` sends it later."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -68,7 +68,7 @@ def cannot_start(job: BatchJob, problem: str) -> None:
 
 
 def deadline_missed(job: BatchJob, due: datetime) -> None:
-    """For those who want to hear of the job's errors. If nobody does, for its owner, or else for everyone."""
+    """Alert those who want to hear of the job's errors. If nobody does, alert its owner, or else everyone."""
     companies = companies_of_job(job)
 
     def reachable(rules: Iterable[AlertRule]) -> list[AlertRule]:
@@ -91,7 +91,8 @@ def raise_overdue() -> None:
     if not db.any_row(AlertRule, "late_after IS NOT NULL OR long_after IS NOT NULL"):
         return
     rules = AlertRule.objects.select_related("job__last_run")
-    # A job keeps its due time until its first task starts, so both statuses make the same key.
+    # A job keeps its due time until its first task starts. The alert's key is therefore the same whether the job is
+    # Waiting or Ready, and the alert is raised only once.
     for rule in rules.filter(job__status__in=UNSTARTED, job__due_at__lt=Now() - F("late_after")):
         job = rule.job
         subject = f"“{job}” has not started {duration(rule.late_after)} after it was due"

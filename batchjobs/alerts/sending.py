@@ -28,32 +28,37 @@ logger = logging.getLogger("batchjobs")
 
 TIMEOUT_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 3600
-PATIENCE = timedelta(days=1)
+GIVE_UP_AFTER = timedelta(days=1)
 _SLACK_LENGTH = 3000
-_DUE = """
-SELECT name FROM unnest(:known::text[]) receivers(name) WHERE (
-    SELECT min(due_at) FROM batchjobs_delivery WHERE receiver = name AND status = 'pending') <= clock_timestamp() + :within
+# Finds those of the named receivers that have a pending webhook which is due now, or will be within the given time.
+_RECEIVERS_DUE = """
+SELECT name FROM unnest(:known::text[]) receivers(name)
+WHERE (SELECT min(due_at) FROM batchjobs_delivery WHERE receiver = name AND status = 'pending')
+    <= clock_timestamp() + :within
 """
 
 
 def receivers_due(within: timedelta = timedelta(0)) -> list[Receiver]:
     known = receivers()
-    return [known[name] for (name,) in db.query(_DUE, known=list(known), within=within)] if known else []
+    return [known[name] for (name,) in db.query(_RECEIVERS_DUE, known=list(known), within=within)] if known else []
 
 
 def send_due(receiver: Receiver, should_stop: Callable[[], bool] = lambda: False) -> None:
-    """One at a time. It stops at a failure, so a receiver that is down is not sent its whole backlog to refuse."""
-    while not should_stop() and (delivery := _take(receiver)):
+    """Send the receiver's due webhooks, one at a time.
+
+    Sending stops at the first failure, so that a receiver that is down is not sent its whole backlog.
+    """
+    while not should_stop() and (delivery := _claim_next(receiver)):
         is_accepted, answer = _post(receiver, delivery)
-        ours = Delivery.objects.filter(pk=delivery.pk, tries=delivery.tries, status=DeliveryStatus.PENDING)
+        this_try = Delivery.objects.filter(pk=delivery.pk, tries=delivery.tries, status=DeliveryStatus.PENDING)
         if not is_accepted:
-            _put_off(ours, delivery, answer)
+            _retry_later_or_give_up(this_try, delivery, answer)
             return
-        ours.update(status=DeliveryStatus.DELIVERED, answer=answer, failing_since=None)
+        this_try.update(status=DeliveryStatus.DELIVERED, answer=answer, failing_since=None)
 
 
 def resend(deliveries: QuerySet[Delivery]) -> int:
-    """With the same id, and another day of patience."""
+    """Make the webhooks due again, and return their number. Each keeps its id, and is tried for another day."""
     return deliveries.update(status=DeliveryStatus.PENDING, due_at=Now(), failing_since=None, tries=0)
 
 
@@ -63,8 +68,11 @@ def key_of(secret: str) -> bytes:
 
 
 @transaction.atomic
-def _take(receiver: Receiver) -> Delivery | None:
-    """Put off before it is sent: no other server takes it meanwhile, and no transaction waits for the receiver."""
+def _claim_next(receiver: Receiver) -> Delivery | None:
+    """Return the receiver's next due webhook, or None, and postpone that webhook while it is being sent.
+
+    Postponing keeps other servers from taking it, and no transaction has to stay open while the receiver answers.
+    """
     due = Delivery.objects.filter(receiver=receiver.name, status=DeliveryStatus.PENDING, due_at__lte=Now())
     if delivery := due.select_for_update(skip_locked=True).order_by("due_at", "id").first():
         delivery.tries += 1
@@ -73,13 +81,16 @@ def _take(receiver: Receiver) -> Delivery | None:
 
 
 @transaction.atomic
-def _put_off(ours: QuerySet[Delivery], delivery: Delivery, answer: str) -> None:
+def _retry_later_or_give_up(this_try: QuerySet[Delivery], delivery: Delivery, answer: str) -> None:
     logger.warning("Webhook %s was not taken by %s: %s", delivery.pk, delivery.receiver, answer)
     now = db.now()
     since = delivery.failing_since or now
     pause = timedelta(seconds=db.back_off(delivery.tries, setting("RETRY_SECONDS"), LONGEST_PAUSE_SECONDS))
-    status = DeliveryStatus.PENDING if now - since < PATIENCE else DeliveryStatus.GIVEN_UP
-    if ours.update(status=status, answer=answer, failing_since=since, due_at=now + pause) and now - since >= PATIENCE:
+    status = DeliveryStatus.PENDING if now - since < GIVE_UP_AFTER else DeliveryStatus.GIVEN_UP
+    if (
+        this_try.update(status=status, answer=answer, failing_since=since, due_at=now + pause)
+        and now - since >= GIVE_UP_AFTER
+    ):
         raise_alert(
             [AlertRule(popup=True)],
             f"webhooks {delivery.receiver} {now:%F}",
@@ -92,9 +103,13 @@ def _put_off(ours: QuerySet[Delivery], delivery: Delivery, answer: str) -> None:
 
 
 def _post(receiver: Receiver, delivery: Delivery) -> tuple[bool, str]:
-    """Whether it was accepted, and the answer in words that hold nothing of the address or of the answer's body."""
+    """Send the webhook. Return whether it was accepted, and a description of the answer.
+
+    The description never quotes the address, which is secret, or the body of the answer.
+    """
     address, body = urlsplit(receiver.url), _body(receiver, delivery)
-    connect = HTTPSConnection if address.scheme == "https" else HTTPConnection  # they follow no redirect
+    # These classes never follow a redirect.
+    connect = HTTPSConnection if address.scheme == "https" else HTTPConnection
     target = (address.path or "/") + (f"?{address.query}" if address.query else "")
     try:
         with closing(connect(address.netloc, timeout=TIMEOUT_SECONDS)) as link:
@@ -108,7 +123,10 @@ def _post(receiver: Receiver, delivery: Delivery) -> tuple[bool, str]:
 
 
 def _status_in_time(link: HTTPConnection, target: str, body: bytes, headers: dict[str, str]) -> int:
-    """A socket's timeout is for each read, so it would let a receiver drip its answer for ever."""
+    """Send the request and return the answer's status, or raise TimeoutError if the whole exchange takes too long.
+
+    A socket's own timeout applies to each read, so it would let a receiver send its answer byte by byte for ever.
+    """
     is_late = threading.Event()
 
     def cut() -> None:
@@ -130,7 +148,8 @@ def _status_in_time(link: HTTPConnection, target: str, body: bytes, headers: dic
 
 def _body(receiver: Receiver, delivery: Delivery) -> bytes:
     if receiver.format == "slack":
-        text = escape(delivery.text[:_SLACK_LENGTH], quote=False)  # or users' text could mention a whole room
+        # Without escaping, text that a user wrote could mention, and so notify, a whole chat room.
+        text = escape(delivery.text[:_SLACK_LENGTH], quote=False)
         return json.dumps({"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}).encode()
     return json.dumps(
         {"type": delivery.type, "timestamp": delivery.created_at.isoformat(), "data": delivery.data}

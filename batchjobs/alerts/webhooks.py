@@ -1,4 +1,4 @@
-"""Saving webhooks, each in the transaction of what it reports. `sending` takes them from there."""
+"""Saving webhooks, each in the transaction of the event that it reports. `sending` sends them later."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
@@ -11,11 +11,17 @@ from batchjobs.kit.text import storable
 from batchjobs.models import BatchJob, Delivery, Run, RunFile, RunRequest
 
 OWN_EVENTS = ("run.ended", "run.error", "run.canceled", "alert")
-EVENTS = [*OWN_EVENTS]  # other apps add those that are about one client
+# Other apps add their events here. Each event that they add is about one client.
+EVENTS = [*OWN_EVENTS]
 MOST_TASKS, MOST_RESULT_BYTES = 100, 10_000
+# Lists a run's tasks: failed tasks first, and then the job's own before run-time tasks. A result that is too large is
+# returned as null, and the last column tells that apart from a task that has no result.
 _TASKS = """
-SELECT caption, status, reason, CASE WHEN octet_length(result::text) <= :most_result_bytes THEN result END, result IS NOT NULL
-FROM batchjobs_taskrun WHERE run_id = :run_id AND NOT replaced ORDER BY status <> 'error', parent_id IS NOT NULL, id LIMIT :most_tasks
+SELECT caption, status, reason,
+    CASE WHEN octet_length(result::text) <= :most_result_bytes THEN result END,
+    result IS NOT NULL
+FROM batchjobs_taskrun WHERE run_id = :run_id AND NOT replaced
+ORDER BY status <> 'error', parent_id IS NOT NULL, id LIMIT :most_tasks
 """
 
 
@@ -48,7 +54,10 @@ class _Hidden(str):
 
 
 def hide_addresses() -> None:
-    """Django's error reports list the settings. They hide a key named secret, but not one named url."""
+    """Keep the receivers' addresses out of Django's error reports.
+
+    Those reports list the settings. They hide the value of a key named secret, but not of a key named url.
+    """
     for options in setting("WEBHOOKS").values():
         if isinstance(options, dict) and isinstance(options.get("url"), str):
             options["url"] = _Hidden(options["url"])
@@ -67,7 +76,7 @@ def wants_every_ended_run() -> bool:
 
 
 def save(to: Iterable[Receiver], event: str, text: str, data: Mapping[str, Any], key: str = "") -> list[Delivery]:
-    """With a key, a receiver that has had it gets nothing."""
+    """Save a webhook for each receiver. If a key is given, skip any receiver that has had a webhook with that key."""
     made = [Delivery(receiver=one.name, type=event, key=key, text=storable(text), data=data) for one in to]
     return Delivery.objects.bulk_create(made, ignore_conflicts=bool(key))
 
@@ -76,13 +85,13 @@ def run_finished(job: BatchJob, run: Run, subject: str) -> None:
     event = f"run.{run.status}"
     if not (to := [receiver for receiver in listening_to(event) if receiver.hears_of(job.name)]):
         return
-    tasks = [
-        {"caption": caption, "status": status, "reason": reason, "result": db.from_json(result)}
-        | ({"result_left_out": True} if has_result and result is None else {})
-        for caption, status, reason, result, has_result in db.query(
-            _TASKS, most_result_bytes=MOST_RESULT_BYTES, run_id=run.pk, most_tasks=MOST_TASKS
-        )
-    ]
+    rows = db.query(_TASKS, most_result_bytes=MOST_RESULT_BYTES, run_id=run.pk, most_tasks=MOST_TASKS)
+    tasks = []
+    for caption, status, reason, result, has_result in rows:
+        task = {"caption": caption, "status": status, "reason": reason, "result": db.from_json(result)}
+        if has_result and result is None:
+            task["result_left_out"] = True
+        tasks.append(task)
     data = {
         "job": {"id": job.pk, "name": job.name, "caption": job.caption},
         "run": run.pk,
@@ -98,7 +107,7 @@ def run_finished(job: BatchJob, run: Run, subject: str) -> None:
 
 
 def alert_raised(key: str, subject: str, details: Mapping[str, Any]) -> None:
-    """Once for the event, however many users it reached."""
+    """Save an alert's webhooks. Each receiver gets one for the event, however many users were alerted."""
     job, message = details.get("job"), details.get("message", "")
     data = {
         "kind": details["kind"],

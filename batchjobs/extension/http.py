@@ -1,4 +1,7 @@
-"""Tokens, bodies and refusals. Other apps add their routes to `api`, in a module that `hooks.routes` names."""
+"""What all routes of the HTTP API share: checking tokens, reading bodies, and answering with refusals.
+
+Another app adds its routes to `api`, in a module that it names in `hooks.routes`.
+"""
 
 import json
 from collections.abc import Callable
@@ -80,10 +83,11 @@ def client_for(request: HttpRequest, sort: str, name: str) -> Client:
 
 
 def body_of(request: HttpRequest) -> bytes:
-    """Read here, since `request.body` stops at the host project's own, usually lower, limit."""
+    """Read the request's body. `request.body` is not used, because it stops at the host project's own limit."""
     declared = request.headers.get("Content-Length", "")
     is_declared_large = declared.isdecimal() and int(declared) > MOST_BYTES
-    # Django reads nothing of a chunked request. A WSGI server that has joined the chunks says so.
+    # Django reads nothing of a chunked request. A WSGI server that has joined the chunks sets `wsgi.input_terminated`,
+    # and its stream can then be read directly.
     stream = request.META["wsgi.input"] if not declared and request.META.get("wsgi.input_terminated") else request
     if is_declared_large or len(body := stream.read(MOST_BYTES + 1)) > MOST_BYTES:
         raise Refusal(f"A request holds at most {MOST_BYTES // 2**20} MB.", code="too_large")
@@ -93,7 +97,7 @@ def body_of(request: HttpRequest) -> bytes:
 
 
 def parse_json(body: bytes, number: Callable[[str], Any] = Decimal) -> Any:
-    """`number` reads those with a fraction or an exponent, and NaN."""
+    """Parse the body, or refuse it. `number` converts NaN, infinities, and numbers with a fraction or an exponent."""
     try:
         return json.loads(body, parse_float=number, parse_constant=number, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError, ArithmeticError) as error:

@@ -1,1 +1,1 @@
-"""The HTTP API: what all its routes share, and those for jobs."""
+"""The HTTP API's routes for jobs. What all routes share is in `extension/http.py`."""

@@ -21,11 +21,12 @@ from batchjobs.kit.text import storable
 from batchjobs.models import KEY_LENGTH, Run, RunFile, RunRequest
 
 MOST_ERRORS = 100
-_RUN = "/jobs/{name}/runs/{int:request_id}"
-_OF_A_BODY = frozenset({400, 401, 403, 404, 409, 413, 422, 503})
-_OF_A_RUN = frozenset({401, 403, 404, 409, 503})
+_RUN_PATH = "/jobs/{name}/runs/{int:request_id}"
+_REFUSALS_OF_NEW_REQUEST = frozenset({400, 401, 403, 404, 409, 413, 422, 503})
+_REFUSALS_ABOUT_RUN = frozenset({401, 403, 404, 409, 503})
 
 
+# This is the body that a client sends to request a run or raise an event.
 class Wish(Schema):
     model_config = ConfigDict(extra="forbid")
 
@@ -65,7 +66,7 @@ class RunState(Schema):
     file_urls: list[str]
 
 
-_TAKES_A_WISH = {"requestBody": {"content": {"application/json": {"schema": Wish.model_json_schema()}}}}
+_BODY_IN_OPENAPI = {"requestBody": {"content": {"application/json": {"schema": Wish.model_json_schema()}}}}
 
 
 @api.post(
@@ -73,12 +74,12 @@ _TAKES_A_WISH = {"requestBody": {"content": {"application/json": {"schema": Wish
     operation_id="request-run",
     summary="Request a run of a named job",
     tags=["Jobs"],
-    response={202: Requested, _OF_A_BODY: RefusalBody},
-    openapi_extra=_TAKES_A_WISH,
+    response={202: Requested, _REFUSALS_OF_NEW_REQUEST: RefusalBody},
+    openapi_extra=_BODY_IN_OPENAPI,
 )
 def request_run(request: HttpRequest, name: str) -> HttpResponse:
     client = client_for(request, "jobs", name)
-    answer = _requested(request, client_requests.request_run(client, name, *_wish_of(request)))
+    answer = _id_and_url(request, client_requests.request_run(client, name, *_params_and_key(request)))
     db.outage.ends()
     return JsonResponse(answer, status=202, headers={"Location": answer["url"]})
 
@@ -88,33 +89,33 @@ def request_run(request: HttpRequest, name: str) -> HttpResponse:
     operation_id="raise-event",
     summary="Raise an event",
     tags=["Jobs"],
-    response={202: Raised, _OF_A_BODY: RefusalBody},
-    openapi_extra=_TAKES_A_WISH,
+    response={202: Raised, _REFUSALS_OF_NEW_REQUEST: RefusalBody},
+    openapi_extra=_BODY_IN_OPENAPI,
 )
 def raise_event(request: HttpRequest, name: str) -> HttpResponse:
     client = client_for(request, "events", name)
-    made = client_requests.raise_event(client, name, *_wish_of(request))
-    runs = [_requested(request, one) for one in made if one.job.name in client.granted("jobs")]
+    made = client_requests.raise_event(client, name, *_params_and_key(request))
+    runs = [_id_and_url(request, one) for one in made if one.job.name in client.granted("jobs")]
     return JsonResponse({"requested": len(made), "runs": runs}, status=202)
 
 
 @api.get(
-    _RUN,
+    _RUN_PATH,
     operation_id="read-run",
     summary="Follow a run that this client requested",
     tags=["Jobs"],
     url_name="run",
-    response={200: RunState, _OF_A_RUN: RefusalBody},
+    response={200: RunState, _REFUSALS_ABOUT_RUN: RefusalBody},
 )
 def read_run(request: HttpRequest, name: str, request_id: int) -> HttpResponse:
-    asked = _own_request(request, name, request_id)
-    status = job_status(asked.job, request=asked.pk)
+    run_request = _own_request(request, name, request_id)
+    status = job_status(run_request.job, request=run_request.pk)
     run = Run(pk=status["run"]["id"] or 0)
     failures = run.failures().values_list("caption", "reason")[:MOST_ERRORS]
-    url, files = _requested(request, asked)["url"], list(RunFile.of_run(run.pk))
+    url, files = _id_and_url(request, run_request)["url"], list(RunFile.of_run(run.pk))
     return JsonResponse(
         {
-            "id": asked.pk,
+            "id": run_request.pk,
             **{key: status[key] for key in ("status", "tasks", "counts")},
             "errors": [{"task": caption, "message": reason} for caption, reason in failures],
             "files": [file.name for file in files],
@@ -124,11 +125,11 @@ def read_run(request: HttpRequest, name: str, request_id: int) -> HttpResponse:
 
 
 @api.get(
-    f"{_RUN}/files/{{path:file_name}}",
+    f"{_RUN_PATH}/files/{{path:file_name}}",
     operation_id="fetch-file",
     summary="Fetch a file of that run",
     tags=["Jobs"],
-    response={200: bytes, _OF_A_RUN: RefusalBody},
+    response={200: bytes, _REFUSALS_ABOUT_RUN: RefusalBody},
 )
 def fetch_file(request: HttpRequest, name: str, request_id: int, file_name: str) -> Any:
     files = RunFile.of_run(_own_request(request, name, request_id).run_id or 0).filter(name=storable(file_name))
@@ -141,11 +142,11 @@ def fetch_file(request: HttpRequest, name: str, request_id: int, file_name: str)
 
 
 @api.post(
-    f"{_RUN}/cancel",
+    f"{_RUN_PATH}/cancel",
     operation_id="cancel-run",
     summary="Cancel that run, or withdraw it if it has not started",
     tags=["Jobs"],
-    response={200: RunState, _OF_A_RUN: RefusalBody},
+    response={200: RunState, _REFUSALS_ABOUT_RUN: RefusalBody},
 )
 def cancel_run(request: HttpRequest, name: str, request_id: int) -> HttpResponse:
     client_requests.cancel(_own_request(request, name, request_id))
@@ -160,12 +161,12 @@ def _own_request(request: HttpRequest, name: str, request_id: int) -> RunRequest
     return found
 
 
-def _requested(request: HttpRequest, asked: RunRequest) -> dict[str, Any]:
-    path = reverse(f"{api.urls_namespace}:run", kwargs={"name": asked.job.name, "request_id": asked.pk})
-    return {"id": asked.pk, "url": request.build_absolute_uri(path)}
+def _id_and_url(request: HttpRequest, run_request: RunRequest) -> dict[str, Any]:
+    path = reverse(f"{api.urls_namespace}:run", kwargs={"name": run_request.job.name, "request_id": run_request.pk})
+    return {"id": run_request.pk, "url": request.build_absolute_uri(path)}
 
 
-def _wish_of(request: HttpRequest) -> tuple[dict[str, Any], str]:
+def _params_and_key(request: HttpRequest) -> tuple[dict[str, Any], str]:
     if not isinstance(sent := parse_json(body_of(request) or b"{}", _exact_float), dict):
         raise Refusal("The body is an object, with “params” and “idempotency_key”. Both are optional.")
     if unknown := sorted(sent.keys() - Wish.model_fields.keys()):
@@ -180,7 +181,7 @@ def _wish_of(request: HttpRequest) -> tuple[dict[str, Any], str]:
 
 
 def _exact_float(text: str) -> float:
-    """Parameters are stored as JSON, whose numbers come back as floats."""
+    """Parse a number, and refuse it if a float cannot hold it. Stored parameters give their numbers back as floats."""
     if Decimal(repr(number := float(text))) != Decimal(text):
         raise Refusal(f"The number {storable(text, 40)} would not arrive exactly. Send it as a string.")
     return number

@@ -1,4 +1,4 @@
-"""Finding a job by its name or id, and keeping names apart."""
+"""Finding a job by its name or id, and keeping names unique."""
 
 from django.core.exceptions import ValidationError
 
@@ -11,7 +11,7 @@ JobRef = BatchJob | NamedJob | int | str
 
 
 def find(job: JobRef) -> BatchJob:
-    """As it is stored now."""
+    """Read the job afresh from the database, or raise ValidationError if there is no such job."""
     text = storable(str(job.pk if isinstance(job, BatchJob) else job), 200)
     is_id = text.isascii() and text.isdigit()
     if not (found := (BatchJob.objects.filter(pk=text) if is_id else BatchJob.named().filter(name=text)).first()):
@@ -21,7 +21,7 @@ def find(job: JobRef) -> BatchJob:
 
 
 def check_free(name: str, job_id: int | None, *, from_code: bool = False) -> None:
-    """In the transaction that will give the job this name."""
+    """Refuse a name that is invalid or taken, and lock it. Call this in the transaction that gives a job the name."""
     validate_name(name)
     if name in named_jobs and not from_code:
         raise ValidationError(f"The name {name} belongs to a job in the code.")

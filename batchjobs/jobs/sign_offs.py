@@ -1,4 +1,4 @@
-"""Sign-offs: a task that alerts a group and parks, and the decision that ends it."""
+"""Sign-offs: a task that alerts a group of users and then waits without a worker, and the decision that ends it."""
 
 from itertools import islice
 from typing import Any
@@ -21,14 +21,15 @@ from batchjobs.scheduling.wakeups import Topic, wake
 
 TASK = "batchjobs.approval"
 MOST_OFFERED = 20
-_BEFORE = """
+# Finds the tasks that a task depends on, directly or through other tasks, and the run-time tasks that those added.
+_TASKS_BEFORE = """
 WITH RECURSIVE before(id) AS (
-    SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = :task
+    SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = :task_id
     UNION
     SELECT linked.id FROM before, LATERAL (
         SELECT depends_on_id FROM batchjobs_rundependency WHERE task_id = before.id
         UNION ALL
-        SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND parent_id = before.id AND NOT replaced) linked(id)
+        SELECT id FROM batchjobs_taskrun WHERE run_id = :run_id AND parent_id = before.id AND NOT replaced) linked(id)
 )
 SELECT id FROM before ORDER BY id
 """
@@ -59,7 +60,7 @@ def approval(ctx: RunningTask, group: Group) -> None:
     with ctx.checkpoint(None):
         raise_alert(
             rules or [AlertRule(popup=True)],
-            f"{_alert_stem(ctx.claim.id)}{resumes}",
+            f"{_alert_key_prefix(ctx.claim.id)}{resumes}",
             subject=f"“{run.job}” waits for a sign-off: {ctx.claim.caption}",
             message=reason,
             kind=AlertKind.SIGN_OFF,
@@ -75,15 +76,16 @@ def waiting() -> QuerySet[TaskRun]:
 
 
 def offered_to(user: Any) -> list[tuple[TaskRun, list[RunFile]]]:
-    """The oldest that wait for one of the user's groups, each with its first files."""
-    groups = _groups_of(user)
-    theirs = (task for task in within_reach(waiting(), user) if task.params.get("group") in groups) if groups else ()
+    """Return the oldest sign-offs that wait for one of the user's groups, each with its first few files."""
+    if not (groups := _groups_of(user)):
+        return []
+    theirs = (task for task in within_reach(waiting(), user) if task.params.get("group") in groups)
     return [(task, list(files_before(task)[:5])) for task in islice(theirs, MOST_OFFERED)]
 
 
 def tasks_before(task: TaskRun) -> QuerySet[TaskRun]:
-    """All that it follows, however far back, with their run-time tasks."""
-    ids = [task_id for (task_id,) in db.query(_BEFORE, task=task.pk, run=task.run_id)]
+    """Return all the tasks that this task runs after, however far back, with their run-time tasks."""
+    ids = [task_id for (task_id,) in db.query(_TASKS_BEFORE, task_id=task.pk, run_id=task.run_id)]
     return db.with_ids(TaskRun.objects.all(), ids)
 
 
@@ -96,7 +98,10 @@ def is_for(user: Any, task: TaskRun) -> bool:
 
 
 def requester_id(run: Run) -> object:
-    """A one-off job has no request, and was started by the user for whom it runs."""
+    """Return the id of the user who asked for the run, or None if no user did.
+
+    The run of a one-off job has no request, and counts as asked for by its run-by user.
+    """
     if request := RunRequest.objects.filter(run_id=run.pk).first():
         return request.requested_by_id
     return None if run.is_occurrence else run.run_by_id
@@ -112,7 +117,11 @@ def find(job: BatchJob, caption: str | None) -> TaskRun:
 
 @db.operation
 def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt: int | None = None) -> None:
-    """`attempt` is the one that the user saw. After a resume, the same task asks about other results."""
+    """Approve or reject a sign-off, and let its run go on.
+
+    `attempt` is the attempt that the user saw. It must still be current, because after a resume the same task asks
+    about other results.
+    """
     job = BatchJob.locked(TaskRun.objects.values_list("run__job", flat=True).get(pk=task_id))
     task = TaskRun.objects.select_related("run").get(pk=task_id)
     _check(task, user, approve=approve, comment=comment, attempt=attempt)
@@ -128,7 +137,7 @@ def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt
     )
     detail = f"{task}: {comment}" if comment else task.caption
     job.record("approve" if approve else "reject", by=user, detail=detail, run_id=task.run_id)
-    job.alerts.filter(key__startswith=_alert_stem(task_id), read_at=None).update(read_at=now)
+    job.alerts.filter(key__startswith=_alert_key_prefix(task_id), read_at=None).update(read_at=now)
     with db.indexes_preferred():
         advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, status)])
     wake(Topic.TASKS)
@@ -152,5 +161,5 @@ def _groups_of(user: Any) -> list[str]:
     return list(user.groups.values_list("name", flat=True)) if is_member else []
 
 
-def _alert_stem(task_id: int) -> str:
+def _alert_key_prefix(task_id: int) -> str:
     return f"task {task_id} sign-off "

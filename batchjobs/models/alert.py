@@ -46,7 +46,8 @@ class AlertRule(models.Model):
     long_after = models.DurationField(null=True, blank=True, help_text="Still running after this long (hh:mm).")
     popup = models.BooleanField("pop-up", default=False)
     email = models.BooleanField("e-mail", default=False)
-    from_code = models.BooleanField(default=False, db_default=False, editable=False)  # so `batch_sync` may change it
+    # `batch_sync` may change only the rules that came from the code.
+    from_code = models.BooleanField(default=False, db_default=False, editable=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "user"], name="batchjobs_one_rule_per_user")]
@@ -69,9 +70,10 @@ class AlertQuerySet(models.QuerySet["Alert"]):
 
 
 class Alert(models.Model):
-    """Stands on its own, so that it outlives the history it tells of."""
+    """A message to one user, or to everyone. It holds its own text, so that it outlives the job or run it is about."""
 
-    key = models.CharField(max_length=200, unique=True)  # names the event and the user, so that it is raised once
+    # The key names the event and the user, so that each user is alerted only once for an event.
+    key = models.CharField(max_length=200, unique=True)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
     kind = models.CharField(max_length=10, choices=alert_kinds)
     job = models.ForeignKey(BatchJob, models.SET_NULL, null=True, related_name="alerts")
@@ -79,11 +81,12 @@ class Alert(models.Model):
     companies = companies_field()
     subject = models.CharField(max_length=300)
     message = models.TextField(blank=True)
-    page = models.CharField(max_length=200, blank=True)  # the name of an admin URL, and any arguments after spaces
+    # This holds the name of an admin URL, followed by any arguments, all separated by spaces.
+    page = models.CharField(max_length=200, blank=True)
     raised_at = models.DateTimeField("raised", db_default=Now())
     read_at = models.DateTimeField("read", null=True)
     popup_due = models.BooleanField(default=False)
-    # An alert for everyone pops up once for each.
+    # An alert for everyone pops up once for each user, so this lists the users who have seen it.
     popped_up_for = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="+")
     signal_due = models.BooleanField(default=True)
     email_due = models.DateTimeField(null=True)

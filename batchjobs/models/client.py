@@ -16,7 +16,8 @@ class Client(models.Model):
     """A terminal or system that may use the HTTP API."""
 
     name = models.CharField(max_length=100, unique=True)
-    grants = models.JSONField(default=dict, editable=False)  # lists of names, such as those under "jobs"
+    # This maps each sort of grant, such as "jobs", to the names that the client may use.
+    grants = models.JSONField(default=dict, editable=False)
     revoked = models.BooleanField(default=False, help_text="Its token is refused. What it has sent stays.")
     token_hash = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField("created", db_default=Now(), editable=False)
@@ -36,7 +37,7 @@ class Client(models.Model):
         return Actor(f"the client {self}", companies=self.granted("companies") or None)
 
     def new_token(self) -> str:
-        """Replaces the old one when the client is saved. Only its hash is kept."""
+        """Return a new token, which replaces the old one when the client is saved. Only its hash is stored."""
         token = f"stg_{secrets.token_urlsafe(32)}"
         self.token_hash = token_hash(token)
         return token

@@ -17,8 +17,10 @@ class Delivery(models.Model):
     receiver = models.CharField(max_length=100)
     message_id = models.UUIDField("message id", default=uuid4)
     type = models.CharField(max_length=40)
-    key = models.CharField(max_length=200, blank=True)  # of what it reports, if that can be reported again
-    text = models.TextField()  # for people: the admin and chat rooms
+    # If an event can be reported more than once, the key names the event so that each receiver gets it only once.
+    key = models.CharField(max_length=200, blank=True)
+    # The text is what people read, in the admin and in chat rooms.
+    text = models.TextField()
     data = models.JSONField()
     created_at = models.DateTimeField("created", db_default=Now(), db_index=True)
 

@@ -1,4 +1,4 @@
-"""A job's definition. Runs copy it, so editing it never changes one."""
+"""A job's definition. Each run copies the definition, so editing a job never changes a run."""
 
 import re
 from datetime import timedelta
@@ -21,12 +21,12 @@ from batchjobs.models.states import Condition, Constraint, Priority, Status
 CAPTION_LENGTH = 200
 NAME_LENGTH = 100
 KEY_LENGTH = 200
-# In a job's history: it has no company, and has worked on the data of every company.
+# This action in a job's history means that the job has no company, and has worked on the data of every company.
 SPANNED = "spanned"
 
 
 def validate_name(name: object) -> None:
-    """Of a job or an event. It must be told from an id, and stand in an address."""
+    """Refuse a name for a job or an event that could be mistaken for an id, or could not be part of a URL."""
     is_plain = isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name)
     if not is_plain or str(name).isdigit() or len(str(name)) > NAME_LENGTH:
         raise ValidationError(
@@ -36,7 +36,8 @@ def validate_name(name: object) -> None:
 
 class Origin(models.TextChoices):
     CODE = "code"
-    RETIRED = "retired"  # it has left the code
+    # A retired job was defined in the code, and has since been removed from the code.
+    RETIRED = "retired"
 
 
 class History(models.TextChoices):
@@ -69,7 +70,8 @@ class BatchJob(models.Model):
         db_index=False,
         help_text="When a run may start.",
     )
-    companies = companies_field()  # several only if a user who has them started it from a list
+    # A job has several companies only if a user who has them all started it from a list.
+    companies = companies_field()
     history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
@@ -79,22 +81,27 @@ class BatchJob(models.Model):
     )
     created_at = models.DateTimeField(db_default=Now(), editable=False)
     origin = models.CharField(max_length=7, choices=Origin, blank=True, default="", db_default="", editable=False)
-    on_request = models.BooleanField(default=False, db_default=False, editable=False)  # it has a name or a trigger
+    # A job runs on request if it has a name or a trigger.
+    on_request = models.BooleanField(default=False, db_default=False, editable=False)
     is_enqueued = models.BooleanField(default=False, db_default=False, editable=False)
     unique_key = models.CharField(max_length=KEY_LENGTH, blank=True, default="", db_default="", editable=False)
     # The name of the task that the key belongs to.
     key_task = models.CharField(max_length=200, blank=True, default="", db_default="", editable=False)
 
-    # The rest is the engine's, written under this row's lock.
+    # The remaining fields belong to the engine, which writes them under this row's lock.
     status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
     held = models.BooleanField(default=False, editable=False)
     next_occurrence = models.DateTimeField(null=True, editable=False)
     last_occurrence = models.DateTimeField(null=True, editable=False)
-    requested_at = models.DateTimeField(null=True, editable=False)  # set while it may have pending requests
+    # This is set while the job may have pending requests.
+    requested_at = models.DateTimeField(null=True, editable=False)
     due_at = models.DateTimeField("next run", null=True, editable=False)
-    is_behind = models.BooleanField(default=False, db_default=False, editable=False)  # another on its serial key
-    is_simple = models.BooleanField(default=False, db_default=False, editable=False)  # see engine.simple
-    holds_key = models.BooleanField(default=False, db_default=False, editable=False)  # its unique one, until it starts
+    # The job queues behind another job with the same serial key.
+    is_behind = models.BooleanField(default=False, db_default=False, editable=False)
+    # The job is an enqueued job that nothing has touched since. See engine/starting/simple.py.
+    is_simple = models.BooleanField(default=False, db_default=False, editable=False)
+    # The job holds its unique key until it starts. Meanwhile no other job is enqueued with that key and task.
+    holds_key = models.BooleanField(default=False, db_default=False, editable=False)
     scheduled_runs = models.PositiveIntegerField(default=0, editable=False)
     last_run = models.ForeignKey(
         "batchjobs.Run",
@@ -154,14 +161,17 @@ class BatchJob(models.Model):
 
     @classmethod
     def locked(cls, job_id: int) -> "BatchJob":
-        """Locked until the transaction ends. A job has one active run at most, so this is the run's lock too."""
+        """Return the job, locked until the transaction ends.
+
+        A job has at most one active run, so this lock is the run's lock too.
+        """
         if not (found := db.query(_LOCK, job_id=job_id)):
             raise cls.DoesNotExist(f"There is no job {job_id}.")
         return cls._from_row(found[0])
 
     @classmethod
     def locked_if_free(cls, job_id: int) -> "BatchJob | None":
-        found = db.query(f"{_LOCK} SKIP LOCKED", job_id=job_id)
+        found = db.query(_LOCK_IF_FREE, job_id=job_id)
         return cls._from_row(found[0]) if found else None
 
     @classmethod
@@ -172,16 +182,17 @@ class BatchJob(models.Model):
 
     @classmethod
     def named(cls) -> "models.QuerySet[BatchJob]":
-        return cls.objects.exclude(name="")  # as the index does
+        # The condition repeats that of the partial index on names, so that a search by name can use the index.
+        return cls.objects.exclude(name="")
 
     @classmethod
     def set_up(cls) -> "models.QuerySet[BatchJob]":
-        """All but the enqueued ones, which can be millions."""
+        """Return all jobs except enqueued jobs, of which there can be millions."""
         return cls.objects.filter(is_enqueued=False)
 
     @property
     def scope(self) -> str | None:
-        """Its company, if it has exactly one."""
+        """The job's company if it has exactly one, and otherwise None."""
         return self.companies[0] if len(self.companies) == 1 and UNKNOWN not in self.companies else None
 
     @property
@@ -198,9 +209,12 @@ class BatchJob(models.Model):
         )
 
 
-# Prepared, since they are on the path of every run.
+# These are prepared statements and not ORM queries, because every run needs them. The two that lock a job take their
+# columns from the model, so that each row can be turned into an instance.
 _COLUMNS = [field.attname for field in BatchJob._meta.concrete_fields]
 _LOCK = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = :job_id FOR NO KEY UPDATE"
+_LOCK_IF_FREE = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = :job_id FOR NO KEY UPDATE SKIP LOCKED"
+# Writes the engine's columns. The job stops being simple, and gives up its unique key once it has started.
 _STORE_STATE = """
 UPDATE batchjobs_batchjob
 SET status = :status::text, held = :held, next_occurrence = :next_occurrence,
@@ -210,7 +224,8 @@ SET status = :status::text, held = :held, next_occurrence = :next_occurrence,
 WHERE id = :id
 """
 _RECORD = """
-INSERT INTO batchjobs_jobevent (job_id, action, actor, actor_id, detail, run_id) VALUES (:job_id, :action, :actor, :actor_id, :detail, :run_id)
+INSERT INTO batchjobs_jobevent (job_id, action, actor, actor_id, detail, run_id)
+VALUES (:job_id, :action, :actor, :actor_id, :detail, :run_id)
 """
 
 
@@ -270,7 +285,7 @@ class Dependency(models.Model):
 
 
 class JobEvent(models.Model):
-    """Who did what to a job, and the occurrences it missed. The name outlives the user."""
+    """Who did what to a job, or which occurrences it missed. The actor's name is copied, so it outlives the user."""
 
     job = models.ForeignKey(BatchJob, models.CASCADE, related_name="events")
     at = models.DateTimeField(db_default=Now())
@@ -278,7 +293,8 @@ class JobEvent(models.Model):
     actor = models.CharField("by", max_length=200, blank=True)
     actor_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, db_default="")
     detail = models.TextField(blank=True)
-    run_id = models.BigIntegerField(null=True)  # the run that it was done to, if any
+    # This is the run that the action was applied to, if there is one.
+    run_id = models.BigIntegerField(null=True)
 
     class Meta:
         default_permissions = ()

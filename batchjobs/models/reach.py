@@ -1,4 +1,7 @@
-"""Which jobs, alerts, clients and webhooks someone may see who is held to companies. The rest follows from its job."""
+"""Which jobs, alerts, clients and webhooks a user may see who is limited to some companies.
+
+Any other record, such as a run, is visible if its job is.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import reduce
@@ -18,14 +21,14 @@ spanning_tasks: list[Callable[[], Q]] = []
 
 
 def companies_of_job(job: BatchJob) -> list[str]:
-    """Those that someone must have to see it."""
+    """Return the companies that a user must have in order to see the job."""
     if job.companies or not scopes.are_set_up():
         return list(job.companies)
     return [] if scopes.is_within_reach(job, scopes.anyone_with(())) else [scopes.UNKNOWN]
 
 
 def title_among(job: BatchJob, companies: Iterable[str]) -> str:
-    """How the job is named in what belongs to these companies, whose readers may not see it."""
+    """Name the job for users of these companies: by its caption if they may see the job, and otherwise by its id."""
     if not scopes.are_set_up() or scopes.UNKNOWN in companies or set(companies_of_job(job)) <= set(companies):
         return f"“{job}”"
     return f"job {job.pk}"
@@ -41,7 +44,7 @@ def _jobs(companies: frozenset[str], by: object) -> Q:
 
 
 def _alerts(companies: frozenset[str], by: object) -> Q:
-    """It has companies of its own, since it outlives its job."""
+    """Filter alerts by their own companies as well as by their job, because an alert outlives its job."""
     its_job = BatchJob.objects.filter(_jobs(companies, by), pk=OuterRef("job"))
     return scopes.only_of(companies) & (Q(job=None) | Q(Exists(its_job)))
 
@@ -49,4 +52,5 @@ def _alerts(companies: frozenset[str], by: object) -> Q:
 scopes.rules[BatchJob] = _jobs
 scopes.rules[Alert] = _alerts
 scopes.rules[Client] = lambda companies, by: Q(grants__companies__contained_by=sorted(companies))
-scopes.rules[Delivery] = lambda companies, by: Q(pk__in=[])  # receivers hear of every company
+# A webhook may be about any company, so users who are limited to some companies see none.
+scopes.rules[Delivery] = lambda companies, by: Q(pk__in=[])

@@ -11,7 +11,8 @@ class StoredRule(models.Model):
     every = models.PositiveIntegerField(default=1)
     cron = models.CharField(max_length=200, blank=True, help_text="Five fields, such as 0 6 * * 1-5.")
     start = models.DateTimeField()
-    # The wall time of a start that daylight saving skips. As an instant it would move every run by an hour.
+    # If daylight saving skips the start's wall-clock time, that time is kept here. Taken from `start`, which is an
+    # instant, it would move every run by an hour.
     skipped_start = models.CharField(max_length=26, blank=True, editable=False)
     time_zone = models.CharField(max_length=60, default=project_time_zone, validators=[validate_time_zone])
     weekdays = models.JSONField(default=list, blank=True)
@@ -61,7 +62,8 @@ class JobRecurrence(StoredRule):
 class JobDeadline(StoredRule):
     job = models.OneToOneField(BatchJob, models.CASCADE, related_name="deadline")
     due_at = models.DateTimeField(null=True, editable=False, db_index=True)
-    is_met = models.BooleanField(default=False, editable=False)  # a run has Ended since the one before
+    # A run has Ended since the previous deadline.
+    is_met = models.BooleanField(default=False, editable=False)
 
     class Meta(StoredRule.Meta):
         verbose_name = "deadline"

@@ -11,24 +11,28 @@ from batchjobs.models.states import Condition, Status
 
 
 class RunRequest(models.Model):
-    """It starts exactly one run. It is inserted without the job's lock: see scheduling/requests.py."""
+    """A request for exactly one run. It is inserted without the job's lock: see scheduling/requests.py."""
 
     job = models.ForeignKey(BatchJob, models.CASCADE, related_name="requests")
     params = models.JSONField("parameters", db_default={})
     cause = models.TextField()
-    event = models.CharField(max_length=NAME_LENGTH, blank=True, db_default="")  # each has keys of its own
+    # The same key may be used once for each event.
+    event = models.CharField(max_length=NAME_LENGTH, blank=True, db_default="")
     key = models.CharField(max_length=KEY_LENGTH, blank=True, db_default="")
     by_trigger = models.BooleanField(db_default=False)
     requested_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     client = models.ForeignKey(Client, models.PROTECT, null=True, related_name="+", db_index=False)
-    digest = models.CharField(max_length=32, blank=True, db_default="")  # of the parameters that the client sent
+    # This is a digest of the parameters that the client sent, to detect a key that is reused with other parameters.
+    digest = models.CharField(max_length=32, blank=True, db_default="")
     requested_at = models.DateTimeField(db_default=Now())
 
+    # A request is noticed once the timetable has taken it into account. See `timetable.notice`.
     is_noticed = models.BooleanField(db_default=False)
     is_pending = models.BooleanField(db_default=True)
-    is_urgent = models.BooleanField(db_default=False)  # it heeds neither a withhold nor the active period
+    # An urgent request starts even if the job is withheld or outside its active period.
+    is_urgent = models.BooleanField(db_default=False)
     run_id = models.BigIntegerField(null=True, unique=True)
-    # Once it has been withdrawn, or its run has been pruned.
+    # This is set once the request has been withdrawn, or its run has been deleted.
     final_status = models.CharField(max_length=12, choices=Status, blank=True, db_default="")
 
     class Meta:
@@ -54,7 +58,8 @@ class Trigger(models.Model):
     after = models.ForeignKey(BatchJob, models.PROTECT, null=True, related_name="followers")
     condition = models.CharField(max_length=20, choices=Condition, blank=True)
 
-    is_met = models.BooleanField(db_default=False)  # since the trigger last fired
+    # The job in `after` has had a run with the wanted result since the trigger last fired.
+    is_met = models.BooleanField(db_default=False)
     counted_run_id = models.BigIntegerField(null=True)
 
     class Meta:

@@ -12,7 +12,7 @@ from batchjobs.models.job import BatchJob, TaskSettings
 from batchjobs.models.server import BatchGroup
 from batchjobs.models.states import Condition, Outcome, Priority, Status
 
-# A task counts this if it found nothing to do. See `Run.was_idle`.
+# A task adds to the count of this name if it found nothing to do. See `Run.was_idle`.
 IDLE = "idle"
 _ACTIVE = Q(status__in=["ready", "executing", "canceling"])
 
@@ -30,7 +30,8 @@ class Timed(models.Model):
 
 
 class Resumable(Timed):
-    idle = models.DurationField(null=True)  # how long it lay finished before it was resumed
+    # This is the time between finishing and being resumed, which `elapsed` leaves out.
+    idle = models.DurationField(null=True)
 
     class Meta:
         abstract = True
@@ -50,7 +51,8 @@ class Run(Resumable):
     is_occurrence = models.BooleanField()
     serial_key = models.CharField(max_length=100, blank=True)
     run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
-    counts = models.JSONField(default=dict, db_default={})  # the tasks' counts, summed when the run finishes
+    # The tasks' counts are summed into this field when the run finishes.
+    counts = models.JSONField(default=dict, db_default={})
     params = models.JSONField("parameters", default=dict, db_default={})
 
     class Meta:
@@ -75,20 +77,23 @@ class Run(Resumable):
 
     @property
     def was_idle(self) -> bool:
-        """None of its tasks found anything to do. It is not reported, and gives way to the job's next run."""
+        """Whether none of the run's tasks found anything to do.
+
+        Such a run is not reported, and it is deleted if the job's next run is idle too.
+        """
         return self.status == Status.ENDED and list(self.counts) == [IDLE] and self.counts[IDLE] == self.tasks.count()
 
     def failures(self) -> "models.QuerySet[TaskRun]":
         return self.tasks.filter(status=Status.ERROR, replaced=False).order_by("id")
 
     def reasons_for_error(self) -> "models.QuerySet[TaskRun]":
-        """The first few failures that count."""
+        """Return the first few failed tasks whose failure is not ignored."""
         return self.failures().filter(ignore_failure=False)[:5]
 
 
 class TaskRun(TaskSettings, Resumable):
     run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False)
-    # Unconstrained references: a check would lock one row for all of a run's tasks.
+    # These two references have no constraint, because checking one would lock the same row for all of a run's tasks.
     parent = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, related_name="children", db_constraint=False, db_index=False
     )
@@ -96,7 +101,7 @@ class TaskRun(TaskSettings, Resumable):
     definition_id = models.BigIntegerField(null=True)
     priority = models.SmallIntegerField(choices=Priority)
     status = models.CharField(max_length=12, choices=Status)
-    # What dependants see: empty until this task and all that it added have finished.
+    # Dependants go by this status. It is empty until this task and all the tasks that it added have finished.
     family_status = models.CharField(max_length=12, choices=Status, blank=True, db_default="")
     reason = models.TextField(blank=True, db_default="")
     has_children = models.BooleanField(db_default=False)
@@ -104,11 +109,13 @@ class TaskRun(TaskSettings, Resumable):
     ready_at = models.DateTimeField(null=True)
     worker_id = models.BigIntegerField(null=True)
     aborting = models.BooleanField(db_default=False)
-    # Its parent planned anew when the run was resumed. It stays as history, and no longer counts for the run's status.
+    # A run-time task is replaced when its run is resumed and its parent adds new tasks in its place. It stays as
+    # history, and no longer counts for the run's status.
     replaced = models.BooleanField(db_default=False)
-    # These have no check of their sign, since PostgreSQL reads each check afresh for every statement.
+    # The counters are not PositiveIntegerFields, because PostgreSQL reads each check constraint anew for every
+    # statement.
     attempt = models.IntegerField("attempts", db_default=0)
-    # Separate budgets: see engine.finish.
+    # Each cause of a retry is counted apart, and has its own limit. See engine/attempts/finish.py.
     failures = models.IntegerField(db_default=0)
     crashes = models.IntegerField(db_default=0)
     contentions = models.IntegerField(db_default=0)
@@ -116,7 +123,8 @@ class TaskRun(TaskSettings, Resumable):
     state = models.JSONField(null=True)
     counts = models.JSONField(null=True)
     result = models.JSONField(null=True)
-    is_parked = models.BooleanField(db_default=False)  # while it is Waiting: for a person, and not for a dependency
+    # A Waiting task that is parked waits for a person, and not for a dependency.
+    is_parked = models.BooleanField(db_default=False)
 
     class Meta:
         default_permissions = ("view",)
@@ -147,7 +155,7 @@ class RunDependency(models.Model):
     task = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependencies", db_index=False)
     depends_on = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependants")
     condition = models.CharField(max_length=20, choices=Condition)
-    # Kept on the edge, so that weighing a task costs the same with two parents or ten thousand.
+    # Each dependency keeps its own state, so that weighing a task costs the same with two parents or ten thousand.
     state = models.CharField(max_length=5, choices=State, default=State.OPEN)
 
     class Meta:
@@ -171,7 +179,7 @@ class Attempt(Timed):
 
 
 class LogLine(models.Model):
-    """Written over a worker's second connection, like Progress, and never by the task's own transaction."""
+    """A line of a task's log. Like Progress, it is written over the second connection, to survive a rollback."""
 
     run_id = models.BigIntegerField()
     task = models.ForeignKey(TaskRun, models.DO_NOTHING, related_name="log", db_constraint=False)

@@ -37,7 +37,7 @@ class BatchGroup(models.Model):
 
     @classmethod
     def named(cls, name: str) -> "BatchGroup":
-        """Naming a group creates it."""
+        """Return the group with this name, and create it if it does not exist."""
         if "\0" in name:
             raise ValidationError("A group's name cannot hold a NUL character.")
         if group := cls.objects.filter(name=name).first():
@@ -56,11 +56,13 @@ class ServerQuerySet(models.QuerySet["BatchServer"]):
 
 class BatchServer(models.Model):
     name = models.CharField(max_length=100, unique=True)
-    instance = models.UUIDField(editable=False)  # tells this start of the server from others under its name
+    # This id tells the current start of the server apart from other starts under the same name.
+    instance = models.UUIDField(editable=False)
     host = models.CharField(max_length=255, editable=False)
     pid = models.IntegerField("process id", editable=False)
     threads = models.PositiveSmallIntegerField(editable=False)
-    tasks = models.JSONField(default=list, db_default=[], editable=False)  # the names that its code has registered
+    # These are the names of the tasks that the server's code has registered.
+    tasks = models.JSONField(default=list, db_default=[], editable=False)
     max_threads = models.PositiveSmallIntegerField(
         "maximum of threads", null=True, blank=True, help_text="Use fewer threads than the server was started with."
     )
@@ -89,7 +91,8 @@ class BatchServer(models.Model):
 
 class Fate(models.TextChoices):
     CRASHED = "crashed"
-    STOPPED = "stopped"  # by its own server, so no task is to blame
+    # The worker's own server stopped it, so no task is to blame.
+    STOPPED = "stopped"
 
 
 class Worker(models.Model):

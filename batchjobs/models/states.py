@@ -27,7 +27,7 @@ class Constraint(models.TextChoices):
 
 
 class Priority(models.IntegerChoices):
-    """Weights: a thread's share goes to each waiting priority in this proportion."""
+    """The values are weights: the priorities that have tasks waiting share a thread in these proportions."""
 
     LOW = 5, "Low"
     NORMAL = 10, "Normal"

@@ -28,13 +28,14 @@ class Hour:
 
 
 def hours_of(runs: QuerySet[Run]) -> tuple[list[Hour], bool]:
-    """And whether there were more runs than are counted. The latest are."""
+    """Return the last 24 hours, and whether the limit of `MOST_RUNS` was reached. Only the latest runs are counted."""
     first = timezone.localtime(timezone=shown_zone.current()).replace(minute=0, second=0, microsecond=0)
     first = first.astimezone(UTC) - 23 * HOUR
     hours = [Hour(first + number * HOUR) for number in range(24)]
     done = {name for tally in hooks.tallies for name in tally.done}
     ended = runs.filter(ended_at__gte=first).order_by("-ended_at").values_list("ended_at", "status", "counts")
-    with transaction.atomic(), db.indexes_preferred():  # or a filter by company makes it sort the whole day
+    # Without the preference for indexes, a filter by company makes PostgreSQL sort all the runs of the day.
+    with transaction.atomic(), db.indexes_preferred():
         found = list(ended[:MOST_RUNS])
     for ended_at, status, counts in found:
         hour = hours[min(((ended_at or first) - first) // HOUR, 23)]

@@ -1,4 +1,4 @@
-"""`/healthz`."""
+"""The route `/healthz`, which says whether the database can be reached and takes writes."""
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error, connection, transaction

@@ -1,4 +1,4 @@
-"""What needs someone, and what lies ahead, as panels of the home page."""
+"""The home page's panels: what needs someone's attention, and what lies ahead."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -51,7 +51,7 @@ def panels_of_jobs(request: HttpRequest) -> list[Panel]:
 
 
 def unread_alerts(user: Any, shown_urls: set[str]) -> Panel:
-    """Without those about something that the page shows already."""
+    """Return the panel of unread alerts, leaving out those about something that the page already links to."""
     unread, lines = Alert.objects.visible_to(user).filter(read_at=None), []
     for alert in unread.order_by("-id")[: LISTED * 10]:
         about = admin_url(*alert.page.split()) if alert.page else admin_url("batchjobs_run_change", alert.run_id or 0)
@@ -84,7 +84,7 @@ def _trouble(request: HttpRequest) -> Iterator[Line]:
 
 
 def _failures(runs: QuerySet[Run]) -> Iterator[Line]:
-    """Those that no later run has followed."""
+    """Yield the recent failed runs that are still their job's latest run."""
     failed = runs.filter(status=Status.ERROR, ended_at__gte=Now() - FAILURES_STAY, job__last_run=F("pk"))
     for run in failed.select_related("job").order_by("-ended_at")[:LISTED]:
         task = next(iter(run.reasons_for_error()), None)
@@ -100,7 +100,8 @@ def _overdue(jobs: QuerySet[BatchJob]) -> Iterator[Line]:
 
 
 def _running(request: HttpRequest, runs: QuerySet[Run]) -> Iterator[Line]:
-    # The ids first: with ORDER BY and LIMIT, stale statistics would have all the history walked.
+    # The ids are selected first. With ORDER BY and LIMIT in one query, stale statistics could make PostgreSQL walk the
+    # whole history.
     active = runs.filter(db.among("pk", runs.filter(status__in=ACTIVE).values("pk")))
     for run in active.select_related("job").order_by("id")[:LISTED]:
         detail = why_job_waits(run.job) or counts_in_words(counts_of(run))

@@ -1,4 +1,4 @@
-"""`/metrics`."""
+"""The route `/metrics`, which gives figures in the format of Prometheus."""
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -31,12 +31,13 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 class _Collector:
     def collect(self) -> Iterable[GaugeMetricFamily]:
-        """A `Gauge` would also be written to the files of a host's multiprocess collector."""
+        """Build the gauges afresh. A plain `Gauge` would also be written to a host project's multiprocess files."""
         gauges = {}
-        for name, meaning, labels, value in (m for measures in (_measures, *hooks.measures) for m in measures()):
-            if name not in gauges:
-                gauges[name] = GaugeMetricFamily(name, meaning, labels=list(labels))
-            gauges[name].add_metric(list(map(str, labels.values())), value)
+        for measures in (_measures, *hooks.measures):
+            for name, meaning, labels, value in measures():
+                if name not in gauges:
+                    gauges[name] = GaugeMetricFamily(name, meaning, labels=list(labels))
+                gauges[name].add_metric(list(map(str, labels.values())), value)
         return gauges.values()
 
 

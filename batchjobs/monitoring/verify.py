@@ -28,15 +28,22 @@ MOST_NAMED = 20
 
 
 def broken_guarantees() -> list[str]:
-    """From one snapshot, so that it can be asked while servers work."""
+    """Return a line for each guarantee that is broken.
+
+    All checks see the database at the same instant, so they can run while servers work.
+    """
     outermost = not connection.in_atomic_block
     with transaction.atomic():
         if outermost:
             db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         db.lift_timeouts()
         with db.hash_joins_preferred():
-            checks = (check for verifier in (_jobs, *hooks.verifiers) for check in verifier())
-            return [f"{fault}: {names}" for fault, found in checks if (names := _first_names(found))]
+            broken = []
+            for verifier in (_jobs, *hooks.verifiers):
+                for fault, found in verifier():
+                    if names := _first_names(found):
+                        broken.append(f"{fault}: {names}")
+            return broken
 
 
 def _first_names(found: Iterable[object]) -> str:
@@ -64,7 +71,8 @@ def _jobs() -> Iterator[tuple[str, Iterable[object]]]:
     yield "Unfinished tasks of finished runs", unfinished.exclude(run__status__in=ACTIVE)
 
     completions = Count("attempts", filter=Q(attempts__outcome=Outcome.ENDED))
-    childless = TaskRun.objects.filter(has_children=False)  # a parent may have planned anew on a resume
+    # Tasks that added run-time tasks are left out, because a resume may rightly run them a second time.
+    childless = TaskRun.objects.filter(has_children=False)
     yield "Tasks that completed more than once", childless.annotate(times=completions).filter(times__gt=1)
     stale = Attempt.objects.filter(outcome="").exclude(task__status__in=RUNNING, number=F("task__attempt"))
     yield "Open attempts that are not their task's current one", stale

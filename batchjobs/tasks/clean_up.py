@@ -33,11 +33,13 @@ from batchjobs.tasks.context import TaskContext
 
 BATCH = 1000
 RUNS_WORTH_A_WARNING = 10_000
-runs_deleting = Signal()  # with `run_ids`, while their tasks are still there
+# This signal is sent with `run_ids` before runs are deleted, while their tasks still exist.
+runs_deleting = Signal()
 
+# Deletes one batch of the runs' tasks, with their dependencies, attempts and progress.
 _DELETE_TASKS = """
 WITH doomed AS MATERIALIZED (
-    SELECT ARRAY(SELECT id FROM batchjobs_taskrun WHERE run_id = ANY(:runs::bigint[]) LIMIT :batch) AS ids),
+    SELECT ARRAY(SELECT id FROM batchjobs_taskrun WHERE run_id = ANY(:run_ids::bigint[]) LIMIT :batch) AS ids),
 edges AS (DELETE FROM batchjobs_rundependency WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[])),
 dependants AS (DELETE FROM batchjobs_rundependency WHERE depends_on_id = ANY((SELECT ids FROM doomed)::bigint[])),
 attempts AS (DELETE FROM batchjobs_attempt WHERE task_id = ANY((SELECT ids FROM doomed)::bigint[])),
@@ -46,17 +48,19 @@ DELETE FROM batchjobs_taskrun WHERE id = ANY((SELECT ids FROM doomed)::bigint[])
 """
 _DELETE_LOG = """
 DELETE FROM batchjobs_logline WHERE id = ANY(ARRAY(
-    SELECT id FROM batchjobs_logline WHERE run_id = ANY(:runs::bigint[]) LIMIT :batch))
+    SELECT id FROM batchjobs_logline WHERE run_id = ANY(:run_ids::bigint[]) LIMIT :batch))
 """
-# Whoever holds a request's id or key can still learn how its run ended. Nobody holds the others.
+# Deletes the runs and their files. A run's request stays, with the run's final status, so that whoever has the
+# request's id or key can still learn how the run ended. A request that a trigger made, with no key and no client, is
+# deleted too, because nobody will ask about it.
 _DELETE_RUNS = """
-WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY(:runs::bigint[])),
-files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY(:runs::bigint[])),
-spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY(:runs::bigint[])
+WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY(:run_ids::bigint[])),
+files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY(:run_ids::bigint[])),
+spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY(:run_ids::bigint[])
     AND by_trigger AND key = '' AND client_id IS NULL)
 UPDATE batchjobs_runrequest SET params = '{}',
     final_status = coalesce((SELECT status FROM batchjobs_run WHERE id = run_id), final_status)
-WHERE run_id = ANY(:runs::bigint[]) AND NOT (by_trigger AND key = '' AND client_id IS NULL)
+WHERE run_id = ANY(:run_ids::bigint[]) AND NOT (by_trigger AND key = '' AND client_id IS NULL)
 """
 
 TASK = "batchjobs.clean_up"
@@ -95,7 +99,7 @@ def is_overdue() -> bool:
 
 
 def unwanted_runs() -> QuerySet[Run]:
-    """Of jobs that keep errors only. The latest run stays, since it is the job's present state."""
+    """Return the Ended runs of jobs that keep errors only, except each job's latest, which is its present state."""
     jobs = BatchJob.set_up().filter(history=History.ERRORS_ONLY).values("pk")
     return Run.objects.filter(db.among("job", jobs), status=Status.ENDED).exclude(job__last_run=F("pk"))
 
@@ -105,6 +109,7 @@ def old_runs(before: datetime) -> QuerySet[Run]:
 
 
 def prune_runs(doomed: QuerySet[Run], limit: int) -> int:
+    """Delete up to `limit` of the given runs, and return how many were deleted."""
     with transaction.atomic(), db.indexes_preferred():
         if not (jobs_by_run := dict(doomed.values_list("pk", "job_id")[:limit])):
             return 0
@@ -112,7 +117,7 @@ def prune_runs(doomed: QuerySet[Run], limit: int) -> int:
         chosen = sorted(run_id for run_id, job_id in jobs_by_run.items() if job_id in jobs)
         not_resumed = db.with_ids(doomed.order_by(), chosen).values_list("pk", flat=True)
         run_ids = sorted(not_resumed)
-        # From here on they cannot be resumed.
+        # Once no job has these runs as its last run, they cannot be resumed, and are safe to delete without the locks.
         db.with_ids(db.with_ids(BatchJob.objects.all(), sorted(jobs)), run_ids, "last_run").update(last_run=None)
     delete_runs(run_ids)
     return len(run_ids)
@@ -128,11 +133,14 @@ def delete_runs(run_ids: Sequence[int]) -> None:
 
 def _delete(statement: str, run_ids: Sequence[int]) -> int:
     with transaction.atomic(), db.indexes_preferred():
-        return db.execute(statement, runs=db.id_array(run_ids), batch=BATCH)
+        return db.execute(statement, run_ids=db.id_array(run_ids), batch=BATCH)
 
 
 def _lock_some(job_ids: list[int]) -> set[int]:
-    """It waits for the first alone, so it makes headway and holds up no job while it waits for another."""
+    """Lock the first job and whichever others are free, and return the ids of the locked jobs.
+
+    Waiting for the first ensures progress. Waiting for no other means that no job stays locked during a wait.
+    """
     jobs = BatchJob.objects.values_list("pk", flat=True)
     first = jobs.filter(pk=job_ids[0]).select_for_update(no_key=True)
     return {*first, *db.with_ids(jobs, job_ids).select_for_update(no_key=True, skip_locked=True)}
@@ -156,7 +164,10 @@ def _prune_notices(before: datetime) -> Iterator[int]:
 
 
 def _prune_spent_jobs(before: datetime) -> Iterator[int]:
-    """Finished jobs that programs made and that nothing refers to. Ids rise with age, so it stops at the young ones."""
+    """Delete old, finished jobs that programs made and that nothing refers to. Yield the number in each batch.
+
+    Older jobs have lower ids, so the search stops at the first batch that holds no old job.
+    """
     awaited = RunRequest.objects.filter(~Q(key="") | Q(is_pending=True), job=OuterRef("pk"))
     spent = BatchJob.objects.filter(
         Q(owner=None) | Q(is_enqueued=True), ~Exists(awaited), status__in=FINISHED, last_run=None, on_request=False

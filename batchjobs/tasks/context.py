@@ -1,4 +1,4 @@
-"""`ctx`: what a running task is given. Every member here is public. The engine supplies the workings."""
+"""`ctx`: what a running task is given. Every member here is public, and the engine implements them."""
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
@@ -13,15 +13,17 @@ class Canceled(Exception):
 
 
 class TaskContext(ABC):
-    attempt: int  # from 1
+    # The first attempt has the number 1.
+    attempt: int
     job_id: int
     run_id: int
-    state: Any  # of the last checkpoint
+    # This is the state that the task's last checkpoint stored.
+    state: Any
 
     @property
     @abstractmethod
     def key(self) -> str:
-        """The same on every attempt and resume, for outside systems to dedupe on."""
+        """A key that is the same on every attempt and resume, by which outside systems can detect a repeated call."""
 
     @property
     @abstractmethod
@@ -46,7 +48,7 @@ class TaskContext(ABC):
     @property
     @abstractmethod
     def header(self) -> RunHeader:
-        """Adds run-time tasks."""
+        """The header through which this task adds run-time tasks to its run."""
 
     @property
     @abstractmethod
@@ -54,11 +56,11 @@ class TaskContext(ABC):
 
     @abstractmethod
     def log(self, text: object) -> None:
-        """Seen at once, and survives a rollback."""
+        """Add a line to the task's log. The line is visible at once, and survives a rollback."""
 
     @abstractmethod
     def progress(self, done: int, total: int | None = None) -> None:
-        """Seen at once, and survives a rollback."""
+        """Report how far the task has come. The report is visible at once, and survives a rollback."""
 
     @abstractmethod
     def count(self, name: str, number: int = 1) -> None:
@@ -66,7 +68,7 @@ class TaskContext(ABC):
 
     @abstractmethod
     def results(self) -> list[tuple[str, Any]]:
-        """The caption and result of each task that this one depends on, and of the run-time tasks that it added."""
+        """Return the caption and result of each task that this one depends on, and of that task's run-time tasks."""
 
     @abstractmethod
     def attach(self, name: str, data: bytes | str) -> None:
@@ -74,4 +76,4 @@ class TaskContext(ABC):
 
     @abstractmethod
     def checkpoint(self, state: Any) -> AbstractContextManager[None]:
-        """For `atomic=False`: the block and the JSON state commit together."""
+        """Commit the block's writes together with the JSON `state`. This is for tasks with `atomic=False`."""

@@ -1,4 +1,4 @@
-"""A task's form as a page shows it."""
+"""Dialogs. A dialog is a task's form of parameters as a page shows it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,28 +16,36 @@ from batchjobs.tasks.registry import RegisteredTask
 
 
 class PersonalForm(forms.Form):
-    """Not public. A task's form whose choices depend on who looks."""
+    """A task's form whose choices depend on the user who sees it. This class is not public."""
 
     def offer_to(self, user: Any) -> None:
         raise NotImplementedError
 
 
 def dialog_of(task: RegisteredTask | None, data: Any, stored: dict[str, Any], user: Any) -> forms.BaseForm:
-    """The task's own form. One without has an empty dialog, and keeps the parameters it was given."""
+    """Return the task's form, filled with the stored parameters.
+
+    A task that has no form gets an empty dialog, and keeps the parameters that it was given.
+    """
     if task is None or task.form is None:
         return forms.Form(data)
     dialog_class = type(task.form.__name__, (KeepsOthersChanges, task.form), {"legend": task.caption})
     dialog: forms.BaseForm = dialog_class(data, prefix="params")
     if isinstance(dialog, PersonalForm):
         dialog.offer_to(user)
-    with suppress(ValidationError):  # what no longer passes is shown as it is stored
+    # Parameters that no longer pass the form are shown as they are stored.
+    with suppress(ValidationError):
         stored = dict(task.arguments(stored)) if stored else stored
     dialog.initial = {**dialog.initial, **stored}
     return dialog
 
 
 def answers_of(dialog: forms.BaseForm, stored: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """As typed, since every attempt cleans them again. What is stored stays, where the user changed nothing."""
+    """Return the dialog's answers as parameters to store.
+
+    They are kept as typed, because every attempt cleans them again. Where the user changed nothing, the stored value
+    stays.
+    """
     typed = {field.name: field.data for field in dialog}
     for name, field in dialog.fields.items():
         if stored and name in stored and name not in dialog.changed_data:
@@ -45,12 +53,13 @@ def answers_of(dialog: forms.BaseForm, stored: Mapping[str, Any] | None = None) 
         elif isinstance(field, forms.JSONField):
             typed[name] = dialog.cleaned_data[name]
         elif isinstance(field, forms.DateField | forms.DateTimeField | forms.DecimalField | forms.IntegerField):
-            typed[name] = field.to_python(typed[name])  # out of the user's own locale and zone
+            # The text is in the user's own locale and time zone, which a worker will not know, so it is parsed now.
+            typed[name] = field.to_python(typed[name])
     return typed
 
 
 def params_in_words(task: TaskSettings) -> str:
-    """With the labels and choices of its form, and without what that hides or what is empty."""
+    """Describe the task's parameters with its form's labels and choices. Hidden and empty ones are left out."""
     form = registry.tasks[task.name].form if task.name in registry.tasks else None
     fields, said = getattr(form, "base_fields", {}), []
     for name in dict.fromkeys([*fields, *task.params]):

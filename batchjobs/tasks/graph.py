@@ -1,4 +1,4 @@
-"""The rules of dependencies and families. No database."""
+"""The rules of dependencies and families. Nothing here uses the database."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -46,7 +46,7 @@ def unmet_reason(parent_caption: str, condition: str, outcome: str) -> str:
 
 
 def find_cycle(dependencies: Iterable[tuple[Task, Task]], families: Iterable[tuple[Task, Task]] = ()) -> list[Task]:
-    """Tasks that each wait for the next, ending with the first; or nothing.
+    """Return a cycle of tasks in which each waits for the next and the last is the first, or else an empty list.
 
     `dependencies` are (task, the task it runs after). `families` are (run-time task, the task it was added from).
     """

@@ -16,7 +16,8 @@ from batchjobs.tasks import params as parameters
 from batchjobs.tasks.registry import origin_of
 
 MOST_PARAMS_BYTES = 100_000
-JobFunction = Callable[[Any], object]  # it fills in a BatchHeader
+# A job function is given a BatchHeader, and fills it in.
+JobFunction = Callable[[Any], object]
 named_jobs: dict[str, "NamedJob"] = {}
 
 
@@ -59,7 +60,7 @@ def form_of(job_name: str) -> type[forms.BaseForm] | None:
 
 
 def store_params(job_name: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
-    """A run's parameters as JSON, once they have passed the job's form."""
+    """Check a run's parameters against the job's form, and return them as JSON values to store."""
     if not (params is None or (isinstance(params, Mapping) and all(isinstance(name, str) for name in params))):
         raise ValidationError("Parameters are a dict of names and values.")
     form = form_of(job_name)
@@ -71,7 +72,7 @@ def store_params(job_name: str, params: Mapping[str, Any] | None) -> dict[str, A
 
 
 def with_defaults(job_name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A default such as "last month" must not move on while its run waits."""
+    """Add the form's defaults to the parameters, so that a default such as "last month" is fixed while a run waits."""
     form = form_of(job_name)
     return {**(parameters.defaults(form) if form else {}), **stored}
 

@@ -23,7 +23,7 @@ _YES_OR_NO = dict.fromkeys(("yes", "true", "on", "1"), True) | dict.fromkeys(("n
 
 
 def plain_json(value: Any, what: str) -> Any:
-    """The value, if it comes back from the database as it went in."""
+    """Return the value as plain JSON, or raise ValidationError if the database would not give it back unchanged."""
     if isinstance(value, list | tuple):
         return [plain_json(item, what) for item in value]
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
@@ -43,7 +43,7 @@ def to_json(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any]) 
     try:
         return {
             plain_json(name, "A parameter's name"): plain_json(
-                _spelled(fields[name], value) if name in fields else value, f"The parameter “{name}”"
+                _as_form_input(fields[name], value) if name in fields else value, f"The parameter “{name}”"
             )
             for name, value in params.items()
         }
@@ -57,7 +57,10 @@ def defaults(form_class: type[forms.BaseForm]) -> dict[str, Any]:
 
 
 def from_typed(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any]) -> dict[str, Any]:
-    """A command line has only text, and Django would take "no" for true."""
+    """Convert parameters that were typed as text, as on a command line, to what the form's fields expect.
+
+    Without this, Django would take "no" for true.
+    """
     fields, read = form_class().fields if form_class else {}, dict(params)
     for name, value in params.items():
         field = fields.get(name)
@@ -77,7 +80,10 @@ def from_typed(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any
 
 
 def _typed_date(name: str, field: forms.Field, text: str) -> object:
-    """Django would read 03/04/2026 by the project's language, and take 4 March from someone who meant 3 April."""
+    """Parse a typed date by the project's strict rules, and leave any other text to the form.
+
+    Django would read 03/04/2026 by the project's language, and take 4 March from someone who meant 3 April.
+    """
     if text[:4].isdecimal() or not is_date(text):  # The form reads ISO dates, and refuses what is no date.
         return text
     try:
@@ -88,12 +94,12 @@ def _typed_date(name: str, field: forms.Field, text: str) -> object:
     return moment.date() if isinstance(field, forms.DateField) else moment
 
 
-def _spelled(field: forms.Field, value: Any) -> Any:
-    """The value as the field would accept it from a browser."""
+def _as_form_input(field: forms.Field, value: Any) -> Any:
+    """Return the value in the form in which the field would accept it from a browser."""
     if isinstance(value, Model):
-        return _spelled(field, value.serializable_value(getattr(field, "to_field_name", None) or "pk"))
+        return _as_form_input(field, value.serializable_value(getattr(field, "to_field_name", None) or "pk"))
     if isinstance(value, list | tuple | set | QuerySet):
-        return [_spelled(field, item) for item in value]
+        return [_as_form_input(field, item) for item in value]
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, timedelta):
@@ -102,7 +108,10 @@ def _spelled(field: forms.Field, value: Any) -> Any:
 
 
 class _AsStored(forms.Widget):
-    """Real widgets expect a browser's spelling, such as one key for each part of a split field."""
+    """Hands a stored value to its field unchanged.
+
+    A real widget expects what a browser sends, such as one key for each part of a split field.
+    """
 
 
 def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,10 +124,11 @@ def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[s
         )
     for name, field in form.fields.items():
         field.widget, field.localize = _AsStored(), False
-        value = stored[name] if name in stored else _spelled(field, form.get_initial_for_field(field, name))
+        value = stored[name] if name in stored else _as_form_input(field, form.get_initial_for_field(field, name))
         data[name] = json.dumps(value) if isinstance(field, forms.JSONField) else value
         if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField) and value is not None:
-            data[name] = str(value)  # these fields crash on a number
+            # These fields crash if they are given a number.
+            data[name] = str(value)
     if not form.is_valid():
         faults = [
             {"field": "" if name == "__all__" else name, "message": str(message)}

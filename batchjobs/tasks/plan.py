@@ -1,4 +1,4 @@
-"""Tasks and dependencies in the making: what a job's header and a running task's header share."""
+"""Tasks and dependencies that are not stored yet. A job's header and a running task's header share this code."""
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class PlannedTask:
         return self.caption or self.name
 
     def checked(self) -> dict[str, Any]:
-        """The columns of the task's row."""
+        """Check the task's settings and parameters, and return the columns of its row."""
         with blamed_on(f"Task “{self}”"):
             registered = registry.lookup(self.task)
             timeout = registry.as_timedelta(self.timeout)
@@ -60,7 +60,8 @@ class PlannedTask:
             }
 
 
-Edges = dict[tuple[PlannedTask, PlannedTask], str]  # (task, the task it runs after): condition
+# This maps (a task, the task that it runs after) to the dependency's condition.
+Edges = dict[tuple[PlannedTask, PlannedTask], str]
 
 
 class Plan:

@@ -1,4 +1,4 @@
-"""A limit on starts that holds for all servers together."""
+"""Rates: limits on how often work may start, which hold for all servers together."""
 
 import re
 import time
@@ -14,15 +14,24 @@ from django.core.exceptions import ImproperlyConfigured
 from batchjobs.kit.text import moment
 from batchjobs.tasks.retry import Retry
 
-# It runs one statement and commits it, on a connection apart from the work's own, which may be rolled back.
-Execute = Callable[..., list[Any]]  # It runs a statement over a connection that commits at once.
+# Such a function runs one statement and commits it at once. It must not use the connection of the work itself, because
+# the work may be rolled back.
+Execute = Callable[..., list[Any]]
 
-MOMENT_SECONDS = 0.1  # a wait this short is not worth giving up the thread
+# A wait this short is not worth giving up the thread.
+MOMENT_SECONDS = 0.1
 _UNITS = {"s": ("second", 1), "m": ("minute", 60), "h": ("hour", 3600)}
-# A service counts calls as they reach it, which is not quite as they start.
-_MARGIN, _MOST_DELAY = 0.02, 0.25
-# The slot with the number 0 is never taken. Its time is the end of the pause that a service has asked for.
-_TAKE = """
+# A service counts calls when they reach it, which is a little after they start. So a rate's window is made longer by
+# this share of its length, and a slot is freed up to so many seconds later if its work was slow.
+_MARGIN = 0.02
+_MOST_DELAY_SECONDS = 0.25
+# Takes a slot for one start: the slot that has been free longest, or else a new slot if the rate allows another.
+# It returns the slot's id and `free_at`, which are null if no slot was taken, then the end of any pause, and then the
+# seconds to wait before trying again.
+#
+# The slot with the number 0 is never taken. Its `free_at` is the end of the pause that a service has asked for, and no
+# slot is taken before then.
+_TAKE_SLOT = """
 WITH pause AS (
     SELECT max(free_at) AS until FROM batchjobs_rateslot
     WHERE name = :name AND number = 0 AND free_at > statement_timestamp()
@@ -50,7 +59,7 @@ _PAUSE = """
 INSERT INTO batchjobs_rateslot AS slot (name, number, free_at) VALUES (:name, 0, clock_timestamp() + :seconds)
 ON CONFLICT (name, number) DO UPDATE SET free_at = greatest(slot.free_at, excluded.free_at)
 """
-_DELAY = "UPDATE batchjobs_rateslot SET free_at = free_at + :late WHERE id = :slot AND free_at = :free_at"
+_FREE_SLOT_LATER = "UPDATE batchjobs_rateslot SET free_at = free_at + :late WHERE id = :slot AND free_at = :free_at"
 
 
 class RateReached(Exception):
@@ -75,7 +84,7 @@ class Rate:
 
     @contextmanager
     def turn(self, execute: Execute, patience: float = MOMENT_SECONDS) -> Iterator[None]:
-        """One start, or RateReached if there is none within so many seconds."""
+        """Take a slot for the work in the block, or raise RateReached if none is free within `patience` seconds."""
         slot, free_at = self._take(execute, time.monotonic() + patience)
         started = time.monotonic()
         try:
@@ -84,23 +93,24 @@ class Rate:
             self.pause(execute, retry.after)
             raise
         finally:
-            # Work that took longer than it can may have made its call late, so its slot is free as much later.
+            # Work that took longer than the quickest so far may have made its call late. Its slot is therefore freed
+            # later by the same amount.
             took = time.monotonic() - started
-            late = min(took - (0 if self._quickest == inf else self._quickest), _MOST_DELAY)
+            late = min(took - (0 if self._quickest == inf else self._quickest), _MOST_DELAY_SECONDS)
             self._quickest = min(self._quickest, took)
             if late > _MARGIN / 4:
                 with suppress(psycopg.Error):
-                    execute(_DELAY, late=timedelta(seconds=late), slot=slot, free_at=free_at)
+                    execute(_FREE_SLOT_LATER, late=timedelta(seconds=late), slot=slot, free_at=free_at)
 
     def pause(self, execute: Execute, seconds: float | None) -> None:
-        """No work at this rate starts for so long. A service that says when to come back means all of its callers."""
+        """Let no work at this rate start for so many seconds. A service that asks for a wait means every caller."""
         if seconds:
             execute(_PAUSE, name=self._name, seconds=timedelta(seconds=seconds))
 
     def _take(self, execute: Execute, until: float) -> tuple[int, Any]:
         while True:
-            of_rate = {"name": self._name, "starts": self.starts, "window": self.window}
-            [(slot, free_at, paused_until, wait)] = execute(_TAKE, **of_rate)
+            params = {"name": self._name, "starts": self.starts, "window": self.window}
+            [(slot, free_at, paused_until, wait)] = execute(_TAKE_SLOT, **params)
             if slot:
                 return slot, free_at
             if time.monotonic() + (wait := max(wait, 0.001)) > until:

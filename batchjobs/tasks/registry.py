@@ -16,11 +16,12 @@ from batchjobs.kit.functions import is_deferred
 from batchjobs.tasks import params as parameters
 from batchjobs.tasks.rates import Rate
 
-MAX_TRIES = 10  # by default, of what raises Retry
+# By default, work that raises Retry is tried this many times.
+MAX_TRIES = 10
 TaskFunction = Callable[..., Any]
 Permission = str | Callable[..., str | None] | None
-# Says what a task would work on with these stored parameters, or with True, what a dry run of it finds.
-# The third argument is the actor whose companies limit it.
+# A preview describes what a task would work on. Its arguments are the stored parameters, whether to do a dry run and
+# report what that finds, and the actor whose companies limit the work.
 Preview = Callable[[Mapping[str, Any], bool, Any], list[str]]
 T = TypeVar("T", bound="RegisteredTask")
 tasks: dict[str, "RegisteredTask"] = {}
@@ -82,7 +83,7 @@ class RegisteredTask:
         return inspect.signature(self.function)
 
     def store(self, params: Mapping[str, Any] | None) -> dict[str, Any]:
-        """The parameters as JSON, once they have passed the contract."""
+        """Check the parameters against the task's form and signature, and return them as JSON values to store."""
         if not isinstance(params, Mapping | None):
             raise ValidationError("Parameters are a dict of names and values.")
         stored = parameters.to_json(self.form, params or {})
@@ -101,12 +102,17 @@ class RegisteredTask:
         return parameters.clean(self.form, stored) if self.form else stored
 
     def permission_for(self, stored: Mapping[str, Any]) -> str | None:
-        """A function gets the parameters that it names, or, if it names none of them, all in one dict."""
+        """Return the permission that the task asks for with these parameters.
+
+        If `permission` is a function, it is called with the parameters that it names, or with all of them if it takes
+        `**kwargs`. If it names an argument that is no parameter, it is given all the parameters in one dict.
+        """
         if not callable(self.permission):
             return self.permission
         try:
             arguments = self.arguments(stored)
-        except ValidationError:  # they no longer pass, and someone must still be able to mend them
+        # The parameters no longer pass the form, but someone must still be allowed to correct them.
+        except ValidationError:
             arguments = stored
         wanted = inspect.signature(self.permission).parameters
         if any(one.kind == one.VAR_KEYWORD for one in wanted.values()):

@@ -22,7 +22,8 @@ class RunHeader(Plan):
     def __init__(self, task: PlannedTask) -> None:
         super().__init__()
         self.task = task
-        self.saved: dict[PlannedTask, dict[str, Any]] = {}  # with their columns
+        # This maps each saved task to the columns of its row.
+        self.saved: dict[PlannedTask, dict[str, Any]] = {}
         self.saved_dependencies: Edges = {}
         self._written: dict[PlannedTask, Any] = {task: None}
 
@@ -68,12 +69,12 @@ class RunHeader(Plan):
         self.saved_dependencies |= edges
 
     def mark_written(self) -> None:
-        """The checkpoint has committed."""
+        """Note that a checkpoint has committed the tasks that were added so far."""
         self._written |= dict.fromkeys(self.tasks)
         self.roll_back_to(0)
 
     def roll_back_to(self, number_of_tasks: int) -> None:
-        """Forget all but the first tasks. Those count as unsaved, and are checked again."""
+        """Keep only the first `number_of_tasks` unwritten tasks. They count as unsaved, and will be checked again."""
         self.tasks = self.tasks[:number_of_tasks]
         kept, edges = set(self.tasks), self.saved_dependencies | self._dependencies
         self._dependencies = {(task, parent): on for (task, parent), on in edges.items() if task in kept}
@@ -85,7 +86,8 @@ class RunHeader(Plan):
             if task.parent is not self.task and task.parent not in unwritten:
                 raise ValidationError(f"“{task}” can inherit only from this task, or one that is added with it.")
         check_dependencies(edges, may_wait=unwritten, may_precede=ChainMap(unwritten, self._written))
-        # A cycle through older tasks needs one of them to wait for a new one. Without that, a save in a loop is cheap.
+        # A cycle can pass through tasks that were saved earlier only if one of those waits for a new task. If none
+        # does, only the new tasks are searched, which keeps a save in a loop cheap.
         waiting = {task for task, _ in edges} | {task.parent for task in new if task.parent is not self.task}
         if waiting <= new.keys():
             _refuse_cycle(edges, new)

@@ -13,21 +13,28 @@ from batchjobs.kit.actors import may
 from batchjobs.models import BatchJob, Client, Trigger, validate_name
 from batchjobs.tasks.named import named_jobs
 
-COMPANIES = "companies"  # among a client's grants: what it is held to, if anything
+# Under this key, a client's grants list the companies that the client is limited to, if there are any.
+COMPANIES = "companies"
 
 
 class Grant(NamedTuple):
-    """One sort of thing that a token lists by name."""
+    """One sort of thing that a token may be used for, such as jobs or events. The token lists each by name."""
 
     help: str
-    offered: Callable[[object], Iterable[str]]  # to that user
-    checked: Callable[[str], str]  # the name as it is stored. It raises ValidationError for a wrong one.
+    # Returns the names that the given user can choose from.
+    offered: Callable[[object], Iterable[str]]
+    # Returns a name as it is stored, or raises ValidationError if the name is wrong.
+    checked: Callable[[str], str]
+    # Says whether the given user may put the given name on a token.
     may_give: Callable[[object, str], bool] = lambda by, name: True
 
 
 @transaction.atomic
 def issue_token(name: str, wanted: Mapping[str, list[str]], *, companies: list[str], renew: bool, revoke: bool) -> str:
-    """For the commands. A sort with no names keeps those that it has. Returns what to print."""
+    """Create a client, or renew or revoke its token, and return the text that the command prints.
+
+    `wanted` lists names for each sort of grant. Where a list is empty, the client keeps the names that it has.
+    """
     client = Client.objects.select_for_update(no_key=True).filter(name=name).first()
     if client and not (renew or revoke):
         raise ValidationError(f"A client named “{name}” exists. Use --renew for a new token.")
@@ -46,7 +53,10 @@ def issue_token(name: str, wanted: Mapping[str, list[str]], *, companies: list[s
 
 
 def beyond_rights(by: object, listed: Mapping[str, Iterable[str]]) -> list[str]:
-    """Whoever sees a token can use it, so it must give them nothing that they may not do themselves."""
+    """Return the listed names that the user may not put on a token.
+
+    Whoever sees a token can use it, so it must allow nothing that they may not do themselves.
+    """
     return [
         name for sort, each in listed.items() if sort in grants for name in each if not grants[sort].may_give(by, name)
     ]
@@ -68,7 +78,7 @@ def _may_run(by: object, jobs: Iterable[BatchJob]) -> bool:
     return all(one.has(CONTROL) and one.may_run for one in rights) if rights else may(by, CONTROL)
 
 
-# Other apps add their own.
+# Other apps add their own sorts of grant.
 grants = {
     "jobs": Grant(
         "It may request runs of these, and follow or cancel its own.",

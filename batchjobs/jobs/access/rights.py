@@ -1,4 +1,7 @@
-"""Who may do what to a job. It takes a permission on jobs and, to make its tasks run, the permission of each."""
+"""Who may do what to a job.
+
+A user needs a permission on jobs. To make a job's tasks run, they also need the permission that each task asks for.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -13,12 +16,12 @@ from batchjobs.tasks import registry
 from batchjobs.tasks.registry import RegisteredTask
 
 ADD, CHANGE, CONTROL = "batchjobs.add_batchjob", "batchjobs.change_batchjob", "batchjobs.control_batchjob"
-# Stands in for those three, on a job whose tasks all ask for a permission that the user has.
+# This permission replaces the three above, on a job whose tasks all ask for a permission that the user has.
 SCHEDULE = "batchjobs.schedule_batchjob"
 
 
 class Rights:
-    """One user's, for one job's tasks. Each task is a mapping with `name` and `params`."""
+    """What one user may do to a job with these tasks. Each task is a mapping with `name` and `params`."""
 
     def __init__(self, by: object, tasks: Iterable[Mapping[str, Any]], job: BatchJob | None = None) -> None:
         self._by, self._tasks, self._job = by, tasks, job
@@ -32,11 +35,11 @@ class Rights:
             return False
         if may(self._by, permission):
             return True
-        return may(self._by, SCHEDULE) and None not in self._needed and self.may_run
+        return may(self._by, SCHEDULE) and None not in self._task_permissions and self.may_run
 
     @property
     def may_run(self) -> bool:
-        return user_of(self._by) is None or all(may(self._by, one) for one in self._needed if one)
+        return user_of(self._by) is None or all(may(self._by, one) for one in self._task_permissions if one)
 
     def require(self, permission: str, *, to_run: bool = False) -> None:
         if not self.has(permission) or (to_run and not self.may_run):
@@ -47,7 +50,8 @@ class Rights:
         return self._job is None or is_within_reach(self._job, self._by)
 
     @cached_property
-    def _needed(self) -> set[str | None]:
+    def _task_permissions(self) -> set[str | None]:
+        """Return the permissions that the tasks ask for. None stands for a task that asks for none, or is unknown."""
         known = registry.tasks
         return {
             known[task["name"]].permission_for(task["params"]) if task["name"] in known else None
@@ -56,7 +60,7 @@ class Rights:
 
 
 def could_start(user: Any, task: RegisteredTask, permission: str) -> bool:
-    """Before its parameters are known."""
+    """Say whether the user might be allowed to start the task, before its parameters are known."""
     if not (may(user, permission) or (may(user, SCHEDULE) and task.permission)):
         return False
     if isinstance(task.permission, str):

@@ -9,8 +9,8 @@ from batchjobs.jobs.controlling import controls, requests
 from batchjobs.jobs.defining import editing
 from batchjobs.models import RUNNING, BatchJob, TaskRun
 
-_PLAIN = ("withhold", "release", "run", "cancel", "resume")
-ACTIONS = (*_PLAIN, "copy", "abort", "withdraw", "approve", "reject")
+_CONTROLS_WITHOUT_OPTIONS = ("withhold", "release", "run", "cancel", "resume")
+ACTIONS = (*_CONTROLS_WITHOUT_OPTIONS, "copy", "abort", "withdraw", "approve", "reject")
 
 
 def control_job(
@@ -22,14 +22,14 @@ def control_job(
     comment: str = "",
     by: Any = None,
 ) -> BatchJob:
-    """Returns the job as it is afterwards, or its copy."""
+    """Apply the named action to the job. Return the job as it is afterwards or, for "copy", the new job."""
     found = names.find(job)
-    if action in _PLAIN:
+    if action in _CONTROLS_WITHOUT_OPTIONS:
         getattr(controls, action)(found.pk, by=by)
     elif action == "copy":
         found = editing.copy(found.pk, by=by)
     elif action == "abort":
-        controls.abort(_executing(found, task), by=by)
+        controls.abort(_executing_task_id(found, task), by=by)
     elif action == "withdraw":
         if request is None:
             raise ValidationError("Say which request to withdraw.")
@@ -43,7 +43,7 @@ def control_job(
     return names.find(found)
 
 
-def _executing(job: BatchJob, caption: str | None) -> int:
+def _executing_task_id(job: BatchJob, caption: str | None) -> int:
     executing = list(TaskRun.objects.filter(run__job=job, status__in=RUNNING))
     chosen = [task for task in executing if caption in (None, task.caption)]
     if len(chosen) != 1:

@@ -1,4 +1,7 @@
-"""Requests that a client makes over HTTP. Each client has keys of its own, and heeds a withhold by staff."""
+"""Run requests that a client makes over HTTP.
+
+Each client's idempotency keys are separate from every other's. A client's request waits while staff withhold the job.
+"""
 
 import json
 from collections.abc import Callable, Mapping
@@ -18,32 +21,41 @@ Params = Mapping[str, Any]
 def request_run(client: Client, name: str, params: Params, key: str) -> RunRequest:
     if not (job := within_reach(BatchJob.named(), client.actor).filter(name=name).first()):
         raise Refusal(f"There is no job {name}.", code="not_found")
-    [made] = _once(client, params, key, lambda own_key, by: [requests.run_job_now(job, params, own_key, by=by)])
+    [made] = _request_once(
+        client, params, key, lambda stored_key, by: [requests.run_job_now(job, params, stored_key, by=by)]
+    )
     return made
 
 
 @db.operation
 def raise_event(client: Client, name: str, params: Params, key: str) -> list[RunRequest]:
-    return _once(client, params, key, lambda own_key, by: requests.raise_event(name, params, own_key, by=by))
+    return _request_once(
+        client, params, key, lambda stored_key, by: requests.raise_event(name, params, stored_key, by=by)
+    )
 
 
 @db.operation
-def cancel(asked: RunRequest) -> None:
-    """That very run, and never a later one. Asking again does no harm."""
-    job, by = BatchJob.locked(asked.job_id), f"the client {asked.client}"
-    asked.refresh_from_db()
-    status = Run.objects.filter(pk=asked.run_id or 0).values_list("status", flat=True).first() or asked.final_status
-    if asked.is_pending:
-        requests.withdraw(job.pk, asked.pk, by=by)
+def cancel(request: RunRequest) -> None:
+    """Withdraw the request, or cancel the run that it started but never a later run. Calling twice does no harm."""
+    job, by = BatchJob.locked(request.job_id), f"the client {request.client}"
+    request.refresh_from_db()
+    status = Run.objects.filter(pk=request.run_id or 0).values_list("status", flat=True).first() or request.final_status
+    if request.is_pending:
+        requests.withdraw(job.pk, request.pk, by=by)
     elif status in ACTIVE and status != Status.CANCELING:
         controls.cancel(job.pk, by=by)
     elif status not in (Status.CANCELING, Status.CANCELED):
         raise Refusal(f"The run is over, with the status {status}.", code="conflict")
 
 
-def _once(client: Client, params: Params, key: str, make: Callable[[str, str], list[int]]) -> list[RunRequest]:
-    own_key, digest = key and f"client {client.pk} {_digest(key)}", _digest(params)
-    made = RunRequest.objects.filter(pk__in=make(own_key, client.actor)).select_related("job").order_by("pk")
+def _request_once(client: Client, params: Params, key: str, make: Callable[[str, str], list[int]]) -> list[RunRequest]:
+    """Call `make(stored_key, actor)`, and mark the requests whose ids it returns as the client's.
+
+    For a key that has been used before, `make` returns the earlier requests. The call is refused if those were made
+    with other parameters.
+    """
+    stored_key, digest = key and f"client {client.pk} {_digest(key)}", _digest(params)
+    made = RunRequest.objects.filter(pk__in=make(stored_key, client.actor)).select_related("job").order_by("pk")
     made.filter(client=None).update(client=client, digest=digest, is_urgent=False)
     if any(one.digest != digest for one in made):
         message = f"The key “{key}” has been used with other parameters."

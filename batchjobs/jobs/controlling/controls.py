@@ -1,4 +1,4 @@
-"""Controlling a job, from the admin, a command or a program. Each checks the permission, and is recorded."""
+"""Controlling a job, from the admin, a command or a program. Each control checks the permission, and is recorded."""
 
 from typing import NoReturn
 
@@ -20,11 +20,12 @@ MAKE_TASKS_RUN = ("run", "release", "resume")
 
 
 def fitting_controls(job: BatchJob) -> list[str]:
-    """The controls that fit the job as it stands. Buttons follow these."""
+    """Return the controls that can be applied to the job in its present state. Pages show buttons for these."""
     has_plans = bool(job.next_occurrence or job.requested_at)
     if job.status in ACTIVE:
         fits = {
-            "withhold": (has_plans or job.on_request) and not job.held,  # it takes effect after this run
+            # Withholding an active job takes effect after its current run.
+            "withhold": (has_plans or job.on_request) and not job.held,
             "release": job.held,
             "run": job.on_request,
             "cancel": job.status != Status.CANCELING,
@@ -42,18 +43,18 @@ def fitting_controls(job: BatchJob) -> list[str]:
 
 @db.operation
 def withhold(job_id: int, *, by: object = None) -> None:
-    timetable.withhold(_begin(job_id, "withhold", by))
+    timetable.withhold(_lock_and_record(job_id, "withhold", by))
 
 
 @db.operation
 def release(job_id: int, *, by: object = None) -> None:
-    timetable.release(_begin(job_id, "release", by))
+    timetable.release(_lock_and_record(job_id, "release", by))
 
 
 @db.operation
 def run(job_id: int, params: Params = None, *, by: object = None) -> int:
     """Run now, outside the recurrence and the active period. Returns the request's id."""
-    job = _take(job_id, "run", by)
+    job = _lock_if_control_fits(job_id, "run", by)
     request_id = run_job_now(job, params, by=by)
     timetable.notice(job)
     return request_id
@@ -61,24 +62,24 @@ def run(job_id: int, params: Params = None, *, by: object = None) -> int:
 
 @db.operation
 def cancel(job_id: int, *, by: object = None) -> None:
-    """Cancel the active run. With none, cancel the job itself, recurrence and all."""
-    _cancel(_take(job_id, "cancel", by), by)
+    """Cancel the active run. If no run is active, cancel the job itself, including its recurrence."""
+    _cancel(_lock_if_control_fits(job_id, "cancel", by), by)
 
 
 @db.operation
 def cancel_seen_run(job_id: int, newest_seen: int | None, *, by: object = None) -> None:
     """Cancel the active run, if the user has seen it. This never ends a schedule."""
-    job = _locked(job_id, "cancel", by)
+    job = _lock_if_permitted(job_id, "cancel", by)
     if job.status not in ACTIVE:
         _refuse(job, "cancel", "its run has ended" if job.last_run_id else "it is not running")
     _refuse_unseen_run(job, "cancel", newest_seen)
-    _cancel(_take(job_id, "cancel", by), by)
+    _cancel(_lock_if_control_fits(job_id, "cancel", by), by)
 
 
 @db.operation
 def call_off(job_id: int, *, by: object = None) -> None:
     """Cancel a job that is not running, recurrence and all."""
-    job = _take(job_id, "cancel", by)
+    job = _lock_if_control_fits(job_id, "cancel", by)
     if job.status in ACTIVE:
         _refuse(job, "call off", "a run has started")
     _cancel(job, by)
@@ -87,7 +88,7 @@ def call_off(job_id: int, *, by: object = None) -> None:
 @db.operation
 def resume(job_id: int, newest_seen: int | None = None, *, by: object = None) -> None:
     """Rerun the latest run's failed and canceled tasks from their checkpoints, and weigh again what didn't run."""
-    job = _take(job_id, "resume", by)
+    job = _lock_if_control_fits(job_id, "resume", by)
     _refuse_unseen_run(job, "resume", newest_seen)
     assert job.last_run_id
     # The run has its own copy of the tasks, which may have been taken out of the job since.
@@ -115,7 +116,8 @@ def abort(task_run_id: int, attempt: int | None = None, *, by: object = None) ->
 def _cancel(job: BatchJob, by: object) -> None:
     is_running = job.status in ACTIVE
     if not is_running:
-        # A run in which nothing ran keeps the record, raises the alert, and can be resumed. It never holds the key.
+        # A run is opened only to be canceled. That run records the cancellation, raises the alert, and can be resumed.
+        # It is opened without the serial key, which another job's run may be holding.
         turn = Turn(job.due_at or db.now(), settings.TIME_ZONE)
         timetable.end(job)
         requests.withdraw(job.requests.all())
@@ -126,26 +128,23 @@ def _cancel(job: BatchJob, by: object) -> None:
     cancel_run(job, job.last_run_id)
 
 
-def _begin(job_id: int, control: str, by: object) -> BatchJob:
-    job = _take(job_id, control, by)
+def _lock_and_record(job_id: int, control: str, by: object) -> BatchJob:
+    job = _lock_if_control_fits(job_id, control, by)
     job.record(control, by=by)
     return job
 
 
-def _take(job_id: int, control: str, by: object) -> BatchJob:
-    """The job, locked, if the control fits it."""
-    job = _locked(job_id, control, by)
+def _lock_if_control_fits(job_id: int, control: str, by: object) -> BatchJob:
+    """Lock and return the job, or refuse if the control does not fit the job's present state."""
+    job = _lock_if_permitted(job_id, control, by)
     if control not in fitting_controls(job):
-        has_nothing_to_resume = control == "resume" and job.status not in ACTIVE
-        _refuse(
-            job,
-            control,
-            "it has no failed or canceled run" if has_nothing_to_resume else f"it is {Status(job.status).label}",
-        )
+        if control == "resume" and job.status not in ACTIVE:
+            _refuse(job, control, "it has no failed or canceled run")
+        _refuse(job, control, f"it is {Status(job.status).label}")
     return job
 
 
-def _locked(job_id: int, control: str, by: object) -> BatchJob:
+def _lock_if_permitted(job_id: int, control: str, by: object) -> BatchJob:
     try:
         job = BatchJob.locked(job_id)
     except BatchJob.DoesNotExist as error:

@@ -1,4 +1,4 @@
-"""Asking for a run, directly or by an event, and taking that back. All work in the caller's transaction."""
+"""Requesting a run, directly or by an event, and withdrawing a request, all in the caller's transaction."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,14 +22,15 @@ Params = Mapping[str, Any] | None
 
 @transaction.atomic
 def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None, *, by: object = None) -> int:
-    """Request a run of its own, also of a job that is withheld or running. Returns the request's id."""
+    """Request a separate run, even if the job is withheld or running. Return the request's id."""
     found, key = names.find(job), checked_key(key, KEY_LENGTH, "A key")
     Rights.on(found, by).require(CONTROL, to_run=True)
-    if earlier := _with_key(found, "", key):
+    if earlier := _id_with_key(found, "", key):
         return earlier
     stored, cause = named.store_params(found.name, params), f"Requested by {name_of(by) or 'a program'}"
     if not (added := requests.add(found.pk, cause, params=stored, key=key, user=user_of(by))):
-        return _with_key(found, "", key)  # another transaction has just committed it
+        # Another transaction has just committed a request with the same key.
+        return _id_with_key(found, "", key)
     found.record("run", by=by, detail=f"Request {added}.")
     timetable.notice_on_commit(found.pk)
     return added
@@ -40,22 +41,22 @@ def raise_event(name: str, params: Params = None, key: str | None = None, *, by:
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
     key = checked_key(key, KEY_LENGTH, "A key")
-    jobs = _waiting_for(name, by)
+    jobs = _jobs_waiting_for(name, by)
     cause, ids = f"The event {name}" + (f", raised by {name_of(by)}" if by else ""), []
-    for job, share in _shares(jobs, {} if params is None else params).items():
-        if not (request_id := _with_key(job, name, key)):
+    for job, job_params in _params_by_job(jobs, {} if params is None else params).items():
+        if not (request_id := _id_with_key(job, name, key)):
             with blamed_on(f"“{job}”"):
-                stored = named.store_params(job.name, share)
+                stored = named.store_params(job.name, job_params)
             added = requests.add(job.pk, cause, params=stored, event=name, key=key, by_trigger=True, user=user_of(by))
-            request_id = added or _with_key(job, name, key)
+            request_id = added or _id_with_key(job, name, key)
             timetable.notice_on_commit(job.pk)
         ids.append(request_id)
     return ids
 
 
 def announce(name: str, facts: Mapping[str, Any], *, by: object) -> None:
-    """Raise an event with parameters that no job needs to know."""
-    forms = [named.form_of(job.name) for job in _waiting_for(name, by)]
+    """Raise an event, and pass on only those of the `facts` that some waiting job takes as a parameter."""
+    forms = [named.form_of(job.name) for job in _jobs_waiting_for(name, by)]
     known = {key: value for key, value in facts.items() if any(not form or key in form().fields for form in forms)}
     raise_event(name, known, by=by)
 
@@ -70,25 +71,28 @@ def withdraw(job_id: int, request_id: int, *, by: object = None) -> None:
     timetable.reschedule(job)
 
 
-def _waiting_for(event: str, by: object) -> list[BatchJob]:
+def _jobs_waiting_for(event: str, by: object) -> list[BatchJob]:
     waiting = BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=event).values("job"))
     return list(within_reach(waiting, by).order_by("pk"))
 
 
-def _shares(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[BatchJob, Mapping[str, Any]]:
-    """A job with a form gets the parameters that its form knows. One that no job knows is a mistake."""
+def _params_by_job(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[BatchJob, Mapping[str, Any]]:
+    """Return the parameters that each job gets: those that its form knows, or all of them if it has no form.
+
+    A parameter that no job takes is refused as a mistake.
+    """
     if not isinstance(params, Mapping):
         raise ValidationError("Parameters are a dict of names and values.")
-    shares: dict[BatchJob, Mapping[str, Any]] = {}
+    by_job: dict[BatchJob, Mapping[str, Any]] = {}
     for job in jobs:
         known = form().fields if (form := named.form_of(job.name)) else params
-        shares[job] = {name: value for name, value in params.items() if name in known}
-    if jobs and (unknown := set(params).difference(*shares.values())):
+        by_job[job] = {name: value for name, value in params.items() if name in known}
+    if jobs and (unknown := set(params).difference(*by_job.values())):
         raise ValidationError(f"No job that waits for the event takes the parameter {', '.join(map(str, unknown))}.")
-    return shares
+    return by_job
 
 
-def _with_key(job: BatchJob, event: str, key: str) -> int:
-    """The request's id, or 0."""
+def _id_with_key(job: BatchJob, event: str, key: str) -> int:
+    """Return the id of the job's request with this event and key, or 0 if there is none."""
     keyed = RunRequest.objects.exclude(key="").filter(job=job, event=event, key=key)
     return (key and keyed.values_list("pk", flat=True).first()) or 0

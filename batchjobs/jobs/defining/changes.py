@@ -43,7 +43,9 @@ def _shown(job: BatchJob, name: str) -> str:
         return scopes.in_words(value)
     if isinstance(value, datetime):
         return moment(value)
-    return str(getattr(job, f"get_{name}_display", lambda: value)())
+    if label_of_choice := getattr(job, f"get_{name}_display", None):
+        return str(label_of_choice())
+    return str(value)
 
 
 def _recurrence(before: Definition, after: Definition) -> Iterator[str]:

@@ -34,9 +34,12 @@ ALERT_COLUMNS = ("ended", "error", "canceled", "popup", "email", "late_after", "
 class Definition:
     settings: Columns = field(default_factory=dict)
     recurrence: Columns | None = None
-    alerts: dict[Any, Columns] = field(default_factory=dict)  # by the user's id, or None for everyone
-    tasks: dict[int, Columns] = field(default_factory=dict)  # by id
-    dependencies: dict[tuple[int, int], str] = field(default_factory=dict)  # (task, the task it runs after): condition
+    # Alert rules are keyed by the user's id. The key None holds the rule for everyone.
+    alerts: dict[Any, Columns] = field(default_factory=dict)
+    # Tasks are keyed by their ids.
+    tasks: dict[int, Columns] = field(default_factory=dict)
+    # This maps (a task's id, the id of the task that it runs after) to the dependency's condition.
+    dependencies: dict[tuple[int, int], str] = field(default_factory=dict)
     triggers: set[Cause] = field(default_factory=set)
     deadline: Columns | None = None
 

@@ -1,4 +1,4 @@
-"""What staff do to a job's definition. Each takes the acting user, and checks the permission."""
+"""What staff do to a job's definition. Each operation takes the acting user, and checks the permission."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,13 +26,14 @@ def create(definition: Definition, *, by: object, withheld: bool = False, catch_
 
 @contextmanager
 def changing(job_id: int, *, by: object, catch_up: bool = False) -> Iterator[Definition]:
-    """Yields the job's definition under its lock, and stores what the block makes of it."""
+    """Lock the job and yield its definition. Whatever the block changes in the definition is then stored."""
     with transaction.atomic():
         job = BatchJob.locked(job_id)
         before = Definition.of(job)
         Rights(by, before.tasks.values(), job).require(CHANGE)
         yield (after := deepcopy(before))
-        if replace(after, alerts=before.alerts) != before:  # anyone who may change jobs may ask to be alerted
+        # A change to the alerts alone makes no task run, so it does not need the tasks' permissions.
+        if replace(after, alerts=before.alerts) != before:
             Rights(by, [*before.tasks.values(), *after.tasks.values()]).require(CHANGE, to_run=True)
         if (after.tasks, after.dependencies) != (before.tasks, before.dependencies):
             _take_over_run_by(after, user_of(by))
@@ -56,7 +57,7 @@ def remove_task(job_id: int, task_id: int, *, by: object) -> None:
 
 
 def remove_trigger(job_id: int, row_id: int, *, by: object) -> None:
-    """The one that has this row. Its ids are never used again, so a stale page removes no other."""
+    """Remove the trigger whose first row has this id. Ids are never reused, so a stale page cannot remove another."""
     with changing(job_id, by=by) as definition:
         chosen = {cause for cause, rows in triggers.stored(job_id).items() if rows[0].pk == row_id}
         if not chosen:
@@ -66,21 +67,22 @@ def remove_trigger(job_id: int, row_id: int, *, by: object) -> None:
 
 @db.operation
 def copy(job_id: int, *, by: object = None) -> BatchJob:
-    """A withheld copy of the job's definition. It belongs to the user who makes it."""
+    """Create and return a withheld copy of the job. The copy belongs to the user who makes it."""
     original = BatchJob.locked(job_id)
     definition = Definition.of(original).with_new_task_ids()
     Rights(by, definition.tasks.values(), original).require(ADD, to_run=True)
     if user := user_of(by):
         definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
     definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}
-    definition.triggers, definition.deadline = set(), None  # or each event would do the work twice
+    # The copy gets no triggers and no deadline. With the same triggers, each event would do the work twice.
+    definition.triggers, definition.deadline = set(), None
     job = store.create(definition, by=by, withheld=True, note=f"As a copy of job {original.pk}.")
     original.record("copy", by=by, detail=f"To job {job.pk}.")
     return job
 
 
 def is_deletable(job: BatchJob) -> bool:
-    """Only a job that has never run: the rest is history."""
+    """Say whether the job may be deleted. It must not have runs, come from the code, or trigger another job."""
     return not (job.is_from_code or job.runs.exists() or job.followers.exists())
 
 
@@ -98,13 +100,19 @@ def _work_of(definition: Definition) -> tuple[object, ...]:
 
 
 def _require_own_company(definition: Definition, by: object) -> None:
-    """In a job that is not one company's, a task may work on them all."""
+    """Refuse a user who is limited to some companies, unless the job belongs to exactly one of them.
+
+    In a job that is not one company's, a task may work on the data of every company.
+    """
     companies = definition.settings["companies"]
     if not (scopes.sees_all(by) or (len(companies) == 1 and scopes.may_see(by, companies))):
         raise ValidationError("You can choose the tasks only of a job that belongs to one of your companies.")
 
 
 def _take_over_run_by(definition: Definition, user: Any) -> None:
-    """Tasks act for the run-by user, so only a superuser may choose what they do in another's name."""
+    """Make the editing user the job's run-by user, if the job has one and the editor is no superuser.
+
+    Tasks act for the run-by user, and only a superuser may choose what they do in another user's name.
+    """
     if user and not getattr(user, "is_superuser", False) and definition.settings["run_by_id"] is not None:
         definition.settings["run_by_id"] = user.pk

@@ -36,7 +36,10 @@ from batchjobs.tasks.registry import RegisteredTask, as_timedelta
 
 @dataclass(kw_only=True)
 class Alerts:
-    """What one user is told of a job. With no user: its owner, else its run-by user, else all who may see jobs."""
+    """What one user is told about a job.
+
+    If no user is given, the alerts go to the job's owner, or else its run-by user, or else everyone who may see jobs.
+    """
 
     ended: bool = False
     error: bool = True
@@ -46,8 +49,10 @@ class Alerts:
     late_after: timedelta | float | None = None
     long_after: timedelta | float | None = None
     user: Any = None
-    everyone: bool = field(default=False, compare=False)  # with no user: all who may see jobs, whoever owns this one
-    from_code: bool = field(default=False, compare=False, repr=False)  # not public
+    # If this is set and no user is given, the alerts go to everyone who may see jobs, even if the job has an owner.
+    everyone: bool = field(default=False, compare=False)
+    # This field is not public. It marks a rule that `batch_sync` wrote and may change.
+    from_code: bool = field(default=False, compare=False, repr=False)
 
 
 class BatchHeader(Plan):
@@ -70,7 +75,8 @@ class BatchHeader(Plan):
         self.caption, self.group, self.priority, self.serial_key = caption, group, priority, serial_key
         self.start, self.run_by, self.owner = start, run_by, owner
         self.active_period, self.history, self.scope = active_period, history, scope
-        self.companies: Sequence[str] = ()  # not public: in place of a scope, for a job of several
+        # This attribute is not public. It takes the place of `scope` for a job of several companies.
+        self.companies: Sequence[str] = ()
         self.recurrence: Recurrence | None = None
         self.alerts: Alerts | Sequence[Alerts] | None = None
         self.name = name
@@ -78,8 +84,9 @@ class BatchHeader(Plan):
         self.deadline: Recurrence | None = None
         self._job_id: int | None = None
         self._is_loaded = False
-        # What a save may overwrite: what this header loaded or saved. Several, since a transaction may roll back.
-        self._known: list[Definition] = []
+        # These are the definitions that this header loaded or saved, and a save may overwrite only one of them. There
+        # can be several, because the transaction of an earlier save may yet roll back.
+        self._seen_definitions: list[Definition] = []
 
     @classmethod
     def load(cls, job_id: int | str) -> Self:
@@ -99,14 +106,15 @@ class BatchHeader(Plan):
             scope=job.scope,
         )
         header.companies = () if job.scope else job.companies
-        header._job_id, header._is_loaded, header._known = job.pk, True, [stored]
+        header._job_id, header._is_loaded, header._seen_definitions = job.pk, True, [stored]
         header.recurrence, header.deadline = stored.rule(), stored.deadline_rule()
         header.triggers = [triggers.as_written(cause) for cause in sorted(stored.triggers)]
         alerts = [
             Alerts(**rule, user=AlertRule(user_id=user_id).user, everyone=user_id is None)
             for user_id, rule in stored.alerts.items()
         ]
-        header.alerts = alerts[0] if len(alerts) == 1 else alerts or None
+        if alerts:
+            header.alerts = alerts[0] if len(alerts) == 1 else alerts
         groups = dict(BatchGroup.objects.values_list("pk", "name"))
         handles = {}
         for task_id, task in deepcopy(stored.tasks).items():
@@ -145,7 +153,7 @@ class BatchHeader(Plan):
     def add_approval(
         self, caption: str, *, group: str, constraint: str = Constraint.ALL, ignore_failure: bool = False
     ) -> PlannedTask:
-        """A task that waits until a member of that group of users approves or rejects."""
+        """Add a sign-off: a task that waits until a member of that group of users approves or rejects it."""
         settings: dict[str, Any] = {"caption": caption, "constraint": constraint, "ignore_failure": ignore_failure}
         return self.add_task(sign_offs.TASK, params={"group": group}, **settings)
 
@@ -166,19 +174,19 @@ class BatchHeader(Plan):
         """
         with transaction.atomic():
             if job := self._locked_job():
-                if (before := Definition.of(job)) not in self._known:
+                if (before := Definition.of(job)) not in self._seen_definitions:
                     raise ValidationError(f"Job {job.pk} has been changed since this header saw it. Load it again.")
                 store.update(job, before, after := self.as_definition(before.tasks), by=by)
             else:
                 job = store.create(after := self.as_definition(), by=by)
         self._job_id = job.pk
-        self._known = [*self._known, after] if connection.in_atomic_block else [after]
+        self._seen_definitions = [*self._seen_definitions, after] if connection.in_atomic_block else [after]
         for task, task_id in zip(self.tasks, after.tasks, strict=True):
             task.pk = task_id
         return job
 
     def as_definition(self, stored_task_ids: Container[int | None] = ()) -> Definition:
-        """Not public. Tasks that are stored keep their ids."""
+        """Check the header and return it as a Definition, in which stored tasks keep their ids. This is not public."""
         if not (isinstance(self.recurrence, Recurrence | None) and isinstance(self.alerts, Alerts | Sequence | None)):
             raise ValidationError("“recurrence” takes a Recurrence, and “alerts” takes Alerts or a list of them.")
         if not isinstance(self.deadline, Recurrence | None):
@@ -207,7 +215,8 @@ class BatchHeader(Plan):
         except BatchJob.DoesNotExist:
             if self._is_loaded:
                 raise ValidationError(f"Job {self._job_id} has been deleted.") from None
-            return None  # the transaction of an earlier save was rolled back
+            # The transaction of an earlier save was rolled back, so the job must be created again.
+            return None
 
     def _settings(self) -> Columns:
         settings = self.checked_settings()
@@ -215,7 +224,7 @@ class BatchHeader(Plan):
         return settings
 
     def checked_settings(self) -> Columns:
-        """Not public. The job's columns, but with its group's name."""
+        """Check and return the job's columns, with the group's name in place of its id. This is not public."""
         if self.start is not None and not (isinstance(self.start, datetime) and timezone.is_aware(self.start)):
             raise ValidationError("“start” must be a datetime with a time zone.")
         if self.history not in History.values:
@@ -229,7 +238,7 @@ class BatchHeader(Plan):
             "caption": storable(str(self.caption), CAPTION_LENGTH),
             "name": self.name or "",
             "group": group,
-            "priority": _weight(self.priority),
+            "priority": _priority_value(self.priority),
             "serial_key": serial_key,
             "start": self.start and self.start.astimezone(UTC),
             "active_period_id": named(ActivePeriod, self.active_period).pk if self.active_period else None,
@@ -250,7 +259,7 @@ class BatchHeader(Plan):
         return rules
 
 
-def _weight(priority: Priority | str | None) -> int | None:
+def _priority_value(priority: Priority | str | None) -> int | None:
     if priority is None:
         return None
     for known in Priority:
@@ -260,6 +269,7 @@ def _weight(priority: Priority | str | None) -> int | None:
 
 
 def group_id(name: object) -> int:
+    """Return the id of the group with this name, and create the group if it does not exist."""
     with blamed_on("Group"):
         return BatchGroup.named(str(name)).pk
 

@@ -20,7 +20,8 @@ from batchjobs.scheduling.stored import RULE_COLUMNS, columns_of, rule_of
 class Outlook(NamedTuple):
     rule: str
     runs: list[str]
-    note: str = ""  # why there are none
+    # If `runs` is empty, the note says why.
+    note: str = ""
 
     def __str__(self) -> str:
         return f"Next run: {self.runs[0]}." if self.runs else self.note
@@ -29,7 +30,8 @@ class Outlook(NamedTuple):
 def outlook_of(job: BatchJob) -> Outlook:
     try:
         return _outlook(job, rule_of(job))
-    except Exception as error:  # a broken rule must not take down the page on which it is mended
+    # A broken rule must not take down the page on which it is corrected.
+    except Exception as error:
         if db.is_transient(error):
             raise
         return Outlook("The rule is broken.", [])
@@ -41,7 +43,10 @@ def outlook_of_new(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) ->
 
 
 def outlook_with_rule(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> Outlook:
-    """As `editing.changing` would leave it. The job in hand is changed, and not stored."""
+    """Return the outlook that the job would have if `editing.changing` gave it this rule.
+
+    The given job instance is changed, but nothing is stored.
+    """
     before = Definition(columns(job, SETTINGS), JobRecurrence.objects.filter(job=job).values(*RULE_COLUMNS).first())
     before.triggers = set(triggers.stored(job.pk))
     after = replace(before, recurrence=columns_of(rule) if rule else None)
@@ -52,10 +57,10 @@ def outlook_with_rule(job: BatchJob, rule: Recurrence | None, *, catch_up: bool)
 def outlook_of_deadline(rule: Recurrence | None) -> Outlook:
     if rule is None:
         return Outlook("", [])
-    return Outlook(rule.describe(), [_on_the_clock(due, rule.zone) for due in islice(rule.after(db.now()), 5)])
+    return Outlook(rule.describe(), [_with_weekday(due, rule.zone) for due in islice(rule.after(db.now()), 5)])
 
 
-def _on_the_clock(instant: datetime, zone: tzinfo) -> str:
+def _with_weekday(instant: datetime, zone: tzinfo) -> str:
     return f"{instant.astimezone(shown_zone.of_user() or zone):%a} {moment(instant, zone)}"
 
 
@@ -70,4 +75,4 @@ def _outlook(job: BatchJob, rule: Recurrence | None) -> Outlook:
             return Outlook(words, [], "It is canceled, and does not run until it is released.")
         return Outlook(words, [], "No further run is planned.")
     now = db.now()
-    return Outlook(words, ["at once" if start <= now else _on_the_clock(start, zone) for start in starts])
+    return Outlook(words, ["at once" if start <= now else _with_weekday(start, zone) for start in starts])

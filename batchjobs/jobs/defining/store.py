@@ -1,4 +1,7 @@
-"""Writing a job's definition, as all but `enqueue` do: checking the whole, working out when it is due, recording it."""
+"""Writing a job's definition: checking it as a whole, working out when the job is due, and recording the change.
+
+Every definition is written here, except that of a new enqueued job.
+"""
 
 from dataclasses import replace
 
@@ -25,7 +28,7 @@ def create(
     note: str = "",
     from_code: bool = False,
 ) -> BatchJob:
-    """In the caller's transaction, like `update`."""
+    """Check and store a new job. Like `update`, this must be called inside a transaction."""
     _check(definition)
     if name := definition.settings["name"]:
         names.check_free(name, None, from_code=from_code)
@@ -33,7 +36,8 @@ def create(
     job = BatchJob.objects.create(**definition.settings, held=withheld, origin=origin, on_request=on_request)
     _write_parts(job, Definition(), definition)
     timetable.plan(job, rule := definition.rule(), catch_up=catch_up)
-    if rule and job.next_occurrence is None and not from_code:  # a rule in the code may have had its time
+    # A job from the code is exempt, because its rule may simply have expired since it was written.
+    if rule and job.next_occurrence is None and not from_code:
         raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
     timetable.reschedule(job)
     job.record("created", by=by, detail=note)
@@ -50,7 +54,10 @@ def update(
     revive: bool = True,
     from_code: bool = False,
 ) -> None:
-    """`before` is what is stored, and was read under the job's lock. `retime` explains the options."""
+    """Change the stored definition from `before` to `after`.
+
+    The caller must have read `before` under the job's lock. `retime` explains `catch_up` and `revive`.
+    """
     if after == before:
         return
     only_alerts = replace(after, alerts=before.alerts) == before
@@ -64,14 +71,17 @@ def update(
     for name, value in after.settings.items():
         setattr(job, name, value)
     job.on_request = after.runs_on_request
-    job.is_enqueued &= not (job.on_request or after.recurrence)  # it has become a job that lasts
+    if job.on_request or after.recurrence:
+        # A job that can run again and again no longer counts as an enqueued job.
+        job.is_enqueued = False
     if job.name != before.settings["name"]:
-        job.origin = ""  # one that has left the code, and now is staff's own
+        # A job that was removed from the code belongs to staff once they rename it.
+        job.origin = ""
     job.save(update_fields=[*SETTINGS, "on_request", "is_enqueued", "origin"])
     _write_parts(job, before, after)
     retime(job, before, after, catch_up=catch_up, revive=revive)
     timetable.reschedule(job)
-    # Whoever has "changed" a job counts as behind what it does.
+    # `acting.actor_of` counts whoever has "changed" a job among its authors, so a change of alerts has another name.
     job.record("alerts" if only_alerts else "changed", by=by, detail=describe_changes(before, after))
 
 
@@ -81,28 +91,31 @@ def set_origin(job: BatchJob, origin: Origin) -> None:
 
 
 def retime(job: BatchJob, before: Definition, after: Definition, *, catch_up: bool | None, revive: bool) -> None:
-    """What a change of start or rule does to the job. It stores nothing, so a preview can use it.
+    """Apply a change of start or rule to the job instance. Nothing is stored, so a preview can use this too.
 
     Unless `catch_up` says otherwise, a job that has never run catches up with the past. Without `revive`, a job that
     had nothing ahead of it does not run again until it is released.
     """
     if after.timing == before.timing:
         if after.runs_on_request != before.runs_on_request and after.timing == (None, None):
-            timetable.drop_rule(job)  # it no longer starts at once, or nothing else will start it
+            # The job has no start and no rule. If it now runs on request, it must no longer start at once. If it has
+            # stopped running on request, nothing else will start it, so its timetable is worked out again.
+            timetable.drop_rule(job)
         return
     if after.recurrence is None and after.settings["start"] == before.settings["start"]:
         timetable.drop_rule(job)
         return
     if before.recurrence and after.recurrence and before.recurrence["start"] != after.recurrence["start"]:
-        job.scheduled_runs = 0  # a rule with another start counts its runs afresh
-    if not revive and job.next_occurrence is None and not _stands_by(job):
+        # A rule with a new start counts its runs from zero again.
+        job.scheduled_runs = 0
+    if not revive and job.next_occurrence is None and not _awaits_requests(job):
         if job.status == Status.CANCELED and after.recurrence:
             return
         job.held = True
     timetable.plan(job, after.rule(), catch_up=job.last_run_id is None if catch_up is None else catch_up)
 
 
-def _stands_by(job: BatchJob) -> bool:
+def _awaits_requests(job: BatchJob) -> bool:
     """A job that runs on request is not over just because its timetable is empty."""
     return job.on_request and job.status != Status.CANCELED
 
@@ -148,7 +161,7 @@ def _write_alerts(job: BatchJob, before: Definition, after: Definition) -> None:
 
 
 def _write_tasks(job: BatchJob, before: Definition, after: Definition) -> None:
-    """Tasks keep their ids, so that a page that is open on one stays good."""
+    """Delete, update and add tasks. A task that stays keeps its id, so a page that is open on it remains valid."""
     if removed := before.tasks.keys() - after.tasks.keys():
         job.tasks.filter(pk__in=removed).delete()
     added = []

@@ -22,10 +22,13 @@ from batchjobs.tasks.named import NamedJob, named_jobs
 
 @db.operation
 def sync(*, by: object = None, check: bool = False) -> list[str]:
-    """All or nothing. Returns a line for each job that has changed or, with `check`, would."""
+    """Save all the jobs that the code defines, or none of them. Return a line for each job that changed.
+
+    With `check`, the same lines are returned but the changes are rolled back.
+    """
     db.lock("batchjobs sync")
     headers = {name: _header_of(named) for name, named in named_jobs.items()}
-    lines = [f"{job.name}: {_retire(job.pk, by)}" for job in _left_the_code()]
+    lines = [f"{job.name}: {_retire(job.pk, by)}" for job in _jobs_removed_from_code()]
     for name in _sources_first(headers):
         with blamed_on(f"The job {name}"):
             if change := _save(headers[name], by):
@@ -35,10 +38,10 @@ def sync(*, by: object = None, check: bool = False) -> list[str]:
 
 
 def differing_names() -> list[str]:
-    """For a page, so it locks no job and stores nothing."""
+    """Return the names of the jobs that `sync` would change. A page calls this, so it locks and stores nothing."""
     stored = {job.name: job for job in BatchJob.named().filter(name__in=named_jobs)}
     differing = [name for name, named in named_jobs.items() if _differs(named, stored.get(name))]
-    return sorted([*differing, *(job.name for job in _left_the_code())])
+    return sorted([*differing, *(job.name for job in _jobs_removed_from_code())])
 
 
 def _differs(named: NamedJob, job: BatchJob | None) -> bool:
@@ -47,9 +50,11 @@ def _differs(named: NamedJob, job: BatchJob | None) -> bool:
     try:
         with transaction.atomic():
             before = Definition.of(job)
-            differs = _wanted(_header_of(named), before) != before
-            transaction.set_rollback(True)  # naming a group creates it
-    except Exception as error:  # other people's code. `batch_sync` says what is wrong with it.
+            differs = _wanted_definition(_header_of(named), before) != before
+            # Building the definition creates any group that it names, and that must be undone.
+            transaction.set_rollback(True)
+    # The job's function is users' code and may raise anything. `batch_sync` reports what is wrong with it.
+    except Exception as error:
         if db.is_outage(error):
             raise
         return True
@@ -64,12 +69,12 @@ def _header_of(named: NamedJob) -> BatchHeader:
     return header
 
 
-def _left_the_code() -> list[BatchJob]:
+def _jobs_removed_from_code() -> list[BatchJob]:
     return list(BatchJob.set_up().filter(origin=Origin.CODE).exclude(name__in=named_jobs).order_by("pk"))
 
 
 def _sources_first(headers: dict[str, BatchHeader]) -> list[str]:
-    """A job must be stored before another can run after it."""
+    """Return the names with each job after the jobs that trigger it, because a trigger needs those to be stored."""
     sources = {
         name: [source for source in _sources_of(header) if source in headers] for name, header in headers.items()
     }
@@ -88,13 +93,13 @@ def _sources_of(header: BatchHeader) -> Iterator[str]:
 
 def _save(header: BatchHeader, by: object) -> str:
     if not (found := BatchJob.named().filter(name=header.name).first()):
-        store.create(_wanted(header, Definition()), by=by, catch_up=False, from_code=True)
+        store.create(_wanted_definition(header, Definition()), by=by, catch_up=False, from_code=True)
         return "Created."
     job = BatchJob.locked(found.pk)
     if not job.origin:
         raise ValidationError(f"“{job}” (job {job.pk}) has that name, and is not from the code. Rename that one.")
     before, said = Definition.of(job), []
-    if (after := _wanted(header, before)) != before:
+    if (after := _wanted_definition(header, before)) != before:
         store.update(job, before, after, by=by, catch_up=False, from_code=True)
         said.append(describe_changes(before, after) or "Changed.")
     if job.origin == Origin.RETIRED:
@@ -102,8 +107,11 @@ def _save(header: BatchHeader, by: object) -> str:
     return " ".join(said)
 
 
-def _wanted(header: BatchHeader, stored: Definition) -> Definition:
-    """The header's definition, with what it leaves to the database: ids, starts, and the alerts of staff."""
+def _wanted_definition(header: BatchHeader, stored: Definition) -> Definition:
+    """Return the header's definition, completed from the stored definition.
+
+    The code does not give task ids, the start of a rule that names none, or the alert rules that staff have added.
+    """
     for task, task_id in zip(header.tasks, stored.tasks, strict=False):
         task.pk = task_id
     header.recurrence = _with_stored_start(header.recurrence, stored.recurrence)
@@ -116,16 +124,15 @@ def _wanted(header: BatchHeader, stored: Definition) -> Definition:
 
 
 def _with_stored_start(rule: Recurrence | None, stored: Columns | None) -> Recurrence | None:
-    """A rule that gives no start began when it was first saved."""
-    return (
-        replace(rule, start=stored["start"])
-        if stored and isinstance(rule, Recurrence) and not rule.has_own_start
-        else rule
-    )
+    """Give the rule its stored start if it names none, because such a rule began when it was first saved."""
+    if stored and isinstance(rule, Recurrence) and not rule.has_own_start:
+        return replace(rule, start=stored["start"])
+    return rule
 
 
 def _retire(job_id: int, by: object) -> str:
     job, said = BatchJob.locked(job_id), "It has left the code, and is withheld."
+    # "retired" means that this sync withheld the job, and "left" that it was withheld already. See `_bring_back`.
     job.record("retired" if not job.held else "left", by=by, detail=said)
     store.set_origin(job, Origin.RETIRED)
     timetable.withhold(job)
@@ -133,12 +140,11 @@ def _retire(job_id: int, by: object) -> str:
 
 
 def _bring_back(job: BatchJob, by: object) -> str:
-    """It is released only if it was `batch_sync` that withheld it."""
+    """Mark a retired job as coming from the code again. Release it only if it was `batch_sync` that withheld it."""
     holds = job.events.filter(action__in=["retired", "left", "withhold", "flagged"]).values_list("action", flat=True)
     store.set_origin(job, Origin.CODE)
     if job.held and holds.first() == "retired":
         timetable.release(job)
-    job.record(
-        "returned", by=by, detail=(said := f"It is back in the code{', and stays withheld' if job.held else ''}.")
-    )
+    said = "It is back in the code, and stays withheld." if job.held else "It is back in the code."
+    job.record("returned", by=by, detail=said)
     return said

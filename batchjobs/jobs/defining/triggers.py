@@ -27,7 +27,7 @@ class Cause(NamedTuple):
     condition: str = ""
 
     def in_words(self, companies: Collection[str]) -> str:
-        """For the readers of a job of these companies."""
+        """Describe the trigger for a job of these companies. A job that their users may not see is named by id."""
         if self.event:
             return f"on the event {self.event}"
         jobs = " and ".join(
@@ -79,7 +79,7 @@ def _cause_of(rows: list[Trigger]) -> Cause:
 
 
 def write(job: BatchJob, causes: Collection[Cause]) -> None:
-    """Those that stay keep what they have counted."""
+    """Make the job's stored triggers match `causes`. A trigger that stays remembers the runs that it has counted."""
     before = stored(job.pk)
     gone = [row.pk for cause, rows in before.items() if cause not in causes for row in rows]
     Trigger.objects.filter(pk__in=gone).delete()
@@ -95,7 +95,8 @@ def write(job: BatchJob, causes: Collection[Cause]) -> None:
 
 
 def _refuse_circle(job: BatchJob) -> None:
-    db.lock("batchjobs triggers")  # two changes could each close half of one
+    # Without this lock, two transactions could each add half of a circle, and neither would see the whole.
+    db.lock("batchjobs triggers")
     if circle := graph.find_cycle(Trigger.objects.exclude(after=None).values_list("job", "after")):
         jobs = BatchJob.objects.in_bulk(circle)
         path = " → ".join(title_among(jobs[pk], job.companies) for pk in circle)

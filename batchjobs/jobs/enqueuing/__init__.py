@@ -1,1 +1,1 @@
-"""Jobs of one task, which `task.enqueue` makes."""
+"""Enqueued jobs: the jobs of one task that `task.enqueue` makes."""

@@ -1,4 +1,7 @@
-"""`@batch_task`. It is here, above the registry, because the task that it returns can make jobs of itself."""
+"""The `@batch_task` decorator.
+
+The task that it returns can enqueue jobs, so it cannot live in `tasks/registry.py`, which may not import `jobs/`.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -13,7 +16,7 @@ class BatchTaskFunction(RegisteredTask):
     def enqueue(
         self, params: Mapping[str, Any] | None = None, *, unique_key: str | None = None, **settings: Any
     ) -> BatchJob:
-        """A job of this task alone, in the caller's transaction. `settings` are the arguments of BatchHeader."""
+        """Enqueue a job of this task alone, in the caller's transaction. `settings` are BatchHeader's arguments."""
         return enqueue(self, params, unique_key, settings)
 
     def enqueue_many(
@@ -23,7 +26,7 @@ class BatchTaskFunction(RegisteredTask):
         unique_keys: Iterable[str | None] | None = None,
         **settings: Any,
     ) -> list[int]:
-        """A job for each set of parameters, or none if any is wrong. Returns their ids, in order."""
+        """Enqueue a job for each set of parameters, or no job if any set is wrong. Return their ids, in order."""
         return enqueue_many(self, params, unique_keys, settings)
 
 

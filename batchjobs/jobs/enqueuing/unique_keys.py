@@ -9,14 +9,16 @@ from batchjobs.kit import db
 from batchjobs.models import BatchJob, Priority, Status
 from batchjobs.scheduling import timetable
 
-# This lock stops nobody but `engine.execute.prepare`, which waits for it once the job has started.
+# Locks the jobs that hold these keys. The lock is weak enough to let a job start, but the worker waits for it in
+# `engine.attempts.execute.prepare` before it calls the task.
 _LOCK_HOLDERS = """
 SELECT holder.id FROM unnest(:keys::text[]) wanted(key), LATERAL (
     SELECT id FROM batchjobs_batchjob WHERE unique_key = wanted.key AND key_task = :task AND holds_key
     FOR KEY SHARE) holder
 """
 _STILL_HOLDING = "SELECT unique_key, id FROM batchjobs_batchjob WHERE id = ANY(:ids::bigint[]) AND holds_key IS TRUE"
-_LAGGING = """
+# Finds those of the given jobs that are due later than is now wanted, or have a lower priority.
+_LATER_OR_LOWER_THAN_WANTED = """
 SELECT job.id, wanted.start, wanted.priority, job.priority
 FROM (SELECT greatest(:start::timestamptz, statement_timestamp()) AS start,
              coalesce(:priority::int, (SELECT priority FROM batchjobs_batchgroup WHERE name = :group)) AS priority
@@ -24,18 +26,19 @@ FROM (SELECT greatest(:start::timestamptz, statement_timestamp()) AS start,
      LATERAL (
         SELECT id, next_occurrence,
                coalesce(priority, (SELECT priority FROM batchjobs_batchgroup WHERE id = group_id)) AS priority
-        FROM batchjobs_batchjob WHERE id = ANY(:ids::bigint[]) OFFSET 0) job
+        FROM batchjobs_batchjob WHERE id = ANY(:ids::bigint[]) OFFSET 0 /* do not flatten */) job
 WHERE job.next_occurrence > wanted.start OR job.priority < wanted.priority ORDER BY job.id
 """
-# A task that is locked is being claimed, and has no more need of a priority.
-_RAISE_READY_TASKS = """
+# Raises the priority of a run's ready tasks. A locked task is skipped, because a worker is already claiming it.
+_RAISE_PRIORITY_OF_READY_TASKS = """
 UPDATE batchjobs_taskrun SET priority = :priority WHERE id = ANY(ARRAY(
-    SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND status || '' = 'ready' FOR NO KEY UPDATE SKIP LOCKED))
+    SELECT id FROM batchjobs_taskrun WHERE run_id = :run_id AND status || '' /* hide from index */ = 'ready'
+    FOR NO KEY UPDATE SKIP LOCKED))
 """
 
 
 def hold(task: str, keys: Collection[str]) -> dict[str, int]:
-    """The ids of the jobs that hold any of these keys, by key.
+    """Lock the jobs that hold any of these keys, and return their ids by key.
 
     Their tasks will not begin before the caller's transaction has ended, and so will see what it wrote.
     """
@@ -46,8 +49,10 @@ def hold(task: str, keys: Collection[str]) -> dict[str, int]:
 
 def bring_forward(job_ids: Collection[int], wanted: Columns) -> None:
     """Gives each job the wanted start if that is earlier than its own, and the wanted priority if that is higher."""
+    if not job_ids:
+        return
     asked = {name: wanted[name] for name in ("start", "priority", "group")} | {"ids": db.id_array(job_ids)}
-    for job_id, start, priority, own_priority in db.query(_LAGGING, **asked) if job_ids else ():
+    for job_id, start, priority, own_priority in db.query(_LATER_OR_LOWER_THAN_WANTED, **asked):
         with transaction.atomic():
             job, changes = BatchJob.locked(job_id), []
             if job.next_occurrence and job.next_occurrence > start:
@@ -57,7 +62,7 @@ def bring_forward(job_ids: Collection[int], wanted: Columns) -> None:
                 job.priority = priority
                 changes.append(f"the priority {Priority(priority).label}")
                 if job.status == Status.READY:
-                    db.query(_RAISE_READY_TASKS, priority=priority, run=job.last_run_id)
+                    db.query(_RAISE_PRIORITY_OF_READY_TASKS, priority=priority, run_id=job.last_run_id)
             if changes:
                 job.save(update_fields=["start", "priority"])
                 job.record("brought forward", detail=f"It was enqueued again, with {' and '.join(changes)}.")

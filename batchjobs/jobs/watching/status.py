@@ -25,7 +25,7 @@ from batchjobs.models import (
 from batchjobs.scheduling import requests
 
 MOST_REQUESTS = 1000
-_OF_TASK = ("caption", "status", "attempt", "result")
+_TASK_COLUMNS = ("caption", "status", "attempt", "result")
 _LIVE_COUNTS = """
 SELECT run_id, key, sum(value::bigint)::bigint FROM batchjobs_taskrun, jsonb_each_text(counts)
 WHERE run_id = ANY(:ids::bigint[]) GROUP BY run_id, key
@@ -33,7 +33,7 @@ WHERE run_id = ANY(:ids::bigint[]) GROUP BY run_id, key
 
 
 def job_status(job: names.JobRef, *, request: int | None = None) -> dict[str, Any]:
-    """Of the job and its latest run, or of the run of one request. A run that is yet to start has no id."""
+    """Return the status of the job and its latest run, or of one request's run. A run yet to start has no id."""
     job_id = names.find(job).pk
     pending = dict(requests.pending(job_id).values_list("pk", "is_urgent")[:MOST_REQUESTS])
     status = _of_latest_run(job_id, pending) if request is None else _of_request(job_id, request)
@@ -43,13 +43,17 @@ def job_status(job: names.JobRef, *, request: int | None = None) -> dict[str, An
 
 
 def _of_latest_run(job_id: int, pending: Mapping[int, bool]) -> dict[str, Any]:
-    """One statement, so that the job, its run and its tasks are seen at the same instant."""
+    """Read the job, its latest run and that run's tasks in one statement, so that all are seen at the same instant.
+
+    `pending` maps the id of each pending request to whether the request is urgent.
+    """
     job = BatchJob.objects.filter(pk=job_id).order_by("last_run__tasks__id")
-    of_task = (f"last_run__tasks__{column}" for column in _OF_TASK)
-    rows = list(job.values_list("status", "held", "last_run", "last_run__status", *of_task))
+    task_columns = (f"last_run__tasks__{column}" for column in _TASK_COLUMNS)
+    rows = list(job.values_list("status", "held", "last_run", "last_run__status", *task_columns))
     status, held, run_id, run_status = rows[0][:4]
     if status not in ACTIVE and any(is_urgent or not held for is_urgent in pending.values()):
-        return _without_run(Status.WAITING)  # or a script would take the old outcome for the new
+        # A requested run is about to start. A script that was shown the previous run would mistake it for the new one.
+        return _without_run(Status.WAITING)
     run = {"id": run_id, "status": run_status} if run_id else None
     return {"status": status, "run": run, "tasks": _tasks(row[4:] for row in rows)}
 
@@ -58,14 +62,15 @@ def _of_request(job_id: int, request_id: int) -> dict[str, Any]:
     if not (request := RunRequest.objects.filter(job=job_id, pk=request_id).first()):
         raise ValidationError(f"Job {job_id} has no request {request_id}.")
     run = Run.objects.filter(pk=request.run_id or 0).order_by("tasks__id")
-    if rows := list(run.values_list("status", *(f"tasks__{column}" for column in _OF_TASK))):
+    if rows := list(run.values_list("status", *(f"tasks__{column}" for column in _TASK_COLUMNS))):
         status = rows[0][0]
         return {
             "status": status,
             "run": {"id": request.run_id, "status": status},
             "tasks": _tasks(row[1:] for row in rows),
         }
-    if request.run_id:  # it has been pruned, perhaps just now
+    # The run has been deleted, perhaps just now. Deleting a run stores its final status on the request.
+    if request.run_id:
         request.refresh_from_db()
     return _without_run(request.final_status or Status.WAITING)
 
@@ -87,7 +92,7 @@ def counts_of(run: Run) -> dict[str, int]:
 
 
 def live_counts(run_ids: list[int]) -> dict[int, dict[str, int]]:
-    """Summed from the tasks, since a run that is still active has none of its own."""
+    """Return the counts of each run, summed from its tasks. An active run has not stored its own counts yet."""
     counts: dict[int, dict[str, int]] = {run_id: {} for run_id in run_ids}
     for run_id, name, total in db.query(_LIVE_COUNTS, ids=db.id_array(run_ids)):
         counts[run_id][name] = total
@@ -95,8 +100,10 @@ def live_counts(run_ids: list[int]) -> dict[int, dict[str, int]]:
 
 
 def tally_for(counts: Mapping[str, int]) -> Tally | None:
+    """Return the tally that has the most names in common with the counts, or None if no tally has any."""
     shared = {tally: len(counts.keys() & {tally.total, *tally.done}) for tally in hooks.tallies}
-    return max(filter(shared.get, shared), key=shared.__getitem__, default=None)
+    matching = [tally for tally, number in shared.items() if number]
+    return max(matching, key=lambda tally: shared[tally], default=None)
 
 
 def counts_in_words(counts: Mapping[str, int]) -> str:
@@ -104,8 +111,10 @@ def counts_in_words(counts: Mapping[str, int]) -> str:
 
 
 def each_count_in_words(counts: Mapping[str, int]) -> dict[str, str]:
-    """By the name of each count that is shown, in the order in which they are."""
-    first, unlisted = ((tally.total, *tally.done), tally.unlisted) if (tally := tally_for(counts)) else ((), ())
+    """Map the name of each count that is shown to words such as "3 rows", in the order in which they are shown."""
+    tally = tally_for(counts)
+    first = (tally.total, *tally.done) if tally else ()
+    unlisted = tally.unlisted if tally else ()
     in_order = dict.fromkeys([*first, *sorted(counts)])
     listed = (name for name in in_order if name in counts and name not in unlisted)
     return {name: f"{counts[name]:,} {_singular(name) if counts[name] == 1 else name}" for name in listed}
@@ -116,7 +125,11 @@ def _singular(count_name: str) -> str:
 
 
 def progress_of(run: Run) -> tuple[int, int, str]:
-    """Done, total and their unit: by a tally of its counts, else what its tasks report, else the tasks themselves."""
+    """Return how much of the run is done, the total, and the unit of both.
+
+    The figures come from the run's counts if a tally fits them, or else from the progress that the tasks report if all
+    of them do, or else from the number of finished tasks.
+    """
     counts = counts_of(run)
     if (tally := tally_for(counts)) and (total := tally.size(run.pk) if tally.size else counts.get(tally.total)):
         return sum(counts.get(name, 0) for name in tally.done), total, tally.total

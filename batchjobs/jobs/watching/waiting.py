@@ -22,16 +22,16 @@ from batchjobs.scheduling.stored import period_from
 
 
 def is_served(group_name: str) -> bool:
-    return _taking(group_name).serving().exists()
+    return _servers_taking(group_name).serving().exists()
 
 
 def _why_unserved(group_name: str) -> str:
-    if drained := first_of((f"“{server}”" for server in _taking(group_name).alive()), 3):
+    if drained := first_of((f"“{server}”" for server in _servers_taking(group_name).alive()), 3):
         return f"Every server that takes the group “{group_name}” is draining: {drained}."
     return f"No live server takes the group “{group_name}”."
 
 
-def _taking(group_name: str) -> ServerQuerySet:
+def _servers_taking(group_name: str) -> ServerQuerySet:
     return BatchServer.objects.filter(Q(groups=None) | Q(groups__name=group_name))
 
 
@@ -75,7 +75,7 @@ def why_tasks_wait(tasks: list[TaskRun]) -> dict[int, str]:
 
 
 def _why_run_waits(run_id: int) -> str:
-    """If none of its tasks is executing: the reason of the one that is next."""
+    """Return why the run's next task waits, or an empty string if one of its tasks is executing."""
     open_tasks = TaskRun.objects.filter(run_id=run_id, family_status="")
     if open_tasks.filter(status__in=RUNNING).exists():
         return ""
@@ -99,7 +99,7 @@ def _why_group_waits(group: BatchGroup) -> str:
         return f"The group “{group}” is paused."
     if not is_served(group.name):
         return _why_unserved(group.name)
-    if not _taking(group.name).serving().exclude(max_threads=0).exists():
+    if not _servers_taking(group.name).serving().exclude(max_threads=0).exists():
         return f"The servers that take the group “{group}” are set to use no threads."
     if group.limit and TaskRun.objects.filter(group=group, worker_id__isnull=False).count() >= group.limit:
         return f"The group “{group}” is full: its limit is {group.limit}."

@@ -13,7 +13,7 @@ from batchjobs.kit.text import counted
 from batchjobs.server import connections
 from batchjobs.server.supervisor import ServerFailure, Supervisor
 
-_SECONDS_TO_SIGN_OFF = 8
+_SECONDS_TO_SHUT_DOWN = 8
 
 
 class Command(RefusingCommand):
@@ -55,8 +55,11 @@ class Command(RefusingCommand):
 
 
 def _stop(supervisor: Supervisor) -> None:
-    """Whatever it may be waiting for, the process ends soon after the grace period, and its cluster with it."""
+    """Ask the server to stop, and set an alarm that ends the process and its cluster if stopping hangs.
+
+    The alarm rings soon after the grace period. After a second request, it does not wait for the grace period.
+    """
     supervisor.request_stop()
     is_second_request = signal.alarm(0) > 0
     signal.signal(signal.SIGALRM, lambda *_: os._exit(1))
-    signal.alarm(_SECONDS_TO_SIGN_OFF + (0 if is_second_request else math.ceil(setting("GRACE_SECONDS"))))
+    signal.alarm(_SECONDS_TO_SHUT_DOWN + (0 if is_second_request else math.ceil(setting("GRACE_SECONDS"))))
