@@ -1,4 +1,4 @@
-"""An import as the command and programs ask for it: with a kind's name, and the options as keywords."""
+"""Importing a file for the command or a program, which give the kind by name and the options as keywords."""
 
 from os import PathLike
 from pathlib import Path
@@ -40,12 +40,12 @@ def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
 
 
 def check_options(kind: RegisteredKind, keywords: dict[str, Any]) -> None:
-    """Without the database, so it says nothing about a profile."""
+    """Raise ValidationError if the options do not suit the kind. A profile is in the database, and is not checked."""
     _options(kind, {key: value for key, value in keywords.items() if key != "profile"}).check(kind)
 
 
 def _on_behalf_of(user: Any, caller: object) -> Actor:
-    """Held to the companies of both."""
+    """Return `user` as an actor who reaches only the companies that both the user and the caller may see."""
     actor, limit = as_actor(user), companies_of(caller)
     if limit is not None:
         actor.companies = limit if actor.companies is None else limit & actor.companies
@@ -60,7 +60,7 @@ def _options(kind: RegisteredKind, given: dict[str, Any]) -> ImportOptions:
         *given.pop("flags", ()),
         *(flag for flag in kind.code.import_flags if given.pop(flag, False)),
     }
-    mapping = saved.mapping | _pairs(given.pop("mapping", {})) | _pairs(given.pop("map", {}))
+    mapping = saved.mapping | _mapping_as_dict(given.pop("mapping", {})) | _mapping_as_dict(given.pop("map", {}))
     if unknown := sorted(given.keys() - saved.as_json().keys()):
         raise Refusal(f"{flag_for(unknown[0])} does not apply to {kind}.")
     given |= {name: [given[name]] for name in ("fill_down", "skip") if isinstance(given.get(name), str)}
@@ -76,8 +76,8 @@ def _profile(kind: RegisteredKind, name: str) -> ImportOptions:
     return ImportOptions.from_json(profile.options)
 
 
-def _pairs(mapping: dict[str, str] | list[Any]) -> dict[str, str]:
-    """From a dict, from pairs, or from texts as the command takes them."""
+def _mapping_as_dict(mapping: dict[str, str] | list[Any]) -> dict[str, str]:
+    """Return the mapping as a dict. It may be given as a dict, as pairs, or as texts of the form field=COLUMN."""
     if isinstance(mapping, dict):
         return mapping
     pairs = (each.partition("=")[::2] if isinstance(each, str) else each for each in mapping)

@@ -1,4 +1,4 @@
-"""The companies of a file's lines, which its uploader must all be able to see."""
+"""Checking that the uploader of a file may see the company of each of its lines."""
 
 from collections.abc import Iterable
 
@@ -8,11 +8,14 @@ from staging.models import Import
 
 
 class OtherCompany(Refusal):
-    """Such a file is not kept."""
+    """The file has a line of a company that its uploader may not see. The original of such a file is not kept."""
 
 
 def note(source: Import, first_lines: Iterable[tuple[str | None, int]], by: object) -> None:
-    """`first_lines` has each company with a line that is of it."""
+    """Set the import's companies, or refuse the file if `by` may not see one of them.
+
+    `first_lines` pairs each company with the number of a line that belongs to that company.
+    """
     lines = [(company or scopes.UNKNOWN, line) for company, line in first_lines]
     foreign = {line: company for company, line in lines if not scopes.may_see(by, [company])}
     if named := [line for line, company in foreign.items() if company != scopes.UNKNOWN]:

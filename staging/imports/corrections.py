@@ -35,7 +35,7 @@ MOST_CHANGES_LISTED = 5000
 @dataclass
 class SheetLine:
     number: int
-    cells: dict[str, Any]  # by column
+    cells: dict[str, Any]  # The keys are column names.
     problems: list[Problem]
     version: str
     line_id: int | None = None
@@ -45,32 +45,36 @@ class SheetLine:
 def mend(
     kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, *, by: object
 ) -> Reading:
-    """Lines that cannot be applied are named in the warnings. If none can, the file is refused."""
+    """Correct the rows that the export names.
+
+    A line that cannot be applied is named in the warnings. If no line can be applied, the file is refused.
+    """
     if unfit := "group_lines" if options.group_lines else next(iter(options.flags), ""):
         raise Refusal(f"This file is an export, which mends rows. {flag_for(unfit)} does not apply.")
-    of_lines = [LINE_ID_COLUMN, REMOVE_COLUMN] if isinstance(kind, RegisteredDocumentKind) else []
-    columns = [*kind.file_columns, *of_lines, VERSION_COLUMN, ROW_ID_COLUMN]
+    line_columns = [LINE_ID_COLUMN, REMOVE_COLUMN] if isinstance(kind, RegisteredDocumentKind) else []
+    columns = [*kind.file_columns, *line_columns, VERSION_COLUMN, ROW_ID_COLUMN]
     table = read_table(path, columns, options.for_reader(kind, deadline, by))
-    expected = Counter(record[-1] for _, record, _ in table.records())
+    lines_per_row = Counter(record[-1] for _, record, _ in table.records())
     kind.take_turns()
     if kind.scope_field:
         companies.note(source, _companies(kind, table), by)
     reading, refused, tried = reading_of(table), [], 0
     totals: money.Totals = {}
     corrector = _Corrector(kind, table, options)
-    for row_id, lines in _by_row(kind, table, options, expected):
-        totals, tried = money.add(totals, corrector.totals(lines)), tried + 1
+    for row_id, lines in _by_row(kind, table, options, lines_per_row):
+        totals = money.add(totals, corrector.totals(lines))
+        tried += 1
         try:
-            if row_id is None or (expected[row_id] > 1 and not of_lines):
+            if row_id is None or (lines_per_row[row_id] > 1 and not line_columns):
                 raise ValidationError(f"Its {ROW_ID_COLUMN.name} is missing, or stands on another line too.")
             new, edits = corrector.changes(row_id, lines)
             seen = next(filter(None, (line.version for line in lines)), "")
             if event := correct_row(
                 kind, row_id, new, lines=edits, by=by, reason=f"From import {source.pk}", seen=seen, source=source
             ):
-                _note(reading, kind, lines[0].number, event)
+                _list_changes(reading, kind, lines[0].number, event)
         except ValidationError as error:
-            subject = f"The document from line {lines[0].number}" if of_lines else f"Line {lines[0].number}"
+            subject = f"The document from line {lines[0].number}" if line_columns else f"Line {lines[0].number}"
             refused.append(f"{subject} is refused: {message_of(error)}")
     check_total(totals, options)
     if len(refused) == tried:
@@ -80,12 +84,12 @@ def mend(
             f"An approver is shown {MOST_CHANGES_LISTED:,} changes at most, and this file has more. Split it."
         )
     reading.errors = len(refused)
-    reading.warnings += map(storable, [*refused[:MOST_LISTED], *corrector.kept[:MOST_LISTED]])
+    reading.warnings += map(storable, [*refused[:MOST_LISTED], *corrector.damage_warnings[:MOST_LISTED]])
     return reading
 
 
 def _companies(kind: RegisteredKind, table: Table) -> list[tuple[str | None, int]]:
-    """Those that its rows have now, and those that its lines give them."""
+    """Return the companies that the export's lines state and those that its rows have now, each with a line number."""
     names = [column.name for column in kind.file_columns]
     lines: dict[int, int] = {}
     given: dict[str, int] = {}
@@ -98,30 +102,32 @@ def _companies(kind: RegisteredKind, table: Table) -> list[tuple[str | None, int
 
 
 def _by_row(
-    kind: RegisteredKind, table: Table, options: ImportOptions, expected: Counter[int | None]
+    kind: RegisteredKind, table: Table, options: ImportOptions, lines_per_row: Counter[int | None]
 ) -> Iterator[tuple[int | None, list[SheetLine]]]:
-    """A document comes once its last line has been read."""
+    """Yield each row's id with its lines in the sheet. A document is yielded once its last line has been read."""
     names = list(kind.stored_columns)
     if not isinstance(kind, RegisteredDocumentKind):
         records = judged_records(kind.fields, table.records(), given_defaults(options.posting_date))
         for number, (*cells, version, row_id), problems in records:
             yield row_id, [SheetLine(number, dict(zip(names, cells, strict=True)), list(problems), version)]
         return
-    if expected[None]:  # or its document would be re-posted without it
+    # Such a line would be left out, and its document would be re-posted without it.
+    if lines_per_row[None]:
         raise Refusal(f"A line has no {ROW_ID_COLUMN.name}. Give an added line that of its document.")
     waiting: dict[int, list[SheetLine]] = defaultdict(list)
     records = judged_records(kind.line_fields, with_sides(kind, table.records()), {}, start=len(kind.fields))
     for number, (*cells, line_id, removes, version, row_id), problems in records:
         by_column = dict(zip(names, cells, strict=True))
         waiting[row_id].append(SheetLine(number, by_column, list(problems), version, line_id, bool(removes)))
-        if len(waiting[row_id]) == expected[row_id]:
+        if len(waiting[row_id]) == lines_per_row[row_id]:
             yield row_id, waiting.pop(row_id)
 
 
 class _Corrector:
     def __init__(self, kind: RegisteredKind, table: Table, options: ImportOptions) -> None:
-        self._kind, self._read, self._options = kind, table.mapping, options
-        self.kept: list[str] = []  # warnings about what a spreadsheet has done to codes
+        self._kind, self._mapped_fields, self._options = kind, table.mapping, options
+        # These warnings name the codes that a spreadsheet has damaged, and whose stored values were kept.
+        self.damage_warnings: list[str] = []
 
     def totals(self, lines: list[SheetLine]) -> money.Totals:
         kind = self._kind
@@ -164,7 +170,8 @@ class _Corrector:
             raise ValidationError(
                 f"A {LINE_ID_COLUMN.name} is there twice, or is not its own. Leave it empty on a new line."
             )
-        if lacking := len(stored) - len(ids):  # deleted on purpose, or filtered away?
+        # A missing line may have been filtered away by accident, so it does not count as removed.
+        if lacking := len(stored) - len(ids):
             raise ValidationError(
                 f"It lacks {lacking:,} of its lines. To remove one, keep it and write yes under {REMOVE_COLUMN.name}."
             )
@@ -179,22 +186,25 @@ class _Corrector:
         ]
 
     def _new_values(self, fields: Fields, cells: dict[str, Any], stored: Any, number: int) -> dict[str, Any]:
-        """With the stored text where only the way through a file has altered it."""
-        new = {name: cells[name] for name in fields if name in self._read}
+        """Return the values that the sheet gives the fields.
+
+        A text keeps its stored value if it differs only in spacing or Unicode form, or if a spreadsheet has damaged it.
+        """
+        new = {name: cells[name] for name in fields if name in self._mapped_fields}
         for name in (name for name in new if stored and is_text(fields[name])):
             old, sent = getattr(stored, fields[name].name) or "", new[name] or ""
             if old and normalize("NFC", old).split() == sent.split():
                 new[name] = old
             elif is_damaged_form(old, sent) and not self._options.accept_lost_zeros:
                 new[name] = old
-                self.kept.append(
+                self.damage_warnings.append(
                     f"Line {number}: the {fields[name].verbose_name} “{old}” came back as “{sent}”, as a spreadsheet "
                     f"would make it. It stays “{old}”. If the change is meant, use --accept-lost-zeros."
                 )
         return new
 
 
-def _note(reading: Reading, kind: RegisteredKind, line: int, event: RowEvent) -> None:
+def _list_changes(reading: Reading, kind: RegisteredKind, line: int, event: RowEvent) -> None:
     reading.mended += 1
     for label, old, new in values.changes_in_words(kind, event):
         if len(reading.changes) < MOST_CHANGES_LISTED:

@@ -1,4 +1,4 @@
-"""Gathering a file's lines into documents. They wait in temporary tables, so memory does not grow with the file."""
+"""Gathering a file's lines into documents. The lines wait in temporary tables, so memory use stays constant."""
 
 import json
 from collections import defaultdict
@@ -22,19 +22,26 @@ from staging.models import Import, RowStatus
 from staging.models.row import OWN_LINE_FIELDS
 from staging.readers import Problem, Table, currency_digits
 
-# The header's fields are h0, h1…, and those of the lines l0, l1…. `number` and q0, q1… are the line's `Identity`.
-# `apart` keeps a line without a key from all others. One line of a file may be staged as two, so `place` counts them.
-_FILE = """
+# Creates the table that the file's lines are copied into. The header's fields are the columns h0, h1…, and the line's
+# own fields are l0, l1…. The columns `number` and q0, q1… hold the `Identity` of the line's document. `apart` is 0,
+# unless the line's key cannot be read: it then holds a line number, which keeps the line out of other documents. One
+# line of a file may be staged as two, so `place` numbers the staged lines. `problems` holds two lists: the problems of
+# the header's fields, and those of the line's own.
+_CREATE_FILE_TABLE = """
 CREATE TEMPORARY TABLE staging_file AS
 SELECT :header, :own, :identity, 0 AS line, 0 AS place, 0 AS apart, NULL::jsonb AS problems
 FROM :table h, :line_table l WITH NO DATA
 """
-_IGNORE_WHERE_LEFT_OUT = """
+# If any line with some number leaves a qualifier (such as the journal) empty, this clears that qualifier on all the
+# lines with that number, so that they form one document.
+_CLEAR_QUALIFIER = """
 ANALYZE staging_file (number, :qualifier);
 UPDATE staging_file SET :qualifier = NULL
 WHERE :qualifier IS NOT NULL AND number IN (SELECT number FROM staging_file WHERE :qualifier IS NULL AND apart = 0)
 """
-_PLACE = """
+# Groups the lines into documents, each known by the number of its first line. For each header field, staging_headers
+# gets up to three of the distinct values on the document's lines. Its last column lists the header's problems by line.
+_GROUP_INTO_DOCUMENTS = """
 CREATE TEMPORARY TABLE staging_lines AS SELECT min(line) OVER (PARTITION BY :key, apart) AS first, * FROM staging_file;
 DROP TABLE staging_file;
 CREATE TEMPORARY TABLE staging_headers AS
@@ -44,13 +51,17 @@ FROM staging_lines GROUP BY first;
 CREATE INDEX ON staging_headers (first);
 ANALYZE staging_lines (first, problems)
 """
-_DISTINCT = "(array_agg(DISTINCT {0}) FILTER (WHERE {0} IS NOT NULL))[:3] AS {0}"
-_HEADERS = "SELECT * FROM staging_headers WHERE first > :after ORDER BY first LIMIT :batch"
+# This is one item of the list :distinct above, which has an item for each of the kind's header fields.
+_DISTINCT_VALUES = "(array_agg(DISTINCT {field}) FILTER (WHERE {field} IS NOT NULL))[:3] AS {field}"
+_NEXT_HEADERS = "SELECT * FROM staging_headers WHERE first > :after ORDER BY first LIMIT :batch"
+# Stores each line under the staged header that has the same first line.
 _INSERT_LINES = """
 INSERT INTO :line_table (:link, source_line, :columns)
 SELECT r.id, l.line, :own FROM staging_lines l JOIN (:rows) r(id, first) USING (first) ORDER BY first, l.place
 """
-_FAULTY_LINES = """
+# Pairs the problems of each line with the id under which the line was stored. `part` tells apart the two staged lines
+# that one line of the file may become.
+_COLLECT_FAULTY_LINES = """
 CREATE TEMPORARY TABLE staging_faults AS
 SELECT stored.id, stored.row_id, l.problems->1 AS problems
 FROM (SELECT line, problems, row_number() OVER (PARTITION BY line ORDER BY place) AS part FROM staging_lines) l
@@ -59,14 +70,15 @@ JOIN (SELECT *, row_number() OVER (PARTITION BY line ORDER BY id) AS part FROM (
 WHERE l.problems->1 <> '[]';
 CREATE INDEX ON staging_faults (id)
 """
-_FAULTS = "SELECT * FROM staging_faults WHERE id > :after ORDER BY id LIMIT :batch"
+_NEXT_FAULTS = "SELECT * FROM staging_faults WHERE id > :after ORDER BY id LIMIT :batch"
 
 
 def load_documents(
     kind: RegisteredDocumentKind, table: Table, records: Iterable[Record], source: Import, options: ImportOptions
 ) -> dict[str, Decimal]:
-    """As `load`, which stages the headers."""
-    # A voucher that lacked a line would not balance. Any other document might post without it.
+    """Stage the file's documents, and return their totals by currency. `load` stages the headers, like any rows."""
+    # A skipped line may end a voucher, because a voucher that wrongly lost a line would not balance, and so not post.
+    # Any other document might post without the line, so skipped lines do not end it.
     gathering = _Gathering(kind, {each.line for each in table.skipped} if kind.has_sides else ())
     gathering.copy_in(judged_records(kind.line_fields, with_sides(kind, records), {}, start=len(kind.fields)))
     given = given_defaults(options.posting_date)
@@ -78,7 +90,7 @@ def load_documents(
 
 
 def with_sides(kind: RegisteredDocumentKind, records: Iterable[Record]) -> Iterator[Record]:
-    """A signed amount, which is the last of the file's columns, becomes a debit or a credit."""
+    """Yield the records with any signed amount (the last of the file's columns) turned into a debit or a credit."""
     if not kind.takes_signed_amount:
         yield from records
         return
@@ -99,7 +111,7 @@ def with_sides(kind: RegisteredDocumentKind, records: Iterable[Record]) -> Itera
 
 class _Gathering:
     def __init__(self, kind: RegisteredDocumentKind, breaks: Container[int]) -> None:
-        """A line without a key that follows one of the lines `breaks` starts a document of its own."""
+        """`breaks` holds line numbers. A line without a key that follows one of them starts a document of its own."""
         self._breaks = breaks
         self._kind, self._names = kind, list(kind.fields)
         listed = {*OWN_LINE_FIELDS, kind.link.name, *(field.name for field in kind.line_fields.values())}
@@ -108,7 +120,8 @@ class _Gathering:
         self._header = {f"h{n}": field for n, field in enumerate(kind.fields.values())}
         qualifiers = kind.identity_of(dict.fromkeys(self._names)).qualifiers
         self._identity = ["number", *(f"q{n}" for n in range(len(qualifiers)))]
-        self._left_out: set[str] = set()  # the qualifiers that some line does not state
+        # These are the qualifier columns that at least one line leaves empty.
+        self._omitted_qualifiers: set[str] = set()
         self._has_faulty_lines = False
 
     def copy_in(self, records: Iterable[Record]) -> None:
@@ -119,19 +132,27 @@ class _Gathering:
 
         tables = {"table": self._kind.table, "line_table": db.table(self._kind.line_model)}
         identity = _listed(SQL('NULL::text COLLATE "C" AS {}').format(Identifier(name)) for name in self._identity)
-        db.execute(_FILE, header=renamed("h", self._header), own=renamed("l", self._own), identity=identity, **tables)
+        db.execute(
+            _CREATE_FILE_TABLE,
+            header=renamed("h", self._header),
+            own=renamed("l", self._own),
+            identity=identity,
+            **tables,
+        )
         columns = [*self._header, *self._own, *self._identity, "line", "place", "apart", "problems"]
         db.copy_rows("staging_file", columns, self._rows(records))
-        for qualifier in self._left_out:
-            db.execute(_IGNORE_WHERE_LEFT_OUT, qualifier=Identifier(qualifier))
-        distinct = _listed(SQL(_DISTINCT).format(Identifier(name)) for name in self._header)
-        db.execute(_PLACE, key=_listed(map(Identifier, self._identity)), distinct=distinct)
+        for qualifier in self._omitted_qualifiers:
+            db.execute(_CLEAR_QUALIFIER, qualifier=Identifier(qualifier))
+        distinct = _listed(SQL(_DISTINCT_VALUES).format(field=Identifier(name)) for name in self._header)
+        db.execute(_GROUP_INTO_DOCUMENTS, key=_listed(map(Identifier, self._identity)), distinct=distinct)
 
     def _identity_of(self, header: list[Any]) -> list[str | None]:
         number, qualifiers = self._kind.identity_of(dict(zip(self._names, header, strict=True)))
         identity = [number, *(None if each is None else str(each) for each in qualifiers)]
         if None in identity:
-            self._left_out.update(name for name, part in zip(self._identity, identity, strict=True) if part is None)
+            self._omitted_qualifiers.update(
+                name for name, part in zip(self._identity, identity, strict=True) if part is None
+            )
         return identity
 
     def _rows(self, records: Iterable[Record]) -> Iterator[list[Any]]:
@@ -147,7 +168,7 @@ class _Gathering:
             if not apart or line - 1 in self._breaks:
                 above, above_is_apart = record[:width], apart
             elif above and all(value in (None, other) for value, other in zip(record, above, strict=False)):
-                # It may be a line of the document above, which must then not post without it.
+                # This line has no key, but may belong to the document above, which must not post without it.
                 record[:width], apart = above, above_is_apart
             if record[:width] != identified:  # Most lines repeat the header of the line above.
                 identified, identity = record[:width], self._identity_of(record[:width])
@@ -156,17 +177,19 @@ class _Gathering:
             yield record
 
     def _as_json(self, problems: Iterable[Problem]) -> str:
-        """Those of the header, and those of the line."""
-        parted: tuple[list[Problem], list[Problem]] = [], []
+        """Return the problems as two JSON lists: those of the header's fields, and those of the line's own fields."""
+        of_header: list[Problem] = []
+        of_line: list[Problem] = []
         for field, cell, message in problems:
-            parted[field not in self._kind.fields].append(Problem(field, storable(cell), storable(message)))
-        self._has_faulty_lines |= bool(parted[1])
-        return json.dumps(parted)
+            found = of_header if field in self._kind.fields else of_line
+            found.append(Problem(field, storable(cell), storable(message)))
+        self._has_faulty_lines |= bool(of_line)
+        return json.dumps([of_header, of_line])
 
     def headers(self, currency: str, given: Container[str]) -> Iterator[Record]:
-        """A record for each document, under the number of its first line."""
+        """Yield a record for each document. Its line number is that of the document's first line."""
         after = 0
-        while batch := db.fetch_by_index(_HEADERS, after=after, batch=BATCH):
+        while batch := db.fetch_by_index(_NEXT_HEADERS, after=after, batch=BATCH):
             for first, *distinct, unread in batch:
                 record = [found[0] if found and len(found) == 1 else None for found in distinct]
                 problems = self._header_problems(distinct, db.from_json(unread) or [], given)
@@ -178,7 +201,7 @@ class _Gathering:
             after = batch[-1][0]
 
     def _header_problems(self, distinct: list[Any], unread: list[Any], given: Container[str]) -> list[Problem]:
-        """One for each field, however many lines repeat it."""
+        """Return at most one problem for each header field, however many lines repeat that problem."""
         problems: dict[str, Problem] = {}
         for line, of_line in unread:
             for field, cell, message in of_line:
@@ -209,7 +232,8 @@ class _Gathering:
             )
             if self._has_faulty_lines:
                 db.execute(
-                    _FAULTY_LINES, stored=_lines_of(kind, source).values_list("pk", kind.link.attname, "source_line")
+                    _COLLECT_FAULTY_LINES,
+                    stored=_lines_of(kind, source).values_list("pk", kind.link.attname, "source_line"),
                 )
         db.execute("DROP TABLE staging_lines, staging_headers")
         if self._has_faulty_lines:
@@ -217,7 +241,7 @@ class _Gathering:
 
     def _log_faulty_lines(self) -> None:
         after = 0
-        while batch := db.fetch_by_index(_FAULTS, after=after, batch=BATCH):
+        while batch := db.fetch_by_index(_NEXT_FAULTS, after=after, batch=BATCH):
             _reject(
                 self._kind,
                 ((row, invalid_value(*Problem(*each), pk)) for pk, row, text in batch for each in json.loads(text)),
@@ -233,7 +257,10 @@ def _lines_of(kind: RegisteredDocumentKind, source: Import) -> Rows:
 
 
 def _reject_excess_decimals(kind: RegisteredDocumentKind, source: Import) -> None:
-    """The reader could not tell, where a document's currency is on another line or comes from the options."""
+    """Put in Error the documents in which an amount has more decimals than the currency allows.
+
+    The reader cannot check this, because a document's currency may stand on another line or come from the options.
+    """
     currencies = kind.rows_of(source).values_list("currency", flat=True).distinct() if kind.has_currency else ()
     for currency, (name, field) in product(list(currencies), kind.money_fields.items()):
         if (digits := currency_digits(currency or "")) is None or digits >= getattr(field, "decimal_places", 0):

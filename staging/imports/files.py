@@ -46,9 +46,9 @@ def reading_of(table: Table) -> Reading:
 def open_table(
     kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, by: object
 ) -> Table:
-    """Or raise all the questions at once."""
+    """Survey the file and return its table. If anything must be settled first, raise all the questions at once."""
     options.check(kind)
-    asked = _repeat(source, options, by)
+    asked = _ask_if_repeated(source, options, by)
     try:
         table = read_table(path, kind.file_columns, options.for_reader(kind, deadline, by), kind.readers)
     except Refusal as refusal:
@@ -62,7 +62,10 @@ def open_table(
 
 
 def is_export(kind: RegisteredKind, table: Table) -> bool:
-    """One that has lost the ids of its rows is refused, since its lines would be posted beside those rows."""
+    """Return whether the file is an export of staged rows, which mends those rows and adds none.
+
+    An export that has lost its column of row ids is refused, because its lines would be posted beside the old rows.
+    """
     headers = {"_".join(header.casefold().split()): header for header in table.first_values}
     if export.ROW_ID_COLUMN.name in headers:
         return True
@@ -76,7 +79,8 @@ def is_export(kind: RegisteredKind, table: Table) -> bool:
     return False
 
 
-def _repeat(source: Import, options: ImportOptions, by: object) -> list[str]:
+def _ask_if_repeated(source: Import, options: ImportOptions, by: object) -> list[str]:
+    """Return a question if the same file has been staged before or waits for approval, unless --again was given."""
     db.lock("staging file", source.kind, source.sha256)
     is_taken = Q(status=ImportStatus.STAGED) | Q(pk__lt=source.pk, pk__in=approvals.waiting().values("source_import"))
     same = Import.objects.filter(is_taken, kind=source.kind, sha256=source.sha256)
@@ -90,7 +94,7 @@ def _repeat(source: Import, options: ImportOptions, by: object) -> list[str]:
 def stage(
     kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: OnProgress, by: object
 ) -> Reading:
-    """In the caller's transaction, for a saved import."""
+    """Stage the table's rows, and return what was read. The caller has saved the import and opened a transaction."""
     try:
         with transaction.atomic():
             records = watched(table, progress)
@@ -133,7 +137,10 @@ def stage(
 
 
 def check_total(totals: money.Totals, options: ImportOptions) -> None:
-    """With several currencies this is a hash total, as on a batch's control sheet."""
+    """Refuse the file if its total is not the one that the user expects.
+
+    Amounts in different currencies are simply added up, like the hash total on a batch's control sheet.
+    """
     if options.expect_total and sum(totals.values()) != Decimal(options.expect_total):
         found = money.in_words(totals) or "0"
         raise Refusal(f"The file's total is {found}, and {Decimal(options.expect_total):,f} was expected.")
@@ -159,15 +166,15 @@ def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
 
 
 def _largest(kind: RegisteredKind, rows: Rows) -> list[Any]:
-    """Credits count by their size."""
+    """Describe the rows with the largest amounts, ignoring the sign, for the approver."""
     with kind.adding_up():
         sized = rows.annotate(its_amount=kind.amount_at_stake).exclude(its_amount=None)
         found = list(sized.order_by(Abs("its_amount").desc(), "pk")[:SAMPLE_ROWS])
-    telling = [column.name for column in kind.columns if column.required and column.type == "identifier"]
+    identifiers = [column.name for column in kind.columns if column.required and column.type == "identifier"]
     return [
         [
             row.source_line,
-            storable(", ".join(shown(kind, row, name) for name in telling), 300),
+            storable(", ".join(shown(kind, row, name) for name in identifiers), 300),
             money.in_words({currency_of(kind, row): row.its_amount}),
         ]
         for row in found

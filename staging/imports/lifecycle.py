@@ -28,11 +28,11 @@ from staging.posting.start import start_posting
 from staging.readers import OutOfTime, Questions
 
 INLINE_SECONDS = 10
-MOST_ASKED = 20_000  # characters
+MOST_REFUSAL_CHARACTERS = 20_000
 
 
-def _unwatched(done: int, total: int) -> None:
-    """For a caller that shows no progress."""
+def _ignore_progress(done: int, total: int) -> None:
+    """This is the progress callback of a caller that shows no progress."""
 
 
 @db.bulk_operation
@@ -45,7 +45,7 @@ def import_file(
     source.save()
     if not dry_run:
         originals.keep(source, path)
-    reading = _take_in(source, path, by, _unwatched, stage=True)
+    reading = _take_in(source, path, by, _ignore_progress, stage=True)
     originals.refuse_if_changed(source, path)
     transaction.set_rollback(dry_run)
     return None if dry_run else source, reading
@@ -53,7 +53,7 @@ def import_file(
 
 @db.bulk_operation
 def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
-    """Keep the file, and preview it. It has no rows until it is confirmed, so no coordinator can take them."""
+    """Keep the file, and preview it. The import has no rows until it is confirmed, so nothing can be posted early."""
     kind.require(by, "add")
     source = originals.describe(kind, path, name, by)
     source.save()
@@ -64,7 +64,7 @@ def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, 
 
 @db.bulk_operation
 def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
-    source = _unconfirmed(import_id, by)
+    source = _lock_unconfirmed(import_id, by)
     source.options, source.reading, source.refusal, source.proposal = options.as_json(), None, "", None
     _require_flags(source, by)
     source.save()
@@ -73,7 +73,7 @@ def preview(import_id: int, options: ImportOptions, *, by: object = None) -> Non
 
 @db.bulk_operation
 def confirm(import_id: int, *, post: bool, by: object = None) -> None:
-    source = _unconfirmed(import_id, by)
+    source = _lock_unconfirmed(import_id, by)
     if post or source.mends:
         kind_named(source.kind).require(by, "change")
     if not source.found:
@@ -93,12 +93,12 @@ def stage_approved(approval: Approval, *, in_a_job: bool) -> None:
     if in_a_job:
         _stage(source, asker, post=approval.then_post)
     else:
-        _read(source, asker, _unwatched, stage=True, post=approval.then_post)
+        _read(source, asker, _ignore_progress, stage=True, post=approval.then_post)
 
 
 @db.bulk_operation
 def post_import(source: Import, *, by: object = None) -> BatchJob:
-    """Post this import alone, or the rows that it mended. Its page follows the job."""
+    """Start a job that posts only this import's rows, or the rows that it mended. The import's page shows that job."""
     kind = kind_named(source.kind)
     if source.mends:
         job: BatchJob = mending.repost(kind, kind.rows_mended_by(source), by=by, always_start=True).started
@@ -112,7 +112,7 @@ def post_import(source: Import, *, by: object = None) -> BatchJob:
 
 @db.bulk_operation
 def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
-    """Discard all its rows, if none has been posted. The file can then be imported again."""
+    """Discard all the import's rows, unless any has been posted. The file can then be imported again."""
     kind = kind_named(Import.objects.get(pk=import_id).kind)
     kind.take_turns()
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
@@ -128,7 +128,7 @@ def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
 
 
 def void(source: Import, note: str) -> None:
-    """For a locked import that has no rows, or only discarded ones."""
+    """Mark the import as withdrawn. The caller has locked it, and it has no rows other than discarded ones."""
     if source.status != ImportStatus.STAGED:
         source.reading, source.refusal = None, ""
     source.status, source.note = ImportStatus.WITHDRAWN, storable(note)
@@ -137,7 +137,7 @@ def void(source: Import, note: str) -> None:
 
 @db.bulk_operation
 def save_profile(import_id: int, name: str, *, by: object = None, replace: bool = False) -> None:
-    """Keep the options of an upload that has been read."""
+    """Save the options of an upload whose preview is clean as a named profile."""
     source = Import.objects.get(pk=import_id)
     if not source.found:
         raise ValidationError(f"The profile “{name}” is not saved. Save it once the preview is clean.")
@@ -167,7 +167,8 @@ def has_live_job(source: Import) -> bool:
     return BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
 
 
-def _unconfirmed(import_id: int, by: object) -> Import:
+def _lock_unconfirmed(import_id: int, by: object) -> Import:
+    """Lock and return an import that may still be previewed or confirmed, or else raise ValidationError."""
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     kind_named(source.kind).require(by, "add")
     staging_failed = source.status == ImportStatus.STAGING and not has_live_job(source)
@@ -186,7 +187,7 @@ def _stage(source: Import, by: object, *, post: bool) -> None:
 
 
 def _caption(verb: str, source: Import) -> str:
-    """A file's name may say more than the readers of its job are to know."""
+    """Return a job's caption. For a kind with companies it omits the file's name, which others are not meant to see."""
     return f"{verb} import {source.pk}" if kind_named(source.kind).scope_field else f"{verb} {source}"
 
 
@@ -199,8 +200,9 @@ def _require_flags(source: Import, by: object) -> None:
 
 def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -> None:
     if source.size <= setting("INLINE_BYTES"):
-        with suppress(OutOfTime):  # a small file may unpack to a large one
-            _read(source, by, _unwatched, stage=stage, post=post, deadline=time.monotonic() + INLINE_SECONDS)
+        # A small file may unpack to a large one. If time runs out, a job reads the file instead.
+        with suppress(OutOfTime):
+            _read(source, by, _ignore_progress, stage=stage, post=post, deadline=time.monotonic() + INLINE_SECONDS)
             return
     kind = kind_named(source.kind)
     header = BatchHeader(_caption("Stage" if stage else "Preview", source), group=kind.code.group, run_by=user_of(by))
@@ -228,7 +230,9 @@ def _read(
         if questions.columns:
             _note_columns(source, questions.columns)
         proposal = asdict(questions.proposal) if questions.proposal else None
-        _leave_unconfirmed(source, refusal=storable("\n".join(questions.asked), MOST_ASKED), proposal=proposal)
+        _leave_unconfirmed(
+            source, refusal=storable("\n".join(questions.asked), MOST_REFUSAL_CHARACTERS), proposal=proposal
+        )
         return
     if source.status == ImportStatus.STAGED and post and reading.lines:
         post_import(source, by=by)
@@ -259,12 +263,16 @@ def _take_in(
     stage: bool,
     then_post: bool = False,
 ) -> Reading:
-    """Every file is staged here. A preview is the real thing, undone, and so is a file that has not been approved."""
+    """Read the file, and stage its rows or apply its corrections. Every file passes through here.
+
+    A preview does the same work and then rolls it back. So does a file that still needs approval.
+    """
     kind, options = kind_named(source.kind), ImportOptions.from_json(source.options)
     with transaction.atomic():
         table = files.open_table(kind, source, path, options, deadline, by)
         _note_columns(source, table.first_values)
-        if files.is_export(kind, table):  # a user may see the corrections of an export that they may not make
+        # A preview passes `by` as an actor, so that a user may see corrections that they have no permission to make.
+        if files.is_export(kind, table):
             reading = mend(kind, source, path, options, deadline, by=by if stage else scopes.as_actor(by))
         else:
             reading = files.stage(kind, source, table, options, progress, by)

@@ -29,11 +29,14 @@ BATCH = 5000
 
 
 def watched(table: Table, progress: OnProgress) -> Iterator[Record]:
+    """Return the table's records. While they are consumed, `progress` is called once for each batch."""
+
     def batches(records: Iterator[Record]) -> Iterator[Iterator[Record]]:
         for done in range(0, table.lines, BATCH):
             progress(done, table.lines)
             yield islice(records, BATCH)
-        yield records  # there are none, but the last warnings come at the end
+        # No records are left, but the reader adds its last warnings only when it is run to its end.
+        yield records
         progress(table.lines, table.lines)
 
     return chain.from_iterable(batches(table.records()))
@@ -46,18 +49,22 @@ def given_defaults(posting_date: str) -> dict[str, Any]:
 def judged_records(
     by_column: Fields, records: Iterable[Record], given: Mapping[str, Any], start: int = 0
 ) -> Iterator[Record]:
-    """With defaults filled in and the model's own rules applied, to the values from `start` on."""
+    """Yield the records with defaults filled in and the model's own rules applied.
+
+    `by_column` describes the values from the index `start` on. The values before that index are left alone.
+    """
     fields = dict(enumerate(by_column.values(), start))
     names = dict(enumerate(by_column, start))
     judges = [(index, judge) for index, field in fields.items() if (judge := values.judge_for(field))]
     moments = [index for index, field in fields.items() if isinstance(field, models.DateTimeField)]
-    defaults = [
-        (index, given[names[index]], False)
-        if names[index] in given
-        else (index, values.default_of(field), values.default_varies(field))
-        for index, field in fields.items()
-    ]
-    defaults = [default for default in defaults if default[1] is not None]
+    defaults = []
+    for index, field in fields.items():
+        if names[index] in given:
+            default, varies = given[names[index]], False
+        else:
+            default, varies = values.default_of(field), values.default_varies(field)
+        if default is not None:
+            defaults.append((index, default, varies))
     for line, record, problems in records:
         for index in moments:
             if isinstance(record[index], datetime) and timezone.is_naive(record[index]):
@@ -74,7 +81,10 @@ def judged_records(
 
 
 def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dict[str, Decimal]:
-    """Sets the import's range of rows, and returns the totals of all readable amounts."""
+    """Copy the records into the kind's table, and set the import's range of row ids.
+
+    Returns the totals, by currency, of all the amounts that could be read.
+    """
     totals: dict[str, Decimal] = defaultdict(Decimal)
     names, hidden = list(kind.fields), hidden_fields(kind.model, {*OWN_FIELDS, *kind.fields})
     amount_at = names.index("amount") if kind.has_amount else None
@@ -100,7 +110,8 @@ def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dic
     columns = [*(str(f.column) for f in kind.fields.values()), "status", "source_import_id", "source_line", "lane_key"]
     columns += [field.column for field in hidden]
     source.first_row_id = _last_id(kind) + 1
-    with TemporaryFile("w+", encoding="ascii") as spool:  # every line of a file may have a problem
+    # The problems wait on disk, because every line of a large file may have one.
+    with TemporaryFile("w+", encoding="ascii") as spool:
         if has_lanes:
             _copy_into_lanes(kind, columns, rows(spool), lanes)
         else:
@@ -112,7 +123,10 @@ def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dic
 
 
 def _copy_into_lanes(kind: RegisteredKind, columns: list[str], rows: Iterator[list[Any]], lanes: set[str]) -> None:
-    """By way of a temporary table, so that terminals that send to these lanes do not wait while the file is read."""
+    """Copy the rows in through a temporary table.
+
+    The lanes are locked only after the whole file has been read, so terminals that send to them need not wait for that.
+    """
     parts = {"table": kind.table, "columns": SQL(", ").join(map(Identifier, columns))}
     db.execute("CREATE TEMPORARY TABLE staging_arrivals AS SELECT :columns FROM :table WITH NO DATA", **parts)
     db.copy_rows("staging_arrivals", columns, rows)
@@ -122,7 +136,7 @@ def _copy_into_lanes(kind: RegisteredKind, columns: list[str], rows: Iterator[li
 
 
 def _log_problems(kind: RegisteredKind, source: Import, spool: IO[str]) -> None:
-    """The rows in Error are in the order of their lines, and so of the spool."""
+    """Log the spooled problems. The spool has one line for each row in Error, in the order of the rows' ids."""
     failed, after = kind.rows_of(source).filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True), 0
     while batch := list(islice(spool, BATCH)):
         with db.indexes_preferred():
@@ -140,7 +154,7 @@ def _last_id(kind: RegisteredKind) -> int:
 
 
 def hidden_fields(model: Any, others: set[str]) -> list[Any]:
-    """The model's fields that are not among the others, and that the database does not fill."""
+    """Return the model's fields that are not named in `others`, and that the database does not fill by itself."""
     return [
         field
         for field in model._meta.concrete_fields

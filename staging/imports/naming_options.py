@@ -1,4 +1,4 @@
-"""Messages about a file name the flags of `staging_import`. A page or an inbox puts its own names in their place."""
+"""Messages about a file name the flags of `staging_import`. Pages and inboxes replace those with their own names."""
 
 import json
 import re
@@ -36,7 +36,10 @@ def naming_inbox_options(message: str) -> str:
 
 
 def _renaming(message: str, controls: Collection[str], name_of: Callable[[str, str], str]) -> str:
-    """Two hyphens before any other word are part of what the file says, and stay."""
+    """Replace each known flag in the message, with its value, by what `name_of` returns.
+
+    Two hyphens before any other word are quoted from the file, and stay as they are.
+    """
     known = {"map", *ImportOptions().as_json(), *(name.removeprefix("flag_") for name in controls)}
     said, done = "", 0
     while found := _FLAG.search(message, done):

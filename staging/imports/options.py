@@ -13,7 +13,7 @@ from staging.kinds import RegisteredDocumentKind, RegisteredKind
 from staging.models import Import, ImportStatus
 from staging.readers import Limits, Proposal, ReadOptions, currency_digits
 
-# These belong to one file, so a profile does not keep them.
+# These options describe one particular file, so a profile does not keep them.
 _OF_ONE_FILE = ("posting_date", "expect_lines", "expect_rows", "expect_total", "again", "accept_lost_zeros")
 
 
@@ -52,7 +52,7 @@ class ImportOptions:
         return {name: value for name, value in asdict(self).items() if name not in _OF_ONE_FILE}
 
     def in_words(self, kind: RegisteredKind | None) -> list[str]:
-        """Those that are set."""
+        """Describe each option that is set."""
         label = kind.label_of if kind else str
         said = [
             f"{capfirst(label(name))} from the column “{header}”" for name, header in self.mapping.items() if header
@@ -103,7 +103,7 @@ class ImportOptions:
 
 
 def _confirmed_for(kind: RegisteredKind, by: object, headers: list[str]) -> Proposal:
-    """How the latest file with these headers was read, unless that import has been undone."""
+    """Propose the options of the latest import with these headers that has been neither withdrawn nor reversed."""
     same = Import.objects.filter(kind=kind.name, headers=headers, status=ImportStatus.STAGED, reversed=False)
     if not (latest := within_reach(same, by).only("file_name", "options").order_by("id").last()):
         return Proposal()

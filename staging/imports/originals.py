@@ -18,6 +18,7 @@ from staging.models import Import, ImportStatus, SourceFile
 from staging.readers.formats.einvoices import member_at
 
 PART_BYTES = 4 * 1024 * 1024
+_INSERT_PART = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES (:source_id, :deflated)"
 
 
 def check_size(size: int) -> None:
@@ -26,7 +27,7 @@ def check_size(size: int) -> None:
 
 
 def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
-    """An unsaved import for the file."""
+    """Return an unsaved import that has the file's name, size and digest."""
     digest = digest_of(path)
     return Import(
         kind=kind.name,
@@ -42,8 +43,7 @@ def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
 def keep(source: Import, path: Path) -> None:
     with path.open("rb") as file:
         while part := file.read(PART_BYTES):
-            insert = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES (:source_id, :deflated)"
-            db.query(insert, source_id=source.pk, deflated=zlib.compress(part, 1))
+            db.query(_INSERT_PART, source_id=source.pk, deflated=zlib.compress(part, 1))
 
 
 def refuse_if_changed(source: Import, path: Path) -> None:

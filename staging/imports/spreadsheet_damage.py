@@ -1,4 +1,4 @@
-"""What a spreadsheet makes of a code that it takes for a number or a date."""
+"""Recognising a code that a spreadsheet has damaged by taking it for a number or a date."""
 
 import re
 from collections import Counter
@@ -19,7 +19,8 @@ def _became_a_number(original: str, text: str) -> bool:
     if not (_NUMBER.fullmatch(original) and _NUMBER.fullmatch(text)):
         return False
     before, after = (Decimal(each.replace(",", ".")) for each in (original, text))
-    if "e" in text.lower():  # Such as 1.23457E+15, which shows only the first digits.
+    # A text such as 1.23457E+15 shows only the first digits of the original.
+    if "e" in text.lower():
         return Decimal(f"{before:.{len(after.as_tuple().digits) - 1}e}") == after
     if before == after:
         return len(text) < len(original) or "e" in original.lower()
@@ -36,7 +37,7 @@ def _became_a_date(original: str, text: str) -> bool:
 
 
 def _date_parts(text: str) -> list[int]:
-    """The day, month and year that the text could be, in any order. Nothing if it holds anything else."""
+    """Return the numbers that could be a day, month and year, in any order, or [] if the text holds anything else."""
     parts = []
     for word in re.findall(r"[0-9]+|[^\W\d_]+|[^-/. ]", text.lower()):
         if re.fullmatch(r"[0-9]{1,4}", word):

@@ -18,7 +18,8 @@ class LedgerConfig(AppConfig):
         ],
         "Finance manager": [
             *("unblock_vendor", "reopen_closedperiod", "reverse_vendortransaction", "override_duplicate"),
-            *("add_stagedvendor", "change_stagedvendor"),  # a staged vendor can unblock one
+            # Only managers may stage vendors, because a staged vendor can unblock an existing one.
+            *("add_stagedvendor", "change_stagedvendor"),
             *("unblock_account", "reverse_voucher", "add_stagedaccount", "change_stagedaccount"),
         ],
     }

@@ -14,7 +14,7 @@ from staging.ledger.models import ClosedPeriod, PeriodEvent
 @db.operation
 def close_period(start: date, end: date, *, by: object = None) -> ClosedPeriod:
     require(by, "staging_ledger.add_closedperiod")
-    _take_turns()
+    _lock_periods()
     refuse_overlap(start, end)
     period = ClosedPeriod.objects.create(start=start, end=end)
     PeriodEvent.objects.create(period=str(period), action="Closed", actor=name_of(by), actor_id=id_of(by))
@@ -24,7 +24,7 @@ def close_period(start: date, end: date, *, by: object = None) -> ClosedPeriod:
 @db.operation
 def reopen_periods(periods: QuerySet[ClosedPeriod], reason: str, *, by: object = None) -> None:
     require(by, "staging_ledger.reopen_closedperiod")
-    _take_turns()
+    _lock_periods()
     for period in periods.all():
         PeriodEvent.objects.create(
             period=str(period), action="Reopened", actor=name_of(by), actor_id=id_of(by), reason=reason
@@ -41,6 +41,6 @@ def refuse_overlap(start: date, end: date) -> None:
         raise ValidationError(f"This is closed already, wholly or in part: {closed}. Choose days that are open.")
 
 
-def _take_turns() -> None:
-    """It also waits for the chunks that are being posted, which share a lock on the table."""
+def _lock_periods() -> None:
+    """Wait for other closings and reopenings, and for the chunks being posted, which hold a share lock on the table."""
     db.execute("LOCK TABLE :table IN SHARE ROW EXCLUSIVE MODE", table=db.table(ClosedPeriod))

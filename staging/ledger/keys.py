@@ -5,7 +5,7 @@ from string import ascii_uppercase
 from django.db.models import CharField, Expression, F, Func, Value
 from django.db.models.functions import Collate, Concat, Left, Length, Upper
 
-# Beside ASCII: the spaces, dashes, quotes and dots that word processors put in.
+# Besides ASCII, these cover the spaces, dashes, quotes and dots that word processors put in.
 _SPACES = r"[:space:]\u00a0\u2000-\u200b\u202f\u3000"
 _PUNCTUATION = r"!-/:-@\[-`{-~\u00ad\u00b7\u2010-\u2027\u2212"
 
@@ -23,7 +23,7 @@ def _without(characters: str, text: Text) -> Func:
 
 
 def composed(text: Text) -> Func:
-    """Unicode has two ways to write ü."""
+    """Normalise the text to NFC, because Unicode has two ways to write a letter such as ü."""
     return _call("normalize", text)
 
 
@@ -36,11 +36,15 @@ def number_key(text: Text) -> Func:
 
 
 def without_zeros(key: Text) -> Func:
-    """A number key without the zeros at its start or after its first letters. A regular expression is far slower."""
+    """Remove the zeros at the start of a number key, or after its first letters. A regex would be far slower."""
     digits = _call("ltrim", key, ascii_uppercase)
     return composed(Concat(Left(key, Length(key) - Length(digits)), _call("ltrim", digits, "0")))
 
 
 def digits_of(number: Text) -> Func:
-    """The same for all numbers that are the same without zeros, and far quicker to work out."""
+    """Keep only the digits of an invoice number, without leading zeros.
+
+    Numbers that are equal under `without_zeros` are equal here too, and this is far quicker, so it serves as a first
+    filter.
+    """
     return _call("ltrim", _call("regexp_replace", Collate(number, "C"), "[^0-9]+", "", "g"), "0")

@@ -1,4 +1,4 @@
-"""Keeping out a second record whose code differs from another's only in case or spacing, such as v1000 and V1000.
+"""Keeping out twins: records whose codes differ only in case or spacing, such as v1000 and V1000.
 
 No constraint can do this, because a database may hold such pairs already.
 """
@@ -15,9 +15,9 @@ from staging.ledger.models import Vendor
 
 
 def twins(model: Any, field: str, codes: Sequence[str], *, apart_from: int | None = None) -> dict[str, str]:
-    """For each new code that is a twin of a stored one, or of an earlier one among `codes`, that other spelling.
+    """Map each new code that has a twin, either stored or earlier among `codes`, to that twin's spelling.
 
-    Until the transaction ends, others who ask about this model wait, so that two twins cannot be added at once.
+    Other callers for the same model wait until this transaction ends, so that two twins cannot be added at once.
     """
     db.lock("staging_ledger", "codes", model._meta.label)
     keys = dict(

@@ -24,9 +24,11 @@ Postings = QuerySet[Any]  # vendor transactions, or vouchers
 KINDS: dict[Any, str] = {VendorTransaction: "vendor-invoices", Voucher: "journals"}
 NOUNS = {VendorTransaction: "transaction", Voucher: "voucher"}
 
-# In both, the unique index on `reverses` is what makes it once, also when two people press together.
-_OPPOSITE_TRANSACTIONS = """
-opposite AS (
+# Each of these two statements inserts the opposites of the chosen postings, frees the originals' numbers, adds to the
+# history of their staged rows, and returns how many it reversed. The unique index on `reverses` ensures that a posting
+# is reversed only once, even if two people ask at the same time.
+_REVERSE_TRANSACTIONS = """
+WITH opposite AS (
     INSERT INTO staging_ledger_vendortransaction
         (vendor_id, invoice_number, invoice_date, posting_date, amount, currency, description,
          reverses_id, reversed_by, holds_number)
@@ -35,9 +37,17 @@ opposite AS (
            -amount, currency, :reason, id, :by, false
     FROM staging_ledger_vendortransaction WHERE id = ANY(ARRAY(:chosen)) ORDER BY id
     ON CONFLICT DO NOTHING RETURNING reverses_id
-)"""
-_OPPOSITE_VOUCHERS = """
-opposite AS (
+), freed AS (
+    UPDATE staging_ledger_vendortransaction SET holds_number = false
+    WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
+), history AS (
+    INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
+    SELECT :kind, source_id, 'reversed', :by, :by_id, :reason FROM freed WHERE source_id IS NOT NULL
+)
+SELECT count(*) FROM opposite
+"""
+_REVERSE_VOUCHERS = """
+WITH opposite AS (
     INSERT INTO staging_ledger_voucher
         (journal, number, posting_date, amount, currency, description, reverses_id, reversed_by, holds_number)
     SELECT journal, number, CASE WHEN posting_date <@ ANY(:moved::daterange[]) THEN :day ELSE posting_date END,
@@ -47,20 +57,19 @@ opposite AS (
 ), entries AS (
     INSERT INTO staging_ledger_ledgerentry (voucher_id, account_id, posting_date, debit, credit, currency, description)
     SELECT opposite.id, account_id, opposite.posting_date, credit, debit, currency, description
-    FROM opposite, LATERAL (SELECT * FROM staging_ledger_ledgerentry WHERE voucher_id = opposite.reverses_id OFFSET 0) e
-)"""
-_AND_THEN = """, freed AS (
-    UPDATE :table SET holds_number = false WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
+    FROM opposite, LATERAL (
+        SELECT * FROM staging_ledger_ledgerentry WHERE voucher_id = opposite.reverses_id
+        OFFSET 0 /* do not flatten */) e
+), freed AS (
+    UPDATE staging_ledger_voucher SET holds_number = false
+    WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
 ), history AS (
     INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
     SELECT :kind, source_id, 'reversed', :by, :by_id, :reason FROM freed WHERE source_id IS NOT NULL
 )
 SELECT count(*) FROM opposite
 """
-_REVERSE = {
-    VendorTransaction: f"WITH {_OPPOSITE_TRANSACTIONS}{_AND_THEN}",
-    Voucher: f"WITH {_OPPOSITE_VOUCHERS}{_AND_THEN}",
-}
+_REVERSE = {VendorTransaction: _REVERSE_TRANSACTIONS, Voucher: _REVERSE_VOUCHERS}
 
 
 def permission_for(model: Any) -> str:
@@ -68,7 +77,7 @@ def permission_for(model: Any) -> str:
 
 
 def standing(postings: Postings) -> Postings:
-    """Those that a reversal would reach: neither reversals themselves, nor reversed already."""
+    """Return the postings that can be reversed: those that are not reversals and have not been reversed."""
     found: Postings = postings.filter(reverses=None).exclude(db.among("pk", _reversed_among(postings)))
     return found
 
@@ -79,7 +88,10 @@ def reversed_ones(postings: Postings) -> Postings:
 
 
 def _reversed_among(postings: Postings) -> Postings:
-    """Their ids. Whatever has been reversed no longer holds its number, which spares the rest a look."""
+    """Select the ids of the postings that have been reversed.
+
+    A reversed posting never holds its number, so only the few postings that do not hold theirs are looked up.
+    """
     released = postings.filter(holds_number=False, reverses=None).values("pk")
     ids: Postings = postings.model.objects.filter(db.among("reverses", released)).values("reverses")
     return ids
@@ -101,25 +113,26 @@ def postings_of(source: Import) -> Postings:
 
 @db.bulk_operation
 def reverse(postings: Postings, day: date | None, reason: str, *, by: object = None) -> Effect:
-    """With no day, each is reversed on its own posting date or, if that lies in a closed period, today."""
+    """Post the opposite of each standing posting on `day`.
+
+    If no day is given, each is reversed on its own posting date, or today if that date lies in a closed period.
+    """
     model = postings.model
     require(by, permission_for(model))
     if not reason.strip():
         raise ValidationError("Give a reason for reversing.")
     periods = ClosedPeriod.frozen()
-    duplicates.hold_numbers_still()
+    duplicates.lock_invoice_numbers()
     chosen = standing(postings).order_by()
     dated_anew = Q() if day else in_closed_periods(periods)
-    # The days whose postings are reversed on `day`. The others keep their own date.
+    # Postings dated within these ranges are reversed on `day`, and the others on their own date. "(,)" is all days.
     moved = ["(,)"] if day else [f"[{period.start},{period.end}]" for period in periods]
     day = day or timezone.localdate()
     if latest := chosen.filter(dated_anew).aggregate(day=Max("posting_date"))["day"]:
         _check_date(day, latest, periods)
     selected, twins = postings.count(), duplicates.twins_of(chosen) if model is VendorTransaction else []
     history = {"kind": KINDS[model], "reason": reason, "by": name_of(by), "by_id": id_of(by)}
-    [(done,)] = db.fetch_by_index(
-        _REVERSE[model], table=db.table(model), chosen=chosen.values("pk"), day=day, moved=moved, **history
-    )
+    [(done,)] = db.fetch_by_index(_REVERSE[model], chosen=chosen.values("pk"), day=day, moved=moved, **history)
     duplicates.guard_numbers(twins)
     return Effect(NOUNS[model], done, {"reversed already, or a reversal": selected - done})
 
@@ -134,7 +147,7 @@ def _check_date(day: date, latest_posting: date, periods: list[ClosedPeriod]) ->
 
 @transaction.atomic
 def reverse_import(source: Import, day: date | None, reason: str, *, by: object = None) -> Effect:
-    """What it has not posted is discarded, or the next re-post would bring part of it back."""
+    """Reverse what the import has posted, and discard its other rows, which a re-post would otherwise post later."""
     kind = kinds[source.kind]
     discarded = mending.discard(kind, kind.rows_of(source), reason, by=by).done
     if kind.rows_of(source).filter(status=RowStatus.IN_PROCESSING).exists():

@@ -11,7 +11,8 @@ from staging.ledger.models import Account, LedgerEntry
 
 
 class Balance(NamedTuple):
-    account: Account | None  # None for the total
+    # The line of totals has no account.
+    account: Account | None
     opening: Decimal
     debit: Decimal
     credit: Decimal
@@ -22,7 +23,7 @@ class Balance(NamedTuple):
 
 
 def trial_balance(start: date, end: date) -> dict[str, list[Balance]]:
-    """By currency, in the order of the accounts, and then their total. A debit balance is positive."""
+    """Return, by currency, the balances in account order and then their total. A debit balance is positive."""
     within = Q(posting_date__gte=start)
     sums = (
         LedgerEntry.objects.filter(posting_date__lte=end)

@@ -1,1 +1,1 @@
-"""Which column is which field. A known export says so, or else a proposal is worked out and tried on the file."""
+"""Deciding which column is which field, from a known export or else by a proposal that is tried on the file."""

@@ -13,7 +13,7 @@ from staging.readers.layout.locate import possible_headers
 
 
 def with_export(grids: Sequence[Grid], columns: Sequence[Column], options: ReadOptions) -> ReadOptions:
-    """The options, filled in from the first export that the file matches. What the user gave stays."""
+    """Return the options, completed from the first known export that the file matches. The user's own options win."""
     if options.no_header or not options.clues.exports:
         return options
     headers = [(grid, row, set(map(key, row))) for grid in grids for _, row in possible_headers(grid)]
@@ -30,7 +30,10 @@ def with_export(grids: Sequence[Grid], columns: Sequence[Column], options: ReadO
 
 
 def _mapping(export: Export, keys: set[str], columns: Sequence[Column]) -> dict[str, str]:
-    """For each field, the first of its titles that the file has. Nothing, if a column that matters is absent."""
+    """Map each field to the first of the export's titles for it that the file has.
+
+    Returns an empty mapping if the file lacks the export's column for a required field or an amount.
+    """
     mapping = {}
     for column in columns:
         wanted = export.map.get(column.name, ())
@@ -58,7 +61,8 @@ def _filled_in(
 ) -> ReadOptions:
     money = [column.name for column in columns if column.type == "money" and column.name in options.mapping]
     if any(key(options.mapping[name]) != key(mapping.get(name, "")) for name in money):
-        return options  # The user reads other amounts, of which the export's signs and currency may not be true.
+        # The user has mapped other amount columns, to which the export's signs and currency may not apply.
+        return options
     stated = dict(enumerate((cell.strip() for cell in first_line), start=1))
     return replace(
         options,

@@ -1,4 +1,4 @@
-"""Which column a field should have. Only what the evidence singles out, and a trial bears out, is proposed."""
+"""Proposing a column for each field. A column is proposed only if the evidence singles it out and a trial agrees."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from staging.readers.messages import quote, shorten
 from staging.readers.numbers import any_number, has_fraction, is_number, is_written_date
 from staging.readers.values.cells import BOOLEANS
 
-MOST_VALUES_FIT = 0.6  # The first lines may hold totals and notes too.
+# This share of a column's values must suit a field's type. It is low, since totals and notes may be among them.
+MOST_VALUES_FIT = 0.6
 MOST_VALUES_EXIST = 0.7
 MOST_CANDIDATES = 30
 BATCHES_IN_A_SAMPLE = 4
@@ -27,7 +28,7 @@ OTHER_MEANINGS = {
 
 
 @dataclass(frozen=True)
-class Spare:
+class FileColumn:
     """A column of the file, with the values on its first lines."""
 
     name: str
@@ -47,10 +48,10 @@ class Spare:
 
 
 def is_titled_as(title: str, column: Column, options: ReadOptions) -> bool:
-    """Whether the title has just the words of one of the field's names, in any order."""
+    """Return whether the title has exactly the words of one of the field's names, in any order."""
     names = (column.name, *column.synonyms, *options.clues.titles.get(column.name, ()))
     words = _words(split_currency(title)[0] if column.type == "money" else title)
-    # A side may have any other word beside it, because the vouchers' balance will test it.
+    # A title with "debit" or "credit" may have any other words too, because the trial checks that vouchers balance.
     return words in map(_words, names) or (column.name in ("debit", "credit") and column.name in words)
 
 
@@ -75,17 +76,19 @@ def _fits(column: Column, value: str) -> bool:
 
 class Proposer:
     def __init__(self, found: Candidate, columns: Sequence[Column], options: ReadOptions, doubted: set[str]) -> None:
-        """`doubted` are fields that have a column, though the file speaks against it."""
+        """`doubted` names the fields that have a column, but one that the file's values suggest is wrong."""
         self._found, self._columns, self._options = found, columns, options
         matcher, names = HeaderMatcher(columns, options.mapping), names_of(found.row)
         positions = matcher.candidates(found.row)
         rows = [row + [""] * (len(names) - len(row)) for row in found.below]
         full_rows = [row for row in rows if len(titles(row)) > 1]
         every = [
-            Spare(name, found.row[at], titles([row[at] for row in rows]), any(not row[at].strip() for row in full_rows))
+            FileColumn(
+                name, found.row[at], titles([row[at] for row in rows]), any(not row[at].strip() for row in full_rows)
+            )
             for at, name in enumerate(names)
         ]
-        self._spare = [each for at, each in enumerate(every) if not any(at in some for some in positions.values())]
+        self._unmapped = [each for at, each in enumerate(every) if not any(at in some for some in positions.values())]
         self._rivals = {name: [every[at] for at in some] for name, some in positions.items() if len(some) > 1}
         self._doubted = {name: [every[at] for at in positions[name]] for name in doubted}
         missing = matcher.missing(positions)
@@ -118,7 +121,7 @@ class Proposer:
         return proposal, trial
 
     def open_fields(self, proposal: Proposal) -> Iterator[str]:
-        """A question for each field that has no proposal."""
+        """Yield a question for each field that needs a column and has none in the proposal."""
         for column in self._needed:
             if column.name in proposal.mapping:
                 continue
@@ -134,20 +137,19 @@ class Proposer:
     def _try(self, proposal: Proposal, most_batches: int | None = None) -> Trial:
         return Trial(self._found, self._columns, replace(self._options, most_batches=most_batches), proposal)
 
-    def _candidates(self, column: Column, proposal: Proposal) -> list[Spare]:
-        free = (each for each in self._spare if each.name not in proposal.mapping.values())
-        return [each for each in free if each.share(lambda value: _fits(column, value)) >= MOST_VALUES_FIT][
-            :MOST_CANDIDATES
-        ]
+    def _candidates(self, column: Column, proposal: Proposal) -> list[FileColumn]:
+        free = (each for each in self._unmapped if each.name not in proposal.mapping.values())
+        fitting = [each for each in free if each.share(lambda value: _fits(column, value)) >= MOST_VALUES_FIT]
+        return fitting[:MOST_CANDIDATES]
 
-    def _is_heading(self, spare: Spare) -> bool:
-        """Whether the column is filled on lines of its own, and empty beside the other values."""
-        at = names_of(self._found.row).index(spare.name)
+    def _is_heading(self, file_column: FileColumn) -> bool:
+        """Return whether the column is empty on all the data lines, as one that is filled only on heading lines is."""
+        at = names_of(self._found.row).index(file_column.name)
         lines = [row for row in self._found.below if at < len(row) and len(titles(row)) > 2]
         return bool(lines) and not any(row[at].strip() for row in lines)
 
-    def _choose(self, column: Column, proposal: Proposal) -> tuple[Spare, str] | None:
-        """The column that the evidence singles out, with any reason that is more than its title."""
+    def _choose(self, column: Column, proposal: Proposal) -> tuple[FileColumn, str] | None:
+        """Return the column that the evidence singles out and the reason, or None. A matching title needs no reason."""
         candidates = self._rivals.get(column.name) or self._candidates(column, proposal)
         titled = [each for each in candidates if is_titled_as(each.title, column, self._options)]
         if master := self._options.clues.master_data.get(column.name):
@@ -168,28 +170,28 @@ class Proposer:
         if column.type == "money":
             candidates = [each for each in candidates if each.share(has_fraction) > 0]
         plain = [each for each in candidates if OTHER_MEANINGS.isdisjoint(words_of(each.title))]
-        if len(plain) != 1 or (column.type == "money" and plain[0] is not max(candidates, key=_size)):
+        if len(plain) != 1 or (column.type == "money" and plain[0] is not max(candidates, key=_sum_of_amounts)):
             return None
         return plain[0], f"no other column than {quote(plain[0].name)} can be the {column.name.replace('_', ' ')}"
 
     def _choose_voucher(self, column: Column, proposal: Proposal) -> None:
-        """Of the columns under which the vouchers balance, the one that makes the most of them.
+        """Add the column of voucher numbers to the proposal: the one that yields the most vouchers, if they balance.
 
-        Lines that share a day or a journal balance too. So unless a title says that a column holds the vouchers'
-        numbers on every line, none of its vouchers may be two balanced ones in a row.
+        Lines that merely share a day or a journal balance too. So a column is ruled out if one of its vouchers could be
+        split into two balanced ones, unless its title names voucher numbers and it needs no filling down.
         """
         ranked: list[tuple[tuple[int, bool], Proposal]] = []
-        for spare in self._rivals.get(column.name) or self._candidates(column, proposal):
-            is_titled = is_titled_as(spare.title, column, self._options)
+        for file_column in self._rivals.get(column.name) or self._candidates(column, proposal):
+            is_titled = is_titled_as(file_column.title, column, self._options)
             if (
                 not is_titled
-                and spare.share(lambda value: any(map(str.isdigit, value)) and " " not in value) < MOST_VALUES_FIT
+                and file_column.share(lambda value: any(map(str.isdigit, value)) and " " not in value) < MOST_VALUES_FIT
             ):
                 continue
-            for fill_down in ([], [column.name]) if spare.has_gaps else ([],):
+            for fill_down in ([], [column.name]) if file_column.has_gaps else ([],):
                 guess = replace(
                     proposal,
-                    mapping=proposal.mapping | {column.name: spare.name},
+                    mapping=proposal.mapping | {column.name: file_column.name},
                     fill_down=proposal.fill_down + fill_down,
                 )
                 trial = self._try(guess, BATCHES_IN_A_SAMPLE)
@@ -202,5 +204,5 @@ class Proposer:
             proposal.mapping, proposal.fill_down = best[0].mapping, best[0].fill_down
 
 
-def _size(spare: Spare) -> float:
-    return float(sum(abs(any_number(value)) for value in spare.values))
+def _sum_of_amounts(file_column: FileColumn) -> float:
+    return float(sum(abs(any_number(value)) for value in file_column.values))

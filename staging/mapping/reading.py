@@ -1,4 +1,4 @@
-"""From a file to its Table, or to everything that must be settled first."""
+"""Turning a file into a Table, or raising all the questions that must be settled first."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,7 +34,7 @@ def read_table(path: Path, columns: Sequence[Column], options: ReadOptions, read
         found.asked.append(doubt)
     options = _with_sides(found, matcher, _without_value_date(found, matcher, options))
     matcher = HeaderMatcher(columns, options.mapping)
-    recalled = _news(options.recall(list(found.first_values())), given)
+    recalled = _without_settled(options.recall(list(found.first_values())), given)
     asked, doubted = [*found.asked, *matcher.questions(matcher.candidates(found.row), found.row)], set()
     if not is_headless and asked == found.asked:
         try:
@@ -49,7 +49,7 @@ def read_table(path: Path, columns: Sequence[Column], options: ReadOptions, read
 
 
 def advice_on_vouchers(table: Table) -> str:
-    """For a file whose vouchers do not balance: whether they would, if they were known by their numbers alone."""
+    """Return advice if a file's unbalanced vouchers would balance when grouped by their numbers alone, or else ""."""
     unread = {name: "" for name in table.options.clues.voucher_key[:-1] if name in table.mapping}
     if not unread or unread.keys() & table.options.mapped_by_user or table.lines > MOST_LINES_TRIED:
         return ""
@@ -62,7 +62,7 @@ def advice_on_vouchers(table: Table) -> str:
 
 
 def _unlike_last_time(table: Table, recalled: Proposal) -> list[str]:
-    """The same headers should give the same money as before."""
+    """Return a question if the last import with these headers took an amount or the currency from another column."""
     money = [column.name for column in table.columns if column.type in ("money", "currency")]
     changed = [
         name
@@ -86,7 +86,10 @@ def _with_proposal(
     *,
     is_headless: bool,
 ) -> Questions:
-    """The options of an earlier import are proposed if they pass their trial, and otherwise what the file suggests."""
+    """Return the questions together with a proposal.
+
+    The options of an earlier import are proposed if they pass their trial. Otherwise the file's contents decide.
+    """
     proposer, proposal = Proposer(found, columns, options, doubted), recalled
     trial = Trial(found, columns, options, recalled) if recalled else None
     if trial and not trial.disproved:
@@ -118,7 +121,10 @@ def _check_options(options: ReadOptions, columns: Sequence[Column]) -> None:
 
 
 def _without_value_date(found: Candidate, matcher: HeaderMatcher, options: ReadOptions) -> ReadOptions:
-    """Valuta is the currency in Dutch and Italian, and in German a date."""
+    """Keep a column "Valuta" from being read as the currency if it holds a date.
+
+    The word means currency in Dutch and Italian, but value date in German.
+    """
     positions, names, values = matcher.candidates(found.row), names_of(found.row), found.first_values()
     for column in matcher.columns:
         if column.type == "currency" and column.name not in options.mapping:
@@ -130,7 +136,10 @@ def _without_value_date(found: Candidate, matcher: HeaderMatcher, options: ReadO
 
 
 def _with_sides(found: Candidate, matcher: HeaderMatcher, options: ReadOptions) -> ReadOptions:
-    """A journal needs both debit and credit, or else one amount. What is missing is mapped, and so asked for."""
+    """Decide whether a journal has debit and credit columns or one signed amount, and return options that say so.
+
+    A column that is needed but absent is put in the mapping, so that the user is asked for it.
+    """
     if not {"debit", "credit", "amount"} <= {column.name for column in matcher.columns if column.type == "money"}:
         return options
     present = matcher.candidates(found.row).keys()
@@ -142,8 +151,8 @@ def _with_sides(found: Candidate, matcher: HeaderMatcher, options: ReadOptions) 
     return replace(options, mapping=implied | dict(options.mapping))
 
 
-def _news(recalled: Proposal, options: ReadOptions) -> Proposal:
-    """Without what the options have settled."""
+def _without_settled(recalled: Proposal, options: ReadOptions) -> Proposal:
+    """Return the recalled proposal without the parts that the options have settled already."""
     return Proposal(
         mapping={name: title for name, title in recalled.mapping.items() if name not in options.mapping},
         fill_down=[name for name in recalled.fill_down if name not in options.fill_down],

@@ -23,16 +23,18 @@ class _Voucher:
     balance: Decimal = Decimal(0)
     dates: set[Any] = field(default_factory=set)
     has_problems: bool = False
-    could_be_split: bool = False  # Its first lines balance by themselves.
+    # This is true if the voucher's first lines balance by themselves.
+    could_be_split: bool = False
 
 
 class Trial:
-    """Fields that still have no column are left out, so that the rest of a proposal can be tried."""
+    """One reading of the file under a proposal. Fields without a column are left out, so the rest can be tried."""
 
     def __init__(self, found: Candidate, columns: Sequence[Column], options: ReadOptions, proposal: Proposal) -> None:
         self.asked: list[str] = []
         self.reasons: list[str] = []
-        self.disproved: set[str] = set()  # The fields whose columns the file speaks against.
+        # These are the fields whose columns proved wrong when the file was read.
+        self.disproved: set[str] = set()
         self.likely_sign = ""
         self.vouchers: list[_Voucher] = []
         self._options, self._proposal = _as_proposed(options, proposal), proposal
@@ -92,7 +94,7 @@ class Trial:
             self.disproved.add(key[-1])
 
     def _judge_vouchers(self, lines: list[dict[str, Any]], key: list[str]) -> None:
-        """If the vouchers' numbers have no column yet, all the lines must balance together."""
+        """Check that nearly all vouchers balance. While their numbers have no column, the other key fields are used."""
         number = self._options.clues.voucher_key[-1]
         by_key: dict[tuple[Any, ...], _Voucher] = defaultdict(_Voucher)
         for line in (line for line in lines if line.get(number, True)):

@@ -1,4 +1,4 @@
-"""Files to cells, and cells to values. Nothing here knows the database. No doubt is settled by a guess."""
+"""Reading files into cells, and cells into values, without the database. A doubt raises a question, never a guess."""
 
 from batchjobs.kit.spelling.dates import is_date
 from staging.readers.currencies import currency_digits, may_stand_for

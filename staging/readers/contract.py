@@ -25,7 +25,7 @@ class Column:
     max_digits: int | None = None
     decimal_places: int | None = None
     help: str = ""
-    carried: bool = False  # of a document's header, so that a cell may be empty where another line has the value
+    carried: bool = False  # A document's header field is carried: it may be empty if another line has the value.
 
     def __post_init__(self) -> None:
         if self.type not in TYPES:
@@ -36,19 +36,19 @@ class Column:
 class Limits:
     file_bytes: int = 200 * MEGABYTE
     unpacked_bytes: int = 500 * MEGABYTE
-    part_bytes: int = 50 * MEGABYTE  # of an e-invoice, which is parsed whole
-    members: int = 10_000  # of a ZIP
-    elements: int = 1_000_000  # of an e-invoice
-    cells: int = 10_000_000  # of a workbook's sheet, which is held in memory; text files are streamed
-    characters: int = 200_000_000  # in all the cells of a workbook, which stores a repeated text once
-    columns: int = 16_384  # Excel's own limit, as is the next
+    part_bytes: int = 50 * MEGABYTE  # This limits the size of one e-invoice, which is parsed whole.
+    members: int = 10_000  # This limits the files in a ZIP.
+    elements: int = 1_000_000  # This limits the XML elements of one e-invoice.
+    cells: int = 10_000_000  # This limits a workbook's sheet, which is held in memory. Text files are streamed.
+    characters: int = 200_000_000  # This limits all the cells of a workbook, which stores a repeated text only once.
+    columns: int = 16_384  # This limit and the next are Excel's own.
     cell_length: int = 32_767
-    memory_bytes: int = 2048 * MEGABYTE  # of the process that unpacks a workbook or e-invoices
+    memory_bytes: int = 2048 * MEGABYTE  # This limits the process that unpacks a workbook or e-invoices.
     seconds: float = 600
 
 
 class OutOfTime(Exception):
-    """The caller's deadline has passed. It says nothing against the file."""
+    """The caller's deadline has passed. The file itself may be fine."""
 
 
 @dataclass
@@ -61,8 +61,8 @@ class Proposal:
     sign: str = ""
     scale: str = ""
     skip: list[str] = field(default_factory=list)
-    origin: str = ""  # The import that they were confirmed for, if any.
-    reasons: list[str] = field(default_factory=list)  # What spoke for them when they were tried on the file.
+    origin: str = ""  # This names the earlier import for which these options were confirmed, if any.
+    reasons: list[str] = field(default_factory=list)  # These say what a trial on the file found in their favour.
 
     def __bool__(self) -> bool:
         return bool(self.mapping or self.fill_down or self.no_header or self.sign or self.scale or self.skip)
@@ -132,12 +132,12 @@ class ReadOptions:
     clues: Clues = Clues()
     recall: Callable[[list[str]], Proposal] = lambda headers: Proposal()  # What was confirmed for the same headers.
     limits: Limits = Limits()
-    deadline: float = math.inf  # By time.monotonic().
-    # The reader fills these in itself.
+    deadline: float = math.inf  # This is a value of time.monotonic().
+    # The reader fills in the remaining fields itself.
     mapped_by_user: frozenset[str] = frozenset()
     export: Export = Export()
     year_starts: date | None = None  # Dates that have no year lie in the twelve months from this day.
-    most_batches: int | None = None  # A trial reads no further.
+    most_batches: int | None = None  # A trial reads only this many batches of rows.
 
     def check_time(self) -> None:
         if time.monotonic() > self.deadline:

@@ -17,14 +17,14 @@ WORDS = {
     "CZK": ("KČ",),
 }
 _SPELLINGS = SIGNS | {word: code for code, words in WORDS.items() for word in words}
-VAGUE_SIGNS = {  # each is shared by several currencies
+VAGUE_SIGNS = {  # Each of these signs is shared by several currencies.
     "$": ("USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "ARS", "CLP", "COP", "UYU"),
     "¥": ("JPY", "CNY"),
     **dict.fromkeys(("KR", "KR."), ("DKK", "ISK", "NOK", "SEK")),
 }
-# In a number format: padding as wide as a character, a sign with its locale, any other bracket, and literal text.
+# In a workbook's number format, this matches padding, a sign with its locale, any other bracket, or literal text.
 _FORMAT_PARTS = re.compile(r'[_*].|\[\$([^\]-]*)(?:-(\w+))?[^\]]*\]|\[[^\]]*\]|"([^"]*)"|((?:\\\S)+|[£€₹$¥])')
-_DOLLARS = {"409": "USD", "1009": "CAD", "C0C": "CAD", "C09": "AUD", "1409": "NZD", "80A": "MXN"}  # by locale
+_DOLLAR_BY_LOCALE = {"409": "USD", "1009": "CAD", "C0C": "CAD", "C09": "AUD", "1409": "NZD", "80A": "MXN"}
 
 # Babel gives the digits that shops display. These currencies have more in ISO 4217, and invoices use them.
 LEDGER_DIGITS = {"IQD": 3} | dict.fromkeys(
@@ -34,7 +34,7 @@ LEDGER_DIGITS = {"IQD": 3} | dict.fromkeys(
 
 @cache
 def _digits_by_code() -> dict[str, int]:
-    """Babel knows every code that there ever was. A code such as PES or DEM in a file means something else today."""
+    """Return the decimals of recent currencies. Babel also knows old codes such as DEM, which now mean other things."""
     uses = (use for of_territory in get_global("territory_currencies").values() for use in of_territory)
     codes = {code for code, _, ended, _ in uses if ended is None or ended[0] >= OLDEST_YEAR}
     codes -= {"XXX", "XTS"}  # These stand for "no currency" and for tests.
@@ -62,8 +62,8 @@ def currency_in_format(number_format: str) -> str:
     """The code of the currency that a workbook's number format shows, or its sign if several have that."""
     for tagged, locale, quoted, literal in _FORMAT_PARTS.findall(number_format):
         text = (tagged or quoted or literal.replace("\\", "")).strip().upper()
-        if text == "$" and locale.upper() in _DOLLARS:
-            return _DOLLARS[locale.upper()]
+        if text == "$" and locale.upper() in _DOLLAR_BY_LOCALE:
+            return _DOLLAR_BY_LOCALE[locale.upper()]
         if text in VAGUE_SIGNS or currency_named(text):
             return currency_named(text) or text
     return ""

@@ -34,7 +34,7 @@ class _Warning:
 
 
 class Warnings:
-    """One warning on each topic, so that a million odd lines do not make a million warnings."""
+    """Keeps one warning for each topic, so that a million odd lines do not make a million warnings."""
 
     def __init__(self) -> None:
         self._by_topic: dict[str, _Warning] = {}
@@ -44,11 +44,11 @@ class Warnings:
         return list(map(str, self._by_topic.values()))
 
     def once(self, message: str) -> None:
-        """A warning about the file as a whole."""
+        """Add a warning about the file as a whole, unless it has been added already."""
         self._by_topic.setdefault(message, _Warning(message))
 
     def on_lines(self, topic: str, message: str, lines: Iterable[int]) -> None:
-        """Lines come in rising order, so a later pass over the file counts none twice."""
+        """Add lines to a topic's warning. They must come in rising order, so that a later pass counts none twice."""
         for line in lines:
             warning = self._by_topic.get(topic) or self._by_topic.setdefault(topic, _Warning(message))
             if line > warning.last_line:
@@ -64,7 +64,7 @@ class Questions(Refusal):
         self, asked: Iterable[str], proposal: Proposal | None = None, columns: Mapping[str, str] | None = None
     ) -> None:
         self.asked, self.proposal = list(dict.fromkeys(asked)), proposal or Proposal()
-        self.columns = dict(columns or {})  # the name of each, with its first value
+        self.columns = dict(columns or {})  # This maps each column's name to its first value.
         super().__init__("\n".join([*self.asked, *advice_on(self.proposal)]))
 
     @classmethod
@@ -88,7 +88,7 @@ def advice_on(proposal: Proposal) -> list[str]:
 
 
 def flag(name: str, value: str) -> str:
-    """Safe to paste into a shell, whatever the file's headers hold."""
+    """Write an option with its value so that it is safe to paste into a shell, whatever the file's headers hold."""
     value = " ".join(value.split())
     quoted = shlex.quote(value)
     if quoted != value and not re.search(r'["$`\\!]', value):

@@ -12,11 +12,11 @@ from staging.readers.formats.grid import NumberCell
 from staging.readers.messages import Unreadable
 
 FRACTION = re.compile(r"\d[.,]\d{1,2}\b\D*$")
-MOST_WHOLE_DIGITS = 18  # what a 64-bit integer holds, for columns that declare no limit
+MOST_WHOLE_DIGITS = 18  # A column that declares no limit may have as many digits as a 64-bit integer holds.
 
 
 def parse_number(cell: str, mark: str) -> Number | None:
-    """Nothing but a currency may stand beside the number."""
+    """Return the cell's number, or None if it has none or if anything but a currency stands beside the number."""
     number = numbers.parse(cell, "." if isinstance(cell, NumberCell) else mark)
     if number and (not number.symbol or number.symbol in VAGUE_SIGNS or currency_named(number.symbol)):
         return number
@@ -38,7 +38,7 @@ def is_written_date(cell: str) -> bool:
 
 
 def any_number(cell: str) -> Decimal:
-    """For a hint, and never for a value: under either decimal mark, and zero if the cell has no number."""
+    """Return the cell's number under either decimal mark, or zero. Use it as evidence only, never as a row's value."""
     number = parse_number(cell, ".") or parse_number(cell, ",")
     return number.value if number else Decimal(0)
 
@@ -56,7 +56,7 @@ def whole_digits(column: Column) -> int:
 
 
 def plain_pattern(column: Column, mark: str, places: int | None) -> re.Pattern[str]:
-    """Cells that Decimal() reads as they stand and that break no limit: nearly all, in a file made by a program."""
+    """Return a pattern for the cells that Decimal() can read directly and that break no limit, as most cells do."""
     if whole_digits(column) < 1:
         return re.compile("0")
     fraction = rf"(?:\.[0-9]{{1,{places or ''}}})?" if mark == "." and places != 0 else ""
@@ -64,7 +64,7 @@ def plain_pattern(column: Column, mark: str, places: int | None) -> re.Pattern[s
 
 
 def fit(value: Decimal, cell: str, column: Column, places: int | None, too_precise: str) -> Decimal:
-    """The same value within the column's digits. Only a workbook's float noise is ever rounded away."""
+    """Return the value within the column's digits, or raise Unreadable. Only a workbook's float noise is rounded."""
     whole, _, fraction = format(value, "f").partition(".")
     if places is not None and len(fraction) > places:
         rounded = Decimal(format(value, f".{places}f"))

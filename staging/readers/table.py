@@ -22,7 +22,7 @@ Record = tuple[int, list[Any], Sequence[Problem]]
 
 
 class Table:
-    """Its records can be trusted only if it has no `questions`."""
+    """A file that has been surveyed. Its records can be trusted only if `questions` is empty."""
 
     def __init__(self, found: Candidate, columns: Sequence[Column], options: ReadOptions, warnings: Warnings) -> None:
         matcher = HeaderMatcher(columns, options.mapping)
@@ -33,9 +33,10 @@ class Table:
         self.mapping = {each.name: self._header.title(each) for each in columns if each.name in self._header.positions}
         self.lines, self.skipped = survey.lines, survey.skipped
         self.questions, self.likely_sign = survey.questions, survey.likely_sign
-        self.members = found.grid.members if isinstance(found.grid, RecordGrid) else {}  # By line, its file in a ZIP.
+        # These name each line's file in a ZIP.
+        self.members = found.grid.members if isinstance(found.grid, RecordGrid) else {}
         self._holds = found.grid.holds if isinstance(found.grid, RecordGrid) else {}
-        # A doubt about a whole line is filed under its amount, so that someone must confirm that.
+        # A problem with a whole line is reported on its amount, so that a person must confirm the amount.
         self._blamed = min(columns, key=lambda column: (column.type != "money", column.name not in self.mapping))
         self._currency = next((column for column in columns if column.type == "currency"), None)
         self._money = {
@@ -57,11 +58,11 @@ class Table:
 
     @property
     def warnings(self) -> list[str]:
-        """They are all there once the records have been read."""
+        """The warnings so far. The list is complete only once all the records have been read."""
         return self._warnings.messages
 
     def records(self) -> Iterator[Record]:
-        """Each data line's number, its values in the order of the columns, and its problems."""
+        """Yield each data line's number, its values in the order of the columns, and its problems."""
         return chain.from_iterable(map(self._records_of, self._survey.blocks()))
 
     def _records_of(self, block: Block) -> Iterator[Record]:
@@ -87,12 +88,12 @@ class Table:
             amount = values[self._blamed.name][index]
             if amount is not None:
                 problems.setdefault(index, []).append(Problem(self._blamed.name, unambiguous(amount), reason))
-        self._distrust(block, values, problems)
+        self._clear_doubtful_lines(block, values, problems)
         rows = map(list, zip(*(values[column.name] for column in self.columns), strict=True))
         return zip(block.lines, rows, map(problems.get, range(len(block.rows)), repeat(())), strict=True)
 
     def _held(self, block: Block) -> Iterator[tuple[int, str]]:
-        """The lines that keep their values, but wait in Error until a person confirms the amount."""
+        """Yield the index and reason of each line that keeps its values, but waits in Error to be confirmed."""
         if self._holds:
             yield from ((index, self._holds[line]) for index, line in enumerate(block.lines) if line in self._holds)
         for title, pattern in self.options.export.hold.items():
@@ -102,8 +103,8 @@ class Table:
                         said = f"Column {quote(title)} holds {quote(cell)}, which changes what the line means."
                         yield index, f"{said} Enter the amounts that are to be posted."
 
-    def _distrust(self, block: Block, values: dict[str, list[Any]], problems: Problems) -> None:
-        """Texts stay, to show which line it is. A date or a number that may be another column's does not."""
+    def _clear_doubtful_lines(self, block: Block, values: dict[str, list[Any]], problems: Problems) -> None:
+        """Clear all but the texts of doubtful lines, whose cells may have shifted. The texts show which line it is."""
         typed = [column for column in self.columns if column.type not in ("text", "identifier")]
         for index, message in block.doubts.items():
             for column in typed:

@@ -17,7 +17,8 @@ _ODOO_AMOUNTS = [
     ("Total in Currency Signed", "Currency"),
     ("Total Signed", ""),  # This is in the company's currency, whatever a column Currency says.
 ]
-# Odoo gives what is owed to a vendor a minus. The numbers of bills and refunds show which way round a file has it.
+# Odoo may show what is owed to a vendor as negative. The sign on a bill (BILL/) or a refund (RBILL/) tells whether a
+# file does. Each item holds a pattern for the number, a pattern for the amount, and the scale that then applies.
 _ODOO_SIGNS = [("BILL/", "-", "-1"), ("RBILL/", "[1-9]", "-1"), ("BILL/", "[1-9]", "1"), ("RBILL/", "-", "1")]
 
 OF_INVOICES = [

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 from staging.api import Reader
 
 _COPIED = ("EcritureNum", "EcritureDate", "EcritureLib", "PieceRef")
+_SIDE_BY_SENS = {"D": "Debit", "+1": "Debit", "C": "Credit", "-1": "Credit"}
 
 
 class FecXml(Reader):
@@ -17,7 +18,8 @@ class FecXml(Reader):
         return bool(re.search(rb"<comptabilite[\s>]", head)) and head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<")
 
     def records(self, path: Path) -> Iterator[dict[str, Any]]:
-        from defusedxml import ElementTree  # Most processes read no file.
+        # The import is here because most processes never read a file.
+        from defusedxml import ElementTree
 
         journal = ""
         for _, element in ElementTree.iterparse(path, forbid_dtd=True):
@@ -33,8 +35,6 @@ class FecXml(Reader):
 def _sides(line: Element) -> dict[str, Decimal | None]:
     """A line has a Debit, a Credit, or a Montant with its Sens."""
     texts = {side: line.findtext(side) for side in ("Debit", "Credit")}
-    if side := {"D": "Debit", "+1": "Debit", "C": "Credit", "-1": "Credit"}.get(
-        line.findtext("Sens", "").strip().upper()
-    ):
+    if side := _SIDE_BY_SENS.get(line.findtext("Sens", "").strip().upper()):
         texts[side] = line.findtext("Montant")
     return {side: Decimal(text) if text else None for side, text in texts.items()}

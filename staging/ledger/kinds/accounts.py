@@ -19,7 +19,8 @@ class Accounts(Kind):
     post_on_arrival = False
 
     def lane(self, row: StagedAccount) -> str:
-        return "accounts"  # so that the last of two rows for a number wins
+        # All rows share one lane, so that the later of two rows for the same number wins.
+        return "accounts"
 
     def post_many(self, rows: QuerySet[StagedAccount]) -> dict[int, list[RowError]]:
         given = {row.pk: {"number": row.number, "name": row.name, "blocked": row.blocked} for row in rows}

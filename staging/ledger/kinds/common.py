@@ -24,7 +24,7 @@ def names(*lists: str) -> list[str]:
 
 
 def upsert(model: Any, key: str, rows: Iterable[dict[str, Any]]) -> None:
-    """The last row for a key wins. An empty field changes nothing."""
+    """Create or update a record for each key. The last row for a key wins, and an empty field changes nothing."""
     latest: dict[str, dict[str, Any]] = {}
     for row in rows:
         latest.setdefault(row[key], {}).update({name: value for name, value in row.items() if value not in (None, "")})
@@ -36,7 +36,10 @@ def upsert(model: Any, key: str, rows: Iterable[dict[str, Any]]) -> None:
 
 
 def upsert_unless_twins(model: Any, key: str, rows: dict[int, dict[str, Any]], code: str) -> dict[int, list[RowError]]:
-    """Takes the values of each staged row by its id. A row whose key is a twin of another is rejected with `code`."""
+    """Upsert `rows`, which holds each staged row's values by its id, and return the errors by id.
+
+    A row is rejected with `code` if its key is a twin: it differs from another key only in case or spacing.
+    """
     twins = master_data.twins(model, key, [row[key] for row in rows.values()])
     upsert(model, key, (row for row in rows.values() if row[key] not in twins))
     cause = f"It differs from another {model._meta.verbose_name} only in case or spacing"
@@ -48,7 +51,7 @@ def upsert_unless_twins(model: Any, key: str, rows: dict[int, dict[str, Any]], c
 
 
 def changes_to(model: Any, key: str, rows: QuerySet[Any]) -> dict[str, list[str]]:
-    """What staged master data would do, for its approver."""
+    """List the records that the staged rows would create, rename or unblock, for their approver to see."""
     staged = list(rows.order_by(key).values_list(key, "name", "blocked"))
     stored = model.objects.filter(db.among(key, [row[0] for row in staged]))
     known = {getattr(one, key): one for one in stored}

@@ -1,6 +1,9 @@
-"""Duplicate invoice numbers. Within one file they are settled by line, so that timing never picks the winner.
+"""Finding duplicate invoice numbers. Within one file the order of the lines decides, so timing never picks the winner.
 
-A lookalike has another's vendor, amount and currency, and its number but for leading zeros.
+Twins are invoices with the same vendor and number. A lookalike has the same vendor, amount and currency as another
+invoice, and the same number except for leading zeros. A transaction "holds" its number if the unique constraint counts
+it, and so keeps out any twin. It holds its lookalikes in the same way. A transaction is "standing" if it is not a
+reversal and has not been reversed.
 """
 
 from collections import defaultdict
@@ -23,25 +26,31 @@ from staging.ledger.models import StagedInvoice, VendorTransaction
 CODE, LOOKALIKE = "DUPLICATE_INVOICE", "POSSIBLE_DUPLICATE"
 LOOKALIKE_CAUSE = "The same invoice but for leading zeros in its number"
 
-# Only the index of numbers can give the order by side. In a table thought to be tiny, any index seems as good.
-_STANDING_WITHOUT_NUMBER = """
+# Finds the duplicates of the chosen transactions that were let through: standing ones with the same number that do not
+# hold it, and those with the same amount that do not hold their lookalikes. ORDER BY t.side makes the planner use the
+# index of numbers, which alone gives that order. In a table that it believes to be tiny, it might otherwise pick any
+# index.
+_DUPLICATES_LET_THROUGH = """
 SELECT DISTINCT twin.id FROM (:rows) chosen(vendor_id, key, amount), LATERAL (
     (SELECT id FROM staging_ledger_vendortransaction t
      WHERE t.vendor_id = chosen.vendor_id AND t.number_key = chosen.key AND t.side IS NULL AND t.reverses_id IS NULL
        AND NOT EXISTS (SELECT FROM staging_ledger_vendortransaction WHERE reverses_id = t.id)
-     ORDER BY t.side OFFSET 0)
+     ORDER BY t.side OFFSET 0 /* do not flatten */)
     UNION ALL
     (SELECT id FROM staging_ledger_vendortransaction t
-     WHERE t.vendor_id = chosen.vendor_id AND NOT t.holds_lookalikes AND t.amount = chosen.amount OFFSET 0)) twin
+     WHERE t.vendor_id = chosen.vendor_id AND NOT t.holds_lookalikes AND t.amount = chosen.amount
+     OFFSET 0 /* do not flatten */)) twin
 ORDER BY twin.id
 """
+# Returns, for each staged row, whether a transaction holds its number, and the number of any posted lookalike. `bare`
+# is the number key without its leading zeros.
 _POSTED_ALREADY = """
 SELECT id, EXISTS (
            SELECT FROM staging_ledger_vendortransaction t WHERE t.vendor_id = c.vendor_id AND t.number_key = c.key
-             AND t.side = CASE WHEN c.amount < 0 THEN -1 ELSE 1 END OFFSET 0),
+             AND t.side = CASE WHEN c.amount < 0 THEN -1 ELSE 1 END OFFSET 0 /* do not flatten */),
        (SELECT invoice_number FROM (:holders) t(vendor_id, bare, amount, currency, invoice_number)
         WHERE (t.vendor_id, t.bare, t.amount, t.currency) = (c.vendor_id, c.bare, c.amount, c.currency))
-FROM (:rows OFFSET 0) c(id, vendor_id, key, bare, amount, currency)
+FROM (:rows OFFSET 0 /* do not flatten */) c(id, vendor_id, key, bare, amount, currency)
 """
 
 
@@ -60,7 +69,10 @@ def staged_key() -> Expression:
 
 
 def invoice_key() -> list[Expression]:
-    """Null where a part is missing. A vendor that is not known yet goes by its spelling."""
+    """Return expressions for an invoice's vendor and number, each of which is null if that part is missing.
+
+    A vendor that does not exist yet is identified by its spelling.
+    """
     unknown = NullIf(Concat(Value("?"), name_key("vendor"), output_field=CharField()), Value("?"))
     return [Coalesce(Cast(VendorId(), CharField()), unknown), NullIf(number_key("invoice_number"), Value(""))]
 
@@ -87,7 +99,7 @@ def within_file(rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
 
 
 def posted_already(rows: QuerySet[StagedInvoice]) -> dict[int, tuple[bool, str | None]]:
-    """For each row: whether the ledger has its number, and the number of any lookalike there."""
+    """Return, by row id, whether the ledger has the row's number, and the number of any lookalike in the ledger."""
     holders = VendorTransaction.objects.filter(holds_number=True, holds_lookalikes=True)
     bare, own = Collate(without_zeros("number_key"), "C"), ("amount", "currency")
     found = db.fetch_by_index(
@@ -98,19 +110,19 @@ def posted_already(rows: QuerySet[StagedInvoice]) -> dict[int, tuple[bool, str |
     return {pk: (is_there, lookalike) for pk, is_there, lookalike in found}
 
 
-def hold_numbers_still() -> None:
-    """Reversals and postings of let-through duplicates take turns, since each decides by what the other leaves."""
+def lock_invoice_numbers() -> None:
+    """Make reversals and postings of allowed duplicates take turns, because both change who holds a number."""
     db.lock("staging_ledger", "invoice numbers")
 
 
 def twins_of(transactions: QuerySet[VendorTransaction]) -> list[int]:
-    """The standing transactions like these that do not hold their numbers: duplicates that were let through."""
+    """Return the ids of the allowed duplicates of these transactions, which do not hold their numbers."""
     numbers = transactions.order_by().values_list("vendor", "number_key", "amount")
-    return [pk for (pk,) in db.fetch_by_index(_STANDING_WITHOUT_NUMBER, rows=numbers)]
+    return [pk for (pk,) in db.fetch_by_index(_DUPLICATES_LET_THROUGH, rows=numbers)]
 
 
 def guard_numbers(twins: list[int]) -> None:
-    """Each takes its number, and its lookalikes, if no other holds them. So a further duplicate is still stopped."""
+    """Let each twin hold its number and lookalikes if no other transaction does, to stop further duplicates."""
     for pk in twins:
         twin = VendorTransaction.objects.filter(pk=pk, reversals=None)
         for holds_lookalikes in (False, True):
@@ -125,7 +137,7 @@ def _judge(alike: list[Line]) -> dict[int, RowError]:
     for lookalikes in _grouped(
         [line for line in alike if line.pk not in errors], lambda line: (line.amount, line.currency)
     ):
-        first = _first(lookalikes)
+        first = _winner(lookalikes)
         message = f"Invoice {first.number} on line {first.line} of the same file is the same but for leading zeros."
         errors |= {
             line.pk: RowError(LOOKALIKE, message, cause=LOOKALIKE_CAUSE) for line in lookalikes if line is not first
@@ -140,7 +152,8 @@ def _grouped(lines: list[Line], by: Callable[[Line], object]) -> Iterator[list[L
     return (group for group in groups.values() if len(group) > 1)
 
 
-def _first(lines: list[Line]) -> Line:
+def _winner(lines: list[Line]) -> Line:
+    """Return the line that wins: one that is being posted already, or else the earliest."""
     return next((line for line in lines if line.status == "in_processing"), lines[0])
 
 
@@ -154,7 +167,7 @@ def _judge_twins(lines: list[Line]) -> dict[int, RowError]:
             cause="One invoice number on several lines, with different amounts",
         )
         return dict.fromkeys((line.pk for line in lines), error)
-    first = _first(lines)
+    first = _winner(lines)
     error = RowError(
         CODE,
         f"Invoice {first.number} is on line {first.line} of the same file too.",

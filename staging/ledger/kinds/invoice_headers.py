@@ -1,6 +1,7 @@
 """What other systems call the columns of an invoice: in English, German, French, Spanish, Dutch, Italian, Portuguese.
 
-A name that may as well mean something else, such as a net amount or a due date, is not here. It is left to a proposal.
+A title that could also mean something else, such as a net amount or a due date, is not listed. Such a column can only
+be proposed, for a person to confirm.
 """
 
 from staging.ledger.kinds.common import names

@@ -17,9 +17,10 @@ from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import ClosedPeriod, StagedInvoice, VendorTransaction
 
 _COPIED = ("pk", "vendor", composed("invoice_number"), "invoice_date", "amount", "currency", "description")
-# Good rows never leave the database. Lookups are subqueries, so the plan does not depend on statistics.
-# The insert goes in key order: two chunks that insert the same numbers in different orders would deadlock.
-_POST = """
+# Posts a chunk of invoices, and returns only the rows that were not posted, in the shape of `Rejected`. Lookups are
+# subqueries, so the plan does not depend on statistics. The insert goes in key order, because two chunks that insert
+# the same numbers in different orders would deadlock.
+_POST_INVOICES = """
 WITH staged(id, vendor, number, invoice_date, amount, currency, description, allowed, day, key, vendor_id)
     AS MATERIALIZED (:rows),
 checked AS MATERIALIZED (
@@ -43,28 +44,31 @@ class Rejected(NamedTuple):
     vendor: str
     number: str
     day: date
-    blocked: bool | None  # None if the vendor was not found
+    # `blocked` is None if the vendor was not found.
+    blocked: bool | None
     allowed: bool
-    collided: bool | None  # with a transaction, though that may have been reversed a moment later
+    # The insert met a transaction with this number or a lookalike, which may have been reversed since.
+    collided: bool | None
 
 
 class VendorInvoices(Kind):
     name = "vendor-invoices"
     model = StagedInvoice
     synonyms = SYNONYMS
-    reset_on_correction = {"duplicate_allowed": False}  # a manager let that invoice through, and no other
+    # A manager allowed the invoice as it was, so a correction takes that permission away.
+    reset_on_correction = {"duplicate_allowed": False}
     bulk_fields = ("vendor",)
     import_flags = {"create_vendors": "Create the vendors that do not exist yet."}
 
     def post_many(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
         periods = ClosedPeriod.frozen()
         if allowed := list(rows.order_by().filter(duplicate_allowed=True).values_list("pk", flat=True)):
-            duplicates.hold_numbers_still()
+            duplicates.lock_invoice_numbers()
         day, key = Coalesce("posting_date", "invoice_date"), duplicates.staged_key()
         staged = rows.order_by().values_list(*_COPIED, "duplicate_allowed", day, key, VendorId())
         closed = [f"[{period.start},{period.end}]" for period in periods]
-        # By index, or the planner would scan a table of a few hundred vendors for each row.
-        rejected = list(map(Rejected._make, db.fetch_by_index(_POST, rows=staged, closed=closed)))
+        # Indexes are preferred, because the planner would otherwise scan a table of a few hundred vendors for each row.
+        rejected = list(map(Rejected._make, db.fetch_by_index(_POST_INVOICES, rows=staged, closed=closed)))
         ambiguous = vendor_match.ambiguous({row.vendor for row in rejected if row.blocked is None})
         if allowed:
             duplicates.guard_numbers(duplicates.twins_of(VendorTransaction.objects.filter(source__in=allowed)))

@@ -1,4 +1,4 @@
-"""What other systems call the columns of a journal. The French FEC's are among them."""
+"""What other systems call the columns of a journal, including the titles in the French FEC."""
 
 from staging.ledger.kinds.common import names
 from staging.ledger.kinds.invoice_headers import SYNONYMS as OF_INVOICES

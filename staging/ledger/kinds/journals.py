@@ -15,10 +15,12 @@ from staging.ledger.kinds.journal_headers import SYNONYMS
 from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedVoucher, StagedVoucherLine, Voucher
 from staging.ledger.models.journals import voucher_key
 
-# One statement, so that a voucher's reasons are those that kept it from being posted. It has no joins, whose plans
-# would depend on statistics. It inserts in key order: two chunks with the same numbers would otherwise deadlock.
-# A voucher that was moved into another year, as out of a closed period, is still a duplicate of its own copy.
-_POST = """
+# Posts a chunk of vouchers with their entries, and returns only those that were not posted, in the shape of `Rejected`.
+# Checking and posting are one statement, so the reasons that are reported are the ones that stopped the voucher. It has
+# no joins, whose plans would depend on statistics. It inserts in key order, because two chunks with the same numbers
+# would otherwise deadlock. `first_date` is the date that a redated voucher arrived with. Comparing that date too
+# catches a second copy of a voucher that was moved into another year, for example out of a closed period.
+_POST_VOUCHERS = """
 WITH staged AS (
     SELECT *, (:first_dates::jsonb ->> id::text)::date AS first_date,
            (lpad((extract(year FROM day) - (to_char(day, 'MM-DD') < :year_starts)::int)::text, 4, '0')
@@ -29,13 +31,14 @@ WITH staged AS (
         SELECT FROM (:holders) v(journal_key, number_key, day, first_date)
         WHERE (v.journal_key, v.number_key) = (s.journal_key, s.number_key)
           AND (v.day >= s.year_start AND v.day < s.year_start + interval '1 year'
-               OR coalesce(v.first_date, v.day) = coalesce(s.first_date, s.day)) OFFSET 0) AS is_posted
+               OR coalesce(v.first_date, v.day) = coalesce(s.first_date, s.day))
+        OFFSET 0 /* do not flatten */) AS is_posted
     FROM staged s, LATERAL (
         SELECT coalesce(sum(debit), 0) AS debits, coalesce(sum(credit), 0) AS credits, count(*) AS lines,
                json_agg(json_build_array(id, account, blocked, debit IS NULL AND credit IS NULL) ORDER BY id)
                    FILTER (WHERE blocked IS NOT FALSE OR debit IS NULL AND credit IS NULL)::text AS faulty
         FROM (SELECT *, (SELECT blocked FROM staging_ledger_account WHERE number = l.account) AS blocked
-              FROM staging_ledger_stagedvoucherline l WHERE document_id = s.id OFFSET 0) l) sums
+              FROM staging_ledger_stagedvoucherline l WHERE document_id = s.id OFFSET 0 /* do not flatten */) l) sums
 ), judged AS (
     SELECT *, lines > 0 AND debits = credits AND faulty IS NULL AND closed IS NOT TRUE AND currency <> '' AS is_sound
     FROM checked
@@ -51,7 +54,8 @@ WITH staged AS (
         (voucher_id, account_id, posting_date, debit, credit, currency, description, source_line)
     SELECT p.id, (SELECT id FROM staging_ledger_account WHERE number = l.account), p.posting_date,
            coalesce(l.debit, 0), coalesce(l.credit, 0), p.currency, l.description, l.source_line
-    FROM posted p, LATERAL (SELECT * FROM staging_ledger_stagedvoucherline WHERE document_id = p.source_id OFFSET 0) l
+    FROM posted p, LATERAL (
+        SELECT * FROM staging_ledger_stagedvoucherline WHERE document_id = p.source_id OFFSET 0 /* do not flatten */) l
     ORDER BY p.id, l.id
 )
 SELECT id, journal, number, day, currency, debits, credits, lines, faulty, is_sound OR is_posted
@@ -68,7 +72,9 @@ class Rejected(NamedTuple):
     debits: Decimal
     credits: Decimal
     lines: int
-    faulty: str | None  # JSON: [[line, account, blocked or null, whether it has no amount], …]
+    # This is a JSON list with an item for each faulty line: [line id, account, blocked, has no amount]. `blocked` is
+    # null if the account does not exist.
+    faulty: str | None
     duplicate: bool
 
 
@@ -85,7 +91,7 @@ class Journals(DocumentKind):
         copied = ("pk", "journal", "voucher", "posting_date", "currency")
         holders = Voucher.objects.filter(holds_number=True)
         rejected = db.fetch_by_index(
-            _POST,
+            _POST_VOUCHERS,
             rows=rows.order_by().values_list(*copied, *voucher_key("journal", "voucher")),
             holders=holders.values_list(*voucher_key("journal", "number"), "posting_date", "first_date"),
             year_starts=voucher_numbers.first_day_of_year(),
@@ -95,9 +101,11 @@ class Journals(DocumentKind):
         return {row.id: list(_reasons(row, periods)) for row in map(Rejected._make, rejected)}
 
     def screen(self, rows: QuerySet[StagedVoucher]) -> dict[int, list[RowError]]:
-        """The file alone decides that a voucher does not balance, so its preview can say so.
+        """Return the errors of the vouchers that do not balance. That depends only on the file, so a preview can show
+        it.
 
-        Posting such a voucher writes nothing and gives all its reasons. One that is being re-posted is left to its job.
+        `post_many` writes nothing for such a voucher, and gives all its reasons. A voucher that is being re-posted is
+        left to its job.
         """
         new = rows.filter(status="to_be_processed", chosen_for_job=None)
         lines = StagedVoucherLine.objects.filter(document=OuterRef("pk")).order_by().values("document")
@@ -129,11 +137,9 @@ class Journals(DocumentKind):
         if not line or code not in ("ACCOUNT_NOT_FOUND", "ACCOUNT_BLOCKED"):
             return None
         if account := Account.objects.filter(number=line.account).first():
-            return (
-                ("Open the account", admin_url("staging_ledger_account_change", account.pk))
-                if account.blocked
-                else None
-            )
+            if not account.blocked:
+                return None
+            return "Open the account", admin_url("staging_ledger_account_change", account.pk)
         return "Add the account", f"{admin_url('staging_ledger_account_add')}?{urlencode({'number': line.account})}"
 
     def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
@@ -159,7 +165,7 @@ def new_accounts(rows: QuerySet[StagedVoucher], flags: set[str]) -> dict[str, li
 
 
 def _missing_accounts(rows: QuerySet[StagedVoucher]) -> list[str]:
-    # A line with no readable amount may have shifted, so that its account is any text.
+    # A line with no readable amount may have its cells in the wrong columns, so its account could be any text.
     lines = StagedVoucherLine.objects.filter(document__in=rows).exclude(debit=None, credit=None)
     with db.hash_joins_preferred():
         named = set(lines.exclude(account="").order_by().values_list("account", flat=True).distinct())

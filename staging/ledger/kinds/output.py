@@ -31,7 +31,7 @@ class ProductionOutput(Kind):
         return row.order
 
     def post_many(self, rows: QuerySet[StagedOutput]) -> dict[int, list[RowError]]:
-        """The rows are of one order, in the order they arrived. It stops at the first that fails."""
+        """Post the rows, which belong to one order and come in the order they arrived. Stop at the first that fails."""
         reports, periods = list(rows), ClosedPeriod.frozen()
         orders = ProductionOrder.objects.select_related("item").select_for_update(no_key=True, of=("self",))
         if not (order := orders.filter(number=reports[0].order).first()):
@@ -125,7 +125,11 @@ def _reasons(
 
 
 def _add_stock(order: ProductionOrder, entries: list[ItemLedgerEntry]) -> None:
-    """Last, and in key order: other orders share these rows."""
+    """Add the entries to the stock levels.
+
+    Other orders update the same rows. So this comes last, to hold their locks briefly, and goes in key order, to avoid
+    deadlocks.
+    """
     added: dict[int, Decimal] = defaultdict(Decimal)
     for entry in entries:
         added[entry.location_id] += entry.quantity

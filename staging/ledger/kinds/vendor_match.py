@@ -1,4 +1,4 @@
-"""Which vendor a text means: an account, or else a name or an account that one vendor alone has, however spelled."""
+"""Finding the vendor that a text means: by its exact account, or by a name or account that only one vendor has."""
 
 import re
 from hashlib import blake2b
@@ -11,21 +11,27 @@ from batchjobs.kit import db
 from staging.ledger.keys import name_key
 from staging.ledger.models import StagedInvoice, Vendor
 
-# In turn: the exact account; the one account that differs only in case; the one name; and, if no vendor bears the name,
-# the one account that is spaced otherwise. The key is worked out once: in a scan of the vendors it would be for each.
+# This expression tries, in turn: the exact account; the only account that differs just in case; the only vendor with
+# that name; and, if no vendor has the name, the only account that differs in spacing. The subquery `sent` computes the
+# text's key once. Otherwise a scan of the vendors would compute it again for each vendor. `VendorId` fills in the two
+# placeholders, as Django does for any Func.
 _MATCH = """coalesce(
     (SELECT v.id FROM staging_ledger_vendor v WHERE v.account = %(text)s),
     (SELECT coalesce(
         (SELECT min(v.id) FROM staging_ledger_vendor v
          WHERE v.account_key = sent.key AND upper(v.account) = upper(%(text)s) HAVING count(*) = 1),
         (SELECT min(v.id) FROM staging_ledger_vendor v WHERE v.name_key = sent.key HAVING count(*) = 1),
-        CASE WHEN NOT EXISTS (SELECT FROM staging_ledger_vendor v WHERE v.name_key = sent.key OFFSET 0) THEN
+        CASE WHEN NOT EXISTS (SELECT FROM staging_ledger_vendor v WHERE v.name_key = sent.key
+                              OFFSET 0 /* do not flatten */) THEN
             (SELECT min(v.id) FROM staging_ledger_vendor v WHERE v.account_key = sent.key HAVING count(*) = 1) END)
-     FROM (SELECT %(spelling)s AS key OFFSET 0) sent))"""
+     FROM (SELECT %(spelling)s AS key OFFSET 0 /* do not flatten */) sent))"""
+_TEXTS_THAT_ARE_NAMES = """
+SELECT text FROM unnest(:texts::text[]) sent(text) WHERE EXISTS (:namesakes OFFSET 0 /* do not flatten */)
+"""
 
 
 class VendorId(Func):
-    """For a staged invoice. The subqueries run in turn, so an exact account costs one index lookup."""
+    """The id of a staged invoice's vendor, or null. An exact account is tried first, and costs one index lookup."""
 
     output_field = BigIntegerField()
 
@@ -38,19 +44,19 @@ class VendorId(Func):
 
 
 def ambiguous(unmatched: set[str]) -> set[str]:
-    """Those of the texts that failed to match because several vendors bear the name."""
+    """Return those of the texts that matched no vendor because several vendors have that name."""
     if not unmatched:
         return set()
     spelling = name_key(RawSQL("sent.text", [], TextField()))
     namesakes = Vendor.objects.filter(name_key=spelling).values("pk")
-    statement = "SELECT text FROM unnest(:texts::text[]) sent(text) WHERE EXISTS (:namesakes OFFSET 0)"
-    return {text for (text,) in db.fetch_by_index(statement, texts=list(unmatched), namesakes=namesakes)}
+    return {text for (text,) in db.fetch_by_index(_TEXTS_THAT_ARE_NAMES, texts=list(unmatched), namesakes=namesakes)}
 
 
 def create_missing(rows: QuerySet[StagedInvoice]) -> list[str]:
-    """A text that looks like an account becomes one. A name gets an account made from it, the same in every import.
+    """Create the vendors that the rows name and that do not exist, and return their names.
 
-    Returns the names of the new vendors.
+    A text that looks like an account becomes the account. Any other gets an account that is derived from the text, and
+    so is the same in every import.
     """
     vendors = [Vendor(account=_account_for(text, key), name=text) for key, text in missing(rows).items()]
     Vendor.objects.bulk_create(
@@ -60,8 +66,9 @@ def create_missing(rows: QuerySet[StagedInvoice]) -> list[str]:
 
 
 def missing(rows: QuerySet[StagedInvoice]) -> dict[str, str]:
-    """By its key, the first spelling of each vendor that does not exist."""
-    named = rows.exclude(vendor="").exclude(invoice_date=None, amount=None)  # which may be any text
+    """Return the first spelling of each vendor that does not exist, by its name key."""
+    # A row with neither a date nor an amount may be a stray line, whose vendor cell could hold any text.
+    named = rows.exclude(vendor="").exclude(invoice_date=None, amount=None)
     texts = named.values("vendor").annotate(first=Min("pk"), key=name_key("vendor")).order_by("first")
     new: dict[str, str] = {}
     for text, key in texts.values_list("vendor", "key"):

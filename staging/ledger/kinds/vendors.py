@@ -27,7 +27,8 @@ class Vendors(Kind):
     post_on_arrival = False
 
     def lane(self, row: StagedVendor) -> str:
-        return "vendors"  # so that the last of two rows for an account wins
+        # All rows share one lane, so that the later of two rows for the same account wins.
+        return "vendors"
 
     def post_many(self, rows: QuerySet[StagedVendor]) -> dict[int, list[RowError]]:
         staged = list(rows.values_list("pk", composed("account"), "name", "blocked"))
@@ -49,7 +50,7 @@ def changed_vendors(rows: QuerySet[StagedVendor], flags: set[str]) -> dict[str, 
 
 
 def _stored_spellings(accounts: set[str]) -> dict[str, str]:
-    """Those of the accounts that are stored in Unicode's other form, and in no other."""
+    """Map each account that is stored only in Unicode's decomposed form (NFD) to that stored spelling."""
     decomposed = {normalize("NFD", account): account for account in accounts if not account.isascii()}
     found = set(
         Vendor.objects.filter(account__in=[*decomposed, *decomposed.values()]).values_list("account", flat=True)

@@ -7,7 +7,7 @@ from staging.ledger.models.periods import at_most_a_year_ahead
 
 
 def voucher_key(journal: str, number: str) -> tuple[Upper, Upper]:
-    """Without case, and without the leading zeros that a spreadsheet would take away."""
+    """Return what identifies a voucher, ignoring case and the leading zeros that a spreadsheet would remove."""
     return Upper(journal), Upper(Func(models.F(number), Value("0"), function="ltrim", output_field=models.CharField()))
 
 
@@ -56,12 +56,15 @@ class Voucher(models.Model):
     source = models.OneToOneField(StagedVoucher, models.PROTECT, null=True, related_name="posted")
     reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
     reversed_by = models.CharField(max_length=200, blank=True, db_default="")
-    description = models.TextField(blank=True, db_default="")  # of a reversal, its reason
-    holds_number = models.BooleanField(db_default=True)  # off for a reversal, and for what it reversed
-    # The first day of its financial year, as that was defined when it was posted. It only lets the unique constraint
-    # stop two vouchers that post at the same time. Stored vouchers, which may have none, are compared by their dates.
+    # A reversal keeps its reason here.
+    description = models.TextField(blank=True, db_default="")
+    # A voucher that holds its number keeps out duplicates. This is off for a reversal and for the voucher it reversed.
+    holds_number = models.BooleanField(db_default=True)
+    # This is the first day of the voucher's financial year, as the setting defined it at the time of posting. It serves
+    # only the unique constraint, which stops two copies that post at the same time. A stored voucher may have no value
+    # here, so posting compares new vouchers with stored ones by their dates.
     year_start = models.DateField(null=True)
-    # The date that it came with, if it was posted on another. A second copy will come with that date too.
+    # If the posting date was corrected, this is the date that the voucher arrived with, as a second copy would.
     first_date = models.DateField(null=True)
 
     class Meta:
@@ -86,7 +89,8 @@ class Voucher(models.Model):
 
 class LedgerEntry(models.Model):
     voucher = models.ForeignKey(Voucher, models.PROTECT, related_name="entries")
-    account = models.ForeignKey(Account, models.PROTECT, db_index=False)  # it leads the index of dates
+    # The account needs no index of its own, because it is the first column of ledger_entry_of_account.
+    account = models.ForeignKey(Account, models.PROTECT, db_index=False)
     posting_date = models.DateField()
     debit = models.DecimalField(max_digits=19, decimal_places=4)
     credit = models.DecimalField(max_digits=19, decimal_places=4)

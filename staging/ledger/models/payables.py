@@ -52,7 +52,8 @@ class StagedInvoice(StagedRow):
 
 
 class VendorTransaction(models.Model):
-    vendor = models.ForeignKey(Vendor, models.PROTECT, db_index=False)  # it leads the index of numbers
+    # The vendor needs no index of its own, because it is the first column of ledger_number_once.
+    vendor = models.ForeignKey(Vendor, models.PROTECT, db_index=False)
     invoice_number = models.CharField(max_length=100)
     invoice_date = models.DateField()
     posting_date = models.DateField()
@@ -62,14 +63,17 @@ class VendorTransaction(models.Model):
     source = models.OneToOneField(StagedInvoice, models.PROTECT, null=True, related_name="transaction")
     reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
     reversed_by = models.CharField(max_length=200, blank=True, db_default="")
-    # Off for a reversal, for what it reversed, and for a duplicate that was let through while another holds it.
+    # A transaction that holds its number keeps out duplicates. This is off for a reversal, for the transaction that it
+    # reversed, and for a duplicate that was let through while another transaction holds the number.
     holds_number = models.BooleanField(db_default=True)
-    # Off for a possible duplicate that was let through, while the one that it looks like stands.
+    # A lookalike has the same vendor, amount and currency, and the same number except for leading zeros. This is off
+    # for a lookalike that was let through, until the transaction that it resembles is reversed.
     holds_lookalikes = models.BooleanField(db_default=True)
     number_key = models.GeneratedField(
         expression=number_key("invoice_number"), output_field=models.TextField(), db_persist=True
     )
-    # A credit note may share its invoice's number. Nulls never collide, so one index serves the rule and the vendor.
+    # The side is 1 for an invoice and -1 for a credit note, so the two may share a number. It is null if the number is
+    # not held. Nulls never collide, so the unique index needs no condition, and also serves lookups by vendor.
     side = models.GeneratedField(
         expression=Case(When(holds_number=True, amount__lt=0, then=-1), When(holds_number=True, then=1)),
         output_field=models.SmallIntegerField(null=True),

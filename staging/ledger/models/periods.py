@@ -37,14 +37,18 @@ class ClosedPeriod(models.Model):
 
     @classmethod
     def frozen(cls) -> list["ClosedPeriod"]:
-        """All of them. None can be closed until this transaction ends, so nothing lands in one after its closing."""
-        both = "LOCK TABLE :table IN SHARE MODE; :periods"  # in one round trip
-        found = db.fetch(both, table=db.table(cls), periods=cls.objects.values_list("pk", "start", "end"))
+        """Return all closed periods, and keep anyone from closing or reopening one until this transaction ends.
+
+        So nothing can be posted into a period after it has been closed.
+        """
+        # The two statements are sent together, to save a round trip.
+        lock_and_select = "LOCK TABLE :table IN SHARE MODE; :periods"
+        found = db.fetch(lock_and_select, table=db.table(cls), periods=cls.objects.values_list("pk", "start", "end"))
         return [cls(*values) for values in found]
 
 
 class PeriodEvent(models.Model):
-    """Who closed or reopened a period. It outlives both the period and the user."""
+    """Who closed or reopened a period. It outlives lock_and_select the period and the user."""
 
     period = models.CharField(max_length=30)
     action = models.CharField(max_length=10)

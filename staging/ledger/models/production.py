@@ -5,7 +5,7 @@ from staging.ledger.models.periods import at_most_a_year_ahead
 
 
 class NumberSeries(models.Model):
-    """A row and not a sequence: it rolls back with its transaction, and so leaves no gaps."""
+    """A counter. Unlike a sequence, a row rolls back with its transaction, so the numbers have no gaps."""
 
     name = models.CharField(max_length=20, primary_key=True)
     last = models.BigIntegerField(default=0)
@@ -32,7 +32,7 @@ class Item(models.Model):
 
     @classmethod
     def issue_numbers(cls, count: int) -> list[str]:
-        """In the transaction that creates the items. A number that an item has been given by other means is passed."""
+        """Return the next item numbers that are not in use. Call this in the transaction that creates the items."""
         series, _ = NumberSeries.objects.select_for_update().get_or_create(name="item")
         numbers: list[str] = []
         while missing := count - len(numbers):

@@ -20,7 +20,7 @@ NOT_TEXT = (
 
 def marked_encoding(path: Path) -> str | None:
     """The encoding that the file's byte-order mark states."""
-    from bs4.dammit import EncodingDetector  # It is slow to import, and most processes read no file.
+    from bs4.dammit import EncodingDetector  # bs4 is slow to import, and most processes read no file.
 
     with path.open("rb") as file:
         return EncodingDetector.strip_byte_order_mark(file.read(4))[1]
@@ -69,5 +69,5 @@ def opened(path: Path, encoding: str) -> Iterator[IO[str]]:
 
 
 def opening_of(head: bytes) -> str:
-    """The ASCII at the start of a file in any encoding, which is enough to tell its format."""
+    """Return the ASCII characters at the start of a file in any encoding. They are enough to tell its format."""
     return head.replace(b"\0", b"").decode("ascii", "ignore").lstrip()

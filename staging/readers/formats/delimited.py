@@ -14,7 +14,7 @@ from staging.readers.formats.decoding import NOT_TEXT, text_blocks
 from staging.readers.formats.grid import BATCH_ROWS, HEAD_ROWS, Batch, Grid, Row, is_empty, without_nul
 
 DELIMITERS = ",;\t|"
-ONE_COLUMN = "\x1f"  # never typed, so that the commas of a one-column file stay in its cells
+ONE_COLUMN = "\x1f"  # Nobody types this delimiter, so the commas of a one-column file stay in its cells.
 SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
@@ -25,10 +25,10 @@ class DelimitedText(Grid):
         self.encoding = encoding
         self.delimiter = delimiter
         self._terminated = True
-        self._at_hand: tuple[int, list[str]] = 1, []  # the lines that are being read, and the number of the first
+        self._current_block: tuple[int, list[str]] = 1, []  # This holds a line number, and the lines from there on.
 
     def head(self) -> list[tuple[int, Row]]:
-        # Not strict: the delimiter is only on trial here.
+        # The reader is not strict, because this delimiter may turn out to be the wrong one.
         reader = csv.reader(self._lines(), delimiter=self.delimiter, skipinitialspace=True)
         found: list[tuple[int, Row]] = []
         line = 1
@@ -42,7 +42,7 @@ class DelimitedText(Grid):
         return found
 
     def batches(self) -> Iterator[Batch]:
-        # Strict, or a quotation mark that is never closed would swallow the rest of the file.
+        # The reader is strict, because a quotation mark that is never closed would swallow the rest of the file.
         reader = csv.reader(self._lines(), delimiter=self.delimiter, skipinitialspace=True, strict=True)
         while True:
             first = reader.line_num + 1
@@ -64,7 +64,7 @@ class DelimitedText(Grid):
             yield lines, rows
 
     def _starts(self, line: int, rows: list[Row]) -> list[int]:
-        """The line on which each row starts, and the line after the last."""
+        """Return the line on which each row starts, followed by the line after the last row."""
         starts = [line]
         for row in rows:
             _, *further_lines = LINE_BREAK.split("\0".join(row))
@@ -75,10 +75,10 @@ class DelimitedText(Grid):
         return starts
 
     def _with_inner_quotes(self, line: int) -> Row:
-        """Its writer did not double the quotation marks in its cells. A cell ends at one before a delimiter."""
-        first, texts = self._at_hand
+        """Split a line whose inner quotation marks are not doubled. A quoted cell ends at a mark before a delimiter."""
+        first, texts = self._current_block
         delimiter, text = re.escape(self.delimiter), texts[line - first].rstrip("\r\n") + self.delimiter
-        cells = re.findall(rf' *"(.{{0,2000}}?)" *{delimiter}|(.*?){delimiter}', text)  # bounded, to stay linear
+        cells = re.findall(rf' *"(.{{0,2000}}?)" *{delimiter}|(.*?){delimiter}', text)  # The bound keeps this linear.
         return [quoted or plain for quoted, plain in cells]
 
     def _lines(self) -> Iterator[str]:
@@ -92,7 +92,7 @@ class DelimitedText(Grid):
             texts = io.StringIO(block, newline="").readlines()
             if "\0" in block:
                 texts = list(map(without_nul, texts))
-            self._terminated, self._at_hand = block.rstrip("\0").endswith(("\n", "\r")), (first, texts)
+            self._terminated, self._current_block = block.rstrip("\0").endswith(("\n", "\r")), (first, texts)
             yield texts
             first += len(texts)
 
@@ -108,7 +108,7 @@ def _broken_quoting(error: csv.Error, line: int) -> Refusal:
 
 
 def possible_readings(path: Path, options: ReadOptions) -> list[DelimitedText]:
-    """The file under each delimiter that it could have. The one that shows the header is right."""
+    """Return a grid for each delimiter that the file could have. The caller picks the one that shows the header."""
     start = next(text_blocks(path, options.encoding), "")
     if "\0" in LINE_BREAK.split(start, maxsplit=1)[0]:
         raise Refusal(NOT_TEXT)

@@ -14,7 +14,7 @@ from staging.readers.contract import Limits
 from staging.readers.formats.sniffing import HEAD_BYTES, known_format
 from staging.readers.messages import quote
 
-# UNTDID 1001. These state positive amounts, which the seller owes.
+# These type codes of UNTDID 1001 mark credit notes. They state positive amounts, which the seller owes.
 CREDIT_TYPES = {"81", "83", "261", "262", "296", "308", "381", "396", "420", "458", "502", "503", "532"}
 # The other codes that rule BR-CL-01 of EN 16931 allows.
 INVOICE_TYPES = set(
@@ -42,6 +42,8 @@ class Invoice(NamedTuple):
 
 
 class Paths(NamedTuple):
+    """Where one syntax keeps each value. The comments give the numbers of the business terms in EN 16931."""
+
     seller: str  # BT-27
     trading_name: str  # BT-28
     buyer: str  # BT-44
@@ -117,7 +119,7 @@ def invoice_in_xml(content: bytes, limits: Limits) -> Invoice:
 
 
 def _parsed(content: bytes, limits: Limits) -> Element:
-    from defusedxml import DefusedXmlException, ElementTree  # only the process that unpacks needs it
+    from defusedxml import DefusedXmlException, ElementTree  # Only the process that unpacks needs this library.
 
     try:
         elements = ElementTree.iterparse(io.BytesIO(content), events=["start"], forbid_dtd=True)
@@ -126,7 +128,7 @@ def _parsed(content: bytes, limits: Limits) -> Element:
             raise Refusal(f"Its XML has more than the limit of {limits.elements:,} elements.")
     except DefusedXmlException:
         raise Refusal("Its XML has a DOCTYPE, which may declare entities. An e-invoice has none.") from None
-    except (ParseError, LookupError, ValueError) as error:  # the last two are for an encoding
+    except (ParseError, LookupError, ValueError) as error:  # A bad encoding raises LookupError or ValueError.
         raise Refusal(f"Its XML is damaged or cut off: {error}.") from None
     return root
 

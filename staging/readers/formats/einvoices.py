@@ -14,31 +14,31 @@ from staging.readers.formats.records import BuiltInReader, Record
 from staging.readers.formats.sniffing import HEAD_BYTES, head_of, is_archive, is_pdf, is_xml
 from staging.readers.messages import shorten, size_text
 
-FIELDS = Invoice._fields[:-2]
+FIELDS = tuple(name for name in Invoice._fields if name not in ("hold", "warning"))
 ATTACHMENT_NAMES = ("factur-x.xml", "xrechnung.xml", "zugferd-invoice.xml")
-_LITTER = (".ds_store", "thumbs.db", "desktop.ini")
+_SYSTEM_FILES = (".ds_store", "thumbs.db", "desktop.ini")
 
 
 class EInvoices(BuiltInReader):
-    """Yields the values that `FIELDS` names."""
+    """Reads an e-invoice in XML or PDF, or a ZIP of them. Each record has the values that `FIELDS` names."""
 
     def accepts(self, head: bytes) -> bool:
         return is_xml(head) or is_pdf(head) or is_archive(head)
 
     def read(self, path: Path, options: ReadOptions) -> list[Record]:
-        if options.group_lines:  # or two copies of one would be added up
+        if options.group_lines:  # Grouping would add up two copies of the same invoice.
             raise Refusal("An e-invoice is a whole invoice, with no lines to add up. Leave out --group-lines.")
         return isolated(_unpack, options, path)[1]
 
 
 def member_at(path: Path, line: int) -> bytes:
-    """The file in a ZIP that a row came from."""
+    """Return the content of the file in a ZIP that the row with this line number came from."""
     with ZipFile(path) as archive:
         return _content(archive, _members_of(archive)[line - 1], Limits())
 
 
 def _members_of(archive: ZipFile) -> list[ZipInfo]:
-    """A row's line is the place of its file among these."""
+    """Return the files in the ZIP. A row's line number is the place of its file in this list, counted from 1."""
     return [member for member in archive.infolist() if not member.is_dir()]
 
 
@@ -75,7 +75,7 @@ def _from_archive(path: Path, limits: Limits) -> list[Record]:
 
 def _from_member(line: int, archive: ZipFile, member: ZipInfo, limits: Limits) -> Record:
     name = storable(member.filename, 255)
-    if name.startswith("__MACOSX/") or name.lower().rpartition("/")[2] in _LITTER:
+    if name.startswith("__MACOSX/") or name.lower().rpartition("/")[2] in _SYSTEM_FILES:
         return Record(line, skipped=Skipped(line, "system file", name))
     try:
         return _record(line, _invoice_in(_content(archive, member, limits), limits), name)
@@ -92,10 +92,11 @@ def _content(archive: ZipFile, member: ZipInfo, limits: Limits) -> bytes:
         raise Refusal("It is encrypted.")
     try:
         with archive.open(member) as file:
-            return file.read(member.file_size + 1)  # without a size, one that lies about its own is inflated whole
+            # Without a limit, a file that understates its size is unpacked whole.
+            return file.read(member.file_size + 1)
     except MemoryError:
         raise
-    except Exception:  # each way of packing fails in its own way
+    except Exception:  # Each compression method raises its own exceptions.
         raise Refusal("It is damaged.") from None
 
 
@@ -135,7 +136,7 @@ def _invoice_in(content: bytes, limits: Limits) -> Invoice:
 
 
 def _attached_invoices(pdf: bytes, limits: Limits) -> list[bytes]:
-    from pypdf import PdfReader  # slow to import, and only the process that unpacks needs it
+    from pypdf import PdfReader  # pypdf is slow to import, and only the process that unpacks needs it.
 
     try:
         attachments = PdfReader(io.BytesIO(pdf)).attachment_list

@@ -39,7 +39,7 @@ class FixedWidth(BuiltInReader):
             raise ValueError(f"decimals names {', '.join(sorted(unknown))}, which is not among the columns.")
 
     def accepts(self, head: bytes) -> bool:
-        """Any text that is not in one of the usual formats, so that the kind still takes those and its exports."""
+        """Accept only text in none of the usual formats, so that the kind still reads those and its own exports."""
         if is_workbook(head) or is_pdf(head) or is_xml(head) or Json().accepts(head):
             return False
         cells = max(len(self._columns) - 1, 1)
@@ -64,7 +64,7 @@ class FixedWidth(BuiltInReader):
         return cell.strip()
 
     def _fault(self, text: str) -> str:
-        """Trailing blanks may have been trimmed, but a number must reach the end of its places."""
+        """Say why the line's length is wrong, or return "". Trailing blanks may be missing, but no part of a number."""
         is_cut = any(
             first <= len(text) < last and (name in self._decimals or _RIGHT_ALIGNED_NUMBER.fullmatch(text[first - 1 :]))
             for name, (first, last) in self._columns.items()

@@ -14,7 +14,7 @@ from typing import Any
 from batchjobs.kit.refusals import Refusal
 from staging.readers.contract import Limits
 
-BATCH_ROWS = 500  # enough to work a column at a time, few enough to stay in the processor's cache
+BATCH_ROWS = 500  # This is enough to work a column at a time, and few enough to stay in the processor's cache.
 HEAD_ROWS = 100
 LONGEST_LINE = 1_000_000
 # Cells that stand for no value. They look like a spreadsheet's own errors, and are rejected with those.
@@ -27,13 +27,13 @@ Batch = tuple[Sequence[int], list[Row]]
 
 
 class NumberCell(str):
-    """A number that came as one. Its decimal mark is a point, whatever the text cells of its column use."""
+    """A cell that the file stores as a number. Its decimal mark is a point, whatever the column's text cells use."""
 
-    shown_as = ""  # the currency in a workbook's number format
+    shown_as = ""  # This is the currency that a workbook's number format shows.
 
 
 class DateCell(str):
-    """A date that came as one, in ISO form."""
+    """A cell that the file stores as a date. Its text is in ISO form."""
 
 
 class MergedCell(str):
@@ -41,7 +41,7 @@ class MergedCell(str):
 
 
 class Grid:
-    unterminated_line: int | None = None  # the last line, if no line break ends it; known once batches() is exhausted
+    unterminated_line: int | None = None  # batches() sets this to the last line if no line break ends that line.
     has_merged_cells = False
     shows_currencies = False
     counts_from_1904 = False
@@ -53,7 +53,7 @@ class Grid:
         return list(islice(((line, row) for line, row in rows if not is_empty(row)), HEAD_ROWS))
 
     def batches(self) -> Iterator[Batch]:
-        """All rows with their line numbers, from the start on each call."""
+        """Yield all rows with their line numbers. Each call starts again from the first row."""
         raise NotImplementedError
 
 
@@ -70,7 +70,9 @@ def cell_of(value: object) -> str:
         return NumberCell(format(Decimal(value), "f" if abs(Decimal(value).adjusted()) < 50 else "E"))
     if isinstance(value, dict | list | tuple):
         return NESTED
-    return DateCell(value) if isinstance(value, date) else "" if value is None else str(value)
+    if isinstance(value, date):
+        return DateCell(value)
+    return "" if value is None else str(value)
 
 
 def is_empty(row: Row) -> bool:
@@ -99,7 +101,7 @@ Place = tuple[int, int]  # offset and length
 
 
 class Spool:
-    """A file with no name, so nothing is left behind by a process that dies."""
+    """A temporary file of pickled items. It has no name, so a process that dies leaves nothing behind."""
 
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None:
@@ -113,7 +115,7 @@ class Spool:
             return file.tell(), file.write(pickle.dumps(item))
 
     def add_rows(self, rows: Iterable[tuple[int, Row]]) -> list[Place]:
-        """In batches that are small in memory, however long their cells are."""
+        """Store the rows in batches that stay small however long the cells are, and return the batches' places."""
         places, lines, batch, characters = [], [], [], 0
         for line, row in rows:
             if (length := sum(map(len, row))) > LONGEST_LINE:

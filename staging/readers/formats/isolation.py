@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def isolated(work: Callable[..., T], options: ReadOptions, *arguments: Any) -> tuple[Spool, T]:
-    """Calls `work(spool, limits, *arguments)`. What is large goes into the spool, and the rest is returned."""
+    """Call `work(spool, limits, *arguments)` in a child process. Return the spool that it filled, and its result."""
     spool, limits = Spool(), options.limits
     try:
         child = subprocess.run(
@@ -46,9 +46,9 @@ def isolated(work: Callable[..., T], options: ReadOptions, *arguments: Any) -> t
 
 def serve() -> None:
     work, descriptor, limits, arguments = pickle.load(sys.stdin.buffer)
-    _lower(resource.RLIMIT_AS, limits.memory_bytes)
-    _lower(resource.RLIMIT_CPU, math.ceil(limits.seconds) + 1)  # in case the parent is gone
-    _lower(resource.RLIMIT_CORE, 0)
+    _lower_limit(resource.RLIMIT_AS, limits.memory_bytes)
+    _lower_limit(resource.RLIMIT_CPU, math.ceil(limits.seconds) + 1)  # This ends the child even if the parent has died.
+    _lower_limit(resource.RLIMIT_CORE, 0)
     try:
         answer = "", work(Spool(descriptor), limits, *arguments)
     except Refusal as refusal:
@@ -58,8 +58,8 @@ def serve() -> None:
     pickle.dump(answer, sys.stdout.buffer)
 
 
-def _lower(what: int, limit: int) -> None:
-    with suppress(ValueError):  # it is lower already
+def _lower_limit(what: int, limit: int) -> None:
+    with suppress(ValueError):  # The limit is lower already.
         resource.setrlimit(what, (limit, limit))
 
 

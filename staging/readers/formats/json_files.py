@@ -51,7 +51,7 @@ class Json(BuiltInReader):
 
 
 def _array(file: IO[str]) -> Iterator[Record]:
-    import ijson  # Most processes never need it.
+    import ijson  # Most processes never read JSON files.
 
     items = ijson.sendable_list()
     parser = ijson.items_coro(items, "item", map_type=_Object)

@@ -36,15 +36,15 @@ class Record:
 
     line: int
     values: Mapping[str, Any] = field(default_factory=dict)
-    fault: str = ""  # why it cannot be read
-    hold: str = ""  # Why its amount must be confirmed by a person, although it can be read.
+    fault: str = ""  # This says why the record cannot be read.
+    hold: str = ""  # This says why a person must confirm the amount, although the record can be read.
     warning: str = ""
-    member: str = ""  # its own file within the one that is imported
+    member: str = ""  # This names the file within a ZIP that the record came from.
     skipped: Skipped | None = None
 
 
 class BuiltInReader(Reader):
-    """Not public. It heeds the import's options, and says more about a record than its values."""
+    """The private base of our own readers, which follow the import's options and yield whole `Record`s."""
 
     def read(self, path: Path, options: ReadOptions) -> Iterable[Record]:
         raise NotImplementedError
@@ -62,13 +62,13 @@ def reader_for(head: bytes, readers: Iterable[Reader]) -> Reader | None:
         try:
             if reader.accepts(head):
                 return reader
-        except ValueError:  # such as bytes that it cannot decode
+        except ValueError:  # For example, the reader cannot decode these bytes.
             continue
     return None
 
 
 class RecordGrid(Grid):
-    """The reader is called once. Each record is data: there are no titles, notes or totals to tell apart."""
+    """A reader's records as a grid. The reader runs once, and all records are data: none is a title, note or total."""
 
     def __init__(
         self, reader: Reader, path: Path, columns: Sequence[Column], options: ReadOptions, warnings: Warnings
@@ -121,7 +121,7 @@ class RecordGrid(Grid):
 
 
 def _records_of(reader: Reader, path: Path, options: ReadOptions) -> Iterator[Record]:
-    # A subclass of one of ours may have its own `records`.
+    # A subclass of a built-in reader may override `records`, and is then read like a programmer's own reader.
     if isinstance(reader, BuiltInReader) and type(reader).records is BuiltInReader.records:
         yield from reader.read(path, options)
         return
@@ -134,13 +134,13 @@ def _records_of(reader: Reader, path: Path, options: ReadOptions) -> Iterator[Re
         raise Refusal(message_of(error)) from error
     except DatabaseError:
         raise
-    except Exception as error:  # a programmer's reader, on a file that it did not expect
+    except Exception as error:  # A programmer's reader may raise anything on a file that it did not expect.
         name = type(reader).__name__
         raise Refusal(f"The reader {name} failed on record {done + 1:,}: {describe_error(error)}") from error
 
 
 def _flattened(records: Iterable[Record]) -> Iterator[Record]:
-    """A record with nested `lines` becomes one for each of them, as in a table. All are then numbered afresh."""
+    """Turn a record with nested `lines` into one record for each line, as in a table, and renumber the records."""
     number = 0
     for record in records:
         header = dict(record.values)

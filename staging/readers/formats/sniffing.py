@@ -46,7 +46,7 @@ def head_of(path: Path) -> bytes:
 
 
 def known_format(head: bytes) -> str:
-    """The name of a format that is well known, and that no reader of ours can read."""
+    """Return the name of the file's format if it is well known but no built-in reader can read it, or else ""."""
     opening = opening_of(head)
     return next((name for pattern, name in _KNOWN_FORMATS.items() if re.match(pattern, opening, re.DOTALL)), "")
 
@@ -56,7 +56,7 @@ def is_pdf(head: bytes) -> bool:
 
 
 def is_xml(head: bytes) -> bool:
-    """Other than what programs pass off as a workbook."""
+    """Return whether the file is XML, other than the HTML or XML that some programs pass off as a workbook."""
     return bool(_XML.match(opening := opening_of(head))) and not _FOR_EXCEL.match(opening)
 
 

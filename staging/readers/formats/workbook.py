@@ -17,7 +17,7 @@ from staging.readers.formats.workbook_marks import Marks, XlsMarks, XlsxMarks, c
 from staging.readers.messages import quote, quote_all
 
 XLSX_SIGNATURE = b"PK\x03\x04"
-XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"  # also the wrapper of an encrypted XLSX
+XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"  # An encrypted XLSX file starts with these bytes too.
 ENCRYPTED_XLSX = "EncryptedPackage".encode("utf-16-le")
 
 
@@ -37,7 +37,7 @@ def is_workbook(head: bytes) -> bool:
 
 
 def sheets(path: Path, options: ReadOptions) -> list[Sheet]:
-    """The sheet that the options name, or else every one."""
+    """Return the sheet that the options name, or all sheets if they name none."""
     spool, found = isolated(_unpack, options, path, options.sheet)
     for sheet in found:
         sheet.spool = spool
@@ -101,12 +101,12 @@ def _marked(rows: Iterator[tuple[int, Row]], errors: Marks, currencies: Marks) -
 
 
 def _merged(rows: Iterator[tuple[int, Row]], cells: CalamineSheet, sheet: Sheet) -> Iterator[tuple[int, Row]]:
-    """A cell that is merged over several lines belongs to each of them that has anything of its own."""
+    """Repeat the text of a cell that is merged over several lines on each of those lines that has other content."""
     starting = defaultdict(list)
     for (top, left), (bottom, _) in cells.merged_cell_ranges or ():
         if bottom > top and cells.end and left <= cells.end[1]:
             starting[top + 1].append((left, bottom + 1))
-    reaching: dict[int, tuple[str, int]] = {}  # by position: the text, and its last line
+    reaching: dict[int, tuple[str, int]] = {}  # This holds each open merge's text and last line, by position.
     for line, row in rows:
         if reaching := {position: merge for position, merge in reaching.items() if merge[1] >= line}:
             has_own = not is_empty([cell for position, cell in enumerate(row) if position not in reaching])

@@ -17,7 +17,7 @@ from staging.readers.formats.grid import UNCALCULATED
 from staging.readers.messages import quote, size_text
 
 TRUE = ("1", "true")
-Marks = dict[int, dict[int, str]]  # By line, and then by the index of the column.
+Marks = dict[int, dict[int, str]]  # The keys are the line, and then the index of the column.
 
 
 def check_span(sheet: str, cells: int, limits: Limits) -> None:

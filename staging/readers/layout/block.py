@@ -17,8 +17,8 @@ class Block:
     header: Header
     lines: list[int] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
-    doubts: dict[int, str] = field(default_factory=dict)  # by index: why a line's values cannot be trusted
-    short: dict[int, int] = field(default_factory=dict)  # by index: how many cells a line lacked
+    doubts: dict[int, str] = field(default_factory=dict)  # By a row's index, this says why it cannot be trusted.
+    short: dict[int, int] = field(default_factory=dict)  # By a row's index, this says how many cells it lacked.
 
     def cells(self, column: Column) -> list[str]:
         position = self.header.positions.get(column.name)
@@ -42,11 +42,11 @@ class Block:
 
 class Question(NamedTuple):
     text: str
-    field: str = ""  # The field whose column may be the wrong one, if that is the doubt.
+    field: str = ""  # If the question is whether a field has the right column, this names the field.
 
 
 class Check:
-    """It sees every block of the survey, and then asks what it must."""
+    """A test that observes every block of the survey, and then returns its questions for the user."""
 
     def observe(self, block: Block) -> None:
         raise NotImplementedError

@@ -20,10 +20,10 @@ CODES_THAT_ARE_WORDS = {"all", "top", "try", "cup", "pen", "mad", "gel", "mop", 
 
 @dataclass(frozen=True)
 class Header:
-    line: int  # 0 where the file has none
+    line: int  # This is 0 if the file has no header.
     cells: Row
-    positions: dict[str, int]  # by field
-    currency: str  # stated by the money column's header, as in "Amount (£)"
+    positions: dict[str, int]  # The keys are field names.
+    currency: str  # This is the currency in the money column's title, as in "Amount (£)".
 
     @cached_property
     def named_width(self) -> int:
@@ -43,13 +43,13 @@ class Header:
 
 
 def names_of(row: Row) -> list[str]:
-    """What the options call each column: its title, or its place where the title is empty or not its alone."""
+    """Return the name by which options refer to each column: its title, or #N if the title is empty or repeated."""
     uses = Counter(titles(row))
     return [cell.strip() if uses[cell.strip()] == 1 else f"#{place}" for place, cell in enumerate(row, start=1)]
 
 
 def positions_named(name: str, row: Row) -> list[int]:
-    """Those that an option means by a title or by #N."""
+    """Return the positions of the columns that an option means by a title or by #N."""
     if exact := [position for position, cell in enumerate(row) if cell.strip() == name]:
         return exact
     if PLACE.fullmatch(name):
@@ -82,7 +82,7 @@ def _letters(text: str) -> str:
 
 
 def split_currency(title: str) -> tuple[str, str]:
-    """A title such as "Amount in EUR" as ("Amount", "EUR")."""
+    """Split a title such as "Amount in EUR" into the rest of the title and the currency's code."""
     for found in re.finditer(r"(?:\bin[ _]+)?([£€₹]|(?<![^\W_])[A-Za-z]{3}(?![^\W_]))", title):
         if found[1].lower() not in CODES_THAT_ARE_WORDS and (code := currency_named(found[1])):
             return title[: found.start()] + title[found.end() :], code
@@ -118,7 +118,7 @@ class HeaderMatcher:
         self._any_title = re.compile("|".join(each.removesuffix("number") or "n" for each in keys))
 
     def may_be_header(self, row: Row) -> bool:
-        """A quick test that most data lines fail."""
+        """Return False for most data lines, much more quickly than `candidates` could."""
         return bool(self.by_place or self._any_title.search(_letters("".join(row))))
 
     def candidates(self, row: Row) -> dict[str, list[int]]:
@@ -156,7 +156,7 @@ class HeaderMatcher:
         return [column for column in needed or ([] if found else self.columns) if column.name not in found]
 
     def questions(self, found: Mapping[str, list[int]], row: Row) -> Iterator[str]:
-        """Two dates may share a column, and a text may repeat any. But an amount is no invoice number, nor a date."""
+        """Yield a question for each column that is missing, ambiguous, or taken for two fields that conflict."""
         names = names_of(row)
         if missing := [column.name for column in self.missing(found)]:
             wanted = (
@@ -186,6 +186,6 @@ def _matching(column: Column, row: Row, keys: set[str]) -> list[int]:
 
 
 def _casts_doubt(synonym: str, column: Column) -> bool:
-    """Beside "Date", "Invoice date" says what it is. Beside "Gross", "Amount" does not: it may be the net."""
+    """Return whether a synonym rivals the field's own title. "Gross" does, because "Amount" may be the net amount."""
     is_vague = "_" not in column.name and (column.required or column.type == "money")
     return is_vague and key(synonym) != key(column.name + " name")

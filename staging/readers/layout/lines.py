@@ -1,4 +1,4 @@
-"""How totals and notes are worded."""
+"""Telling data lines from totals, notes and headings, by their wording and by which cells they fill."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _BEFORE_TOTAL = r"(?:grand|sub|sous|overall|report|page|monthly|invoice|document
 _GENERAL = r"général|generale?|geral|generaal"
 _AFTER_TOTAL = rf"(?:amount|value|due|paid|spend|invoices|payments|{_GENERAL}|eur|gbp|usd|\d+|(?:for|of)\b.*)"
 _TOTAL_LABEL = re.compile(rf"\W*(?:{_BEFORE_TOTAL}\W+)?{_TOTAL}(?:\W+{_AFTER_TOTAL})*\W*", re.IGNORECASE)
-TOTAL_WORD = re.compile(rf"(?<!\w\.)\b{_TOTAL}\b(?!\.\w)", re.IGNORECASE)  # and not SUM.ELEC.NORTE
+TOTAL_WORD = re.compile(rf"(?<!\w\.)\b{_TOTAL}\b(?!\.\w)", re.IGNORECASE)  # This skips names like SUM.ELEC.NORTE.
 ENDS_IN_TOTAL = re.compile(rf"\b{_TOTAL}\W*$", re.IGNORECASE)
 NOTE_OPENING = re.compile(
     "|".join(
@@ -40,18 +40,18 @@ CODE = re.compile(r"\S*\d\S*")  # one word with a digit
 
 
 def is_total_label(cell: str) -> bool:
-    """Such as "Total" or "Grand total for May", but not "Total Gas"."""
+    """Return whether the cell is a label such as "Total" or "Grand total for May". "Total Gas" is not one."""
     return len(cell) < 100 and bool(_TOTAL_LABEL.fullmatch(cell))
 
 
 def may_say_total(text: str) -> bool:
-    """Many times quicker than TOTAL_WORD."""
+    """Rule out most texts many times more quickly than TOTAL_WORD can."""
     return any(map(text.lower().__contains__, _TOTAL_STEMS))
 
 
 DELIMITER = re.compile(r"[,;\t|]")
 DIGIT = re.compile(r"\d")
-GROUP_HEADING = re.compile(r".*\S \([0-9]+\)")  # A list's group, with the number of its lines.
+GROUP_HEADING = re.compile(r".*\S \([0-9]+\)")  # This matches a group's name with the number of its lines.
 CELL_WITHOUT_DIGITS = re.compile(r"\0[^0-9\0]*\0")
 
 
@@ -71,7 +71,7 @@ SKIPPED = (Line.NOTE, Line.TOTAL, Line.HEADING, Line.GROUP, Line.UNREAD, Line.ME
 
 
 class LineJudge:
-    """Knows where a table's cells stand. A value is a date or a number."""
+    """Decides what sort of `Line` a row is under one header. Here, a "value" is a date or a number."""
 
     def __init__(self, header: Header, columns: Sequence[Column], required: Sequence[Column]) -> None:
         def positions(among: Iterable[Column], types: Sequence[str] | None = None) -> list[int]:
@@ -106,8 +106,8 @@ class LineJudge:
             return Line.NOTE
         return Line.DATA if any(row[position].strip() for position in self._read) else Line.UNREAD
 
-    def suspects(self, rows: list[Row], width: int) -> Sequence[int]:
-        """The indexes of the rows that need judging. It looks at a column at a time, for speed."""
+    def rows_to_judge(self, rows: list[Row], width: int) -> Sequence[int]:
+        """Return the indexes of the rows that may not be plain data. For speed, this looks at a column at a time."""
         if not self._required_values:
             return range(len(rows))
         found: set[int] = set()
@@ -128,7 +128,7 @@ class LineJudge:
         return all(row[position].strip() for position in self._required)
 
     def is_record(self, row: Row) -> bool:
-        """Beyond doubt a line of this table."""
+        """Return whether the row is beyond doubt a data line of this table."""
         dated = bool(self._required_dates) and self._has_date(row)
         return dated and self.is_complete(row) and (self._has_number(row) or not self._numbers)
 
@@ -137,11 +137,11 @@ class LineJudge:
         return wordy and not self._is_split_sentence(row)
 
     def has_only_label(self, row: Row) -> bool:
-        """A word for "total", and no vendor, number or the like beside it."""
+        """Return whether the row has a word for "total", and no vendor, invoice number or the like beside it."""
         return bool(TOTAL_WORD.search(" ".join(row))) and all(map(TOTAL_WORD.search, self._names(row)))
 
     def _lacking(self, position: int, cells: list[str]) -> list[int]:
-        """Which cells of a required column are empty or, where it holds values, have no digit."""
+        """Return the indexes of a required column's cells that are empty or, in a column of values, have no digit."""
         if position not in self._required_values:
             return [] if all(map(str.strip, cells)) else [index for index, cell in enumerate(cells) if not cell.strip()]
         if not CELL_WITHOUT_DIGITS.search("\0".join(["", *cells, ""])):
@@ -149,32 +149,32 @@ class LineJudge:
         return [index for index, cell in enumerate(cells) if not DIGIT.search(cell)]
 
     def _has_all_a_row_needs(self, row: Row) -> bool:
-        """Where a table has amounts, a total can fill every required cell too. Only a date then tells them apart."""
+        """Return whether the row is complete. With amounts it needs a date too, as a total can fill the other cells."""
         if len(self._of_each_line) > 1 and all(row[position].strip() for position in self._of_each_line):
-            return True  # a document's key, and a line of it
+            return True  # The row fills the cells that each line of a document needs.
         return self.is_complete(row) and (self._has_date(row) or not self._numbers)
 
     def _is_plain_total(self, row: Row) -> bool:
-        """Such as `Total,,,30.50`: skipped whatever its amount."""
+        """Return whether the row is like `Total,,,30.50`, which is skipped whatever its amount is."""
         could_be_data = self.is_complete(row) or self._has_date(row) or not self._numbers
         return not could_be_data and any(map(is_total_label, titles(row))) and self.has_only_label(row)
 
     def _is_group_heading(self, row: Row) -> bool:
-        """Such as `North (2),,,30.50`."""
+        """Return whether the row is like `North (2),,,30.50`."""
         label, *others = titles(row)
         return bool(GROUP_HEADING.fullmatch(label)) and not self.is_complete(row) and all(map(is_number, others))
 
     def _is_bare_amount(self, row: Row) -> bool:
-        """Such as `,,,30.50 EUR`."""
+        """Return whether the row is like `,,,30.50 EUR`."""
         only_money = all(is_number(cell) or currency_named(cell) for cell in titles(row))
         return only_money and not self.is_complete(row) and not self._names(row)
 
     def _mentions_total(self, row: Row) -> bool:
-        """A word for "total" anywhere, except in a name such as Total Gas that has its number beside it."""
+        """Return whether the row has a word for "total", other than at the start of a name such as Total Gas."""
         cells, first_name = titles(row), "".join(self._names(row)[:1]).strip()
         if any(map(is_total_label, cells)) or self.has_only_label(row):
             return True
-        if self._has_date(row) and not self.is_complete(row):  # a line that lacks a cell, whatever its description
+        if self._has_date(row) and not self.is_complete(row):  # This is probably data that lacks a cell.
             return any(map(ENDS_IN_TOTAL.search, cells))
         return any((ENDS_IN_TOTAL if cell == first_name else TOTAL_WORD).search(cell) for cell in cells)
 
@@ -188,18 +188,18 @@ class LineJudge:
             return len(cells) == 2 and not has_name and bool(self._required_values)
         if self._is_unsplit_record(cells[0]):
             return False
-        if not self._required_values:  # a name alone may be a record that lacks its code
+        if not self._required_values:  # A name alone may be a record that lacks its code.
             return has_name and bool(SENTENCE.search(cells[0]))
         return not (has_name and CODE.fullmatch(cells[0]))
 
     def _is_split_sentence(self, row: Row) -> bool:
-        """A footnote whose commas were not quoted."""
+        """Return whether the row is a footnote that was split into cells because its commas were not quoted."""
         text = " ".join(titles(row))
         is_prose = text.endswith(".") and len(text.split()) > 5 and not DIGIT.search(text)
         return is_prose and bool(self._required_values) and all(cell[0].islower() for cell in titles(row)[1:])
 
     def _is_unsplit_record(self, cell: str) -> bool:
-        """A whole line in quotation marks, or with another delimiter."""
+        """Return whether the cell is a whole data line, which was in quotation marks or has another delimiter."""
         parts = [part.strip(' "') for part in DELIMITER.split(cell)]
         if not self._required_values or len(parts) < len(self._required):
             return False

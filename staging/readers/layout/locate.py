@@ -28,18 +28,18 @@ class Candidate:
     grid: Grid
     line: int
     row: Row
-    below: list[Row]  # the first lines after it
+    below: list[Row]  # These are the first lines after the row.
     complete: bool
     fields: int
-    asked: list[str] = field(default_factory=list)  # about the choice of its sheet
+    asked: list[str] = field(default_factory=list)  # These are questions about the choice of the sheet.
 
     def rank(self) -> tuple[bool, int, int, int, int]:
-        """Under the right delimiter, the lines below are as wide as the header."""
+        """Return a sort key, greatest for the best. Under the right delimiter, lines are as wide as the header."""
         regular = sum(len(row) for row in self.below if len(row) == len(self.row) > 1)
         return self.complete, self.fields, regular, len(titles(self.row)), len(self.row)
 
     def first_values(self) -> dict[str, str]:
-        """By the name of each column that has a title or a value."""
+        """Return each column's first value by the column's name, for the columns that have a title or a value."""
         values = {}
         for position, name in enumerate(names_of(self.row)):
             value = next(filter(None, (row[position].strip() for row in self.below if position < len(row))), "")
@@ -51,7 +51,7 @@ class Candidate:
 def open_grids(
     path: Path, columns: Sequence[Column], options: ReadOptions, readers: Sequence[Reader], warnings: Warnings
 ) -> Sequence[Grid]:
-    """What the file may hold: its records, its sheets, or its text under each delimiter."""
+    """Return the grids that may hold the table: the file's records, its sheets, or its text under each delimiter."""
     try:
         head, size = head_of(path), path.stat().st_size
     except OSError as error:
@@ -84,7 +84,7 @@ def locate_header(grids: Sequence[Grid], matcher: HeaderMatcher, options: ReadOp
 
 
 def _likeliest_header(grid: Grid, matcher: HeaderMatcher, options: ReadOptions) -> Candidate | None:
-    """The first row that names every required field, or else the nearest thing, for the refusal to list."""
+    """Return the first row that names every required field, or else the closest, whose titles a refusal can list."""
     head, rows = grid.head(), possible_headers(grid)
     if options.no_header and head and not isinstance(grid, RecordGrid):
         widths = Counter(len(row) for _, row in head)
@@ -93,7 +93,7 @@ def _likeliest_header(grid: Grid, matcher: HeaderMatcher, options: ReadOptions) 
     candidates = []
     for line, row in rows:
         found = matcher.candidates(row)
-        is_title = len(titles(row)) < len(found) - 1 and bool(matcher.by_place)  # any line has a third column
+        is_title = len(titles(row)) < len(found) - 1 and bool(matcher.by_place)  # A place such as #3 fits any line.
         below = [each for later, each in head if later > line]
         candidates.append(Candidate(grid, line, row, below, matcher.is_complete(found) and not is_title, len(found)))
         if candidates[-1].complete:
@@ -106,7 +106,7 @@ def possible_headers(grid: Grid) -> list[tuple[int, Row]]:
 
 
 def _likeness_to_a_header(candidate: Candidate) -> tuple[bool, int, int]:
-    """A line such as `Total,,,1257.50` names a field too. So titles without a value beside them come first."""
+    """Return a sort key. Rows of titles alone rank high, because a line like `Total,,,1257.50` names a field too."""
     cells = titles(candidate.row)
     is_all_titles = len(cells) > 1 and not any(is_date(cell) or has_fraction(cell) for cell in cells)
     words = sum(not any(map(str.isdigit, cell)) for cell in cells)

@@ -21,25 +21,29 @@ _SPLIT_AMOUNT = re.compile(r"[-(£€$ ]*\d+(?:\.\d{3})*,\d{1,3}(?:\.\d+)?\)?")
 _AMOUNT = re.compile(r"\0[-(£€$ ]*\d[\d,.' ]*[.,]\d\d?[-)£€$ ]*(?=\0)")
 
 
-def _sort_of(cell: str) -> str:
-    text = cell.strip()
-    return text and ("date" if _DATE.match(text) else "number" if _NUMBER.fullmatch(text) else "text")
+def _type_of(cell: str) -> str:
+    if not (text := cell.strip()):
+        return ""
+    if _DATE.match(text):
+        return "date"
+    return "number" if _NUMBER.fullmatch(text) else "text"
 
 
 class ShiftFinder:
     def __init__(self, amount: Column | None) -> None:
         self._amount = amount
-        self._seen: dict[int, list[list[str]]] = defaultdict(list)  # by the header's line: the sorts of some lines
+        self._seen: dict[int, list[list[str]]] = defaultdict(list)  # These are sample lines' types, by header line.
         self._usual: dict[int, list[set[str]]] = {}
 
     def learn(self, block: Block) -> None:
         seen, width = self._seen[block.header.line], block.header.named_width
         if len(seen) < LINES_LEARNED:
             plain = (row for index, row in enumerate(block.rows) if index not in block.doubts and is_empty(row[width:]))
-            seen += (list(map(_sort_of, row[:width])) for row in islice(plain, LINES_LEARNED))
-            columns = [Counter(sorts) for sorts in zip(*seen, strict=True)]
+            seen += (list(map(_type_of, row[:width])) for row in islice(plain, LINES_LEARNED))
+            columns = [Counter(cell_types) for cell_types in zip(*seen, strict=True)]
             self._usual[block.header.line] = [
-                {sort for sort, count in counts.items() if count * 2 > max(counts.values())} for counts in columns
+                {cell_type for cell_type, count in counts.items() if count * 2 > max(counts.values())}
+                for counts in columns
             ]
 
     def mark(self, block: Block) -> None:
@@ -53,7 +57,7 @@ class ShiftFinder:
             )
 
     def _plainly_shifted(self, block: Block) -> Iterator[int]:
-        """Even if all lines are so: one that is longer than the header's, or an amount split as in 1,234.50."""
+        """Yield the lines that outrun the header or split an amount like 1,234.50. This needs no usual lines."""
         width = block.header.named_width
         is_last = self._amount is not None and block.header.positions.get(self._amount.name) == width - 1
         for index in _spilled(block):
@@ -71,10 +75,10 @@ class ShiftFinder:
     def _shifted(self, block: Block, usual: list[set[str]]) -> Iterator[int]:
         width = len(usual)
         for index in _spilled(block):
-            sorts = list(map(_sort_of, block.rows[index]))
-            spill = max(position for position, sort in enumerate(sorts) if sort) + 1 - width
+            cell_types = list(map(_type_of, block.rows[index]))
+            spill = max(position for position, cell_type in enumerate(cell_types) if cell_type) + 1 - width
             # Words in the margin are a remark, unless the rest of the line says otherwise.
-            if _gain(sorts, usual, spill, width) >= (1 if sorts[width + spill - 1] == "text" else 0):
+            if _gain(cell_types, usual, spill, width) >= (1 if cell_types[width + spill - 1] == "text" else 0):
                 yield index
         if (amount := block.header.positions.get(self._amount.name if self._amount else "")) is None:
             return
@@ -84,22 +88,25 @@ class ShiftFinder:
             if _AMOUNT.search("\0".join(["", *beside, ""])):
                 suspects |= {index: 1 for index, cell in enumerate(beside) if _AMOUNT.match(f"\0{cell}\0")}
         for index, by in suspects.items():
-            if _gain(list(map(_sort_of, block.rows[index])), usual, by, amount + 1) >= 2:
+            if _gain(list(map(_type_of, block.rows[index])), usual, by, amount + 1) >= 2:
                 yield index
 
 
 def _spilled(block: Block) -> list[int]:
     width = block.header.named_width
-    if len(block.rows[0]) == width:  # no padding, so any longer line is in doubt already
+    if len(block.rows[0]) == width:  # Rows are not padded here, so any longer line is marked as doubtful already.
         return []
     return [index for index, row in enumerate(block.rows) if not is_empty(row[width:])]
 
 
-def _gain(sorts: list[str], usual: list[set[str]], by: int, up_to: int) -> int:
-    """How many more cells fit their columns when those from some place on are moved back."""
+def _gain(cell_types: list[str], usual: list[set[str]], by: int, up_to: int) -> int:
+    """Return how many more cells fit their columns if the cells from the best place on are moved back by `by`."""
 
     def fitting(moved: list[str]) -> int:
-        return sum(sort in column for sort, column in zip([*moved, ""], usual, strict=False))
+        return sum(cell_type in column for cell_type, column in zip([*moved, ""], usual, strict=False))
 
-    undone = (sorts[:place] + (sorts[place + by :] if by > 0 else [""] * -by + sorts[place:]) for place in range(up_to))
-    return max(map(fitting, undone)) - fitting(sorts)
+    undone = (
+        cell_types[:place] + (cell_types[place + by :] if by > 0 else [""] * -by + cell_types[place:])
+        for place in range(up_to)
+    )
+    return max(map(fitting, undone)) - fitting(cell_types)

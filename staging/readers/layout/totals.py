@@ -19,10 +19,10 @@ MOST_SUMMED = 200
 def confirmed_totals(
     blocks: Iterable[Block], column: Column, mark: str, candidates: dict[int, bool], breaks: Container[int]
 ) -> list[Skipped]:
-    """The candidates that equal the sum of all lines above, or of those since the last total or other break.
+    """Return the candidates that equal the sum of all lines above, or of those since the last total or other break.
 
-    A candidate maps to whether it has a label. One without may as well be a further line of an invoice, if it stands
-    under a single line or under one like itself.
+    `candidates` says for each line whether it has a label. A candidate without a label is not taken for a total if it
+    stands under a single line or under another such candidate, because it may be a further line of an invoice.
     """
     totals = []
     overall = recent = Decimal(0)
@@ -50,9 +50,9 @@ def confirmed_totals(
 def false_totals(
     blocks: Iterable[Block], column: Column, mark: str, stated: dict[int, tuple[Header, Row]]
 ) -> list[int]:
-    """The stated totals that are not the sum of the data since the start, nor since any gap in it.
+    """Return the lines of the stated totals that are not the sum of the data since the start, nor since any gap in it.
 
-    None is false if an amount cannot be read. That line is in Error, and must not hold up the others.
+    Returns [] if any amount cannot be read. That amount's line goes to Error, and must not hold up the others.
     """
     ahead = deque(stated)
     total, previous_line = Decimal(0), 0
@@ -80,7 +80,7 @@ def false_totals(
 
 
 def sums_among(blocks: Iterable[Block], column: Column, mark: str, lines: Container[int]) -> Iterator[int]:
-    """Those of the lines that equal the sum of all lines above them, or of the last few."""
+    """Yield those of `lines` whose amount equals the sum of all the lines above, or of the last few."""
     total = Decimal(0)
     running: deque[Decimal] = deque([total], maxlen=MOST_SUMMED)
     for block in blocks:

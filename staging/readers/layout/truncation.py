@@ -19,7 +19,7 @@ def check_ending(
     last_blocks: Sequence[Block],
     columns: Sequence[Column],
 ) -> str:
-    """Returns what is odd about the file's end. Many whole files end without a line break, so that alone is not."""
+    """Say what is odd about the file's end, or return "". A missing last line break alone is common, and not odd."""
     if layout.short_lines == [unterminated]:
         raise Refusal(
             f"The file seems cut off: it stops in the middle of line {unterminated}. "
@@ -35,7 +35,7 @@ def check_ending(
 
 
 def _stub(skipped: Sequence[Skipped], line: int) -> str | None:
-    """A last line cut within its first cell passes for a short note."""
+    """Return the last line's text if it was skipped as a short note, since a line cut in its first cell looks so."""
     notes = (each.text for each in skipped if each.line == line and each.reason == Line.NOTE.value)
     return next((text for text in notes if len(text.split()) < 4 and not NOTE_OPENING.match(text)), None)
 

@@ -16,23 +16,23 @@ from staging.readers.messages import line_text, quote
 
 class Layout:
     def __init__(self, grid: Grid, header: Header, matcher: HeaderMatcher, options: ReadOptions) -> None:
-        self.totals: set[int] = set()  # those of possible_totals that proved to be totals
+        self.totals: set[int] = set()  # These lines of possible_totals proved to be totals.
         self._first_header = header
         self._matcher = matcher
         self._fill_down = options.fill_down
         self._examines_all = bool(options.fill_down) or grid.has_merged_cells
         self._skip_rules = [rule.rpartition("=")[::2] for rule in options.skip if rule != NONE]
         self._repeats_totals = options.export.repeats_totals
-        self._plain_runs: set[int] = set()  # the first lines of runs that were all data, which later passes trust
+        self._plain_runs: set[int] = set()  # Runs that start on these lines are all data, so are not judged again.
         self._restart()
 
     def _restart(self) -> None:
         self.skipped: list[Skipped] = []
-        self.possible_totals: dict[int, bool] = {}  # by line: whether it has a label and nothing else
-        self.complete_lines: set[int] = set()  # Those of possible_totals that would post if they were data.
-        self.labelled_totals: set[int] = set()  # lines that say "total", and have all that a row needs
-        self.stated_totals: dict[int, tuple[Header, Row]] = {}  # by line: those that were skipped for their label
-        self.short_lines: list[int] = []  # the first two: enough to tell a habit from an accident
+        self.possible_totals: dict[int, bool] = {}  # By line, this says whether the line has only a label.
+        self.complete_lines: set[int] = set()  # These lines of possible_totals would post if they were data.
+        self.labelled_totals: set[int] = set()  # These lines say "total", but have all that a row needs.
+        self.stated_totals: dict[int, tuple[Header, Row]] = {}  # These lines were skipped for their label.
+        self.short_lines: list[int] = []  # Only two are kept, which shows whether a short line is the only one.
         self._last_gap = 0
         self._last_values: list[str] = []
         self._adopt(self._first_header)
@@ -70,7 +70,7 @@ class Layout:
         return block.without(reasons)
 
     def _unwanted(self, block: Block) -> Iterator[tuple[int, str]]:
-        """The lines that --skip names, and those that only repeat their document's total."""
+        """Yield the index and reason of each line that --skip names, or that only repeats its document's total."""
         for name, value in self._skip_rules:
             for index, cell in enumerate(block.at(position_named(name, block.header, "--skip"))):
                 if cell.strip().casefold() == value.strip().casefold():
@@ -83,13 +83,13 @@ class Layout:
     def _fill(self, block: Block, lines: Sequence[int], rows: list[Row]) -> int:
         """Take the data among these rows, as far as the next different header. Returns how many were used up."""
         self._width = self._width or self._usual_width(rows)
-        suspects: Sequence[int] = range(len(rows))
+        rows_to_judge: Sequence[int] = range(len(rows))
         if not self._examines_all:
-            suspects = () if lines[0] in self._plain_runs else self._judge.suspects(rows, self._width)
-        if not suspects:
+            rows_to_judge = () if lines[0] in self._plain_runs else self._judge.rows_to_judge(rows, self._width)
+        if not rows_to_judge:
             self._plain_runs.add(lines[0])
         done = 0
-        for index in suspects:
+        for index in rows_to_judge:
             block.lines += lines[done:index]
             block.rows += rows[done:index]
             done = index + 1
@@ -101,7 +101,7 @@ class Layout:
         return len(rows)
 
     def _usual_width(self, rows: list[Row]) -> int:
-        """The header's, unless the program that wrote the file ends every data line with a delimiter."""
+        """Return the width of the data lines, which is the header's unless they all end with an extra delimiter."""
         width = len(self._header.cells)
         widths = [len(row) for row in rows if len(row) >= width and DIGIT.search("".join(row))]
         return min(widths) if len(widths) > 1 else width
@@ -166,7 +166,7 @@ class Layout:
         return False
 
     def _is_namesake(self, cells: Row) -> bool:
-        """Where one title is enough, an item called "Name" is not a header: only the same header again is."""
+        """Return whether a row only resembles a header, as an item called "Name" does where one title is enough."""
         by_title = [column for column in self._matcher.required if column.name not in self._matcher.by_place]
         return len(by_title) < 2 and list(map(key, cells)) != self._keys
 
@@ -180,7 +180,7 @@ class Layout:
 
 
 class RecordLayout(Layout):
-    """A reader's records are all data."""
+    """The layout of a reader's records, which are all data."""
 
     def __init__(self, grid: RecordGrid, header: Header, matcher: HeaderMatcher, options: ReadOptions) -> None:
         super().__init__(grid, header, matcher, options)
@@ -202,7 +202,7 @@ class Filler:
         self._numbers = [position for column, position in positions.items() if column.type in NUMBER_TYPES]
 
     def took_as_heading(self, row: Row) -> bool:
-        """A line with nothing but what is to be filled down."""
+        """If the row has only cells that are to be filled down, remember them and return True."""
         filled = [position for position, cell in enumerate(row) if cell.strip()]
         is_heading = all(position in self._above and not is_total_label(row[position]) for position in filled)
         if is_heading:
@@ -213,7 +213,7 @@ class Filler:
         return bool(self._required) and all(isinstance(row[position], MergedCell) for position in self._required)
 
     def interrupt(self, row: Row, *, everywhere: bool) -> None:
-        """After "Total for Acme", a line without a vendor is not Acme's. A note such as ENDTRNS ends every column."""
+        """Stop filling down the columns that a skipped line fills, as "Total for Acme" does. A note stops them all."""
         self._above |= {position: "" for position in self._above if everywhere or row[position].strip()}
 
     def fill(self, row: Row) -> None:

@@ -1,4 +1,4 @@
-"""Whatever else in a file says that its amounts may not be the ones to post.
+"""Checks for further signs that a file's amounts may not be the ones to post.
 
 Each doubt is a question, because an inbox has nobody to read a warning. An option that the user gave is an answer.
 """
@@ -42,7 +42,7 @@ class Doubts(Check):
         self._currency = next((column for column in columns if column.type == "currency"), None)
         self._header: Header | None = None
         self._statuses: list[int] = []
-        self._asked: dict[object, Question] = {}  # By topic, so that a million lines raise each question once.
+        self._asked: dict[object, Question] = {}  # The keys are topics, so each question is asked only once.
 
     def observe(self, block: Block) -> None:
         if block.header is not self._header:
@@ -59,7 +59,7 @@ class Doubts(Check):
             self._doubt_currency_marks(block, amount)
 
     def observe_titles(self, above: Iterable[Skipped]) -> None:
-        """Such as "All amounts in thousands of USD", above the header."""
+        """Look above the header for a title such as "All amounts in thousands of USD"."""
         for line, _, text in above:
             units = [word.strip(".,;:()") for word in STATES_UNIT.findall(text)]
             if any(map(SCALED.match, units)) or re.search(r"[£€$] ?'?000", text):
@@ -88,7 +88,7 @@ class Doubts(Check):
     def _doubt_net(self, block: Block, amount: Column) -> None:
         if amount.name in self._options.mapped_by_user or self._options.export.name:
             return
-        if gross := next(_grosser_columns(block, amount), ""):
+        if gross := next(_gross_columns(block, amount), ""):
             self._ask(
                 "net",
                 f"Column {quote(block.header.title(amount))} may be without tax, since {quote(gross)} is larger by "
@@ -124,7 +124,7 @@ class Doubts(Check):
                 self._ask(("currencies", name), f"{text} {remedy}")
 
     def _doubt_currency_marks(self, block: Block, amount: Column) -> None:
-        """A sign such as $ beside an amount, or a currency in its number format."""
+        """Check that a sign such as $ beside an amount, or in its number format, fits the currency that is assumed."""
         cells = block.cells(amount)
         if not (VAGUE_SIGN.search("".join(cells)) or NumberCell in set(map(type, cells))):
             return
@@ -153,8 +153,8 @@ def _is_currency(cell: str) -> bool:
     return cell == cell.upper() and currency_named(cell) is not None  # "All" is a word, and ALL is Albania's lek.
 
 
-def _grosser_columns(block: Block, amount: Column) -> Iterator[str]:
-    """The unread columns that exceed the amount by a tax: their titles say so, or one or two other columns do."""
+def _gross_columns(block: Block, amount: Column) -> Iterator[str]:
+    """Yield the unread columns that seem to be the amount plus tax, by their title or by columns that hold the tax."""
     rows = block.rows[:LINES_TRIED]
     nets = [abs(any_number(cell)) for cell in block.cells(amount)[:LINES_TRIED]]
     numbers = {each: [abs(any_number(row[each])) for row in rows] for each in block.header.unread}
@@ -173,7 +173,7 @@ def _grosser_columns(block: Block, amount: Column) -> Iterator[str]:
 
 
 class VoucherNumbers(Check):
-    """A column that has 0 on every line would make one voucher of many."""
+    """Asks about a column of voucher numbers that is 0 or empty throughout, which would make all lines one voucher."""
 
     def __init__(self, number: Column) -> None:
         self._number, self._title = number, ""
@@ -193,7 +193,7 @@ class VoucherNumbers(Check):
 
 
 class NegativeCredits(Check):
-    """Some programs write every credit with a minus. As written, none of their vouchers could balance."""
+    """Detects a file that writes every credit with a minus. Read as written, none of its vouchers could balance."""
 
     def __init__(self, debit: Column, credit: Column) -> None:
         self._debit, self._credit = debit, credit

@@ -32,14 +32,14 @@ class Survey:
         self._amounts = [each for each in self._columns if each.type == "money" and each.name in header.positions]
         self._shifts = ShiftFinder(next(iter(self._amounts), None))
         self.lines = 0
-        self.conventions: dict[str, str] = {}  # By field, its date order or decimal mark.
+        self.conventions: dict[str, str] = {}  # This holds each field's date order or decimal mark.
         self.questions: list[Question] = []
         if isinstance(grid, RecordGrid):
             self._layout: Layout = RecordLayout(grid, header, matcher, options)
         else:
             self._layout = Layout(grid, header, matcher, options)
         checks = list(self._checks(warnings))
-        self._look(checks)
+        self._read_through(checks)
         self.skipped = sorted(self._layout.skipped)
         for check in checks:
             if isinstance(check, Doubts):
@@ -50,13 +50,13 @@ class Survey:
         self._settle_totals()
 
     def blocks(self) -> Iterator[Block]:
-        """The data again, from the start."""
+        """Read the data lines again, from the start."""
         for block in self._layout.another_pass().blocks(islice(self._grid.batches(), self._options.most_batches)):
             self._options.check_time()
             self._shifts.mark(block)
             yield block
 
-    def _look(self, checks: list[Check]) -> None:
+    def _read_through(self, checks: list[Check]) -> None:
         undecided = self._undecided_columns()
         last_blocks: deque[Block] = deque(maxlen=2)
         for block in self._layout.blocks(self._checked_batches()):
@@ -80,7 +80,7 @@ class Survey:
             )
 
     def _ask_for_control(self, doubt_and_remedy: str) -> None:
-        """A control total or a count that the user gives shows whether anything is missing."""
+        """Ask about the doubt, unless the user gave a control total or count, which will reveal missing lines."""
         if not (self._options.has_control_total or self._options.has_control_count):
             option = "total with --expect-total" if self._amounts else "number of lines with --expect-lines"
             self.questions.append(Question(f"{doubt_and_remedy}, or give the right {option}."))
@@ -137,7 +137,7 @@ class Survey:
                     "Export the file with whole dates."
                 )
 
-    def _summed(self) -> tuple[Iterator[Block], Column, str]:
+    def _arguments_for_sums(self) -> tuple[Iterator[Block], Column, str]:
         numbers = [column for column in self._columns if column.type in NUMBER_TYPES]
         column = min(numbers, key=lambda each: (each.name not in self._header.positions, each.type != "money"))
         return self.blocks(), column, self.conventions[column.name]
@@ -146,7 +146,7 @@ class Survey:
         layout, options = self._layout, self._options
         doubtful: list[int] = []
         if possible := layout.possible_totals:
-            totals = confirmed_totals(*self._summed(), possible, {each.line for each in self.skipped})
+            totals = confirmed_totals(*self._arguments_for_sums(), possible, {each.line for each in self.skipped})
             layout.totals = {each.line for each in totals}
             self.lines -= len(totals)
             self.skipped = sorted(self.skipped + totals)
@@ -158,7 +158,7 @@ class Survey:
                     "If it is a line of its own, fill in its other cells"
                 )
         if layout.labelled_totals:
-            doubtful += sums_among(*self._summed(), layout.labelled_totals)
+            doubtful += sums_among(*self._arguments_for_sums(), layout.labelled_totals)
         if doubtful and NONE not in options.skip:
             self.questions.append(
                 Question(
@@ -169,7 +169,7 @@ class Survey:
         # The file's own totals may or may not count signs and lines in the way that the options do.
         is_as_written = options.sign in ("", NONE) and set(options.skip) <= {NONE} and not self.likely_sign
         if layout.stated_totals and is_as_written and not options.most_batches:
-            false = false_totals(*self._summed(), layout.stated_totals)
+            false = false_totals(*self._arguments_for_sums(), layout.stated_totals)
             if false:
                 self._ask_for_control(
                     f"The total on line {false[0]} is not the sum of the amounts above it. "

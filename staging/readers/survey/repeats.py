@@ -21,7 +21,7 @@ class RepeatedTotal(Check):
     def __init__(self, amount: Column, columns: Sequence[Column], header: Header, has_control_total: bool) -> None:
         self._amount, self._header, self._has_control_total = amount, header, has_control_total
         self._keys = [column for column in columns if column.required and column.type in ("text", "identifier")]
-        self._documents: dict[tuple[str, ...], dict[int, Row]] = defaultdict(dict)  # each with its rows by line
+        self._documents: dict[tuple[str, ...], dict[int, Row]] = defaultdict(dict)  # Each document's rows are by line.
         self._kept = 0
 
     def observe(self, block: Block) -> None:
@@ -60,7 +60,7 @@ class RepeatedTotal(Check):
             )
 
     def _parts_of(self, rows: list[Row], position: int) -> list[str]:
-        """The unread column that adds up to the amount, or the two that do, as net amounts and their tax."""
+        """Return the name of an unread column that adds up to the amount, or of two that do, such as net and tax."""
         total = any_number(rows[0][position])
         others = [each for each in self._header.unread if {row[each].strip() for row in rows} != {"1"}]
         sums = {each: abs(sum((any_number(row[each]) for row in rows), Decimal(0))) for each in others}

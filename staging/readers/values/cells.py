@@ -14,7 +14,7 @@ from staging.readers.layout.block import Block
 from staging.readers.messages import Unreadable, Warnings, quote
 from staging.readers.numbers import fit, plain_pattern, read_number
 
-Problems = dict[int, list[Problem]]  # by index in the block
+Problems = dict[int, list[Problem]]  # The key is the row's index in its block.
 
 MOST_REMEMBERED = 20_000
 BOOLEANS = dict.fromkeys(("yes", "y", "true", "t", "1", "x", "ja", "wahr", "oui", "vrai"), True) | dict.fromkeys(
@@ -26,15 +26,15 @@ NO_VALUE = {
     MERGED: "is merged with the line above, where it has been counted",
     NESTED: "is a list or an object, not a value",
 }
-GUARDED = re.compile(r"'(?=[-=+@])")  # how exports keep a spreadsheet from taking text for a formula
-TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep leading zeros
+GUARDED = re.compile(r"'(?=[-=+@])")  # Exports add this apostrophe so that a text is not taken for a formula.
+TEXT_FORMULA = re.compile(r'="([^"]*)"')  # Exports write ="007" to keep leading zeros.
 NEEDS_CARE = re.compile(r"\0['#=]")
 ROUNDED = re.compile(r"(?:^|\0)(\d(?:[.,]\d+)?[Ee]\+\d\d+)(?=\0|$)")
 DAY_AND_MONTH = re.compile(r"\0(\d\d?[-.] ?[^\W\d_]{3})(?=\0|$)")
 
 
 def read_cell(block: Block, index: int, column: Column, problems: Problems, read: Callable[[str], Any]) -> Any:
-    """One cell's value, or None with any problem recorded."""
+    """Return one cell's value. If the cell is empty or unreadable, return None and add any problem to `problems`."""
     position = block.header.positions.get(column.name)
     cell = "" if position is None else block.rows[index][position]
     try:
@@ -61,7 +61,7 @@ class ColumnReader:
     def __init__(self, column: Column, convention: str, grid: Grid, options: ReadOptions, warnings: Warnings) -> None:
         self._column, self._year_starts = column, options.year_starts
         self._epoch = EPOCH_1904 if grid.counts_from_1904 else SERIAL_EPOCH
-        self._convention = convention  # the column's date order or decimal mark
+        self._convention = convention  # This is the column's date order or decimal mark.
         self._warnings = warnings
         self._known: dict[str, Any] = {}
 
@@ -74,16 +74,16 @@ class ColumnReader:
             return self._texts(block, cells, problems)
         if column.type in ("decimal", "integer"):
             return self._numbers(block, cells, problems)
-        return self._repeating(block, cells, problems, self._date if column.type in DATE_TYPES else _boolean)
+        return self._read_with_cache(block, cells, problems, self._date if column.type in DATE_TYPES else _boolean)
 
     def _texts(self, block: Block, cells: list[str], problems: Problems) -> list[Any]:
         column = self._column
         texts = list(map(str.strip, cells))
         joined = "\0" + "\0".join(texts)
-        if not (joined.isascii() or is_normalized("NFC", joined)):  # a Mac writes ü as u and two dots
+        if not (joined.isascii() or is_normalized("NFC", joined)):  # A Mac writes ü as a u followed by two dots.
             texts = [normalize("NFC", text) for text in texts]
         if column.type == "identifier":
-            self._warn_of_ruin(block, cells, joined)
+            self._warn_of_spreadsheet_damage(block, cells, joined)
         too_long = column.max_length is not None and max(map(len, texts)) > column.max_length
         if too_long or NUL in joined or NEEDS_CARE.search(joined) or (column.required and not all(texts)):
             longest = column.max_length or len(joined)
@@ -107,7 +107,7 @@ class ColumnReader:
             raise Unreadable(f"has {len(text):,} characters, where {self._column.max_length:,} are allowed")
         return text or None
 
-    def _warn_of_ruin(self, block: Block, cells: list[str], joined: str) -> None:
+    def _warn_of_spreadsheet_damage(self, block: Block, cells: list[str], joined: str) -> None:
         if "+" in joined and ROUNDED.search(joined):
             self._warn_of(block, cells, "rounded a long number", lambda cell: bool(ROUNDED.match(cell.strip())))
         if DateCell in set(map(type, cells)) or any(map(_is_day_and_month, DAY_AND_MONTH.findall(joined))):
@@ -118,13 +118,13 @@ class ColumnReader:
                 lambda cell: isinstance(cell, DateCell) or _is_day_and_month(cell),
             )
 
-    def _warn_of(self, block: Block, cells: list[str], ruin: str, is_ruined: Callable[[str], bool]) -> None:
-        ruined = {line: cell for line, cell in zip(block.lines, cells, strict=True) if is_ruined(cell)}
+    def _warn_of(self, block: Block, cells: list[str], damage: str, is_damaged: Callable[[str], bool]) -> None:
+        damaged = {line: cell for line, cell in zip(block.lines, cells, strict=True) if is_damaged(cell)}
         self._warnings.on_lines(
-            f"{self._column.name} {ruin}",
-            f"Column {quote(block.header.title(self._column))} holds {quote(ruined[min(ruined)])}: a spreadsheet seems "
-            f"to have {ruin}. It is kept as text, as are any like it.",
-            ruined,
+            f"{self._column.name} {damage}",
+            f"Column {quote(block.header.title(self._column))} holds {quote(damaged[min(damaged)])}: a spreadsheet "
+            f"seems to have {damage}. It is kept as text, as are any like it.",
+            damaged,
         )
 
     def _numbers(self, block: Block, cells: list[str], problems: Problems) -> list[Any]:
@@ -142,7 +142,9 @@ class ColumnReader:
             for index, cell in enumerate(cells)
         ]
 
-    def _repeating(self, block: Block, cells: list[str], problems: Problems, read: Callable[[str], Any]) -> list[Any]:
+    def _read_with_cache(
+        self, block: Block, cells: list[str], problems: Problems, read: Callable[[str], Any]
+    ) -> list[Any]:
         if len(self._known) > MOST_REMEMBERED:
             self._known.clear()
         values = list(map(self._known.get, cells))
@@ -162,7 +164,7 @@ class ColumnReader:
 
 
 def _is_day_and_month(cell: str) -> bool:
-    """Such as 04-Mar, which is how a spreadsheet shows 3-4."""
+    """Return whether the cell is like 04-Mar, which is how a spreadsheet shows the code 3-4."""
     return bool(DAY_AND_MONTH.match(f"\0{cell.strip()}")) and is_date(f"{cell.strip()} 2024")
 
 

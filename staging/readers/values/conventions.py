@@ -10,12 +10,13 @@ from staging.readers.formats.grid import DateCell, NumberCell
 from staging.readers.messages import quote
 from staging.readers.numbers import parse_number
 
-SHAPE = str.maketrans("23456789", "11111111")  # zero stays: 0.125 cannot be a thousand
+# A cell's shape has 1 for every digit but 0. Zero stays, because it shows that 0.125 has no thousands separator.
+SHAPE = str.maketrans("23456789", "11111111")
 MOST_REMEMBERED = 50_000
 
 
 class Evidence:
-    """Cells that can be read in only one of two ways, and cells that have a different value in each."""
+    """Decides between two conventions from a column's cells. A cell that can be read under only one settles it."""
 
     choices: tuple[str, str]
     subject: str
@@ -23,26 +24,26 @@ class Evidence:
 
     def __init__(self, title: str) -> None:
         self.title = title
-        self._only: dict[str, str] = {}
-        self._open = ""
+        self._examples: dict[str, str] = {}  # For each choice, this quotes a cell that allows only that choice.
+        self._ambiguous = ""
         self._seen: set[str] = set()
 
     def observe(self, lines: Sequence[int], cells: list[str]) -> None:
         raise NotImplementedError
 
     def decide(self) -> str:
-        if len(self._only) == 2:
-            first, second = self._only.values()
+        if len(self._examples) == 2:
+            first, second = self._examples.values()
             raise Refusal(
                 f"Column {quote(self.title)} mixes two {self.subject}s: {first} and {second}. "
                 f"Correct the file, or give {self.remedy}, which puts the lines that do not fit in Error."
             )
-        if self._open and not self._only:
+        if self._ambiguous and not self._examples:
             raise Refusal(
-                f"Column {quote(self.title)} leaves the {self.subject} open: {self._open} can be read in two ways, "
-                f"and no other line settles it. Give {self.remedy}."
+                f"Column {quote(self.title)} leaves the {self.subject} open: {self._ambiguous} can be read in two "
+                f"ways, and no other line settles it. Give {self.remedy}."
             )
-        return next(iter(self._only), self.choices[0])
+        return next(iter(self._examples), self.choices[0])
 
     def _unseen(self, texts: list[str]) -> list[str]:
         if self._seen.issuperset(texts):
@@ -53,14 +54,14 @@ class Evidence:
         self._seen.update(unseen)
         return unseen
 
-    def _weigh(self, readings: Sequence[object], line: int, cell: str) -> None:
+    def _note_readings(self, readings: Sequence[object], line: int, cell: str) -> None:
         first, second = readings
         if first != second:
             example = f"{quote(cell)} on line {line}"
             if first and second:
-                self._open = self._open or example
+                self._ambiguous = self._ambiguous or example
             else:
-                self._only.setdefault(self.choices[0 if first else 1], example)
+                self._examples.setdefault(self.choices[0 if first else 1], example)
 
 
 class DecimalMark(Evidence):
@@ -73,7 +74,7 @@ class DecimalMark(Evidence):
         shapes = "\0".join(["" if type(cell) is NumberCell else cell for cell in cells]).translate(SHAPE).split("\0")
         for shape in self._unseen(shapes):
             index = shapes.index(shape)
-            self._weigh([parse_number(shape, mark) for mark in MARKS], lines[index], cells[index])
+            self._note_readings([parse_number(shape, mark) for mark in MARKS], lines[index], cells[index])
 
 
 class DateOrder(Evidence):
@@ -83,9 +84,9 @@ class DateOrder(Evidence):
 
     def __init__(self, title: str) -> None:
         super().__init__(title)
-        self._short_dates: set[tuple[int, int]] = set()  # the outer parts of dates like 26-01-15
+        self._short_dates: set[tuple[int, int]] = set()  # These are the first and last parts of dates like 26-01-15.
         self._hyphenated = False
-        self._date_cells_swap: set[bool] = set()  # whether a date cell is a date with day and month swapped too
+        self._date_cells_swap: set[bool] = set()  # For the date cells, this notes whether the day could be a month.
 
     def observe(self, lines: Sequence[int], cells: list[str]) -> None:
         unseen = self._unseen(cells)
@@ -95,22 +96,22 @@ class DateOrder(Evidence):
                 self._date_cells_swap.add(int(cell[8:10]) <= 12)
             elif found := YEAR_LAST.search(text := split_time(cell)[0]):
                 readings = [parse_day(text, order) for order in ORDERS]
-                self._weigh(readings, first_lines[cell], cell)
+                self._note_readings(readings, first_lines[cell], cell)
                 if any(readings) and found.start() == 0 and len(found["year"]) == 2:
                     self._short_dates.add((int(found["first"]), int(found["year"])))
                     self._hyphenated = found["gap"] == "-"
 
     def decide(self) -> str:
         order = super().decide()
-        if order == "dmy" and self._only and self._year_may_be_first():
+        if order == "dmy" and self._examples and self._year_may_be_first():
             raise Refusal(
-                f"Column {quote(self.title)} may have the year first, as in {self._only[order]}. "
+                f"Column {quote(self.title)} may have the year first, as in {self._examples[order]}. "
                 "Save the dates with four-digit years, or give --date-order dmy if the day is first."
             )
-        if self._only and self._date_cells_swap == {True}:
+        if self._examples and self._date_cells_swap == {True}:
             raise Refusal(
-                f"Column {quote(self.title)} has both date cells and dates as text, such as {self._only[order]}. "
-                "The spreadsheet may have swapped day and month in the date cells. "
+                f"Column {quote(self.title)} has both date cells and dates as text, such as "
+                f"{self._examples[order]}. The spreadsheet may have swapped day and month in the date cells. "
                 f"Check them, and then give {self.remedy} for the dates that are text."
             )
         return order

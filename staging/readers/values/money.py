@@ -29,7 +29,7 @@ class MoneyReader:
         self._if_empty = Decimal(0) if options.export.empty_is_zero else None
         self._given = currency_named(options.currency)
         self._fallback = currency_named(options.fallback_currency)
-        if currency and currency.carried:  # another line of the document may name it
+        if currency and currency.carried:  # Another line of the document may name the currency.
             self._given = self._fallback = None
         self._currencies_seen: set[str] = set()
 
@@ -65,7 +65,7 @@ class MoneyReader:
             )
 
     def _plain_code(self, currency_cell: str, in_header: str) -> str | None:
-        """The currency of an amount without a sign: "" if it needs none, None if it has none or two."""
+        """Return the currency of an amount without a symbol: "" if it needs none, None if it lacks one or has two."""
         code = currency_named(currency_cell) if currency_cell.strip() else self._given or in_header or self._fallback
         if in_header not in ("", code):
             return None
@@ -73,7 +73,7 @@ class MoneyReader:
         return code if is_needed else code or ""
 
     def _odd_rows(self, cells: list[str], codes: list[str | None]) -> list[int]:
-        """The indexes of rows that Decimal() alone cannot read."""
+        """Return the indexes of the rows that Decimal() alone cannot read."""
         patterns = {
             code: plain_pattern(self._amount, self._mark, self._places(code)) for code in set(codes) if code is not None
         }
@@ -129,7 +129,7 @@ def read_currency(cell: str) -> str:
 
 
 def read_currencies(block: Block, column: Column, options: ReadOptions, problems: Problems) -> list[Any]:
-    """A currency column that has no amount beside it."""
+    """Read the currency column of a kind that has no amounts."""
     default = currency_named(options.currency or options.fallback_currency)
     return [
         default if default and not cell.strip() else read_cell(block, index, column, problems, read_currency)
@@ -140,7 +140,7 @@ def read_currencies(block: Block, column: Column, options: ReadOptions, problems
 def read_amounts(
     readers: Mapping[Column, MoneyReader], block: Block, problems: Problems
 ) -> tuple[dict[str, list[Any]], list[Any]]:
-    """The amounts by field, and each line's currency. A journal has two columns of them, with one currency."""
+    """Return the amounts by field, and each line's currency. A journal's debit and credit share one currency."""
     present = [column for column in readers if column.name in block.header.positions] or list(readers)[:1]
     amounts: dict[str, list[Any]] = {
         column.name: [None] * len(block.rows) for column in readers if column not in present

@@ -12,7 +12,7 @@ from staging.readers.messages import Warnings, quote, quote_all
 from staging.readers.numbers import is_number
 from staging.readers.values.cells import Problems
 
-MOST_VALUES = 12  # a column with more says something else
+MOST_VALUES = 12  # A column with more distinct values than this is not a column of signs.
 
 
 def _words(text: str) -> frozenset[str]:
@@ -20,7 +20,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 def _word(cell: str) -> str:
-    """A value as --sign compares it. The minus of -1 is part of it."""
+    """Return the cell in the form in which --sign compares values. A leading minus, as in -1, is kept."""
     text = cell.strip().replace("−", "-")
     return ("-" if text.startswith("-") else "") + key(text) if key(text) else text
 
@@ -52,7 +52,7 @@ def _names_sides(title: str) -> bool:
 
 
 def _names_document_types(title: str) -> bool:
-    """Such as "Tipo Doc", but not "Expense type"."""
+    """Return whether the title names a document's type, as "Tipo Doc" does and "Expense type" does not."""
     words = set(words_of(title))
     return bool(words & TYPE_WORDS) and words <= TYPE_WORDS | DOCUMENT_WORDS
 
@@ -72,8 +72,8 @@ class _Values:
     """What an unread column holds."""
 
     title: str
-    spellings: dict[str, str] = field(default_factory=dict)  # by word
-    signs: Counter[tuple[str, bool]] = field(default_factory=Counter)  # by word, and whether its amount is negative
+    spellings: dict[str, str] = field(default_factory=dict)  # This maps each word to its spelling in the file.
+    signs: Counter[tuple[str, bool]] = field(default_factory=Counter)  # This counts (word, amount is negative) pairs.
 
     @property
     def beside_positive_amounts(self) -> set[str]:
@@ -85,7 +85,7 @@ class _Values:
             return False
         if (positive & CREDIT_NOTES) - {"-", "credit"}:
             return True
-        if len(positive) < 2:  # the amounts have their signs already
+        if len(positive) < 2:  # The amounts have their signs already.
             return False
         marks = words - {""}
         are_sides = marks <= DEBITS | CREDITS and max(map(len, marks)) > 1
@@ -93,7 +93,7 @@ class _Values:
         return _names_sides(self.title) or marks in PAIRS or are_sides or is_mixed_with_credits
 
     def may_give_sign(self, *, of_vouchers: bool) -> bool:
-        """A voucher of any type has lines on both sides, so its type says nothing about a sign."""
+        """Return whether to ask about this column. A voucher's type gives no sign, as any voucher has both sides."""
         positive = self.beside_positive_amounts
         has_types = _names_document_types(self.title) and not of_vouchers and len(self.spellings) <= MOST_VALUES
         is_one_sided = _names_sides(self.title) and len(self.signs) == 1 and bool(positive - {""})
@@ -101,9 +101,9 @@ class _Values:
         return self.gives_sign() or is_one_sided or (has_types and len(other_types) > 1)
 
     def known_negative(self, *, of_vouchers: bool) -> str:
-        """The value that is known to make an amount negative, if the column has one and only one other.
+        """Return the value that is known to make an amount negative, if the column has that and just one other, or "".
 
-        Outside a voucher, the name of a side says nothing: its meaning depends on whose books the file is from.
+        Outside a voucher, "debit" and "credit" say nothing: their meaning depends on whose books the file is from.
         """
         known = CREDITS | {"-", "-1"} if of_vouchers else CREDIT_NOTES - CREDITS
         found = known.intersection(self.spellings)
@@ -145,7 +145,7 @@ class SignSearch(Check):
             holds = f"Column {quote(name)} holds {quote_all(column.spellings.values())}"
             if self._negatives.intersection(column.spellings) or len(column.spellings) > MOST_VALUES:
                 continue
-            if self._sign and not column.gives_sign():  # It may be a month without credit notes.
+            if self._sign and not column.gives_sign():  # The file may just have no credit notes.
                 self._warnings.once(
                     f"{holds}, and never {quote(self._sign.rpartition('=')[2])}. No amount was made negative."
                 )
@@ -178,7 +178,7 @@ def apply_sign(sign: str, amount: Column, block: Block, amounts: list[Any], prob
 
 
 def distrust_other_side(amount: Column, block: Block, amounts: list[Any], problems: Problems) -> None:
-    """Where the amounts are those of a column Debit, a line with a Credit is not one for nothing."""
+    """If the amounts come from a column Debit, reject the lines with an unread Credit, and the other way round."""
 
     def sides(title: str) -> tuple[bool, bool]:
         words = {word for word in words_of(title) if len(word) > 1}
