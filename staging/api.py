@@ -1,4 +1,4 @@
-"""The Kind API. What is named here is public, and stays."""
+"""The public API for writing kinds. A name that has been released here is never removed."""
 
 from collections.abc import Callable
 from os import PathLike
@@ -28,7 +28,8 @@ __all__ = [
 ]
 
 
-# These import late, because models modules import this one before there can be any task.
+# These functions import inside their bodies, because users' models.py files import this module before tasks can be
+# loaded.
 
 
 def batch_each(cls: type | None = None, /, **options: Any) -> Any:
@@ -39,21 +40,21 @@ def batch_each(cls: type | None = None, /, **options: Any) -> Any:
 
 
 def each_action(task: Any) -> Callable[..., Any]:
-    """For a ModelAdmin's `actions`: run a `batch_each` on the selected records."""
+    """Return an action for a ModelAdmin's `actions`, which runs a `batch_each` on the selected records."""
     from staging.each import action, tasks
 
     return action.as_action(tasks.kind_for(task))
 
 
 def dedupe_key(row_or_record: Any) -> str:
-    """For an outside service. It is the same on every try."""
+    """Return a key that is the same on every try of the row or record, so that a service can ignore repeats."""
     from staging.each import kind
 
     return kind.dedupe_key(row_or_record)
 
 
 def import_file(kind: str, path: str | PathLike[str], **options: Any) -> dict[str, Any]:
-    """As `staging_import`, with its options. Returns what its --json prints, or raises ValidationError."""
+    """Import a file as `staging_import` does, with its options. Return what --json prints, or raise ValidationError."""
     from staging.imports import calls
 
     return calls.summary(*calls.import_by_name(kind, path, options))

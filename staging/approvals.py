@@ -1,4 +1,4 @@
-"""Asking for a second person's approval, and closing the question. `decisions` carries out the answer."""
+"""Asking for a second person's approval, and recording the answer. `decisions` carries the answer out."""
 
 from dataclasses import asdict
 from typing import Any
@@ -53,7 +53,7 @@ def ask_about_file(source: Import, *, by: object, then_post: bool) -> Approval:
 
 
 def has_approved(source: Import, reading: Reading) -> bool:
-    """Whether its last approver saw what the file would do now."""
+    """Return whether the import's last approval was given, and showed what the file would do now."""
     last = source.approvals.order_by("pk").last()
     if not (last and last.status == ApprovalStatus.APPROVED):
         return False
@@ -63,7 +63,7 @@ def has_approved(source: Import, reading: Reading) -> bool:
 
 
 def why_not(user: Any, approval: Approval) -> str:
-    """Nothing if the user may decide it."""
+    """Return the reason why the user may not decide this approval, or "" if they may."""
     kind = kinds.get(approval.kind)
     is_approver = user.is_active and may(user, DECIDE) and kind and kind.allows(user, "view")
     if not (is_approver and scopes.is_within_reach(approval, user)):
@@ -74,13 +74,14 @@ def why_not(user: Any, approval: Approval) -> str:
 
 
 def is_own(user: Any, approval: Approval) -> bool:
+    """Return whether the user asked for the approval, or had a part in what it proposes."""
     source = approval.source_import
     is_known_by_name = source and not source.created_by_id and source.created_by == name_of(user)
     return id_of(user) in (approval.asked_by_id, *approval.also_from) or bool(is_known_by_name)
 
 
 def asker_of(approval: Approval) -> Actor:
-    """What is approved is done in their name. Their permissions were checked when they asked."""
+    """Return the user who asked, in whose name the approved work is done. Their permissions were checked on asking."""
     return Actor(approval.asked_by, user=user_with_id(approval.asked_by_id))
 
 

@@ -23,7 +23,8 @@ class StagingConfig(AppConfig):
     }
 
     def import_models(self) -> None:
-        if not apps.is_installed("batchjobs"):  # loading would fail before any system check could say so
+        # This cannot be a system check, because loading the models would fail before any check ran.
+        if not apps.is_installed("batchjobs"):
             raise ImproperlyConfigured("The app staging needs batchjobs. Add 'batchjobs' to INSTALLED_APPS.")
         super().import_models()
 

@@ -67,6 +67,7 @@ def _is_a_day_of_every_year(month_and_day: object) -> bool:
 
 
 def _fix_for_export(entry: Any) -> str:
+    """Return how to fix an entry of STAGING["EXPORTS"], or "" if the entry is right."""
     try:
         export = Export(**entry)
         known = {column.name for column in kind_named(export.kind).file_columns}
@@ -86,7 +87,10 @@ def _fix_for_export(entry: Any) -> str:
 
 
 def _fix_for_inbox(name: str, options: Any) -> str:
-    """Nothing if it is right. A wrong option would otherwise send every file to failed/."""
+    """Return how to fix the inbox's options, or "" if they are right.
+
+    A wrong option would send every file to failed/.
+    """
     try:
         inbox = Inbox(name, **options)
         validate_name(inbox.event or name)

@@ -15,7 +15,11 @@ from staging.models import Approval, ApprovalStatus, Import
 
 @db.bulk_operation
 def approve(approval_id: int, user: Any, comment: str = "", *, in_a_job: bool = True) -> Effect | None:
-    """A file is staged: a large one `in_a_job`. A correction is made, and the effect says to how many rows."""
+    """Approve a file or a correction, and carry it out.
+
+    A file is staged, and None is returned. With `in_a_job`, a large file is staged by a job. A correction is made, and
+    the returned Effect says how many rows it changed.
+    """
     approval = _decide(approval_id, user, ApprovalStatus.APPROVED, comment)
     if approval.source_import_id:
         lifecycle.stage_approved(approval, in_a_job=in_a_job)
@@ -31,8 +35,8 @@ def reject(approval_id: int, user: Any, comment: str = "") -> None:
 
 @db.bulk_operation
 def withdraw(approval_id: int, user: Any, comment: str = "") -> None:
-    """By anyone whom it comes from."""
-    approval = _waiting(approval_id)
+    """Withdraw a waiting approval. Only a user who had a part in asking for it may do so."""
+    approval = _lock_waiting(approval_id)
     if not approvals.is_own(user, approval):
         raise PermissionDenied
     approvals.close(Approval.objects.filter(pk=approval_id), ApprovalStatus.WITHDRAWN, comment, by=user)
@@ -41,7 +45,7 @@ def withdraw(approval_id: int, user: Any, comment: str = "") -> None:
 
 
 def _decide(approval_id: int, user: Any, status: ApprovalStatus, comment: str) -> Approval:
-    approval = _waiting(approval_id)
+    approval = _lock_waiting(approval_id)
     if why := approvals.why_not(user, approval):
         raise ValidationError(why)
     if len(comment) > MESSAGE_LIMIT:
@@ -51,8 +55,12 @@ def _decide(approval_id: int, user: Any, status: ApprovalStatus, comment: str) -
     return approval
 
 
-def _waiting(approval_id: int) -> Approval:
-    """Locked after its import or its rows, as they are by whoever withdraws or replaces it."""
+def _lock_waiting(approval_id: int) -> Approval:
+    """Lock and return the approval, or raise ValidationError if it no longer waits.
+
+    Its import or its kind is locked first. Withdrawing and replacing take the locks in that order too, which avoids a
+    deadlock.
+    """
     approval = Approval.objects.get(pk=approval_id)
     if approval.source_import_id:
         Import.objects.select_for_update(no_key=True).get(pk=approval.source_import_id)

@@ -1,4 +1,7 @@
-"""What someone may see who is held to companies. Rows have their rule from `register`, and the rest follows here."""
+"""The rules for what a user who is limited to some companies may see of staging's tables.
+
+A kind's rows get their rule from `register`. The rules for the other tables are here.
+"""
 
 from django.db.models import Exists, OuterRef, Q, Subquery, TextField
 from django.db.models.fields.json import KT
@@ -23,7 +26,10 @@ def _records_with_companies() -> list[RecordKind]:
 
 
 def _about_rows(companies: frozenset[str], by: object) -> Q:
-    """For a table that names a row by its kind and id. Each looks up its own row, whatever the statistics say."""
+    """Return the rule for a table that names a row by its kind and id.
+
+    Each entry looks its row up in a subquery, so that the plan does not depend on statistics.
+    """
     rule = ~Q(kind__in=[*_with_companies(), *record_kinds])
     for name, kind in _with_companies().items():
         company = Subquery(kind.rows.filter(pk=OuterRef("row_id")).values(kind.scope_field))
@@ -33,7 +39,10 @@ def _about_rows(companies: frozenset[str], by: object) -> Q:
 
 
 def _errors(companies: frozenset[str], by: object) -> Q:
-    """The row decides. The entry's copy of its company only spares looking up those of others."""
+    """Return the rule for error entries, which follows their row's company.
+
+    The entry's own copy of the company only saves looking up the rows of other companies.
+    """
     return (Q(company=None) | Q(company__in=sorted(companies))) & _about_rows(companies, by)
 
 
@@ -63,6 +72,7 @@ def _inbox_files(companies: frozenset[str], by: object) -> Q:
 
 
 def _spanning_tasks() -> Q:
+    """Return a filter for the tasks that, in a job with no company, work on the data of every company."""
     rule = Q()
     if names := list(_with_companies()):
         imports = Import.objects.filter(kind__in=names).values(as_text=Cast("pk", TextField()))

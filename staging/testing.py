@@ -15,7 +15,7 @@ __all__ = ["errors_of", "post_rows", "result_of", "stage_file"]
 
 
 def stage_file(kind: str, path: str | Path, **options: Any) -> None:
-    """As `staging_import`, with options such as `mapping={"vendor": "Supplier"}` and `currency="EUR"`."""
+    """Stage a file as `staging_import` does, with options such as `mapping={"vendor": "Supplier"}`."""
     calls.import_by_name(kind, path, options)
 
 
@@ -26,13 +26,13 @@ def post_rows(kind: str) -> dict[str, Any]:
 
 
 def errors_of(row: Any) -> list[tuple[str, str]]:
-    """Why the row is in Error, as (code, message)."""
+    """Return the reasons why the row is in Error, each as (code, message)."""
     entries = errorlog.open_entries(_kind_of(row)).filter(row_id=row.pk)
     return list(entries.order_by("pk").values_list("code", "message"))
 
 
 def result_of(row: Any) -> Any:
-    """What its sender would be told, or None."""
+    """Return the result that the row's sender would be given, or None."""
     return results.result_of(_kind_of(row), row.pk)
 
 

@@ -1,4 +1,4 @@
-"""The whole HTTP API, of which the routes for rows are a part."""
+"""The URLs of the whole HTTP API, which include the routes for staged rows."""
 
 from batchjobs.urls import urlpatterns
 

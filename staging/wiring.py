@@ -1,4 +1,4 @@
-"""Imported once, when the kinds are known: joins staging to the batch engine."""
+"""Connects staging to the batch engine's hooks. It is imported once, after all kinds have been registered."""
 
 from django.apps import AppConfig
 
@@ -18,7 +18,10 @@ FINANCE, MANAGER = "Finance", "Finance manager"
 
 
 def _grants(app: AppConfig) -> roles.Grants:
-    """A manager may do all that Finance may, and an auditor sees all that either does."""
+    """Return the permissions that each role gets in this app.
+
+    A manager may do all that Finance may, and an auditor may view all that either of them can.
+    """
     if app.label == "batchjobs":
         jobs = roles.codenames("view", ["batchjob", "run", "taskrun"])
         return {FINANCE: jobs, MANAGER: [*jobs, "schedule_batchjob", *roles.codenames("view add change", ["client"])]}
@@ -49,7 +52,7 @@ grants["kinds"] = Grant(
     "It may send rows of these, and ask about its own.",
     lambda by: kinds,
     lambda name: kind_named(name).name,
-    # Rows that come over HTTP need no second person, so whoever held such a token would need none either.
+    # Rows that come over HTTP are not approved by anyone, so a token would be a way around a kind's approval.
     may_give=lambda by, name: not (name in kinds and kinds[name].needs_approval),
 )
 webhooks.EVENTS.extend(senders.EVENTS.values())

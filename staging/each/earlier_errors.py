@@ -1,4 +1,4 @@
-"""A record has one open error for a task and its parameters, however many runs it has failed in."""
+"""Closing a record's errors from earlier runs, so that it has one open error for a task and its parameters."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,25 +11,30 @@ from staging.posting.waits import GaveUp
 
 FAILED_AGAIN, PROCESSED_LATER = "failed again", "processed"
 
-# The first test is made once, so a task with no failed records pays nothing for each key.
+# Finds the keys in Error that other selections have for the same records as these keys. It returns the earlier key, its
+# selection, the present selection, the present key, and the id that the record would get if its block were taken apart.
+# PostgreSQL evaluates the EXISTS only once, so a task with no failed records pays nothing for each key.
 _EARLIER_FAILURES = """
 SELECT earlier.id, earlier.selection_id, own.selection_id, own.id, own.id + place
 FROM staging_recordkey own,
     unnest(CASE WHEN own.size = 1 THEN ARRAY[own.key] ELSE own.key::text[] END) WITH ORDINALITY record(key, place),
     LATERAL (
         SELECT id, selection_id FROM staging_recordkey
-        WHERE kind = :kind AND key = record.key AND status = 'error' AND size = 1 OFFSET 0) earlier
+        WHERE kind = :kind AND key = record.key AND status = 'error' AND size = 1 OFFSET 0 /* do not flatten */) earlier
 WHERE EXISTS (SELECT FROM staging_errorentry WHERE kind = :kind AND resolved_at IS NULL)
   AND own.id = ANY(:ids::bigint[]) AND earlier.selection_id <> own.selection_id
 """
+# Discards the earlier keys, and resolves their errors as either failed again or processed.
 _CLOSE = """
 WITH closed AS (
-    UPDATE staging_recordkey SET status = 'discarded' WHERE status || '' = 'error' AND id = ANY(ARRAY(
+    UPDATE staging_recordkey SET status = 'discarded'
+    WHERE status || '' /* hide from index */ = 'error' AND id = ANY(ARRAY(
         SELECT id FROM staging_recordkey WHERE id = ANY(:keys::bigint[]) ORDER BY id FOR NO KEY UPDATE))
     RETURNING id)
 UPDATE staging_errorentry SET resolved_at = statement_timestamp(), resolved_by = :by,
-    resolution = CASE WHEN row_id = ANY(:failed_again::bigint[]) THEN :again ELSE :processed END
-WHERE kind = :kind AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM closed))
+    resolution = CASE WHEN row_id = ANY(:failed_again::bigint[]) THEN :failed_again_text ELSE :processed_text END
+WHERE kind = :kind AND num_nulls(resolved_at) /* hide from index */ = 1
+  AND row_id = ANY(ARRAY(SELECT id FROM closed))
 RETURNING id
 """
 
@@ -41,7 +46,7 @@ def close(
     run_id: int,
     same_work: Callable[[Selection, Selection], bool],
 ) -> None:
-    """These keys have just been processed, or have failed. Either way their records' earlier errors are out of date."""
+    """Close the earlier errors of the records whose keys have just been processed or have just failed."""
     if not (found := db.fetch_by_index(_EARLIER_FAILURES, kind=kind.name, ids=db.id_array(ids))):
         return
     pairs = {(earlier, own) for _, earlier, own, _, _ in found}
@@ -63,7 +68,7 @@ def close(
         kind=kind.name,
         keys=db.id_array(has_failed),
         failed_again=db.id_array(key for key, again in has_failed.items() if again),
-        again=FAILED_AGAIN,
-        processed=PROCESSED_LATER,
+        failed_again_text=FAILED_AGAIN,
+        processed_text=PROCESSED_LATER,
         by=f"run {run_id}",
     )

@@ -1,7 +1,8 @@
 """The rows that stand for records: copying their keys in, and taking blocks of keys apart.
 
-A row for each key would cost more than `process_many` itself. So a large selection is kept in *blocks*, rows that
-hold many keys. When a block fails, its keys get rows of their own, with the ids that lie free behind it.
+A row for each key would cost more than `process_many` itself. So a large selection is kept in *blocks*, which are rows
+that hold many keys. The table's ids rise in large steps. When a block fails, its keys get rows of their own, which take
+the unused ids that follow the block's id.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,10 +15,14 @@ from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
 from staging.models import Selection
 from staging.posting.waits import GaveUp
 
-LARGEST_BLOCK = 100  # below the step between ids, which the table's migration sets
-# Slow work must still be shared out, and stop soon when it is told to.
+# This must stay below the step between ids, which the table's migration sets.
+LARGEST_BLOCK = 100
+# Blocks are kept small enough to make about this many, so that slow work is still shared among the threads and stops
+# soon after a cancel.
 FEWEST_BLOCKS = 1000
 
+# Inserts the keys of the selected records, each once and in the order selected, singly or in blocks. It returns the
+# fields of a `Taken`.
 _COPY = """
 WITH selected AS MATERIALIZED (
     SELECT pk FROM (SELECT pk, row_number() OVER () AS place FROM (:records) r(pk)) in_order
@@ -33,7 +38,12 @@ WITH selected AS MATERIALIZED (
     FROM blocks ORDER BY number RETURNING id, size)
 SELECT count(*), coalesce(sum(size), 0), coalesce(min(id), 0), coalesce(max(id + size), 0) FROM copied
 """
-_PLACES = "SELECT id, id + place, one FROM (:blocks) b(id, key), unnest(key::text[]) WITH ORDINALITY k(one, place)"
+# Returns for each key in the blocks: its block's id, the id that it would get as a row of its own, and the key.
+_KEYS_IN_BLOCKS = (
+    "SELECT id, id + place, one FROM (:blocks) b(id, key), unnest(key::text[]) WITH ORDINALITY k(one, place)"
+)
+# Deletes the blocks and inserts rows for single keys. All keys of an undecided block are set In processing, to be tried
+# again. Of the other blocks only the failed keys get rows, in Error.
 _TAKE_APART = """
 WITH blocks AS (DELETE FROM staging_recordkey WHERE id = ANY(:blocks::bigint[]) RETURNING *)
 INSERT INTO staging_recordkey (id, kind, selection_id, run_id, chosen_for_job, key, status)
@@ -45,7 +55,7 @@ WHERE id = ANY(:undecided::bigint[]) OR id + place = ANY(:failed::bigint[])
 
 
 class Taken(NamedTuple):
-    """So many rows, which hold so many records, lie between these ids."""
+    """The range of ids that a task is to work on, with the numbers of key rows and of records in it."""
 
     rows: int
     records: int
@@ -54,15 +64,18 @@ class Taken(NamedTuple):
 
 
 class SomeFailed(RowError):
-    """The reason of a block whose other records were processed."""
+    """The reason of a block in which some records failed and the others were processed."""
 
     def __init__(self) -> None:
         super().__init__(UNEXPECTED_ERROR, "Some records of this block failed.")
-        self.verdicts: dict[int, Sequence[RowError]] = {}  # by the id that each is to get
+        # The reasons of each failed record, by the id that its key will get when the block is taken apart.
+        self.verdicts: dict[int, Sequence[RowError]] = {}
 
 
 def copy(kind: RegisteredKind, selection: Selection, records: Rows, job_id: int, run_id: int | None) -> Taken:
-    """Inside the database, and in the order selected. Sets the selection's range."""
+    """Copy the records' keys in the order selected, without leaving the database, and save their range in the
+    selection.
+    """
     owner = {"job": job_id, "run": run_id, "status": "in_processing" if run_id else "to_be_processed"}
     sizes = {"fewest": FEWEST_BLOCKS, "largest": LARGEST_BLOCK if kind.defines("post_many") and not kind.rate else 1}
     selected = keys_in_order(records)
@@ -74,9 +87,9 @@ def copy(kind: RegisteredKind, selection: Selection, records: Rows, job_id: int,
 
 
 def by_row(rows: Rows, model: Any, verdicts: Mapping[Any, Sequence[RowError]]) -> Verdicts:
-    """The verdicts on records, as verdicts on the rows that hold their keys."""
+    """Turn reasons by a record's primary key into reasons by the id of the row that holds that key."""
     singles = [(row_id, row_id, key) for row_id, key in rows.filter(size=1).values_list("pk", "key")]
-    in_blocks = db.fetch(_PLACES, blocks=rows.filter(size__gt=1).values_list("pk", "key"))
+    in_blocks = db.fetch(_KEYS_IN_BLOCKS, blocks=rows.filter(size__gt=1).values_list("pk", "key"))
     places = {model._meta.pk.to_python(key): (row_id, own_id) for row_id, own_id, key in singles + in_blocks}
     if not verdicts.keys() <= places.keys():
         raise TypeError("process_many returned a pk that it was not given.")
@@ -91,7 +104,11 @@ def by_row(rows: Rows, model: Any, verdicts: Mapping[Any, Sequence[RowError]]) -
 
 
 def take_apart(rows: Rows, failed: Verdicts) -> Verdicts:
-    """The verdicts on single keys. If it is not known which of a block are at fault, all are to be tried again."""
+    """Replace the failed blocks by single keys, and return the reasons by the id of each single key.
+
+    If it is not known which records of a block are at fault, the block is *undecided*, and all its keys are tried
+    again.
+    """
     sizes = dict(db.with_ids(rows, sorted(failed)).filter(size__gt=1).values_list("pk", "size"))
     singles, undecided = {row_id: reasons for row_id, reasons in failed.items() if row_id not in sizes}, []
     for block, size in sizes.items():

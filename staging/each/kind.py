@@ -34,17 +34,18 @@ _selection: ContextVar[Selection | None] = ContextVar("selection", default=None)
 
 
 def dedupe_key(subject: Model) -> str:
-    """The same on every try of a row, or of a record within one selection."""
+    """Return a key that is the same on every try of a staged row, or of a record within one selection."""
     selection = _selection.get()
     if selection and selection.model == subject._meta.label:
         return str(uuid5(selection.key, str(subject.pk)))
-    received = subject.received_at.timestamp() if isinstance(subject, StagedRow) else ""  # ids repeat across databases
+    # A staged row's time of arrival is included, because another database may use the same id.
+    received = subject.received_at.timestamp() if isinstance(subject, StagedRow) else ""
     return str(uuid5(NAMESPACE_OID, f"{subject._meta.label_lower} {subject.pk} {received}"))
 
 
 @dataclass
 class Work:
-    """What `select` gives for one selection now."""
+    """A selection, with its parameters and the queryset that `select` returns for them now."""
 
     selection: Selection
     params: Mapping[str, Any]
@@ -61,13 +62,19 @@ class Work:
 
 @dataclass
 class Item:
-    pk: int  # of its key
+    """One record for `process`, in the place of the row that `post` would get."""
+
+    # The id of the record's RecordKey.
+    pk: int
     work: Work
-    record: Callable[[], Any]  # None if it is to be skipped
+    # Returns the record as it is now, or None if the record is to be skipped.
+    record: Callable[[], Any]
 
 
 @dataclass
 class Batch:
+    """The records for one call of `process_many`, in the place of the rows that `post_many` would get."""
+
     work: Work
     rows: Rows
     row_count: int
@@ -83,7 +90,7 @@ class RecordKind(RegisteredKind):
         name = PREFIX + task_name
         if len(name) > 60:
             name = f"{name[:48]}~{blake2b(name.encode(), digest_size=5).hexdigest()}"
-        base = _Many if hasattr(each, "process_many") else _One
+        base = _SetBased if hasattr(each, "process_many") else _OneByOne
         super().__init__(type("Code", (base,), {"name": name, "model": RecordKey})(each), **options)
         self.each, self.threads, self.error_limit = each, threads, error_limit
 
@@ -99,7 +106,10 @@ class RecordKind(RegisteredKind):
         return super().rows.filter(kind=self.name)
 
     def allows(self, by: object, action: str) -> bool:
-        """By the task's permission. One that varies is needed for the parameters of every record in Error."""
+        """Return whether the user has the task's permission.
+
+        If the permission depends on the parameters, the user needs it for the parameters of every record in Error.
+        """
         needed = {self.task.permission}
         if callable(self.task.permission):
             failed = errorlog.failing(self.rows, errorlog.open_entries(self)).values("selection_id").distinct()
@@ -116,11 +126,11 @@ class RecordKind(RegisteredKind):
         return params, selected
 
     def company_of_each(self, ids: Collection[int]) -> dict[int, str]:
-        """A key does not say. It belongs to the companies of its job."""
+        """Return nothing, because a key stores no company. It belongs to the companies of its job."""
         return {}
 
     def companies_of(self, rows: Rows) -> list[str]:
-        """Those of the jobs that selected them."""
+        """Return the companies of the jobs that selected these keys."""
         selections = Selection.objects.filter(db.among("pk", rows.values("selection_id").distinct()))
         return sorted({company for each in selections.values_list("companies", flat=True) for company in each})
 
@@ -136,7 +146,10 @@ class RecordKind(RegisteredKind):
         return _ctx.get().tentatively()  # type: ignore[no-any-return]
 
     def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
-        """Of one selection. Records that are retried may be of several."""
+        """Return the ids that belong to the first id's selection.
+
+        Keys that are retried may be of several selections.
+        """
         if len(ids) == 1:
             return ids
         last_id = _selection_of(ids[0]).last_id
@@ -159,7 +172,10 @@ class RecordKind(RegisteredKind):
         earlier_errors.close(self, ids, failed, _ctx.get().run_id, self._is_same_work)
 
     def _is_same_work(self, one: Selection, other: Selection) -> bool:
-        """A dialog stores all parameters, and a program may leave out those that have a default."""
+        """Return whether two selections have the same model and parameters.
+
+        Defaults are filled in first, because a dialog stores all parameters and a program may leave some out.
+        """
         if one.model != other.model or one.params == other.params:
             return one.model == other.model
         try:
@@ -184,13 +200,13 @@ def _items(work: Work, rows: Rows, matching: Rows) -> Iterator[Item]:
     watch = records.Watch(work.selected) if len(texts) > 1 and loaded else None
     states = watch.states(list(texts.values())) if watch else {}
 
-    def fresh(key: str) -> Any:
+    def current_record(key: str) -> Any:
         record = loaded.get(to_python(key))
         if record is None or watch is None or (state := watch.state(key)) == states[key]:
             return record
         return state and matching.filter(pk=record.pk).first()
 
-    return (Item(pk, work, partial(fresh, key)) for pk, key in texts.items())
+    return (Item(pk, work, partial(current_record, key)) for pk, key in texts.items())
 
 
 class _Code(Kind):
@@ -198,12 +214,12 @@ class _Code(Kind):
         self.each = each
 
     def skip(self, number: int) -> None:
-        """The worker will count their keys as posted."""
+        """Count records as skipped, and take them off the processed count, to which the worker will add their keys."""
         _ctx.get().count(SKIPPED, number)
         _ctx.get().count(PROCESSED, -number)
 
 
-class _One(_Code):
+class _OneByOne(_Code):
     def post(self, item: Item) -> object:
         if (record := item.record()) is None:
             self.skip(1)
@@ -214,7 +230,7 @@ class _One(_Code):
         return None
 
 
-class _Many(_Code):
+class _SetBased(_Code):
     def post_many(self, batch: Any) -> Verdicts:
         found, count = records.as_set(batch.matching, batch.rows)
         self.skip(batch.key_count - count)
@@ -224,6 +240,7 @@ class _Many(_Code):
             raise TypeError("process_many must return nothing, or {a record's pk: [RowError, …]}.")
         failed = {pk: reasons for pk, verdict in (returned or {}).items() if (reasons := as_reasons(verdict))}
         verdicts = keys.by_row(batch.rows, found.model, failed) if failed else {}
-        counted_by_worker = batch.row_count - len(verdicts)  # which takes a block for one record
+        # The worker counts each row as one record, even a block, so the rest is added here.
+        counted_by_worker = batch.row_count - len(verdicts)
         _ctx.get().count(PROCESSED, batch.key_count - len(failed) - counted_by_worker)
         return verdicts

@@ -1,4 +1,4 @@
-"""What the dialog of a `batch_each` says: how many records match, and what a dry run of the first finds."""
+"""The text in a `batch_each` dialog: how many records match, and what a dry run of the first few finds."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -21,7 +21,7 @@ MOST_TRIED, MOST_CAUSES = 100, 10
 
 
 class _DryContext:
-    """It has the members of a TaskContext, and keeps nothing."""
+    """Stands in for a TaskContext during a dry run, and stores nothing."""
 
     attempt, job_id, run_id, state, cancel_requested = 1, 0, 0, None, False
 
@@ -32,7 +32,7 @@ class _DryContext:
         self.header = RunHeader(PlannedTask(task="", caption="Dry run"))
 
     def log(self, *args: Any, **kwargs: Any) -> None:
-        """Nobody reads it."""
+        """Do nothing, because a dry run has no log."""
 
     def results(self) -> list[Any]:
         return []

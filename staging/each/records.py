@@ -1,4 +1,4 @@
-"""The records of a user's queryset: locking them, and testing them against it again."""
+"""Locking the records of a user's queryset, and checking that they still match it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +16,8 @@ from batchjobs.kit import db, internals
 from batchjobs.kit.text import storable
 from staging.kinds import Rows
 
-# In key order, so that two runs over the same records wait for each other and do not deadlock.
+# Locks the records of these keys, and returns the number of keys and the primary keys that it locked. It locks in key
+# order, so that two runs over the same records wait for each other and do not deadlock.
 _LOCK = """
 WITH wanted(keys) AS MATERIALIZED (SELECT ARRAY(
     SELECT unnest(CASE WHEN size = 1 THEN ARRAY[CAST(key AS :type)] ELSE CAST(key AS :type[]) END)
@@ -25,24 +26,28 @@ SELECT cardinality(keys),
        ARRAY(SELECT :pk FROM :table WHERE :pk = ANY(wanted.keys) ORDER BY 1 FOR NO KEY UPDATE)::text
 FROM wanted
 """
+# Returns how many rows the queryset gives, how many distinct records those are, and their primary keys.
 _MATCHING = """
 SELECT sum(times), count(*), coalesce(array_agg(pk)::text, '{}')
 FROM (SELECT pk, count(*) AS times FROM (:records) r(pk) GROUP BY pk) found
 """
-_PLACES = """
+# Returns a JSON object that gives each key a number, which rises in the order that the records were selected.
+_KEY_POSITIONS = """
 SELECT jsonb_object_agg(one, id + place)::text FROM (:keys) k(id, key, size),
     unnest(CASE WHEN size = 1 THEN ARRAY[key] ELSE key::text[] END) WITH ORDINALITY block(one, place)
 """
+# Returns each record's key and a digest of all its columns.
 _STATES = "SELECT :pk::text, md5(t.*::text) FROM :table t WHERE :pk = ANY(CAST(:keys::text[] AS :type[]))"
-_ONE_KEY = "WITH wanted(key) AS NOT MATERIALIZED (SELECT :key::text)"
+# Returns a digest of one record, or no row if the record no longer matches the queryset.
 _STATE = """
+WITH wanted(key) AS NOT MATERIALIZED (SELECT :key::text)
 SELECT md5(t.*::text) FROM wanted, :table t
 WHERE t.:pk = CAST(wanted.key AS :type) AND EXISTS (SELECT FROM (:records) r(pk) WHERE r.pk = CAST(wanted.key AS :type))
 """
 
 
 def checked(records: Any) -> Rows:
-    """What `select` returned, if its records can be locked and tested one by one."""
+    """Return the queryset that `select` gave, or raise ValidationError if its records cannot be locked one by one."""
     if not isinstance(records, QuerySet):
         raise ValidationError(f"select must return a queryset, and not {type(records).__name__}.")
     if reason := next(_faults(records), ""):
@@ -69,7 +74,7 @@ def _faults(records: Any) -> Iterator[str]:
 
 
 def refuse_unlockable(model: Any) -> None:
-    """Such as a view that adds up."""
+    """Raise ValidationError if PostgreSQL cannot lock the model's rows, as with a view that aggregates."""
     try:
         with transaction.atomic():
             db.execute("SELECT FROM :table WHERE false FOR NO KEY UPDATE", table=db.table(model))
@@ -84,7 +89,10 @@ def count(records: Rows) -> int:
 
 
 def names_of(model: Any, keys: Sequence[str]) -> dict[str, str]:
-    """Each record's `str`, by its key. One that is gone, or has no `__str__` of its own, goes by its model and key."""
+    """Return each record's `str` by its key.
+
+    A record that is gone or has no `__str__` is named by its model and key.
+    """
     names = {key: f"{capfirst(model._meta.verbose_name)} {key}" for key in keys}
     if model.__str__ is not Model.__str__:
         by_pk = {model._meta.pk.to_python(key): key for key in keys}
@@ -95,16 +103,20 @@ def names_of(model: Any, keys: Sequence[str]) -> dict[str, str]:
 
 
 def lock(records: Rows, keys: Rows) -> tuple[int, Rows]:
-    """The number of keys, and their records that still match. That is tested later, and sees what a wait has let in."""
+    """Lock the records of these keys. Return the number of keys, and a queryset of the records that still match.
+
+    The queryset runs later, so it sees whatever was committed during a wait for the locks.
+    """
     model = records.model
     [(number, locked)] = db.fetch_by_index(_LOCK, keys=keys.order_by().values("key", "size"), **_parts_of(model))
     return number, records.using(DEFAULT_DB_ALIAS).filter(_has_key(model, locked))
 
 
 def as_set(matching: Rows, keys: Rows) -> tuple[Rows, int]:
-    """Each record once, in the order of the keys, and their number.
+    """Return the queryset for `process_many`, which has each record once, and the number of its records.
 
-    It is without the filters, so that the set stays the same as it is worked on.
+    If `select` was ordered, the records are in the order of their keys. Unless `select` loads more than the fields, its
+    filters are left off, so that the set stays the same while the records are changed.
     """
     [(found, distinct, pks)] = db.fetch_by_index(_MATCHING, records=keys_of(matching))
     order = _place_among(keys) if matching.ordered else "pk"
@@ -116,8 +128,11 @@ def as_set(matching: Rows, keys: Rows) -> tuple[Rows, int]:
 
 
 def _place_among(keys: Rows) -> Func:
-    """The ordering of `select` cannot be used again: it may repeat a record, or depend on what processing changes."""
-    [(places,)] = db.fetch_by_index(_PLACES, keys=keys.order_by().values("pk", "key", "size"))
+    """Return an expression that orders records as their keys are ordered.
+
+    The ordering of `select` cannot be used again: it may repeat a record, or depend on fields that processing changes.
+    """
+    [(places,)] = db.fetch_by_index(_KEY_POSITIONS, keys=keys.order_by().values("pk", "key", "size"))
     by_key = RawSQL("%s::jsonb", [places])
     return Func(
         by_key,
@@ -129,18 +144,18 @@ def _place_among(keys: Rows) -> Func:
 
 
 class Watch:
-    """Processing one record of a chunk may change another, or take it out of the selection."""
+    """Detects that processing one record of a chunk has changed another record, or taken it out of the selection."""
 
     def __init__(self, records: Rows) -> None:
         self._parts = _parts_of(records.model)
-        # It runs for every record, so it is prepared, with only the key left open.
-        self._statement = _ONE_KEY + db.compose(_STATE, records=keys_of(records), **self._parts)
+        # The statement runs for every record, so it is prepared. All parts but the key are filled in here.
+        self._statement = db.compose(_STATE, key=SQL(":key"), records=keys_of(records), **self._parts)
 
     def states(self, keys: Sequence[str]) -> dict[str, str]:
         return dict(db.fetch(_STATES, keys=list(keys), **self._parts))
 
     def state(self, key: str) -> str | None:
-        """None if the record no longer matches."""
+        """Return a digest of the record's columns, or None if the record no longer matches."""
         return next((state for (state,) in db.query(self._statement, key=key)), None)
 
 
@@ -153,7 +168,7 @@ def keys_of(records: Rows) -> Any:
 
 
 def keys_in_order(records: Rows) -> Any:
-    """In the queryset's order. Where that leaves it open, by key."""
+    """Return the primary keys in the queryset's order, with ties broken by primary key."""
     ordering = (internals.explicit_ordering(records) or records.model._meta.ordering) if records.ordered else ()
     return keys_of(records).order_by(*ordering, "pk")
 

@@ -1,3 +1,5 @@
+"""Creating a Selection, and starting a job for the records that a user chose in a list."""
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,14 +19,18 @@ def new_selection(
     kind: RecordKind, stored: Mapping[str, Any], selected: Rows, job: BatchJob, **fields: Any
 ) -> Selection:
     records.refuse_unlockable(selected.model)
-    kind.take_turns()  # so that no other selection of the kind has keys among its own
+    # The lock keeps the ids of another selection of this kind out of this selection's range.
+    kind.take_turns()
     companies = job.companies or ([scopes.UNKNOWN] if kind.scope_field else companies_of_job(job))
     return Selection.objects.create(model=selected.model._meta.label, params=stored, companies=companies, **fields)
 
 
 @db.bulk_operation
 def start_for(kind: RecordKind, stored: Mapping[str, Any], chosen: Rows, *, by: object = None) -> BatchJob:
-    """A job for these records alone. It takes no right to jobs: the model's admin has offered it."""
+    """Start a job for these records alone.
+
+    The user needs no permission on jobs, since the model's admin offers this.
+    """
     if permission := kind.task.permission_for(stored):
         require(by, permission)
     header = BatchHeader(kind.label, run_by=user_of(by), owner=user_of(by))

@@ -76,7 +76,10 @@ def kind_for(task: RegisteredTask) -> RecordKind:
 
 
 def _select_or_resume(ctx: RunningTask, kind: RecordKind) -> None:
-    """`select` is run once. A resumed run goes on with the keys that were given back."""
+    """Run `select` and start the workers.
+
+    A resumed run selects nothing, and goes on with the keys that it gave back.
+    """
     if selection := Selection.objects.filter(task_run_id=ctx.claim.id).first():
         _start_workers(ctx, kind, _take(ctx, kind, kind.rows.filter(pk__range=(selection.first_id, selection.last_id))))
         return
@@ -90,7 +93,10 @@ def _select_or_resume(ctx: RunningTask, kind: RecordKind) -> None:
 
 
 def _permission(kind: str) -> str | None:
-    """One that varies has been asked for by whatever chose the records."""
+    """Return the task's permission if it is a fixed one.
+
+    A permission that depends on the parameters was checked when the records were chosen.
+    """
     found = record_kinds.get(kind)
     return found.task.permission if isinstance(found, RecordKind) and isinstance(found.task.permission, str) else None
 
@@ -103,6 +109,7 @@ def process_chosen(ctx: RunningTask, kind: str, **of_posting: Any) -> None:
 
 
 def _take(ctx: RunningTask, kind: RecordKind, rows: Rows) -> keys.Taken:
+    """Set In processing the keys that were chosen for this job."""
     kind.take_turns()
     chosen = rows.filter(chosen_for_job=ctx.job_id, status=RowStatus.TO_BE_PROCESSED)
     with db.indexes_preferred():
@@ -143,7 +150,11 @@ TALLY = Tally(total="records", done=_DONE, unlisted=(), remark=lambda counts: ""
 
 
 def forget_keys(run_ids: Sequence[int], **kwargs: Any) -> None:
-    """With their run go the keys that it gave back or retried. Those of records in Error stay, as their errors do."""
+    """Delete the keys that these runs gave back or processed on a retry, since the runs are being deleted.
+
+    The keys of records in Error stay, as their errors do. A selection is deleted once it has no keys and cannot be
+    resumed.
+    """
     ranges = _workers_of(run_ids).values_list("params__kind", "params__first_id", "params__last_id", "run", "run__job")
     for kind, first, last, run_id, job_id in set(ranges):
         given_back = Q(status=RowStatus.TO_BE_PROCESSED, chosen_for_job=job_id)

@@ -12,6 +12,8 @@ from staging.kinds import RegisteredKind
 from staging.kinds.money import Sums
 from staging.models import ErrorEntry, RowStatus
 
+# Groups a kind's open errors by code and cause. For each group it returns the number of rows, the oldest row's arrival,
+# the newest entry, and the totals by currency. The errors that a row can have several times are first reduced to one.
 _CAUSES = """
 WITH failed(id, received_at, currency, amount) AS MATERIALIZED (:failed)
 SELECT code, cause, sum(rows)::bigint, min(oldest), max(entry_id), array_agg(currency), array_agg(total)
@@ -34,25 +36,27 @@ class Cause(NamedTuple):
     cause: str
     tally: Sums
     oldest: datetime
-    entry_id: int  # its newest entry
+    # The id of the group's newest error entry.
+    entry_id: int
 
 
 @transaction.atomic
 def causes_of(kind: RegisteredKind, limit: int, by: object = None) -> list[Cause]:
-    """The largest group first."""
+    """Return the kind's rows in Error grouped by cause, the largest group first."""
     failed = within_reach(kind.rows.filter(status=RowStatus.ERROR), by).values_list(
         "pk", "received_at", *kind.money_columns
     )
     found = []
     with db.hash_joins_preferred(), kind.adding_up():
         groups = db.fetch(_CAUSES, kind=kind.name, failed=failed, limit=limit)
-    for code, cause, rows, *first, currencies, sums in groups:
+    for code, cause, rows, oldest, entry_id, currencies, sums in groups:
         totals = {currency or "": total for currency, total in zip(currencies, sums, strict=True) if total is not None}
-        found.append(Cause(code, cause, Sums(rows, totals), *first))
+        found.append(Cause(code, cause, Sums(rows, totals), oldest, entry_id))
     return found
 
 
 def same_cause(kind: RegisteredKind, entry_id: int, by: object) -> QuerySet[ErrorEntry]:
+    """Return the open entries that have the same code and cause as this entry."""
     entries = within_reach(ErrorEntry.objects.filter(kind=kind.name), by)
     like = entries.filter(pk=entry_id).first()
     return entries.filter(resolved_at=None, code=like.code, cause=like.cause) if like else entries.none()

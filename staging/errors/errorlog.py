@@ -1,4 +1,7 @@
-"""Putting rows in Error. The caller holds their locks, or is the transaction that created them."""
+"""Writing and reading the reasons why rows are in Error.
+
+A caller that writes must hold the rows' locks, or be the transaction that created the rows.
+"""
 
 import json
 from itertools import islice
@@ -12,7 +15,8 @@ from staging.kinds.reasons import RowError, Verdicts
 from staging.models import ErrorEntry, RowEvent
 
 _BATCH = 5000
-# One round trip, where COPY takes three.
+# Inserts error entries from a JSON array, whose elements `log` builds in the order of the columns here. If the kind has
+# subscribers, it also inserts a notice for them. This takes one round trip, where COPY would take three.
 _LOG = """
 WITH notice AS (
     INSERT INTO staging_errornotice (kind, rows) SELECT :kind::text, :rows::int
@@ -38,14 +42,14 @@ def for_sender(entry: ErrorEntry) -> dict[str, object]:
 
 
 def versions(kind: RegisteredKind, ids: list[int]) -> dict[int, str]:
-    """For each row, a text that changes whenever it is corrected."""
+    """Return a version text for each row, which changes whenever the row is corrected."""
     events = RowEvent.objects.filter(kind=kind.name, row_id__in=ids, action="corrected")
     corrections = dict(events.values_list("row_id").annotate(number=Count("*")))
     return {row_id: f"{kind} {corrections.get(row_id, 0)}" for row_id in ids}
 
 
 def corrections_since(kind: RegisteredKind, row_id: int, version: str) -> QuerySet[RowEvent]:
-    """Those that were made after `versions` had given this text for the row."""
+    """Return the corrections of the row that were made after `versions` gave this text for it."""
     earlier = version.rpartition(" ")[2]
     events = RowEvent.objects.filter(kind=kind.name, row_id=row_id, action="corrected").order_by("pk")
     return events[int(earlier) if earlier.isdecimal() and len(earlier) < 10 else 0 :]
@@ -77,7 +81,7 @@ def log(kind: RegisteredKind, verdicts: Verdicts, run_id: int | None = None) -> 
 
 
 def naming_lines(kind: RegisteredKind, verdicts: Verdicts) -> dict[int, list[RowError]]:
-    """The reasons as the log would word them."""
+    """Return the reasons as the log would word them, with the line's number before a message about a line."""
     numbers = _line_numbers(kind, verdicts)
     return {pk: [RowError(each.code, _message(each, numbers)) for each in errors] for pk, errors in verdicts.items()}
 
@@ -92,12 +96,15 @@ def _message(error: RowError, numbers: dict[int, int]) -> str:
 
 
 def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:
-    """Those of the rows that these entries are about."""
+    """Return those of the rows that these entries are about."""
     return rows.filter(db.among("pk", entries.values("row_id")))
 
 
 def screen(kind: RegisteredKind, rows: Rows) -> int:
-    """Put in Error those of one import's rows, still to be processed, that the kind's screening rejects."""
+    """Run the kind's `screen` on one import's rows, and put the rejected rows in Error if they are To be processed.
+
+    Return the number of rows that were put in Error.
+    """
     if not (verdicts := kind.code.screen(rows)):
         return 0
     if rejected := db.fetch(_REJECT, table=kind.table, ids=db.id_array(sorted(verdicts))):

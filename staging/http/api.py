@@ -1,3 +1,5 @@
+"""The routes for each kind: one to send rows, and one to ask what became of a row."""
+
 from django.db import DataError, IntegrityError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 

@@ -18,10 +18,13 @@ from staging.models import Receipt, RowStatus
 from staging.posting import senders
 from staging.readers import Problem
 
-# In key order: two requests that insert the same keys in different orders would deadlock.
+# Inserts a receipt for each row, and returns the ids of the rows whose idempotency key is new. It inserts in key order,
+# because two requests that inserted the same keys in different orders would deadlock.
 _TAKE_KEYS = """
 INSERT INTO staging_receipt (client_id, kind, key, digest, row_id)
-SELECT :client_id, :kind, * FROM unnest(:keys::text[], :digests::text[], :ids::bigint[]) AS sent(key, digest, row_id) ORDER BY key, row_id
+SELECT :client_id, :kind, *
+FROM unnest(:keys::text[], :digests::text[], :ids::bigint[]) AS sent(key, digest, row_id)
+ORDER BY key, row_id
 ON CONFLICT (client_id, kind, key) DO NOTHING RETURNING row_id
 """
 
@@ -38,13 +41,13 @@ class Answer(NamedTuple):
 
 
 def fault(row: int, field: str, message: str, line: int | None = None) -> dict[str, Any]:
-    """One of the `errors` of a refusal."""
+    """Return one item for the `errors` of a refusal."""
     about = {"row": row} | ({"line": line} if line else {})
     return about | {"field": storable(field, 100), "message": storable(message.removeprefix("Value error, "))}
 
 
 def build_row(kind: RegisteredKind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:
-    """An unsaved row, and what is wrong with its values. It is staged in Error if anything is."""
+    """Return an unsaved row and the problems with its values. A row with any problem is staged in Error."""
     stored, problems = values.judged(kind.fields, sent)
     if kind.has_currency:
         stored["currency"] = (stored["currency"] or kind.default_currency).upper()
@@ -54,13 +57,18 @@ def build_row(kind: RegisteredKind, sent: Mapping[str, Any]) -> tuple[Any, list[
 
 @db.operation
 def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -> list[Answer]:
+    """Stage the rows and return an answer for each.
+
+    A row whose key was used before is answered with the earlier row.
+    """
     built = [build_row(kind, message.values) for message in messages]
     rows = [row for row, _ in built]
     _refuse_other_companies(kind, client, rows)
     kind.admit(rows)
     ids, digests = db.reserve_ids(kind.model, len(rows)), [_digest(message.values) for message in messages]
     keys = [message.key for message in messages]
-    # A request that races with this one waits here until the other commits, and then finds its receipts.
+    # If another request is inserting the same keys, this one waits here until that commits, and then finds its
+    # receipts.
     new = {
         row_id
         for (row_id,) in db.query(_TAKE_KEYS, client_id=client.pk, kind=kind.name, keys=keys, digests=digests, ids=ids)
@@ -74,7 +82,8 @@ def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -
         )
     for row, row_id in zip(rows, ids, strict=True):
         row.pk, row.status = row_id, RowStatus.ERROR if reasons.get(row_id) else RowStatus.TO_BE_PROCESSED
-    QuerySet(kind.model).bulk_create([row for row in rows if row.pk in new])  # they have been admitted
+    # A plain QuerySet is used because the model's own `bulk_create` would call `admit` a second time.
+    QuerySet(kind.model).bulk_create([row for row in rows if row.pk in new])
     if failed := {row_id: errors for row_id, errors in reasons.items() if errors}:
         errorlog.log(kind, failed)
         senders.tell(kind, RowStatus.ERROR, failed)
@@ -101,7 +110,10 @@ def _refuse_other_companies(kind: RegisteredKind, client: Client, rows: list[Any
 
 
 def _store_lines(kind: RegisteredDocumentKind, sent: dict[int, Any], reasons: dict[int, list[RowError]]) -> None:
-    """Before their headers, whose status depends on them. Django checks foreign keys at the commit."""
+    """Insert the documents' lines, and add the lines' problems to `reasons`.
+
+    The lines go in before their headers, whose status depends on them. Django checks foreign keys only at the commit.
+    """
     built = []
     for row_id, lines in sent.items():
         for number, line in enumerate(lines, start=1):
@@ -114,7 +126,10 @@ def _store_lines(kind: RegisteredDocumentKind, sent: dict[int, Any], reasons: di
 
 
 def _digest(sent: Mapping[str, Any]) -> str:
-    """The same for 5 and 5.0, for keys in any order, and for a null and an omitted key."""
+    """Return a digest of a row's content.
+
+    It treats 5 as 5.0 and a null as an omitted key, and ignores the keys' order.
+    """
     content = sorted((name, _spelling(value)) for name, value in sent.items() if value is not None and value != "")
     return blake2b(ascii(content).encode(), digest_size=16).hexdigest()
 

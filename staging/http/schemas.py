@@ -71,7 +71,7 @@ def _iso_text(value: object) -> object:
 
 
 def _fitting(column: Column) -> AfterValidator:
-    """Exact, where pydantic's own digit checks round to 28 places first."""
+    """Return a validator of the column's digits and decimals. Pydantic's own checks would round to 28 digits first."""
 
     def check(number: Decimal) -> Decimal:
         places = 20 if column.decimal_places is None else column.decimal_places
@@ -114,14 +114,15 @@ def row_schema(kind: RegisteredKind) -> type[BaseModel]:
 def _schema(name: str, columns: list[Column], nested: dict[str, Any]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for column in columns:
-        required = column.required and column.type != "currency"  # the project's setting may supply it
+        # A currency may be left out, because the project's setting may supply it.
+        required = column.required and column.type != "currency"
         fields[column.name] = (_type_of(column), ...) if required else (_type_of(column) | None, None)
     config = ConfigDict(extra="forbid", str_strip_whitespace=True, protected_namespaces=())
     return create_model(name, __config__=config, **fields, **nested)
 
 
 def described(schema: type[BaseModel]) -> dict[str, Any]:
-    """For OpenAPI, where a reference to the lines' schema would lead nowhere."""
+    """Return the JSON schema for OpenAPI. The lines' schema is written in place, as a reference would not resolve."""
     whole = schema.model_json_schema()
     for line in whole.pop("$defs", {}).values():
         whole["properties"]["lines"]["items"] = line

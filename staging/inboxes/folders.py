@@ -21,7 +21,7 @@ from staging.conf import setting
 from staging.kinds import kinds
 
 DONE, FAILED = "done", "failed"
-# As programs name a file until they have written all of it.
+# Programs give a file such a name until they have finished writing it.
 _UNFINISHED = (".*", "~$*", "*.tmp", "*.part", "*.partial", "*.filepart", "*.crdownload")
 
 
@@ -49,11 +49,11 @@ class Inbox:
 
     @property
     def companies(self) -> list[str]:
-        """Those that someone must have to see all that it takes in."""
+        """The companies that a user must have in order to see everything that the inbox takes in."""
         return [self.scope or UNKNOWN] if self.scope or kinds[self.kind].scope_field else []
 
     def settled_files(self) -> list[Seen]:
-        """The oldest first."""
+        """Return the files that have not changed for `settle_seconds`, the oldest first."""
         try:
             names = self._storage.listdir(self._folder)[1]
         except OSError as error:
@@ -64,10 +64,12 @@ class Inbox:
         return sorted(settled, key=lambda file: (file.modified_at, file.name))
 
     def look_at(self, name: str) -> Seen | None:
+        """Return the file's present size and time, or None if the file is gone."""
         try:
             place = self._place(name)
             return Seen(name, self._storage.size(place), self._storage.get_modified_time(place))
-        except Exception:  # each storage has its own way to say that a file is gone
+        # Each storage raises a different exception for a file that is gone.
+        except Exception:
             if self._storage.exists(self._place(name)):
                 raise
             return None
@@ -81,7 +83,10 @@ class Inbox:
         return path
 
     def move(self, file: Seen, folder: str) -> str:
-        """Returns its new name, or nothing if it has gone or changed. A crash leaves two copies, and never none."""
+        """Move the file into a subfolder and return its new name, or "" if the file has gone or changed.
+
+        The file is copied before it is deleted, so a crash may leave two copies but never none.
+        """
         if not self.is_unchanged(file):
             return ""
         free = next(name for name in _names_for(file.name, folder) if not self._storage.exists(self._place(name)))
@@ -93,7 +98,8 @@ class Inbox:
             if self.is_unchanged(file):
                 self._storage.delete(self._place(file.name))
         except Exception:
-            if self.is_unchanged(file):  # or every pass would leave one more copy
+            # The copy is removed, because otherwise every pass would leave one more.
+            if self.is_unchanged(file):
                 self._storage.delete(saved)
             raise
         return saved
@@ -110,7 +116,8 @@ class Inbox:
         return f"{self._folder}/{name}" if self._folder else name
 
     def _takes(self, name: str) -> bool:
-        if isinstance(self._storage, FileSystemStorage):  # a link could lead anywhere, and a pipe never ends
+        # Only regular files are taken: a link could lead anywhere, and reading a pipe might never end.
+        if isinstance(self._storage, FileSystemStorage):
             path = Path(self._storage.path(self._place(name)))
             if path.is_symlink() or not path.is_file():
                 return False
@@ -132,14 +139,15 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _names_for(name: str, folder: str) -> Iterator[str]:
-    """Chosen here, since some storages overwrite."""
+    """Yield the names to try for a moved file. A free name is chosen here, because some storages overwrite files."""
     stem, extension = os.path.splitext(name)
     return chain([f"{folder}/{name}"], (f"{folder}/{stem[:100]} ({number}){extension}" for number in count(2)))
 
 
 def _make_lasting(copy: str, like: str) -> None:
-    """On the disk before the original goes, and open to nobody whom the original was closed to."""
+    """Flush the copy to disk before the original is deleted, and give it the original's permissions."""
     with open(copy, "rb") as file:
         os.fsync(file.fileno())
-    with suppress(PermissionError):  # a Windows share has no modes
+    # A Windows share has no file modes.
+    with suppress(PermissionError):
         shutil.copymode(like, copy)

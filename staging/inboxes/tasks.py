@@ -1,4 +1,4 @@
-"""One pass over an inbox. It imports new files, and adds tasks that post and file away all that are unfinished."""
+"""One pass over an inbox. It imports new files, and adds tasks that post and move every file that is unfinished."""
 
 import os
 from collections.abc import Mapping
@@ -84,7 +84,7 @@ def pass_over(ctx: RunningTask, name: str) -> None:
                 _alert(ctx, inbox, about, f"cannot read {storable(file.name)}", storable(str(trouble) or repr(trouble)))
     previous = None
     for record in unfinished(inbox).select_related("source_import").order_by("pk"):
-        if not (record.source_import and _is_on_its_way(record.source_import)):
+        if not (record.source_import and _waits_to_be_staged(record.source_import)):
             previous = _add_steps(ctx, record, previous)
     if previous is None and not has_taken_in:
         ctx.count(IDLE)
@@ -99,11 +99,13 @@ def file_away(ctx: TaskContext, file: int) -> None:
     inbox, seen = inbox_named(record.inbox), Seen(os.fsdecode(bytes(record.raw_name)), record.size, record.modified_at)
     if record.source_import_id and not record.is_repeat:
         record.source_import = source = Import.objects.select_for_update(no_key=True).get(pk=record.source_import_id)
-        if _is_on_its_way(source) or _has_rows_to_post(record, ctx.run_id):  # someone has confirmed it anew
+        # Someone may have confirmed the import again in the meantime.
+        if _waits_to_be_staged(source) or _has_rows_to_post(record, ctx.run_id):
             return
         if source.status in _NOT_STAGED:
             lifecycle.void(source, source.refusal or "It was approved, and the job that was to stage it has failed.")
-    if (taken := record.source_import) and taken.is_void and not taken.found:  # never staged, as when it is rejected
+    # A file that was never staged, such as a rejected one, counts as refused.
+    if (taken := record.source_import) and taken.is_void and not taken.found:
         record.refusal = naming_inbox_options(taken.note)
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
@@ -119,21 +121,23 @@ def unfinished(inbox: Inbox) -> QuerySet[InboxFile]:
 
 
 class _Changed(Exception):
-    pass
+    """The file changed while it was being imported."""
 
 
 def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> bool:
-    """False if an earlier pass has, or the file has gone."""
+    """Import or refuse the file, and record it. Return False if an earlier pass has done so, or the file is gone."""
     db.lock("inbox", inbox.name)
     identity = {"name": storable(file.name, 255), "size": file.size, "modified_at": file.modified_at}
-    # In this order: whoever finishes a file moves it before they commit.
+    # The order of these tests matters. `file_away` moves a file before it commits, so once the record is finished the
+    # file is gone.
     if unfinished(inbox).filter(**identity).exists() or not inbox.look_at(file.name):
         return False
     record = InboxFile(inbox=inbox.name, raw_name=os.fsencode(file.name), **identity)
     try:
         with transaction.atomic():
             record.source_import, record.is_repeat = _import(inbox, file)
-    except Exception as error:  # or one file that breaks a reader would hold up all that come after it
+    # Any error refuses the file, because otherwise a file that breaks a reader would hold up all later files.
+    except Exception as error:
         if db.is_transient(error) or isinstance(error, MemoryError | _CannotFetch):
             raise
         cause = message_of(error) if isinstance(error, ValidationError) else describe_error(error)
@@ -149,11 +153,11 @@ def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> bool:
 
 
 class _CannotFetch(Exception):
-    """The storage's trouble, which is no reason to refuse a file."""
+    """The storage failed to deliver the file, which is no reason to refuse the file."""
 
 
 def _import(inbox: Inbox, file: Seen) -> tuple[Import, bool]:
-    """The import, and whether it is an earlier one of this very file."""
+    """Import the file. Return the import, and whether that is an earlier import of the same name and content."""
     originals.check_size(file.size)
     with TemporaryDirectory() as folder:
         try:
@@ -187,7 +191,7 @@ def _alert(ctx: TaskContext, inbox: Inbox, about: str, what: str, why: str) -> N
 
 
 def _alert_if_all_failed(ctx: TaskContext, inbox: Inbox, record: InboxFile) -> None:
-    """Single errors are everyday work. A file of which nothing posts is a delivery that has failed."""
+    """Raise an alert if the file has rows in Error and none posted. Single errors are everyday work and raise none."""
     if record.is_repeat or not (source := record.source_import) or source.is_void:
         return
     kind = kind_named(source.kind)
@@ -198,7 +202,10 @@ def _alert_if_all_failed(ctx: TaskContext, inbox: Inbox, record: InboxFile) -> N
 
 
 def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None) -> PlannedTask:
-    """Files are posted in the order they came. Returns the step that the next one follows."""
+    """Add the tasks that post and move one file, and return the first of them.
+
+    It waits for `previous`, the first task of the file before, so that files are posted in the order they came.
+    """
     source, steps = record.source_import, []
     if source and source.status == ImportStatus.STAGED and not record.is_repeat:
         threads = min(1 + (source.reading or {})["rows"] // _ROWS_FOR_A_THREAD, _MOST_THREADS)
@@ -214,15 +221,18 @@ def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None
     return steps[0]
 
 
-def _is_on_its_way(source: Import) -> bool:
-    """It waits for approval, or for the job that stages it."""
+def _waits_to_be_staged(source: Import) -> bool:
+    """Return whether the import waits for approval, or for the job that stages it."""
     if source.status not in _NOT_STAGED:
         return False
     return approvals.waiting().filter(source_import=source).exists() or lifecycle.has_live_job(source)
 
 
 def _has_rows_to_post(record: InboxFile, run_id: int) -> bool:
-    """Another run has them, or gave them back. Those that this run still has wait behind an error in their lane."""
+    """Return whether the file has rows that are To be processed, or In processing in another run.
+
+    Rows that this run still has do not count, because they wait behind an error in their lane.
+    """
     if not (source := record.source_import) or record.is_repeat:
         return False
     pending = kind_named(source.kind).rows_of(source).filter(status__in=PENDING)

@@ -1,3 +1,5 @@
+"""Kinds: what a programmer writes (`kind`), and the framework's view of them (`registered`, `documents`)."""
+
 from staging.kinds.documents import RegisteredDocumentKind
 from staging.kinds.kind import DocumentKind, Kind, Rows
 from staging.kinds.registered import RegisteredKind

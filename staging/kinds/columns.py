@@ -25,6 +25,7 @@ _TYPES: list[tuple[type["models.Field[Any, Any]"], str]] = [
 
 
 def fields_of(model: Any, own: Collection[str]) -> Fields:
+    """Return the model's fields that a file or a request can fill, by name. The fields named in `own` are left out."""
     return {f.name: f for f in model._meta.concrete_fields if f.name not in own and f.editable and not f.generated}
 
 

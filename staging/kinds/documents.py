@@ -35,10 +35,11 @@ class Identity(NamedTuple):
     """
 
     number: str
-    qualifiers: Sequence[object]  # None stands for one that the line leaves out.
+    # None stands for a qualifier that the line leaves out.
+    qualifiers: Sequence[object]
 
 
-# It gets the header's values on one line, by field. Any of them may be None.
+# A function that gets the header's values from one line of a file, by field. Any of the values may be None.
 Identify = Callable[[Mapping[str, Any]], Identity]
 
 
@@ -88,7 +89,7 @@ class RegisteredDocumentKind(RegisteredKind):
         return self.lines.filter(**{self.link.attname: row_id})
 
     def lines_of_rows(self, ids: Sequence[int]) -> Rows:
-        """For rising ids."""
+        """Return the lines of these documents, whose ids must be in rising order."""
         return db.with_ids(self.lines, ids, self.link.attname)
 
     def new_line(self, row_id: int, by_column: Mapping[str, Any], number: int | None = None) -> Any:
@@ -97,23 +98,27 @@ class RegisteredDocumentKind(RegisteredKind):
 
     @cached_property
     def line_fields(self) -> Fields:
-        """By their columns. In a file one that has the name of a header's field is line_NAME."""
+        """The fields of the lines, by column name. A field that shares its name with a header field is line_NAME."""
         found = fields_of(self.line_model, {*OWN_LINE_FIELDS, self.link.name})
         return {f"line_{name}" if name in self.fields else name: field for name, field in found.items()}
 
     @cached_property
     def _decimals(self) -> dict[str, str]:
-        """The column of each DecimalField of the lines."""
+        """The column name of each DecimalField of the lines, by field name."""
         return {f.name: column for column, f in self.line_fields.items() if isinstance(f, models.DecimalField)}
 
     @cached_property
     def money(self) -> str:
-        """The column of the lines that is the document's money, unless the header has that."""
+        """The column of the lines that adds up to the document's amount.
+
+        It is empty if the lines have no such column.
+        """
         usual = () if "amount" in self.fields else ("amount", "debit")
         return next((self._decimals[name] for name in (self.code.money, *usual) if name in self._decimals), "")
 
     @cached_property
     def has_sides(self) -> bool:
+        """Whether the lines keep their money in a debit and a credit column."""
         return self.money in SIDES and all(side in self._decimals.values() for side in SIDES)
 
     @property
@@ -142,7 +147,7 @@ class RegisteredDocumentKind(RegisteredKind):
 
     @cached_property
     def takes_signed_amount(self) -> bool:
-        """In a file, in place of debit and credit."""
+        """Whether a file may have one signed amount column in place of debit and credit."""
         return self.has_sides and "amount" not in self.fields | self.line_fields
 
     @cached_property
@@ -169,14 +174,14 @@ class RegisteredDocumentKind(RegisteredKind):
 
     @property
     def amount_at_stake(self) -> Any:
-        """Negative debits or credits must not let a large voucher pass for a small one."""
+        """Adds up absolute values, so that negative debits or credits cannot make a large voucher look small."""
         if not self.has_sides:
             return super().amount_at_stake
         return self._over_lines(Greatest(*(Sum(Abs(self.line_fields[side].name)) for side in SIDES)))
 
     @property
     def line_count(self) -> Subquery:
-        """An expression for a row."""
+        """An expression for the number of a document's lines."""
         return self._over_lines(Count("*"))
 
     def _over_lines(self, aggregate: Any) -> Subquery:
@@ -184,7 +189,11 @@ class RegisteredDocumentKind(RegisteredKind):
 
     @contextmanager
     def adding_up(self) -> Iterator[None]:
-        """Statistics from when one document had all the lines would have them scanned for each."""
+        """Make the planner find each document's lines by index.
+
+        With statistics from a time when one document had all the lines, it would scan the whole table for each
+        document.
+        """
         with transaction.atomic(), db.indexes_preferred():
             yield
 
@@ -196,7 +205,10 @@ class RegisteredDocumentKind(RegisteredKind):
         return f"{super().size_of(rows, adjective)} with {counted(self.count_lines(rows), 'line')}"
 
     def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
-        """It reads no more lines than a chunk may have."""
+        """Return the first documents that have at most LINES_IN_A_CHUNK lines together, and at least one document.
+
+        The query stops at that many lines, however many the documents have.
+        """
         owners = self.lines_of_rows(ids).order_by(self.link.attname).values(self.link.attname)
         if len(ids) == 1 or not (beyond := db.fetch_by_index(":owner", owner=owners[LINES_IN_A_CHUNK:][:1])):
             return ids
@@ -207,13 +219,13 @@ class RegisteredDocumentKind(RegisteredKind):
         return rows if self.defines("post_many") else rows.prefetch_related(self.link.remote_field.get_accessor_name())
 
     def line_numbers(self, line_ids: Collection[int]) -> dict[int, int]:
-        """The numbers by which users know these lines. See `number_lines`."""
+        """Return the numbers by which users know these lines, by line id. See `number_lines`."""
         found = list(db.with_ids(self.lines, sorted(line_ids)).values_list("pk", "source_line", self.link.attname))
         numbers = {pk: number for pk, number, _ in found if number}
         owners = sorted({owner for _, number, owner in found if not number})
         siblings = self.lines_of_rows(owners).order_by(self.link.attname, "pk")
         for _, lines in groupby(siblings.values_list(self.link.attname, "pk", "source_line"), key=itemgetter(0)):
-            numbers |= number_lines([line[1:] for line in lines])
+            numbers |= number_lines([(pk, source_line) for _, pk, source_line in lines])
         return numbers
 
 

@@ -18,31 +18,39 @@ class Kind:
     model: ClassVar[type[Any]]
     synonyms: ClassVar[Mapping[str, Sequence[str]]] = {}
     group: ClassVar[str] = "default"
-    post_on_arrival: ClassVar[bool | None] = None  # by default, if it has lanes
+    # With None, the kind posts on arrival if it has lanes.
+    post_on_arrival: ClassVar[bool | None] = None
     errors_hold_lane: ClassVar[bool] = False
     requires_idempotency_key: ClassVar[bool] = False
-    bulk_fields: ClassVar[Sequence[str]] = ()  # those that a list action can change
-    reset_on_correction: ClassVar[Mapping[str, Any]] = {}  # values that a corrected row goes back to
-    import_flags: ClassVar[Mapping[str, str]] = {}  # name: help, for `after_import`
+    # The fields that a list action can change in many rows at once.
+    bulk_fields: ClassVar[Sequence[str]] = ()
+    # The values that these fields are set back to when a row is corrected.
+    reset_on_correction: ClassVar[Mapping[str, Any]] = {}
+    # The help text of each flag that an import may set, by name. `after_import` gets the flags that were set.
+    import_flags: ClassVar[Mapping[str, str]] = {}
 
     def post(self, row: Any) -> object:
         """Post one row, or raise RowError."""
         raise NotImplementedError
 
     def post_many(self, rows: Rows) -> Mapping[int, Any] | None:
-        """Post the rows that can be posted. By row id, return the reasons of the others, and any result as a dict."""
+        """Post the rows that can be posted.
+
+        Return a dict by row id, with the reasons of each row that cannot be posted, and a dict for each row that has a
+        result.
+        """
         raise NotImplementedError
 
     def lane(self, row: Any) -> object:
-        """Rows of one lane post in the order they arrived."""
+        """Return the row's lane. The rows of one lane post in the order they arrived."""
         return None
 
     def screen(self, rows: Rows) -> Verdicts:
-        """Judge an import's rows against one another, at intake and before a re-post."""
+        """Check an import's rows against one another, at import and before a re-post. Return reasons by row id."""
         return {}
 
     def document_key(self) -> Sequence[Expression]:
-        """What the lines of one document share, for `--group-lines`."""
+        """Return the expressions whose values the lines of one document share, for `--group-lines`."""
         return ()
 
     def after_import(self, rows: Rows, flags: set[str]) -> Mapping[str, list[str]] | None:
@@ -53,23 +61,27 @@ class Kind:
         return None
 
     def postings(self, row: Any) -> Iterable[models.Model]:
-        """What the row posted. By default, whatever refers to it."""
+        """Return the objects that posting the row created. By default these are the objects that refer to the row."""
         for relation in _postings_of(self.model):
             yield from relation.related_model._default_manager.filter(**{relation.field.name: row})[:100]
 
     def posted_totals(self) -> Mapping[str, Decimal]:
-        """What the ledger holds, by currency. Unless this is defined, the Processed rows are added up."""
+        """Return the totals in the ledger, by currency. Unless a kind defines this, its Processed rows are added up."""
         return {}
 
     def mend_link(self, code: str, row: Any) -> tuple[str, str] | None:
-        """The label and URL of the page where errors like this row's are mended.
+        """Return the label and URL of the page where errors like this row's are mended, or None.
 
-        A document's may have a further parameter, `line`, which gets the line at fault or None.
+        A DocumentKind may give this method a further parameter, `line`, which gets the line at fault or None.
         """
         return None
 
     def verify(self) -> Iterable[tuple[str, Rows]]:
-        """For `batch_verify`: faults, each with the objects that show it. By default, by the one-to-one postings."""
+        """Yield the checks for `batch_verify`, each as the description of a fault and the objects that have it.
+
+        By default, only Processed rows may have postings. If the model's only posting is one-to-one, every Processed
+        row must also have one.
+        """
         rows, relations = self.model._base_manager, _postings_of(self.model)
         for relation in relations:
             posted = rows.filter(**{f"{relation.name}__isnull": False})
@@ -84,8 +96,10 @@ class DocumentKind(Kind):
     """Its rows are headers, each with lines. A document posts whole or not at all."""
 
     line_model: ClassVar[type[Any]]
-    key: ClassVar[Sequence[str]]  # the header's fields that the lines of one document share in a file
-    money: ClassVar[str] = ""  # the field of the lines that is added up; by default `amount`, or else `debit`
+    # The header's fields whose values the lines of one document share in a file.
+    key: ClassVar[Sequence[str]]
+    # The field of the lines that is added up. By default it is `amount`, or else `debit`.
+    money: ClassVar[str] = ""
 
 
 def _postings_of(model: Any) -> list[Any]:

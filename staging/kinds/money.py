@@ -11,7 +11,7 @@ Totals = Mapping[str, Decimal]
 
 @dataclass
 class Sums:
-    """Some rows: how many, and for how much."""
+    """A number of rows, and their totals by currency."""
 
     rows: int = 0
     totals: dict[str, Decimal] = field(default_factory=dict)
@@ -22,7 +22,7 @@ class Sums:
 
 
 def exact(amount: Decimal, currency: str) -> Decimal:
-    """With the currency's usual decimals, or as many more as the amount needs."""
+    """Return the amount with the currency's usual decimals, or with as many more as the amount needs."""
     digits = currency_digits(currency)
     usual = amount.quantize(Decimal(1).scaleb(-(2 if digits is None else digits)))
     return (usual if usual == amount else amount.normalize()) + 0

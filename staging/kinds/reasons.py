@@ -16,7 +16,8 @@ GAVE_UP = "GAVE_UP"
 class RowError(Exception):
     """Rejects a row. Errors are grouped by `cause`, so give one if the message differs from row to row."""
 
-    code, message = UNEXPECTED_ERROR, "The row was rejected without a reason."  # for a subclass that sets less
+    # These defaults serve a subclass whose `__init__` does not set every attribute.
+    code, message = UNEXPECTED_ERROR, "The row was rejected without a reason."
     cause = wrong_field = cell = traceback = ""
     line_id: int | None = None
 
@@ -31,14 +32,15 @@ class RowError(Exception):
 
 
 class NoRowsFault(Exception):
-    """It fails the task, and puts no row in Error."""
+    """A failure that no row is to blame for. It fails the task, and puts no row in Error."""
 
 
+# The reasons why rows are rejected, by row id.
 Verdicts = Mapping[int, Sequence[RowError]]
 
 
 def as_reasons(verdict: Any) -> list[RowError]:
-    """What a set-based function said of one row."""
+    """Return as a list what `post_many` or `process_many` gave for one row, or raise TypeError if it is no RowError."""
     reasons = [verdict] if isinstance(verdict, RowError) else list(verdict)
     if not all(isinstance(reason, RowError) for reason in reasons):
         raise TypeError("A rejection must be a RowError, or a list of them.")
@@ -46,7 +48,7 @@ def as_reasons(verdict: Any) -> list[RowError]:
 
 
 def invalid_value(field: str, cell: str, message: str, line: int | None = None) -> RowError:
-    """A reason that stands until someone corrects the field."""
+    """Return the reason for a value that cannot be taken. The row cannot be re-posted until that field is corrected."""
     error = RowError(
         INVALID_VALUE, message, cause=f"The {field.replace('_', ' ')} is missing or cannot be taken.", line=line
     )

@@ -1,4 +1,8 @@
-"""A kind as the framework sees it. This is not a base class, so a programmer's own names can never collide with it."""
+"""A kind as the framework sees it.
+
+RegisteredKind wraps the programmer's Kind and is not its base class, so the programmer's names cannot collide with
+ours.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -27,20 +31,25 @@ from staging.models import Import, RowEvent, RowStatus
 from staging.models.row import OWN_FIELDS
 from staging.readers import Clues, Column, Export, Reader
 
-# For an approver: by a heading, what a file's rows name that does not exist yet. It gets them and the import's flags.
+# A function that gets a file's rows and the import's flags. It returns the things that the rows name and that do not
+# exist yet, under headings such as "New vendors", to be shown to an approver.
 NewNames = Callable[[Rows, set[str]], Mapping[str, list[str]]]
 
+# NO_LANE is the key of the one lane for rows that name none. A hint for ANY_LANE makes workers look at all lanes.
 NO_LANE, ANY_LANE = "-", ""
 _HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT :kind, unnest(:lane_keys::text[])"
-# A request may hold a thousand lanes, and PostgreSQL's lock table is small.
+# Lanes share this many locks, because a request may hold a thousand lanes and PostgreSQL's lock table is small.
 _INTAKE_LOCKS = 128
 
 
 class RegisteredKind:
     noun = "row"
-    keeps_rows = True  # once they are posted
-    coordinator = "staging.post"  # the task that posts the rows chosen for its job
-    posted_as = "posted"  # in a run's counts
+    # Whether rows stay in the table once they are posted.
+    keeps_rows = True
+    # The name of the task that posts the rows that were chosen for its job.
+    coordinator = "staging.post"
+    # The name under which a run counts the posted rows.
+    posted_as = "posted"
 
     def __init__(
         self,
@@ -122,7 +131,10 @@ class RegisteredKind:
         return dict(db.with_ids(self.rows, sorted(ids)).values_list("pk", self.scope_field))
 
     def take_turns(self) -> None:
-        """Snapshots and other changes to many rows of a kind go one at a time, so they cannot deadlock."""
+        """Lock the kind until the transaction ends.
+
+        Snapshots and other changes to many rows take this lock, so they run one at a time and cannot deadlock.
+        """
         db.lock("staging rows", self.name)
 
     @cached_property
@@ -131,7 +143,7 @@ class RegisteredKind:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """One for each field."""
+        """One column for each of the kind's own fields."""
         types = {"amount": "money" if self.has_amount else "", "currency": "currency" if self.has_currency else ""}
         return [
             column_for(name, field, [str(field.verbose_name), *self.code.synonyms.get(name, ())], types.get(name, ""))
@@ -144,7 +156,7 @@ class RegisteredKind:
 
     @property
     def clues(self) -> Clues:
-        """The project's own exports come first, so that one can replace ours."""
+        """The clues for recognising files. The project's exports come first, so that they can replace built-in ones."""
         own = [Export(**entry) for entry in setting("EXPORTS") if entry["kind"] == self.name]
         return replace(self._clues, exports=[*own, *self._clues.exports])
 
@@ -170,7 +182,7 @@ class RegisteredKind:
 
     @property
     def amount_at_stake(self) -> Any:
-        """An expression for a row, by which an approver is shown the largest."""
+        """An expression for a row's amount, by which the largest rows are chosen to be shown to an approver."""
         return self.money_columns[1]
 
     @property
@@ -181,7 +193,7 @@ class RegisteredKind:
 
     @property
     def default_currency(self) -> str:
-        """For a row that names none."""
+        """The currency of a row that names none."""
         return str((self.has_currency and self.fields["currency"].get_default()) or setting("CURRENCY"))
 
     @property
@@ -193,10 +205,11 @@ class RegisteredKind:
         return self.has_lanes and self.code.post_on_arrival is not False
 
     def defines(self, method: str) -> bool:
+        """Return whether the programmer's class overrides this method of Kind."""
         return getattr(type(self.code), method) is not getattr(Kind, method)
 
     def adding_up(self) -> AbstractContextManager[object]:
-        """Around a statement with `money_columns`."""
+        """Return the context in which to run a statement that uses `money_columns`."""
         return nullcontext()
 
     def totals(self, rows: Rows) -> dict[str, Decimal]:
@@ -211,26 +224,26 @@ class RegisteredKind:
         return counted(rows.count(), adjective + self.noun)
 
     def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
-        """The first so many of these rows that one transaction can take."""
+        """Return as many of these ids, from the first on, as one transaction can post."""
         return ids
 
     def worked_by(self, ctx: RunningTask) -> AbstractContextManager[object]:
-        """Around a chunk that this task posts."""
+        """Return the context in which this task posts a chunk."""
         return nullcontext()
 
     def tentatively(self) -> AbstractContextManager[object]:
-        """Around a savepoint, for what a rollback would not take back."""
+        """Return a context to put around a savepoint. On failure it undoes what the rollback would not undo."""
         return nullcontext()
 
     def to_post(self, ids: Sequence[int]) -> Any:
-        """What `post_many` gets, or `post` one by one."""
+        """Return the argument of `post_many`, whose items are also the arguments of `post`."""
         return db.with_ids(self.rows, ids).order_by("pk")
 
     def before_marking(self, ids: Sequence[int], failed: Verdicts) -> None:
         """Called in the transaction that is about to mark these rows as Processed, or as in Error if they failed."""
 
     def pin_down(self, failed: Verdicts) -> Verdicts:
-        """What to log for these rows, which have just been put in Error."""
+        """Return the reasons to log for rows that have just been put in Error. `batch_each` splits its blocks here."""
         return failed
 
     def line_numbers(self, line_ids: Collection[int]) -> dict[int, int]:
@@ -242,7 +255,7 @@ class RegisteredKind:
         return self.totals(self.rows.filter(status=RowStatus.PROCESSED)) if self.has_currency else {}
 
     def lane_key(self, row: Any) -> str:
-        """Never empty, which marks the rows of kinds without lanes."""
+        """Return the key of the row's lane. It is never empty, because an empty key marks a row that has no lane."""
         try:
             lane = self.code.lane(row)
         except Exception as error:
@@ -250,24 +263,29 @@ class RegisteredKind:
                 raise
             if all(getattr(row, column.name) is not None for column in self.columns if column.required):
                 raise ValidationError(f"The lane of a row of {self} cannot be told: {describe_error(error)}") from error
-            lane = None  # the row is in Error, and gets its lane when it is corrected
+            # A required value is missing, so the row is in Error. It gets its lane when it is corrected.
+            lane = None
         key = NO_LANE if lane is None or lane == "" else str(lane)
         return key if storable(key, 200) == key else blake2b(key.encode(errors="replace")).hexdigest()
 
     def admit(self, rows: list[Any]) -> None:
-        """Before new rows get their ids."""
+        """Give new rows their lanes, and take those lanes' locks. Call it before the rows get their ids."""
         if self.has_lanes and rows:
             for row in rows:
                 row.lane_key = self.lane_key(row)
             self.enter_lanes({row.lane_key for row in rows})
 
     def enter_lanes(self, lane_keys: Collection[str]) -> None:
-        """Ids can become visible out of order, so a lane's arrivals take turns. Posting never holds these locks."""
+        """Lock these lanes against other arrivals until the transaction ends, and tell the workers of them.
+
+        Without the locks, the ids of one lane could become visible out of order. Posting never takes these locks.
+        """
         for bucket in sorted({db.lock_key(key) % _INTAKE_LOCKS for key in lane_keys}):
             db.lock("staging intake", self.name, bucket)
         self.wake_lanes(lane_keys)
 
     def wake_lanes(self, lane_keys: Collection[str] = (ANY_LANE,)) -> None:
+        """Tell the workers that these lanes may have rows to post, if the kind posts on arrival."""
         if self.posts_on_arrival:
             db.query(_HINT, kind=self.name, lane_keys=list(lane_keys))
             wake_sources()

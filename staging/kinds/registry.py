@@ -1,3 +1,5 @@
+"""Registering kinds, checking their definitions, and looking them up."""
+
 import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -18,13 +20,16 @@ from staging.readers import Clues, Reader
 K = TypeVar("K", bound=type[Kind])
 
 kinds: dict[str, RegisteredKind] = {}
-# One for each `batch_each`. Files, tokens and `staging.post` know nothing of them.
+# Each `batch_each` has a kind here. They are kept apart, so that files, tokens and `staging.post` cannot name them.
 record_kinds: dict[str, RegisteredKind] = {}
 every_kind = ChainMap(record_kinds, kinds)
 
 
 class Options(TypedDict, total=False):
-    """They are arguments of `register`, because every name on a Kind that the manual does not list is its author's."""
+    """The options of `register`.
+
+    They are not attributes of Kind, because a kind's author may use any name there that the manual does not list.
+    """
 
     flag_permissions: Mapping[str, str]
     readers: Sequence[Reader]

@@ -20,12 +20,12 @@ from staging.models import RowEvent
 from staging.models.row import is_text
 from staging.readers import Problem, currency_digits
 
-# The reader has seen to these already.
+# The file reader has checked these rules already.
 _SIZE_RULES = (validators.MaxLengthValidator, validators.DecimalValidator)
 
 
 def default_of(field: Any) -> Any:
-    """What an empty cell or an omitted key stands for."""
+    """Return the value that an empty cell or an omitted key stands for."""
     if field.has_default():
         return field.get_default()
     if isinstance(field.db_default, Combinable):
@@ -40,7 +40,10 @@ def default_varies(field: Any) -> bool:
 
 
 def judge_for(field: Any) -> Callable[[Any], Any] | None:
-    """A function that returns the value to store or a Problem; or None, if every readable value will do."""
+    """Return a function that validates a value of the field, or None if every readable value is valid.
+
+    The function returns the value to store, or a Problem.
+    """
     rules = [rule for rule in field.validators if not isinstance(rule, _SIZE_RULES)]
     if not (rules or field.choices or isinstance(field, models.UUIDField | models.TimeField | models.FloatField)):
         return None
@@ -58,7 +61,7 @@ def judge_for(field: Any) -> Callable[[Any], Any] | None:
 
 
 def _choice_meant(field: Any, value: Any) -> Any:
-    """People type a choice's label as often as its key, and in any case."""
+    """Return the key of the choice that was meant. People type a label as often as a key, in capitals or not."""
     if not field.choices or any(key == value for key, _ in field.flatchoices):
         return value
     typed = str(value).casefold()
@@ -67,7 +70,7 @@ def _choice_meant(field: Any, value: Any) -> Any:
 
 
 def judged(fields: Fields, sent: Mapping[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
-    """The values to store for a row or a line, and what is wrong with any of them. Both are by column."""
+    """Return the values to store for a row or a line, by column, and the problems with any of them."""
     stored, problems = {}, []
     for name, field in fields.items():
         value, judge = sent.get(name), judge_for(field)
@@ -99,7 +102,7 @@ def too_precise(amounts: Mapping[str, Decimal | None], currency: str) -> Iterato
 
 
 def tidy(kind: RegisteredKind, row: Any, name: str) -> Any:
-    """The field's value, without the trailing zeros that its column adds."""
+    """Return the field's value without the trailing zeros that its database column adds."""
     return _tidied(getattr(row, name), currency_of(kind, row) if name == "amount" else None)
 
 
@@ -123,12 +126,13 @@ def shown(kind: RegisteredKind, row: Any, name: str) -> str:
 
 
 def changes_in_words(kind: RegisteredKind, event: RowEvent) -> list[tuple[str, str, str]]:
-    """Each with its field's label, its old value and its new one."""
+    """Return each change in the event as the field's label, the old value and the new value."""
     said = []
     for key, old, new in event.listed_changes:
         line, _, column = key.rpartition(": ")
         field = getattr(getattr(kind.model, column, None), "field", None)
-        if not line and isinstance(field, models.BooleanField):  # a bulk change has PostgreSQL's spelling
+        # A bulk change stores booleans as PostgreSQL spells them.
+        if not line and isinstance(field, models.BooleanField):
             old, new = ({"true": "yes", "false": "no"}.get(value, value) for value in (old, new))
         said.append((": ".join(filter(None, [line, kind.label_of(column)])), old, new))
     return said
@@ -139,4 +143,6 @@ def spelled(value: Any) -> str:
         return timezone.localtime(value).isoformat(" ")
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return "" if value is None else str(value)

@@ -1,4 +1,7 @@
-"""What people do with rows that failed. Selections stay in the database, however large they are."""
+"""Correcting, re-posting, discarding, restoring and exporting rows.
+
+The chosen rows are passed as querysets, so that even a very large selection can stay in the database.
+"""
 
 from staging.mending.changes import apply_approved, change, correct
 from staging.mending.moves import discard, repost, restore

@@ -27,7 +27,10 @@ def correct(
     seen: str = "",
     then_post: bool = False,
 ) -> RowEvent | Approval | None:
-    """Returns nothing if nothing would change. `then_post` is for an approval: other callers re-post for themselves."""
+    """Correct one row, or ask for approval if its kind needs that. Return None if nothing would change.
+
+    `then_post` has the row re-posted once the correction is approved. Without an approval, the caller re-posts the row.
+    """
     if kind.needs_approval:
         return proposals.of_one_row(kind, row_id, new, lines, by=by, reason=reason, seen=seen, then_post=then_post)
     return correct_row(kind, row_id, new, lines=lines, by=by, reason=reason, seen=seen)

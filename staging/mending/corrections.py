@@ -1,6 +1,6 @@
-"""Changing the values of rows in Error. The history keeps the old and the new.
+"""Changing the values of rows in Error. The row's history keeps the old and the new values.
 
-These ask for no approval. Their callers have one, or check `needs_approval` first.
+These functions ask for no approval. Their callers either have one, or check `needs_approval` first.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,17 +17,20 @@ from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money, v
 from staging.mending.lines import LineEdit, edit_lines, refuse_excess_decimals
 from staging.models import ErrorEntry, Import, RowEvent, RowStatus
 
-# As in `moves`, the tests of status and resolution are hidden from the partial indexes.
+# Sets one column of the selected rows that are in Error, clears `wrong_field` in their open errors about that field,
+# and writes the old and the new value into each row's history.
 _CHANGE = """
 WITH old AS (
     SELECT id, :column AS value FROM :table
-    WHERE status || '' = 'error' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
+    WHERE status || '' /* hide from index */ = 'error' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
 ), changed AS (
-    UPDATE :table SET :column = :value WHERE id = ANY(ARRAY(SELECT id FROM old)) AND status || '' = 'error'
+    UPDATE :table SET :column = :value
+    WHERE id = ANY(ARRAY(SELECT id FROM old)) AND status || '' /* hide from index */ = 'error'
     RETURNING :column AS value
 ), mended AS (
     UPDATE staging_errorentry SET wrong_field = ''
-    WHERE kind = :kind AND num_nulls(resolved_at) = 1 AND wrong_field = :field
+    WHERE kind = :kind AND num_nulls(resolved_at) /* hide from index */ = 1
+      AND wrong_field = :field
       AND row_id = ANY(ARRAY(SELECT id FROM old))
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, changes)
@@ -49,9 +52,11 @@ def correct_row(
     seen: str = "",
     source: Import | None = None,
 ) -> RowEvent | None:
-    """Give a row in Error these values, which vouches for each of them. Returns the history's entry, if there is one.
+    """Give a row in Error these values. Return the new entry of its history, or None if there was nothing to do.
 
-    `seen` is the version that the user saw, so that a colleague's correction since is not undone in silence.
+    Giving a value *vouches* for it: the field no longer counts as unreadable, even if its value stays the same.
+
+    `seen` is the version of the row that the user saw, so that a colleague's later correction is not silently undone.
     """
     kind.require(by, "change")
     failed = scopes.within_reach(kind.rows, by).filter(status=RowStatus.ERROR)
@@ -87,12 +92,16 @@ def correct_row(
         _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
     if kind.scope_field in changes:
         _follow_to_company(kind, row, getattr(row, kind.scope_field) or scopes.UNKNOWN)
-    kind.wake_lanes({row.lane_key})  # the row may have left the lane that it held up
+    # The row may have left the lane that it held up.
+    kind.wake_lanes({row.lane_key})
     return event
 
 
 def _edit_fields(kind: RegisteredKind, row: Any, new: Mapping[str, Any]) -> tuple[dict[str, list[str]], bool]:
-    """As `edit_lines`, but the row is not saved."""
+    """Set the values on the row without saving it.
+
+    Return the changes for the history, and whether a value that could not be read has been vouched for.
+    """
     before = {name: values.shown(kind, row, name) for name in new}
     for name, value in new.items():
         setattr(row, name, value)
@@ -116,15 +125,12 @@ def refuse_move_out_of_reach(kind: RegisteredKind, new: Mapping[str, Any], by: o
 
 
 def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: object, reason: str) -> int:
-    """Of those of the rows that are in Error. Returns how many."""
+    """Set one field in those of the rows that are in Error, and return their number."""
     field = kind.model._meta.get_field(name)
     if field.editable:
         value = field.clean(value, None)
-    if kind.has_lanes or name in (
-        "amount",
-        "currency",
-        kind.scope_field,
-    ):  # lanes and imports follow from the whole row
+    # A row's lane, and its import's totals and companies, depend on the whole row. So these changes go row by row.
+    if kind.has_lanes or name in ("amount", "currency", kind.scope_field):
         ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
         return sum(bool(correct_row(kind, row_id, {name: value}, by=by, reason=reason)) for row_id in ids)
     selection = rows.order_by().values("pk")
@@ -145,7 +151,10 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
 
 
 def _follow_to_company(kind: RegisteredKind, row: Any, company: str) -> None:
-    """The row's errors move with it. Its import's page adds up all its rows, whoever's they are now."""
+    """Move the row's errors to its new company, and add that company to the row's import.
+
+    The import needs the company because its page adds up all its rows, whichever company they belong to now.
+    """
     ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).update(company=company)
     source = Import.objects.select_for_update(no_key=True).filter(pk=row.source_import_id).first()
     if source and source.companies is not None:
@@ -154,7 +163,7 @@ def _follow_to_company(kind: RegisteredKind, row: Any, company: str) -> None:
 
 
 def _add_to_corrections(import_id: int, difference: money.Totals) -> None:
-    """So that the import still balances."""
+    """Record by how much a correction changed the import's totals, so that the import still balances."""
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     source.corrections = money.as_text(money.add(money.from_text(source.corrections), difference))
     source.save(update_fields=["corrections"])

@@ -1,4 +1,4 @@
-"""Rows as CSV or XLSX, a batch at a time."""
+"""Exporting rows as CSV or XLSX. The rows are read in batches."""
 
 import csv
 import io
@@ -18,9 +18,9 @@ from staging.models.row import is_text
 from staging.readers import Column, is_date, is_number
 
 Sheet = Iterable[Sequence[Any]]
-# An export carries this column. A file that has it mends rows, and stages none.
+# Every export has this column. Importing a file that has it corrects the rows that it names, and stages no new rows.
 ROW_ID_COLUMN = Column(name="staged_row_id", type="integer", required=False)
-# And this one, which keeps it from undoing a correction that was made since, or mending another kind.
+# This column keeps an uploaded export from undoing a later correction, or from correcting rows of another kind.
 VERSION_COLUMN = Column(name="staged_row_version", required=False)
 LINE_ID_COLUMN = Column(name="staged_line_id", type="integer", required=False)
 REMOVE_COLUMN = Column(name="remove_line", type="boolean", required=False)
@@ -28,18 +28,19 @@ _ABOUT_THE_ROW = ("row_status", "error_codes", "error_messages", "source_import"
 OWN_COLUMNS = (LINE_ID_COLUMN.name, REMOVE_COLUMN.name, *_ABOUT_THE_ROW)
 SHEET_ROWS = 1_048_576
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'=", "'+", "'-", "'@")
-_EXACT_DIGITS = 15  # of a spreadsheet's numbers
+# A spreadsheet keeps this many digits of a number.
+_EXACT_DIGITS = 15
 
 
 def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
-    """A document has a line of the sheet for each of its own."""
+    """Yield the header and then one line for each row. A document gets one line for each of its own lines."""
     of_lines = [LINE_ID_COLUMN.name, REMOVE_COLUMN.name] if isinstance(kind, RegisteredDocumentKind) else []
     yield [ROW_ID_COLUMN.name, *kind.stored_columns, *of_lines, *_ABOUT_THE_ROW]
     for batch in db.in_batches(rows):
         ids, reasons = [row.pk for row in batch], defaultdict(list)
         for entry in errorlog.open_entries(kind).filter(row_id__in=ids).order_by("pk"):
             reasons[entry.row_id, entry.line_id].append(entry)
-        versions, current = errorlog.versions(kind, ids), None
+        versions, previous_row = errorlog.versions(kind, ids), None
         for row, line in _with_lines(kind, batch):
             entries = reasons[row.pk, None] + (reasons.pop((row.pk, line.pk), []) if line else [])
             cells = {name: values.tidy(kind, row, name) for name in kind.fields}
@@ -48,18 +49,21 @@ def sheet_of(kind: RegisteredKind, rows: Rows) -> Sheet:
             for entry in entries:
                 if entry.wrong_field in cells:
                     cells[entry.wrong_field] = _doubted(kind.stored_columns[entry.wrong_field], entry.cell)
-            told = [entry for entry in entries if entry.line_id or row is not current]  # the header's only once
+            # The errors of a document's header are shown only on its first line.
+            told = [entry for entry in entries if entry.line_id or row is not previous_row]
             codes, messages = (" ".join(getattr(entry, part) for entry in told) for part in ("code", "message"))
-            own, place, current = [line and line.pk, None] if of_lines else [], (line or row).source_line, row
+            line_cells = [line and line.pk, None] if of_lines else []
+            source_line = (line or row).source_line
+            previous_row = row
             yield [
                 row.pk,
                 *cells.values(),
-                *own,
+                *line_cells,
                 row.status,
                 codes,
                 messages,
                 row.source_import_id,
-                place,
+                source_line,
                 versions[row.pk],
             ]
 
@@ -77,12 +81,16 @@ def _with_lines(kind: RegisteredKind, batch: list[Any]) -> Iterator[tuple[Any, A
 
 
 def _doubted(field: Any, cell: str) -> str:
-    """A cell that was not taken comes out as it went in. If it could pass for a value in another file, it is marked."""
+    """Return an unreadable cell as it was in the file.
+
+    If it could be read as a number or a date in another file, it is marked with "(?)", so that nobody imports it
+    unseen.
+    """
     return f"{cell} (?)" if not is_text(field) and (is_number(cell) or is_date(cell)) else cell
 
 
 def sheet_of_model(objects: Rows, left_out: Sequence[str] = ()) -> Sheet:
-    """For any other list: its stored fields, with what they refer to by name."""
+    """Yield a sheet of any model's stored fields. A foreign key to another model is shown by that object's name."""
     fields = [
         field for field in objects.model._meta.concrete_fields if not field.generated and field.name not in left_out
     ]
@@ -106,11 +114,13 @@ def as_csv(sheet: Sheet) -> Iterator[str]:
 
 
 def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
-    import xlsxwriter  # slow to import, and seldom needed
+    # The import is here because it is slow and seldom needed.
+    import xlsxwriter
 
     with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
         page, day = book.add_worksheet(), book.add_format({"num_format": "yyyy-mm-dd"})
-        text = book.add_format({"num_format": "@"})  # so that retyping 00042 keeps its zeros
+        # Text cells are formatted as text, so that 00042 keeps its zeros when someone retypes it.
+        text = book.add_format({"num_format": "@"})
         page.freeze_panes(1, 0)
         page.set_column(0, 30, 16)
         for line, row in enumerate(sheet):

@@ -11,8 +11,10 @@ from staging.kinds import RegisteredDocumentKind, values
 
 
 class LineEdit(NamedTuple):
-    line_id: int | None  # None adds a line
-    new: Mapping[str, Any] | None  # by column; None removes the line
+    # With None, the edit adds a line.
+    line_id: int | None
+    # The new values by column. With None, the edit removes the line.
+    new: Mapping[str, Any] | None
 
 
 def edit_lines(kind: RegisteredDocumentKind, row: Any, edits: Sequence[LineEdit]) -> tuple[dict[str, list[str]], bool]:
@@ -42,7 +44,10 @@ def edit_lines(kind: RegisteredDocumentKind, row: Any, edits: Sequence[LineEdit]
 
 
 def refuse_excess_decimals(kind: RegisteredDocumentKind, row: Any) -> None:
-    """Of amounts that count as read. The others stop the document from being re-posted."""
+    """Raise ValidationError if an amount of a line has more decimals than the currency allows.
+
+    Amounts that are marked as unreadable are skipped, because they already keep the document from being re-posted.
+    """
     entries = errorlog.open_entries(kind).filter(row_id=row.pk).exclude(wrong_field="")
     unread = set(entries.values_list("line_id", "wrong_field"))
     for name, field in kind.money_fields.items():

@@ -18,37 +18,41 @@ from staging.mending.corrections import set_field
 from staging.models import Import, ImportStatus, RowStatus
 from staging.posting.start import choose, start_posting
 
-# The row's status is tested in the update's own WHERE: in the selection alone it would not be checked again.
-# `|| ''` and `num_nulls` hide a test from the partial indexes, which stale statistics would prefer to the ids.
+# Gives the selected rows a new status, resolves their open errors, and writes an entry into each row's history.
+# The old status is tested in the update's own WHERE, because only that is checked again after a wait for a row's lock.
 _MOVE = """
 WITH moved AS (
     UPDATE :table SET status = :target, run_id = NULL
-    WHERE status || '' = ANY(:sources) AND id = ANY(ARRAY(:selection)) RETURNING id
+    WHERE status || '' /* hide from index */ = ANY(:sources) AND id = ANY(ARRAY(:selection)) RETURNING id
 ), resolved AS (
     UPDATE staging_errorentry SET resolution = :action, resolved_at = statement_timestamp(), resolved_by = :by
-    WHERE kind = :kind AND num_nulls(resolved_at) = 1 AND row_id = ANY(ARRAY(SELECT id FROM moved))
+    WHERE kind = :kind AND num_nulls(resolved_at) /* hide from index */ = 1
+      AND row_id = ANY(ARRAY(SELECT id FROM moved))
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, job_id)
 SELECT :kind, id, :action, :by, :by_id, :reason, :job FROM moved
 """
 
-# A discard resolves a row's reasons and writes its history in one statement, so both have the same time.
+# Restores discarded rows and writes their history. The errors that the last discard resolved are copied as open errors,
+# and a row with any goes back to Error. They are found by their time, which equals that of the discard's history entry
+# because one statement wrote both.
 _RESTORE = """
 WITH chosen AS (
     SELECT id, (
         SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = :kind AND action = 'discarded') AS at
-    FROM :table r WHERE status || '' = 'discarded' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
+    FROM :table r
+    WHERE status || '' /* hide from index */ = 'discarded' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
 ), reasons AS (
     INSERT INTO staging_errorentry
         (kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback)
     SELECT kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback
     FROM chosen, LATERAL (
         SELECT * FROM staging_errorentry WHERE row_id = chosen.id AND kind = :kind AND resolved_at = chosen.at
-        OFFSET 0) e
+        OFFSET 0 /* do not flatten */) e
     ORDER BY e.id RETURNING row_id
 ), moved AS (
     UPDATE :table SET status = CASE WHEN id IN (SELECT row_id FROM reasons) THEN 'error' ELSE 'to_be_processed' END
-    WHERE status || '' = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
+    WHERE status || '' /* hide from index */ = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
 )
 INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
 SELECT :kind, id, 'restored', :by, :by_id, :reason FROM moved
@@ -56,18 +60,19 @@ SELECT :kind, id, 'restored', :by, :by_id, :reason FROM moved
 
 
 class Move(NamedTuple):
-    action: str  # as the history has it
+    # The action's name in the row's history.
+    action: str
     sources: list[str]
     target: str
 
 
 REPOST = Move("re-posted", [RowStatus.ERROR], RowStatus.TO_BE_PROCESSED)
 DISCARD = Move("discarded", [RowStatus.ERROR, RowStatus.TO_BE_PROCESSED], RowStatus.DISCARDED)
-_UNREADY = "with a value that must be corrected first"
+_NEEDS_CORRECTION = "with a value that must be corrected first"
 
 
 def ready_to_repost(kind: RegisteredKind, rows: Rows, changed: Iterable[str]) -> Rows:
-    """Without the rows that have an unreadable value in any field but those that are about to be changed."""
+    """Leave out the rows that have an unreadable value in any field other than those about to be changed."""
     unread = errorlog.open_entries(kind).exclude(wrong_field__in=["", *changed])
     return rows.exclude(db.among("pk", unread.values("row_id")))
 
@@ -90,7 +95,7 @@ def repost(
     if changes and kind.needs_approval:
         ready = ready_to_repost(kind, rows, changes)
         effect = proposals.of_many_rows(kind, ready, changes, by=by, reason=reason, then_post=True)
-        return effect._replace(left={**effect.left, _UNREADY: rows.count() - ready.count()})
+        return effect._replace(left={**effect.left, _NEEDS_CORRECTION: rows.count() - ready.count()})
     selected, proposed = rows.count(), 0
     if waiting := proposals.waiting_ids(kind):
         rows = rows.exclude(db.among("pk", db.with_ids(kind.rows, sorted(waiting)).values("pk")))
@@ -100,9 +105,9 @@ def repost(
         kind, keeping_their_company, by=by, caption=f"Re-post {kind.plural}", chosen=True, threads=threads
     )
     in_error = choose(kind, rows, RowStatus.ERROR, job)
-    # From here on they go by the job's mark, since a change may take them out of the filter that chose them.
+    # From here on the rows are found by `chosen_for_job`, because a change may take them out of the caller's filter.
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)
-    # A row that cannot be re-posted even with these changes is not given them.
+    # A row that could not be re-posted even with these changes is left unchanged.
     chosen = ready_to_repost(kind, chosen, changes or ())
     for name, value in (changes or {}).items():
         set_field(kind, chosen, name, value, by, reason)
@@ -112,7 +117,7 @@ def repost(
         done = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.TO_BE_PROCESSED).count()
     left = {
         "not in Error": selected - proposed - in_error,
-        _UNREADY: in_error - moved,
+        _NEEDS_CORRECTION: in_error - moved,
         "with a correction that waits for approval": proposed,
     }
     verb = "Changed, and back in Error" if changes else "Back in Error"

@@ -20,7 +20,7 @@ MOST_ROWS_SHOWN = 1000
 
 
 def waiting_ids(kind: RegisteredKind) -> dict[int, int]:
-    """For each row with a correction that waits, the id of its approval."""
+    """Return the id of the waiting approval for each row that has a proposed correction."""
     if not kind.needs_approval:
         return {}
     found = approvals.waiting().filter(kind=kind.name).values_list("pk", "row_ids")
@@ -38,7 +38,11 @@ def of_one_row(
     seen: str,
     then_post: bool,
 ) -> Approval | None:
-    """What the approver sees is the correction itself, made and undone. It replaces one of this row that waits."""
+    """Ask for approval of one row's correction, and withdraw any earlier proposal for that row alone.
+
+    The correction is made and rolled back, so that the approver sees exactly what it does. Return None if it does
+    nothing.
+    """
     kind.take_turns()
     rows = kind.rows.filter(pk=row_id)
     before = kind.companies_of(rows)
@@ -102,7 +106,10 @@ def _totals_after(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> d
 
 
 def make(kind: RegisteredKind, approval: Approval) -> Rows:
-    """Returns the rows that it changed: those that are still as the approver saw them."""
+    """Make an approved correction and return the rows that it changed.
+
+    Rows that have been corrected since the proposal, or that are no longer in Error, are left alone.
+    """
     since = RowEvent.objects.filter(kind=kind.name, action="corrected", pk__gt=approval.last_event_id)
     failed = db.with_ids(kind.rows, approval.row_ids).filter(status=RowStatus.ERROR).values_list("pk", flat=True)
     if not (ids := sorted(set(failed) - set(since.values_list("row_id", flat=True)))):

@@ -20,21 +20,25 @@ class Approval(models.Model):
     kind = models.CharField(max_length=60)
     companies = companies_field()
     title = models.CharField(max_length=300)
-    shown = models.JSONField()  # a Reading: what the approver sees
+    # What the approver sees, stored as the fields of a Reading.
+    shown = models.JSONField()
     then_post = models.BooleanField(default=False)
 
     source_import = models.ForeignKey(Import, models.PROTECT, null=True, related_name="approvals")
 
-    row_ids = models.JSONField(default=list)  # those that it corrects
-    # For a correction that is no file: see mending/proposals.py.
+    # The ids of the rows that it corrects.
+    row_ids = models.JSONField(default=list)
+    # The new values of a correction that does not come from a file. See mending/proposals.py.
     correction = models.JSONField(null=True)
-    last_event_id = models.BigIntegerField(default=0)  # a row that has been corrected after this is left alone
+    # The newest RowEvent when approval was asked. A row that has been corrected after that event is left alone.
+    last_event_id = models.BigIntegerField(default=0)
     reason = models.TextField(blank=True)
 
     asked_at = models.DateTimeField("asked", db_default=Now())
     asked_by = models.CharField(max_length=200, blank=True)
     asked_by_id = models.CharField(max_length=ID_LENGTH, blank=True)
-    also_from = models.JSONField(default=list)  # the ids of further users who cannot decide it
+    # The ids of further users who had a part in it, and so cannot decide it.
+    also_from = models.JSONField(default=list)
 
     status = models.CharField(max_length=10, choices=ApprovalStatus, default=ApprovalStatus.WAITING)
     decided_at = models.DateTimeField("decided", null=True)

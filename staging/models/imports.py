@@ -19,7 +19,8 @@ class Reading:
     """What a file was found to hold."""
 
     mapping: dict[str, str] = field(default_factory=dict)
-    recognised: str = ""  # The name of the well-known export that it is.
+    # The name of the well-known export that the file was recognised as.
+    recognised: str = ""
     lines: int = 0
     skipped: int = 0
     skipped_lines: list[Any] = field(default_factory=list)
@@ -32,14 +33,15 @@ class Reading:
     problems: list[Any] = field(default_factory=list)  # [line, code, message] of the first rows in Error
     changes: list[Any] = field(default_factory=list)  # [line, row, field, old, new] of an export's first corrections
     unlisted_changes: int = 0
-    created: dict[str, Any] = field(default_factory=dict)  # by a plural such as "vendors": [how many, the first names]
-    # For an approver.
+    # What the import created, as [how many, the first names] under a plural such as "vendors".
+    created: dict[str, Any] = field(default_factory=dict)
+    # The last two fields are only for an approver.
     largest: list[Any] = field(default_factory=list)  # [line, what the row says, its amount]
     new_names: dict[str, list[str]] = field(default_factory=dict)  # by a heading, such as "New vendors"
 
     @property
     def created_in_words(self) -> list[str]:
-        """Such as "vendors (2): Acme; Birch"."""
+        """What the import created, in lines such as "vendors (2): Acme; Birch"."""
         return [
             f"{plural} ({number:,}): {'; '.join(names)}{'; and more' if number > len(names) else ''}"
             for plural, (number, names) in self.created.items()
@@ -55,24 +57,30 @@ class Import(models.Model):
     sha256 = models.CharField("SHA-256", max_length=64, db_index=True)
     status = models.CharField(max_length=10, choices=ImportStatus)
     options = models.JSONField(default=dict)
-    # The last try at reading it gave a Reading, which for an upload is its preview, or else a refusal.
+    # The last try at reading the file gave either a Reading, which for an upload is its preview, or a refusal.
     reading = models.JSONField(null=True)
     refusal = models.TextField(blank=True, db_default="", default="")
-    proposal = models.JSONField(null=True)  # with a refusal: options to confirm
-    headers = models.JSONField(default=list, db_default=[])  # as far as that try came
-    first_values = models.JSONField(default=list, db_default=[])  # one under each header
-    # By currency, what corrections have added to the file's totals since.
+    # The options that a refusal proposes, for the user to confirm.
+    proposal = models.JSONField(null=True)
+    # The file's headers, if the last try got far enough to find them.
+    headers = models.JSONField(default=list, db_default=[])
+    # One value from under each header.
+    first_values = models.JSONField(default=list, db_default=[])
+    # The amounts by which corrections have changed the file's totals, by currency.
     corrections = models.JSONField(default=dict)
-    # Its rows lie between these, which spares the staging tables an index.
+    # The import's rows lie between these ids, which saves the staging tables an index on the import.
     first_row_id = models.BigIntegerField(default=0)
     last_row_id = models.BigIntegerField(default=0)
     job_id = models.BigIntegerField(null=True)
     created_at = models.DateTimeField("received", db_default=Now())
     created_by = models.CharField("by", max_length=200, blank=True)
     created_by_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, default="", db_default="")
-    companies = models.JSONField(null=True)  # of its lines. Until they are known, it is its uploader's alone.
+    # The companies of the file's lines. Until they are known, a user who is limited to companies sees only their own
+    # upload.
+    companies = models.JSONField(null=True)
     note = models.TextField(blank=True)
-    reversed = models.BooleanField(default=False, db_default=False)  # its postings have been undone by their kind
+    # Whether the kind has reversed the import's postings.
+    reversed = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         default_permissions = ("add", "change", "view")
@@ -83,7 +91,7 @@ class Import(models.Model):
 
     @property
     def is_void(self) -> bool:
-        """None of its rows is ever to be posted."""
+        """Whether the import was withdrawn or reversed, so that none of its rows may be posted any more."""
         return self.reversed or self.status == ImportStatus.WITHDRAWN
 
     @property
@@ -107,7 +115,7 @@ class FilePart(models.Model):
 
 
 class SourceFile(models.Model):
-    """A file in an imported ZIP. Its place there is the line of its row."""
+    """A file in an imported ZIP. Its position in the ZIP is the `source_line` of its row."""
 
     source_import = models.ForeignKey(Import, models.CASCADE, related_name="members", db_index=False)
     line = models.IntegerField()

@@ -6,16 +6,21 @@ from staging.models.imports import Import, ImportStatus
 
 
 class InboxFile(models.Model):
-    """It commits with the file's import or refusal, so a later pass can finish what a crash cut short."""
+    """A file that was found in an inbox.
+
+    The record commits with the file's import or refusal, so a later pass can finish what a crash cut short.
+    """
 
     inbox = models.CharField(max_length=100)
     name = models.CharField("file", max_length=255)
-    # With its size and time, this tells it from a later file of that name. Bytes, since a name need not be text.
+    # The name, size and time together tell the file from a later one of the same name. The name is kept as bytes,
+    # because a file's name need not be valid text.
     raw_name = models.BinaryField()
     size = models.BigIntegerField()
     modified_at = models.DateTimeField()
     source_import = models.ForeignKey(Import, models.PROTECT, null=True, related_name="+", verbose_name="import")
-    is_repeat = models.BooleanField(default=False)  # of that import's file, under the same name
+    # Whether the file has the same name and content as the earlier file that made `source_import`.
+    is_repeat = models.BooleanField(default=False)
     refusal = models.TextField(blank=True)
     found_at = models.DateTimeField("found", db_default=Now())
     finished_at = models.DateTimeField(null=True)

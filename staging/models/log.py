@@ -12,15 +12,17 @@ class ErrorEntry(models.Model):
 
     kind = models.CharField(max_length=60)
     row_id = models.BigIntegerField("row")
-    # A copy of the row's, to pass over other companies' entries quickly. Null if it is not known.
+    # A copy of the row's company, to skip other companies' entries quickly. It is null if the company is not known.
     company = models.TextField(null=True)
     # The line of a document that it is about: its id, and the number that users know it by.
     line_id = models.BigIntegerField(null=True)
     line = models.IntegerField(null=True)
     code = models.CharField(max_length=60)
     message = models.TextField()
-    cause = models.TextField()  # what entries are grouped by
-    # Set while the value in this field is one that could not be taken. Such a row cannot be re-posted.
+    # Entries are grouped by this text.
+    cause = models.TextField()
+    # The name of a field whose value could not be taken, until someone corrects it. Until then the row cannot be
+    # re-posted.
     wrong_field = models.CharField(max_length=100, blank=True, db_default="")
     cell = models.TextField("text of the cell", blank=True, db_default="")
     traceback = models.TextField(blank=True, db_default="")
@@ -45,7 +47,10 @@ class ErrorEntry(models.Model):
 
 
 class RowEvent(models.Model):
-    """Who corrected, re-posted, discarded, restored or reversed a row. The name outlives the user."""
+    """Records who corrected, re-posted, discarded, restored or reversed a row.
+
+    The name stays if the user is deleted.
+    """
 
     kind = models.CharField(max_length=60)
     row_id = models.BigIntegerField()
@@ -73,7 +78,7 @@ class RowEvent(models.Model):
 
 
 class Poster(models.Model):
-    """For whom a run posted its rows. It outlives the run."""
+    """Records the user for whom a run posted its rows. It stays when the run is deleted."""
 
     run_id = models.BigIntegerField(primary_key=True)
     actor = models.CharField(max_length=200)

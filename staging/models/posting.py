@@ -1,4 +1,4 @@
-"""What posting keeps for itself, and who wants to hear of its failures."""
+"""The tables that posting keeps for its own use, and the subscriptions to its errors."""
 
 from collections.abc import Collection
 
@@ -13,13 +13,17 @@ class StopCause(models.TextChoices):
 
 
 class ChunkInFlight(models.Model):
-    """Written over a second connection and deleted by the chunk's own transaction, so it outlives only a death."""
+    """A chunk that is being posted, or whose worker died. See posting/suspects.py.
+
+    It is written over a second connection and deleted by the chunk's own transaction, so it stays if the worker dies.
+    """
 
     worker = models.CharField(max_length=60)
     kind = models.CharField(max_length=60)
     first_id = models.BigIntegerField()
     last_id = models.BigIntegerField()
-    row_ids = models.TextField()  # empty for every id from the first to the last
+    # The ids with commas between them. It is empty if the chunk has every id from the first to the last.
+    row_ids = models.TextField()
     crashed = models.BooleanField(db_default=False)
     at = models.DateTimeField(db_default=Now())
     # A chunk that is posted on arrival has no task, so its timeout and its abort are kept here.
@@ -37,7 +41,7 @@ class ChunkInFlight(models.Model):
 
 
 class LaneHint(models.Model):
-    """A lane that may have something to post. With an empty key, any lane of the kind may."""
+    """Says that a lane may have rows to post. With an empty key, any lane of the kind may have some."""
 
     id = models.BigAutoField(primary_key=True)
     kind = models.TextField()
@@ -64,7 +68,10 @@ class RowWait(models.Model):
 
 
 class ErrorNotice(models.Model):
-    """Rows have failed, and subscribers are yet to be told. Only ever inserted by posting, so it is no hot row."""
+    """Says that rows have failed and that subscribers have not been told yet.
+
+    Posting only inserts notices and never updates one, so workers do not wait for each other here.
+    """
 
     kind = models.CharField(max_length=60)
     rows = models.IntegerField()

@@ -1,4 +1,4 @@
-"""Work over an existing table. A staged row stands for each record, so that it is processed as a row is posted."""
+"""The tables of `batch_each`. A staged row stands for each record, so that records are processed as rows are posted."""
 
 from uuid import uuid4
 
@@ -11,12 +11,13 @@ from staging.models.row import StagedRow
 class Selection(models.Model):
     """The records that one task selected, or that a user chose for it."""
 
-    model = models.CharField(max_length=200)  # its label
+    # The model's label, such as "shop.Order".
+    model = models.CharField(max_length=200)
     params = models.JSONField()
     companies = companies_field()
     key = models.UUIDField(default=uuid4)
     task_run_id = models.BigIntegerField(null=True, unique=True)
-    # Its keys lie between these.
+    # The selection's RecordKeys lie between these ids.
     first_id = models.BigIntegerField(default=0)
     last_id = models.BigIntegerField(default=0)
 
@@ -27,8 +28,10 @@ class Selection(models.Model):
 class RecordKey(StagedRow):
     kind = models.CharField(max_length=60, editable=False)
     selection_id = models.BigIntegerField(editable=False)
-    key = models.TextField()  # the record's primary key, or for a block an array of them
-    size = models.IntegerField(db_default=1, editable=False)  # more for a block: see each/keys.py
+    # The record's primary key. A block has an array of primary keys.
+    key = models.TextField()
+    # The number of keys, which is above 1 for a block. See each/keys.py.
+    size = models.IntegerField(db_default=1, editable=False)
 
     class Meta:
         default_permissions = ()

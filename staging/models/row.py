@@ -30,14 +30,14 @@ class StagedRowQuerySet(models.QuerySet[Any]):
 
 
 class StagedRow(models.Model):
-    """The abstract model that a kind's model extends. It is narrow, because each row is updated twice."""
+    """The abstract model that a kind's model extends. It has few columns, because each row is updated twice."""
 
     id = models.BigAutoField(primary_key=True)
     status = models.CharField(
         max_length=15, choices=RowStatus, default="to_be_processed", db_default="to_be_processed", editable=False
     )
-    # Plain ids. Foreign keys would double the snapshot's time, keep history from being pruned, and make a circle of
-    # migrations for an app that also holds the user model.
+    # These are plain ids. Foreign keys would double the snapshot's time, keep history from being pruned, and make a
+    # circle of migrations for an app that also holds the user model.
     source_import_id = models.BigIntegerField("import", null=True, editable=False)
     run_id = models.BigIntegerField(null=True, editable=False)
     chosen_for_job = models.BigIntegerField(null=True, editable=False)
@@ -83,18 +83,22 @@ def is_text(field: "models.Field[Any, Any]") -> bool:
 
 
 @receiver(class_prepared)
-def _equip(sender: type[models.Model], **kwargs: Any) -> None:
-    """Done here and not in Meta, which a kind's model may replace, and whose index names must fit 30 characters."""
+def _prepare_model(sender: type[models.Model], **kwargs: Any) -> None:
+    """Check the fields of a staging model, and add its indexes or its ordering.
+
+    StagedRow.Meta cannot do this, because a kind's model may replace Meta, and index names must fit in 30 characters.
+    """
     meta = sender._meta
     if issubclass(sender, StagedRow) and not meta.proxy:
-        _equip_fields(meta, StagedRow)
+        _prepare_fields(meta, StagedRow)
         _add_indexes(meta)
     elif issubclass(sender, StagedLine) and not meta.proxy:
-        _equip_fields(meta, StagedLine)
-        meta.ordering = meta.ordering or ["id"]  # the order of the file
+        _prepare_fields(meta, StagedLine)
+        # Ids follow the order of the lines in the file.
+        meta.ordering = meta.ordering or ["id"]
 
 
-def _equip_fields(meta: Any, base: type[models.Model]) -> None:
+def _prepare_fields(meta: Any, base: type[models.Model]) -> None:
     if not (meta.pk.name == "id" and isinstance(meta.pk, models.AutoField)):
         raise ImproperlyConfigured(f"{meta.label} cannot have a primary key of its own: rows are posted by their id.")
     own = {field.name for field in base._meta.fields}
@@ -103,7 +107,8 @@ def _equip_fields(meta: Any, base: type[models.Model]) -> None:
             raise ImproperlyConfigured(f"{meta.label} cannot have a field named {field.name}: {base.__name__} has it.")
         leads_to_header = base is StagedLine and field.is_relation
         if field.name not in own and field.editable and not is_text(field) and not leads_to_header:
-            field.null = True  # a line is staged even when one of its cells cannot be read
+            # The field must allow null, because a line is staged even when one of its cells cannot be read.
+            field.null = True
 
 
 def _add_indexes(meta: Any) -> None:
@@ -115,4 +120,5 @@ def _add_indexes(meta: Any) -> None:
         models.Index(fields=["lane_key", "id"], condition=in_lane & Q(status__in=PENDING), name=f"{stem}_lane"),
         models.Index(fields=["lane_key", "id"], condition=in_lane & Q(status="error"), name=f"{stem}_held"),
     ]
-    meta.original_attrs["indexes"] = meta.indexes  # what migrations are made from
+    # Django makes migrations from `original_attrs`.
+    meta.original_attrs["indexes"] = meta.indexes

@@ -1,4 +1,7 @@
-"""Posting on arrival. It needs no job, so its timeout and its abort go by the record of the chunk in flight."""
+"""Posting rows as soon as they arrive, without a job.
+
+There is no task to time out or abort, so both are done through the ChunkInFlight that records the chunk being posted.
+"""
 
 import time
 from datetime import timedelta
@@ -20,7 +23,8 @@ from staging.posting import suspects
 from staging.posting.hinted_lanes import HintedLanes
 from staging.posting.lanes import give_strays_lanes, lanes_of, strays
 
-STRAYS_SECONDS = 15
+# A worker looks this often for strays, which are rows that have no lane yet.
+_STRAY_CHECK_SECONDS = 15
 # A chunk is meant to take a fraction of a second. After this long it is shown to users, who may abort it.
 SLOW = timedelta(seconds=3)
 _OVERDUE = """
@@ -31,7 +35,7 @@ _IS_BLOCKED = "SELECT 1 FROM pg_stat_activity WHERE application_name = :worker A
 
 
 class Arrivals:
-    """The work source of a kind that posts on arrival."""
+    """Offers a batch server's workers the rows of one kind that posts on arrival. It is one of `hooks.sources`."""
 
     def __init__(self, kind: RegisteredKind) -> None:
         self._kind, self._rounds = kind, HintedLanes(kind)
@@ -46,15 +50,17 @@ class Arrivals:
         return is_open or strays(self._kind).exists()
 
     def due_in(self) -> float | None:
+        """Return the seconds until the rate or a waiting lane lets posting go on, or None if nothing waits."""
         due = self._rate_allows_at or self._rounds.next_due
         return None if due == inf else max(due - time.monotonic(), 0)
 
     def work(self, side: SideConnection) -> bool:
+        """Post one chunk if there is one, and return whether there was."""
         if time.monotonic() < self._rate_allows_at:
             return False
         self._rate_allows_at = 0
         if time.monotonic() >= self._next_look_for_strays:
-            self._next_look_for_strays = time.monotonic() + STRAYS_SECONDS
+            self._next_look_for_strays = time.monotonic() + _STRAY_CHECK_SECONDS
             if db.fetch_by_index(":strays LIMIT 1", strays=strays(self._kind).values("pk")):
                 give_strays_lanes(self._kind)
         if not self._rounds.may_have_rows():
@@ -77,6 +83,7 @@ def slow_chunks(kind: RegisteredKind, by: object) -> list[ChunkInFlight]:
 
 @db.operation
 def abort(kind: RegisteredKind, chunk_id: int, *, by: object = None) -> None:
+    """Ask for a chunk that is being posted on arrival to be stopped. `stop_overdue` then kills its worker."""
     kind.require(by, "change")
     message = f"Posting this row was aborted by {name_of(by) or 'a program'}."
     chunk = _in_flight().filter(pk=chunk_id, kind=kind.name, stop_cause="")
@@ -86,18 +93,20 @@ def abort(kind: RegisteredKind, chunk_id: int, *, by: object = None) -> None:
 
 
 def stop_overdue(stop_worker: StopWorker) -> None:
+    """Kill the workers whose chunk has been aborted, or has passed the timeout."""
     seconds = setting("ARRIVAL_TIMEOUT_SECONDS")
     timeout = timedelta(seconds=seconds) if seconds else None
     for (chunk_id,) in db.query(_OVERDUE, timeout=timeout):
         with transaction.atomic():
-            # While we hold the record its worker cannot move on, so the kill can hit no other work.
+            # A worker cannot finish its chunk while the chunk's record is locked, so the kill hits no other work.
             if chunk := _in_flight().filter(pk=chunk_id).select_for_update(skip_locked=True).first():
                 _stop(chunk, stop_worker, timeout)
 
 
 def _stop(chunk: ChunkInFlight, stop_worker: StopWorker, timeout: timedelta | None) -> None:
     waits_for_a_lock = not chunk.stop_cause and db.query(_IS_BLOCKED, worker=chunk.worker)
-    if not stop_worker(chunk.worker) or waits_for_a_lock:  # which is no fault of its rows
+    # If the worker was waiting for a lock, its rows are not at fault and do not become suspects.
+    if not stop_worker(chunk.worker) or waits_for_a_lock:
         return
     if not chunk.stop_cause:
         chunk.stop_cause = StopCause.TIMEOUT

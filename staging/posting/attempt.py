@@ -1,4 +1,4 @@
-"""Calling a kind's code on locked rows, so that a bad row takes no other with it."""
+"""Calling a kind's code on locked rows, in such a way that one bad row makes no other row fail."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -16,22 +16,28 @@ from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, No
 from staging.posting.results import keep
 from staging.posting.waits import Postponed, is_postponed
 
-# A row that is absent was not reached. One with no reasons was posted, and one whose reason is Postponed waits.
+# The reasons of each row, by its id. A row with no reasons was posted, and a row whose reason is a Postponed waits for
+# another try. A row that is absent was not tried.
 Results = dict[int, Sequence[RowError]]
-# Django defers foreign keys, and one bad row would fail the commit.
+# Django defers foreign keys until the commit, where one bad row would fail the whole chunk. This checks them now.
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 
 
 class _PostedPastError(Exception):
-    def __init__(self, reach: int) -> None:
-        self.reach = reach
+    """Rolls back a `post_many` that went past a failed row, although that row holds up its lane."""
+
+    def __init__(self, rows_to_keep: int) -> None:
+        self.rows_to_keep = rows_to_keep
 
 
 def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], object], until: float = inf) -> Results:
-    """Post the rows in order. Where errors hold up a lane, stop at the first. Only the database's trouble is raised.
+    """Post the rows in order, and return their results. If a set of rows raises, each half is tried on its own.
 
-    `mark` is given the results in parts, under the savepoint of their postings, and must CHECK_CONSTRAINTS. Row by
-    row, posting also stops once the monotonic clock has passed `until`.
+    If errors hold up the kind's lanes, posting stops at the first error. A kind that posts row by row also stops once
+    the monotonic clock has passed `until`. Only trouble that is no row's fault is raised, such as a deadlock.
+
+    `mark` may be called several times, each time with some of the results and inside the savepoint of their postings.
+    It must check the deferred constraints, as CHECK_CONSTRAINTS does.
     """
     try:
         with kind.tentatively(), transaction.atomic():
@@ -40,12 +46,13 @@ def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], 
             mark(results)
         return results
     except _PostedPastError as overshoot:
-        return attempt(kind, ids[: overshoot.reach], mark)
+        return attempt(kind, ids[: overshoot.rows_to_keep], mark)
     except (Exception, SystemExit) as error:
         half_may_fit = len(ids) > 1 and db.has_state(error, db.OUT_OF_MEMORY)
-        if _is_retried(error) and not half_may_fit:
+        if _is_no_rows_fault(error) and not half_may_fit:
             raise
-        if len(ids) == 1 or isinstance(error, Retry):  # halving would call a busy service all the more
+        # A set that raised Retry is not halved, because that would call a busy service even more often.
+        if len(ids) == 1 or isinstance(error, Retry):
             results = dict.fromkeys(ids, _reasons(error))
             mark(results)
             return results
@@ -65,15 +72,15 @@ def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
             raise TypeError("post_many must return {id of a row that it was given: [RowError, …]}.")
         results[row_id] = [] if row_id in returned else as_reasons(errors)
     if kind.code.errors_hold_lane:
-        reach = next((index + 1 for index, row_id in enumerate(ids) if results[row_id]), len(ids))
-        if reach < len(ids):
-            raise _PostedPastError(reach)
+        rows_to_keep = next((index + 1 for index, row_id in enumerate(ids) if results[row_id]), len(ids))
+        if rows_to_keep < len(ids):
+            raise _PostedPastError(rows_to_keep)
     keep(kind, returned)
     return results
 
 
 def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Results:
-    """A savepoint for each row, at one round trip where `transaction.atomic` takes two."""
+    """Post each row under a savepoint of its own, which takes one round trip where `transaction.atomic` takes two."""
     results: Results = {}
     kept = {}
     db.script("SAVEPOINT staged_row")
@@ -86,7 +93,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
             db.script("RELEASE staged_row; SAVEPOINT staged_row")
             results[row.pk], kept[row.pk] = (), returned
         except (Exception, SystemExit) as error:
-            if _is_retried(error):
+            if _is_no_rows_fault(error):
                 raise
             db.script("ROLLBACK TO staged_row")
             transaction.set_rollback(False)
@@ -104,8 +111,11 @@ def _holds_lane(kind: RegisteredKind, reasons: Sequence[RowError]) -> bool:
     return bool(reasons) and (kind.code.errors_hold_lane or (kind.defines("lane") and is_postponed(reasons)))
 
 
-def _is_retried(error: BaseException) -> bool:
-    """A row may be rejected because some other database is down, but never for a deadlock or the loss of ours."""
+def _is_no_rows_fault(error: BaseException) -> bool:
+    """Return whether the error must be raised to the caller, and not be recorded against a row.
+
+    A row may be rejected because some other database is down, but never for a deadlock or the loss of our own database.
+    """
     if isinstance(error, RowError | Retry) and connection.connection and not connection.connection.closed:
         return db.is_lock_trouble(error) or db.has_state(error, *db.CANNOT_WRITE)
     return db.is_transient(error) or isinstance(error, MemoryError | NoRowsFault)

@@ -17,31 +17,41 @@ from staging.kinds import RegisteredKind
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
 from staging.models import RowStatus
 from staging.posting import senders, suspects, waits
-from staging.posting.attempt import CHECK_CONSTRAINTS, Results, attempt
+from staging.posting.attempt import Results, attempt
 from staging.posting.chunk_size import TARGET_SECONDS
 
 logger = logging.getLogger("batchjobs")
 
 
+# Statements that begin like this are the framework's, and are not counted among those of the kind's code.
 _OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "-- mark")
-_CHUNK = """id BETWEEN :first AND :last AND (:is_range OR id = ANY(:listed::bigint[]))
-      AND status || '' IN ('to_be_processed', 'in_processing')"""
-# A kind that does not keep its rows loses those that never failed: a delete takes a fifth of an update's time.
-_IS_KEPT = """(:keeps OR id = ANY(:failed::bigint[]) OR id IN (
-        SELECT row_id FROM staging_errorentry WHERE kind = :kind AND row_id BETWEEN :first AND :last))"""
-_MARK = f"""-- mark
-{CHECK_CONSTRAINTS};
-WITH waited AS (
+# Checks the deferred constraints, deletes the rows' waits, and marks each row as Processed or in Error. It returns the
+# number of rows that it found still pending. `_OUR_STATEMENTS` recognises it by its first line.
+#
+# For a kind that does not keep its rows, a row that has never failed is deleted instead, because a delete takes a fifth
+# of an update's time.
+_MARK = """-- mark
+SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;
+WITH ended_waits AS (
     DELETE FROM staging_rowwait WHERE kind = :kind AND row_id BETWEEN :first AND :last
       AND (:is_range OR row_id = ANY(:listed::bigint[]))
 ), marked AS (
     UPDATE :table SET status = CASE WHEN id = ANY(:failed::bigint[]) THEN 'error' ELSE 'processed' END,
         processed_at = CASE WHEN id <> ALL(:failed::bigint[]) THEN statement_timestamp() END
-    WHERE {_CHUNK} AND {_IS_KEPT} RETURNING 1
-), spent AS (
-    DELETE FROM :table WHERE {_CHUNK} AND NOT {_IS_KEPT} RETURNING 1
+    WHERE id BETWEEN :first AND :last AND (:is_range OR id = ANY(:listed::bigint[]))
+      AND status || '' /* hide from index */ IN ('to_be_processed', 'in_processing')
+      AND (:keeps_rows OR id = ANY(:failed::bigint[]) OR id IN (
+          SELECT row_id FROM staging_errorentry WHERE kind = :kind AND row_id BETWEEN :first AND :last))
+    RETURNING 1
+), deleted AS (
+    DELETE FROM :table
+    WHERE id BETWEEN :first AND :last AND (:is_range OR id = ANY(:listed::bigint[]))
+      AND status || '' /* hide from index */ IN ('to_be_processed', 'in_processing')
+      AND NOT (:keeps_rows OR id = ANY(:failed::bigint[]) OR id IN (
+          SELECT row_id FROM staging_errorentry WHERE kind = :kind AND row_id BETWEEN :first AND :last))
+    RETURNING 1
 )
-SELECT (SELECT count(*) FROM marked) + (SELECT count(*) FROM spent)
+SELECT (SELECT count(*) FROM marked) + (SELECT count(*) FROM deleted)
 """
 
 
@@ -50,14 +60,18 @@ class Posted(NamedTuple):
     failed: int
     tried: int
     last_id: int
-    statements: int  # that the kind's code ran
+    # The number of SQL statements that the kind's code ran.
+    statements: int
 
 
 def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
-    """Raises RateReached if the kind has a rate, and must wait for it."""
+    """Post as many of these locked rows as may go together, in the caller's transaction.
+
+    `run_id` is None for rows that post on arrival. Raises RateReached if the kind has a rate and must wait for it.
+    """
     with kind.rate.turn(side.execute) if kind.rate and side.token else nullcontext():
         chunk = suspects.take(kind, kind.one_chunk_of(ids), side, on_arrival=run_id is None)
-        results, statements = _results(kind, chunk, side)
+        results, statements = _post_and_mark(kind, chunk, side)
     if kind.rate and side.token:
         kind.rate.pause(side.execute, waits.pause_asked_for(results))
     unposted = {row_id: reasons for row_id, reasons in results.items() if reasons}
@@ -72,7 +86,8 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
     return Posted(len(results) - len(unposted), len(failed), len(results), max(results), statements)
 
 
-def _results(kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnection) -> tuple[Results, int]:
+def _post_and_mark(kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnection) -> tuple[Results, int]:
+    """Return the rows' results, and the number of statements that the kind's code ran."""
     statements = 0
 
     def count(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
@@ -85,32 +100,40 @@ def _results(kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnection) 
         results: Results = {chunk.ids[0]: [chunk.blame]}
         _mark(kind, results)
     else:
-        with connection.execute_wrapper(count), _dying_without_memory(side):
+        with connection.execute_wrapper(count), _exit_if_out_of_memory(side):
             results = attempt(kind, chunk.ids, partial(_mark, kind), until=time.monotonic() + 1.5 * TARGET_SECONDS)
     return results, statements
 
 
 def _mark(kind: RegisteredKind, results: Results) -> None:
-    """A row that has had its last try gets its final reason in `results`."""
+    """Write the rows' new statuses, and postpone the rows that raised Retry.
+
+    If that was a row's last try, the row goes to Error, and its reason in `results` is replaced by a GaveUp.
+    """
     rejected = {row_id: reasons for row_id, reasons in results.items() if reasons}
-    if asked := {row_id: each[0] for row_id, each in rejected.items() if isinstance(each[0], waits.Postponed)}:
-        given_up = waits.postpone(kind, asked)
+    postponed = {row_id: first for row_id, (first, *_) in rejected.items() if isinstance(first, waits.Postponed)}
+    ids = list(results)
+    if postponed:
+        given_up = waits.postpone(kind, postponed)
         results.update(given_up)
-        asked = {row_id: retry for row_id, retry in asked.items() if row_id not in given_up}
-    if not (ids := [row_id for row_id in results if row_id not in asked] if asked else list(results)):
+        ids = [row_id for row_id in ids if row_id not in postponed or row_id in given_up]
+    if not ids:
         return
     kind.before_marking(ids, rejected)
     is_range = db.is_range(ids)
     bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
-    of_kind = {"table": kind.table, "kind": kind.name, "keeps": kind.keeps_rows}
+    of_kind = {"table": kind.table, "kind": kind.name, "keeps_rows": kind.keeps_rows}
     if db.fetch(_MARK, failed=db.id_array(rejected), **of_kind, **bounds) != [(len(ids),)]:
         message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
         raise RowError(UNEXPECTED_ERROR, message)
 
 
 @contextmanager
-def _dying_without_memory(side: SideConnection) -> Iterator[None]:
-    """The worker may be to blame, or a row. Suspects tell which, and the worker has to be replaced in any case."""
+def _exit_if_out_of_memory(side: SideConnection) -> Iterator[None]:
+    """End the worker's process on a MemoryError, since the worker has to be replaced in any case.
+
+    The chunk's rows then become suspects, which shows whether one of them was the cause.
+    """
     try:
         yield
     except MemoryError:
@@ -120,7 +143,10 @@ def _dying_without_memory(side: SideConnection) -> Iterator[None]:
 
 
 def _logged(hook: Callable[[], object]) -> Callable[[], None]:
-    """The rows have been posted by then, so a commit hook that fails stops neither the other hooks nor the job."""
+    """Wrap a commit hook so that its failure is only logged.
+
+    The rows have been posted by the time it runs, so it must stop neither the other hooks nor the job.
+    """
 
     def run() -> None:
         try:

@@ -56,7 +56,8 @@ class PostForm(forms.Form):
         min_value=0, required=False, help_text="Stop in Error once more rows than this have failed."
     )
     chosen = forms.BooleanField(required=False, widget=forms.HiddenInput)
-    up_to = forms.IntegerField(required=False, widget=forms.HiddenInput)  # the last row that its user has seen
+    # The id of the last row that the user has seen. Later rows are not posted.
+    up_to = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def clean(self) -> None:
         number, kind = self.cleaned_data.get("source_import"), self.cleaned_data.get("kind")
@@ -99,7 +100,8 @@ def coordinate(
         up_to=up_to,
         companies=companies_to_work_on(ctx) if staged.scope_field else None,
     )
-    earlier = ctx.family_counts(ctx.claim.id)  # from before a resume. What was given back then must not count twice.
+    # A resumed run has counts from before. The rows that it gave back then must not be counted twice.
+    earlier = ctx.family_counts(ctx.claim.id)
     ctx.count(ROWS, rows_done(earlier) + taken.rows - earlier[ROWS])
     if not taken.rows:
         ctx.log(f"There are no {staged.plural} to post.")
@@ -121,7 +123,7 @@ def coordinate(
 
 
 def add_workers(ctx: RunningTask, title: str, slices: list[Slice], params: Mapping[str, Any]) -> None:
-    """They do the work, so the timeout and retries that were set on the coordinator are theirs too."""
+    """Add a worker task for each slice. The workers do the work, so they get the coordinator's timeout and retries."""
     for number, part in enumerate(slices, 1):
         ctx.header.add_runtime_task(
             post_rows,

@@ -1,7 +1,8 @@
 """Finding the lanes that have had an arrival, without stepping over all those that are held.
 
-Whatever may let a lane move adds a hint in the same transaction. A hint is read before its lane is, and deleted only
-when that has nothing to post, so no row is missed however commits are ordered.
+Any change that may let a lane go on adds a hint (a LaneHint) in the same transaction. A worker reads a lane's hints
+before it reads the lane, and deletes the last of them only when the lane has nothing to post. So no row is missed, in
+whatever order the transactions commit.
 """
 
 import time
@@ -12,12 +13,12 @@ from staging.kinds import RegisteredKind
 from staging.kinds.registered import ANY_LANE
 from staging.posting.lanes import LaneRounds
 
-# Plain SQL leaves no hint, so all lanes are looked at now and then: this often, or for a thousandth of the time.
+# A change by plain SQL leaves no hint, so a sweep looks at all lanes this often. If sweeps are slow, they are spaced
+# out to take a thousandth of the time, but are at most a minute apart.
 SWEEP_SECONDS = 4
-_HINTS = (
-    "SELECT lane_key, array_agg(id ORDER BY id) FROM staging_lanehint WHERE kind = :kind GROUP BY 1 ORDER BY min(id)"
-)
-
+_HINTS = """
+SELECT lane_key, array_agg(id ORDER BY id) FROM staging_lanehint WHERE kind = :kind GROUP BY 1 ORDER BY min(id)
+"""
 _FORGET = """
 DELETE FROM staging_lanehint WHERE id = ANY(ARRAY(
     SELECT id FROM staging_lanehint WHERE id = ANY(:ids::bigint[]) FOR UPDATE SKIP LOCKED))
@@ -29,20 +30,24 @@ class HintedLanes(LaneRounds):
         super().__init__(kind, None)
         self._hints: dict[str, list[int]] = {}
         self._next_sweep = 0.0
-        self.next_due = inf  # by the monotonic clock: when a lane that waits can go on
+        # The time on the monotonic clock at which the first lane that waits for another try can go on.
+        self.next_due = inf
 
     def may_have_rows(self) -> bool:
-        """Outside the transaction that posts, so that other workers see the hints that this adds."""
+        """Read the hints, sweep all lanes if that is due, and return whether any lane may have rows to post.
+
+        Call it outside the transaction that posts, so that other workers see the hints that a sweep adds.
+        """
         if self._round:
             return True
         started = time.monotonic()
         self._round.extend(self._next_round())
-        general = self._hints.pop(ANY_LANE, [])
-        if general or started >= min(self._next_sweep, self.next_due):
+        any_lane_hints = self._hints.pop(ANY_LANE, [])
+        if any_lane_hints or started >= min(self._next_sweep, self.next_due):
             self.next_due = inf
-            if lanes := [lane for lane in self.takeable() if general or lane not in self._hints]:
+            if lanes := [lane for lane in self.takeable() if any_lane_hints or lane not in self._hints]:
                 self._kind.wake_lanes(lanes)
-            self._forget(general)
+            self._forget(any_lane_hints)
             self._next_sweep = started + max(SWEEP_SECONDS, min(1000 * (time.monotonic() - started), 60))
             return bool(lanes or self._round)
         return bool(self._round)
@@ -53,6 +58,7 @@ class HintedLanes(LaneRounds):
 
     def _looked_at(self, lane: str, *, has_rows: bool) -> None:
         hints = self._hints.pop(lane, [])
+        # A lane that had rows keeps one hint, so that it is looked at again.
         self._forget(hints[:-1] if has_rows else hints)
 
     def _come_back_in(self, seconds: float) -> None:

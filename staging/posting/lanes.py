@@ -1,4 +1,8 @@
-"""Lanes. A worker claims the lane, not its rows, and posts from its head in arrival order."""
+"""Posting rows lane by lane.
+
+A worker claims a whole lane with an advisory lock, and posts its rows in the order they arrived. A lane's *head* is its
+first pending row. A lane is *held* if the kind has `errors_hold_lane` and a row before the head is in Error.
+"""
 
 import time
 from collections import deque
@@ -20,8 +24,10 @@ from staging.posting.chunk_size import ChunkSize
 
 MOST_ROWS = 500
 
-# Both repeat the conditions of the partial indexes, so that those are used.
-# This one steps from lane to lane along the index, so a long lane costs no more than a short one.
+# The next two statements repeat the conditions of the partial indexes, so that the planner can use those indexes.
+#
+# Returns the fields of a `Lane` for every lane with pending rows. It jumps from one lane's head to the next along the
+# index, so a long lane costs no more than a short one.
 _HEADS = """
 WITH RECURSIVE heads AS (
     (SELECT lane_key, id, status, run_id FROM :table
@@ -33,17 +39,18 @@ WITH RECURSIVE heads AS (
         ORDER BY lane_key, id LIMIT 1) following
 )
 SELECT lane_key, id, CASE WHEN status = 'in_processing' THEN run_id END, coalesce(id > (
-    SELECT id FROM :table WHERE lane_key = heads.lane_key AND lane_key <> '' AND status = 'error' AND :holds
+    SELECT id FROM :table WHERE lane_key = heads.lane_key AND lane_key <> '' AND status = 'error' AND :errors_hold_lane
     ORDER BY lane_key, id LIMIT 1), false), greatest(0, (
     SELECT extract(epoch FROM until - statement_timestamp()) FROM staging_rowwait
     WHERE kind = :kind AND row_id = heads.id))::float8
 FROM heads
 """
-# One statement, so that a row that is re-posted or arrives in Error meanwhile is seen on one side or the other.
+# Locks the first pending rows of one lane, up to any row in Error that holds the lane. It is one statement, so that a
+# row that is re-posted or arrives in Error meanwhile is seen either as pending or as in Error, and is never missed.
 _FRONT = """
 SELECT id, CASE WHEN status = 'in_processing' THEN run_id END FROM :table
 WHERE lane_key = :lane AND lane_key <> '' AND status IN ('to_be_processed', 'in_processing') AND id < coalesce((
-    SELECT id FROM :table WHERE lane_key = :lane AND lane_key <> '' AND status = 'error' AND :holds
+    SELECT id FROM :table WHERE lane_key = :lane AND lane_key <> '' AND status = 'error' AND :errors_hold_lane
     ORDER BY lane_key, id LIMIT 1), 9223372036854775807)
 ORDER BY lane_key, id LIMIT :size FOR NO KEY UPDATE
 """
@@ -52,19 +59,23 @@ ORDER BY lane_key, id LIMIT :size FOR NO KEY UPDATE
 class Lane(NamedTuple):
     key: str
     head_id: int
-    run_id: int | None  # whose turn it is: a run's, or with None, that of rows that post on arrival
+    # The run that has taken the head row. It is None if no run has, as with rows that post on arrival.
+    run_id: int | None
     is_held: bool
-    waits: float  # seconds, for its head's next try
+    # The seconds until the head row may be tried again, or 0.
+    waits: float
 
 
 def lanes_of(kind: RegisteredKind) -> list[Lane]:
-    """Those with rows to post, longest waiting first."""
-    found = db.fetch_by_index(_HEADS, table=kind.table, kind=kind.name, holds=bool(kind.code.errors_hold_lane))
+    """Return the lanes that have rows to post, the lane with the oldest head first."""
+    found = db.fetch_by_index(
+        _HEADS, table=kind.table, kind=kind.name, errors_hold_lane=bool(kind.code.errors_hold_lane)
+    )
     return sorted(map(Lane._make, found), key=lambda lane: lane.head_id)
 
 
 def holder_of(kind: RegisteredKind, lane_key: str, row_id: int) -> int | None:
-    """The row in Error that this row waits for."""
+    """Return the id of the row in Error that holds up this row's lane, or None."""
     if not (kind.code.errors_hold_lane and lane_key):
         return None
     ahead = kind.rows.exclude(lane_key="").filter(lane_key=lane_key, status=RowStatus.ERROR, pk__lt=row_id)
@@ -72,7 +83,10 @@ def holder_of(kind: RegisteredKind, lane_key: str, row_id: int) -> int | None:
 
 
 def strays(kind: RegisteredKind) -> Rows:
-    """Rows with no lane yet: from plain SQL, from another manager, or from before the kind had lanes."""
+    """Return the rows that have no lane yet.
+
+    They were inserted by plain SQL, through another model manager, or before the kind had lanes.
+    """
     return kind.rows.filter(status=RowStatus.TO_BE_PROCESSED, lane_key="")
 
 
@@ -90,7 +104,7 @@ def give_strays_lanes(kind: RegisteredKind) -> None:
 
 
 class LaneRounds:
-    """Takes the lanes in turn, a chunk from each, so that a busy one starves no other."""
+    """Takes the lanes in turn and posts one chunk from each, so that a busy lane starves no other."""
 
     def __init__(self, kind: RegisteredKind, run_id: int | None, *, heeds_waits: bool = True) -> None:
         self._kind, self._run_id, self._heeds_waits = kind, run_id, heeds_waits
@@ -104,7 +118,10 @@ class LaneRounds:
         return [lane.key for lane in ours if not (self._heeds_waits and lane.waits)]
 
     def post_next(self, side: SideConnection) -> Posted | None:
-        """In the caller's transaction, which keeps the lane. None only after a fresh look has found nothing."""
+        """Post a chunk of the next lane that has one. Return None only if a fresh look at the lanes finds nothing.
+
+        It runs in the caller's transaction, which holds the lane's lock until it ends.
+        """
         if done := self._go_round(side):
             return done
         self._round.extend(self._next_round())
@@ -114,10 +131,10 @@ class LaneRounds:
         return self.takeable()
 
     def _looked_at(self, lane: str, *, has_rows: bool) -> None:
-        """The lane's front has been read, under its lock."""
+        """Tell a subclass that the lane's first rows have been read under the lane's lock."""
 
     def _come_back_in(self, seconds: float) -> None:
-        """A lane waits that long."""
+        """Tell a subclass that a lane can go on after this many seconds."""
 
     def _go_round(self, side: SideConnection) -> Posted | None:
         while self._round:
@@ -128,18 +145,33 @@ class LaneRounds:
                 return done
         return None
 
+    def _own_rows_at(self, front: list[tuple[int, int | None]]) -> list[int]:
+        """Return the ids of a lane's first rows, up to the first row whose run differs from this object's."""
+        ids = []
+        for row_id, run_id in front:
+            if run_id != self._run_id:
+                break
+            ids.append(row_id)
+        return ids
+
     def _claim(self, lane: str) -> list[int]:
+        """Lock the lane and its first rows, and return the ids of those that can be posted now."""
         ids: list[int] = []
         with transaction.atomic():
-            if is_ours := db.try_lock("staging lane", self._kind.name, lane):
-                params = {"lane": lane, "size": self._size.rows, "holds": bool(self._kind.code.errors_hold_lane)}
+            if has_lock := db.try_lock("staging lane", self._kind.name, lane):
+                params = {
+                    "lane": lane,
+                    "size": self._size.rows,
+                    "errors_hold_lane": bool(self._kind.code.errors_hold_lane),
+                }
                 front = db.fetch_by_index(_FRONT, table=self._kind.table, **params)
-                ids = [row_id for row_id, _ in takewhile(lambda row: row[1] == self._run_id, front)]
+                ids = self._own_rows_at(front)
             if ids and self._heeds_waits and (waiting := waits.among(self._kind, ids)):
                 if ids[0] in waiting:
                     self._come_back_in(waiting[ids[0]])
                 ids = list(takewhile(lambda row_id: row_id not in waiting, ids))
-            transaction.set_rollback(not ids)  # gives back a lane that has nothing for us
-        if is_ours:
+            # If the lane has nothing to post, rolling back to the savepoint releases its lock.
+            transaction.set_rollback(not ids)
+        if has_lock:
             self._looked_at(lane, has_rows=bool(ids))
         return ids

@@ -1,4 +1,4 @@
-"""Telling subscribers of new errors and held lanes: one alert for a burst."""
+"""Alerting subscribers to new errors and held lanes. A burst of errors makes one alert."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -17,7 +17,7 @@ from staging.models import ErrorNotice, Subscription
 from staging.posting.lanes import lanes_of
 
 ALERT_KIND = "rows"
-# A burst ends with a quiet spell. One that never ends is reported this often.
+# A burst ends when no row has failed for ALERT_QUIET_SECONDS. A burst that never ends is reported this often.
 LONGEST_BURST = timedelta(minutes=5)
 
 
@@ -39,7 +39,7 @@ def _alert(kind: RegisteredKind) -> None:
     by_companies: dict[scopes.Companies, list[Subscription]] = defaultdict(list)
     for subscription in Subscription.objects.filter(kind=kind.name).select_related("user"):
         by_companies[scopes.companies_of(subscription.user) if kind.scope_field else None].append(subscription)
-    # Those who see all go first, since only the first alert becomes a webhook.
+    # The subscribers who see all companies go first, because only the first alert becomes a webhook.
     for companies, subscriptions in sorted(by_companies.items(), key=lambda group: group[0] is not None):
         _tell(kind, notices, subscriptions, companies)
 
@@ -47,14 +47,19 @@ def _alert(kind: RegisteredKind) -> None:
 def _tell(
     kind: RegisteredKind, notices: list[ErrorNotice], subscriptions: list[Subscription], companies: scopes.Companies
 ) -> None:
-    """Those who are held to companies hear of their own rows alone, and of no lanes, which companies may share."""
+    """Raise one alert for subscribers who may all see the same companies.
+
+    Subscribers who are limited to some companies hear only of those companies' rows. They hear nothing of lanes,
+    because several companies may share a lane.
+    """
     entries = scopes.within_reach(errorlog.open_entries(kind), scopes.anyone_with(companies))
     if companies is None:
         number = sum(notice.rows for notice in notices)
-    elif not (
-        number := entries.filter(at__gte=min(notice.at for notice in notices)).values("row_id").distinct().count()
-    ):
-        return
+    else:
+        burst_began = min(notice.at for notice in notices)
+        number = entries.filter(at__gte=burst_began).values("row_id").distinct().count()
+        if not number:
+            return
     causes = entries.values_list("cause").annotate(rows=Count("*")).order_by("-rows")[:5]
     lines = [f"{cause} ({counted(rows, 'row')})" for cause, rows in causes]
     subject = f"{kind.label}: {counted(number, 'new error')}"

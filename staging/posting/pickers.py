@@ -15,9 +15,9 @@ from staging.posting.chunk import Posted, post_chunk
 from staging.posting.chunk_size import ChunkSize
 from staging.posting.lanes import LaneRounds, lanes_of
 
-# Near the end the rest is shared out, but not in pieces that take less than this.
+# Near the end the remaining rows are shared among the threads, but not in chunks that take less time than this.
 _SHORTEST_SECONDS = 0.06
-_SECONDS_PER_WORKER_AHEAD, _LONGEST_PATIENCE = 0.15, 30
+_SECONDS_PER_WORKER_AHEAD, _LONGEST_DELAY_SECONDS = 0.15, 30
 
 
 class TopPicker:
@@ -29,13 +29,16 @@ class TopPicker:
         self._kind, self._run_id, self._last_id, self._heeds_waits = kind, run_id, part.last_id, heeds_waits
         self._left = rows_of_run(kind, run_id).filter(pk__lte=part.last_id).order_by("pk").values("pk")
         self._rows = self._left.filter(waits.is_due(kind)) if heeds_waits else self._left
-        self._floor = self._cursor = part.first_id  # the cursor steps over the dead index entries of what is done
+        # No row is left below the floor. The search for a chunk starts at the cursor, which steps over the dead index
+        # entries of the rows that are done.
+        self._floor = self._cursor = part.first_id
         self._share_per_id = part.rows / (part.last_id - part.first_id + 1) / threads
         self._size = ChunkSize(kind, most_rows)
 
     def post_next(self, side: SideConnection) -> Posted | None:
         started = time.monotonic()
-        if self._size.per_row is not None and self._share() < 2 * self._size.rows:  # see how far the others have come
+        # Near the end, move the cursor past what the other threads have taken, so that the share is accurate.
+        if self._size.per_row is not None and self._share() < 2 * self._size.rows:
             self._cursor = next(iter(self._lock(1)), self._last_id + 1)
         ids = self._lock(min(self._size.rows, self._share()))
         if ids and self._heeds_waits and (waiting := waits.among(self._kind, ids)):
@@ -48,12 +51,16 @@ class TopPicker:
         return done
 
     def has_rows_left(self) -> bool:
-        """Read without locks: a locked row may yet be rolled back, and must not be left behind."""
+        """Return whether the slice has rows In processing, and move the cursor to the first.
+
+        Locked rows count too, because their worker may yet roll back, and they must not be left behind.
+        """
         first = db.fetch_by_index(":rows LIMIT 1", rows=self._left.filter(pk__gte=self._floor))
         self._floor = self._cursor = first[0][0] if first else self._floor
         return bool(first)
 
     def hand_back_if_all_wait(self) -> None:
+        """Raise HandBack, which frees the thread, if every remaining row waits for a later try."""
         if self._heeds_waits and not db.fetch_by_index(":rows LIMIT 1", rows=self._rows.filter(pk__gte=self._floor)):
             _hand_back_until_due(self._kind, self._left.filter(pk__gte=self._floor))
 
@@ -64,7 +71,7 @@ class TopPicker:
         return [pk for (pk,) in db.fetch_by_index(":rows", rows=unlocked[:number])]
 
     def _share(self) -> int:
-        """One thread's part of the rest. Until it is known how long a row takes, half of that."""
+        """Return one thread's share of the remaining rows, or half of that until it is known how long a row takes."""
         share = (self._last_id - self._cursor + 1) * self._share_per_id
         if self._size.per_row is None:
             return max(int(share / 2), 1)
@@ -80,12 +87,16 @@ class LanePicker(LaneRounds):
 
     def post_next(self, side: SideConnection) -> Posted | None:
         if done := super().post_next(side):
-            self._kind.wake_lanes()  # later arrivals may have been waiting behind these
+            # Rows that arrived later may have been waiting behind the rows that were just posted.
+            self._kind.wake_lanes()
         return done
 
     @transaction.atomic
     def has_rows_left(self) -> bool:
-        """Rows behind one in Error, or one that no run has taken, wait for it outside this run."""
+        """Give back the rows that this run cannot post, and return whether it has any others.
+
+        It cannot post the rows of a held lane, nor those behind a row that no run has taken.
+        """
         if stuck := [lane.key for lane in lanes_of(self._kind) if lane.is_held or lane.run_id is None]:
             self._kind.take_turns()
             if (behind := self._rows.filter(db.among("lane_key", stuck))).exists():
@@ -93,19 +104,29 @@ class LanePicker(LaneRounds):
         return self._rows.exists()
 
     def hand_back_if_all_wait(self) -> None:
-        """If our rows all wait behind another run's, that run may be waiting for this very thread."""
+        """Raise HandBack, which frees the thread, if all of this run's lanes wait for a later try or for another run.
+
+        The other run may be waiting for this very thread.
+        """
         lanes = [lane for lane in lanes_of(self._kind) if lane.run_id and not lane.is_held]
-        turns, ours = {lane.run_id or 0 for lane in lanes}, [lane for lane in lanes if lane.run_id == self._run_id]
+        runs_at_heads = {lane.run_id or 0 for lane in lanes}
+        ours = [lane for lane in lanes if lane.run_id == self._run_id]
         if self._heeds_waits and ours and all(lane.waits for lane in ours):
             _hand_back_until_due(self._kind, self._rows.filter(pk__in=[lane.head_id for lane in ours]).values("pk"))
-        if self._run_id not in turns and self._rows.exists():  # the last may have been posted just now
-            raise HandBack("Its rows wait in their lanes behind those of another run.", delay=self._patience(turns))
+        # Another worker may have posted this run's last row just now, so check that there still are rows.
+        if self._run_id not in runs_at_heads and self._rows.exists():
+            raise HandBack(
+                "Its rows wait in their lanes behind those of another run.", delay=self._delay_behind(runs_at_heads)
+            )
 
-    def _patience(self, turns: set[int]) -> float:
-        """The further back in the line, the longer. If all looked equally often, they would crowd out the first."""
-        earlier = TaskRun.objects.filter(run_id__gte=min(turns, default=self._run_id), run_id__lt=self._run_id)
+    def _delay_behind(self, runs_at_heads: set[int]) -> float:
+        """Return the seconds to wait before looking again, which grow with the number of worker tasks ahead.
+
+        If all waiting runs looked equally often, they would take the threads from the run whose turn it is.
+        """
+        earlier = TaskRun.objects.filter(run_id__gte=min(runs_at_heads, default=self._run_id), run_id__lt=self._run_id)
         ahead = earlier.filter(family_status="", name=WORKER_TASK, params__kind=self._kind.name).count()
-        return min(max(ahead, 2) * _SECONDS_PER_WORKER_AHEAD, _LONGEST_PATIENCE)
+        return min(max(ahead, 2) * _SECONDS_PER_WORKER_AHEAD, _LONGEST_DELAY_SECONDS)
 
 
 def _hand_back_until_due(kind: RegisteredKind, ids: Rows) -> None:

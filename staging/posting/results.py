@@ -1,4 +1,4 @@
-"""What posting a row returned. It commits with the posting."""
+"""Storing what a kind's code returned for a row. The result commits together with the posting."""
 
 import logging
 from collections.abc import Mapping
@@ -12,7 +12,8 @@ from staging.models import RowResult
 MOST_BYTES = 100_000
 logger = logging.getLogger("batchjobs")
 _KEEP = """
-INSERT INTO staging_rowresult (kind, row_id, value) SELECT :kind, * FROM unnest(:ids::bigint[], :results::text[]::jsonb[])
+INSERT INTO staging_rowresult (kind, row_id, value)
+SELECT :kind, * FROM unnest(:ids::bigint[], :results::text[]::jsonb[])
 """
 
 

@@ -1,4 +1,4 @@
-"""Telling a client by webhook what became of its rows. One webhook has many, so a burst is not a flood."""
+"""Telling a client by webhook what became of its rows. One webhook covers many rows, so that a burst is no flood."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -13,11 +13,11 @@ from staging.models import Receipt, RowResult, RowStatus
 
 EVENTS = {RowStatus.PROCESSED: "row.processed", RowStatus.ERROR: "row.error"}
 ROWS_IN_A_WEBHOOK = 200
-_MOST_IN_WORDS = 10
+_MOST_REASONS_IN_TEXT = 10
 
 
 def tell(kind: RegisteredKind, status: RowStatus, row_ids: Collection[int]) -> None:
-    """In the transaction that gave the rows this status."""
+    """Save webhooks for the clients that sent these rows. Call it in the transaction that gave the rows this status."""
     for receiver in webhooks.listening_to(EVENTS[status]) if row_ids else ():
         own = Receipt.objects.filter(client__name=receiver.client, kind=kind.name)
         sent = sorted(db.with_ids(own, sorted(row_ids), "row_id").values_list("row_id", "key"))
@@ -27,7 +27,7 @@ def tell(kind: RegisteredKind, status: RowStatus, row_ids: Collection[int]) -> N
 
 
 def _described(kind: RegisteredKind, status: RowStatus, keys: dict[int, str | None]) -> Iterator[dict[str, Any]]:
-    """As the HTTP API has them, and with their keys."""
+    """Yield each row as the HTTP API describes it, together with its idempotency key."""
     reasons, results = defaultdict(list), {}
     if status == RowStatus.ERROR:
         for entry in db.with_ids(errorlog.open_entries(kind), list(keys), "row_id").order_by("pk"):
@@ -42,4 +42,4 @@ def _described(kind: RegisteredKind, status: RowStatus, keys: dict[int, str | No
 
 def _in_words(kind: RegisteredKind, status: RowStatus, rows: list[dict[str, Any]]) -> str:
     reasons = [f"Row {row['id']}: {reason['message']}" for row in rows for reason in row["errors"]]
-    return "\n".join([f"{kind.label}: {counted(len(rows), 'row')} {status.label}", *reasons[:_MOST_IN_WORDS]])
+    return "\n".join([f"{kind.label}: {counted(len(rows), 'row')} {status.label}", *reasons[:_MOST_REASONS_IN_TEXT]])

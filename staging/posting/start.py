@@ -17,7 +17,7 @@ from staging.models import RowStatus
 def start_posting(
     kind: RegisteredKind, rows: Rows | None = None, *, by: object = None, caption: str = "", **params: Any
 ) -> BatchJob:
-    """Save a coordinator job. It belongs to the companies of the rows that it is for, and `params` are its form's."""
+    """Save a posting job that belongs to the companies of `rows`. `params` are the fields of the coordinator's form."""
     kind.require(by, "change")
     header = BatchHeader(caption or f"Post {kind.plural}", group=kind.code.group, run_by=user_of(by))
     header.companies = _companies_for(kind, rows, by)
@@ -41,7 +41,8 @@ def _companies_for(kind: RegisteredKind, rows: Rows | None, by: object) -> list[
         return found
     if not kind.scope_field or (own := scopes.companies_of(by)) is None:
         return []
-    if not own:  # a job with none would take the rows of all
+    # A job with no companies would take the rows of all companies.
+    if not own:
         raise PermissionDenied
     return sorted(own)
 

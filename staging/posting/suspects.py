@@ -15,13 +15,14 @@ from staging.kinds import RegisteredKind
 from staging.kinds.reasons import ABORTED, TIMED_OUT, WORKER_CRASHED, RowError
 from staging.models import ChunkInFlight, StopCause
 
+# Suspects are posted in chunks this many times smaller than the chunk whose worker died.
 SHRINK = 64
 DEATHS_ALONE = 2
-_EARLIER = """
+_OVERLAPPING_CHUNKS = """
 SELECT id, first_id, last_id, row_ids, crashed, stop_cause, stop_message FROM staging_chunkinflight
 WHERE kind = :kind AND last_id >= :first AND first_id <= :last
 """
-_EARLIER_COLUMNS = ("id", "first_id", "last_id", "row_ids", "crashed", "stop_cause", "stop_message")
+_CHUNK_COLUMNS = ("id", "first_id", "last_id", "row_ids", "crashed", "stop_cause", "stop_message")
 _RECORD = """
 INSERT INTO staging_chunkinflight (worker, kind, first_id, last_id, row_ids, on_arrival)
 VALUES (:token, :kind, :first, :last, :listed, :on_arrival) RETURNING id
@@ -31,16 +32,19 @@ _FORGET = "DELETE FROM staging_chunkinflight WHERE id = ANY(:ids::bigint[])"
 
 class Chunk(NamedTuple):
     ids: Sequence[int]
-    records: list[int]  # to delete when it is done
-    blame: RowError | None = None  # for a chunk of one row, which is not to be tried again
+    # The ids of the ChunkInFlight records to delete when the chunk is done.
+    records: list[int]
+    # If this is set, the chunk has one row, which goes to Error with this reason and is not tried again.
+    blame: RowError | None = None
 
 
 def take(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, *, on_arrival: bool) -> Chunk:
-    """Of the locked rows, the first so many that may be posted together."""
-    if not side.token:  # the test kit has no second connection, and no worker to lose
+    """Choose how many of the locked rows may be posted together, and record that chunk over the second connection."""
+    # The test kit has no second connection, and no worker that could die.
+    if not side.token:
         return Chunk(ids, [])
-    found = db.query(_EARLIER, kind=kind.name, first=ids[0], last=ids[-1])
-    earlier = [ChunkInFlight(**dict(zip(_EARLIER_COLUMNS, record, strict=True))) for record in found]
+    found = db.query(_OVERLAPPING_CHUNKS, kind=kind.name, first=ids[0], last=ids[-1])
+    earlier = [ChunkInFlight(**dict(zip(_CHUNK_COLUMNS, record, strict=True))) for record in found]
     died_alone = [record for record in earlier if record.crashed and record.first_id == record.last_id == ids[0]]
     if blame := _blame(died_alone):
         return Chunk(ids[:1], [record.pk for record in died_alone], blame)
@@ -54,7 +58,7 @@ def take(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, *, on_a
 
 
 def _apart_from(suspects: Collection[int], ids: Sequence[int]) -> Sequence[int]:
-    """A small chunk of the suspects if they come first, and otherwise the rows before them."""
+    """Return a small chunk if the first row is a suspect, and otherwise the rows before the first suspect."""
     if ids[0] in suspects:
         return ids[: max(len(suspects) // SHRINK, 1)]
     return list(takewhile(lambda row_id: row_id not in suspects, ids))
@@ -72,18 +76,21 @@ def _blame(died_alone: list[ChunkInFlight]) -> RowError | None:
 
 
 def clear(chunk: Chunk) -> None:
-    """In the chunk's transaction."""
+    """Delete the chunk's records. Call it in the chunk's transaction, so that they stay if that does not commit."""
     if chunk.records:
         db.query(_FORGET, ids=db.id_array(chunk.records))
 
 
 def forget_unfinished(token: str) -> None:
-    """The worker is alive or was stopped, so the chunks that it left are no sign of anything."""
+    """Delete the records of a worker that is alive or was stopped on purpose. Its rows are not suspects."""
     ChunkInFlight.objects.filter(worker=token, crashed=False).delete()
 
 
 def on_worker_lost(token: str, crashed: bool, **kwargs: Any) -> bool:
-    """If a worker dies, the rows of its chunk become suspects, and its task is excused."""
+    """Make suspects of the rows that a crashed worker was posting.
+
+    Return whether there were any, in which case the crash is not held against the worker's task.
+    """
     if not crashed:
         forget_unfinished(token)
         return False

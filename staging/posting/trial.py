@@ -19,7 +19,8 @@ from staging.posting.attempt import CHECK_CONSTRAINTS, Results, attempt
 from staging.posting.chunk_size import MOST_ROWS
 from staging.posting.waits import is_postponed, pause_asked_for
 
-PAGE_SECONDS = 10  # how long a page waits for a rate
+# A dry run for a page waits at most about this long for a kind's rate.
+PAGE_SECONDS = 10
 
 
 class Trial(NamedTuple):
@@ -33,9 +34,9 @@ def unposted_among(rows: Rows) -> Rows:
 
 @db.bulk_operation
 def dry_run(kind: RegisteredKind, rows: Rows, seconds: float = inf) -> Trial:
-    """Posts the unposted rows among these for real, in one transaction that is rolled back.
+    """Post the unposted rows among these for real, in one transaction that is rolled back.
 
-    Work with a rate waits for it, and stops short after about so many seconds.
+    A kind with a rate waits for its rate, and stops after about `seconds` even if rows are left.
     """
     unposted = unposted_among(rows).order_by("pk")
     failures: dict[int, Sequence[RowError]] = {}
@@ -59,13 +60,14 @@ def _in_chunks(kind: RegisteredKind, ids: Sequence[int]) -> Iterator[Results]:
     size = MOST_ROWS if kind.defines("post_many") else db.MOST_SAVEPOINTS
     done = 0
     while done < len(ids):
-        chunk = kind.one_chunk_of(ids[done : done + (1 if kind.has_lanes else size)])  # a set must be of one lane
+        # The rows that `post_many` gets must be of one lane, so a kind with lanes is tried row by row.
+        chunk = kind.one_chunk_of(ids[done : done + (1 if kind.has_lanes else size)])
         yield attempt(kind, chunk, mark=_only_check)
         done += len(chunk)
 
 
 def _at_its_rate(kind: RegisteredKind, rate: Rate, ids: Sequence[int], seconds: float) -> Iterator[Results]:
-    """Each row is rolled back at once, so that no lock is held through the waits."""
+    """Try the rows one by one, and roll each back at once, so that no lock is held while waiting for the rate."""
     until = time.monotonic() + seconds
     with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as second, suppress(RateReached):
 

@@ -1,4 +1,4 @@
-"""Rows that raised Retry. They keep their status and their place in a lane, and are passed over until their time."""
+"""Rows that raised Retry. They keep their status and their place in a lane, and are skipped until their next try."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -14,9 +14,14 @@ from staging.kinds import RegisteredKind
 from staging.kinds.reasons import GAVE_UP, RowError
 from staging.models import RowWait
 
-# The first test is made once, so a kind that never waits pays nothing for each row.
-_IS_DUE = """(NOT (SELECT EXISTS (SELECT FROM staging_rowwait WHERE kind = %s)) OR NOT EXISTS (
-    SELECT FROM staging_rowwait WHERE kind = %s AND row_id = {table}.id AND until > statement_timestamp() OFFSET 0))"""
+# A condition on a staged row, which holds unless the row waits for a later try. PostgreSQL evaluates the first half
+# only once, so a kind with no waits pays nothing for each row.
+_IS_DUE = """(
+    NOT (SELECT EXISTS (SELECT FROM staging_rowwait WHERE kind = :kind))
+    OR NOT EXISTS (
+        SELECT FROM staging_rowwait WHERE kind = :kind AND row_id = :table.id AND until > statement_timestamp()
+        OFFSET 0 /* do not flatten */)
+)"""
 _WAITING = """
 SELECT row_id, extract(epoch FROM until - clock_timestamp())::float8 FROM staging_rowwait
 WHERE kind = :kind AND row_id BETWEEN :first AND :last AND until > clock_timestamp()
@@ -24,7 +29,7 @@ WHERE kind = :kind AND row_id BETWEEN :first AND :last AND until > clock_timesta
 
 
 class Postponed(RowError):
-    """Among the results of an attempt: the row is neither posted nor in Error."""
+    """Stands for a Retry among the results of an attempt. The row is neither posted nor in Error."""
 
     def __init__(self, retry: Retry) -> None:
         super().__init__(GAVE_UP, retry.cause)
@@ -32,6 +37,8 @@ class Postponed(RowError):
 
 
 class GaveUp(RowError):
+    """The reason of a row that raised Retry on its last try."""
+
     def __init__(self, tries: int, last: Postponed) -> None:
         super().__init__(GAVE_UP, f"It gave up after try {tries}: {last.message}")
         self.after = last.after
@@ -48,12 +55,16 @@ def is_postponed(reasons: Sequence[RowError]) -> bool:
 
 
 def is_due(kind: RegisteredKind) -> RawSQL:
-    """A filter for the kind's rows."""
-    return RawSQL(_IS_DUE.format(table=kind.table.as_string()), [kind.name] * 2, BooleanField())
+    """Return a filter that leaves out those of the kind's rows that wait for a later try."""
+    condition = db.compose(_IS_DUE, table=kind.table, kind=kind.name)
+    return RawSQL(condition.replace("%", "%%"), [], BooleanField())
 
 
 def among(kind: RegisteredKind, ids: Sequence[int]) -> dict[int, float]:
-    """Seconds to wait, for those that do. Ask once the rows are locked: their last holder may have postponed them."""
+    """Return the seconds left to wait, by id, for the rows that wait between the first and the last of these ids.
+
+    Call it after locking the rows, because the worker that had them before may have postponed them.
+    """
     return dict(db.query(_WAITING, kind=kind.name, first=ids[0], last=ids[-1]))
 
 
@@ -62,7 +73,7 @@ def of(kind: RegisteredKind) -> QuerySet[RowWait]:
 
 
 def postpone(kind: RegisteredKind, asked: Mapping[int, Postponed]) -> dict[int, Sequence[RowError]]:
-    """Returns the reasons of those that have had their last try."""
+    """Store when each row is to be tried next. Return the reasons of the rows that have had their last try."""
     tried = dict(db.with_ids(of(kind), sorted(asked), "row_id").values_list("row_id", "tries"))
     now, waits = db.now(), []
     given_up: dict[int, Sequence[RowError]] = {}

@@ -31,18 +31,24 @@ def post_rows(
     most_rows: int = MOST_ROWS,
     **part: int,
 ) -> None:
-    """`earlier_errors` failed before the run was resumed, and do not count against the limit. `total` is for pages."""
+    """Posts its share of a run's rows, one chunk at a time.
+
+    `earlier_errors` is the number of rows that failed before the run was resumed, which do not count against the limit.
+    `total` is only stored for the run's page to read.
+    """
     staged = record_kinds.get(kind) or kind_named(kind)
-    heeds_waits = bool(ctx.side.token)  # in the test kit, time plays no part
+    # The test kit, which has no second connection, tries a postponed row again without waiting.
+    heeds_waits = bool(ctx.side.token)
     picker = (
         LanePicker(staged, ctx.run_id, heeds_waits=heeds_waits)
         if staged.has_lanes
         else TopPicker(staged, ctx.run_id, Slice(**part), threads, most_rows, heeds_waits=heeds_waits)
     )
-    ctx.checkpoints_forgive_crashes = True  # a worker that commits chunks is not what kills its process
+    # A task that still commits chunks is not the cause of its worker's crashes.
+    ctx.checkpoints_forgive_crashes = True
     pause = _SHORTEST_PAUSE
     while True:
-        _heed_limit(ctx, staged, error_limit, earlier_errors)
+        _check_error_limit(ctx, staged, error_limit, earlier_errors)
         if ctx.cancel_requested:
             raise Canceled
         if _post_a_chunk(ctx, staged, picker):
@@ -51,7 +57,7 @@ def post_rows(
             picker.hand_back_if_all_wait()
             time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
         else:
-            _heed_limit(ctx, staged, error_limit, earlier_errors)
+            _check_error_limit(ctx, staged, error_limit, earlier_errors)
             return
         ctx.give_way()
 
@@ -60,7 +66,8 @@ def _post_a_chunk(ctx: RunningTask, kind: RegisteredKind, picker: LanePicker | T
     try:
         with ctx.checkpoint(None), kind.worked_by(ctx):
             if not (done := picker.post_next(ctx.side)):
-                raise _NothingUnlocked  # which spares the checkpoint its write
+                # Raising rolls the checkpoint back, which saves its write.
+                raise _NothingUnlocked
             ctx.count(kind.posted_as, done.posted)
             ctx.count(IN_ERROR, done.failed)
             if kind.posted_as == POSTED:
@@ -72,8 +79,11 @@ def _post_a_chunk(ctx: RunningTask, kind: RegisteredKind, picker: LanePicker | T
     return True
 
 
-def _heed_limit(ctx: RunningTask, kind: RegisteredKind, limit: int | None, earlier_errors: int) -> None:
-    """The limit is its coordinator's. Another posting task of the same run has a count of its own."""
+def _check_error_limit(ctx: RunningTask, kind: RegisteredKind, limit: int | None, earlier_errors: int) -> None:
+    """Fail the task if too many rows have failed among all the workers of its coordinator.
+
+    Another coordinator in the same run has a count of its own.
+    """
     if limit is None:
         return
     failed = ctx.family_counts(ctx.claim.parent_id or ctx.claim.id)[IN_ERROR] - earlier_errors

@@ -16,6 +16,8 @@ Period = tuple[datetime, datetime]
 
 
 class Deed(NamedTuple):
+    """One line of the audit trail."""
+
     when: datetime
     action: str
     user: str
@@ -28,7 +30,10 @@ class Deed(NamedTuple):
 
 
 def trail(start: date, end: date, by: Any) -> Iterator[Any]:
-    """Of the kinds and companies that the user may see. It goes by sort of deed, and within each in their order."""
+    """Yield the header and the lines of the audit trail, for the kinds and companies that the user may see.
+
+    The lines are grouped by the sort of action, and each group is in order of id.
+    """
     period = (
         timezone.make_aware(datetime.combine(start, time.min)),
         timezone.make_aware(datetime.combine(end, time.max)),
@@ -55,19 +60,19 @@ def _uploads(imports: QuerySet[Import], period: Period) -> Iterator[Deed]:
 
 
 def _approvals(approvals: QuerySet[Approval], period: Period) -> Iterator[Deed]:
-    for batch in db.in_batches(
-        approvals.filter(asked_at__range=period) | approvals.filter(decided_at__range=period), 50
-    ):
+    start, end = period
+    in_period = approvals.filter(asked_at__range=period) | approvals.filter(decided_at__range=period)
+    for batch in db.in_batches(in_period, 50):
         for one in batch:
             row_id = one.row_ids[0] if len(one.row_ids) == 1 else None
             total = money.stored_in_words(one.found.totals)
             what = one.kind, one.source_import_id, row_id, total
             title = f"Approval {one.pk}: {one.title}."
-            if period[0] <= one.asked_at <= period[1]:
+            if start <= one.asked_at <= end:
                 yield Deed(
                     one.asked_at, "proposed", one.asked_by, one.asked_by_id, *what, f"{title} {one.reason}".strip()
                 )
-            if one.decided_at and period[0] <= one.decided_at <= period[1]:
+            if one.decided_at and start <= one.decided_at <= end:
                 yield Deed(
                     one.decided_at,
                     one.status,
@@ -80,7 +85,7 @@ def _approvals(approvals: QuerySet[Approval], period: Period) -> Iterator[Deed]:
 
 def _changes(kind: RegisteredKind, period: Period, by: Any) -> Iterator[Deed]:
     for batch in db.in_batches(scopes.within_reach(RowEvent.objects.filter(kind=kind.name, at__range=period), by)):
-        facts = _facts(kind, sorted({event.row_id for event in batch}))
+        facts = _imports_and_amounts(kind, sorted({event.row_id for event in batch}))
         for event in batch:
             changes = [f"{name}: “{old}” → “{new}”." for name, old, new in values.changes_in_words(kind, event)]
             import_id, amount = facts.get(event.row_id, (None, ""))
@@ -93,7 +98,7 @@ def _changes(kind: RegisteredKind, period: Period, by: Any) -> Iterator[Deed]:
 def _postings(kind: RegisteredKind, period: Period, by: Any) -> Iterator[Deed]:
     posted = scopes.within_reach(kind.rows, by).filter(status=RowStatus.PROCESSED, processed_at__range=period)
     for batch in db.in_batches(posted.only("run_id", "processed_at")):
-        facts = _facts(kind, [row.pk for row in batch])
+        facts = _imports_and_amounts(kind, [row.pk for row in batch])
         posters = Poster.objects.in_bulk({row.run_id for row in batch if row.run_id})
         for row in batch:
             poster, (import_id, amount) = posters.get(row.run_id, Poster()), facts[row.pk]
@@ -117,8 +122,8 @@ def _sign_offs(period: Period, by: Any) -> Iterator[Deed]:
             )
 
 
-def _facts(kind: RegisteredKind, ids: list[int]) -> dict[int, tuple[int | None, str]]:
-    """Each row's import, and its amount as it is now."""
+def _imports_and_amounts(kind: RegisteredKind, ids: list[int]) -> dict[int, tuple[int | None, str]]:
+    """Return each row's import, and its amount as it is now."""
     with kind.adding_up():
         found = list(db.with_ids(kind.rows, ids).values_list("pk", "source_import_id", *kind.money_columns))
     return {

@@ -1,4 +1,4 @@
-"""Staging's gauges."""
+"""The gauges that staging adds to /metrics."""
 
 from collections.abc import Iterator
 

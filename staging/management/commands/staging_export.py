@@ -35,7 +35,8 @@ class Command(RefusingCommand):
                 with path.open("wb") as workbook:
                     export.write_xlsx(sheet, workbook)
             else:
-                with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark to see UTF-8
+                # Excel needs the byte order mark to recognise UTF-8.
+                with path.open("w", encoding="utf-8-sig", newline="") as file:
                     file.writelines(export.as_csv(sheet))
         except OSError as error:
             raise CommandError(f"Cannot write {path}: {error.strerror}.") from None

@@ -34,7 +34,7 @@ def day(text: str) -> str:
 
 
 def amount(text: str) -> str:
-    """A script writes a decimal point, so 1.125 is not ambiguous here."""
+    """Parse an amount. Plain digits with a point are taken as a script writes them, so 1.125 is not ambiguous here."""
     try:
         return text if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else f"{typed.read_number(text):f}"
     except ValidationError as refusal:
