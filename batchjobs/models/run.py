@@ -155,7 +155,7 @@ class RunDependency(models.Model):
     task = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependencies", db_index=False)
     depends_on = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependants")
     condition = models.CharField(max_length=20, choices=Condition)
-    # Each dependency keeps its own state, so that weighing a task costs the same with two parents or ten thousand.
+    # Each dependency keeps its own state, so that checking a task costs the same with two parents or ten thousand.
     state = models.CharField(max_length=5, choices=State, default=State.OPEN)
 
     class Meta:

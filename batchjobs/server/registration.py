@@ -1,4 +1,4 @@
-"""A batch server's row: taking a name, renewing leases, and signing off."""
+"""A batch server's row: taking a name, renewing leases, and marking it as stopped."""
 
 import os
 import socket
@@ -85,7 +85,7 @@ def heartbeat(server: BatchServer, healthy_workers: list[int]) -> bool:
     return bool(db.query(_HEARTBEAT, **params))
 
 
-def sign_off(server: BatchServer) -> None:
+def mark_stopped(server: BatchServer) -> None:
     BatchServer.objects.filter(pk=server.pk, instance=server.instance).update(stopped=True, last_seen=Now())
 
 

@@ -89,7 +89,7 @@ class Supervisor:
             (1, serial.free_heads),
             (1, timetable.notice_requests),
             (1, self._start_due_jobs),
-            (1, deadlines.judge_passed),
+            (1, deadlines.alert_on_missed),
             (1, lambda: self._webhooks.start_if_needed()),
             (2, lambda: self._signals.start_if_needed()),
             (3, raising.raise_overdue),
@@ -183,10 +183,10 @@ class Supervisor:
         def give_up_workers() -> None:
             self.server.workers.filter(fate="", server__instance=self.server.instance).update(fate=Fate.STOPPED)
             lost_workers.recover_lost_workers()
-            registration.sign_off(self.server)
+            registration.mark_stopped(self.server)
 
         if self._runner.attempt(give_up_workers):
-            self._runner.attempt(deadlines.judge_passed)
+            self._runner.attempt(deadlines.alert_on_missed)
             for duty in hooks.duties:
                 self._runner.attempt(partial(duty, True))
             self._runner.attempt(self._webhooks.start_if_needed)

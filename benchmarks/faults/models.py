@@ -34,6 +34,6 @@ class Shipment(models.Model):
 
 
 class Receipt(models.Model):
-    """What a small job wrote."""
+    """What an enqueued job wrote."""
 
     number = models.IntegerField()

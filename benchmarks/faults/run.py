@@ -73,7 +73,7 @@ class FaultRun:
             orphans = fleet.stop()
         seen = {"orphaned processes": orphans, "half vouchers seen between faults": self._half_vouchers}
         problems += [f"{problem}: {number}" for problem, number in seen.items() if number]
-        for part in (self.sent.web, self.sent.small_jobs):
+        for part in (self.sent.web, self.sent.enqueued_jobs):
             problems += [f"{problem}: {number}" for problem, number in part.findings() if number]
         return problems + oracle.findings(self.sent) + broken_guarantees()
 
@@ -88,7 +88,7 @@ class FaultRun:
         print(f"{len(sizes):,} sound vouchers, with {sum(sizes):,} lines")
         print(f"{self.sent.ticks.total():,} lane rows, {Run.objects.filter(is_occurrence=True).count()} recurring runs")
         print(f"{len(self.sent.orders):,} records of batch_each")
-        print("Small jobs:", dict(self.sent.small_jobs.statuses()))
+        print("Enqueued jobs:", dict(self.sent.enqueued_jobs.statuses()))
         print("Requests:", dict(RunRequest.objects.values_list("job__name").annotate(number=Count("*"))))
         print("Attempts:", dict(db.fetch("SELECT outcome, count(*) FROM batchjobs_attempt GROUP BY 1")))
         print("Error log:", dict(db.fetch("SELECT code, count(*) FROM staging_errorentry GROUP BY 1")))

@@ -1,4 +1,4 @@
-"""Small jobs with 1,000,000 finished ones in the tables: their rates, the pages, and cleaning up."""
+"""Enqueued jobs with 1,000,000 finished ones in the tables: their rates, the pages, and cleaning up."""
 
 from django.core.management import call_command
 from django.db import connection

@@ -59,6 +59,8 @@ class Trial:
         lines: list[dict[str, Any]] = []
         faults: Counter[str] = Counter()
         for _, values, problems in islice(table.records(), MOST_LINES_TRIED):
+            # A line that lacks a currency says nothing against the columns, unless one of them is the currency's.
+            problems = [each for each in problems if each.field != "currency" or "currency" in table.mapping]
             lines.append(dict(zip(names, values, strict=True), has_problems=bool(problems)))
             faults.update({problem.field for problem in problems})
         for column in self._columns:

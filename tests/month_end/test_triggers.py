@@ -129,10 +129,10 @@ def hourly(task="shop.noop", params=None, **attributes):
 
 def test_a_missed_deadline_raises_one_alert_for_everyone_if_nobody_has_asked():
     run_job(hourly("shop.mark", {"fail": True}))
-    deadlines.judge_passed()
+    deadlines.alert_on_missed()
     assert not Alert.objects.exists()
     let_pass()
-    deadlines.judge_passed(), deadlines.judge_passed()
+    deadlines.alert_on_missed(), deadlines.alert_on_missed()
     assert list(Alert.objects.values_list("kind", "user", "subject")) == [
         ("deadline", None, "“A” has missed its deadline")
     ]
@@ -141,10 +141,10 @@ def test_a_missed_deadline_raises_one_alert_for_everyone_if_nobody_has_asked():
 def test_a_run_meets_the_next_deadline_and_no_later_one(signers):
     run_job(hourly(alerts=Alerts(user=signers[0])))
     let_pass()
-    deadlines.judge_passed()
+    deadlines.alert_on_missed()
     assert not Alert.objects.exists()
     let_pass()
-    deadlines.judge_passed()
+    deadlines.alert_on_missed()
     assert Alert.objects.get().user == signers[0]
 
 
@@ -155,7 +155,7 @@ def test_deadlines_that_passed_while_no_server_looked_are_missed_all_the_same():
     assert (Alert.objects.count(), JobDeadline.objects.get().is_met) == (1, True)
     Alert.objects.all().delete()
     let_pass(3)
-    deadlines.judge_passed()
+    deadlines.alert_on_missed()
     assert Alert.objects.count() == 1
 
 

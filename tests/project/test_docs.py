@@ -34,8 +34,8 @@ def test_the_month_end_example_runs():
 
 
 @pytest.mark.django_db
-def test_the_examples_of_small_jobs_run():
-    assert run_job(run_examples("small-jobs.md")["first"]).tasks.get().log.get().text == "Receipt for order 7"
+def test_the_examples_of_enqueued_jobs_run():
+    assert run_job(run_examples("enqueued-jobs.md")["first"]).tasks.get().log.get().text == "Receipt for order 7"
 
 
 @pytest.mark.django_db

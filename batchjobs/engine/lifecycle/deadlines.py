@@ -42,7 +42,7 @@ def meet(job: BatchJob, ended_at: datetime) -> None:
     deadline.save(update_fields=["due_at", "is_met"])
 
 
-def judge_passed() -> None:
+def alert_on_missed() -> None:
     if not db.any_row(JobDeadline, "due_at <= statement_timestamp()"):
         return
     for job_id in JobDeadline.objects.filter(due_at__lte=Now()).values_list("job", flat=True):

@@ -87,7 +87,7 @@ def call_off(job_id: int, *, by: object = None) -> None:
 
 @db.operation
 def resume(job_id: int, newest_seen: int | None = None, *, by: object = None) -> None:
-    """Rerun the latest run's failed and canceled tasks from their checkpoints, and weigh again what didn't run."""
+    """Rerun the latest run's failed and canceled tasks from their checkpoints, and recheck again what didn't run."""
     job = _lock_if_control_fits(job_id, "resume", by)
     _refuse_unseen_run(job, "resume", newest_seen)
     assert job.last_run_id

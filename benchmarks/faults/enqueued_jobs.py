@@ -12,7 +12,7 @@ from benchmarks.faults.models import Receipt
 QUICK_ONES = 100
 
 
-class SmallJobs:
+class EnqueuedJobs:
     def __init__(self) -> None:
         self._jobs: list[int] = []  # the id of each, by its number
 
@@ -30,10 +30,10 @@ class SmallJobs:
 
     def findings(self) -> Iterator[tuple[str, int]]:
         statuses, written = self._statuses_by_job(), Counter(Receipt.objects.values_list("number", flat=True))
-        yield "small jobs that were lost or invented", len(statuses.keys() ^ set(self._jobs))
+        yield "enqueued jobs that were lost or invented", len(statuses.keys() ^ set(self._jobs))
         may_write = {"ended": {1}, "error": {0}, "canceled": {0, 1}}  # a cancel can come as its task returns
         wrong = (written[number] not in may_write.get(statuses.get(job), ()) for number, job in enumerate(self._jobs))
-        yield "small jobs that are unfinished, or whose work was lost or doubled", sum(wrong)
+        yield "enqueued jobs that are unfinished, or whose work was lost or doubled", sum(wrong)
 
     def _statuses_by_job(self) -> dict[int, str]:
         return dict(BatchJob.objects.filter(is_enqueued=True).values_list("pk", "status"))

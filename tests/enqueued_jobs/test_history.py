@@ -1,4 +1,4 @@
-"""Living with very many small jobs."""
+"""Living with very many enqueued jobs."""
 
 from datetime import timedelta
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.django_db
 JOBS = "/admin/batchjobs/batchjob/"
 
 
-def test_the_clean_up_deletes_old_small_jobs_whole_and_in_sets(worker, admin_user, monkeypatch):
+def test_the_clean_up_deletes_old_enqueued_jobs_whole_and_in_sets(worker, admin_user, monkeypatch):
     monkeypatch.setattr(clean_up, "BATCH", 4)
     owned = job_of(noop, owner=admin_user)
     noop.enqueue_many([{}] * 10, owner=admin_user)
