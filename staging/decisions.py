@@ -65,7 +65,7 @@ def _lock_waiting(approval_id: int) -> Approval:
     if approval.source_import_id:
         Import.objects.select_for_update(no_key=True).get(pk=approval.source_import_id)
     else:
-        kind_named(approval.kind).take_turns()
+        kind_named(approval.kind).lock_for_bulk_change()
     approval = Approval.objects.select_for_update(no_key=True).get(pk=approval_id)
     if approval.status != ApprovalStatus.WAITING:
         raise ValidationError(f"This has been {approval.status} already, by {approval.decided_by or 'a program'}.")

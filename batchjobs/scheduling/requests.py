@@ -2,6 +2,9 @@
 
 A request is inserted without the job's lock, since its caller's transaction may be long, or hold another job's lock.
 `timetable.notice_requests` then makes the job due: as soon as the request has committed, or else within a second.
+
+A request is urgent unless a trigger made it, or its job was withheld afterwards. An urgent request starts its job even
+if that is withheld or outside its active period.
 """
 
 from collections.abc import Mapping

@@ -23,7 +23,8 @@ from batchjobs.scheduling.recurrence.rule import TICK
 from batchjobs.scheduling.stored import period_from, rule_from, rule_of
 from batchjobs.scheduling.wakeups import Topic, wake
 
-# Under "skip", an occurrence that can start within this time has not been missed.
+# Under "skip", an occurrence that can start within this time has not been missed. One that falls due during the
+# job's previous run is skipped all the same.
 ON_TIME = timedelta(minutes=1)
 _MOST_COUNTED = 1000
 

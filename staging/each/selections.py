@@ -20,7 +20,7 @@ def new_selection(
 ) -> Selection:
     records.refuse_unlockable(selected.model)
     # The lock keeps the ids of another selection of this kind out of this selection's range.
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     companies = job.companies or ([scopes.UNKNOWN] if kind.scope_field else companies_of_job(job))
     return Selection.objects.create(model=selected.model._meta.label, params=stored, companies=companies, **fields)
 

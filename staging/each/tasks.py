@@ -110,7 +110,7 @@ def process_chosen(ctx: RunningTask, kind: str, **of_posting: Any) -> None:
 
 def _take(ctx: RunningTask, kind: RecordKind, rows: Rows) -> keys.Taken:
     """Set In processing the keys that were chosen for this job."""
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     chosen = rows.filter(chosen_for_job=ctx.job_id, status=RowStatus.TO_BE_PROCESSED)
     with db.indexes_preferred():
         taken = chosen.aggregate(

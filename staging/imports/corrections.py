@@ -55,7 +55,7 @@ def mend(
     columns = [*kind.file_columns, *line_columns, VERSION_COLUMN, ROW_ID_COLUMN]
     table = read_table(path, columns, options.for_reader(kind, deadline, by))
     lines_per_row = Counter(record[-1] for _, record, _ in table.records())
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     if kind.scope_field:
         companies.note(source, _companies(kind, table), by)
     reading, refused, tried = reading_of(table), [], 0

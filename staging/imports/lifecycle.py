@@ -114,7 +114,7 @@ def post_import(source: Import, *, by: object = None) -> BatchJob:
 def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
     """Discard all the import's rows, unless any has been posted. The file can then be imported again."""
     kind = kind_named(Import.objects.get(pk=import_id).kind)
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     if source.status == ImportStatus.WITHDRAWN:
         raise ValidationError(f"{source} has been withdrawn already.")

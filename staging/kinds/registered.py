@@ -130,7 +130,7 @@ class RegisteredKind:
             return {}
         return dict(db.with_ids(self.rows, sorted(ids)).values_list("pk", self.scope_field))
 
-    def take_turns(self) -> None:
+    def lock_for_bulk_change(self) -> None:
         """Lock the kind until the transaction ends.
 
         Snapshots and other changes to many rows take this lock, so they run one at a time and cannot deadlock.

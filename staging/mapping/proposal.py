@@ -132,6 +132,8 @@ class Proposer:
                 remedy += f" If it stands only above or beside the first of its lines, add --fill-down {column.name}."
             if not candidates:
                 remedy = f"No column seems to hold it. Add one, or name it with --map {column.name}=COLUMN."
+            if column.name == "credit" and any(each.name == "amount" for each in self._columns):
+                remedy += " If one column has the amounts of both sides, name it with --map amount=COLUMN."
             yield " ".join(filter(None, [f"{column.name}:", column.help, remedy]))
 
     def _try(self, proposal: Proposal, most_batches: int | None = None) -> Trial:

@@ -40,7 +40,7 @@ def correct(
 def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: object = None, reason: str = "") -> Effect:
     """Set one field of the chosen rows that are in Error. They stay in Error until they are re-posted."""
     kind.require(by, "change")
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     rows = within_reach(rows, by)
     if kind.needs_approval:
         return proposals.of_many_rows(kind, rows, {name: value}, by=by, reason=reason, then_post=False)

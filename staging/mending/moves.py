@@ -90,7 +90,7 @@ def repost(
 ) -> Effect:
     """Post the chosen rows that are in Error again, and no others, after any changes to their fields."""
     kind.require(by, "change")
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     rows = within_reach(rows, by)
     if changes and kind.needs_approval:
         ready = ready_to_repost(kind, rows, changes)
@@ -133,7 +133,7 @@ def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None)
     kind.require(by, "change")
     if not reason.strip():
         raise ValidationError("Give a reason for discarding.")
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     selected = (rows := within_reach(rows, by)).count()
     done = _move(kind, rows, DISCARD, by, reason)
     kind.wake_lanes()
@@ -144,7 +144,7 @@ def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None)
 def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: object = None) -> Effect:
     """Put discarded rows back as they were: in Error with their reasons, or To be processed."""
     kind.require(by, "change")
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     rows = within_reach(rows, by)
     selected, discarded = rows.count(), rows.filter(status=RowStatus.DISCARDED)
     void = Import.objects.filter(Q(status=ImportStatus.WITHDRAWN) | Q(reversed=True), pk=OuterRef("source_import_id"))

@@ -43,7 +43,7 @@ def of_one_row(
     The correction is made and rolled back, so that the approver sees exactly what it does. Return None if it does
     nothing.
     """
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     rows = kind.rows.filter(pk=row_id)
     before = kind.companies_of(rows)
     with transaction.atomic():

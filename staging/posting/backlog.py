@@ -48,7 +48,7 @@ def snapshot(
     companies: Companies,
 ) -> Slice:
     """Take the rows that are To be processed: all, or those of one import, or those chosen for one job."""
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     if kind.has_lanes:
         give_strays_lanes(kind)
     [taken] = db.fetch_by_index(

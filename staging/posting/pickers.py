@@ -98,7 +98,7 @@ class LanePicker(LaneRounds):
         It cannot post the rows of a held lane, nor those behind a row that no run has taken.
         """
         if stuck := [lane.key for lane in lanes_of(self._kind) if lane.is_held or lane.run_id is None]:
-            self._kind.take_turns()
+            self._kind.lock_for_bulk_change()
             if (behind := self._rows.filter(db.among("lane_key", stuck))).exists():
                 give_back(self._kind, behind)
         return self._rows.exists()

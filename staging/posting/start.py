@@ -28,7 +28,7 @@ def start_posting(
 @db.bulk_operation
 def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effect:
     """Post the chosen rows that are To be processed, and no others."""
-    kind.take_turns()
+    kind.lock_for_bulk_change()
     rows = scopes.within_reach(rows, by)
     selected, job = rows.count(), start_posting(kind, rows, by=by, caption=f"Post chosen {kind.plural}", chosen=True)
     done = choose(kind, rows, RowStatus.TO_BE_PROCESSED, job)

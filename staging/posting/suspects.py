@@ -2,7 +2,8 @@
 
 A chunk is recorded before it is posted, and its own transaction deletes the record. If a worker dies, the record stays,
 and the rows of its chunk become suspects. They go in much smaller chunks, and at last alone. A row is blamed when it
-has been timed out or aborted alone, or has died alone twice. Once would not do, since workers also die by chance.
+has died alone twice, or, if it posts on arrival, when it has been timed out or aborted alone.
+ Once would not do, since workers also die by chance.
 """
 
 from collections.abc import Collection, Sequence

@@ -1,6 +1,7 @@
 """What a caller declares, and what it gets back."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -84,7 +85,7 @@ class Export:
     currency: str = ""
     date_order: str = ""
     decimal_mark: str = ""
-    empty_is_zero: bool = False
+    skips_lines_without_amounts: bool = False
     repeats_totals: bool = False
     hold: Mapping[str, str] = field(default_factory=dict)
     offset: Mapping[str, str] = field(default_factory=dict)
@@ -105,6 +106,7 @@ class Clues:
     # By field, the titles that often mean it. Unlike synonyms, they are only ever proposed.
     titles: Mapping[str, Sequence[str]] = field(default_factory=dict)
     master_data: Mapping[str, MasterData] = field(default_factory=dict)
+    other_documents: re.Pattern[str] | None = None  # It finds the types of document that are not of this kind.
     # The fields in which two rows should not be the same. The last is the row's own number.
     row_key: Sequence[str] = ()
     # The fields that the lines of a voucher share, whose debits and credits must balance. The last is its number.

@@ -125,3 +125,22 @@ def test_a_journals_total_is_skipped_and_a_name_with_total_in_it_is_not_doubted(
     )
     result = import_file("journals", path, currency="EUR")
     assert (result["rows"], result["errors"], result["skipped"], result["warnings"]) == (2, 0, 1, [])
+
+
+@pytest.mark.parametrize(("title", "cell"), [("Type", "Sales invoice"), ("Situação", "Anulado pelo emitente")])
+def test_a_sale_or_a_cancelled_invoice_is_not_posted_as_a_bill_unasked(file, title, cell):
+    path = file(f"Acme,1,2026-03-14,5.00,{cell}", header=f"Vendor,Invoice,Date,Amount,{title}")
+    assert f'--skip "{title}={cell}"' in str(asked("vendor-invoices", path))
+
+
+def test_a_voucher_may_end_with_its_sums_and_no_label(file):
+    lines = [",,Bank,,5.00", ",,,5.00,5.00"]
+    path = file(
+        "1,2026-03-14,Rent,5.00,", *lines, "2,2026-03-15,Rent,5.00,", *lines, header="Trans #,Date,Account,Debit,Credit"
+    )
+    assert accepting("journals", path)["totals"] == {"EUR": "10.00"}
+
+
+def test_a_sign_in_the_currency_column_is_the_currency_that_was_given(file):
+    result = import_file("vendor-invoices", file("A,1,2026-03-14,5.00,$", "A,2,2026-03-14,5.00,DOL"), currency="ARS")
+    assert (result["errors"], result["totals"]["ARS"]) == (1, "5.00")

@@ -162,6 +162,8 @@ class Claimer:
     def with_neighbours(self, first: Claim | None, sizes: BatchSizes) -> list[Claim]:
         """Return `first` and, if it is a quick task, further claims of the same name to make up a batch.
 
+        Only quick tasks are timed, so the size of every other task's batch stays 1.
+
         A group with a limit has no batches, because the limit counts each claimed task.
         """
         if first is None:

@@ -2,7 +2,7 @@
 
 Tasks that failed, were canceled or didn't run wait again. The exception is a family whose first task is registered with
 `replans`. If that family did not End, its first task runs again and adds new run-time tasks, which replace the
-unfinished ones.
+ones that did not End.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from batchjobs.models import BatchJob, Run, RunDependency, Status, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
-_UNFINISHED = (Status.ERROR, Status.CANCELED, Status.DID_NOT_RUN)
+_UNSUCCESSFUL = (Status.ERROR, Status.CANCELED, Status.DID_NOT_RUN)
 _IDLE_SO_FAR = Coalesce("idle", timedelta(0)) + (Now() - F("ended_at"))
 _REOPENED = {"ended_at": None, "idle": Case(When(started_at__isnull=False, then=_IDLE_SO_FAR))}
 
@@ -55,7 +55,7 @@ def _reopen_tasks(run_id: int) -> set[int]:
         if replanning.intersection(_ancestors(task, tasks)):
             if task.family_status != Status.ENDED:
                 replaced.add(task.id)
-        elif task.id in replanning or task.status in _UNFINISHED:
+        elif task.id in replanning or task.status in _UNSUCCESSFUL:
             waiting.add(task.id)
     open_families = waiting.union(*(_ancestors(tasks[task_id], tasks) for task_id in waiting))
 

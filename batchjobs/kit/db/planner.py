@@ -3,10 +3,10 @@
 A queue is empty one minute and holds a million rows the next, so its statistics are nearly always out of date, and a
 plan that was chosen by them can be quadratic. The functions here switch off the plans that must not be chosen.
 
-Two further tricks are written into statements. Each is marked there with its name, and tests/posting/test_costs.py
+Two further tricks are written into statements. Each is marked there with its name, and test_costs.py
 shows what it saves.
 
-`/* hide from index */` follows `column || ''` or `column + 0`. No index matches such an expression, so the planner
+`/* hide from index */` follows `column || ''`, `column + 0` or `num_nulls(column)`. No index matches such an expression, so the planner
 must find the rows by the statement's other condition, usually their ids. Otherwise it might walk a partial index that
 it believes to be empty.
 

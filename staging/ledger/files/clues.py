@@ -1,5 +1,7 @@
 """What speaks for or against a proposed mapping, for each ready-made kind that is imported from other systems."""
 
+import re
+
 from django.db.models import TextField
 from django.db.models.expressions import RawSQL
 
@@ -44,13 +46,14 @@ OF_INVOICES = Clues(
         ),
     },
     master_data={"vendor": MasterData("vendors", _count_vendors)},
+    other_documents=re.compile(r"\b(?:sales?|customer|accrec\w*|out_invoice|out_refund|venta|vente|verkauf\w*)\b"),
     row_key=("vendor", "invoice_number"),
 )
 OF_JOURNALS = Clues(
     exports=exports.OF_JOURNALS,
     titles={
         "voucher": names(
-            "ref, reference, number, doc no, docnum, entry, journal entry, journal no, transaction no, PieceRef, pièce"
+            "ref, reference, number, doc no, docnum, entry, journal entry, journal no, transaction no, trans no, PieceRef, pièce"
         ),
         "posting_date": names("transaction date, journal date, entry date"),
         "account": names("accnt, acct, account name, g/l account no, gl code, nominal code"),

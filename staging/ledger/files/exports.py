@@ -155,7 +155,7 @@ OF_JOURNALS = [
             "description": ["Memo/Description", "Description"],
         },
         fill_down=["voucher"],
-        empty_is_zero=True,
+        skips_lines_without_amounts=True,
     ),
     Export(
         name="QuickBooks Online's template for journal entries",

@@ -12,7 +12,7 @@ from staging.readers.formats.grid import Row
 from staging.readers.layout.headers import Header, titles
 from staging.readers.numbers import is_number
 
-_TOTAL = r"(?:(?:sub-?)?(?:totals?|totaal|totale)|sum|suma|soma|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaux)"
+_TOTAL = r"(?:(?:sub-?)?(?:totals?|totales|totaal|totale)|sum|suma|soma|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaux)"
 _TOTAL_STEMS = ("tota", "sum", "soma", "gesamt")
 _BEFORE_TOTAL = r"(?:grand|sub|sous|overall|report|page|monthly|invoice|document)"
 _GENERAL = r"général|generale?|geral|generaal"
@@ -96,7 +96,7 @@ class LineJudge:
             return Line.DATA_THAT_SAYS_TOTAL if says_total else Line.DATA
         if after_gap and self._is_split_sentence(row):
             return Line.NOTE
-        if self._is_plain_total(row):
+        if self._is_plain_total(row) or self._is_sum_of_both_sides(row):
             return Line.TOTAL
         if self._is_group_heading(row):
             return Line.GROUP
@@ -158,6 +158,15 @@ class LineJudge:
         """Return whether the row is like `Total,,,30.50`, which is skipped whatever its amount is."""
         could_be_data = self.is_complete(row) or self._has_date(row) or not self._numbers
         return not could_be_data and any(map(is_total_label, titles(row))) and self.has_only_label(row)
+
+    def _is_sum_of_both_sides(self, row: Row) -> bool:
+        """Return whether the line has nothing but the same amount twice, as reports end a voucher."""
+        cells = titles(row)
+        return (
+            bool(self._keys)
+            and len(cells) == 2
+            and cells == [row[each].strip() for each in self._numbers] == cells[::-1]
+        )
 
     def _is_group_heading(self, row: Row) -> bool:
         """Return whether the row is like `North (2),,,30.50`."""

@@ -22,7 +22,7 @@ class Layout:
         self._fill_down = options.fill_down
         self._examines_all = bool(options.fill_down) or grid.has_merged_cells
         self._skip_rules = [rule.rpartition("=")[::2] for rule in options.skip if rule != NONE]
-        self._repeats_totals = options.export.repeats_totals
+        self._export = options.export
         self._plain_runs: set[int] = set()  # Runs that start on these lines are all data, so are not judged again.
         self._restart()
 
@@ -70,15 +70,18 @@ class Layout:
         return block.without(reasons)
 
     def _unwanted(self, block: Block) -> Iterator[tuple[int, str]]:
-        """Yield the index and reason of each line that --skip names, or that only repeats its document's total."""
+        """Yield the index and reason of each line that --skip names, or that its export is known not to need."""
         for name, value in self._skip_rules:
             for index, cell in enumerate(block.at(position_named(name, block.header, "--skip"))):
                 if cell.strip().casefold() == value.strip().casefold():
                     yield index, f"{name} is {value}"
-        for index, row in enumerate(block.rows if self._repeats_totals else ()):
+        for index, row in enumerate(block.rows if self._export.repeats_totals else ()):
             if (values := [row[position] for position in block.header.positions.values()]) == self._last_values:
                 yield index, "further line of the document above"
             self._last_values = values
+        if self._export.skips_lines_without_amounts:
+            amounts = zip(*(block.cells(each) for each in self._matcher.columns if each.type == "money"), strict=True)
+            yield from ((index, "no amount") for index, cells in enumerate(amounts) if not "".join(cells).strip())
 
     def _fill(self, block: Block, lines: Sequence[int], rows: list[Row]) -> int:
         """Take the data among these rows, as far as the next different header. Returns how many were used up."""

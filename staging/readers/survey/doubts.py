@@ -15,7 +15,7 @@ from staging.readers.layout.block import Block, Check, Question
 from staging.readers.layout.headers import Header, titles, words_of
 from staging.readers.messages import Warnings, flag, quote
 from staging.readers.numbers import any_number, parse_number
-from staging.readers.values.signs import MOST_VALUES
+from staging.readers.values.signs import MOST_VALUES, names_document_types
 
 SCALED = re.compile(
     r"(?<![\d,.])000s?\b|[£€$] ?(?:k|m|bn)\b|thousands|millions|\b[kt](?:eur|usd|gbp|chf)\b|\b[kt]€|\btsd\b|milliers"
@@ -29,6 +29,7 @@ PADDED = re.compile(r"[-+]?0[0-9]{6,}[-+]?")
 VOID = re.compile(r"void(?:ed)?|cancell?ed|deleted|rejected|draft|storniert|annul[eé]e?|ann?ull?a[dt][ao]|geannuleerd")
 VAGUE_SIGN = re.compile(r"[$¥]|[kK][rR]")
 GROSS_WORDS = {"gross", "total", "totale", "totaal", "including", "incl", "inc", "brutto", "bruto", "ttc"}
+STATUS_WORDS = {"status", "state", "statut", "etat", "estado", "stato", "situacao", "situacion"}
 CURRENCY_WORDS = {"currency", "ccy", "wahrung", "devise", "moneda", "divisa", "munt", "moeda"}
 LINES_TRIED = 100
 MOST_COLUMNS_PAIRED = 30
@@ -99,7 +100,10 @@ class Doubts(Check):
     def _doubt_void_lines(self, block: Block) -> None:
         for position in self._statuses:
             name, cells = block.header.names[position], block.at(position)
-            for void in sorted(cell for cell in set(cells) if VOID.fullmatch(cell.strip().lower())):
+            patterns = [VOID.search if STATUS_WORDS.intersection(words_of(name)) else VOID.fullmatch]
+            if self._options.clues.other_documents and names_document_types(name):
+                patterns.append(self._options.clues.other_documents.search)
+            for void in sorted(cell for cell in set(cells) if any(says(cell.strip().lower()) for says in patterns)):
                 self._ask(
                     (name, void.strip().lower()),
                     f"Column {quote(name)} says {quote(void)}, as on line {block.lines[cells.index(void)]}. Leave "

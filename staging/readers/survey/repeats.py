@@ -40,13 +40,10 @@ class RepeatedTotal(Check):
         repeating = [rows for rows in several if len({row[position] for row in rows.values()}) == 1]
         for rows in repeating if len(repeating) * 2 > len(several) else ():
             if parts := self._parts_of(list(rows.values()), position):
-                remedy = "Leave out --group-lines, so that one line of each document is posted."
-                if len(parts) == 1:
-                    remedy = f"Name the column of the lines' own amounts with --map {self._amount.name}=COLUMN."
                 yield Question(
                     f"Column {quote(title)} repeats one total on each line of a document, as on line {min(rows)}, and "
                     f"{' with '.join(map(quote, parts))} adds up to it. Grouping would count the total on each line. "
-                    f"{remedy}",
+                    "Leave out --group-lines, or name a column that has each line's own amount with --map.",
                     self._amount.name,
                 )
                 return

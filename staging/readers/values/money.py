@@ -9,7 +9,7 @@ from typing import Any
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.spelling.numbers import Number
 from staging.readers.contract import NONE, Column, Problem, ReadOptions
-from staging.readers.currencies import currency_digits, currency_named
+from staging.readers.currencies import VAGUE_SIGNS, currency_digits, currency_named, may_stand_for
 from staging.readers.layout.block import Block
 from staging.readers.messages import Unreadable, quote
 from staging.readers.numbers import fit, plain_pattern, read_number
@@ -26,7 +26,6 @@ class MoneyReader:
         self._mark = mark
         self._sign = "" if options.sign == NONE else options.sign
         self._factor = Decimal(options.scale or 1) * (-1 if negated else 1)
-        self._if_empty = Decimal(0) if options.export.empty_is_zero else None
         self._given = currency_named(options.currency)
         self._fallback = currency_named(options.fallback_currency)
         if currency and currency.carried:  # Another line of the document may name the currency.
@@ -46,7 +45,7 @@ class MoneyReader:
             cells[index] = "0"
         amounts: list[Decimal | None] = list(map(Decimal, cells))
         for index in empty:
-            amounts[index] = self._if_empty
+            amounts[index] = None
         for index in odd:
             amounts[index], codes[index] = self._read_row(block, index, currency_cells[index], problems)
         if self._sign:
@@ -93,7 +92,9 @@ class MoneyReader:
         number: Number | None = read_cell(block, index, self._amount, problems, self._number)
         symbol = number.symbol if number else ""
         signed = currency_named(symbol) if symbol else None
-        if self._currency and currency_cell.strip():
+        if currency_cell.strip() in VAGUE_SIGNS and self._given and may_stand_for(currency_cell.strip(), self._given):
+            code: str | None = self._given
+        elif self._currency and currency_cell.strip():
             code = read_cell(block, index, self._currency, problems, read_currency)
         else:
             code = self._given or block.header.currency or signed or self._fallback

@@ -51,7 +51,7 @@ def _names_sides(title: str) -> bool:
     return _word(title) in TITLES or bool(words & DEBITS and words & CREDITS)
 
 
-def _names_document_types(title: str) -> bool:
+def names_document_types(title: str) -> bool:
     """Return whether the title names a document's type, as "Tipo Doc" does and "Expense type" does not."""
     words = set(words_of(title))
     return bool(words & TYPE_WORDS) and words <= TYPE_WORDS | DOCUMENT_WORDS
@@ -95,7 +95,7 @@ class _Values:
     def may_give_sign(self, *, of_vouchers: bool) -> bool:
         """Return whether to ask about this column. A voucher's type gives no sign, as any voucher has both sides."""
         positive = self.beside_positive_amounts
-        has_types = _names_document_types(self.title) and not of_vouchers and len(self.spellings) <= MOST_VALUES
+        has_types = names_document_types(self.title) and not of_vouchers and len(self.spellings) <= MOST_VALUES
         is_one_sided = _names_sides(self.title) and len(self.signs) == 1 and bool(positive - {""})
         other_types = self.spellings.keys() - (CREDIT_NOTES - positive)  # Credit notes may have their signs already.
         return self.gives_sign() or is_one_sided or (has_types and len(other_types) > 1)
@@ -132,7 +132,7 @@ class SignSearch(Check):
             words = {cell: _word(cell) for cell in dict.fromkeys(cells)}
             column.spellings |= {word: cell.strip() for cell, word in words.items()}
             has_telling_words = not (DEBITS | CREDITS | CREDIT_NOTES | {"+", "-1"}).isdisjoint(column.spellings)
-            if has_telling_words or _names_sides(name) or _names_document_types(name):
+            if has_telling_words or _names_sides(name) or names_document_types(name):
                 beside = zip(cells, block.cells(self._amount), strict=True)
                 column.signs.update(
                     (words[cell], _is_negative(amount)) for cell, amount in beside if amount.strip("0., ")
