@@ -17,7 +17,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_collection_modifyitems(items):
     """Starting a server takes seconds. The default run keeps only the few such tests that are marked `kill`."""
     for item in items:
-        if "servers" in item.fixturenames and not item.get_closest_marker("kill"):
+        if {"servers", "shared_server"} & set(item.fixturenames) and not item.get_closest_marker("kill"):
             item.add_marker(pytest.mark.slow)
 
 

@@ -14,7 +14,16 @@ from filelock import FileLock
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / ".database_cache"
 # These decide what `migrate` makes: the tables, the permissions and the roles.
-SOURCES = ("migrations/*.py", "models.py", "models/*.py", "roles.py", "wiring.py", "apps.py", "settings.py")
+SOURCES = (
+    "migrations/*.py",
+    "models.py",
+    "models/*.py",
+    "roles.py",
+    "wiring.py",
+    "apps.py",
+    "settings.py",
+    "template_database.py",
+)
 MOST_KEPT = 3
 
 
@@ -42,6 +51,7 @@ def _migrate(database):
     database.start()
     with database.connect() as link:
         link.execute("ALTER SYSTEM SET fsync = off")  # The tests crash PostgreSQL, but not the machine.
+        link.execute("ALTER SYSTEM SET jit = off")  # Compiling a statement takes longer than any test's data.
         link.execute("SELECT pg_reload_conf()")
     database.create_database("batchjobs")
     call_command("migrate", run_syncdb=True, verbosity=0)

@@ -18,6 +18,7 @@ from tests.processes import finished, until, until_blocked
 pytestmark = pytest.mark.usefixtures("shared_server")
 
 
+@pytest.mark.kill
 def test_a_worker_killed_in_the_middle_of_posting_loses_and_doubles_nothing(gate):
     rows = scripts(*[""] * 100, (held := gate()).steps, *[""] * 100)
     job = post(threads=1)
@@ -51,6 +52,7 @@ def test_a_row_that_one_worker_is_posting_is_passed_by_the_others(gate):
     assert_posted_once(rows)
 
 
+@pytest.mark.kill
 def test_a_row_that_kills_its_worker_is_in_error_and_the_rest_are_posted():
     rows = scripts(*[""] * 20, "die", *[""] * 20)
     assert finished(post(threads=2)).status == "ended"

@@ -104,6 +104,7 @@ def test_an_export_undoes_no_later_correction_and_heeds_its_controls(tmp_path):
     assert StagedInvoice.objects.values_list("vendor", "amount").get() == ("V9", 99)
 
 
+@pytest.mark.slow
 def test_output_is_utf_8_in_any_locale(transactional_db):
     staged(invoice(vendor="Müller"))
     assert "Müller" in manage("staging_export", "vendor-invoices", PYTHONIOENCODING="ascii").stdout

@@ -208,6 +208,7 @@ print(answer.status_code, "staging" in sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_it_works_in_a_project_without_staging(transactional_db, tmp_path):
     (tmp_path / "bare.py").write_text(WITHOUT_STAGING)
     (tmp_path / "bare_urls.py").write_text(BARE_URLS)

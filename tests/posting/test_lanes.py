@@ -171,6 +171,7 @@ def test_a_file_that_is_being_read_keeps_no_arrival_waiting(transactional_db, fi
     assert "All guarantees hold" in command("batch_verify")
 
 
+@pytest.mark.slow
 def test_rows_from_plain_sql_are_given_their_lanes(worker):
     insert = "INSERT INTO shop_stagedreading (meter, value) VALUES ('a', :value)"
     db.query(insert, value=1)

@@ -23,16 +23,19 @@ def shell(code, **env):
     return done.stdout.strip()
 
 
+@pytest.mark.slow
 def test_a_secret_may_start_with_a_dollar():
     env = {"SECRET_KEY": "$ecret", "METRICS_TOKEN": "$HOME", "DJANGO_SETTINGS_MODULE": "batchproject.settings"}
     assert shell("print(settings.SECRET_KEY, settings.BATCHJOBS['METRICS_TOKEN'])", **env) == "$ecret $HOME"
 
 
+@pytest.mark.slow
 def test_settings_that_extend_ours_may_have_mailers(tmp_path):
     (tmp_path / "mine.py").write_text("from batchproject.settings import *\nMAILERS = {'default': {}}")
     assert shell("print(*settings.MAILERS)", PYTHONPATH=str(tmp_path), DJANGO_SETTINGS_MODULE="mine") == "default"
 
 
+@pytest.mark.slow
 def test_our_gauges_stay_out_of_a_hosts_multiprocess_collector(db, tmp_path):
     ask = "test.Client(HTTP_HOST='localhost').get('/metrics', HTTP_AUTHORIZATION='Bearer for-the-tests')"
     shown = shell(f"from django import test; print({ask}.text)", PROMETHEUS_MULTIPROC_DIR=str(tmp_path))

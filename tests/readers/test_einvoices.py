@@ -124,6 +124,7 @@ def test_a_kind_without_the_reader_says_so(tmp_path, content, what):
     assert f"is {what}, and this kind has no reader" in files.refusal(tmp_path, content)
 
 
+@pytest.mark.slow
 def test_limits(tmp_path):
     two = archive({"1.xml": ubl(), "2.xml": ubl()})
     assert "limit of 1 files" in refusal(tmp_path, two, limits=Limits(members=1))

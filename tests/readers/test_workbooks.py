@@ -79,6 +79,7 @@ def test_hidden_rows_are_read(tmp_path):
     assert result.lines == [2]
 
 
+@pytest.mark.slow
 def test_limits_refuse_a_workbook_before_it_is_loaded(tmp_path):
     assert "unpacks" in refusal(tmp_path, xlsx(tmp_path, TABLE), limits=Limits(unpacked_bytes=1000))
     assert "cells" in refusal(tmp_path, xlsx(tmp_path, TABLE, adjust=lambda sheet: sheet.write("XFD1048576", 1)))
@@ -102,11 +103,13 @@ def test_another_kind_of_archive_is_refused(tmp_path):
     assert "not an XLSX workbook" in refusal(tmp_path, tmp_path / "files.zip")
 
 
+@pytest.mark.slow
 def test_a_text_that_many_cells_share_counts_for_each(tmp_path):
     path = xlsx(tmp_path, [[*TITLES, "Description"], *[[*TABLE[1], "x" * 30_000]] * 8000])
     assert "limit of 200,000,000 characters" in refusal(tmp_path, path)
 
 
+@pytest.mark.slow
 def test_a_workbook_that_exhausts_memory_harms_only_the_process_that_unpacks_it(tmp_path):
     path = xlsx(tmp_path, [*TABLE, *[["x" * 30_000]] * 20_000])
     assert "more memory" in refusal(tmp_path, path, limits=Limits(characters=10**12, memory_bytes=300 * 2**20))

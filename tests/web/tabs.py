@@ -12,7 +12,7 @@ class Tab:
         request = answer.wsgi_request
         self.url, self.status, self.view = request.get_full_path(), answer.status_code, request.resolver_match.url_name
         content = "" if answer.streaming else answer.text.split("<main")[-1].split("</main>")[0]
-        self.page = BeautifulSoup(f"<main{content}", "html.parser")
+        self.page = BeautifulSoup(f"<main{content}", "lxml")
         self.text = " ".join(self.page.get_text(" ").split())
 
     @classmethod

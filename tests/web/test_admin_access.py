@@ -71,6 +71,7 @@ def test_an_auditor_sees_every_page_with_all_its_objects_and_all_text_escaped(fi
         assert (model, listed) == (model, model._base_manager.count())
 
 
+@pytest.mark.slow
 def test_a_superuser_opens_every_form(filled, admin_client):
     job, request = BatchJob.objects.earliest("pk"), admin_client.get("/admin/").wsgi_request
     forms = [url(BatchJob, "recurrence", job.pk), url(BatchJob, "task", job.pk, job.tasks.first().pk)]
@@ -87,6 +88,7 @@ def test_django_qs_own_pages_are_not_offered(admin_client):
     assert "django_q" not in admin_client.get("/admin/").text
 
 
+@pytest.mark.slow
 def test_staff_without_a_role_see_only_their_inbox(filled, as_role):
     nobody = as_role("Nobody")
     job = BatchJob.objects.earliest("pk")

@@ -6,9 +6,9 @@ plan that was chosen by them can be quadratic. The functions here switch off the
 Two further tricks are written into statements. Each is marked there with its name, and test_costs.py
 shows what it saves.
 
-`/* hide from index */` follows `column || ''`, `column + 0` or `num_nulls(column)`. No index matches such an expression, so the planner
-must find the rows by the statement's other condition, usually their ids. Otherwise it might walk a partial index that
-it believes to be empty.
+`/* hide from index */` follows `column || ''`, `column + 0` or `num_nulls(column)`. No index matches such an
+expression, so the planner must find the rows by the statement's other condition, usually their ids. Otherwise it might
+walk a partial index that it believes to be empty.
 
 `/* do not flatten */` follows `OFFSET 0`. The planner then keeps that subquery as it is written, and looks it up by
 index for each outer row. Otherwise it might turn it into a join that reads the whole table.

@@ -53,7 +53,8 @@ OF_JOURNALS = Clues(
     exports=exports.OF_JOURNALS,
     titles={
         "voucher": names(
-            "ref, reference, number, doc no, docnum, entry, journal entry, journal no, transaction no, trans no, PieceRef, pièce"
+            "ref, reference, number, doc no, docnum, entry, journal entry, journal no, transaction no",
+            "trans no, PieceRef, pièce",
         ),
         "posting_date": names("transaction date, journal date, entry date"),
         "account": names("accnt, acct, account name, g/l account no, gl code, nominal code"),

@@ -12,7 +12,7 @@ from staging.readers.formats.grid import Row
 from staging.readers.layout.headers import Header, titles
 from staging.readers.numbers import is_number
 
-_TOTAL = r"(?:(?:sub-?)?(?:totals?|totales|totaal|totale)|sum|suma|soma|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaux)"
+_TOTAL = r"(?:(?:sub-?)?(?:total(?:e?s|e)?|totaal)|suma?|soma|(?:gesamt|zwischen|end)?summe|gesamt(?:betrag)?|totaux)"
 _TOTAL_STEMS = ("tota", "sum", "soma", "gesamt")
 _BEFORE_TOTAL = r"(?:grand|sub|sous|overall|report|page|monthly|invoice|document)"
 _GENERAL = r"général|generale?|geral|generaal"
