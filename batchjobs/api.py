@@ -1,6 +1,6 @@
 """The Batch API. Every name here is public, and will stay in later releases."""
 
-from batchjobs.alerts.mail import alert_raised
+from batchjobs.alerts.channels.signal import alert_raised
 from batchjobs.engine.attempts.tracing import attempt_finished, attempt_started
 from batchjobs.jobs.controlling.by_name import control_job
 from batchjobs.jobs.controlling.requests import raise_event, run_job_now

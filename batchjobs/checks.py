@@ -16,7 +16,7 @@ from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 from django.utils.module_loading import import_string
 
-from batchjobs.alerts import sending, webhooks
+from batchjobs.alerts import webhooks
 from batchjobs.conf import DEFAULTS, setting
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
@@ -34,6 +34,7 @@ _MINIMUMS = {
     "MAX_ATTACHMENT_MB": 0,
 }
 _READ_COMMITTED = 2
+_SHORTEST_KEY_BYTES = 24
 # At most this many different pairs of a stored task and its parameters are checked.
 MOST_CHECKED = 1000
 
@@ -167,8 +168,11 @@ def _fix_for_receiver(name: str, options: Any) -> str:
         return "Its format is json or slack."
     if not receiver.client and set(receiver.events) - set(webhooks.OWN_EVENTS):
         return "One of its events is about a client. Say which, with client."
-    if (receiver.secret or receiver.format == "json") and not _is_secret(receiver.secret):
-        return "Its secret is whsec_ and then random bytes in base64, such as `openssl rand -base64 32` prints."
+    if (receiver.secret or receiver.format == "json") and not _has_good_secrets(receiver):
+        return (
+            "Its secret is whsec_ and then 24 or more random bytes in base64, as `openssl rand -base64 32` prints. "
+            "During a rotation, give a list of two."
+        )
     return ""
 
 
@@ -183,7 +187,7 @@ def _is_plain_address(url: object) -> bool:
     return False
 
 
-def _is_secret(secret: object) -> bool:
-    with suppress(ValueError):
-        return isinstance(secret, str) and bool(sending.key_of(secret))
+def _has_good_secrets(receiver: webhooks.Receiver) -> bool:
+    with suppress(ValueError, TypeError, AttributeError):
+        return bool(receiver.keys) and all(len(key) >= _SHORTEST_KEY_BYTES for key in receiver.keys)
     return False

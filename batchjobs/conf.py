@@ -16,8 +16,15 @@ DEFAULTS: dict[str, Any] = {
     "METRICS_TOKEN": "",
     "WEBHOOKS": {},
     "SCOPES": "",
+    "SITE_URL": "",
+    "COPY": False,
 }
 
 
 def setting(name: str) -> Any:
     return getattr(settings, "BATCHJOBS", {}).get(name, DEFAULTS[name])
+
+
+def is_copy() -> bool:
+    """Whether this is a copy of a real system, which must send nothing to the outside and take nothing from it."""
+    return bool(setting("COPY"))

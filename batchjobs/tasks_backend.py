@@ -1,5 +1,6 @@
 """A backend for `django.tasks` (Django 6 and later): each enqueued task is a batch job."""
 
+import json
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -19,10 +20,9 @@ from batchjobs.api import Priority, TaskContext
 from batchjobs.jobs.enqueuing.enqueue import enqueue
 from batchjobs.kit import db
 from batchjobs.kit.text import traceback_of
-from batchjobs.models import RUNNING, Attempt, BatchJob, BatchTask, Outcome, Status, TaskRun
+from batchjobs.models import DJANGO_TASK, RUNNING, Attempt, BatchJob, BatchTask, Outcome, Status, TaskRun
 from batchjobs.tasks import registry
 
-TASK_NAME = "batchjobs.django_task"
 _FAILURES = (Outcome.ERROR, Outcome.TIMED_OUT, Outcome.CRASHED, Outcome.ABORTED, Outcome.CANCELED)
 
 
@@ -33,8 +33,8 @@ class BatchBackend(BaseTaskBackend):
         self.validate_task(task)
         params = {
             "path": task.module_path,
-            "args": normalize_json(args),
-            "kwargs": normalize_json(kwargs),
+            "args": _as_stored(args),
+            "kwargs": _as_stored(kwargs),
             "using": {"backend": self.alias, "priority": task.priority, "queue_name": task.queue_name},
         }
         settings = {
@@ -43,16 +43,20 @@ class BatchBackend(BaseTaskBackend):
             "priority": _job_priority(task.priority),
             "start": task.run_after,
         }
-        result = _result(task, enqueue(registry.lookup(TASK_NAME), params, None, settings, task.name), params, None)
+        result = _result(task, enqueue(registry.lookup(DJANGO_TASK), params, None, settings, task.name), params, None)
         task_enqueued.send(type(self), task_result=result)
         return result
 
     def get_result(self, result_id: str) -> Any:
         job_id = int(result_id) if str(result_id).isdecimal() and len(str(result_id)) < 19 else 0
-        if not (stored := BatchTask.objects.select_related("job").filter(job=job_id, name=TASK_NAME).first()):
+        if not (stored := BatchTask.objects.select_related("job").filter(job=job_id, name=DJANGO_TASK).first()):
             raise TaskResultDoesNotExist(result_id)
-        run = TaskRun.objects.filter(run=stored.job.last_run_id, name=TASK_NAME).first()
-        return _result(_task_of(stored.params, stored.job.start), stored.job, stored.params, run)
+        run = TaskRun.objects.filter(run=stored.job.last_run_id, name=DJANGO_TASK).first()
+        try:
+            task = _task_of(stored.params, stored.job.start)
+        except ImportError:
+            task = _stand_in_for(stored.params, stored.job.start)
+        return _result(task, stored.job, stored.params, run)
 
 
 def run(ctx: TaskContext, params: dict[str, Any]) -> None:
@@ -64,7 +68,7 @@ def run(ctx: TaskContext, params: dict[str, Any]) -> None:
     task_started.send(type(backend), task_result=result)
     context: list[Any] = [DjangoContext(task_result=result)] if result.task.takes_context else []
     try:
-        value = normalize_json(result.task.call(*context, *result.args, **result.kwargs))
+        value = _as_stored(result.task.call(*context, *result.args, **result.kwargs))
         finished = replace(result, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now())
         with ctx.checkpoint({"returned": value}):
             transaction.on_commit(
@@ -84,6 +88,11 @@ def run(ctx: TaskContext, params: dict[str, Any]) -> None:
         raise
 
 
+def _as_stored(value: Any) -> Any:
+    """Django lets a dict have numbers as keys, which JSON turns into text."""
+    return json.loads(json.dumps(normalize_json(value)))
+
+
 def _job_priority(priority: int) -> Priority | None:
     """Convert Django's priority to a job's priority. None means that the job takes its group's priority."""
     if priority == 0:
@@ -98,6 +107,17 @@ def _task_of(params: dict[str, Any], run_after: datetime | None) -> Any:
     if not isinstance(task, Task):
         raise TypeError(f"{params['path']} is not decorated with django.tasks.task.")
     return task.using(run_after=run_after, **params["using"])
+
+
+def _stand_in_for(params: dict[str, Any], run_after: datetime | None) -> Any:
+    """Return a task with the name of one that this process cannot import, so that its result can still be read."""
+
+    def missing(*args: Any, **kwargs: Any) -> None:
+        raise ImportError(f"The task {params['path']} is not in this process.")
+
+    missing.__module__, _, missing.__name__ = params["path"].rpartition(".")
+    missing.__qualname__ = missing.__name__
+    return Task(func=missing, run_after=run_after, takes_context=False, **params["using"])
 
 
 def _result(task: Any, job: BatchJob, params: dict[str, Any], run: TaskRun | None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
-from batchjobs.alerts import mail
+from batchjobs.alerts import outbox
 from batchjobs.engine.attempts.execute import NotCompleted, execute
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
 from batchjobs.engine.claiming.claimer import Claim, Claimer
@@ -17,7 +17,7 @@ from batchjobs.jobs.controlling.requests import run_job_now
 from batchjobs.jobs.defining import sync
 from batchjobs.jobs.defining.header import BatchHeader
 from batchjobs.kit import db
-from batchjobs.models import ACTIVE, BatchJob, Run, Status, TaskRun
+from batchjobs.models import ACTIVE, BatchJob, Channel, Run, Status, TaskRun
 from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks.registry import RegisteredTask
 
@@ -40,6 +40,8 @@ class _DeferredSide(SideConnection):
 
 
 class _InProcess:
+    is_terminated = False
+
     def __init__(self, side: SideConnection) -> None:
         self.side, self.sizes = side, BatchSizes()
 
@@ -129,8 +131,7 @@ def _run_ready_tasks(run_id: int) -> tuple[Run, BaseException | None]:
         with db.planner_restored():
             last_error = _attempt(task) or last_error
     timetable.notice_requests()
-    mail.send_signals()
-    mail.send_mail()
+    outbox.send_due([Channel.SIGNAL, Channel.MAIL])
     return Run.objects.get(pk=run_id), last_error
 
 

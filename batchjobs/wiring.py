@@ -1,12 +1,13 @@
 """Imported once, when the app is ready: its checks, its roles, and the tones of its badges."""
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.db.models.signals import post_migrate, pre_migrate
 
 from batchjobs import checks  # noqa: F401 (they register themselves)
 from batchjobs.alerts import webhooks
 from batchjobs.kit import roles
 from batchjobs.kit.html import add_tones
+from batchjobs.server.migrating import refuse_under_live_servers
 
 OPERATOR = "Batch operator"
 
@@ -29,6 +30,7 @@ def _grants(app: AppConfig) -> roles.Grants:
 
 webhooks.hide_addresses()
 roles.offers.append(_grants)
+pre_migrate.connect(refuse_under_live_servers, sender=apps.get_app_config("batchjobs"))
 pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)
 add_tones(

@@ -83,8 +83,8 @@ def _exists(command: str) -> bool:
 
 
 def _run_demo(database: PrivateDatabase) -> None:
-    """Always in the private server, and afresh, so that it can never touch real data."""
-    os.environ["DATABASE_URL"] = database.url("demo")
+    """Always in the private server, and afresh, so that it can never touch real data. It sends no mail."""
+    os.environ.update(DATABASE_URL=database.url("demo"), EMAIL_URL="dummymail://")
     chosen = settings.DATABASES["default"]
     host = chosen.get("HOST") or chosen.get("OPTIONS", {}).get("host")
     if chosen.get("NAME") != "demo" or host != str(database.socket_folder):

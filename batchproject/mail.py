@@ -15,7 +15,7 @@ def mailer_from(old: Mapping[str, Any]) -> dict[str, Any]:
     """An entry of Django 6.1's MAILERS, from the older settings that django-environ makes of a URL."""
     backend, options = old["EMAIL_BACKEND"], {}
     if ".smtp." in backend:
-        options = {option: old[name] for option, name in _SMTP_OPTIONS.items() if old.get(name)} | {"timeout": 10}
+        options = {option: old[name] for option, name in _SMTP_OPTIONS.items() if old.get(name)}
     elif ".filebased." in backend:
         options = {"file_path": old["EMAIL_FILE_PATH"]}
     return {"BACKEND": backend, "OPTIONS": options}

@@ -90,7 +90,7 @@ WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step
 
 _mail = Env.email_url_config(env.str("EMAIL_URL", "smtp://localhost:25"))
 if django.VERSION < (6, 1):
-    globals().update(_mail, EMAIL_TIMEOUT=10)
+    globals().update(_mail)
 else:
     MAILERS = {"default": mailer_from(_mail)}
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "batchjobs@localhost")
@@ -102,6 +102,8 @@ BATCHJOBS = {
     "LEASE_SECONDS": env.float("BATCH_LEASE_SECONDS", 15),
     "GRACE_SECONDS": env.float("BATCH_GRACE_SECONDS", 20),
     "METRICS_TOKEN": os.environ.get("METRICS_TOKEN", ""),
+    "SITE_URL": env.str("SITE_URL", ""),
+    "COPY": env.bool("BATCH_COPY", False),
     "WORKER_MEMORY_MB": env.int("BATCH_WORKER_MEMORY_MB", 1024),
 }
 STAGING = {

@@ -1,7 +1,9 @@
 from importlib.util import find_spec
 
 from batchproject.settings import *  # noqa: F403
-from batchproject.settings import INSTALLED_APPS, Q_CLUSTER
+from batchproject.settings import BATCHJOBS, INSTALLED_APPS, Q_CLUSTER, env
+
+BATCHJOBS["WEBHOOKS"] = env.json("WEBHOOKS", {})
 
 INSTALLED_APPS += ["benchmarks.faults", "benchmarks.speed"]
 if find_spec("django_tasks_db"):

@@ -15,6 +15,7 @@ DATABASE = PrivateDatabase(HOME)
 os.environ.update(BATCH_HOME=str(HOME), DATABASE_URL=DATABASE.url(), DJANGO_SETTINGS_MODULE="tests.settings")
 for name in ("TIME_ZONE", "STAGING_CURRENCY", "HTTPS", "DEBUG", "ALLOWED_HOSTS", "EMAIL_URL", "LOG_LEVEL"):
     os.environ.pop(name, None)
+os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes would compile the project anew
 
 

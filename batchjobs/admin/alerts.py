@@ -18,7 +18,7 @@ from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import badge
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.models import Alert, Run
+from batchjobs.models import Alert, Channel, DeliveryStatus, Run
 
 
 class ReadFilter(FilterWithDefault):
@@ -84,7 +84,15 @@ class AlertAdmin(SignOffPages, ReadOnlyAdmin):
         run = within_reach(Run.objects.filter(pk=alert.run_id), request.user).first()
         may_mark = not alert.read_at and (alert.user_id or _may_mark_shared_alerts(request))
         details = alert.page and admin_url(*alert.page.split())
-        context = {"run": run, "may_mark": may_mark, "details": details if may_open(request, details) else ""}
+        unsent = (
+            alert.deliveries.filter(channel=Channel.MAIL).exclude(status=DeliveryStatus.DELIVERED).exclude(answer="")
+        )
+        context = {
+            "run": run,
+            "unsent": unsent,
+            "may_mark": may_mark,
+            "details": details if may_open(request, details) else "",
+        }
         return self.page(request, "batchjobs/alert.html", alert.subject, alert=alert, **context)
 
 

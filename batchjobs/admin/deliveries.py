@@ -1,24 +1,25 @@
 import json
 from typing import Any
+from uuid import uuid4
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from batchjobs.alerts import sending, webhooks
+from batchjobs.alerts import backlog, outbox, webhooks
 from batchjobs.kit.admin import POST, ReadOnlyAdmin, report
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.scopes import sees_all
 from batchjobs.kit.site import admin_url
-from batchjobs.models import Delivery, DeliveryStatus
+from batchjobs.models import Channel, Delivery, DeliveryStatus
 
 
 class DeliveryAdmin(ReadOnlyAdmin):
-    list_display = ["about", "receiver", "state", "created_at", "tries", "answer"]
-    list_filter = ["status", "receiver", "type"]
-    search_fields = ["text"]
+    list_display = ["about", "channel", "receiver", "state", "created_at", "tries", "answer"]
+    list_filter = ["status", "channel", "type"]
+    search_fields = ["text", "receiver"]
     actions = ["resend"]
     change_list_template = "batchjobs/deliveries.html"
 
@@ -36,16 +37,18 @@ class DeliveryAdmin(ReadOnlyAdmin):
         ]
 
     def about(self, delivery: Delivery) -> str:
-        return delivery.text.partition("\n")[0][:120]
+        """An alert may be for one user alone, so its text is not shown here."""
+        return f"Alert {delivery.alert_id}" if delivery.alert_id else delivery.text.partition("\n")[0][:120]
 
     @admin.action(description="Resend", permissions=["send"])
     def resend(self, request: HttpRequest, deliveries: QuerySet[Delivery]) -> None:
-        known = deliveries.filter(receiver__in=webhooks.receivers())
+        known = deliveries.filter(~Q(channel=Channel.WEBHOOK) | Q(receiver__in=webhooks.receivers()))
         left = {"for a receiver that has left the settings": deliveries.count() - known.count()}
-        report(request, "To be sent again:", Effect("webhook", sending.resend(known), left))
+        report(request, "To be sent again:", Effect("message", outbox.resend(known), left))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        return super().changelist_view(request, {"receivers": webhooks.receivers().values(), **(extra_context or {})})
+        context = {"title": "Outbox", "receivers": webhooks.receivers().values(), "backlogs": backlog.backlogs()}
+        return super().changelist_view(request, context | (extra_context or {}))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -54,7 +57,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         state = {
             "is_pending": delivery.status == DeliveryStatus.PENDING,
             "data": json.dumps(delivery.data, indent=2, ensure_ascii=False),
-            "is_known": delivery.receiver in webhooks.receivers(),
+            "is_known": delivery.channel != Channel.WEBHOOK or delivery.receiver in webhooks.receivers(),
         }
         return self.page(request, "batchjobs/delivery.html", str(delivery), delivery=delivery, **state)
 
@@ -65,6 +68,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
     def test_view(self, request: HttpRequest) -> HttpResponse:
         if not sees_all(request.user) or not (receiver := webhooks.receivers().get(request.POST.get("receiver", ""))):
             raise Http404
-        [delivery] = webhooks.save([receiver], "test", f"A test, sent by {request.user}", {"by": str(request.user)})
+        text, data = f"A test, sent by {request.user}", {"by": str(request.user)}
+        [delivery] = webhooks.save([receiver], "test", text, data, about=str(uuid4()))
+        outbox.end_pauses([receiver.name])
         messages.success(request, "A batch server sends the test within a second or so.")
         return redirect(admin_url("batchjobs_delivery_change", delivery.pk))

@@ -1,59 +1,105 @@
-"""Raising alerts. Each is stored in the transaction of the event that it reports, and `mail` sends it later."""
+"""Raising alerts. Each is stored in the transaction of the event that it reports, and `outbox` sends it later."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from hashlib import sha256
 from typing import Any
 
+from django.conf import settings
+from django.db import transaction
 from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.alerts import webhooks
+from batchjobs.alerts.channels import signal
 from batchjobs.kit import db, scopes
 from batchjobs.kit.text import duration, moment, storable
-from batchjobs.models import ACTIVE, UNSTARTED, Alert, AlertKind, AlertRule, BatchJob, Run, Status, companies_of_job
+from batchjobs.models import (
+    ACTIVE,
+    DJANGO_TASK,
+    UNSTARTED,
+    Alert,
+    AlertKind,
+    AlertRule,
+    BatchJob,
+    Channel,
+    Delivery,
+    Run,
+    Status,
+    companies_of_job,
+)
 
 _VERBS = {Status.ENDED: "ended", Status.ERROR: "ended in Error", Status.CANCELED: "was canceled"}
 
 
-def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, as_webhook: bool = True, **fields: Any) -> None:
+def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, no_webhook_for: str = "", **fields: Any) -> None:
     """Alert each receiver, which has `user`, `popup` and `email`, unless this event has reached it before."""
     companies = fields.setdefault("companies", companies_of_job(fields["job"]) if "job" in fields else [])
-    subject = storable(" ".join(subject.split()), 300)
-    alerts = [
-        Alert(
-            key=f"{event}:{receiver.user_id}",
-            user_id=receiver.user_id,
-            subject=subject,
-            popup_due=receiver.popup,
-            email_due=Now() if receiver.email else None,
-            **fields,
-        )
-        for receiver in receivers
-        if not companies or scopes.may_see(receiver.user, companies)
-    ]
-    if alerts:
-        Alert.objects.bulk_create(alerts, ignore_conflicts=True)
-    if alerts and as_webhook:
-        webhooks.alert_raised(event, subject, fields)
+    subject, deliveries = storable(" ".join(subject.split()), 300), []
+    with transaction.atomic(savepoint=False):
+        for receiver in receivers:
+            if companies and not scopes.may_see(receiver.user, companies):
+                continue
+            values = {"user_id": receiver.user_id, "subject": subject, "popup_due": receiver.popup, **fields}
+            alert, is_new = Alert.objects.get_or_create(key=f"{event}:{receiver.user_id}", defaults=values)
+            if is_new:
+                deliveries += _deliveries_of(alert, by_mail=receiver.email)
+        if deliveries:
+            Delivery.objects.bulk_create(deliveries)
+            webhooks.alert_raised(event, subject, fields, except_for=no_webhook_for)
+
+
+def address_of(user: Any) -> str:
+    return str(getattr(user, user.get_email_field_name(), "") or "")
+
+
+def _deliveries_of(alert: Alert, *, by_mail: bool) -> list[Delivery]:
+    """An alert for everyone is mailed to each of ADMINS."""
+    ways = [(Channel.SIGNAL, signal.NAME)]
+    if by_mail and alert.user:
+        ways.append((Channel.MAIL, address_of(alert.user)))
+    elif by_mail:
+        admins = [admin if isinstance(admin, str) else admin[1] for admin in settings.ADMINS]
+        ways += [(Channel.MAIL, address) for address in admins or [""]]
+    return [Delivery(channel=channel, receiver=receiver, type="alert", alert=alert) for channel, receiver in ways]
 
 
 def run_finished(job: BatchJob, run: Run, *, has_alert_rules: bool) -> None:
     subject = f"“{job}” {_VERBS[Status(run.status)]}"
     webhooks.run_finished(job, run, subject)
+    if job.is_enqueued and run.status == Status.ERROR and not has_alert_rules:
+        _enqueued_job_failed(job, run)
     if not has_alert_rules or not (rules := list(AlertRule.objects.filter(job=job, **{run.status: True}))):
         return
     failed = run.failures().values_list("caption", "reason")[:10]
     lines = [f"{caption}: {reason}" for caption, reason in failed]
     lines += [f"{name}: {number:,}" for name, number in run.counts.items()]
+    about: dict[str, Any] = {"kind": run.status, "job": job, "run_id": run.pk}
+    raise_alert(rules, run.name_of_ending(), subject=subject, message="\n".join(lines), **about)
+
+
+def _enqueued_job_failed(job: BatchJob, run: Run) -> None:
+    """Nobody sets up alerts for each enqueued job, so everyone is alerted, at most once an hour for one task."""
+    task = run.reasons_for_error()[0]
+    # All of Django's own tasks are run by one task of ours, and differ in their path.
+    burst = repr((task.name, task.params.get("path") if task.name == DJANGO_TASK else "", job.companies))
+    prefix, hour = f"failures {sha256(burst.encode()).hexdigest()}", int((now := db.now()).timestamp() // 3600)
+    if Alert.objects.filter(key=f"{prefix} {hour - 1}:None", raised_at__gt=now - timedelta(hours=1)).exists():
+        return
     raise_alert(
-        rules,
-        f"run {run.pk} finished {run.ended_at}",
-        subject=subject,
-        message="\n".join(lines),
-        kind=run.status,
+        [AlertRule(popup=True, email=bool(settings.ADMINS))],
+        f"{prefix} {hour}",
+        subject=f"An enqueued job of “{task}” ended in Error",
+        message=f"{task.reason}\nFurther failures of this task raise no alert for an hour. They are listed under Runs.",
+        kind=AlertKind.ERROR,
         job=job,
         run_id=run.pk,
     )
+
+
+def ran_away(job: BatchJob, run_id: int, why: str) -> None:
+    about: dict[str, Any] = {"kind": AlertKind.ERROR, "job": job, "run_id": run_id}
+    raise_alert(_those_to_warn(job), f"run {run_id} ran away", subject=f"“{job}” has run away", message=why, **about)
 
 
 def cannot_start(job: BatchJob, problem: str) -> None:
@@ -67,17 +113,23 @@ def cannot_start(job: BatchJob, problem: str) -> None:
     )
 
 
-def deadline_missed(job: BatchJob, due: datetime) -> None:
-    """Alert those who want to hear of the job's errors. If nobody does, alert its owner, or else everyone."""
+def _those_to_warn(job: BatchJob) -> list[AlertRule]:
+    """Return the rules of those who want to hear of the job's errors, or else one for its owner or for everyone."""
     companies = companies_of_job(job)
 
     def reachable(rules: Iterable[AlertRule]) -> list[AlertRule]:
         return [rule for rule in rules if scopes.may_see(rule.user, companies)]
 
-    raise_alert(
+    return (
         reachable(job.alert_rules.filter(error=True))
         or reachable([AlertRule(user_id=job.owner_id, popup=True)])
-        or [AlertRule(popup=True)],
+        or [AlertRule(popup=True)]
+    )
+
+
+def deadline_missed(job: BatchJob, due: datetime) -> None:
+    raise_alert(
+        _those_to_warn(job),
         f"job {job.pk} deadline {due}",
         subject=f"“{job}” has missed its deadline",
         message=f"No run had Ended by {moment(due)}. The job's status is {job.get_status_display()}.",

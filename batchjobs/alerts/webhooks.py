@@ -1,9 +1,12 @@
-"""Saving webhooks, each in the transaction of the event that it reports. `sending` sends them later."""
+"""Saving webhooks, each in the transaction of the event that it reports. `outbox` sends them later."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from base64 import b64decode
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 from urllib.parse import urlsplit
+from uuid import UUID, uuid5
 
 from batchjobs.conf import setting
 from batchjobs.kit import db
@@ -14,6 +17,9 @@ OWN_EVENTS = ("run.ended", "run.error", "run.canceled", "alert")
 # Other apps add their events here. Each event that they add is about one client.
 EVENTS = [*OWN_EVENTS]
 MOST_TASKS, MOST_RESULT_BYTES = 100, 10_000
+# Standard Webhooks asks for bodies of about 20 kB at most. This leaves room for the envelope.
+MOST_DATA_BYTES = 19_500
+_IDS = UUID("0b0e6f0e-5d0c-4a53-9d3e-6a2f1c7b8e41")
 # Lists a run's tasks: failed tasks first, and then the job's own before run-time tasks. A result that is too large is
 # returned as null, and the last column tells that apart from a task that has no result.
 _TASKS = """
@@ -32,7 +38,8 @@ class Receiver:
     name: str
     url: str = field(repr=False)
     events: Iterable[str]
-    secret: str = field(default="", repr=False)
+    # During a rotation this is a list of the old secret and the new.
+    secret: str | Sequence[str] = field(default="", repr=False)
     format: str = "json"
     client: str = ""
     jobs: Iterable[str] | None = None
@@ -40,6 +47,17 @@ class Receiver:
     @property
     def host(self) -> str:
         return urlsplit(self.url).hostname or ""
+
+    @property
+    def keys(self) -> list[bytes]:
+        secrets = [self.secret] if isinstance(self.secret, str) else self.secret
+        encoded = [secret.removeprefix("whsec_") for secret in secrets if secret]
+        return [b64decode(text + "=" * (-len(text) % 4), validate=True) for text in encoded]
+
+    @property
+    def seconds_between(self) -> float:
+        """Slack takes one message a second."""
+        return 1 if self.format == "slack" else 0
 
     def hears_of(self, job_name: str) -> bool:
         return self.jobs is None or job_name in self.jobs
@@ -75,10 +93,21 @@ def wants_every_ended_run() -> bool:
     return any(receiver.jobs is None for receiver in listening_to("run.ended"))
 
 
-def save(to: Iterable[Receiver], event: str, text: str, data: Mapping[str, Any], key: str = "") -> list[Delivery]:
-    """Save a webhook for each receiver. If a key is given, skip any receiver that has had a webhook with that key."""
-    made = [Delivery(receiver=one.name, type=event, key=key, text=storable(text), data=data) for one in to]
-    return Delivery.objects.bulk_create(made, ignore_conflicts=bool(key))
+def save(
+    to: Iterable[Receiver], event: str, text: str, data: Mapping[str, Any], *, about: str, only_once: bool = False
+) -> list[Delivery]:
+    """Save a webhook for each receiver.
+
+    `about` names what is reported, in words that would be the same if it happened again after a restore of the
+    database. The webhook's id is made from it. With `only_once`, a receiver that has had this webhook is skipped.
+    """
+    fields = {"type": event, "key": about if only_once else "", "text": storable(text), "data": data}
+    made = [Delivery(receiver=one.name, message_id=uuid5(_IDS, f"{one.name} {event} {about}"), **fields) for one in to]
+    return Delivery.objects.bulk_create(made, ignore_conflicts=only_once)
+
+
+def size_of(data: object) -> int:
+    return len(json.dumps(data))
 
 
 def run_finished(job: BatchJob, run: Run, subject: str) -> None:
@@ -103,18 +132,32 @@ def run_finished(job: BatchJob, run: Run, subject: str) -> None:
     }
     reasons = [f"{task['caption']}: {task['reason']}" for task in tasks if task["status"] == "error"]
     counts = [f"{name}: {number:,}" for name, number in run.counts.items()]
-    save(to, event, "\n".join([subject, *reasons[:10], *counts]), data)
+    _cut_down(data)
+    save(to, event, "\n".join([subject, *reasons[:10], *counts]), data, about=run.name_of_ending())
 
 
-def alert_raised(key: str, subject: str, details: Mapping[str, Any]) -> None:
+def _cut_down(data: dict[str, Any]) -> None:
+    """Make a run's data fit by leaving out results, the largest first, and then the last files and tasks."""
+    for task in sorted(data["tasks"], key=lambda task: -size_of(task["result"])):
+        if size_of(data) <= MOST_DATA_BYTES:
+            return
+        if task["result"] is not None:
+            task |= {"result": None, "result_left_out": True}
+    while size_of(data) > MOST_DATA_BYTES and (data["tasks"] or data["files"]):
+        longer = max(("tasks", "files"), key=lambda name: size_of(data[name]))
+        data[longer].pop()
+        data["is_cut_short"] = True
+
+
+def alert_raised(key: str, subject: str, details: Mapping[str, Any], *, except_for: str) -> None:
     """Save an alert's webhooks. Each receiver gets one for the event, however many users were alerted."""
     job, message = details.get("job"), details.get("message", "")
     data = {
         "kind": details["kind"],
         "subject": subject,
-        "message": message,
+        "message": storable(message),
         "job": job and {"id": job.pk, "name": job.name, "caption": job.caption},
         "run": details.get("run_id"),
     }
-    to = (receiver for receiver in listening_to("alert") if not job or receiver.hears_of(job.name))
-    save(to, "alert", f"{subject}\n{message}".strip(), data, key)
+    to = [one for one in listening_to("alert") if one.name != except_for and (not job or one.hears_of(job.name))]
+    save(to, "alert", f"{subject}\n{message}".strip(), data, about=key, only_once=True)

@@ -72,3 +72,5 @@ panels: list[Callable[[HttpRequest], Iterable[Panel]]] = []
 shortcuts = [("Start a job", "batchjobs_batchjob_add")]
 # Modules that add routes to the HTTP API when they are imported.
 routes: list[str] = []
+# The apps whose tables must not be migrated while a batch server runs.
+app_labels = ["batchjobs"]

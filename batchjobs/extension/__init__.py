@@ -2,11 +2,13 @@
 
 from batchjobs.alerts import webhooks
 from batchjobs.alerts.raising import raise_alert
+from batchjobs.conf import is_copy
 from batchjobs.engine import hooks
 from batchjobs.engine.attempts.finish import pause_before_retry
 from batchjobs.engine.attempts.running import HandBack, RunningTask, current_task
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.hooks import Measure, StopWorker, Tally
+from batchjobs.engine.recovery.workers_sessions import waits_for_a_lock
 from batchjobs.jobs.access.acting import actor_of, companies_to_work_on
 from batchjobs.jobs.access.clients import Grant, grants, issue_token
 from batchjobs.jobs.controlling.requests import announce
@@ -46,6 +48,7 @@ __all__ = [
     "dialog_of",
     "grants",
     "hooks",
+    "is_copy",
     "is_served",
     "issue_token",
     "pause_before_retry",
@@ -53,6 +56,7 @@ __all__ = [
     "raise_alert",
     "runs_deleting",
     "wait_for",
+    "waits_for_a_lock",
     "wake_sources",
     "webhooks",
     "why_job_waits",

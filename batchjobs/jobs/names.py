@@ -21,10 +21,11 @@ def find(job: JobRef) -> BatchJob:
 
 
 def check_free(name: str, job_id: int | None, *, from_code: bool = False) -> None:
-    """Refuse a name that is invalid or taken, and lock it. Call this in the transaction that gives a job the name."""
+    """Refuse a name that is invalid or taken. Call this in the transaction that gives a job the name."""
     validate_name(name)
     if name in named_jobs and not from_code:
         raise ValidationError(f"The name {name} belongs to a job in the code.")
-    db.lock("batchjobs name", name)
+    # One lock serves all names, since PostgreSQL has no room for a lock on each of thousands.
+    db.lock("batchjobs names")
     if other := BatchJob.named().filter(name=name).exclude(pk=job_id or 0).first():
         raise ValidationError(f"Job {other.pk} has the name {name} already.")

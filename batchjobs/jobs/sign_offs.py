@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from batchjobs.alerts.raising import raise_alert
+from batchjobs.alerts.raising import address_of, raise_alert
 from batchjobs.engine.attempts.running import Park, RunningTask
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db
@@ -50,17 +50,14 @@ def approval(ctx: RunningTask, group: Group) -> None:
     requester = requester_id(run)
     members = get_user_model()._default_manager.filter(groups=group)
     asked = [user for user in members if user.is_active and user.pk != requester and is_within_reach(run.job, user)]
-    rules = [
-        AlertRule(user=user, popup=True, email=bool(getattr(user, user.get_email_field_name(), ""))) for user in asked
-    ]
+    rules = [AlertRule(user=user, popup=True, email=bool(address_of(user))) for user in asked]
     reason = f"It waits for a member of “{group}” to approve or reject it."
     if not asked:
         reason += " When it asked, the group had no member who could approve."
-    resumes = run.job.events.filter(run_id=run.pk, action="resume").count()
     with ctx.checkpoint(None):
         raise_alert(
             rules or [AlertRule(popup=True)],
-            f"{_alert_key_prefix(ctx.claim.id)}{resumes}",
+            f"{_alert_key_prefix(ctx.claim.id)}{run.resumes}",
             subject=f"“{run.job}” waits for a sign-off: {ctx.claim.caption}",
             message=reason,
             kind=AlertKind.SIGN_OFF,

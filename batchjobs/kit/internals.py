@@ -83,8 +83,8 @@ def combinator_of(rows: Rows) -> str | None:
 def compares_its_rows(rows: Rows) -> bool:
     """Whether it has `distinct()` with fields, or a window function."""
     query = rows.query
-    has_window = any(part.contains_over_clause for part in (query.where, *query.annotations.values()))
-    return bool(query.distinct_fields) or has_window
+    parts: list[Any] = [query.where, *query.annotations.values()]
+    return bool(query.distinct_fields) or any(part.contains_over_clause for part in parts)
 
 
 def loads_more_than_fields(rows: Rows) -> bool:

@@ -2,9 +2,10 @@ from batchjobs.kit.submissions import Submission
 from batchjobs.models.alert import ALERT_LABELS, Alert, AlertKind, AlertRule
 from batchjobs.models.calendar import ActivePeriod, Calendar, CalendarDay
 from batchjobs.models.client import Client
-from batchjobs.models.delivery import Delivery, DeliveryStatus
+from batchjobs.models.delivery import Channel, Delivery, DeliveryStatus, ReceiverState
 from batchjobs.models.job import (
     CAPTION_LENGTH,
+    DJANGO_TASK,
     KEY_LENGTH,
     SPANNED,
     BatchJob,
@@ -16,6 +17,7 @@ from batchjobs.models.job import (
     TaskSettings,
     validate_name,
 )
+from batchjobs.models.lineage import Lineage, Runaway
 from batchjobs.models.rate import RateSlot
 from batchjobs.models.reach import companies_of_job, spanning_tasks, title_among
 from batchjobs.models.recurrence import JobDeadline, JobRecurrence, StoredRule
@@ -39,6 +41,7 @@ __all__ = [
     "ALERT_LABELS",
     "CAPTION_LENGTH",
     "DEFAULT_GROUP",
+    "DJANGO_TASK",
     "FINISHED",
     "RUNNING",
     "UNSTARTED",
@@ -80,7 +83,11 @@ __all__ = [
     "Trigger",
     "RunFile",
     "Client",
+    "Channel",
     "Delivery",
+    "ReceiverState",
+    "Lineage",
+    "Runaway",
     "DeliveryStatus",
     "IDLE",
     "TaskSettings",

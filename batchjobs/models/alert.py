@@ -88,18 +88,12 @@ class Alert(models.Model):
     popup_due = models.BooleanField(default=False)
     # An alert for everyone pops up once for each user, so this lists the users who have seen it.
     popped_up_for = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="+")
-    signal_due = models.BooleanField(default=True)
-    email_due = models.DateTimeField(null=True)
-    email_tries = models.PositiveIntegerField(default=0)
-    email_problem = models.TextField(blank=True)
 
     objects = AlertQuerySet.as_manager()
 
     class Meta:
         default_permissions = ()
         indexes = [
-            models.Index(fields=["id"], condition=Q(signal_due=True), name="batchjobs_alert_signal"),
-            models.Index(fields=["email_due"], condition=Q(email_due__isnull=False), name="batchjobs_alert_email"),
             models.Index(fields=["user"], condition=Q(read_at=None), name="batchjobs_alert_unread"),
         ]
 

@@ -1,8 +1,18 @@
+"""The outbox. See alerts/outbox.py."""
+
 from uuid import uuid4
 
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+
+from batchjobs.models.alert import Alert
+
+
+class Channel(models.TextChoices):
+    WEBHOOK = "webhook", "Webhook"
+    MAIL = "mail", "E-mail"
+    SIGNAL = "signal", "Signal"
 
 
 class DeliveryStatus(models.TextChoices):
@@ -12,26 +22,31 @@ class DeliveryStatus(models.TextChoices):
 
 
 class Delivery(models.Model):
-    """One webhook for one receiver, whose address and secret stay in the settings."""
+    """One message for one receiver: a webhook, or an alert's mail or signal."""
 
-    receiver = models.CharField(max_length=100)
+    channel = models.CharField(max_length=7, choices=Channel, default=Channel.WEBHOOK)
+    # This is an e-mail address, the signal's name, or the name of a receiver of webhooks in the settings.
+    receiver = models.CharField(max_length=254)
     message_id = models.UUIDField("message id", default=uuid4)
     type = models.CharField(max_length=40)
     # If an event can be reported more than once, the key names the event so that each receiver gets it only once.
     key = models.CharField(max_length=200, blank=True)
-    # The text is what people read, in the admin and in chat rooms.
+    # A webhook holds its own text and data. A mail or a signal takes them from its alert.
     text = models.TextField()
-    data = models.JSONField()
+    data = models.JSONField(default=dict)
+    alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="deliveries")
     created_at = models.DateTimeField("created", db_default=Now(), db_index=True)
 
     status = models.CharField(max_length=10, choices=DeliveryStatus, default=DeliveryStatus.PENDING)
+    # This is when it was created, or last resent.
+    queued_at = models.DateTimeField(db_default=Now())
     due_at = models.DateTimeField("next try", db_default=Now())
     tries = models.PositiveIntegerField(default=0)
     failing_since = models.DateTimeField(null=True)
     answer = models.TextField("last answer", blank=True)
 
     class Meta:
-        verbose_name, verbose_name_plural = "webhook delivery", "webhook deliveries"
+        verbose_name, verbose_name_plural = "outgoing message", "outbox"
         default_permissions = ("view",)
         permissions = [("send_delivery", "Can resend webhooks, and send a test")]
         constraints = [
@@ -39,9 +54,25 @@ class Delivery(models.Model):
         ]
         indexes = [
             models.Index(
-                fields=["receiver", "due_at", "id"], condition=Q(status="pending"), name="batchjobs_delivery_due"
+                fields=["channel", "receiver", "due_at", "id"],
+                condition=Q(status="pending"),
+                name="batchjobs_delivery_due",
             )
         ]
 
     def __str__(self) -> str:
         return f"{self.type} for {self.receiver}"
+
+
+class ReceiverState(models.Model):
+    """What all servers must know about one receiver of the outbox."""
+
+    channel = models.CharField(max_length=7, choices=Channel)
+    receiver = models.CharField(max_length=254)
+    paused_until = models.DateTimeField()
+    # This is a digest of the address that answered "410 Gone", if one has.
+    gone_address = models.CharField(max_length=64, blank=True, db_default="")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["channel", "receiver"], name="batchjobs_receiver_once")]

@@ -23,6 +23,8 @@ NAME_LENGTH = 100
 KEY_LENGTH = 200
 # This action in a job's history means that the job has no company, and has worked on the data of every company.
 SPANNED = "spanned"
+# The task that runs every task of `django.tasks`.
+DJANGO_TASK = "batchjobs.django_task"
 
 
 def validate_name(name: object) -> None:
@@ -87,6 +89,10 @@ class BatchJob(models.Model):
     unique_key = models.CharField(max_length=KEY_LENGTH, blank=True, default="", db_default="", editable=False)
     # The name of the task that the key belongs to.
     key_task = models.CharField(max_length=200, blank=True, default="", db_default="", editable=False)
+    # This is set if a task made the job, to start at once.
+    lineage = models.JSONField(null=True, editable=False)
+    # A digest of what the code said of the job at the last `batch_sync`.
+    code_digest = models.CharField(max_length=64, blank=True, default="", db_default="", editable=False)
 
     # The remaining fields belong to the engine, which writes them under this row's lock.
     status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
@@ -95,6 +101,8 @@ class BatchJob(models.Model):
     last_occurrence = models.DateTimeField(null=True, editable=False)
     # This is set while the job may have pending requests.
     requested_at = models.DateTimeField(null=True, editable=False)
+    # No pending request that has been noticed has a lower id. The search for the next one starts here.
+    request_floor = models.BigIntegerField(default=0, db_default=0, editable=False)
     due_at = models.DateTimeField("next run", null=True, editable=False)
     # The job queues behind another job with the same serial key.
     is_behind = models.BooleanField(default=False, db_default=False, editable=False)
@@ -177,7 +185,7 @@ class BatchJob(models.Model):
     @classmethod
     def _from_row(cls, row: Any) -> "BatchJob":
         job = cls.from_db("default", _COLUMNS, row)
-        job.companies = db.from_json(job.companies)
+        job.companies, job.lineage = db.from_json(job.companies), db.from_json(job.lineage)
         return job
 
     @classmethod
@@ -218,7 +226,7 @@ _LOCK_IF_FREE = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id 
 _STORE_STATE = """
 UPDATE batchjobs_batchjob
 SET status = :status::text, held = :held, next_occurrence = :next_occurrence,
-    last_occurrence = :last_occurrence, requested_at = :requested_at, due_at = :due_at,
+    last_occurrence = :last_occurrence, requested_at = :requested_at, request_floor = :request_floor, due_at = :due_at,
     scheduled_runs = :scheduled_runs, last_run_id = :last_run_id, problem = :problem, is_behind = false,
     is_simple = false, holds_key = holds_key AND :status::text IN ('waiting', 'withhold', 'ready')
 WHERE id = :id

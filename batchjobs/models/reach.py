@@ -1,4 +1,4 @@
-"""Which jobs, alerts, clients and webhooks a user may see who is limited to some companies.
+"""Which jobs, alerts, clients and outgoing messages a user may see who is limited to some companies.
 
 Any other record, such as a run, is visible if its job is.
 """
@@ -52,5 +52,5 @@ def _alerts(companies: frozenset[str], by: object) -> Q:
 scopes.rules[BatchJob] = _jobs
 scopes.rules[Alert] = _alerts
 scopes.rules[Client] = lambda companies, by: Q(grants__companies__contained_by=sorted(companies))
-# A webhook may be about any company, so users who are limited to some companies see none.
+# A message of the outbox may be about any company, so users who are limited to some companies see none.
 scopes.rules[Delivery] = lambda companies, by: Q(pk__in=[])

@@ -13,7 +13,7 @@ from batchjobs.models.states import Condition, Status
 class RunRequest(models.Model):
     """A request for exactly one run. It is inserted without the job's lock: see scheduling/requests.py."""
 
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="requests")
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="requests", db_index=False)
     params = models.JSONField("parameters", db_default={})
     cause = models.TextField()
     # The same key may be used once for each event.
@@ -24,6 +24,7 @@ class RunRequest(models.Model):
     client = models.ForeignKey(Client, models.PROTECT, null=True, related_name="+", db_index=False)
     # This is a digest of the parameters that the client sent, to detect a key that is reused with other parameters.
     digest = models.CharField(max_length=32, blank=True, db_default="")
+    lineage = models.JSONField(null=True)
     requested_at = models.DateTimeField(db_default=Now())
 
     # A request is noticed once the timetable has taken it into account. See `timetable.notice`.
@@ -41,6 +42,7 @@ class RunRequest(models.Model):
             models.UniqueConstraint(fields=["job", "event", "key"], condition=~Q(key=""), name="batchjobs_key_once")
         ]
         indexes = [
+            models.Index(fields=["job", "id"], name="batchjobs_request_of_job"),
             models.Index(fields=["job", "id"], condition=Q(is_pending=True), name="batchjobs_request_pending"),
             models.Index(fields=["job"], condition=Q(is_noticed=False), name="batchjobs_request_new"),
         ]

@@ -54,6 +54,8 @@ class Run(Resumable):
     # The tasks' counts are summed into this field when the run finishes.
     counts = models.JSONField(default=dict, db_default={})
     params = models.JSONField("parameters", default=dict, db_default={})
+    lineage = models.JSONField(null=True)
+    resumes = models.IntegerField(db_default=0)
 
     class Meta:
         default_permissions = ("view",)
@@ -82,6 +84,21 @@ class Run(Resumable):
         Such a run is not reported, and it is deleted if the job's next run is idle too.
         """
         return self.status == Status.ENDED and list(self.counts) == [IDLE] and self.counts[IDLE] == self.tasks.count()
+
+    def name_of_ending(self) -> str:
+        """Name this ending of the run, in words that would be the same if it ran again after a restore.
+
+        The run's id would not do, because after a restore runs may open in another order.
+        """
+        run = Run.objects.get(pk=self.pk)
+        if run.is_occurrence:
+            which = "occurrence"
+        elif request := self.job.requests.filter(run_id=run.pk).first():
+            which = f"request {request.pk}"
+        else:
+            # A one-off job can run again for the same time, if it was canceled and released.
+            which = f"time {self.job.runs.filter(scheduled_for=run.scheduled_for, pk__lte=run.pk).count()}"
+        return f"job {run.job_id}, {run.scheduled_for.timestamp()}, {which}, resumed {run.resumes}"
 
     def failures(self) -> "models.QuerySet[TaskRun]":
         return self.tasks.filter(status=Status.ERROR, replaced=False).order_by("id")

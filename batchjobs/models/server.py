@@ -69,6 +69,8 @@ class BatchServer(models.Model):
     groups = models.ManyToManyField(BatchGroup, blank=True, help_text="Empty for all groups.")
     draining = models.BooleanField(default=False, help_text="Executing tasks finish, and no more are taken.")
     stopped = models.BooleanField(default=False, editable=False)
+    # A newer server has taken this one's name.
+    is_replaced = models.BooleanField(default=False, db_default=False, editable=False)
     started_at = models.DateTimeField(db_default=Now(), editable=False)
     last_seen = models.DateTimeField(db_default=Now(), editable=False)
 

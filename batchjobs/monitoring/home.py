@@ -10,6 +10,8 @@ from django.http import HttpRequest
 from django.utils.html import format_html_join
 from django.utils.text import Truncator
 
+from batchjobs.alerts import backlog
+from batchjobs.conf import is_copy
 from batchjobs.jobs import sign_offs
 from batchjobs.jobs.defining import sync
 from batchjobs.jobs.watching.status import counts_in_words, counts_of
@@ -75,6 +77,12 @@ def _trouble(request: HttpRequest) -> Iterator[Line]:
         yield Line(
             f"The server {server} is missing.", url, "It was last seen at this time.", when(server.last_seen), "late"
         )
+    if is_copy():
+        yield Line("This system is a copy.", detail="It sends no mail or webhooks, and reads no inbox.", status="late")
+    may_see_outbox = sees_all(request.user) and request.user.has_perm("batchjobs.view_delivery")
+    for stuck in backlog.stuck() if may_see_outbox else ():
+        listing = f"{admin_url('batchjobs_delivery_changelist')}?status__exact=pending"
+        yield Line(f"{stuck} are not getting through.", listing, stuck.in_words(), status="error")
     if sees_all(request.user) and (names := first_of(sync.differing_names(), 20)):
         advice = "The command batch_sync saves what the code says, and with --check only shows it."
         yield Line(f"The code and the database differ for {names}.", detail=advice, status="late")

@@ -1,7 +1,7 @@
 """The route `/metrics`, which gives figures in the format of Prometheus."""
 
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
@@ -12,11 +12,12 @@ from django.views.decorators.cache import never_cache
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+from batchjobs.alerts import backlog
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
 from batchjobs.engine.hooks import Measure
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, BatchServer, Run, Status, TaskRun, Worker
+from batchjobs.models import BatchJob, BatchServer, Channel, Run, Status, TaskRun, Worker
 
 
 @login_not_required
@@ -57,6 +58,17 @@ def _measures() -> Iterator[Measure]:
         ("runs_failed_last_day", "Runs that ended in Error in the last 24 hours.", failed.count()),
     ):
         yield Measure(f"batchjobs_{name}", meaning, {}, value)
+    yield from _outbox(now)
+
+
+def _outbox(now: datetime) -> Iterator[Measure]:
+    waiting = {(one.channel, one.receiver): one for one in backlog.backlogs()}
+    webhooks = ((Channel.WEBHOOK.value, name) for name in setting("WEBHOOKS"))
+    for channel, receiver in ((Channel.MAIL.value, ""), (Channel.SIGNAL.value, ""), *webhooks):
+        labels, found = {"channel": channel, "receiver": receiver}, waiting.get((channel, receiver))
+        age = (now - found.since).total_seconds() if found else 0
+        yield Measure("batchjobs_outbox_pending", "Messages to be sent.", labels, found.messages if found else 0)
+        yield Measure("batchjobs_outbox_oldest_seconds", "Age of the oldest message to be sent.", labels, age)
 
 
 def _backlog(waiting: QuerySet[Any], since: str) -> dict[str, Any]:

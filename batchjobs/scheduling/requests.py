@@ -18,14 +18,17 @@ from batchjobs.kit.text import storable
 from batchjobs.models import BatchJob, RunRequest, Status
 
 _ADD = """
-INSERT INTO batchjobs_runrequest (job_id, params, cause, event, key, by_trigger, is_urgent, requested_by_id)
-VALUES (:job, :params::jsonb, :cause, :event, :key, :by_trigger, NOT :by_trigger, :user)
+INSERT INTO batchjobs_runrequest (job_id, params, cause, event, key, by_trigger, is_urgent, requested_by_id, lineage)
+VALUES (:job, :params::jsonb, :cause, :event, :key, :by_trigger, NOT :by_trigger, :user, :lineage::jsonb)
 ON CONFLICT (job_id, event, key) WHERE NOT key = '' DO NOTHING RETURNING id
 """
+# Finds the job's first pending request. It starts at the job's floor, because beside a long transaction the index keeps
+# the entries of all the requests that have been taken since. Comparing pairs keeps the planner off the primary key.
 _FIRST = """
-SELECT id, requested_at, params FROM batchjobs_runrequest
-WHERE job_id = :job_id AND is_pending AND (is_urgent OR NOT :only_urgent)
-ORDER BY id LIMIT 1
+SELECT id, requested_at, params, lineage FROM batchjobs_runrequest
+WHERE (job_id, id) >= (:job_id::bigint, :floor::bigint) AND job_id <= :job_id AND is_pending
+  AND (is_urgent OR NOT :only_urgent)
+ORDER BY job_id, id LIMIT 1
 """
 _TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, run_id = :run_id WHERE id = :request_id"
 
@@ -33,7 +36,9 @@ _TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, 
 class Pending(NamedTuple):
     id: int
     requested_at: datetime
-    params: str  # JSON
+    # These two are JSON.
+    params: str
+    lineage: str | None
 
 
 def add(
@@ -45,10 +50,18 @@ def add(
     key: str = "",
     by_trigger: bool = False,
     user: Any = None,
+    lineage: Mapping[str, Any] | None = None,
 ) -> int | None:
     """Insert a request and return its id. Returns None if the job already has a request with that event and key."""
     values = {"params": db.to_json(params or {}), "cause": storable(cause), "event": event, "key": key}
-    added = db.query(_ADD, job=job_id, by_trigger=by_trigger, user=user and user.pk, **values)
+    added = db.query(
+        _ADD,
+        job=job_id,
+        by_trigger=by_trigger,
+        user=user and user.pk,
+        lineage=lineage and db.to_json(lineage),
+        **values,
+    )
     return added[0][0] if added else None
 
 
@@ -57,8 +70,14 @@ def pending(job_id: int) -> QuerySet[RunRequest]:
 
 
 def first(job: BatchJob, *, only_urgent: bool) -> Pending | None:
-    found = db.query(_FIRST, job_id=job.pk, only_urgent=only_urgent) if job.requested_at else None
-    return Pending(*found[0]) if found else None
+    """Return the job's first pending request, and raise the job's floor to it. The caller may store that."""
+    if not job.requested_at:
+        return None
+    if not (found := db.query(_FIRST, job_id=job.pk, floor=job.request_floor, only_urgent=only_urgent)):
+        return None
+    if not only_urgent:
+        job.request_floor = found[0][0]
+    return Pending(*found[0])
 
 
 def take(request: Pending, run_id: int) -> None:

@@ -5,6 +5,7 @@ the job is `held`, only urgent requests count. `reschedule` turns these into the
 look for.
 """
 
+from collections.abc import Collection
 from copy import copy
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
@@ -16,7 +17,7 @@ from django.db import transaction
 
 from batchjobs.kit import db
 from batchjobs.kit.text import counted
-from batchjobs.models import ACTIVE, FINISHED, BatchJob, JobRecurrence, RunRequest, Status
+from batchjobs.models import ACTIVE, FINISHED, BatchJob, JobRecurrence, Status
 from batchjobs.scheduling import requests, serial
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.recurrence.rule import TICK
@@ -27,6 +28,12 @@ from batchjobs.scheduling.wakeups import Topic, wake
 # job's previous run is skipped all the same.
 ON_TIME = timedelta(minutes=1)
 _MOST_COUNTED = 1000
+
+_UNNOTICED = "SELECT job_id, array_agg(id) FROM batchjobs_runrequest WHERE NOT is_noticed GROUP BY job_id"
+_NOTICE = """
+UPDATE batchjobs_runrequest SET is_noticed = true
+WHERE id = ANY(:ids::bigint[]) AND is_noticed::int + 0 /* hide from index */ = 0 RETURNING id
+"""
 
 
 class Turn(NamedTuple):
@@ -142,16 +149,18 @@ def release(job: BatchJob) -> None:
     reschedule(job)
 
 
-def notice(job: BatchJob) -> None:
-    """Make the job due for the requests that have been added since it was last noticed."""
-    if RunRequest.objects.filter(job=job, is_noticed=False).update(is_noticed=True):
+def notice(job: BatchJob, request_ids: Collection[int]) -> None:
+    """Make the job due for these new requests of its."""
+    if noticed := [request_id for (request_id,) in db.query(_NOTICE, ids=db.id_array(request_ids))]:
+        # Requests may commit in another order than that of their ids, so the floor may have to come down.
+        job.request_floor = min(job.request_floor, *noticed) if job.requested_at else min(noticed)
         job.requested_at = db.now()
         reschedule(job)
 
 
-def notice_on_commit(job_id: int) -> None:
-    """Notice the job's new requests once this transaction commits. The caller need not hold the job's lock."""
-    transaction.on_commit(lambda: _notice_if_free(job_id), robust=True)
+def notice_on_commit(job_id: int, request_id: int) -> None:
+    """Notice the new request once this transaction commits. The caller need not hold the job's lock."""
+    transaction.on_commit(lambda: _notice_if_free(job_id, [request_id]), robust=True)
 
 
 def notice_requests() -> None:
@@ -159,14 +168,14 @@ def notice_requests() -> None:
 
     The caller need not hold any lock.
     """
-    for (job_id,) in db.query("SELECT DISTINCT job_id FROM batchjobs_runrequest WHERE NOT is_noticed"):
-        _notice_if_free(job_id)
+    for job_id, request_ids in db.query(_UNNOTICED):
+        _notice_if_free(job_id, request_ids)
 
 
 @transaction.atomic
-def _notice_if_free(job_id: int) -> None:
+def _notice_if_free(job_id: int, request_ids: Collection[int]) -> None:
     if job := BatchJob.locked_if_free(job_id):
-        notice(job)
+        notice(job, request_ids)
 
 
 def set_aside(job: BatchJob, problem: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import groupby
 
-from batchjobs.models import BatchJob, Trigger, title_among
+from batchjobs.models import BatchJob, Lineage, Origin, Run, Trigger, title_among
 from batchjobs.scheduling import requests, timetable
 
 
@@ -13,7 +13,11 @@ def count_run(job: BatchJob, run_id: int, conditions_met: Collection[str]) -> No
     Call it in the transaction that finishes the run, so that the run counts exactly once. The triggers' rows are locked
     in the order of their ids, so two jobs that finish together take turns at the rows that they share.
     """
-    followers = Trigger.objects.filter(after=job, condition__in=conditions_met).values("job")
+    followers = (
+        Trigger.objects.filter(after=job, condition__in=conditions_met)
+        .exclude(job__origin=Origin.RETIRED)
+        .values("job")
+    )
     locked = Trigger.objects.filter(job__in=followers, event="").select_for_update(no_key=True).order_by("pk")
     for _, group in groupby(sorted(locked, key=_trigger_key), _trigger_key):
         rows = list(group)
@@ -24,16 +28,18 @@ def count_run(job: BatchJob, run_id: int, conditions_met: Collection[str]) -> No
         ours.is_met, ours.counted_run_id = True, run_id
         ours.save(update_fields=["is_met", "counted_run_id"])
         if all(row.is_met for row in rows):
-            _fire(rows)
+            _fire(rows, job, run_id)
 
 
 def _trigger_key(row: Trigger) -> tuple[int, int]:
     return row.job_id, row.number
 
 
-def _fire(rows: list[Trigger]) -> None:
+def _fire(rows: list[Trigger], last_job: BatchJob, last_run_id: int) -> None:
     companies = rows[0].job.companies
     runs = " and ".join(f"run {row.counted_run_id} of {title_among(row.after, companies)}" for row in rows if row.after)
     Trigger.objects.filter(pk__in=[row.pk for row in rows]).update(is_met=False)
-    requests.add(rows[0].job_id, f"After {runs}", by_trigger=True)
-    timetable.notice_on_commit(rows[0].job_id)
+    stored = Run.objects.values_list("lineage", flat=True).get(pk=last_run_id)
+    lineage = Lineage.from_stored(stored).followed_by(last_job.name or f"“{last_job}”").to_store()
+    if request_id := requests.add(rows[0].job_id, f"After {runs}", by_trigger=True, lineage=lineage):
+        timetable.notice_on_commit(rows[0].job_id, request_id)

@@ -31,14 +31,15 @@ def main() -> None:
     django.setup()
     from django_q.cluster import Cluster
 
+    from batchjobs.server import sigterm
     from batchjobs.server.broker import WorkerSupply, die_with_server
 
     cluster = Cluster(broker=WorkerSupply(launch["server"], launch["stop_fd"], launch["life_fd"]))
     cluster.start()
     # django-q2's own signal handlers wait for the workers without limit, so they are removed. The batch server drains
     # the workers itself, and then kills the process group.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sigterm.outlive()
     while cluster.sentinel.is_alive():
         if select.select([launch["life_fd"]], [], [], 0.5)[0]:
             die_with_server(launch["life_fd"])

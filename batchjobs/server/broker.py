@@ -11,6 +11,7 @@ from django_q.brokers import Broker
 from django_q.tasks import async_task
 
 from batchjobs.engine.connections import sessions
+from batchjobs.server import sigterm
 from batchjobs.server.connections import prepare_connections
 from batchjobs.server.worker import WorkerLoop
 
@@ -34,6 +35,8 @@ class WorkerSupply(Broker):  # type: ignore[misc]
         return [(None, self.package)]  # with no id, there is nothing to acknowledge
 
     def ping(self) -> bool:
+        """django-q2's sentinel calls this after it has set its signal handlers, and before it starts any process."""
+        sigterm.outlive()
         return True
 
     @staticmethod
@@ -46,9 +49,12 @@ def work(server_id: int, stop_fd: int, life_fd: int) -> None:
     token = f"batchjobs worker {uuid4().hex}"
     prepare_connections(token)
     sessions.start_watching()
-    (loop := WorkerLoop(server_id, token, stop_fd)).run()
-    if not loop.is_stopping():
-        logger.warning("A worker has run out of memory, or passed its ceiling, and is replaced.")
+    loop = WorkerLoop(server_id, token, stop_fd)
+    sigterm.note_in_worker(loop.note_sigterm)
+    loop.run()
+    if not loop.is_server_stopping():
+        if not loop.is_terminated:
+            logger.warning("A worker has run out of memory, or passed its ceiling, and is replaced.")
         # django-q2's sentinel process starts another worker in place of this one.
         os._exit(0)
     # Wait to be killed. If this function returned, django-q2 would call it again.

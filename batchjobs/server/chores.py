@@ -3,13 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import connection
 
-from batchjobs.alerts import mail, sending
-from batchjobs.alerts.webhooks import Receiver
 from batchjobs.conf import setting
 from batchjobs.kit import db
 
@@ -93,64 +91,3 @@ class Chores(threading.Thread):
             if not self._ending:
                 self._woken.wait(shortest)
         connection.close()
-
-
-class SignalSenders:
-    """The threads that send alerts as Django signals.
-
-    A signal's receivers are the user's code, and may be slow. So if alerts wait while a thread is busy, a further
-    thread takes them.
-    """
-
-    MOST = 4
-
-    def __init__(self) -> None:
-        self._threads: list[threading.Thread] = []
-
-    def start_if_needed(self) -> None:
-        self._threads = [thread for thread in self._threads if thread.is_alive()]
-        if len(self._threads) < min(mail.count_signals_due(), self.MOST):
-            self._threads.append(threading.Thread(target=self._send, name="signals", daemon=True))
-            self._threads[-1].start()
-
-    def end(self, patience: float) -> None:
-        """Wait up to `patience` seconds for the threads. An alert whose receiver is cut off is sent again later."""
-        _join(self._threads, patience)
-
-    def _send(self) -> None:
-        DutyRunner().attempt(mail.send_signals)
-        connection.close()
-
-
-class WebhookSenders:
-    """A thread for each receiver that has something due, so a slow one holds up no other and takes no worker."""
-
-    def __init__(self) -> None:
-        self._threads: dict[str, threading.Thread] = {}
-        self._ending = False
-
-    def start_if_needed(self) -> None:
-        for receiver in sending.receivers_due():
-            if not (receiver.name in self._threads and self._threads[receiver.name].is_alive()):
-                self._threads[receiver.name] = threading.Thread(target=self._send, args=[receiver], daemon=True)
-                self._threads[receiver.name].start()
-
-    def is_busy(self) -> bool:
-        """Return whether a webhook is being sent, or is due within seconds. A server in burst mode waits for those."""
-        is_sending = any(thread.is_alive() for thread in list(self._threads.values()))
-        return is_sending or bool(sending.receivers_due(within=timedelta(seconds=3)))
-
-    def end(self, patience: float) -> None:
-        """Wait up to `patience` seconds for the threads. A webhook that is cut off is sent again later."""
-        _join(self._threads.values(), patience)
-        self._ending = True
-
-    def _send(self, receiver: Receiver) -> None:
-        DutyRunner().attempt(lambda: sending.send_due(receiver, lambda: self._ending))
-        connection.close()
-
-
-def _join(threads: Iterable[threading.Thread], patience: float) -> None:
-    deadline = time.monotonic() + patience
-    for thread in list(threads):
-        thread.join(max(deadline - time.monotonic(), 0))

@@ -34,10 +34,11 @@ def companion_server(threads: int, *options: str) -> Iterator["subprocess.Popen[
     try:
         yield process
     finally:
+        stop = signal.SIGTERM
         while process.poll() is None:
-            process.send_signal(signal.SIGTERM)
+            process.send_signal(stop)
             try:
                 process.wait()
             except KeyboardInterrupt:
-                # The loop sends a second SIGTERM, which stops the server at once.
-                continue
+                # A further SIGTERM would not hurry this server, which may also get one from a service manager.
+                stop = signal.SIGINT

@@ -8,7 +8,6 @@ from itertools import count
 from uuid import uuid4
 
 import psutil
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models.functions import Now
 
@@ -49,12 +48,15 @@ SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id
 
 @transaction.atomic
 def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
-    """Create or take over the server's row. With no name, use the host's, with a number if that is in use."""
+    """Create or take over the server's row. With no name, use the host's, with a number if that is in use.
+
+    If a live server has the given name, as in a restart that overlaps, it works on under another until it stops.
+    """
     db.lock("batchjobs", "server names")
     host = socket.gethostname()
     taken = {server.name: server for server in BatchServer.objects.alive() if not _has_died(server, host)}
-    if name in taken:
-        raise ValidationError(f"A batch server named {name} is running on {taken[name].host}. Choose another name.")
+    if older := taken.get(name):
+        BatchServer.objects.filter(pk=older.pk).update(name=f"{name[:70]} (replaced {older.pk})", is_replaced=True)
     names = (host[:90] if number == 1 else f"{host[:90]}-{number}" for number in count(1))
     server, _ = BatchServer.objects.update_or_create(
         name=name or next(candidate for candidate in names if candidate not in taken),
@@ -67,6 +69,7 @@ def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
             "max_threads": None,
             "draining": False,
             "stopped": False,
+            "is_replaced": False,
             "started_at": Now(),
             "last_seen": Now(),
         },
@@ -87,6 +90,12 @@ def heartbeat(server: BatchServer, healthy_workers: list[int]) -> bool:
 
 def mark_stopped(server: BatchServer) -> None:
     BatchServer.objects.filter(pk=server.pk, instance=server.instance).update(stopped=True, last_seen=Now())
+
+
+def forget_replaced() -> None:
+    """Delete the rows of replaced servers that have gone, since nobody will start them again."""
+    if db.any_row(BatchServer, "is_replaced"):
+        BatchServer.objects.filter(is_replaced=True, workers=None).exclude(pk__in=BatchServer.objects.alive()).delete()
 
 
 def has_work(server: BatchServer) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 
 import psutil
 
-from batchjobs.alerts import mail, raising, sending
+from batchjobs.alerts import backlog, raising
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
 from batchjobs.engine.lifecycle import deadlines
@@ -18,7 +18,8 @@ from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
 from batchjobs.scheduling import serial, timetable
 from batchjobs.server import registration
-from batchjobs.server.chores import Chores, DutyRunner, SignalSenders, WebhookSenders
+from batchjobs.server.chores import Chores, DutyRunner
+from batchjobs.server.courier import Courier
 from batchjobs.server.process import ClusterProcess
 from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 
@@ -52,8 +53,11 @@ class Supervisor:
         self._failed_starts = 0
         self._cluster = self._start_cluster()
         self._housekeeping = Chores("housekeeping", self._housekeeping_duties())
-        self._signals, self._webhooks = SignalSenders(), WebhookSenders()
-        self._mail = Chores("mail", [(2, mail.send_mail)])
+        self._courier = Courier()
+
+    @property
+    def is_stopping(self) -> bool:
+        return bool(self._stop_requests)
 
     def request_stop(self) -> None:
         """Ask the server to stop. It is safe in a signal handler. A second request cuts the grace period short."""
@@ -61,7 +65,7 @@ class Supervisor:
 
     def run(self, should_stop: Callable[[], bool] = lambda: False) -> None:
         self._housekeeping.start()
-        self._mail.start()
+        self._courier.start()
         try:
             while not (self._stop_requests or self._failure or should_stop()):
                 reached = self._runner.attempt(self._watch_workers)
@@ -73,10 +77,8 @@ class Supervisor:
         finally:
             self._cluster.kill()
             self._housekeeping.end(patience=5)
-            self._mail.end(patience=5)
-            self._signals.end(patience=600 if self._burst else 2)
             self._last_pass()
-            self._webhooks.end(patience=2 * sending.TIMEOUT_SECONDS if self._burst else 2)
+            self._courier.end(patience=600 if self._burst else 2, stay_for_retries=self._burst)
         if self._failure:
             raise ServerFailure(self._failure)
 
@@ -90,10 +92,10 @@ class Supervisor:
             (1, timetable.notice_requests),
             (1, self._start_due_jobs),
             (1, deadlines.alert_on_missed),
-            (1, lambda: self._webhooks.start_if_needed()),
-            (2, lambda: self._signals.start_if_needed()),
+            (3, registration.forget_replaced),
             (3, raising.raise_overdue),
             *((3, partial(duty, False)) for duty in hooks.duties),
+            (60, backlog.alert_on_stuck),
             (60, lambda: prune_runs(unwanted_runs(), limit=100)),
             (3600, forget_old_submissions),
         ]
@@ -176,7 +178,7 @@ class Supervisor:
         self._cluster.kill()
 
     def _stop_if_idle(self) -> None:
-        if not (registration.has_work(self.server) or self._webhooks.is_busy()):
+        if not registration.has_work(self.server):
             self.request_stop()
 
     def _last_pass(self) -> None:
@@ -189,7 +191,4 @@ class Supervisor:
             self._runner.attempt(deadlines.alert_on_missed)
             for duty in hooks.duties:
                 self._runner.attempt(partial(duty, True))
-            self._runner.attempt(self._webhooks.start_if_needed)
-            self._runner.attempt(mail.send_signals)
-            if self._burst:
-                self._runner.attempt(mail.send_mail)
+            self._runner.attempt(registration.forget_replaced)

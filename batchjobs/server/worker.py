@@ -63,7 +63,7 @@ class WorkerLoop:
         self._worker_id = 0
         self._next_poll = self._next_urgent_check = 0.0
         self._next_source = 0
-        self._knows_other_servers = self._must_be_replaced = False
+        self._knows_other_servers = self._must_be_replaced = self.is_terminated = False
         # The database connection over which this worker last reported in.
         self._reported_connection: object = None
 
@@ -94,7 +94,13 @@ class WorkerLoop:
             self._release_held()
             Worker.objects.filter(pk=self._worker_id, fate="").delete()
 
+    def note_sigterm(self) -> None:
+        self.is_terminated = True
+
     def is_stopping(self) -> bool:
+        return self.is_terminated or self.is_server_stopping()
+
+    def is_server_stopping(self) -> bool:
         return self._sleep(0)
 
     def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]:

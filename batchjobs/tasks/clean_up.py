@@ -19,6 +19,7 @@ from batchjobs.models import (
     Alert,
     BatchJob,
     BatchTask,
+    Channel,
     Delivery,
     DeliveryStatus,
     History,
@@ -152,11 +153,11 @@ def _prune_all(doomed: QuerySet[Run]) -> Iterator[int]:
 
 
 def _prune_notices(before: datetime) -> Iterator[int]:
-    alerts = Alert.objects.filter(raised_at__lt=before, email_due=None, signal_due=False)
-    webhooks = Delivery.objects.filter(~Q(status=DeliveryStatus.PENDING) | ~Q(receiver__in=setting("WEBHOOKS")))
+    is_sendable = Q(status=DeliveryStatus.PENDING) & (~Q(channel=Channel.WEBHOOK) | Q(receiver__in=setting("WEBHOOKS")))
+    unsent = Delivery.objects.filter(is_sendable, alert=OuterRef("pk"))
     for doomed in (
-        alerts,
-        webhooks.filter(created_at__lt=before),
+        Delivery.objects.filter(~is_sendable, created_at__lt=before),
+        Alert.objects.filter(~Exists(unsent), raised_at__lt=before),
         JobEvent.objects.filter(at__lt=before, action="missed"),
     ):
         while deleted := _delete_unlocked(doomed):

@@ -129,6 +129,9 @@ def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[s
         if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField) and value is not None:
             # These fields crash if they are given a number.
             data[name] = str(value)
+        if isinstance(field, forms.FloatField) and type(value) is int:
+            # This field crashes on a whole number that is too large for a float, but refuses it as text.
+            data[name] = str(Decimal(value))
     if not form.is_valid():
         faults = [
             {"field": "" if name == "__all__" else name, "message": str(message)}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from random import Random
 
 import psutil
@@ -14,21 +15,23 @@ from django.db import OperationalError, connection, transaction
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, TaskRun, Worker
-from benchmarks.faults.fleet import LEASE_SECONDS
+from benchmarks.faults.fleet import LEASE_SECONDS, Fleet
 from benchmarks.faults.pair import Pair
+from benchmarks.faults.receiver import Receiver
 from staging.kinds import kinds
 from staging.mending import repost
 
 Roles = dict[str, list[psutil.Process]]
 
 _END_CONNECTIONS = """
-SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE 'batchjobs %' AND pid % 2 = :half
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE application_name LIKE 'batchjobs %' AND datname = current_database() AND pid % 2 = :half
 """
 
 
 class Faults:
-    def __init__(self, random: Random, pair: Pair) -> None:
-        self._random, self._pair = random, pair
+    def __init__(self, random: Random, pair: Pair, fleet: Fleet, receiver: Receiver) -> None:
+        self._random, self._pair, self._fleet, self._receiver = random, pair, fleet, receiver
         self._wakers: list[threading.Timer] = []
         roles = ("sentinel", "pusher", "monitor", "main", "server")
         self._weighted: dict[str, tuple[float, Callable[[Roles], bool]]] = {
@@ -47,6 +50,10 @@ class Faults:
             "switch over": (0.3, partial(self._move, pair.switch_over)),
             "fail over": (0.3, partial(self._move, pair.fail_over)),
             "stop a server gracefully": (1, self._stop_server),
+            "SIGTERM to every process": (1, self._terminate_all),
+            "restart with an overlap": (1, self._restart_with_overlap),
+            "a server on a copy": (0.3, self._run_on_copy),
+            "a dead receiver": (1, self._take_receiver_down),
             "cancel": (
                 3,
                 partial(self._control, partial(controls.cancel_seen_run, newest_seen=None), ["ready", "executing"]),
@@ -132,6 +139,23 @@ class Faults:
 
     def _stop_server(self, roles: Roles) -> bool:
         roles["server"][0].terminate()
+        return True
+
+    def _terminate_all(self, roles: Roles) -> bool:
+        for process in chain.from_iterable(roles.values()):
+            process.terminate()
+        return True
+
+    def _restart_with_overlap(self, roles: Roles) -> bool:
+        self._fleet.restart_with_overlap(roles["server"][0].pid)
+        return True
+
+    def _run_on_copy(self, roles: Roles) -> bool:
+        self._fleet.run_on_copy(self._pair.copy_servers())
+        return True
+
+    def _take_receiver_down(self, roles: Roles) -> bool:
+        self._receiver.go_down(5, hangs=self._random.random() < 0.5)
         return True
 
     def _control(self, operation: Callable[[int], None], statuses: list[str], roles: Roles) -> bool:

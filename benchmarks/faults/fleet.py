@@ -1,5 +1,6 @@
 """The batch servers of a fault run, and their processes."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from batchjobs.models import Worker
+from batchjobs.models import BatchServer, Worker
 
 THREADS, LEASE_SECONDS = 2, 3
 _MANAGE = Path(__file__).resolve().parents[2] / "manage.py"
@@ -33,19 +34,33 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 class Fleet:
-    def __init__(self, log: Path, url: str) -> None:
-        self._log, self._url = log, url
+    def __init__(self, log: Path, url: str, webhooks: object) -> None:
+        self._log, self._url, self._webhooks = log, url, webhooks
+        self._leaving: list[subprocess.Popen[bytes]] = []
         self._seen: set[psutil.Process] = set()
-        self._servers = [self._start(), self._start()]
+        self._servers = [self._start(0), self._start(1)]
 
     def whole_servers(self) -> list[dict[str, list[psutil.Process]]]:
         """The processes, by role, of each server that has them all. A server that has gone is started again."""
-        self._servers = [server if server.poll() is None else self._start() for server in self._servers]
+        self._servers = [
+            server if server.poll() is None else self._start(place) for place, server in enumerate(self._servers)
+        ]
         found = []
         for server in self._servers:
             with suppress(psutil.NoSuchProcess, ValueError):
                 found.append(self._roles(psutil.Process(server.pid)))
         return found
+
+    def restart_with_overlap(self, pid: int) -> None:
+        """Start a server under the name of that one, which is stopped once the new one has taken the name."""
+        place = [server.pid for server in self._servers].index(pid)
+        self._leaving.append(self._servers[place])
+        self._servers[place] = new = self._start(place)
+        until(lambda: new.poll() is not None or BatchServer.objects.filter(pid=new.pid).exists())
+        self._leaving[-1].terminate()
+
+    def run_on_copy(self, url: str) -> None:
+        self._start(0, "--burst", DATABASE_URL=url, BATCH_COPY="1").wait(60)
 
     def stop(self) -> int:
         """Returns how many processes outlived their server."""
@@ -58,7 +73,7 @@ class Fleet:
         for process in orphans:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        for server in self._servers:
+        for server in (*self._servers, *self._leaving):
             server.kill()
             server.wait()
         return len(orphans)
@@ -77,8 +92,9 @@ class Fleet:
         singles = {"server": server, "main": main, "sentinel": sentinel, "monitor": monitor, "pusher": pusher}
         return {"worker": workers} | {role: [process] for role, process in singles.items()}
 
-    def _start(self) -> "subprocess.Popen[bytes]":
-        command = [sys.executable, str(_MANAGE), "batch_server", f"--threads={THREADS}", "--skip-checks"]
-        short = {"BATCH_LEASE_SECONDS": str(LEASE_SECONDS), "BATCH_GRACE_SECONDS": "2", "DATABASE_URL": self._url}
+    def _start(self, place: int, *options: str, **env: str) -> "subprocess.Popen[bytes]":
+        command = [sys.executable, str(_MANAGE), "batch_server", f"--threads={THREADS}", f"--name=server {place}"]
+        short = {"BATCH_LEASE_SECONDS": str(LEASE_SECONDS), "BATCH_GRACE_SECONDS": "2"}
+        env = os.environ | short | {"DATABASE_URL": self._url, "WEBHOOKS": json.dumps(self._webhooks)} | env
         with self._log.open("a") as log:
-            return subprocess.Popen(command, env=os.environ | short, stdout=log, stderr=log)
+            return subprocess.Popen([*command, "--skip-checks", *options], env=env, stdout=log, stderr=log)

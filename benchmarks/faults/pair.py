@@ -37,6 +37,16 @@ class Pair:
         self.primary.stop("immediate")
         self._promote()
 
+    def copy_servers(self) -> str:
+        """Restore the tables, and the rows of the servers and workers, into a second database. Returns its URL."""
+        self.primary.drop_database("copy")
+        self.primary.create_database("copy")
+        programs, url = binaries.find(data_folder.major_version(self.primary.data)), self.primary.url("copy")
+        for part in (["--schema-only"], ["--data-only", "-t", "batchjobs_batchserver", "-t", "batchjobs_worker"]):
+            dump = subprocess.run([programs / "pg_dump", *part, self.primary.url()], capture_output=True, check=True)
+            subprocess.run([programs / "psql", "-1", url], input=dump.stdout, capture_output=True, check=True)
+        return url
+
     def close(self) -> None:
         for proxy in self.proxies:
             proxy.close()

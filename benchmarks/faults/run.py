@@ -1,13 +1,16 @@
 """Feeding the servers, injecting faults, letting all come to rest, and judging."""
 
 import math
+import signal
 import statistics
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from random import Random
+from types import FrameType
 
 import psutil
 from django.core.exceptions import ValidationError
@@ -16,7 +19,7 @@ from django.db.models import Count, Q
 
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, Run, RunRequest
+from batchjobs.models import BatchJob, Delivery, Run, RunRequest
 from batchjobs.monitoring.verify import broken_guarantees
 from batchproject.private_db import PrivateDatabase
 from benchmarks.faults import oracle
@@ -24,12 +27,13 @@ from benchmarks.faults.faults import Faults
 from benchmarks.faults.fleet import Fleet, until
 from benchmarks.faults.models import Receipt
 from benchmarks.faults.pair import Pair
+from benchmarks.faults.receiver import Receiver
 from benchmarks.faults.workload import INVOICES, JOURNALS, Workload
 from staging.kinds import kinds
-from staging.mending import repost
 from staging.models import ErrorEntry
 from staging.posting.start import start_posting
 
+_LONGEST_STEP_SECONDS = 150
 _ACTIVE = ["ready", "executing", "canceling"]
 _UNFINISHED = (
     "SELECT run_id, name, status, attempt, reason FROM batchjobs_taskrun WHERE family_status = '' LIMIT 30",
@@ -47,7 +51,7 @@ class FaultRun:
     def __init__(self, database: PrivateDatabase, seed: int, folder: Path) -> None:
         self._random, self._log = Random(seed), folder / "servers.log"
         self._pair = Pair(database)
-        self._faults = Faults(Random(seed), self._pair)
+        self._seed, self._receiver = seed, Receiver()
         for name, value in _MANAGED_HOST.items():
             db.execute(f"ALTER DATABASE batchjobs SET {name} = '{value}'")
         connection.settings_dict["OPTIONS"]["options"] = (
@@ -60,25 +64,40 @@ class FaultRun:
 
     def run(self, faults: int, rows: int) -> list[str]:
         """Returns what is wrong."""
-        fleet, problems = Fleet(self._log, self._pair.url), []
+        fleet, problems = Fleet(self._log, self._pair.url, self._receiver.settings), []
+        self._faults = Faults(Random(self._seed), self._pair, fleet, self._receiver)
+        signal.signal(signal.SIGALRM, _give_up)
         try:
-            for name in self._faults.plan(faults):
+            for number, name in enumerate(self._faults.plan(faults)):
+                signal.alarm(_LONGEST_STEP_SECONDS)
+                if number and number % 50 == 0:
+                    print(
+                        f"{number} faults, {BatchJob.objects.filter(status__in=_ACTIVE).count():,} jobs active",
+                        flush=True,
+                    )
                 self._inject(name, fleet, math.ceil(rows / faults))
             self._faults.wait_until_all_are_awake()
             self._come_to_rest(fleet)
         except TimeoutError as error:
             problems += [f"stuck: {error}", *(f"  {row}" for statement in _UNFINISHED for row in db.fetch(statement))]
         finally:
+            signal.alarm(0)
             self._faults.wait_until_all_are_awake()
             orphans = fleet.stop()
-        seen = {"orphaned processes": orphans, "half vouchers seen between faults": self._half_vouchers}
+        blamed = ErrorEntry.objects.filter(code="WORKER_CRASHED").count()
+        seen = {
+            "orphaned processes": orphans,
+            "rows wrongly blamed": blamed,
+            "half vouchers seen between faults": self._half_vouchers,
+        }
         problems += [f"{problem}: {number}" for problem, number in seen.items() if number]
-        for part in (self.sent.web, self.sent.enqueued_jobs):
+        for part in (self.sent.web, self.sent.enqueued_jobs, self._receiver):
             problems += [f"{problem}: {number}" for problem, number in part.findings() if number]
         return problems + oracle.findings(self.sent) + broken_guarantees()
 
     def close(self) -> None:
         self._pair.close()
+        self._receiver.close()
 
     def report(self) -> None:
         print(f"{self._injected.total()} faults, {self._during_runs} of them while a run was active:")
@@ -115,7 +134,7 @@ class FaultRun:
                 name = "end connections"
 
     def _come_to_rest(self, fleet: Fleet) -> None:
-        """As staff would: post what canceled runs gave back, and re-post rows that were blamed for a kill."""
+        """As staff would: post what canceled runs gave back."""
 
         def is_quiet() -> bool:
             fleet.whole_servers()
@@ -123,18 +142,20 @@ class FaultRun:
                 with suppress(ValidationError):  # withheld already
                     controls.withhold(graph.pk)
             busy = Q(status__in=_ACTIVE) | Q(status="waiting", due_at__isnull=False) | Q(requests__is_pending=True)
-            return not BatchJob.objects.filter(busy).exists()
+            return not (BatchJob.objects.filter(busy).exists() or Delivery.objects.filter(status="pending").exists())
 
         started = time.monotonic()
         _until_or_stuck(is_quiet)
-        for kind in (kinds[INVOICES], kinds[JOURNALS], kinds["ticks"]):
-            blamed = ErrorEntry.objects.filter(kind=kind.name, code="WORKER_CRASHED").values("row_id")
-            repost(kind, kind.rows.filter(pk__in=blamed))
         start_posting(kinds[INVOICES])
         start_posting(kinds[JOURNALS])
         self.sent.ship()
         _until_or_stuck(lambda: is_quiet() and not kinds["ticks"].rows.exclude(status="processed").exists())
         print(f"The backlog was worked off {time.monotonic() - started:.0f} s after the last fault.")
+
+
+def _give_up(number: int, frame: FrameType | None) -> None:
+    """The run's own statements can wait for a lock, and would otherwise do so for ever."""
+    raise TimeoutError(f"One step took {_LONGEST_STEP_SECONDS} s, at:\n{''.join(traceback.format_stack(frame))}")
 
 
 def _until_or_stuck(is_done: Callable[[], bool]) -> None:
@@ -145,11 +166,13 @@ def _until_or_stuck(is_done: Callable[[], bool]) -> None:
         return rows + Receipt.objects.count() + RunRequest.objects.filter(is_pending=False).count()
 
     while True:
+        signal.alarm(_LONGEST_STEP_SECONDS)
         before = posted()
         try:
             until(is_done, 60)
         except TimeoutError:
             if posted() == before:
                 raise
+            print(f"{BatchJob.objects.filter(status__in=_ACTIVE).count():,} jobs are still active", flush=True)
         else:
             return

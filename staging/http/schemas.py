@@ -31,6 +31,7 @@ from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.readers import Column, Limits
 
 MOST_ROWS = 1000
+_MOST_FIELDS = 1600  # the most columns that a table can have
 _MOST_FAULTS = 50
 
 
@@ -139,6 +140,8 @@ def parse(kind: RegisteredKind, schema: type[BaseModel], body: bytes) -> list[Me
             content = schema.model_validate(row).model_dump()
         except SchemaError as error:
             faults += [_fault_at(index, each["loc"], each["msg"]) for each in error.errors()[:_MOST_FAULTS]]
+            if len(faults) >= _MOST_FAULTS:
+                break
             continue
         messages.append(Message(content.pop("idempotency_key") or None, content))
         if kind.has_currency:
@@ -156,8 +159,20 @@ def _check_size(kind: RegisteredKind, rows: list[Any]) -> None:
     if not rows:
         raise Refusal("The request holds no rows.")
     nested = (row.get("lines") for row in rows if isinstance(row, dict) and isinstance(kind, RegisteredDocumentKind))
+    _check_number_of_fields(rows)
     if (lines := sum(len(each) for each in nested if isinstance(each, list))) > (most := setting("MAX_REQUEST_LINES")):
         raise Refusal(f"A request holds at most {most:,} lines, and this one has {lines:,}.", code="too_large")
+
+
+def _check_number_of_fields(rows: list[Any]) -> None:
+    """Refuse a flood of unknown fields before the schema makes an error, with a copy of the input, for each."""
+    for index, row in enumerate(rows):
+        lines = row.get("lines") if isinstance(row, dict) else None
+        for part in (row, *(lines if isinstance(lines, list) else ())):
+            if isinstance(part, dict) and len(part) > _MOST_FIELDS:
+                raise Refusal(
+                    f"Row {index} has a part with {len(part):,} fields. No kind has more than {_MOST_FIELDS:,}."
+                )
 
 
 def _fault_at(row: int, place: tuple[Any, ...], message: str) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """An inbox's files, in a folder or in any Django storage."""
 
 import os
+import posixpath
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
+from hashlib import sha256
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +26,7 @@ from staging.kinds import kinds
 DONE, FAILED = "done", "failed"
 # Programs give a file such a name until they have finished writing it.
 _UNFINISHED = (".*", "~$*", "*.tmp", "*.part", "*.partial", "*.filepart", "*.crdownload")
+NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Seen(NamedTuple):
@@ -31,6 +35,8 @@ class Seen(NamedTuple):
     name: str
     size: int
     modified_at: datetime
+    # Where a storage keeps no times, a digest of the content tells the file from a later one of the same size.
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,20 +60,23 @@ class Inbox:
 
     def settled_files(self) -> list[Seen]:
         """Return the files that have not changed for `settle_seconds`, the oldest first."""
-        try:
-            names = self._storage.listdir(self._folder)[1]
-        except OSError as error:
-            raise ValidationError(f"The inbox {self.name} cannot be read: {error}") from None
         before = timezone.now() - timedelta(seconds=self.settle_seconds)
-        seen = (self.look_at(name) for name in names if self._takes(name))
-        settled = [file for file in seen if file and (file.modified_at <= before or not self.settle_seconds)]
+        seen = filter(None, map(self.look_at, filter(self._takes, self._names())))
+        settled = [file for file in seen if file.modified_at <= before or not self.settle_seconds]
+        if any(file.digest for file in settled):
+            # The storage keeps no times, so the only way to know is to wait and look again.
+            time.sleep(self.settle_seconds)
+            settled = list(filter(self.is_unchanged, settled))
         return sorted(settled, key=lambda file: (file.modified_at, file.name))
 
     def look_at(self, name: str) -> Seen | None:
-        """Return the file's present size and time, or None if the file is gone."""
+        """Return the file as it is now, or None if the file is gone."""
         try:
-            place = self._place(name)
-            return Seen(name, self._storage.size(place), self._storage.get_modified_time(place))
+            size = self._storage.size(place := self._place(name))
+            try:
+                return Seen(name, size, self._storage.get_modified_time(place))
+            except NotImplementedError:
+                return Seen(name, size, NO_TIME, self._digest_of(place))
         # Each storage raises a different exception for a file that is gone.
         except Exception:
             if self._storage.exists(self._place(name)):
@@ -82,27 +91,43 @@ class Inbox:
             target.writelines(source.chunks())
         return path
 
-    def move(self, file: Seen, folder: str) -> str:
-        """Move the file into a subfolder and return its new name, or "" if the file has gone or changed.
+    def copy_into(self, file: Seen, folder: str) -> str:
+        """Copy the file into a subfolder and return the copy's name, or "" if the file has gone or changed.
 
-        The file is copied before it is deleted, so a crash may leave two copies but never none.
+        This is the first half of a move, and `remove` the second. A crash may leave two copies but never none.
         """
         if not self.is_unchanged(file):
             return ""
         free = next(name for name in _names_for(file.name, folder) if not self._storage.exists(self._place(name)))
         with self._storage.open(self._place(file.name)) as source:
             saved = self._storage.save(self._place(free), source)
-        try:
-            if isinstance(self._storage, FileSystemStorage):
-                _make_lasting(self._storage.path(saved), like=self._storage.path(self._place(file.name)))
-            if self.is_unchanged(file):
-                self._storage.delete(self._place(file.name))
-        except Exception:
-            # The copy is removed, because otherwise every pass would leave one more.
-            if self.is_unchanged(file):
-                self._storage.delete(saved)
-            raise
+        if isinstance(self._storage, FileSystemStorage):
+            _make_lasting(self._storage.path(saved), like=self._storage.path(self._place(file.name)))
         return saved
+
+    def remove(self, file: Seen) -> bool:
+        """Delete the file unless it has changed. Returns False if it is still there."""
+        if self.is_unchanged(file):
+            # Some storages raise if they may not delete a file and others say nothing, so only a second look tells.
+            with suppress(Exception):
+                self._storage.delete(self._place(file.name))
+        return not self.is_unchanged(file)
+
+    def _names(self) -> set[str]:
+        try:
+            listed = self._storage.listdir(self._folder)[1]
+        except OSError as error:
+            raise ValidationError(f"The inbox {self.name} cannot be read: {error}") from None
+        # Azure lists whole paths, and those in subfolders too. Google lists the folder itself, with an empty name.
+        whole_folder = f"{getattr(self._storage, 'location', '')}/{self._folder}".strip("/")
+        return {name for folder, name in map(posixpath.split, listed) if name and folder in ("", whole_folder)}
+
+    def _digest_of(self, place: str) -> str:
+        digest = sha256()
+        with self._storage.open(place) as source:
+            for chunk in source.chunks():
+                digest.update(chunk)
+        return digest.hexdigest()
 
     @cached_property
     def _storage(self) -> Storage:

@@ -1,6 +1,7 @@
 """One pass over an inbox. It imports new files, and adds tasks that post and move every file that is unfinished."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from batchjobs.api import Canceled, Condition, TaskContext, batch_task
 from batchjobs.extension import (
@@ -19,13 +20,14 @@ from batchjobs.extension import (
     RunningTask,
     announce,
     companies_to_work_on,
+    is_copy,
     raise_alert,
 )
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import counted, describe_error, storable
-from batchjobs.models import AlertRule
+from batchjobs.models import AlertRule, Attempt, Outcome
 from staging import approvals
 from staging.imports import lifecycle, originals
 from staging.imports.calls import import_by_name
@@ -36,6 +38,9 @@ from staging.models import PENDING, Import, ImportStatus, InboxFile, RowStatus, 
 
 ALERT_KIND = "file"
 _NOT_STAGED = (ImportStatus.UPLOADED, ImportStatus.STAGING)
+# A pass posts this many files before it imports more.
+FILES_IN_A_PASS = 200
+MOST_DEATHS = 2
 _ROWS_FOR_A_THREAD, _MOST_THREADS = 5000, 4
 
 
@@ -68,26 +73,56 @@ def pass_over(ctx: RunningTask, name: str) -> None:
     reach = companies_to_work_on(ctx) if inbox.companies else None
     if not scopes.may_see(scopes.anyone_with(reach), inbox.companies):
         raise ValidationError(f"The inbox {name} is not this job's company's alone.")
-    has_taken_in = False
-    for file in inbox.settled_files():
+    if is_copy():
+        ctx.log("The inbox is left alone, because this system is a copy.")
+        ctx.count(IDLE)
+        return
+    _remove_left_behind(inbox)
+    taken_in, is_cut_short = _take_in_new_files(ctx, inbox)
+    steps: list[PlannedTask] = []
+    for record in unfinished(inbox).select_related("source_import").order_by("pk"):
+        if not (record.source_import and _waits_to_be_staged(record.source_import)):
+            steps = _add_steps(ctx, record, steps[0] if steps else None)
+    if is_cut_short:
+        rest = ctx.header.add_runtime_task(pass_over, params={"name": name})
+        if steps:
+            ctx.header.add_dependency(rest, steps[-1], Condition.FINISHED_OR_ERROR)
+    if not (steps or taken_in):
+        ctx.count(IDLE)
+
+
+def _take_in_new_files(ctx: RunningTask, inbox: Inbox) -> tuple[int, bool]:
+    """Import or refuse up to `FILES_IN_A_PASS` files. Return their number, and whether any were left for later.
+
+    The task's state names the file that is being read, and counts for each file the workers that died reading it.
+    """
+    deaths: Counter[str] = Counter(ctx.state["deaths"] if ctx.state else {})
+    if (
+        ctx.state
+        and Attempt.objects.filter(task=ctx.claim.id, number=ctx.attempt - 1, outcome=Outcome.CRASHED).exists()
+    ):
+        deaths[ctx.state["reading"]] += 1
+    ctx.checkpoints_forgive_crashes = True
+    recorded = set(map(_as_seen, _still_in(inbox)))
+    taken_in = 0
+    for file in (file for file in inbox.settled_files() if file not in recorded):
         if ctx.cancel_requested:
             raise Canceled
+        if taken_in >= FILES_IN_A_PASS:
+            return taken_in, True
+        with ctx.checkpoint({"reading": (name := storable(file.name)), "deaths": deaths}):
+            pass
         try:
-            with ctx.checkpoint(None):
-                has_taken_in |= _take_in(ctx, inbox, file)
+            with ctx.checkpoint(after := {"reading": "", "deaths": deaths}):
+                taken_in += _take_in(ctx, inbox, file, is_deadly=deaths[name] >= MOST_DEATHS)
         except _Changed:
             ctx.log(f"{file.name} is still being written, and is left for the next pass.")
         except (_CannotFetch, MemoryError) as trouble:
-            with ctx.checkpoint(None):
+            with ctx.checkpoint(after):
                 ctx.count("files left unread")
                 about = f"unread {file.size} {file.modified_at}"
-                _alert(ctx, inbox, about, f"cannot read {storable(file.name)}", storable(str(trouble) or repr(trouble)))
-    previous = None
-    for record in unfinished(inbox).select_related("source_import").order_by("pk"):
-        if not (record.source_import and _waits_to_be_staged(record.source_import)):
-            previous = _add_steps(ctx, record, previous)
-    if previous is None and not has_taken_in:
-        ctx.count(IDLE)
+                _alert(ctx, inbox, about, f"cannot read {name}", storable(str(trouble) or repr(trouble)))
+    return taken_in, False
 
 
 @batch_task(name="staging.file_away", caption="File away", listed=False)
@@ -96,7 +131,10 @@ def file_away(ctx: TaskContext, file: int) -> None:
     if record.finished_at or _has_rows_to_post(record, ctx.run_id):
         ctx.log("Another pass sees to this file.")
         return
-    inbox, seen = inbox_named(record.inbox), Seen(os.fsdecode(bytes(record.raw_name)), record.size, record.modified_at)
+    if is_copy():
+        ctx.log("The file is left alone, because this system is a copy.")
+        return
+    inbox, seen = inbox_named(record.inbox), _as_seen(record)
     if record.source_import_id and not record.is_repeat:
         record.source_import = source = Import.objects.select_for_update(no_key=True).get(pk=record.source_import_id)
         # Someone may have confirmed the import again in the meantime.
@@ -110,9 +148,12 @@ def file_away(ctx: TaskContext, file: int) -> None:
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
         announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
     _alert_if_all_failed(ctx, inbox, record)
-    record.moved_to = storable(inbox.move(seen, FAILED if record.refusal else DONE))
-    record.finished_at = db.now()
-    record.save(update_fields=["moved_to", "finished_at", "refusal"])
+    record.moved_to = storable(inbox.copy_into(seen, FAILED if record.refusal else DONE))
+    record.finished_at, record.is_left_behind = db.now(), not inbox.remove(seen)
+    if record.is_left_behind and not InboxFile.objects.filter(inbox=inbox.name, is_left_behind=True).exists():
+        why = f"It has been copied to {record.moved_to}, and is not read again. Allow the inbox to delete its files."
+        _alert(ctx, inbox, f"{record.pk} left behind", f"cannot remove {record.name}", why)
+    record.save(update_fields=["moved_to", "finished_at", "refusal", "is_left_behind"])
     ctx.log(f"Moved to {record.moved_to}." if record.moved_to else "The file has gone or changed, so it was not moved.")
 
 
@@ -120,20 +161,44 @@ def unfinished(inbox: Inbox) -> QuerySet[InboxFile]:
     return InboxFile.objects.filter(inbox=inbox.name, finished_at=None)
 
 
+def _still_in(inbox: Inbox) -> QuerySet[InboxFile]:
+    """Return the records of the files that have been taken in, and should still be in the inbox's folder."""
+    return InboxFile.objects.filter(Q(finished_at=None) | Q(is_left_behind=True), inbox=inbox.name)
+
+
+def _as_seen(record: InboxFile) -> Seen:
+    return Seen(os.fsdecode(bytes(record.raw_name)), record.size, record.modified_at, record.digest)
+
+
+def _remove_left_behind(inbox: Inbox) -> None:
+    """Try again to delete the files that could not be deleted, until one is refused again."""
+    for record in InboxFile.objects.filter(inbox=inbox.name, is_left_behind=True).order_by("pk")[:FILES_IN_A_PASS]:
+        if not inbox.remove(_as_seen(record)):
+            return
+        InboxFile.objects.filter(pk=record.pk).update(is_left_behind=False)
+
+
 class _Changed(Exception):
     """The file changed while it was being imported."""
 
 
-def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen) -> bool:
+def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen, *, is_deadly: bool) -> bool:
     """Import or refuse the file, and record it. Return False if an earlier pass has done so, or the file is gone."""
     db.lock("inbox", inbox.name)
-    identity = {"name": storable(file.name, 255), "size": file.size, "modified_at": file.modified_at}
+    identity = {
+        "name": storable(file.name, 255),
+        "size": file.size,
+        "modified_at": file.modified_at,
+        "digest": file.digest,
+    }
     # The order of these tests matters. `file_away` moves a file before it commits, so once the record is finished the
-    # file is gone.
-    if unfinished(inbox).filter(**identity).exists() or not inbox.look_at(file.name):
+    # file is gone or left behind.
+    if _still_in(inbox).filter(**identity).exists() or not inbox.look_at(file.name):
         return False
     record = InboxFile(inbox=inbox.name, raw_name=os.fsencode(file.name), **identity)
     try:
+        if is_deadly:
+            raise ValidationError("Reading this file killed the worker twice. Tell the programmers.")
         with transaction.atomic():
             record.source_import, record.is_repeat = _import(inbox, file)
     # Any error refuses the file, because otherwise a file that breaks a reader would hold up all later files.
@@ -201,10 +266,10 @@ def _alert_if_all_failed(ctx: TaskContext, inbox: Inbox, record: InboxFile) -> N
         _alert(ctx, inbox, f"{record.pk} failed", f"could post nothing of {record.name}", why)
 
 
-def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None) -> PlannedTask:
-    """Add the tasks that post and move one file, and return the first of them.
+def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None) -> list[PlannedTask]:
+    """Add the tasks that post and move one file, and return them.
 
-    It waits for `previous`, the first task of the file before, so that files are posted in the order they came.
+    The first waits for `previous`, the first task of the file before, so that files are posted in the order they came.
     """
     source, steps = record.source_import, []
     if source and source.status == ImportStatus.STAGED and not record.is_repeat:
@@ -218,7 +283,7 @@ def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None
         ctx.header.add_dependency(steps[1], steps[0])
     if previous:
         ctx.header.add_dependency(steps[0], previous, Condition.FINISHED_OR_ERROR)
-    return steps[0]
+    return steps
 
 
 def _waits_to_be_staged(source: Import) -> bool:

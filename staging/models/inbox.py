@@ -18,6 +18,7 @@ class InboxFile(models.Model):
     raw_name = models.BinaryField()
     size = models.BigIntegerField()
     modified_at = models.DateTimeField()
+    digest = models.CharField(max_length=64, blank=True, db_default="")
     source_import = models.ForeignKey(Import, models.PROTECT, null=True, related_name="+", verbose_name="import")
     # Whether the file has the same name and content as the earlier file that made `source_import`.
     is_repeat = models.BooleanField(default=False)
@@ -25,12 +26,15 @@ class InboxFile(models.Model):
     found_at = models.DateTimeField("found", db_default=Now())
     finished_at = models.DateTimeField(null=True)
     moved_to = models.TextField(blank=True)
+    # The file has been copied to `moved_to`, but could not be deleted from the inbox.
+    is_left_behind = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         default_permissions = ("view",)
         indexes = [
             models.Index(fields=["inbox", "id"], name="staging_inbox_files"),
             models.Index(fields=["inbox", "name"], condition=Q(finished_at=None), name="staging_inbox_open"),
+            models.Index(fields=["inbox"], condition=Q(is_left_behind=True), name="staging_inbox_left_behind"),
         ]
 
     def __str__(self) -> str:

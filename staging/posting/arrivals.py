@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from batchjobs.extension import RateReached, SideConnection, StopWorker
+from batchjobs.extension import RateReached, SideConnection, StopWorker, waits_for_a_lock
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import name_of
 from batchjobs.kit.text import duration
@@ -31,7 +31,6 @@ _OVERDUE = """
 SELECT id FROM staging_chunkinflight
 WHERE on_arrival AND NOT crashed AND (stop_cause <> '' OR at < clock_timestamp() - :timeout::interval)
 """
-_IS_BLOCKED = "SELECT 1 FROM pg_stat_activity WHERE application_name = :worker AND wait_event_type = 'Lock'"
 
 
 class Arrivals:
@@ -104,9 +103,9 @@ def stop_overdue(stop_worker: StopWorker) -> None:
 
 
 def _stop(chunk: ChunkInFlight, stop_worker: StopWorker, timeout: timedelta | None) -> None:
-    waits_for_a_lock = not chunk.stop_cause and db.query(_IS_BLOCKED, worker=chunk.worker)
+    was_blocked = not chunk.stop_cause and waits_for_a_lock(chunk.worker)
     # If the worker was waiting for a lock, its rows are not at fault and do not become suspects.
-    if not stop_worker(chunk.worker) or waits_for_a_lock:
+    if not stop_worker(chunk.worker) or was_blocked:
         return
     if not chunk.stop_cause:
         chunk.stop_cause = StopCause.TIMEOUT

@@ -1,7 +1,8 @@
 """Telling a client by webhook what became of its rows. One webhook covers many rows, so that a burst is no flood."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from batchjobs.extension import webhooks
@@ -9,7 +10,7 @@ from batchjobs.kit import db
 from batchjobs.kit.text import counted
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind
-from staging.models import Receipt, RowResult, RowStatus
+from staging.models import ErrorEntry, Receipt, RowResult, RowStatus
 
 EVENTS = {RowStatus.PROCESSED: "row.processed", RowStatus.ERROR: "row.error"}
 ROWS_IN_A_WEBHOOK = 200
@@ -22,8 +23,27 @@ def tell(kind: RegisteredKind, status: RowStatus, row_ids: Collection[int]) -> N
         own = Receipt.objects.filter(client__name=receiver.client, kind=kind.name)
         sent = sorted(db.with_ids(own, sorted(row_ids), "row_id").values_list("row_id", "key"))
         for first in range(0, len(sent), ROWS_IN_A_WEBHOOK):
-            rows = list(_described(kind, status, dict(sent[first : first + ROWS_IN_A_WEBHOOK])))
-            webhooks.save([receiver], EVENTS[status], _in_words(kind, status, rows), {"kind": kind.name, "rows": rows})
+            for rows in _in_small_bodies(_described(kind, status, dict(sent[first : first + ROWS_IN_A_WEBHOOK]))):
+                text, data = _in_words(kind, status, rows), {"kind": kind.name, "rows": rows}
+                webhooks.save([receiver], EVENTS[status], text, data, about=_name_of_report(kind, rows))
+
+
+def _in_small_bodies(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    body: list[dict[str, Any]] = []
+    size = 0
+    for row in rows:
+        if body and size + webhooks.size_of([row]) > webhooks.MOST_DATA_BYTES:
+            yield body
+            body, size = [], 0
+        body.append(row)
+        size += webhooks.size_of([row])
+    yield body
+
+
+def _name_of_report(kind: RegisteredKind, rows: list[dict[str, Any]]) -> str:
+    """A row that is re-posted and fails again is news, so the number of times that the rows have failed counts too."""
+    entries = db.with_ids(ErrorEntry.objects.filter(kind=kind.name), [row["id"] for row in rows], "row_id")
+    return json.dumps([kind.name, rows, entries.count()])
 
 
 def _described(kind: RegisteredKind, status: RowStatus, keys: dict[int, str | None]) -> Iterator[dict[str, Any]]:

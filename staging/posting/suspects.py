@@ -2,8 +2,8 @@
 
 A chunk is recorded before it is posted, and its own transaction deletes the record. If a worker dies, the record stays,
 and the rows of its chunk become suspects. They go in much smaller chunks, and at last alone. A row is blamed when it
-has died alone twice, or, if it posts on arrival, when it has been timed out or aborted alone.
- Once would not do, since workers also die by chance.
+has died alone `DEATHS_ALONE` times, or, if it posts on arrival, when it has been timed out or aborted alone. Fewer
+deaths would not do, since on a bad day workers die by chance again and again.
 """
 
 from collections.abc import Collection, Sequence
@@ -18,7 +18,7 @@ from staging.models import ChunkInFlight, StopCause
 
 # Suspects are posted in chunks this many times smaller than the chunk whose worker died.
 SHRINK = 64
-DEATHS_ALONE = 2
+DEATHS_ALONE = 5
 _OVERLAPPING_CHUNKS = """
 SELECT id, first_id, last_id, row_ids, crashed, stop_cause, stop_message FROM staging_chunkinflight
 WHERE kind = :kind AND last_id >= :first AND first_id <= :last

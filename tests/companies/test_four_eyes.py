@@ -13,7 +13,7 @@ from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 from django.db import connection
 
-from batchjobs.alerts.mail import send_mail
+from batchjobs.alerts import outbox
 from batchjobs.api import BatchHeader, control_job
 from batchjobs.models import Alert, BatchJob, Client
 from batchjobs.testing import run_job, run_task
@@ -67,7 +67,7 @@ def test_an_upload_waits_and_its_approver_sees_what_matters(clerk, manager, brow
     page = page.again().press("Preview again", flag_create_vendors="on")
     run_waiting_jobs()
     stale, page = page.again(), page.again().press("Confirm and post now")
-    run_waiting_jobs(), send_mail()
+    run_waiting_jobs(), outbox.send_due(["mail"])
     assert ("Waits for approval" in page.text, is_untouched()) == (True, True)
     assert "stays as it is" in stale.press("Preview again", currency="USD").text
     assert [one.to for one in mail.outbox] == [["manager@example.com"]]

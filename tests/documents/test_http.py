@@ -1,7 +1,10 @@
 import json
 
 import pytest
+from django.core.exceptions import ValidationError
 
+from staging.http import schemas
+from staging.kinds import kinds
 from staging.testing import post_rows
 from tests.builders import command
 from tests.webshop import blocks
@@ -76,3 +79,8 @@ def test_openapi_describes_the_lines(shop):
     one = body["content"]["application/json"]["schema"]["anyOf"][0]
     assert one["properties"]["lines"]["items"]["required"] == ["item", "quantity", "amount"]
     assert "$ref" not in json.dumps(body)
+
+
+def test_a_flood_of_unknown_fields_is_refused_before_each_becomes_an_error():
+    with pytest.raises(ValidationError, match="2,000 fields"):
+        schemas.parse(kinds["journals"], None, json.dumps({"lines": [dict.fromkeys(range(2000))]}).encode())

@@ -1,19 +1,22 @@
 from datetime import timedelta
+from unittest.mock import patch
 
+import django
 import pytest
+import time_machine
 from django.contrib.auth.models import User
 from django.db import connection
 from django.db.models import F
-from django.db.models.functions import Now
 from django.utils import timezone
 
-from batchjobs.alerts import mail, raising
+from batchjobs.alerts import outbox, raising
 from batchjobs.api import Alerts, BatchHeader, alert_raised
 from batchjobs.engine.claiming.claimer import Claimer
 from batchjobs.engine.starting.due_jobs import start_job
 from batchjobs.models import Alert, BatchJob, Run, TaskRun
 from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 from batchjobs.testing import run_job
+from tests.shop.batch_tasks import give, mark
 
 pytestmark = pytest.mark.django_db
 
@@ -44,7 +47,7 @@ def test_the_signal_fires_once_and_a_broken_receiver_harms_nothing():
     alert_raised.connect(receiver)
     try:
         run_job(alerting(Alerts(), fail=True))
-        mail.send_signals()
+        outbox.send_due(["signal"])
     finally:
         alert_raised.disconnect(receiver)
     assert heard == ["Mark: ValueError: done failed"]
@@ -56,16 +59,17 @@ def test_a_pop_up_is_shown_once(admin_client, admin_user):
     assert "ended in Error" not in admin_client.get("/admin/auth/group/").text
 
 
-def test_a_mail_server_that_is_down_delays_the_mail_and_harms_no_job(smtp):
-    owner = User.objects.create(username="ann", email="ann@example.com")
-    assert run_job(alerting(Alerts(ended=True, email=True), owner=owner)).status == "ended"
-    assert Alert.objects.get().email_problem
-    smtp.start()
-    Alert.objects.update(email_due=Now())
-    mail.send_mail()
-    [envelope] = smtp.received
-    assert (envelope.rcpt_tos, Alert.objects.get().email_due) == (["ann@example.com"], None)
-    assert "“Month end” ended" in envelope.content.decode()
+def test_failures_of_an_enqueued_task_alert_once_for_a_burst(mailoutbox, settings):
+    settings.ADMINS = ["ops@example.com"] if django.VERSION >= (6,) else [("Ops", "ops@example.com")]
+    for job in [mark.enqueue({"fail": True}) for _ in range(3)] + [give.enqueue({"value": 1, "fail": True})]:
+        run_job(job)
+    assert [mail.subject for mail in mailoutbox] == [
+        f"An enqueued job of “{task}” ended in Error" for task in ("Mark", "Give")
+    ]
+    assert Alert.objects.count() == 2
+    with time_machine.travel(timezone.now() + timedelta(hours=2)), patch("batchjobs.kit.db.now", timezone.now):
+        run_job(mark.enqueue({"fail": True}))
+    assert Alert.objects.count() == 3
 
 
 @pytest.mark.parametrize(("kind", "started"), [("late", False), ("long", True)])

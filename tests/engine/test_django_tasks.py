@@ -11,7 +11,7 @@ from tests.processes import finished
 tasks = pytest.importorskip("django.tasks", reason="django.tasks comes with Django 6.")
 from django.tasks import exceptions, signals  # noqa: E402
 
-from tests.shop.django_tasks import add, attempt_number, divide  # noqa: E402
+from tests.shop.django_tasks import add, attempt_number, by_number, divide  # noqa: E402
 
 pytestmark = pytest.mark.django_db
 
@@ -66,3 +66,12 @@ def test_a_task_is_enqueued_in_the_callers_transaction():
     for result_id in (result.id, "nonsense"):
         with pytest.raises(exceptions.TaskResultDoesNotExist):
             add.get_result(result_id)
+
+
+def test_a_number_may_be_a_key_and_a_result_outlives_its_task(monkeypatch):
+    result = by_number.enqueue({1: "one"})
+    run_job(int(result.id))
+    backend = by_number.get_backend()
+    monkeypatch.delattr("tests.shop.django_tasks.by_number")
+    found = backend.get_result(result.id)
+    assert (found.return_value, found.task.module_path) == ({"7": "ok"}, "tests.shop.django_tasks.by_number")

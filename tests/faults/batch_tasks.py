@@ -6,13 +6,16 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from django.db import DatabaseError, connection, transaction
 from django.dispatch import receiver
+from django.utils import timezone
 
-from batchjobs.api import alert_raised, batch_task
+from batchjobs.api import alert_raised, batch_task, raise_event
 from batchjobs.kit import db
+from staging.inboxes.folders import Inbox
 from tests.shop.batch_tasks import gate
 from tests.shop.models import Mark, Payment
 
@@ -144,3 +147,38 @@ def brief(ctx, text, how="", path="", calls=""):
         case "die":
             os.kill(os.getpid(), signal.SIGKILL)
     return text
+
+
+@batch_task
+def close_connection(ctx, then_query):
+    Mark.objects.create(text="lost")
+    connection.close()
+    if then_query:
+        Mark.objects.count()
+
+
+@batch_task(atomic=False)
+def close_connection_in_a_checkpoint(ctx, then_query):
+    with ctx.checkpoint(None):
+        close_connection(ctx, then_query)
+
+
+@batch_task
+def go_on(ctx, how):
+    """Starts itself again."""
+    match how:
+        case "event":
+            raise_event("again")
+        case "enqueue":
+            go_on.enqueue({"how": how})
+        case "hook":
+            transaction.on_commit(lambda: go_on.enqueue({"how": how}), robust=True)
+        case "later":
+            go_on.enqueue({"how": how}, start=timezone.now() + timedelta(hours=1))
+        case "task":
+            ctx.header.add_runtime_task(go_on, params={"how": how})
+
+
+if os.environ.get("DEADLY_FILES"):
+    _copy = Inbox.copy
+    Inbox.copy = lambda inbox, file, to: os._exit(9) if "deadly" in file.name else _copy(inbox, file, to)

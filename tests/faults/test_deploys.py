@@ -6,7 +6,7 @@ import pytest
 from django.core import checks
 
 from batchjobs.api import Alerts, BatchHeader
-from batchjobs.models import Alert, BatchServer, BatchTask, TaskRun, Worker
+from batchjobs.models import BatchServer, BatchTask, Delivery, TaskRun, Worker
 from batchjobs.server import registration
 from staging.kinds import kinds
 from staging.posting.start import start_posting
@@ -75,5 +75,5 @@ def test_a_slow_receiver_gets_its_alert_once_and_holds_up_no_other(servers, gate
     until(marks)
     time.sleep(5)  # past the server's own idle timeout
     held.open()
-    until(lambda: not Alert.objects.filter(signal_due=True).exists())
+    until(lambda: not Delivery.objects.filter(status="pending").exists())
     assert (marks(), held.reached()) == (["“Quick” ended", "“Slow” ended"], False)

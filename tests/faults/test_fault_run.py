@@ -55,7 +55,7 @@ def python(*arguments):
 
 @pytest.mark.slow(once=True)
 def test_a_short_fault_run_loses_and_doubles_nothing():
-    assert "Nothing lost, doubled or stuck." in python("-m", "benchmarks.faults", "--faults=23", "--rows=5000")
+    assert "Nothing lost, doubled or stuck." in python("-m", "benchmarks.faults", "--faults=27", "--rows=5000")
 
 
 @pytest.mark.slow(once=True)

@@ -11,12 +11,15 @@ from django.db import transaction
 
 from batchjobs.api import After, OnEvent, Recurrence, control_job, job_status, raise_event, run_job_now
 from batchjobs.jobs.names import find
+from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run, RunRequest
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.scheduling import timetable
+from batchjobs.tasks import params
 from batchjobs.testing import run_job, run_task, sync_jobs
 from tests.builders import command, job_of, marks
 from tests.month_end.jobs import MonthForm, in_code, named, pending
+from tests.posting.test_costs import rows_read
 from tests.processes import in_thread, until_blocked
 
 pytestmark = pytest.mark.django_db
@@ -168,3 +171,36 @@ def test_waiting_follows_that_very_run(servers):
     named("failing", "shop.mark", {"fail": True})
     with pytest.raises(CommandError, match="has the status Error"):
         command("batch_run", "failing", "--wait")
+
+
+def test_beside_a_long_transaction_a_request_costs_no_more_for_those_before_it(worker, rival):
+    def cost_of_finding_one():
+        with transaction.atomic():
+            db.prefer_indexes()
+            request = run_job_now(job)
+            return rows_read(lambda: timetable.notice(BatchJob.locked(job.pk), [request]), RunRequest)
+
+    job = job_of("shop.noop", name="busy")
+    with rival.transaction():
+        rival.execute("SELECT pg_current_xact_id()")
+        for _ in range(30):
+            run_job_now(job)
+        worker.drain()
+        assert cost_of_finding_one() < 6
+
+
+def test_a_request_that_commits_after_a_later_one_still_runs(worker, rival):
+    job = job_of("shop.noop", name="busy")
+    with rival.transaction():
+        rival.execute("INSERT INTO batchjobs_runrequest (job_id, cause) VALUES (%s, 'Slow')", [job.pk])
+        run_job_now(job), run_job_now(job)
+        worker.drain()
+        run_job_now(job)
+    timetable.notice_requests()
+    worker.drain()
+    assert job.runs.count() == 4
+
+
+def test_a_whole_number_too_large_for_a_float_is_refused():
+    with pytest.raises(ValidationError, match="rate: Enter a number"):
+        params.clean(type("Form", (forms.Form,), {"rate": forms.FloatField()}), {"rate": 10**400})

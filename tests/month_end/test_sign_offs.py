@@ -27,7 +27,7 @@ def test_it_waits_with_no_thread_until_a_member_approves(signers, worker, mailou
     assert statuses(job) == {"Balance": "ended", "Sign": "waiting", "Report": "waiting", "Mend": "waiting"}
     assert not (TaskRun.objects.exclude(worker_id=None) or registration.has_work(worker.server) or broken_guarantees())
     assert "waits for a member of “Signers”" in command("batch_status", "signed")
-    assert [alert.user for alert in Alert.objects.filter(email_due__isnull=False).order_by("user")] == signers
+    assert [alert.user for alert in Alert.objects.filter(deliveries__channel="mail").order_by("user")] == signers
     command("batch_control", "approve", "signed", "--task", "Sign", "--user", "bob", "--comment", "Fine")
     worker.drain()
     assert statuses(job) == {"Balance": "ended", "Sign": "ended", "Report": "ended", "Mend": "did_not_run"}

@@ -8,7 +8,17 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.core.management import CommandError
 from django.utils import timezone
 
-from batchjobs.api import After, Alerts, BatchHeader, OnEvent, Recurrence, batch_job, control_job, raise_event
+from batchjobs.api import (
+    After,
+    Alerts,
+    BatchHeader,
+    OnEvent,
+    Recurrence,
+    batch_job,
+    control_job,
+    job_status,
+    raise_event,
+)
 from batchjobs.jobs.defining import editing, sync
 from batchjobs.jobs.names import find
 from batchjobs.models import BatchJob
@@ -84,7 +94,7 @@ def test_a_job_that_has_left_the_code_is_withheld_until_it_is_back(code, withhel
     raise_event("file")
     code["a"] = kept
     sync_jobs()
-    assert (find("a").held, len(pending("a")), sync.sync()) == (withheld_by_staff, 1, [])
+    assert (find("a").held, len(pending("a")), sync.sync()) == (withheld_by_staff, 0, [])
 
 
 def test_its_definition_belongs_to_the_code_and_a_copy_does_not():
@@ -138,3 +148,34 @@ def test_two_deploys_at_once_make_one_job(rival):
         deploys = [in_thread(sync.sync), in_thread(sync.sync)]
         until_blocked(2)
     assert sorted(deploy.result() for deploy in deploys) == [[], ["nightly: Created."]]
+
+
+def test_a_job_that_has_left_the_code_collects_nothing(code):
+    def define():
+        @batch_job("follower")
+        def follower(header):
+            header.add_task("shop.noop")
+            header.triggers = [OnEvent("news"), After("leader")]
+
+    batch_job("leader")(lambda header: header.add_task("shop.noop"))
+    define(), sync_jobs()
+    del code["follower"]
+    sync_jobs()
+    assert (raise_event("news"), run_job("leader").status) == ([], "ended")
+    define(), sync_jobs()
+    assert job_status("follower")["requests"] == []
+
+
+def test_the_home_page_does_not_compare_each_job_with_the_code(code, admin_client, django_assert_max_num_queries):
+    def define(number, text):
+        @batch_job(f"job-{number}")
+        def job(header):
+            header.add_task("shop.mark", params={"text": text})
+            header.recurrence, header.alerts = Recurrence(unit="day"), Alerts()
+
+    for number in range(30):
+        define(number, "old")
+    sync_jobs()
+    define(29, "new")
+    with django_assert_max_num_queries(90):
+        assert "differ for job-29." in admin_client.get("/admin/").text

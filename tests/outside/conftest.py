@@ -8,7 +8,7 @@ from tests.web.conftest import as_role, member, tab_of  # noqa: F401
 @pytest.fixture
 def new_receiver():
     made = []
-    yield lambda: made.append(Receiver()) or made[-1]
+    yield lambda **options: made.append(Receiver(**options)) or made[-1]
     for one in made:
         one.close()
 

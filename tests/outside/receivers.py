@@ -11,10 +11,10 @@ SECRET = "whsec_c2VjcmV0IGZvciB0aGUgdGVzdHMgb2Ygd2ViaG9va3M="
 
 
 class Receiver:
-    """`answers` are its next ones: a status, "hang" or "drip". After them it answers 204."""
+    """`answers` are its next ones: a status, one with its Retry-After, "hang" or "drip". After them it answers 204."""
 
-    def __init__(self):
-        self.answers, self.requests, self.accepted = [], [], []
+    def __init__(self, tls=None):
+        self.answers, self.requests, self.accepted, self.arrivals = [], [], [], []
         self._closing = threading.Event()
         receiver = self
 
@@ -26,7 +26,9 @@ class Receiver:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/hidden-path?token=hidden"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}/hidden-path?token=hidden"
         threading.Thread(target=self._server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
     def settings(self, *events, **more):
@@ -45,7 +47,8 @@ class Receiver:
         self._server.server_close()
 
     def _answer(self, handler, body):
-        self.requests.append((dict(handler.headers), body))
+        self.requests.append(({name.lower(): value for name, value in handler.headers.items()}, body))
+        self.arrivals.append((time.monotonic(), handler.path))
         answer = self.answers.pop(0) if self.answers else 204
         if answer == "hang":
             self._closing.wait(60)
@@ -54,10 +57,13 @@ class Receiver:
                 if not _sent(handler, byte):
                     return
         else:
+            answer, retry_after = answer if isinstance(answer, tuple) else (answer, None)
             if answer < 300:
                 self.accepted.append(self.requests[-1])
             handler.send_response(answer)
             handler.send_header("Location", "/elsewhere")
+            if retry_after:
+                handler.send_header("Retry-After", retry_after)
             handler.end_headers()
 
 

@@ -18,6 +18,8 @@ from staging.ledger import reversal
 from staging.ledger.models import StagedInvoice, VendorTransaction
 from staging.models import Import, InboxFile
 from tests.builders import command
+from tests.gates import outcomes
+from tests.outside import storages as remotes
 from tests.processes import finished, manage
 from tests.web.tabs import Tab
 
@@ -66,7 +68,7 @@ def one_pass():
 def imported_only(inbox, monkeypatch):
     inbox.drop("a.csv", invoices("1"))
     with monkeypatch.context() as patched:
-        patched.setattr(tasks, "_add_steps", lambda *given: None)
+        patched.setattr(tasks, "_add_steps", lambda *given: [])
         one_pass()
     return InboxFile.objects.get()
 
@@ -139,10 +141,13 @@ def test_a_file_that_comes_again_is_not_imported_again(inbox):
 
 @pytest.mark.parametrize("step", ["before the move", "after the move", "and the file is replaced"])
 def test_the_next_pass_finishes_what_a_crash_cut_short(inbox, monkeypatch, step):
-    move = Inbox.move
+    remove = Inbox.remove
     inbox.drop("a.csv", invoices("1"))
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(Inbox, "move", lambda *given: (step == "after the move" and move(*given), 1 / 0))
+        if step == "after the move":
+            patched.setattr(Inbox, "remove", lambda *given: (remove(*given), 1 / 0))
+        else:
+            patched.setattr(Inbox, "copy_into", lambda *given: 1 / 0)
         one_pass()
     assert (VendorTransaction.objects.count(), events()) == (1, [])
     if replaced := step == "and the file is replaced":
@@ -171,9 +176,45 @@ def test_a_file_that_cannot_be_removed_is_not_copied_again_and_again(inbox, monk
         FileSystemStorage, "delete", lambda self, name: 1 / 0 if name == "a.csv" else delete(self, name)
     )
     inbox.drop("a.csv", invoices("1"))
-    with pytest.raises(ZeroDivisionError):
+    for _ in range(3):
         one_pass()
-    assert inbox.files() == ["a.csv"]
+    assert (inbox.files(), len(events()), InboxFile.objects.count()) == (["a.csv", "done/a.csv"], 1, 1)
+    assert Alert.objects.get().subject == "The inbox bank cannot remove a.csv"
+    monkeypatch.undo()
+    one_pass()
+    assert inbox.files() == ["done/a.csv"]
+
+
+def test_many_files_are_posted_pass_by_pass(inbox, monkeypatch):
+    monkeypatch.setattr(tasks, "FILES_IN_A_PASS", 2)
+    posted_before, take_in = [], tasks._import
+    monkeypatch.setattr(
+        tasks, "_import", lambda *given: posted_before.append(VendorTransaction.objects.count()) or take_in(*given)
+    )
+    for number in range(5):
+        inbox.drop(f"{number}.csv", invoices(f"A{number}"), age=90 - number)
+    assert (one_pass().counts["posted"], posted_before, len(events())) == (5, [0, 0, 2, 2, 4], 5)
+
+
+def test_a_copy_leaves_the_inbox_alone(inbox, settings, monkeypatch):
+    record = imported_only(inbox, monkeypatch)
+    inbox.drop("b.csv", invoices("2"))
+    StagedInvoice.objects.update(status="discarded")
+    settings.BATCHJOBS = settings.BATCHJOBS | {"COPY": True}
+    one_pass(), run_task(tasks.file_away, params={"file": record.pk})
+    assert (inbox.files(), Import.objects.count()) == (["a.csv", "b.csv"], 1)
+
+
+def test_a_file_that_kills_its_worker_twice_goes_to_failed(transactional_db, inbox, servers):
+    for age, name in enumerate(["c.csv", "deadly 2.csv", "deadly 1.csv", "a.csv"]):
+        inbox.drop(name, invoices(name[0]), age=60 + age)
+    servers.start(threads=1, INBOXES=json.dumps({"bank": inbox.settings}), DEADLY_FILES="1")
+    job = finished(tasks.pass_over.enqueue({"name": "bank"}), 60)
+    assert (job.status, inbox.files()) == (
+        "ended",
+        ["done/a.csv", "done/c.csv", "failed/deadly 1.csv", "failed/deadly 2.csv"],
+    )
+    assert outcomes(job).count("crashed") == 4
 
 
 def test_a_file_that_cannot_be_fetched_stays_and_holds_up_no_other(inbox, monkeypatch):
@@ -205,6 +246,35 @@ def test_any_storage_will_do_and_a_job_need_not_know_the_parameter(inbox, settin
     assert [storages["bucket"].listdir(folder)[1] for folder in ("bank/in", "bank/in/done")] == [[], ["a.csv"]]
 
 
+@pytest.mark.slow(once=True)
+@pytest.mark.parametrize("remote", [remotes.s3, remotes.azure, remotes.ftp, remotes.sftp_that_deletes_nothing])
+def test_the_back_ends_of_django_storages(inbox, settings, remote):
+    with remote(inbox.path) as entry:
+        settings.STORAGES = settings.STORAGES | {"remote": entry}
+        inbox.settings |= {"storage": "remote", "path": "bank", "settle_seconds": 0}
+        storage = storages["remote"]
+        for name, number in (("bank/a.csv", 1), ("bank/old/b.csv", 2), ("bank-other/c.csv", 3)):
+            storage.save(name, ContentFile(invoices(number).encode()))
+        for _ in range(3):
+            one_pass()
+        stays = remote == remotes.sftp_that_deletes_nothing
+        found = [storage.exists(f"bank/{name}") for name in ("a.csv", "done/a.csv", "done/a (2).csv")]
+        assert (found, VendorTransaction.objects.count(), Alert.objects.count()) == ([stays, True, False], 1, stays)
+        with storage.open("bank/done/a.csv") as moved:
+            assert moved.read().decode() == invoices(1)
+
+
+@pytest.mark.slow(once=True)
+def test_where_files_have_no_times_a_new_file_of_the_same_size_is_not_taken_for_the_old(inbox, settings, monkeypatch):
+    with remotes.ftp(inbox.path) as entry:
+        settings.STORAGES = settings.STORAGES | {"remote": entry}
+        inbox.settings |= {"storage": "remote", "path": "", "settle_seconds": 0.01}
+        imported_only(inbox, monkeypatch)
+        inbox.drop("a.csv", invoices("2"))
+        one_pass()
+    assert (VendorTransaction.objects.count(), inbox.files()) == (2, ["done/a.csv"])
+
+
 def test_passes_that_find_nothing_leave_one_run_and_tell_nobody(inbox, webhooks, receiver):
     webhooks(ops=receiver.settings("run.ended"))
     header = BatchHeader("Poll")
@@ -216,7 +286,7 @@ def test_passes_that_find_nothing_leave_one_run_and_tell_nobody(inbox, webhooks,
             inbox.drop("a.csv", invoices("1"))
         run_job(job)
     assert ["idle" in run.counts for run in job.runs.order_by("pk")] == [True, False, True]
-    assert (Delivery.objects.count(), Alert.objects.count()) == (1, 1)
+    assert (Delivery.objects.filter(channel="webhook").count(), Alert.objects.count()) == (1, 1)
     assert ("no file" in command("staging_inbox", "bank"), BatchJob.objects.count()) == (True, 2)
 
 

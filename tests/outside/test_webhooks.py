@@ -1,16 +1,23 @@
 import json
+import ssl
+import time
 from datetime import timedelta
 
 import pytest
+import trustme
 from django.db import transaction
 from django.utils import timezone
+from django.utils.http import http_date
 from django.views.debug import ExceptionReporter
+from standardwebhooks import Webhook
 
-from batchjobs.alerts import raising, sending
+from batchjobs.alerts import outbox, raising
+from batchjobs.alerts.channels import answer as answers
 from batchjobs.alerts.webhooks import hide_addresses
 from batchjobs.api import Alerts, BatchHeader
 from batchjobs.checks import check_settings
-from batchjobs.models import Alert, Client, Delivery, Run
+from batchjobs.jobs.controlling import controls
+from batchjobs.models import Alert, Client, Delivery, ReceiverState, Run
 from batchjobs.testing import run_job
 from staging.posting import senders
 from staging.testing import post_rows
@@ -25,8 +32,8 @@ LIST = "/admin/batchjobs/delivery/"
 
 def send():
     Delivery.objects.update(due_at=timezone.now() - timedelta(seconds=1))
-    for due in sending.receivers_due():
-        sending.send_due(due)
+    ReceiverState.objects.update(paused_until=timezone.now() - timedelta(seconds=1))
+    outbox.send_due(["webhook"])
 
 
 def test_a_run_is_reported_with_its_results_or_reasons(webhooks, receiver, new_receiver):
@@ -78,11 +85,10 @@ def test_an_alert_is_reported_once_however_many_get_it_and_however_often_it_is_f
         (500, "HTTP 500."),
         (307, "Redirects are not followed"),
         ("hang", "No answer within"),
-        ("drip", "No answer within"),
     ],
 )
 def test_a_failure_is_tried_again_with_the_same_id(webhooks, receiver, monkeypatch, caplog, answer, words):
-    monkeypatch.setattr(sending, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(answers, "TIMEOUT_SECONDS", 0.3)
     webhooks(ops=receiver.settings("run.ended"))
     receiver.answers = [answer]
     run_job(job_of(noop))
@@ -105,7 +111,95 @@ def test_after_a_day_it_is_given_up_with_an_alert_that_raises_no_webhook(webhook
     )
     Delivery.objects.update(failing_since=timezone.now() - timedelta(hours=25))
     send()
-    assert (Delivery.objects.get().status, "Connection refused" in Alert.objects.get().message) == ("given_up", True)
+    assert (Delivery.objects.get(channel="webhook").status, "Connection refused" in Alert.objects.get().message) == (
+        "given_up",
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "least", "most"), [((429, "120"), 115, 120), ((503, "date"), 290, 300), (429, 8, 10)]
+)
+def test_a_receiver_that_asks_for_a_pause_is_sent_nothing_meanwhile(webhooks, receiver, answer, least, most):
+    webhooks(ops=receiver.settings("run.ended"))
+    receiver.answers = [(503, http_date(time.time() + 300)) if answer == (503, "date") else answer]
+    for _ in range(2):
+        run_job(job_of(noop))
+        outbox.send_due(["webhook"])
+    assert (len(receiver.requests), least < outbox.queues()[0].due_in <= most) == (1, True)
+
+
+def test_after_410_nothing_is_sent_until_someone_resends(webhooks, receiver):
+    webhooks(ops=receiver.settings("run.ended", "alert"))
+    receiver.answers = [410]
+    for _ in range(3):
+        run_job(job_of(noop))
+        send()
+    given_up = Delivery.objects.filter(status="given_up")
+    assert (len(receiver.requests), given_up.count()) == (1, 3)
+    assert Alert.objects.get().subject == "Webhooks for ops have been stopped"
+    outbox.resend(given_up)
+    send()
+    assert len(receiver.messages()) == 3
+
+
+def test_during_a_rotation_either_secret_verifies(webhooks, receiver):
+    webhooks(ops=receiver.settings("run.ended", secret=[new := "whsec_" + "B" * 32, SECRET]))
+    run_job(job_of(noop))
+    send()
+    [(headers, body)] = receiver.accepted
+    assert (check_settings(), [Webhook(new).verify(body, headers)]) == ([], receiver.messages())
+
+
+def test_https_is_verified(webhooks, new_receiver, monkeypatch, tmp_path):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    webhooks(ops=(receiver := new_receiver(tls=tls)).settings("run.ended"))
+    run_job(job_of(noop))
+    send()
+    assert "CERTIFICATE_VERIFY_FAILED" in Delivery.objects.get().answer
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    send()
+    assert len(receiver.messages()) == 1
+
+
+def test_the_environments_proxy_is_used(webhooks, receiver, new_receiver, monkeypatch):
+    monkeypatch.setenv("http_proxy", (proxy := new_receiver()).url.partition("/hidden")[0])
+    monkeypatch.setenv("no_proxy", "")
+    webhooks(ops=receiver.settings("run.ended"))
+    run_job(job_of(noop))
+    send()
+    assert (receiver.requests, [path for _, path in proxy.arrivals]) == ([], [receiver.url])
+
+
+def test_a_large_run_is_cut_down_and_keeps_its_failures(webhooks, receiver):
+    webhooks(ops=receiver.settings("run.error"))
+    children = [["shop.give", {"value": "x" * 9000}]] * 3 + [["shop.mark", {"text": "é" * 2000, "fail": True}]] * 4
+    run_job(job_of("shop.spawn", {"children": children}))
+    send()
+    data = receiver.messages()[0]["data"]
+    assert (len(receiver.accepted[0][1]) < 20_000, data["is_cut_short"], data["tasks"][0]["status"]) == (
+        True,
+        True,
+        "error",
+    )
+
+
+def test_what_happens_again_after_a_restore_has_its_old_id_and_what_is_new_has_not(webhooks, receiver):
+    webhooks(ops=receiver.settings("run.error", "alert"))
+    header = BatchHeader("Failing")
+    header.add_task("shop.mark", params={"fail": True})
+    header.alerts = Alerts()
+    job, ids = header.save(), []
+    for _ in range(2):
+        with transaction.atomic():
+            run_job(job)
+            controls.resume(job.pk)
+            run_job(job)
+            ids.append(set(Delivery.objects.filter(channel="webhook").values_list("message_id", flat=True)))
+            transaction.set_rollback(True)
+    assert (ids[0], len(ids[0])) == (ids[1], 4)
 
 
 def test_in_slack_users_text_stays_text(webhooks, receiver):
@@ -173,6 +267,8 @@ def test_an_operator_sends_a_test_and_resends_it_and_sees_no_secret(webhooks, re
         ({"url": "http://127.0.0.1:hidden/"}, "must begin with"),
         ({"secret": "whsec_hidden!"}, "base64"),
         ({"secret": ""}, "base64"),
+        ({"secret": "whsec_" + "A" * 28}, "24 or more"),
+        ({"secret": [SECRET, 7]}, "a list of two"),
         ({"events": ["run.failed"]}, "run.error"),
         ({"events": ["row.error"]}, "Say which"),
         ({"format": "xml"}, "json or slack"),

@@ -14,3 +14,8 @@ def divide(a, b):
 @task(takes_context=True)
 def attempt_number(context):
     return context.attempt
+
+
+@task
+def by_number(names):
+    return {7: "ok"}

@@ -8,7 +8,7 @@ from batchjobs.engine.attempts.running import HandBack, Park
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, storable, traceback_of
-from batchjobs.models import Outcome
+from batchjobs.models import Outcome, Runaway
 from batchjobs.tasks.context import Canceled
 from batchjobs.tasks.rates import RateReached
 from batchjobs.tasks.retry import Retry
@@ -29,6 +29,5 @@ def ending_for(error: BaseException) -> Ending:
         return Ending(Outcome.HANDED_BACK)
     message = storable(message_of(error)) if isinstance(error, ValidationError) else describe_error(error)
     error_class = storable(f"{type(error).__module__}.{type(error).__qualname__}")
-    return Ending(
-        Outcome.CONTENDED if db.is_transient(error) else Outcome.ERROR, message, error_class, traceback_of(error)
-    )
+    outcome = Outcome.CONTENDED if db.is_transient(error) else Outcome.ERROR
+    return Ending(outcome, message, error_class, traceback_of(error), is_runaway=isinstance(error, Runaway))

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
@@ -62,7 +63,7 @@ def execute(claim: Claim, host: Host) -> list[Claim]:
         raised = error
     # This is outside the `except` block on purpose. Inside it, a new error would carry the task's error as its context,
     # and could be judged transient or not by the wrong error.
-    settle_failure(claim, raised)
+    settle_failure(claim, raised, host)
     raise NotCompleted from raised
 
 
@@ -105,7 +106,10 @@ def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
     outer = current_task.set(ctx)
     try:
         arguments = task.arguments(db.from_json(ctx.claim.params))
-        with task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext():
+        with (
+            task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext(),
+            db.connection_kept_open() if task.atomic else nullcontext(),
+        ):
             ctx.keep_result(task.function(ctx, **arguments))
     finally:
         current_task.reset(outer)
@@ -130,8 +134,10 @@ def complete(done: Sequence[RunningTask], host: Host, *, may_claim_next: bool = 
     return following
 
 
-def settle_failure(claim: Claim, raised: BaseException) -> None:
+def settle_failure(claim: Claim, raised: BaseException, host: Host) -> None:
     ending = ending_for(raised)
+    if ending.outcome == Outcome.ERROR and host.is_terminated:
+        ending = replace(ending, outcome=Outcome.HANDED_BACK, message=f"Its server was stopped. {ending.message}")
     if ending.outcome == Outcome.ERROR:
         with logs.about(claim.job_id, claim.id, claim.attempt):
             logger.error("“%s” failed\n%s", claim.caption, ending.traceback)

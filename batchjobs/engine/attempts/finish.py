@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
-from batchjobs.alerts import webhooks
+from batchjobs.alerts import raising, webhooks
 from batchjobs.conf import setting
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.engine.lifecycle.advance import Finished, advance
@@ -34,6 +34,7 @@ class Ending:
     excused: bool = False
     # Seconds until the next attempt. With the outcome POSTPONED, None asks for the usual back-off.
     delay: float | None = 0
+    is_runaway: bool = False
 
 
 # Stores a task's state and counts. It matches no row if the attempt is no longer current.
@@ -134,6 +135,8 @@ def settle(task_id: int, attempt: int, ending: Ending) -> None:
         error_class=ending.error_class,
         traceback=ending.traceback,
     )
+    if ending.is_runaway:
+        raising.ran_away(job, task.run_id, ending.message)
     if status not in UNSTARTED:
         db.prefer_indexes()
         advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, family_status)])

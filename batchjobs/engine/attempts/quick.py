@@ -13,10 +13,9 @@ from functools import partial
 
 from django.db import transaction
 
-from batchjobs import logs
 from batchjobs.engine.attempts import execute, finish
 from batchjobs.engine.attempts.running import Host, RunningTask
-from batchjobs.engine.attempts.tracing import traced
+from batchjobs.engine.attempts.tracing import on_behalf_of, traced
 from batchjobs.engine.claiming import batch_sizes
 from batchjobs.engine.claiming.claimer import Claim, put_back
 from batchjobs.kit import db, internals
@@ -55,7 +54,7 @@ def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
         _hand_back(claims, error)
         raise execute.NotCompleted from error
     try:
-        _release_rest(claims[len(batch.done) :], batch.raised)
+        _release_rest(claims[len(batch.done) :], batch.raised, host)
     finally:
         # The hooks run after the rest is released, because a worker that holds a batch for long is killed as hung.
         began = time.monotonic()
@@ -93,12 +92,12 @@ def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
     return batch
 
 
-def _release_rest(rest: Sequence[Claim], raised: BaseException | None) -> None:
+def _release_rest(rest: Sequence[Claim], raised: BaseException | None, host: Host) -> None:
     """Give up the claims that the batch did not complete. If `raised` is given, the first of them raised it."""
     for claim in put_back(rest if raised is None else rest[1:]):
         execute.settle(claim, finish.Ending(Outcome.HANDED_BACK))
     if raised is not None:
-        execute.settle_failure(rest[0], raised)
+        execute.settle_failure(rest[0], raised, host)
 
 
 def _adjust_batch_size(task_name: str, host: Host, batch: _Batch) -> None:
@@ -113,7 +112,7 @@ def _adjust_batch_size(task_name: str, host: Host, batch: _Batch) -> None:
 
 def _run_hooks(claim: Claim, hooks: Sequence[internals.CommitHook]) -> None:
     """Run one task's on_commit hooks. As in Django, a failure skips its later hooks unless the hook is robust."""
-    with logs.about(claim.job_id, claim.id, claim.attempt):
+    with on_behalf_of(claim):
         for hook, is_robust in hooks:
             try:
                 hook()

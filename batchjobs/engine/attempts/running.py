@@ -61,6 +61,8 @@ class Host(Protocol):
 
     side: SideConnection
     sizes: BatchSizes
+    # The worker's own process has had a SIGTERM, as have the programs that its task started.
+    is_terminated: bool
 
     def is_stopping(self) -> bool: ...
 
@@ -179,7 +181,8 @@ class RunningTask(TaskContext):
                 transaction.on_commit(note_commit)
                 self._write_files()
                 self._is_fenced = True
-                yield
+                with db.connection_kept_open():
+                    yield
                 stored = plain_json(state, "A checkpoint's state")
                 self._pass_fence(stored)
             # Inside a test's transaction no on_commit hook runs.

@@ -1,7 +1,8 @@
-"""The signals around each attempt, for tracing and error reports."""
+"""What surrounds each attempt: its signals for tracing and error reports, and knowing whose code is running."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,9 +31,23 @@ class TracedAttempt:
     notes: dict[str, Any] = field(default_factory=dict)
 
 
+# The claim whose task or on_commit hook is running now.
+current_claim: ContextVar[Claim | None] = ContextVar("batchjobs_claim", default=None)
+
+
+@contextmanager
+def on_behalf_of(claim: Claim) -> Iterator[None]:
+    outer = current_claim.set(claim)
+    try:
+        with logs.about(claim.job_id, claim.id, claim.attempt):
+            yield
+    finally:
+        current_claim.reset(outer)
+
+
 @contextmanager
 def traced(claim: Claim) -> Iterator[None]:
-    with logs.about(claim.job_id, claim.id, claim.attempt):
+    with on_behalf_of(claim):
         if not (attempt_started.receivers or attempt_finished.receivers):
             yield
             return

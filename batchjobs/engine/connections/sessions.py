@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import psycopg
@@ -103,7 +103,7 @@ def adopt(link: Link) -> None:
     """Give a new connection our settings, and watch it."""
     with _watched_lock:
         watch = _watched[link] = _Watch()
-    link.cursor_factory = _noting_streams(link.cursor_factory)
+    link.cursor_factory = _noting_streams(cast(type, link.cursor_factory))
     watch.session = _Session(*db.query_over(link, _SET_UP)[0][:3])
     db.query_over(link, db.LIFT_TIMEOUTS, is_local=False)
 

@@ -35,7 +35,7 @@ class _Task(NamedTuple):
 def resume_run(job: BatchJob, run_id: int) -> None:
     try:
         Run.objects.filter(pk=run_id, status__in=[Status.ERROR, Status.CANCELED]).update(
-            status=Status.READY, serial_key=job.serial_key, **_REOPENED
+            status=Status.READY, serial_key=job.serial_key, resumes=F("resumes") + 1, **_REOPENED
         )
     except IntegrityError:
         raise ValidationError(f"Another job with the serial key “{job.serial_key}” is running.") from None

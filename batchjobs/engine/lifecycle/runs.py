@@ -21,8 +21,9 @@ logger = logging.getLogger("batchjobs")
 # Inserts a run, and copies the job's tasks into it. A task with dependencies is Waiting, and any other is Ready.
 _OPEN = """
 WITH run AS (
-    INSERT INTO batchjobs_run (job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id, params)
-    VALUES (:job, 'ready', :scheduled_for, :zone, :is_occurrence, :serial_key, :run_by, :params::jsonb)
+    INSERT INTO batchjobs_run (
+        job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id, params, lineage)
+    VALUES (:job, 'ready', :scheduled_for, :zone, :is_occurrence, :serial_key, :run_by, :params::jsonb, :lineage::jsonb)
     RETURNING id
 ), tasks AS (
     INSERT INTO batchjobs_taskrun (run_id, definition_id, name, caption, params, "constraint", ignore_failure, retries,
@@ -73,6 +74,7 @@ def open_run(job: BatchJob, turn: Turn) -> tuple[int, int]:
         group=job.group_id,
         priority=job.priority,
         params=_params_for(job, turn),
+        lineage=turn.request.lineage if turn.request else job.lineage and db.to_json(job.lineage),
     )
     run_id = tasks[0][0]
     if turn.request:

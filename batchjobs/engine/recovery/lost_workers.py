@@ -9,6 +9,8 @@ from batchjobs.conf import setting
 from batchjobs.engine import hooks
 from batchjobs.engine.attempts import finish
 from batchjobs.engine.attempts.finish import Ending
+from batchjobs.engine.recovery.passes import left_for_next_pass_if_it_fails
+from batchjobs.engine.recovery.workers_sessions import end_sessions
 from batchjobs.kit import db
 from batchjobs.models import Fate, Outcome, TaskRun, Worker
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -27,11 +29,11 @@ UPDATE batchjobs_worker SET fate = 'crashed' WHERE fate = '' AND id = ANY(ARRAY(
     WHERE w.fate = '' AND CASE
         WHEN w.lease_until < clock_timestamp() AND db.up > :lease THEN true
         WHEN s.last_seen < clock_timestamp() - :silence AND db.up > :silence
-            THEN NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = w.token) END
+            THEN NOT EXISTS (
+                SELECT FROM pg_stat_activity WHERE application_name = w.token AND datname = current_database()) END
     FOR NO KEY UPDATE OF w SKIP LOCKED))
 """
 _LOST = "SELECT id, token FROM batchjobs_worker WHERE fate <> ''"
-_END_BACKENDS = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = :token"
 _ORPHANS = """
 SELECT id, attempt FROM batchjobs_taskrun t
 WHERE worker_id IS NOT NULL AND NOT EXISTS (SELECT FROM batchjobs_worker WHERE id = t.worker_id)
@@ -50,15 +52,12 @@ def expire_leases(connected_for: timedelta) -> None:
 
 def recover_lost_workers() -> None:
     for worker_id, token in db.query(_LOST):
-        end_connections(token)
-        _recover(worker_id)
+        with left_for_next_pass_if_it_fails(f"recover worker {worker_id}"):
+            end_sessions(token)
+            _recover(worker_id)
     for task_id, attempt in db.query(_ORPHANS):
-        finish.settle(task_id, attempt, Ending(Outcome.HANDED_BACK, "Its worker had been given up."))
-
-
-def end_connections(token: str) -> None:
-    """End the worker's database sessions, whose row locks would otherwise block the next attempt."""
-    db.query(_END_BACKENDS, token=token)
+        with left_for_next_pass_if_it_fails(f"hand back task {task_id}"):
+            finish.settle(task_id, attempt, Ending(Outcome.HANDED_BACK, "Its worker had been given up."))
 
 
 @transaction.atomic

@@ -11,7 +11,8 @@ from django.db.models import QuerySet
 from batchjobs.engine import hooks
 from batchjobs.engine.attempts import finish
 from batchjobs.engine.attempts.finish import Ending
-from batchjobs.engine.recovery.lost_workers import end_connections
+from batchjobs.engine.recovery.passes import left_for_next_pass_if_it_fails
+from batchjobs.engine.recovery.workers_sessions import end_sessions, end_stuck_sessions
 from batchjobs.kit import db
 from batchjobs.kit.text import duration
 from batchjobs.models import Fate, Outcome, TaskRun, Worker
@@ -26,10 +27,6 @@ SELECT t.id, t.attempt, t.name, t.timeout, t.aborting, w.id, w.token,
        clock_timestamp() - (SELECT started_at FROM batchjobs_attempt WHERE task_id = t.id AND number = t.attempt)
 FROM batchjobs_taskrun t JOIN batchjobs_worker w ON w.id = t.worker_id
 WHERE t.worker_id IS NOT NULL AND w.server_id = :server_id AND w.fate = ''
-"""
-_END_STUCK_BACKEND = """
-SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE application_name = :token AND state = 'active' AND query_start < clock_timestamp() - interval '1 s'
 """
 
 
@@ -46,13 +43,14 @@ def stop_overdue(server_id: int, kill: Kill) -> None:
             ending = Ending(Outcome.HANDED_BACK, "Its batch hung. It runs alone next.")
         if not (aborting or (timeout and elapsed > timeout)):
             continue
-        with transaction.atomic():
+        with left_for_next_pass_if_it_fails(f"stop task {task_id}"), transaction.atomic():
             if _lock_if_running(TaskRun.objects.filter(pk=task_id, attempt=attempt, worker_id=worker_id), token):
                 stop_worker(token)
                 # If the task was aborted, `settle` sees its flag and records that in place of this ending.
                 finish.settle(task_id, attempt, ending)
     for watchdog in hooks.watchdogs:
-        watchdog(stop_worker)
+        with left_for_next_pass_if_it_fails("stop overdue work"):
+            watchdog(stop_worker)
 
 
 def _lock_if_running(task: QuerySet[TaskRun], token: str) -> bool:
@@ -60,7 +58,7 @@ def _lock_if_running(task: QuerySet[TaskRun], token: str) -> bool:
     if task.select_for_update(skip_locked=True, no_key=True).values_list("pk"):
         return True
     # A worker that is stuck in its commit holds the row itself, and lets go only with its connection.
-    was_stuck = task.exists() and db.query(_END_STUCK_BACKEND, token=token)
+    was_stuck = task.exists() and end_stuck_sessions(token)
     return bool(was_stuck and task.select_for_update(no_key=True).values_list("pk"))
 
 
@@ -69,5 +67,5 @@ def _stop_worker(server_id: int, kill: Kill, token: str) -> bool:
         return False
     Worker.objects.filter(pk=worker.pk).update(fate=Fate.STOPPED)
     kill(worker.pid)
-    end_connections(token)
+    end_sessions(token)
     return True

@@ -31,10 +31,11 @@ WITH job AS (
         last_run_id = nextval((SELECT pg_get_serial_sequence('batchjobs_run', 'id')::regclass))
     WHERE id = ANY(ARRAY(SELECT j.id FROM {_QUEUES}, LATERAL ({_DUE} FOR NO KEY UPDATE SKIP LOCKED) j))
       AND status || '' /* hide from index */ = 'waiting'
-    RETURNING id, last_run_id, due_at, run_by_id, group_id, priority
+    RETURNING id, last_run_id, due_at, run_by_id, group_id, priority, lineage
 ), run AS (
-    INSERT INTO batchjobs_run (id, job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id)
-    SELECT last_run_id, id, 'ready', due_at, :zone, false, '', run_by_id FROM job
+    INSERT INTO batchjobs_run (id, job_id, status, scheduled_for, time_zone, is_occurrence, serial_key, run_by_id,
+                               lineage)
+    SELECT last_run_id, id, 'ready', due_at, :zone, false, '', run_by_id, lineage FROM job
 ), task AS (
     INSERT INTO batchjobs_taskrun (run_id, definition_id, name, caption, params, "constraint", ignore_failure,
                                    group_id, priority, status, ready_at)

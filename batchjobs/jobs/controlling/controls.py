@@ -56,7 +56,7 @@ def run(job_id: int, params: Params = None, *, by: object = None) -> int:
     """Run now, outside the recurrence and the active period. Returns the request's id."""
     job = _lock_if_control_fits(job_id, "run", by)
     request_id = run_job_now(job, params, by=by)
-    timetable.notice(job)
+    timetable.notice(job, [request_id])
     return request_id
 
 

@@ -8,12 +8,13 @@ from django.db import transaction
 
 from batchjobs.jobs import names
 from batchjobs.jobs.access.rights import CONTROL, Rights
+from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.kit import db
 from batchjobs.kit.actors import name_of, user_of
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import checked_key
-from batchjobs.models import KEY_LENGTH, BatchJob, RunRequest, Trigger, validate_name
+from batchjobs.models import KEY_LENGTH, BatchJob, Origin, RunRequest, Trigger, validate_name
 from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks import named
 
@@ -28,11 +29,12 @@ def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None
     if earlier := _id_with_key(found, "", key):
         return earlier
     stored, cause = named.store_params(found.name, params), f"Requested by {name_of(by) or 'a program'}"
-    if not (added := requests.add(found.pk, cause, params=stored, key=key, user=user_of(by))):
+    lineage = lineage_of_new_work()
+    if not (added := requests.add(found.pk, cause, params=stored, key=key, user=user_of(by), lineage=lineage)):
         # Another transaction has just committed a request with the same key.
         return _id_with_key(found, "", key)
     found.record("run", by=by, detail=f"Request {added}.")
-    timetable.notice_on_commit(found.pk)
+    timetable.notice_on_commit(found.pk, added)
     return added
 
 
@@ -43,13 +45,16 @@ def raise_event(name: str, params: Params = None, key: str | None = None, *, by:
     key = checked_key(key, KEY_LENGTH, "A key")
     jobs = _jobs_waiting_for(name, by)
     cause, ids = f"The event {name}" + (f", raised by {name_of(by)}" if by else ""), []
+    lineage = lineage_of_new_work() if jobs else None
     for job, job_params in _params_by_job(jobs, {} if params is None else params).items():
         if not (request_id := _id_with_key(job, name, key)):
             with blamed_on(f"“{job}”"):
                 stored = named.store_params(job.name, job_params)
-            added = requests.add(job.pk, cause, params=stored, event=name, key=key, by_trigger=True, user=user_of(by))
+            added = requests.add(
+                job.pk, cause, params=stored, event=name, key=key, by_trigger=True, user=user_of(by), lineage=lineage
+            )
             request_id = added or _id_with_key(job, name, key)
-            timetable.notice_on_commit(job.pk)
+            timetable.notice_on_commit(job.pk, request_id)
         ids.append(request_id)
     return ids
 
@@ -73,7 +78,7 @@ def withdraw(job_id: int, request_id: int, *, by: object = None) -> None:
 
 def _jobs_waiting_for(event: str, by: object) -> list[BatchJob]:
     waiting = BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=event).values("job"))
-    return list(within_reach(waiting, by).order_by("pk"))
+    return list(within_reach(waiting.exclude(origin=Origin.RETIRED), by).order_by("pk"))
 
 
 def _params_by_job(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[BatchJob, Mapping[str, Any]]:

@@ -1,14 +1,17 @@
 """`BatchHeader`: a job's definition as programmers write it, with names and handles in place of ids."""
 
+import json
 from collections.abc import Container, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
 from typing import Any, NoReturn, Self
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
+from django.db.models import Model
 from django.utils import timezone
 
 from batchjobs.jobs import names, sign_offs
@@ -28,7 +31,7 @@ from batchjobs.models import (
     Priority,
 )
 from batchjobs.models.job import CAPTION_LENGTH
-from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling.recurrence import Recurrence, WorkCalendar
 from batchjobs.scheduling.stored import columns_of, named
 from batchjobs.tasks.plan import Plan, PlannedTask, check_dependencies
 from batchjobs.tasks.registry import RegisteredTask, as_timedelta
@@ -209,6 +212,16 @@ class BatchHeader(Plan):
             deadline=columns_of(self.deadline) if self.deadline else None,
         )
 
+    def digest(self) -> str:
+        """Sum up all that has been set, without the database. This is not public."""
+        places = {task: place for place, task in enumerate(self.tasks)}
+        tasks = [vars(task) | {"task": task.name} for task in self.tasks]
+        edges = [(places.get(task), places.get(parent), on) for (task, parent), on in self._dependencies.items()]
+        settings = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return sha256(
+            json.dumps([settings | {"tasks": tasks}, edges], default=_as_plain, skipkeys=True).encode()
+        ).hexdigest()
+
     def _locked_job(self) -> BatchJob | None:
         try:
             return BatchJob.locked(self._job_id) if self._job_id else None
@@ -257,6 +270,20 @@ class BatchHeader(Plan):
             spans = {"late_after": as_timedelta(alerts.late_after), "long_after": as_timedelta(alerts.long_after)}
             rules[user_id] = columns(alerts, ALERT_COLUMNS) | spans
         return rules
+
+
+def _as_plain(value: Any) -> Any:
+    """Turn a header's value into something that JSON can hold, and that is the same in every process."""
+    if isinstance(value, Model):
+        return value.pk
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    if isinstance(value, Recurrence):
+        given = {part.name: getattr(value, part.name) for part in fields(value)}
+        return given if value.has_own_start else given | {"start": None}
+    if isinstance(value, triggers.After):
+        return [*map(str, value.jobs), value.condition]
+    return vars(value) if isinstance(value, Alerts | WorkCalendar) else str(value)
 
 
 def _priority_value(priority: Priority | str | None) -> int | None:

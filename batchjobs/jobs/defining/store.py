@@ -10,6 +10,7 @@ from django.db.models.expressions import RawSQL
 
 from batchjobs.engine.lifecycle import deadlines
 from batchjobs.jobs import names
+from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.jobs.defining import triggers
 from batchjobs.jobs.defining.changes import describe_changes
 from batchjobs.jobs.defining.definition import SETTINGS, TASK_COLUMNS, Definition
@@ -33,7 +34,11 @@ def create(
     if name := definition.settings["name"]:
         names.check_free(name, None, from_code=from_code)
     origin, on_request = Origin.CODE if from_code else "", definition.runs_on_request
-    job = BatchJob.objects.create(**definition.settings, held=withheld, origin=origin, on_request=on_request)
+    is_one_off = not (on_request or definition.recurrence or withheld)
+    lineage = lineage_of_new_work(definition.settings["start"]) if is_one_off else None
+    job = BatchJob.objects.create(
+        **definition.settings, held=withheld, origin=origin, on_request=on_request, lineage=lineage
+    )
     _write_parts(job, Definition(), definition)
     timetable.plan(job, rule := definition.rule(), catch_up=catch_up)
     # A job from the code is exempt, because its rule may simply have expired since it was written.

@@ -1,12 +1,15 @@
 """Making the stored jobs what the code says."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from batchjobs.jobs import names
 from batchjobs.jobs.defining import store
 from batchjobs.jobs.defining.changes import describe_changes
 from batchjobs.jobs.defining.definition import Columns, Definition
@@ -19,8 +22,11 @@ from batchjobs.scheduling import timetable
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.tasks.named import NamedJob, named_jobs
 
+MOST_COMPARED = 20
+DIGESTS_LAST_SECONDS = 300
 
-@db.operation
+
+@db.bulk_operation
 def sync(*, by: object = None, check: bool = False) -> list[str]:
     """Save all the jobs that the code defines, or none of them. Return a line for each job that changed.
 
@@ -29,24 +35,44 @@ def sync(*, by: object = None, check: bool = False) -> list[str]:
     db.lock("batchjobs sync")
     headers = {name: _header_of(named) for name, named in named_jobs.items()}
     lines = [f"{job.name}: {_retire(job.pk, by)}" for job in _jobs_removed_from_code()]
-    for name in _sources_first(headers):
-        with blamed_on(f"The job {name}"):
-            if change := _save(headers[name], by):
-                lines.append(f"{name}: {change}")
+    # The tables may fill up within this transaction, while their statistics say that they are empty.
+    with db.indexes_preferred():
+        for name in _sources_first(headers):
+            with blamed_on(f"The job {name}"):
+                digest = headers[name].digest()
+                if change := _save(headers[name], by):
+                    lines.append(f"{name}: {change}")
+                BatchJob.named().filter(name=name).exclude(code_digest=digest).update(code_digest=digest)
     transaction.set_rollback(check)
     return lines
 
 
 def differing_names() -> list[str]:
-    """Return the names of the jobs that `sync` would change. A page calls this, so it locks and stores nothing."""
-    stored = {job.name: job for job in BatchJob.named().filter(name__in=named_jobs)}
-    differing = [name for name, named in named_jobs.items() if _differs(named, stored.get(name))]
-    return sorted([*differing, *(job.name for job in _jobs_removed_from_code())])
+    """Return the names of some jobs that `sync` would change. A page calls this, so it locks and stores nothing.
+
+    Only the first few jobs whose digest has changed since the last `sync` are compared in full.
+    """
+    stored = dict(BatchJob.named().filter(origin=Origin.CODE).values_list("name", "code_digest"))
+    spell = int(time.monotonic() // DIGESTS_LAST_SECONDS)
+    suspects = [
+        named for name, named in named_jobs.items() if name in stored and stored[name] != _digest_of(named, spell)
+    ]
+    changed = [named.name for named in suspects[:MOST_COMPARED] if _differs(named, names.find(named))]
+    return sorted([*changed, *(stored.keys() ^ named_jobs.keys())])
 
 
-def _differs(named: NamedJob, job: BatchJob | None) -> bool:
-    if job is None or not job.is_from_code:
-        return True
+@lru_cache(maxsize=100_000)
+def _digest_of(named: NamedJob, spell: int) -> str | None:
+    """The result is kept for a spell of some minutes, because a job's function may be slow or read the database."""
+    try:
+        return _header_of(named).digest()
+    except Exception as error:
+        if db.is_outage(error):
+            raise
+        return None
+
+
+def _differs(named: NamedJob, job: BatchJob) -> bool:
     try:
         with transaction.atomic():
             before = Definition.of(job)

@@ -97,6 +97,8 @@ def write(job: BatchJob, causes: Collection[Cause]) -> None:
 def _refuse_circle(job: BatchJob) -> None:
     # Without this lock, two transactions could each add half of a circle, and neither would see the whole.
     db.lock("batchjobs triggers")
+    if not job.followers.exists():
+        return
     if circle := graph.find_cycle(Trigger.objects.exclude(after=None).values_list("job", "after")):
         jobs = BatchJob.objects.in_bulk(circle)
         path = " → ".join(title_among(jobs[pk], job.companies) for pk in circle)

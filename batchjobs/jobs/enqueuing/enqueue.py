@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.jobs.defining.definition import Columns
 from batchjobs.jobs.defining.header import BatchHeader, group_id
 from batchjobs.jobs.enqueuing import unique_keys
@@ -34,13 +35,13 @@ WITH job AS (
     INSERT INTO batchjobs_batchjob (
         id, caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
         key_task, holds_key, companies, is_enqueued, is_simple, is_behind, status, held, scheduled_runs, problem,
-        next_occurrence, due_at)
+        next_occurrence, due_at, lineage)
     SELECT coalesce(
             (new ->> 0)::bigint, nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass))),
         :caption, g.id, :priority, :serial_key, :start, :active_period_id, :history,
         :owner_id, :run_by_id, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE :task END, new ->> 1 <> '',
         :companies::jsonb, true, :is_simple, :is_behind, 'waiting', false, 0, '',
-        coalesce(:start, statement_timestamp()), coalesce(:start, statement_timestamp())
+        coalesce(:start, statement_timestamp()), coalesce(:start, statement_timestamp()), :lineage::jsonb
     FROM batchjobs_batchgroup g, jsonb_array_elements(:jobs::jsonb) new WHERE g.name = :group
     ON CONFLICT (unique_key, key_task) WHERE holds_key DO NOTHING
     RETURNING id, group_id
@@ -137,8 +138,10 @@ def _shared_columns(task: RegisteredTask, settings: dict[str, Any], task_caption
     if header.name:
         raise ValidationError("An enqueued job has no name. Save a BatchHeader for one that runs on request.")
     is_simple = not (header.serial_key or header.active_period)
-    return header.checked_settings() | {
+    checked = header.checked_settings()
+    return checked | {
         "task": task.name,
+        "lineage": lineage_of_new_work(checked["start"]),
         "task_caption": storable(task_caption or task.caption, CAPTION_LENGTH),
         "is_simple": is_simple,
         # A job with a serial key is marked as behind another until `serial.line_up` finds it first in line.
@@ -153,6 +156,7 @@ def _insert(columns: Columns, jobs: list[NewJob]) -> tuple[list[int], int, datet
         "params": db.to_json([job.params for job in jobs]),
         "jobs": json.dumps([(job.id, job.key) for job in jobs]),
         "companies": db.to_json(columns["companies"]),
+        "lineage": columns["lineage"] and db.to_json(columns["lineage"]),
     }
     [(ids, group, now, _)] = db.query_often(_INSERT_JOBS, channel=CHANNEL, **columns | as_json)
     if ids and columns["serial_key"]:

@@ -19,6 +19,7 @@ from batchjobs.kit.db.sessions import (
     is_lost,
     lift_timeouts,
 )
+from batchjobs.kit.db.settings import as_login_role
 from batchjobs.kit.db.statements import (
     MOST_SAVEPOINTS,
     any_row,
@@ -43,8 +44,11 @@ from batchjobs.kit.db.statements import (
 from batchjobs.kit.db.trouble import (
     CANCELED,
     CANNOT_WRITE,
+    NOT_PERMITTED,
     OUT_OF_MEMORY,
+    ClosedByTask,
     back_off,
+    connection_kept_open,
     explain,
     has_state,
     is_lock_trouble,
@@ -60,13 +64,17 @@ __all__ = [
     "CANNOT_WRITE",
     "LIFT_TIMEOUTS",
     "MOST_SAVEPOINTS",
+    "NOT_PERMITTED",
     "OUT_OF_MEMORY",
+    "ClosedByTask",
     "among",
     "any_row",
+    "as_login_role",
     "back_off",
     "bulk_operation",
     "column",
     "compose",
+    "connection_kept_open",
     "copy_rows",
     "cut",
     "cut_after",

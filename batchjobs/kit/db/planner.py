@@ -14,19 +14,14 @@ walk a partial index that it believes to be empty.
 index for each outer row. Otherwise it might turn it into a join that reads the whole table.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from django.db import connection
 
-from batchjobs.kit.db.statements import compose, query, script
+from batchjobs.kit.db.settings import local_settings
+from batchjobs.kit.db.statements import compose, script
 
-# Reads each setting, and then changes it until the transaction ends. A null leaves it as it is.
-_SWAP_SETTINGS = """
-SELECT current_setting(name), set_config(name, coalesce(value, current_setting(name)), true)
-FROM unnest(:names::text[], :values::text[]) wanted(name, value)
-"""
 # With these settings off, the planner chooses plain index scans. `_PREFER_INDEXES` names the same settings.
 _SETTINGS_TO_TURN_OFF = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
 _PREFER_INDEXES = """
@@ -51,7 +46,7 @@ def hash_joins_preferred() -> AbstractContextManager[None]:
 
     A nested loop is quadratic if the planner wrongly believes that a table is nearly empty.
     """
-    return _planning({"enable_nestloop": "off", "jit": "off"})
+    return local_settings({"enable_nestloop": "off", "jit": "off"})
 
 
 def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
@@ -66,17 +61,9 @@ def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
 
 
 def indexes_preferred() -> AbstractContextManager[None]:
-    return _planning(dict.fromkeys(_SETTINGS_TO_TURN_OFF, "off"))
+    return local_settings(dict.fromkeys(_SETTINGS_TO_TURN_OFF, "off"))
 
 
 def planner_restored() -> AbstractContextManager[None]:
     """Undoes any `prefer_indexes` in the block."""
-    return _planning(dict.fromkeys([*_SETTINGS_TO_TURN_OFF, "plan_cache_mode"]))
-
-
-@contextmanager
-def _planning(values: Mapping[str, str | None]) -> Iterator[None]:
-    """Apply the settings in the block, and restore them afterwards. After an error, the rollback restores them."""
-    before = [setting for setting, _ in query(_SWAP_SETTINGS, names=list(values), values=list(values.values()))]
-    yield
-    query(_SWAP_SETTINGS, names=list(values), values=before)
+    return local_settings(dict.fromkeys([*_SETTINGS_TO_TURN_OFF, "plan_cache_mode"]))

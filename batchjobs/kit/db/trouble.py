@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -15,11 +16,16 @@ T = TypeVar("T")
 
 _LOCK_STATES = ("40001", "40P01", "55P03")  # serialization failure, deadlock, lock timeout
 OUT_OF_MEMORY = "53200"
+NOT_PERMITTED = "42501"
 CANCELED = "57014"  # by `statement_timeout`, or by an administrator
 # The disk is full, memory has run out, I/O is failing, or the database is read-only.
 CANNOT_WRITE = ("53100", OUT_OF_MEMORY, "58", "25006")
 # An outage is also a lost connection, a stopping server, too many connections, or a timeout that ends the session.
 _OUTAGE_STATES = (*CANNOT_WRITE, "08", "57P", "53300", "25P03", "25P04")
+
+
+class ClosedByTask(Exception):
+    """A task closed the connection inside its transaction. The errors that follow only look like an outage."""
 
 
 def has_state(error: BaseException, *states: str) -> bool:
@@ -57,7 +63,7 @@ def _database_errors(error: BaseException) -> Iterator[psycopg.Error]:
     """Yield each psycopg error in the chain of causes, however it was wrapped."""
     seen: set[int] = set()
     cause: BaseException | None = error
-    while cause is not None and id(cause) not in seen:
+    while cause is not None and id(cause) not in seen and not isinstance(cause, ClosedByTask):
         seen.add(id(cause))
         if isinstance(cause, psycopg.Error):
             yield cause
@@ -92,6 +98,20 @@ def refuse_hidden_failure() -> None:
     """Raise if a database error was swallowed. Django would roll back silently, and the work would count as done."""
     if transaction_is_broken():
         raise RuntimeError("A database error was caught and ignored, so the work was rolled back.")
+
+
+@contextmanager
+def connection_kept_open() -> Iterator[None]:
+    """Raise ClosedByTask if the block closes the connection, in place of whatever else the block raises."""
+    link = transaction.get_connection().connection
+    try:
+        yield
+    finally:
+        if link.closed and not link.broken:
+            raise ClosedByTask(
+                "The task closed its database connection, so its work was rolled back. "
+                "Do not close it, or use atomic=False and close it outside any checkpoint."
+            )
 
 
 def transaction_is_broken() -> bool:

@@ -41,7 +41,7 @@ class Command(RefusingCommand):
         connections.refuse_transaction_pooling()
         supervisor = Supervisor(name, threads or setting("THREADS"), groups, burst=options["burst"])
         stops, server = (signal.SIGTERM, signal.SIGINT), supervisor.server
-        handlers = [signal.signal(number, lambda *_: _stop(supervisor)) for number in stops]
+        handlers = [signal.signal(number, lambda got, _: _stop(supervisor, got, parent)) for number in stops]
         if options["verbosity"]:
             self.stderr.write(f"Batch server {server} is up with {counted(server.threads, 'thread')}.", str)
         try:
@@ -54,11 +54,14 @@ class Command(RefusingCommand):
                 signal.signal(number, handler)
 
 
-def _stop(supervisor: Supervisor) -> None:
+def _stop(supervisor: Supervisor, signal_number: int, parent: int | None) -> None:
     """Ask the server to stop, and set an alarm that ends the process and its cluster if stopping hangs.
 
     The alarm rings soon after the grace period. After a second request, it does not wait for the grace period.
     """
+    # The server of another command gets SIGTERM from that command, and perhaps from a service manager too.
+    if parent and signal_number == signal.SIGTERM and supervisor.is_stopping:
+        return
     supervisor.request_stop()
     is_second_request = signal.alarm(0) > 0
     signal.signal(signal.SIGALRM, lambda *_: os._exit(1))

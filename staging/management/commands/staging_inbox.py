@@ -1,10 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.core.management.base import CommandError
 from django.db.models import Max
 
 from batchjobs.api import BatchHeader
-from batchjobs.extension import wait_for
+from batchjobs.extension import is_copy, wait_for
 from batchjobs.kit.commands import RefusingCommand, operator
 from staging.inboxes.folders import inbox_named
 from staging.inboxes.tasks import pass_over, unfinished
@@ -21,6 +22,8 @@ class Command(RefusingCommand):
 
     def handle(self, *args: Any, name: str, **options: Any) -> None:
         inbox, files = inbox_named(name), InboxFile.objects.filter(inbox=name)
+        if is_copy():
+            raise CommandError("This system is a copy, and reads no inbox.")
         left_over = list(unfinished(inbox).values_list("pk", flat=True))
         if not (left_over or inbox.settled_files()):
             self.stdout.write(f"The inbox {name} has no file that is ready.")

@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -22,6 +23,8 @@ T = TypeVar("T")
 def isolated(work: Callable[..., T], options: ReadOptions, *arguments: Any) -> tuple[Spool, T]:
     """Call `work(spool, limits, *arguments)` in a child process. Return the spool that it filled, and its result."""
     spool, limits = Spool(), options.limits
+    # The child inherits this mask. If a service manager's SIGTERM ended it, the file would be taken for damaged.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
@@ -34,6 +37,8 @@ def isolated(work: Callable[..., T], options: ReadOptions, *arguments: Any) -> t
     except subprocess.TimeoutExpired:
         options.check_time()
         raise Refusal(f"Unpacking the file takes longer than the limit of {limits.seconds:g} s. Split it.") from None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     if child.returncode < 0:
         raise _too_large(limits)
     if child.returncode:
