@@ -52,7 +52,8 @@ def work(server_id: int, stop_fd: int, life_fd: int) -> None:
     loop = WorkerLoop(server_id, token, stop_fd)
     sigterm.note_in_worker(loop.note_sigterm)
     loop.run()
-    if not loop.is_server_stopping():
+    # After a SIGTERM the server is probably about to stop too, and a replacement would only start new work.
+    if not loop.is_server_stopping(within=2 if loop.is_terminated else 0):
         if not loop.is_terminated:
             logger.warning("A worker has run out of memory, or passed its ceiling, and is replaced.")
         # django-q2's sentinel process starts another worker in place of this one.

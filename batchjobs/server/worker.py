@@ -100,8 +100,8 @@ class WorkerLoop:
     def is_stopping(self) -> bool:
         return self.is_terminated or self.is_server_stopping()
 
-    def is_server_stopping(self) -> bool:
-        return self._sleep(0)
+    def is_server_stopping(self, within: float = 0) -> bool:
+        return self._sleep(within)
 
     def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]:
         # Simple jobs that have not been opened yet may be more urgent than the next task in this queue.

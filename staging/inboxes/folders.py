@@ -13,9 +13,11 @@ from functools import cached_property
 from hashlib import sha256
 from itertools import chain, count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
+from django.core.files import File
 from django.core.files.storage import FileSystemStorage, Storage, storages
 from django.utils import timezone
 
@@ -76,7 +78,10 @@ class Inbox:
             try:
                 return Seen(name, size, self._storage.get_modified_time(place))
             except NotImplementedError:
-                return Seen(name, size, NO_TIME, self._digest_of(place))
+                # FTP gives the size 0 for a file that is gone, and loses its place if that file is opened.
+                return (
+                    Seen(name, size, NO_TIME, self._digest_of(place)) if size or self._storage.exists(place) else None
+                )
         # Each storage raises a different exception for a file that is gone.
         except Exception:
             if self._storage.exists(self._place(name)):
@@ -99,8 +104,9 @@ class Inbox:
         if not self.is_unchanged(file):
             return ""
         free = next(name for name in _names_for(file.name, folder) if not self._storage.exists(self._place(name)))
-        with self._storage.open(self._place(file.name)) as source:
-            saved = self._storage.save(self._place(free), source)
+        # The copy is made by way of a local file, because FTP would save one of its own open files as empty.
+        with TemporaryDirectory() as scratch, self.copy(file, Path(scratch)).open("rb") as source:
+            saved = self._storage.save(self._place(free), File(source))
         if isinstance(self._storage, FileSystemStorage):
             _make_lasting(self._storage.path(saved), like=self._storage.path(self._place(file.name)))
         return saved

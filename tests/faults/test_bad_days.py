@@ -51,7 +51,7 @@ def test_one_failure_does_not_stop_the_rest_of_a_recovery_pass(new_worker, monke
 @pytest.fixture
 def plain_role(transactional_db, database):
     """The environment of a login with no rights of its own, which assumes a role with those that the manual lists."""
-    [(rules,)] = db.fetch("SHOW ident_file")
+    rules = database.data / "pg_ident.conf"
     with open(rules) as file:
         before = file.read()
     with open(rules, "a") as file:

@@ -125,7 +125,10 @@ def azure(folder):
         def do_GET(self):
             if "comp" in (query := parse_qs(urlsplit(self.path).query)):
                 names = (name for name in blobs if name.startswith(query.get("prefix", [""])[0]))
-                listed = "".join(f"<Blob><Name>{escape(name)}</Name><Properties/></Blob>" for name in names)
+                listed = "".join(
+                    f"<Blob><Name>{escape(name)}</Name><Properties><BlobType>BlockBlob</BlobType></Properties></Blob>"
+                    for name in names
+                )
                 page = f"<EnumerationResults><Blobs>{listed}</Blobs><NextMarker/></EnumerationResults>"
                 self.answer(200, page.encode(), Content_Type="application/xml")
             elif self.blob in blobs:

@@ -247,6 +247,7 @@ def test_any_storage_will_do_and_a_job_need_not_know_the_parameter(inbox, settin
 
 
 @pytest.mark.slow(once=True)
+@pytest.mark.filterwarnings("ignore:The asyn(core|chat) module is deprecated")
 @pytest.mark.parametrize("remote", [remotes.s3, remotes.azure, remotes.ftp, remotes.sftp_that_deletes_nothing])
 def test_the_back_ends_of_django_storages(inbox, settings, remote):
     with remote(inbox.path) as entry:
@@ -265,10 +266,11 @@ def test_the_back_ends_of_django_storages(inbox, settings, remote):
 
 
 @pytest.mark.slow(once=True)
+@pytest.mark.filterwarnings("ignore:The asyn(core|chat) module is deprecated")
 def test_where_files_have_no_times_a_new_file_of_the_same_size_is_not_taken_for_the_old(inbox, settings, monkeypatch):
-    with remotes.ftp(inbox.path) as entry:
+    with remotes.ftp(inbox.path.parent) as entry:
         settings.STORAGES = settings.STORAGES | {"remote": entry}
-        inbox.settings |= {"storage": "remote", "path": "", "settle_seconds": 0.01}
+        inbox.settings |= {"storage": "remote", "path": "in", "settle_seconds": 0.01}
         imported_only(inbox, monkeypatch)
         inbox.drop("a.csv", invoices("2"))
         one_pass()
