@@ -14,7 +14,7 @@ def find(job: JobRef) -> BatchJob:
     """Read the job afresh from the database, or raise ValidationError if there is no such job."""
     text = storable(str(job.pk if isinstance(job, BatchJob) else job), 200)
     is_id = text.isascii() and text.isdigit()
-    if not (found := (BatchJob.objects.filter(pk=text) if is_id else BatchJob.named().filter(name=text)).first()):
+    if not (found := BatchJob.objects.filter(pk=text).first() if is_id else BatchJob.with_name(text)):
         hint = " It is in the code: run batch_sync." if text in named_jobs else ""
         raise ValidationError(f"There is no job {text}.{hint}")
     return found
@@ -27,5 +27,5 @@ def check_free(name: str, job_id: int | None, *, from_code: bool = False) -> Non
         raise ValidationError(f"The name {name} belongs to a job in the code.")
     # One lock serves all names, since PostgreSQL has no room for a lock on each of thousands.
     db.lock("batchjobs names")
-    if other := BatchJob.named().filter(name=name).exclude(pk=job_id or 0).first():
+    if (other := BatchJob.with_name(name)) and other.pk != job_id:
         raise ValidationError(f"Job {other.pk} has the name {name} already.")

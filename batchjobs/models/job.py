@@ -194,6 +194,11 @@ class BatchJob(models.Model):
         return cls.objects.exclude(name="")
 
     @classmethod
+    def with_name(cls, name: str) -> "BatchJob | None":
+        # `first()` would order by id, which tempts PostgreSQL to walk through all jobs.
+        return next(iter(cls.named().filter(name=name)), None)
+
+    @classmethod
     def set_up(cls) -> "models.QuerySet[BatchJob]":
         """Return all jobs except enqueued jobs, of which there can be millions."""
         return cls.objects.filter(is_enqueued=False)

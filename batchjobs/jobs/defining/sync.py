@@ -35,14 +35,12 @@ def sync(*, by: object = None, check: bool = False) -> list[str]:
     db.lock("batchjobs sync")
     headers = {name: _header_of(named) for name, named in named_jobs.items()}
     lines = [f"{job.name}: {_retire(job.pk, by)}" for job in _jobs_removed_from_code()]
-    # The tables may fill up within this transaction, while their statistics say that they are empty.
-    with db.indexes_preferred():
-        for name in _sources_first(headers):
-            with blamed_on(f"The job {name}"):
-                digest = headers[name].digest()
-                if change := _save(headers[name], by):
-                    lines.append(f"{name}: {change}")
-                BatchJob.named().filter(name=name).exclude(code_digest=digest).update(code_digest=digest)
+    for name in _sources_first(headers):
+        with blamed_on(f"The job {name}"):
+            digest = headers[name].digest()
+            if change := _save(headers[name], by):
+                lines.append(f"{name}: {change}")
+            BatchJob.named().filter(name=name).exclude(code_digest=digest).update(code_digest=digest)
     transaction.set_rollback(check)
     return lines
 
@@ -118,7 +116,7 @@ def _sources_of(header: BatchHeader) -> Iterator[str]:
 
 
 def _save(header: BatchHeader, by: object) -> str:
-    if not (found := BatchJob.named().filter(name=header.name).first()):
+    if not (found := BatchJob.with_name(header.name)):
         store.create(_wanted_definition(header, Definition()), by=by, catch_up=False, from_code=True)
         return "Created."
     job = BatchJob.locked(found.pk)
