@@ -51,11 +51,8 @@ class _InProcess:
     def give_way(self, claim: Claim) -> None:
         """There is no other work to give way to."""
 
-    def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]:
-        return []
-
-    def claim_next(self) -> list[Claim]:
-        return []
+    def claimer_if_free(self) -> None:
+        """The kit claims each task itself."""
 
     def is_known_elsewhere(self, claim: Claim) -> bool:
         return False
@@ -103,7 +100,7 @@ def _start(job: BatchJob, *, run_now: bool) -> None:
         if run_now:
             run_job_now(job)
             timetable.notice_requests()
-        start_job(job.pk, max(filter(None, [db.now(), job.due_at])), recurs=hasattr(job, "recurrence"))
+        start_job(job.pk, max(filter(None, [db.now(), job.due_at])))
     job.refresh_from_db()
     # If no run was opened, the occurrence was skipped as missed, so ask for a run.
     if job.last_run_id == earlier_run and not run_now and not job.problem:

@@ -15,7 +15,6 @@ from batchjobs.kit.refusals import message_of
 from batchjobs.models import validate_name
 from staging.conf import DEFAULTS, setting
 from staging.imports.calls import check_options
-from staging.imports.options import ImportOptions
 from staging.inboxes.folders import Inbox
 from staging.kinds import kind_named, kinds
 from staging.readers import SCALES, Export, currency_digits
@@ -42,7 +41,8 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     for name, options in setting("INBOXES").items():
         if fix := _fix_for_inbox(name, options):
             found.append(checks.Error(f"The inbox {name} is not set up rightly.", hint=fix, id="staging.E004"))
-    own_options = {*ImportOptions().as_json(), "map", "profile", "user", "dry_run", "json"}
+    # A flag of any other name simply hides the option of that name, for its own kind.
+    own_options = {"flags", "mapping", "map", "profile", "user", "dry_run", "json"}
     for kind in kinds.values():
         for flag in own_options.intersection(kind.code.import_flags):
             problem = f"The kind {kind} has the import flag {flag}, which is an option of every import."

@@ -18,7 +18,7 @@ class SteppedWorker(WorkerLoop):
 
     def step(self):
         """It waits for no wake-up, which may still be on its way."""
-        self.side.heard.update([Topic.JOBS, Topic.SIMPLE_JOBS, Topic.SOURCES])
+        self.side.heard.update([Topic.JOBS, Topic.SOURCES])
         return super().step()
 
     def drain(self):

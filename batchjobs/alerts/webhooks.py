@@ -89,10 +89,6 @@ def listening_to(event: str) -> Iterator[Receiver]:
     return (receiver for receiver in receivers().values() if event in receiver.events)
 
 
-def wants_every_ended_run() -> bool:
-    return any(receiver.jobs is None for receiver in listening_to("run.ended"))
-
-
 def save(
     to: Iterable[Receiver], event: str, text: str, data: Mapping[str, Any], *, about: str, only_once: bool = False
 ) -> list[Delivery]:

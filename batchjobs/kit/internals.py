@@ -3,7 +3,8 @@
 tests/project/test_internals.py has a test for each function, which fails when its library changes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import psycopg
@@ -35,6 +36,21 @@ def take_commit_hooks(after: int = 0) -> list[CommitHook]:
 def skip_health_check() -> None:
     """Stop Django from checking the connection before its next use, since that check can wait without limit."""
     connection.health_check_done = True
+
+
+@contextmanager
+def before_each_exchange(link: psycopg.Connection[Any], hook: Callable[[], None]) -> Iterator[None]:
+    """Call the hook whenever psycopg is about to talk to the server, for whichever cursor and by whichever method."""
+
+    def wait(*args: Any, **kwargs: Any) -> Any:
+        hook()
+        return type(link).wait(link, *args, **kwargs)
+
+    link.wait = wait  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        del link.wait
 
 
 def error_of(result: psycopg.pq.abc.PGresult) -> psycopg.Error:

@@ -85,6 +85,8 @@ class BatchJob(models.Model):
     origin = models.CharField(max_length=7, choices=Origin, blank=True, default="", db_default="", editable=False)
     # A job runs on request if it has a name or a trigger.
     on_request = models.BooleanField(default=False, db_default=False, editable=False)
+    # One of its tasks names a group of its own.
+    spans_groups = models.BooleanField(default=False, db_default=False, editable=False)
     is_enqueued = models.BooleanField(default=False, db_default=False, editable=False)
     unique_key = models.CharField(max_length=KEY_LENGTH, blank=True, default="", db_default="", editable=False)
     # The name of the task that the key belongs to.
@@ -106,8 +108,6 @@ class BatchJob(models.Model):
     due_at = models.DateTimeField("next run", null=True, editable=False)
     # The job queues behind another job with the same serial key.
     is_behind = models.BooleanField(default=False, db_default=False, editable=False)
-    # The job is an enqueued job that nothing has touched since. See engine/starting/simple.py.
-    is_simple = models.BooleanField(default=False, db_default=False, editable=False)
     # The job holds its unique key until it starts. Meanwhile no other job is enqueued with that key and task.
     holds_key = models.BooleanField(default=False, db_default=False, editable=False)
     scheduled_runs = models.PositiveIntegerField(default=0, editable=False)
@@ -141,17 +141,16 @@ class BatchJob(models.Model):
         # foreign keys have none: deleting a user or a group reads the table instead.
         indexes = [
             models.Index(
-                fields=["is_behind", "is_simple", "due_at", "id"],
-                condition=Q(status="waiting"),
-                name="batchjobs_job_due",
-            ),
-            models.Index(
+                "is_behind",
                 "group",
                 Coalesce("priority", 0),
                 "due_at",
                 "id",
-                condition=Q(status="waiting", is_simple=True),
-                name="batchjobs_job_simple",
+                condition=Q(status="waiting"),
+                name="batchjobs_job_due",
+            ),
+            models.Index(
+                fields=["due_at"], condition=Q(status="waiting", spans_groups=True), name="batchjobs_job_spans_groups"
             ),
             models.Index(fields=["id"], condition=Q(is_enqueued=False), name="batchjobs_job_set_up"),
             models.Index(
@@ -227,13 +226,13 @@ class BatchJob(models.Model):
 _COLUMNS = [field.attname for field in BatchJob._meta.concrete_fields]
 _LOCK = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = :job_id FOR NO KEY UPDATE"
 _LOCK_IF_FREE = f"SELECT {', '.join(_COLUMNS)} FROM batchjobs_batchjob WHERE id = :job_id FOR NO KEY UPDATE SKIP LOCKED"
-# Writes the engine's columns. The job stops being simple, and gives up its unique key once it has started.
+# Writes the engine's columns. The job gives up its unique key once it has started.
 _STORE_STATE = """
 UPDATE batchjobs_batchjob
 SET status = :status::text, held = :held, next_occurrence = :next_occurrence,
     last_occurrence = :last_occurrence, requested_at = :requested_at, request_floor = :request_floor, due_at = :due_at,
     scheduled_runs = :scheduled_runs, last_run_id = :last_run_id, problem = :problem, is_behind = false,
-    is_simple = false, holds_key = holds_key AND :status::text IN ('waiting', 'withhold', 'ready')
+    holds_key = holds_key AND :status::text IN ('waiting', 'withhold', 'ready')
 WHERE id = :id
 """
 _RECORD = """

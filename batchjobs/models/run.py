@@ -123,6 +123,8 @@ class TaskRun(TaskSettings, Resumable):
     reason = models.TextField(blank=True, db_default="")
     has_children = models.BooleanField(db_default=False)
     has_dependants = models.BooleanField(db_default=False)
+    # The run has no other task, apart from any that this one adds.
+    is_only_task = models.BooleanField(db_default=False)
     ready_at = models.DateTimeField(null=True)
     worker_id = models.BigIntegerField(null=True)
     aborting = models.BooleanField(db_default=False)

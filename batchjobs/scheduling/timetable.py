@@ -219,10 +219,9 @@ def _request_in_turn(job: BatchJob, rule: Recurrence | None, *, is_halted: bool)
     return request
 
 
-def after_run(job: BatchJob, status: str, ended_at: datetime) -> None:
+def after_run(job: BatchJob, ended_at: datetime) -> None:
     if job.next_occurrence and job.next_occurrence <= ended_at and not job.held:
         _skip_overlapped(job, ended_at)
-    job.status = status
     reschedule(job)
 
 

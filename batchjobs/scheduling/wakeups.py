@@ -9,7 +9,6 @@ CHANNEL = "batchjobs"
 
 class Topic(StrEnum):
     JOBS = "jobs"
-    SIMPLE_JOBS = "simple jobs"
     TASKS = "tasks"
     SOURCES = "sources"
     CONTROL = "control"

@@ -9,13 +9,11 @@ from uuid import uuid4
 
 import psutil
 from django.db import transaction
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
-from batchjobs.engine.claiming.eligible import SERVED_GROUPS
-from batchjobs.engine.starting import simple
-from batchjobs.engine.starting.due_jobs import NEXT_DUE
 from batchjobs.kit import db
 from batchjobs.models import BatchGroup, BatchServer, Fate
 from batchjobs.scheduling import serial, timetable
@@ -36,12 +34,17 @@ SELECT id FROM server
 """
 # Whether the server has a task that is ready or executing, a due job, or a request that has not been noticed. It is one
 # statement, so that work which moves from one of these states to the next cannot be missed.
-_HAS_TASKS = f"""
-SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id IN (SELECT id FROM {SERVED_GROUPS} g))
+_HAS_TASKS = """
+SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id = ANY(:groups::bigint[]))
     OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
-        group_id IN (SELECT id FROM {SERVED_GROUPS} g)
-        OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = :server)))
-    OR EXISTS ({NEXT_DUE}) OR EXISTS ({simple.ANY_DUE})
+        group_id = ANY(:groups::bigint[]) OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = :server)))
+    OR EXISTS (
+        SELECT FROM batchjobs_batchjob j WHERE status = 'waiting' AND NOT is_behind AND due_at <= statement_timestamp()
+          AND (group_id = ANY(:groups::bigint[]) OR spans_groups AND EXISTS (
+            SELECT FROM batchjobs_batchtask WHERE job_id = j.id AND group_id = ANY(:groups::bigint[])))
+          AND (serial_key = '' OR NOT EXISTS (
+            SELECT FROM batchjobs_run
+            WHERE serial_key = j.serial_key AND serial_key <> '' AND status IN ('ready', 'executing', 'canceling'))))
     OR EXISTS (SELECT FROM batchjobs_runrequest WHERE NOT is_noticed)
 """
 
@@ -105,10 +108,13 @@ def has_work(server: BatchServer) -> bool:
     listed = set(server.groups.values_list("name", flat=True))
     paused = set(BatchGroup.objects.filter(paused=True).values_list("name", flat=True))
     sources = [s for s in hooks.sources if s.group not in paused and (not listed or s.group in listed)]
+    served = BatchGroup.objects.filter(paused=False).filter(Q(name__in=listed) if listed else Q())
+    is_draining = BatchServer.objects.filter(pk=server.pk, draining=True).exists()
+    groups = db.id_array(() if is_draining else served.values_list("pk", flat=True))
     # Sources are asked before and after the tasks, because a task can make work for a source, and a source for a task.
     return (
         any(source.waiting() for source in sources)
-        or db.query(_HAS_TASKS, server=server.pk)[0][0]
+        or db.query(_HAS_TASKS, server=server.pk, groups=groups)[0][0]
         or any(source.waiting() for source in sources)
     )
 

@@ -21,10 +21,9 @@ from batchjobs.engine.attempts.running import HandBack
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
 from batchjobs.engine.claiming.claimer import Claim, Claimer
 from batchjobs.engine.connections.side import SideConnection
-from batchjobs.engine.starting import simple
-from batchjobs.engine.starting.due_jobs import start_next_job
+from batchjobs.engine.starting.due_jobs import start_some
 from batchjobs.kit import db
-from batchjobs.models import BatchServer, Outcome, Priority, TaskRun, Worker
+from batchjobs.models import BatchServer, Outcome, TaskRun, Worker
 from batchjobs.scheduling.wakeups import Topic, wake
 
 logger = logging.getLogger("batchjobs")
@@ -35,33 +34,34 @@ _UNCLAIMED = timedelta(milliseconds=100)
 # How often a worker that could give way looks for urgent work of which it has heard nothing, such as a retry.
 _URGENT_CHECK_SECONDS = 2
 
+# A worker that goes from task to task breaks off to start due jobs at most this often.
+_DUE_CHECK_SECONDS = 0.05
+
 # The seconds until the next job falls due, or the next delayed task in this server's groups may start. Each minimum is
 # taken for one queue at a time, so that it is the first entry of an index.
 _SECONDS_TO_NEXT_DUE = """
-SELECT extract(epoch FROM least(
-    (SELECT min(soonest) FROM unnest(ARRAY[false, true]) sort(is_simple), LATERAL (
-        SELECT min(due_at) AS soonest FROM batchjobs_batchjob
-        WHERE status = 'waiting' AND NOT is_behind AND is_simple = sort.is_simple AND due_at > now()) j),
-    (SELECT min(soonest) FROM (
-        SELECT g.id FROM batchjobs_batchgroup g
-        WHERE NOT g.paused AND NOT (SELECT draining FROM batchjobs_batchserver WHERE id = :server)
-          AND coalesce(  -- a server that lists no groups takes all
-              (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = :server),
-              true)
-    ) g, unnest(:priorities::smallint[]) p(weight), LATERAL (
-        SELECT min(ready_at) AS soonest FROM batchjobs_taskrun
-        WHERE group_id = g.id AND priority = p.weight AND status = 'ready' AND ready_at > now()) q)
-) - clock_timestamp())::float8
+SELECT extract(epoch FROM min(least(job.soonest, task.soonest)) - clock_timestamp())::float8
+FROM batchjobs_batchgroup g, unnest(ARRAY[0, 5, 10, 15, 30]) p(weight), LATERAL (
+    SELECT min(due_at) AS soonest FROM batchjobs_batchjob
+    WHERE status = 'waiting' AND NOT is_behind AND group_id = g.id AND coalesce(priority, 0) = p.weight
+      AND due_at > now()
+) job, LATERAL (
+    SELECT min(ready_at) AS soonest FROM batchjobs_taskrun
+    WHERE group_id = g.id AND priority = p.weight::smallint AND status = 'ready' AND ready_at > now()
+      AND NOT g.paused AND NOT (SELECT draining FROM batchjobs_batchserver WHERE id = :server)
+      AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = :server)
+          IS NOT FALSE
+) task
 """
 
 
 class WorkerLoop:
     def __init__(self, server_id: int, token: str, stop_fd: int) -> None:
         self._server_id, self._stop_fd = server_id, stop_fd
-        self.side, self.sizes = SideConnection(token), BatchSizes()
+        self.side = SideConnection(token)
         self._claimer = Claimer(server_id, "", 0, os.getpid())
         self._worker_id = 0
-        self._next_poll = self._next_urgent_check = 0.0
+        self._next_poll = self._next_urgent_check = self._next_due_check = 0.0
         self._next_source = 0
         self._knows_other_servers = self._must_be_replaced = self.is_terminated = False
         # The database connection over which this worker last reported in.
@@ -103,16 +103,19 @@ class WorkerLoop:
     def is_server_stopping(self, within: float = 0) -> bool:
         return self._sleep(within)
 
-    def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]:
-        # Simple jobs that have not been opened yet may be more urgent than the next task in this queue.
-        if not self._is_free() or Topic.SIMPLE_JOBS in self.side.heard:
-            return []
-        return self._claimer.with_neighbours(
-            self._claimer.claim_follower(done, of_its_family=of_its_family), self.sizes
-        )
+    @property
+    def sizes(self) -> BatchSizes:
+        return self._claimer.sizes
 
-    def claim_next(self) -> list[Claim]:
-        return self._claim(self._open_simple_jobs()) if self._is_free() else []
+    def claimer_if_free(self) -> Claimer | None:
+        """It never raises, which would fail the finishing task."""
+        with suppress(Exception):
+            heard = self._listen()
+            # Jobs that have not been started yet may be more urgent than the next task in this queue.
+            must_start_jobs = Topic.JOBS in heard and time.monotonic() >= self._next_due_check
+            if not (must_start_jobs or Topic.SOURCES in heard or self.is_stopping() or _is_too_large()):
+                return self._claimer
+        return None
 
     def is_known_elsewhere(self, claim: Claim) -> bool:
         return f"{claim.group_id},{claim.name}" in self._claimer.learn_what_to_leave()
@@ -120,15 +123,11 @@ class WorkerLoop:
     def give_way(self, claim: Claim) -> None:
         self._work_sources()
         heard = self.side.heard
-        if (
-            heard.isdisjoint((Topic.JOBS, Topic.SIMPLE_JOBS, Topic.TASKS))
-            and time.monotonic() < self._next_urgent_check
-        ):
+        if heard.isdisjoint((Topic.JOBS, Topic.TASKS)) and time.monotonic() < self._next_urgent_check:
             return
         heard.discard(Topic.TASKS)
         with transaction.atomic():
-            db.prefer_indexes()
-            if self._start_job() + self._open_simple_jobs():
+            if self._start_jobs():
                 wake(Topic.TASKS)
             higher = [queue for queue in self._claimer.queues() if queue.priority > claim.priority]
         if any(queue.ready_at < timezone.now() - _UNCLAIMED for queue in higher):
@@ -148,23 +147,25 @@ class WorkerLoop:
         if not self._knows_other_servers:
             self._claimer.learn_what_to_leave()
             self._knows_other_servers = True
+        began = time.monotonic()
         with transaction.atomic():
-            db.prefer_indexes()
-            claims = self._claim(self._start_job() + self._open_simple_jobs())
+            claims = self._claim(self._start_jobs())
             if not claims and not heard:
                 self._poll_when_next_due()
+        # Where the database is far away this takes long, and is done less often.
+        self._next_due_check = time.monotonic() + max(_DUE_CHECK_SECONDS, min(5 * (time.monotonic() - began), 1))
         if claims:
             self._execute_from(claims)
         return bool(claims)
 
     def _claim(self, made_ready: int) -> list[Claim]:
-        claims = self._claimer.with_neighbours(self._claimer.claim(), self.sizes)
+        claims = self._claimer.claim()
         if made_ready > len(claims) or (made_ready and self._claimer.queues()):  # work is left for other workers
             wake(Topic.TASKS)
         return claims
 
     def _poll_when_next_due(self) -> None:
-        due_in = db.query(_SECONDS_TO_NEXT_DUE, server=self._server_id, priorities=Priority.values)[0][0]
+        due_in = db.query(_SECONDS_TO_NEXT_DUE, server=self._server_id)[0][0]
         if due_in is not None:
             self._next_poll = min(self._next_poll, time.monotonic() + due_in)
 
@@ -181,38 +182,24 @@ class WorkerLoop:
                 if other.alias != connection.alias:
                     other.close_if_unusable_or_obsolete()
 
-    def _start_job(self) -> int:
+    def _start_jobs(self) -> int:
+        """Start any due jobs, and return how many tasks became ready. From here on indexes are preferred."""
         if Topic.JOBS not in self.side.heard:
+            db.prefer_indexes()
             return 0
         self.side.heard.discard(Topic.JOBS)
-        ready = start_next_job(self._server_id)
-        if ready is not None:
-            self.side.heard.add(Topic.JOBS)  # more may be due
-        return ready or 0
-
-    def _open_simple_jobs(self) -> int:
-        if Topic.SIMPLE_JOBS not in self.side.heard:
-            return 0
-        self.side.heard.discard(Topic.SIMPLE_JOBS)
-        if (opened := simple.open_due(self._server_id)) >= simple.MOST_OPENED:
-            self.side.heard.add(Topic.SIMPLE_JOBS)
-        return opened
+        if (started := start_some(self._server_id)).more_may_be_due:
+            self.side.heard.add(Topic.JOBS)
+        return started.ready
 
     def _listen(self) -> set[str]:
         """Return the topics heard. Every POLL_SECONDS, or on CONTROL, add topics in case a wake-up was missed."""
         heard = self.side.listen()
         if Topic.CONTROL in heard or time.monotonic() >= self._next_poll:
             heard.discard(Topic.CONTROL)
-            heard.update((Topic.JOBS, Topic.SIMPLE_JOBS, Topic.SOURCES))
+            heard.update((Topic.JOBS, Topic.SOURCES))
             self._next_poll, self._knows_other_servers = time.monotonic() + setting("POLL_SECONDS"), False
         return heard
-
-    def _is_free(self) -> bool:
-        """Return whether the next task may be claimed at once. It never raises, which would fail the finishing task."""
-        try:
-            return Topic.SOURCES not in self._listen() and not self.is_stopping() and not _is_too_large()
-        except Exception:
-            return False
 
     def _is_done(self) -> bool:
         return self._must_be_replaced or self.is_stopping()

@@ -83,8 +83,10 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
     """Post each row under a savepoint of its own, which takes one round trip where `transaction.atomic` takes two."""
     results: Results = {}
     kept = {}
+    # This comes before the savepoint because it may lock records, and the first row's failure must not unlock them.
+    rows = kind.to_post(ids)
     db.script("SAVEPOINT staged_row")
-    for row in kind.to_post(ids):
+    for row in rows:
         hooks_before = internals.count_commit_hooks()
         try:
             if isinstance(returned := kind.code.post(row), RowError):

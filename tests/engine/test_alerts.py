@@ -76,7 +76,7 @@ def test_failures_of_an_enqueued_task_alert_once_for_a_burst(mailoutbox, setting
 def test_late_and_long_alerts_are_raised_once_and_only_when_the_time_has_passed(kind, started):
     job = alerting(Alerts(late_after=3600, long_after=3600))
     if started:
-        start_job(job.pk, timezone.now(), recurs=False)
+        start_job(job.pk, timezone.now())
         Claimer(0, "", 0, 0).claim_task(TaskRun.objects.get())
     raising.raise_overdue()
     assert not Alert.objects.exists()

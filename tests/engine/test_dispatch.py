@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.engine.claiming.claimer import Claimer
-from batchjobs.engine.starting.due_jobs import start_due_jobs, start_next_job
+from batchjobs.engine.starting.due_jobs import start_due_jobs, start_some
 from batchjobs.models import Attempt, BatchGroup, BatchServer, LogLine, Run, Worker
 from tests.builders import command, job_of, marks
 from tests.processes import finished, in_thread
@@ -67,8 +67,8 @@ def test_a_job_that_another_server_is_starting_is_passed_by(worker):
     header.recurrence = Recurrence(unit="hour", start=timezone.now() - timedelta(minutes=5))
     header.save()
     with transaction.atomic():
-        assert start_next_job(worker.server.pk) == 1
-        assert in_thread(transaction.atomic(start_next_job), worker.server.pk).result(10) is None
+        assert start_some(worker.server.pk).ready == 1
+        assert in_thread(transaction.atomic(start_some), worker.server.pk).result(10).ready == 0
     worker.drain()
     assert (Run.objects.count(), marks()) == (1, ["done"])
 
@@ -79,7 +79,7 @@ def test_a_task_that_another_worker_is_claiming_is_passed_by(worker):
     claim = transaction.atomic(Claimer(worker.server.pk, "", Worker.objects.get().pk, 0).claim)
     with transaction.atomic():
         assert claim()
-        assert in_thread(claim).result(10) is None
+        assert in_thread(claim).result(10) == []
 
 
 def test_a_lock_on_the_log_table_costs_a_line_and_never_hangs_the_task(worker, rival):

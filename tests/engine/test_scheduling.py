@@ -233,7 +233,7 @@ def test_the_clean_up_deletes_old_and_unwanted_runs_and_nothing_else():
     failing = job_of("shop.mark", {"fail": True}, history="errors_only")
     failures = [run_job(failing), run_job(failing)]
     old = job_of("shop.noop")
-    start_job(old.pk, timezone.now(), recurs=False)
+    start_job(old.pk, timezone.now())
     controls.cancel(old.pk)
     long_ago = timezone.now() - timedelta(days=100)
     old.runs.update(ended_at=long_ago)

@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from batchjobs.api import After, Alerts, BatchHeader, control_job, job_status
-from batchjobs.engine.starting import simple
+from batchjobs.engine.starting import due_jobs
 from batchjobs.jobs.defining.definition import Definition
 from batchjobs.jobs.enqueuing import enqueue
 from batchjobs.kit import db
@@ -108,7 +108,7 @@ def test_start_times_periods_groups_and_serial_keys_hold(new_worker):
 
 
 def test_an_urgent_job_does_not_wait_for_a_backlog(worker):
-    mark.enqueue_many([{"text": "low"}] * (simple.MOST_OPENED + 5), priority="low")
+    mark.enqueue_many([{"text": "low"}] * (due_jobs.MOST_OPENED + 5), priority="low")
     mark.enqueue({"text": "critical"}, priority="critical")
     worker.drain()
     assert marks().index("critical") == 0
@@ -120,7 +120,7 @@ def test_a_paused_backlog_costs_other_jobs_nothing(worker):
     noop.enqueue()
     with transaction.atomic():
         db.prefer_indexes()
-        assert 0 < rows_read(lambda: simple.open_due(worker.server.pk)) < 100
+        assert 0 < rows_read(lambda: due_jobs.start_some(worker.server.pk)) < 100
         # Reads of the two groups vary with what earlier tests left in the database.
         assert 0 < rows_read(worker.step, *set(apps.get_models(include_auto_created=True)) - {BatchGroup}) < 100
     assert Run.objects.count() == 1
@@ -158,7 +158,7 @@ def test_it_can_fail_be_resumed_and_add_tasks(worker):
 def test_a_unique_key_holds_until_the_job_starts(worker):
     first = mark.enqueue({"text": "first"}, unique_key="k")
     with transaction.atomic():
-        simple.open_due(worker.server.pk)
+        due_jobs.start_some(worker.server.pk)
     again = mark.enqueue({"text": "again"}, unique_key="k")
     assert (again.pk, again.status, mark.enqueue(unique_key="other").pk > first.pk) == (first.pk, "ready", True)
     worker.drain()

@@ -22,7 +22,7 @@ from tests.shop.batch_tasks import mark
 @pytest.fixture
 def batching(worker, monkeypatch):
     """A worker that takes ten at a time, however slow this machine is."""
-    monkeypatch.setattr(worker.sizes, "of", lambda name: 10 if name == brief.name else 1)
+    monkeypatch.setattr(worker.sizes, "as_json", lambda: '{"faults.brief": 10}')
     monkeypatch.setattr(quick, "LONGEST_SECONDS", 60)
     yield worker
     assert broken_guarantees() == []

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from batchjobs.api import control_job
-from batchjobs.engine.starting import simple
+from batchjobs.engine.starting import due_jobs
 from batchjobs.models import BatchGroup, BatchJob, Priority, TaskRun
 from tests.builders import marks
 from tests.processes import in_thread, until_blocked
@@ -44,7 +44,7 @@ def test_a_withheld_job_is_not_started_by_another_enqueue(worker):
 def test_a_higher_priority_is_taken_and_a_lower_one_is_not(worker, is_ready):
     noop.enqueue(unique_key="k")
     if is_ready:
-        simple.open_due(worker.server.pk)
+        due_jobs.start_due_jobs(worker.server.pk)
     assert noop.enqueue(unique_key="k", priority="high").priority == Priority.HIGH
     assert noop.enqueue(unique_key="k", priority="low").priority == Priority.HIGH
     worker.drain()

@@ -84,5 +84,5 @@ def test_a_file_that_reads_otherwise_than_its_like_is_a_question(file):
 
 
 def test_a_kinds_flag_cannot_have_the_name_of_an_option(monkeypatch):
-    monkeypatch.setattr(kinds["vendor-invoices"].code, "import_flags", {"sign": "Sign the rows."})
+    monkeypatch.setattr(kinds["vendor-invoices"].code, "import_flags", {"user": "Sign the rows."})
     assert "staging.E008" in [message.id for message in checks.run_checks(tags=["batchjobs"])]

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from django.db import connection, transaction
 
-from batchjobs.engine.starting.due_jobs import start_due_jobs, start_next_job
+from batchjobs.engine.starting.due_jobs import start_due_jobs, start_some
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.models import BatchJob
@@ -131,7 +131,7 @@ def test_jobs_behind_a_serial_key_are_not_read_in_the_search_for_a_due_one(trans
     db.execute("VACUUM batchjobs_batchjob")
     with transaction.atomic():
         db.prefer_indexes()
-        assert rows_read(lambda: start_next_job(server.pk)) < 20
+        assert rows_read(lambda: start_some(server.pk)) < 20
 
 
 def test_the_next_on_a_serial_key_is_freed_however_the_first_leaves(worker):

@@ -40,7 +40,7 @@ def nightly(*, running=False, **rule):
     job = header.save()
     if running:
         with transaction.atomic():
-            start_job(job.pk, job.due_at, recurs=True)
+            start_job(job.pk, job.due_at)
     return job
 
 
@@ -67,7 +67,7 @@ def test_cancel_leaves_alone_a_run_that_started_after_the_page_was_made(operator
     tab = operator(url(BatchJob, "changelist")) if on_list else page(job)
     run_job(job)
     with transaction.atomic():
-        start_job(job.pk, stored(job).due_at, recurs=True)
+        start_job(job.pk, stored(job).due_at)
     assert "another has started since" in (tab.act("cancel", job) if on_list else tab.press("Cancel")).text
     assert stored(job).status == "ready"
 

@@ -18,6 +18,7 @@ from batchjobs.engine.attempts.finish import Ending
 from batchjobs.engine.attempts.running import HandBack, Host, RunningTask, current_task
 from batchjobs.engine.attempts.tracing import traced
 from batchjobs.engine.claiming.claimer import Claim, mark_started
+from batchjobs.engine.lifecycle import closing
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db, internals
 from batchjobs.models import BatchJob, Outcome
@@ -32,7 +33,7 @@ T = TypeVar("T")
 
 # A caller of `enqueue` that was given this existing job for its unique key holds a weak lock on the job until it
 # commits. This waits for all such callers, so that the task sees what they wrote.
-_AWAIT_ENQUEUERS = "SELECT FROM batchjobs_batchjob WHERE id = :job_id FOR UPDATE"
+_AWAIT_ENQUEUERS = "SELECT FROM batchjobs_batchjob WHERE id = ANY(:jobs::bigint[]) FOR UPDATE"
 # Delays the due tasks of one name and group that wait for a rate. They are spread over the rate's coming windows,
 # `starts` tasks to each.
 _PUT_OFF = """
@@ -68,7 +69,7 @@ def execute(claim: Claim, host: Host) -> list[Claim]:
 
 
 def _run(claim: Claim, host: Host) -> list[Claim]:
-    prepare(claim)
+    prepare([claim])
     if (task := registry.tasks.get(claim.name)) is None:
         _heed_cancel(claim)
         if host.is_known_elsewhere(claim):
@@ -86,17 +87,18 @@ def _run(claim: Claim, host: Host) -> list[Claim]:
         return complete([ctx], host)
 
 
-def prepare(claim: Claim, *, lock_timeout_sql: str = "") -> None:
-    """Wait for the locks that the claim could not wait for, before the task's transaction begins.
+def prepare(claims: Sequence[Claim], *, lock_timeout_sql: str = "") -> None:
+    """Wait for the locks that the claims could not wait for, before the tasks' transaction begins.
 
     `lock_timeout_sql` is a statement that limits the wait for callers of `enqueue`.
     """
-    if claim.run_was_unstarted and not claim.has_started_run:
-        mark_started(claim)
-    if claim.has_unique_key:
+    for claim in claims:
+        if claim.run_was_unstarted and not claim.has_started_run:
+            mark_started(claim)
+    if with_keys := [claim.job_id for claim in claims if claim.has_unique_key]:
         with transaction.atomic():
-            db.script(lock_timeout_sql)
-            db.query(_AWAIT_ENQUEUERS, job_id=claim.job_id)
+            db.script(f"{db.PREFER_INDEXES.sql}; {lock_timeout_sql}")
+            db.query(_AWAIT_ENQUEUERS, jobs=db.id_array(with_keys))
             # A rollback frees the lock too, and unlike a commit it does not wait for the disk.
             transaction.set_rollback(True)
 
@@ -118,17 +120,27 @@ def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
 
 def complete(done: Sequence[RunningTask], host: Host, *, may_claim_next: bool = True) -> list[Claim]:
     """Record that the tasks have Ended, in the transaction of their own writes. Returns the next claims."""
-    db.prefer_indexes()
-    for ctx in done:
-        ctx.write_leftovers()
+    if with_leftovers := [ctx for ctx in done if ctx.has_leftovers]:
+        db.prefer_indexes()
+        for ctx in with_leftovers:
+            ctx.write_leftovers()
     # Claim nothing if there are on_commit hooks, because the claimed task would have to wait for them.
-    may_claim_next = may_claim_next and not internals.count_commit_hooks()
+    claimer = host.claimer_if_free() if may_claim_next and not internals.count_commit_hooks() else None
     claims = {ctx.claim.id: ctx.claim for ctx in done}
-    finished = finish.complete({ctx.claim: ctx.result for ctx in done})
-    if may_claim_next and len(done) == 1 and (followers := _claim_followers(done[0].claim, finished, host)):
-        return followers
-    ready = _advance_runs(finished, claims)
-    following = host.claim_next() if may_claim_next else []
+    # Where a task is all that its run has, the run can be closed in the same round trip.
+    of_one_task = [claim.job_id for claim in claims.values() if claim.is_only_task]
+    statements = (
+        db.PREFER_INDEXES,
+        finish.completing({ctx.claim: ctx.result for ctx in done}),
+        closing.closing(of_one_task) if of_one_task else None,
+    )
+    rows, following = (
+        claimer.claim_follower_after(done[0].claim, *statements) if claimer else (db.in_one_trip(*statements), [])
+    )
+    finished, closed_runs = finish.completed(rows[1], len(done)), closing.follow_up(rows[2])
+    ready = _advance_runs([task for task in finished if claims[task.id].run_id not in closed_runs], claims, following)
+    if claimer and not following:
+        following = claimer.claim()
     if ready - {claim.id for claim in following} or done[0].claim.group_has_limit:
         wake(Topic.TASKS)
     return following
@@ -155,27 +167,20 @@ def _heed_cancel(claim: Claim) -> None:
         raise Canceled("The run was canceled as this task was about to start.")
 
 
-def _claim_followers(claim: Claim, finished: list[Finished], host: Host) -> list[Claim]:
-    """Claim the next tasks without locking the job and advancing the run, where that step would change nothing.
-
-    There are two such cases. The run of a simple job may have been closed together with its task, and then `finished`
-    is empty. Or the task has no dependants and the worker can claim one of its siblings, which proves that neither
-    their family nor the run is finished. Returns an empty list if nothing was claimed.
-    """
-    if not finished:
-        return host.claim_followers(claim, of_its_family=False)
-    nothing_follows = finished[0].family_status and not finished[0].has_dependants
-    return host.claim_followers(claim, of_its_family=True) if nothing_follows and not claim.is_whole_job else []
-
-
-def _advance_runs(finished: list[Finished], claims: dict[int, Claim]) -> set[int]:
+def _advance_runs(finished: list[Finished], claims: dict[int, Claim], following: list[Claim]) -> set[int]:
     """Advance each task's run, and return the ids of the tasks that became ready.
+
+    A task with no dependants is left out if this worker has just claimed one of its siblings, which proves that neither
+    their family nor the run is finished. So the many tasks of one run do not queue for its job's lock.
 
     The jobs are locked in the order of their ids, so that two batches cannot deadlock.
     """
+    open_families = {(claim.run_id, claim.parent_id) for claim in following}
     by_run = defaultdict(list)
     for task in finished:
-        by_run[claims[task.id].job_id, claims[task.id].run_id].append(task)
+        claim = claims[task.id]
+        if task.has_dependants or not task.family_status or (claim.run_id, claim.parent_id) not in open_families:
+            by_run[claim.job_id, claim.run_id].append(task)
     ready = set()
     for (job_id, run_id), tasks in sorted(by_run.items()):
         ready.update(advance(BatchJob.locked(job_id), run_id, tasks))

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
-from batchjobs.alerts import raising, webhooks
+from batchjobs.alerts import raising
 from batchjobs.conf import setting
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.engine.lifecycle.advance import Finished, advance
@@ -43,28 +43,18 @@ UPDATE batchjobs_taskrun SET state = :state::jsonb, counts = :counts::jsonb, con
     has_children = has_children OR :has_children, crashes = CASE WHEN :forgive_crashes THEN 0 ELSE crashes END
 WHERE id = :task_id AND attempt = :attempt AND status IN ('executing', 'canceling') AND NOT aborting RETURNING id
 """
-# Marks the tasks and their attempts Ended, where the attempt is still current. It also ends the run and the job of a
-# simple job, unless the task has added tasks or counted something, or a trigger waits for the job.
+# Marks the tasks and their attempts Ended, where the attempt is still current. It returns the fields of a `Finished`.
 _COMPLETE = """
 WITH done AS (
     UPDATE batchjobs_taskrun SET status = 'ended', worker_id = NULL, ended_at = clock_timestamp(),
         result = :results::jsonb -> id::text, family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
     WHERE id = ANY(:ids::bigint[]) AND attempt = :attempt AND status IN ('executing', 'canceling') AND NOT aborting
-    RETURNING id, parent_id, has_dependants, family_status, run_id, counts
+    RETURNING id, parent_id, has_dependants, family_status
 ), done_attempt AS (
     UPDATE batchjobs_attempt SET outcome = 'ended', ended_at = clock_timestamp()
     WHERE task_id = ANY(ARRAY(SELECT id FROM done)) AND number + 0 /* hide from index */ = :attempt
-), closed AS (
-    UPDATE batchjobs_batchjob j SET status = 'ended', is_simple = false
-    WHERE id = ANY(:simple_jobs::bigint[]) AND is_simple AND status || '' /* hide from index */ = 'executing'
-      AND last_run_id = ANY(ARRAY(SELECT run_id FROM done WHERE family_status <> '' AND counts IS NULL))
-      AND (SELECT id FROM batchjobs_trigger WHERE after_id = j.id LIMIT 1) IS NULL
-    RETURNING last_run_id
-), closed_run AS (
-    UPDATE batchjobs_run SET status = 'ended', ended_at = clock_timestamp()
-    WHERE id = ANY(ARRAY(SELECT last_run_id FROM closed))
 )
-SELECT id, parent_id, has_dependants, family_status, run_id = ANY(ARRAY(SELECT last_run_id FROM closed)) FROM done
+SELECT * FROM done
 """
 
 
@@ -80,23 +70,21 @@ def fence(claim: Claim, *, state: Any, counts: dict[str, int], has_children: boo
         raise Superseded
 
 
-def complete(results: Mapping[Claim, str | None]) -> list[Finished]:
-    """Mark the tasks Ended, with their results. All the claims must have the same attempt number.
+def completing(results: Mapping[Claim, str | None]) -> db.Statement:
+    """Return the statement that marks the tasks Ended, with their results. Give its rows to `completed`.
 
-    Raises Superseded if any attempt is no longer current. Returns the tasks whose runs are still open, which the caller
-    must advance.
+    All the claims must have the same attempt number.
     """
     by_id = ",".join(f'"{claim.id}":{result}' for claim, result in results.items() if result is not None)
-    reported = webhooks.wants_every_ended_run()
-    params = {
-        "ids": db.id_array(claim.id for claim in results),
-        "attempt": next(iter(results)).attempt,
-        "results": f"{{{by_id}}}",
-        "simple_jobs": db.id_array(claim.job_id for claim in results if claim.is_whole_job and not reported),
-    }
-    if len(done := db.query(_COMPLETE, **params)) < len(results):
+    ids, attempt = db.id_array(claim.id for claim in results), next(iter(results)).attempt
+    return db.Statement(_COMPLETE, {"ids": ids, "attempt": attempt, "results": f"{{{by_id}}}"})
+
+
+def completed(rows: list[Any], expected: int) -> list[Finished]:
+    """Raises Superseded if any attempt was no longer current."""
+    if len(rows) < expected:
         raise Superseded
-    return [Finished(*task) for *task, has_closed_run in done if not has_closed_run]
+    return list(map(Finished._make, rows))
 
 
 @transaction.atomic

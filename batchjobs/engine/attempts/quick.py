@@ -1,4 +1,4 @@
-"""Running a batch of quick tasks: one transaction, with a savepoint for each.
+"""Running a batch of quick tasks: one transaction, with a savepoint for each that uses the database.
 
 A batch ends at the first task that fails, or when it has taken too long. The tasks that it has not begun are put back
 as if they had never been claimed. If the transaction itself fails, nobody knows which task is at fault. All the tasks
@@ -28,7 +28,7 @@ LONGEST_SECONDS = 0.25
 # A task may wait only briefly for a lock, because meanwhile the batch's earlier tasks keep their locks and its later
 # tasks cannot start.
 _SHORT_LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'"
-_HAS_WRITTEN = "SELECT pg_current_xact_id_if_assigned() IS NOT NULL"
+_END_OF_BATCH = "SET LOCAL lock_timeout TO DEFAULT; SELECT pg_current_xact_id_if_assigned() IS NOT NULL"
 
 
 @dataclass
@@ -38,18 +38,20 @@ class _Batch:
     raised: BaseException | None = None
     hooks: list[Callable[[], None]] = field(default_factory=list)
     seconds: float = 0
+    overhead: float = 0
     has_written: bool = False
 
 
 def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
     """Like `execute`, for several claims of one task."""
     try:
-        for claim in claims:
-            execute.prepare(claim, lock_timeout_sql=_SHORT_LOCK_TIMEOUT)
+        execute.prepare(claims, lock_timeout_sql=_SHORT_LOCK_TIMEOUT)
         with transaction.atomic():
             batch = _run_in_turn(claims, host)
+            completing = time.monotonic()
             may_claim_next = len(batch.done) == len(claims) and not batch.hooks
             following = execute.complete(batch.done, host, may_claim_next=may_claim_next) if batch.done else []
+        batch.overhead = time.monotonic() - completing
     except BaseException as error:
         _hand_back(claims, error)
         raise execute.NotCompleted from error
@@ -69,26 +71,28 @@ def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
 
 def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
     task, batch, began = registry.tasks[claims[0].name], _Batch(), time.monotonic()
-    db.script(f"{_SHORT_LOCK_TIMEOUT}; SAVEPOINT quick")
-    for claim in claims:
-        ctx = RunningTask(claim, host, atomic=True)
-        try:
-            with traced(claim):
-                execute.run_body(task, ctx)
-                db.refuse_hidden_failure()
-        except BaseException as error:
-            batch.raised = error
-            break
-        db.script("RELEASE quick; SAVEPOINT quick")
-        batch.done.append(ctx)
-        if hooks := internals.take_commit_hooks():
-            batch.hooks.append(partial(_run_hooks, claim, hooks))
-        if time.monotonic() - began > LONGEST_SECONDS:
-            break
-    db.script("ROLLBACK TO quick; RELEASE quick; SET LOCAL lock_timeout TO DEFAULT")
-    transaction.set_rollback(False)
-    internals.take_commit_hooks()
-    batch.seconds, batch.has_written = time.monotonic() - began, db.query(_HAS_WRITTEN)[0][0]
+    savepoints = db.LazySavepoints(prelude=_SHORT_LOCK_TIMEOUT)
+    with savepoints.watching():
+        for claim in claims:
+            ctx = RunningTask(claim, host, atomic=True)
+            savepoints.begin_step()
+            try:
+                with traced(claim):
+                    execute.run_body(task, ctx)
+                    db.refuse_hidden_failure()
+            except BaseException as error:
+                batch.raised = error
+                break
+            batch.done.append(ctx)
+            if hooks := internals.take_commit_hooks():
+                batch.hooks.append(partial(_run_hooks, claim, hooks))
+            if time.monotonic() - began > LONGEST_SECONDS:
+                break
+    batch.seconds = time.monotonic() - began
+    if batch.raised is not None:
+        savepoints.undo_step()
+        internals.take_commit_hooks()
+    batch.has_written = bool(savepoints.made) and db.fetch(_END_OF_BATCH)[0][0]
     return batch
 
 
@@ -107,7 +111,7 @@ def _adjust_batch_size(task_name: str, host: Host, batch: _Batch) -> None:
         most = len(batch.done)
         if db.is_lock_trouble(batch.raised):
             host.sizes.met_lock_trouble(task_name)
-    host.sizes.learn(task_name, len(batch.done), batch.seconds, most=most)
+    host.sizes.learn(task_name, len(batch.done), batch.seconds, most=most, overhead=batch.overhead)
 
 
 def _run_hooks(claim: Claim, hooks: Sequence[internals.CommitHook]) -> None:

@@ -16,7 +16,7 @@ from django.db import transaction
 from batchjobs.engine.attempts import finish, outputs, runtime_tasks
 from batchjobs.engine.attempts.reporter import Reporter
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
-from batchjobs.engine.claiming.claimer import Claim
+from batchjobs.engine.claiming.claimer import Claim, Claimer
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit import db
 from batchjobs.kit.refusals import blamed_on
@@ -69,9 +69,8 @@ class Host(Protocol):
     def give_way(self, claim: Claim) -> None:
         """Let more urgent work use the thread, raising HandBack if need be."""
 
-    def claim_followers(self, done: Claim, *, of_its_family: bool) -> list[Claim]: ...
-
-    def claim_next(self) -> list[Claim]: ...
+    def claimer_if_free(self) -> Claimer | None:
+        """Return the claimer, if the next task may be claimed in the transaction that completes this one."""
 
     def is_known_elsewhere(self, claim: Claim) -> bool: ...
 
@@ -216,6 +215,10 @@ class RunningTask(TaskContext):
         """Let more urgent work use the thread, which may raise HandBack. Call it only between checkpoints."""
         self._heed_stop()
         self._host.give_way(self.claim)
+
+    @property
+    def has_leftovers(self) -> bool:
+        return bool(self._unwritten_files or self._counts or "header" in vars(self))
 
     def write_leftovers(self) -> None:
         """Write the counts, files and run-time tasks that no checkpoint has written, as the task completes."""

@@ -1,7 +1,7 @@
 """Writing the tasks that a running task has added to its run."""
 
 from batchjobs.engine.claiming.claimer import Claim
-from batchjobs.engine.lifecycle import runs
+from batchjobs.engine.lifecycle import opening
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Runaway, Status, TaskRun
@@ -38,7 +38,7 @@ def write(header: RunHeader, claim: Claim) -> None:
     edges = header.saved_dependencies
     _insert(header, claim)
     if edges:
-        runs.add_dependencies((task.pk, parent.pk, str(on)) for (task, parent), on in edges.items())
+        opening.add_dependencies((task.pk, parent.pk, str(on)) for (task, parent), on in edges.items())
     if earlier := {parent.pk for _, parent in edges if parent.pk and parent not in header.saved}:
         # The new tasks depend on earlier ones, which may be finishing right now. Updating the earlier rows settles that
         # race: each of those tasks has either finished by now, or will see that it has dependants.

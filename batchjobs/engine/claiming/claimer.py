@@ -3,17 +3,16 @@
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 
 from batchjobs.conf import setting
 from batchjobs.engine.claiming import statements
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
-from batchjobs.engine.claiming.eligible import PRIORITIES, SERVED_GROUPS, WORKER_MAY_WORK
 from batchjobs.engine.claiming.fair_share import FairShare, Queue
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, TaskRun
+from batchjobs.models import TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
 
@@ -25,6 +24,7 @@ CURSOR_SECONDS = 0.25
 Place = tuple[datetime | str, int]
 Search = dict[str, object]  # the parameters of a claim
 _BEGINNING: Place = (datetime(1970, 1, 1, tzinfo=UTC), 0)
+_SAVEPOINT, _UNDO = db.Statement("SAVEPOINT follower"), "ROLLBACK TO follower"
 
 
 class Claim(NamedTuple):
@@ -46,6 +46,7 @@ class Claim(NamedTuple):
     ignore_failure: bool
     retries: int | None
     timeout: timedelta | None
+    is_only_task: bool
     job_id: int
     run_key: str
     scheduled_for: str
@@ -53,15 +54,10 @@ class Claim(NamedTuple):
     run_by_id: object
     run_is_canceling: bool
     run_was_unstarted: bool
+    has_unique_key: bool
     # Whether the claim moved the run to Executing. It cannot while another transaction has the job's lock.
     has_started_run: bool
-    is_simple: bool
-    has_unique_key: bool
     group_has_limit: bool = False
-
-    @property
-    def is_whole_job(self) -> bool:
-        return self.is_simple and self.parent_id is None
 
 
 # During a deploy, servers know different tasks. This lists "group id,task name" for each task that this server lacks
@@ -72,18 +68,6 @@ SELECT DISTINCT g.id || ',' || task FROM batchjobs_batchserver s, jsonb_array_el
 WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - make_interval(secs => :lease)
   AND task <> ALL(:known::text[])
   AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = s.id) IS NOT FALSE
-"""
-# Finds the oldest ready task of each queue that this worker may take from. A queue is one group and one priority.
-_QUEUES = f"""
-SELECT g.id, p.weight, g."limit", head.ready_at, head.id
-FROM {SERVED_GROUPS} g, {PRIORITIES} p(weight), LATERAL (
-    SELECT ready_at, id FROM batchjobs_taskrun
-    WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
-      AND (ready_at, id) >= (:at, :id::bigint) AND ready_at <= statement_timestamp()
-      AND {statements.NOT_LEFT_TO_OTHERS}
-    ORDER BY ready_at, id LIMIT 1) head
-WHERE {WORKER_MAY_WORK} AND (g."limit" IS NULL OR g."limit" > (
-    SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
 """
 # Undoes first claims: the tasks are Ready again, and their attempts are deleted.
 _PUT_BACK = """
@@ -129,49 +113,39 @@ class Claimer:
             "pid": pid,
             "left_to_others": "[]",
         }
-        self._share = FairShare()
+        self.sizes, self._share = BatchSizes(), FairShare()
         self._cursor, self._cursor_expires = _BEGINNING, 0.0
-        self._one_queue, self._one_queue_until = (0, 0), 0.0
+        # This is the only queue that had work at the last look, if there was just one and its group has no limit.
+        self._one_queue: tuple[int, int] | None = None
+        self._one_queue_until = 0.0
 
-    def claim(self) -> Claim | None:
+    def claim(self) -> list[Claim]:
+        """Claim the task whose turn it is, or a batch if that task is quick."""
         # The cursor steps over dead index entries, which a long transaction elsewhere keeps from being cleared.
         # It also steps over a task that committed late, so it is reset often, and before the worker goes idle.
-        if (claim := self._claim_from(cursor := self._fresh_cursor())) or cursor == _BEGINNING:
-            return claim
+        if (claims := self._claim_from(cursor := self._fresh_cursor())) or cursor == _BEGINNING:
+            return claims
         self._cursor_expires = 0
         return self._claim_from(self._fresh_cursor())
 
-    def claim_follower(self, done: Claim, *, of_its_family: bool) -> Claim | None:
-        """Claim the next task in the queue of the completed task `done`, if it is still that queue's turn.
+    def claim_follower_after(self, done: Claim, *before: db.Statement | None) -> tuple[list[list[Any]], list[Claim]]:
+        """Run the statements and, in the same round trip, claim the next task in the queue of `done`.
 
-        With `of_its_family`, only a task with the same run and parent as `done` is taken.
+        Returns the statements' rows and the claims. Nothing is claimed unless that queue alone has work. If the last
+        look at the queues is too old to tell, the trip includes another, and the claim is undone if need be.
         """
-        if done.group_has_limit:
-            return None
-        queue = (done.group_id, done.priority)
-        if self._one_queue != queue or time.monotonic() > self._one_queue_until:
-            in_turn = self._share.in_turn(queues := self._read_queues(self._fresh_cursor()))
-            if not queues or in_turn[0].key != queue:
-                return None
-            self._share.charge(in_turn[0], queues)
-        search = self._search_behind(done) | {"run": None, "parent": None}
-        if of_its_family:
-            search |= {"run": done.run_id, "parent": done.parent_id, "until": done.ready_at}
-        return _take(statements.CLAIM_FOLLOWER, search)
-
-    def with_neighbours(self, first: Claim | None, sizes: BatchSizes) -> list[Claim]:
-        """Return `first` and, if it is a quick task, further claims of the same name to make up a batch.
-
-        Only quick tasks are timed, so the size of every other task's batch stays 1.
-
-        A group with a limit has no batches, because the limit counts each claimed task.
-        """
-        if first is None:
-            return []
-        if first.attempt > 1 or first.group_has_limit or (most := sizes.of(first.name) - 1) < 1:
-            return [first]
-        more = db.query(statements.CLAIM_NEIGHBOURS, **self._search_behind(first) | {"name": first.name, "most": most})
-        return [first, *(Claim(*row) for row in more)]
+        if self._one_queue != (queue := (done.group_id, done.priority)):
+            return db.in_one_trip(*before), []
+        if time.monotonic() < self._one_queue_until:
+            *rows, claimed = db.in_one_trip(*before, self._claiming(queue, (done.ready_at, done.id + 1)))
+            return rows, [Claim(*row) for row in claimed]
+        looking, claiming = self._looking(cursor := self._fresh_cursor()), self._claiming(queue, cursor)
+        *rows, queues, _, claimed = db.in_one_trip(*before, looking, _SAVEPOINT, claiming)
+        self._note(list(map(Queue._make, queues)), cursor)
+        if self._one_queue == queue:
+            return rows, [Claim(*row) for row in claimed]
+        db.script(_UNDO)
+        return rows, []
 
     def learn_what_to_leave(self) -> set[str]:
         """Note and return the tasks that this server lacks and another live server has, so that claims skip them.
@@ -187,13 +161,12 @@ class Claimer:
     def claim_task(self, task: TaskRun) -> Claim | None:
         """Claim this very task, even if its group is paused or its time has not come. The test kit uses this."""
         assert task.ready_at
-        return _take(
-            statements.CLAIM_FIRST,
-            self._search(task.group_id, task.priority, (task.ready_at, task.pk)) | {"until": task.ready_at},
-        )
+        sql, search = self._claiming((task.group_id, task.priority), (task.ready_at, task.pk))
+        return next((Claim(*row) for row in db.query(sql, **{**search, "until": task.ready_at})), None)
 
     def queues(self, cursor: Place = _BEGINNING) -> list[Queue]:
-        return list(map(Queue._make, db.query(_QUEUES, **self._identity, at=cursor[0], id=cursor[1])))
+        sql, params = self._looking(cursor)
+        return list(map(Queue._make, db.query(sql, **params)))
 
     def open_groups(self, names: list[str]) -> set[str]:
         return {name for (name,) in db.query(_OPEN_GROUPS, **self._identity, names=names)}
@@ -203,41 +176,34 @@ class Claimer:
             self._cursor, self._cursor_expires = _BEGINNING, time.monotonic() + CURSOR_SECONDS
         return self._cursor
 
-    def _read_queues(self, cursor: Place) -> list[Queue]:
-        queues = self.queues(cursor)
-        self._one_queue_until = time.monotonic() + ONE_QUEUE_SECONDS if len(queues) == 1 else 0
-        self._one_queue = queues[0].key if queues else (0, 0)
+    def _note(self, queues: list[Queue], cursor: Place) -> None:
+        self._one_queue = queues[0].key if len(queues) == 1 and queues[0].limit is None else None
+        self._one_queue_until = time.monotonic() + ONE_QUEUE_SECONDS
         self._cursor = min(((queue.ready_at, queue.task_id) for queue in queues), default=cursor)
-        return queues
 
-    def _claim_from(self, cursor: Place) -> Claim | None:
-        queues = self._read_queues(cursor)
+    def _claim_from(self, cursor: Place) -> list[Claim]:
+        self._note(queues := self.queues(cursor), cursor)
         for queue in self._share.in_turn(queues):
-            if queue.limit is not None and not _has_room(queue.group_id):
+            if (has_limit := queue.limit is not None) and not _has_room(queue.group_id):
                 continue
-            if claim := _take(
-                statements.CLAIM_FIRST, self._search(queue.group_id, queue.priority, (queue.ready_at, queue.task_id))
-            ):
+            # A group with a limit has no batches, because the limit counts each claimed task.
+            sql, search = self._claiming(queue.key, (queue.ready_at, queue.task_id), in_batches=not has_limit)
+            if claimed := db.query(sql, **search):
                 self._share.charge(queue, queues)
-                return claim._replace(group_has_limit=queue.limit is not None)
-        return None
+                return [Claim(*row)._replace(group_has_limit=True) if has_limit else Claim(*row) for row in claimed]
+        return []
 
-    def _search(self, group_id: int, priority: int, place: Place) -> Search:
-        return self._identity | {"group": group_id, "priority": priority, "at": place[0], "id": place[1], "until": None}
+    def _looking(self, cursor: Place) -> db.Statement:
+        return db.Statement(statements.QUEUES, self._identity | {"at": cursor[0], "id": cursor[1]})
 
-    def _search_behind(self, claim: Claim) -> Search:
-        return self._search(claim.group_id, claim.priority, (claim.ready_at, claim.id + 1))
-
-
-def _take(statement: str, search: Search) -> Claim | None:
-    taken = db.query(statement, **search)
-    return Claim(*taken[0]) if taken else None
+    def _claiming(self, queue: tuple[int, int], place: Place, *, in_batches: bool = True) -> db.Statement:
+        search = {"group": queue[0], "priority": queue[1], "at": str(place[0]), "id": place[1], "until": None}
+        sizes = self.sizes.as_json() if in_batches else "{}"
+        return db.Statement(statements.CLAIM, self._identity | search | {"batch_sizes": sizes})
 
 
-@transaction.atomic
 def mark_started(claim: Claim) -> None:
     """Move the run and the job to Executing, after a claim that could not because the job was locked."""
-    BatchJob.locked(claim.job_id)
     db.query(statements.MARK_STARTED, job=claim.job_id)
 
 

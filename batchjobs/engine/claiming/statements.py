@@ -1,79 +1,92 @@
-"""The SQL of a claim. It takes tasks, opens their attempts and starts their runs in one statement.
+"""The SQL by which a worker looks at the queues and claims tasks. A queue is one group and one priority.
 
-Each statement chooses its tasks in its own way, and shares the rest.
+`:left_to_others` is a JSON list with "group id,task name" for each task that only other servers can run.
 """
 
-# `left_to_others` lists "group id,task name" for each task that only other servers can run.
-NOT_LEFT_TO_OTHERS = "NOT :left_to_others::jsonb ? (group_id || ',' || name)"
-_IN_QUEUE = """group_id = :group AND priority = :priority AND status = 'ready'
-  AND (ready_at, id) >= (:at::timestamptz, :id::bigint)
-  AND ready_at <= coalesce(:until::timestamptz, statement_timestamp())"""
-
-_FIRST = f"""
-SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} AND {NOT_LEFT_TO_OTHERS}
-ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
-"""
-# Chooses untried tasks of one name for a batch. It reads only twice as many tasks as it wants, however long the queue.
-_NEIGHBOURS = f"""
-SELECT id FROM batchjobs_taskrun
-WHERE name = :name AND attempt = 0 AND status || '' /* hide from index */ = 'ready' AND id = ANY(ARRAY(
-    SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} ORDER BY ready_at, id LIMIT 2 * :most::int))
-LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
-"""
-# Chooses the next task in the queue of the task just completed, without comparing the other queues. If `run` is given,
-# the task must also have that run and that parent.
-_FOLLOWER = f"""
-SELECT id FROM batchjobs_taskrun WHERE {_IN_QUEUE} AND {NOT_LEFT_TO_OTHERS}
-  AND (SELECT NOT paused AND "limit" IS NULL FROM batchjobs_batchgroup WHERE id = :group)
-  AND (:run::bigint IS NULL OR (run_id = :run AND parent_id IS NOT DISTINCT FROM :parent::bigint))
-ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+# Finds the oldest ready task of each queue that the worker may take from now. A server that lists no groups takes all,
+# and one that is held to fewer threads uses its oldest workers.
+QUEUES = """
+SELECT g.id, p.weight, g."limit", head.ready_at, head.id
+FROM batchjobs_batchgroup g, unnest(ARRAY[5, 10, 15, 30]::smallint[]) p(weight), LATERAL (
+    SELECT ready_at, id FROM batchjobs_taskrun
+    WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
+      AND (ready_at, id) >= (:at, :id::bigint) AND ready_at <= statement_timestamp()
+      AND NOT :left_to_others::jsonb ? (group_id || ',' || name)
+    ORDER BY ready_at, id LIMIT 1) head
+WHERE NOT g.paused
+  AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = :server)
+      IS NOT FALSE
+  AND (g."limit" IS NULL OR g."limit" > (
+    SELECT count(*) FROM batchjobs_taskrun WHERE group_id = g.id AND worker_id IS NOT NULL))
+  AND EXISTS (
+    SELECT FROM batchjobs_worker w JOIN batchjobs_batchserver s ON s.id = w.server_id
+    WHERE w.id = :worker AND w.fate = '' AND NOT s.draining AND (s.max_threads IS NULL OR s.max_threads > (
+        SELECT count(*) FROM batchjobs_worker WHERE server_id = s.id AND id < w.id)))
 """
 
-
-def _starting(jobs: str) -> str:
-    """Return the CTEs that move these jobs and their runs from Ready to Executing.
-
-    A job whose row is locked is skipped, because a claim may hold other locks and so must not wait for a job's.
-    """
-    return f"""
-started AS (
-    UPDATE batchjobs_run SET status = 'executing', started_at = coalesce(started_at, clock_timestamp())
-    WHERE status || '' /* hide from index */ = 'ready' AND id = ANY(ARRAY(
-        SELECT last_run_id FROM batchjobs_batchjob WHERE id = ANY({jobs}) FOR NO KEY UPDATE SKIP LOCKED))
-    RETURNING job_id
-), started_job AS (
-    UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
-    WHERE id = ANY(ARRAY(SELECT job_id FROM started)) AND status || '' /* hide from index */ = 'ready'
-)"""
-
-
-def _claiming(chosen: str) -> str:
-    """Return a statement that claims the tasks that `chosen` selects, and yields the fields of a Claim for each.
-
-    `chosen` is wrapped in an array so that it runs once. In a join it could run again, and take more tasks.
-    """
-    return f"""
-WITH task AS (
+# Takes the first free task of one queue from a place on, opens its attempt and starts its run. It returns the fields of
+# a Claim.
+#
+# `:batch_sizes` maps the names of quick tasks to how many to take at once. If the first task is one of those and has
+# not been tried, its untried namesakes are taken too. Only twice as many tasks are read as are wanted.
+#
+# A job whose row is locked is not started here, because a claim may hold other locks and so must not wait for a job's.
+# The chosen ids are wrapped in an array so that they are chosen once. In a join that could happen again, and take more.
+CLAIM = """
+WITH head AS (
+    SELECT id, name, ready_at,
+        CASE WHEN attempt = 0 THEN coalesce((:batch_sizes::jsonb ->> name)::int, 1) ELSE 1 END AS batch_size
+    FROM batchjobs_taskrun
+    WHERE group_id = :group AND priority = :priority AND status = 'ready'
+      AND (ready_at, id) >= (:at::timestamptz, :id::bigint)
+      AND ready_at <= coalesce(:until::timestamptz, statement_timestamp())
+      AND NOT :left_to_others::jsonb ? (group_id || ',' || name)
+    ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+), namesakes AS (
+    SELECT found.id FROM head, LATERAL (
+        SELECT id FROM batchjobs_taskrun
+        WHERE name = head.name AND attempt = 0 AND status || '' /* hide from index */ = 'ready' AND id = ANY(ARRAY(
+            SELECT id FROM batchjobs_taskrun
+            WHERE group_id = :group AND priority = :priority AND status = 'ready'
+              AND (ready_at, id) > (head.ready_at, head.id) AND ready_at <= statement_timestamp()
+            ORDER BY ready_at, id LIMIT 2 * head.batch_size))
+        LIMIT head.batch_size - 1 FOR NO KEY UPDATE SKIP LOCKED) found
+    WHERE head.batch_size > 1
+), task AS (
     UPDATE batchjobs_taskrun SET status = 'executing', worker_id = :worker, attempt = attempt + 1, reason = '',
         started_at = coalesce(started_at, clock_timestamp())
-    WHERE status || '' /* hide from index */ = 'ready' AND id = ANY(ARRAY({chosen}))
+    WHERE status || '' /* hide from index */ = 'ready'
+      AND id = ANY(ARRAY(SELECT id FROM head UNION ALL SELECT id FROM namesakes))
     RETURNING id, run_id, parent_id, group_id, priority, ready_at::text, name, caption, params, state, counts, attempt,
-        ignore_failure, retries, timeout
+        ignore_failure, retries, timeout, is_only_task
 ), attempt AS (
     INSERT INTO batchjobs_attempt (task_id, number, server, pid, started_at)
     SELECT id, attempt, :server_name, :pid, clock_timestamp() FROM task
 ), claim AS (
     SELECT * FROM task, LATERAL (
-        SELECT job_id, key::text, scheduled_for::text, time_zone, run_by_id, status = 'canceling' AS is_canceling,
-               status = 'ready' AS was_unstarted
+        SELECT job_id, key::text, scheduled_for::text, time_zone, run_by_id,
+            status = 'canceling' AS is_canceling, status = 'ready' AS was_unstarted,
+            (SELECT unique_key <> '' FROM batchjobs_batchjob WHERE id = job_id) AS has_unique_key
         FROM batchjobs_run WHERE id = task.run_id OFFSET 0 /* do not flatten */) run
-), {_starting("ARRAY(SELECT job_id FROM claim WHERE was_unstarted)")}
-SELECT claim.*, job_id = ANY(ARRAY(SELECT job_id FROM started)), job.*
-FROM claim, LATERAL (
-    SELECT is_simple, unique_key <> '' FROM batchjobs_batchjob
-    WHERE id = claim.job_id OFFSET 0 /* do not flatten */) job
+), started_job AS (
+    UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
+    WHERE status || '' /* hide from index */ = 'ready' AND id = ANY(ARRAY(
+        SELECT id FROM batchjobs_batchjob WHERE id = ANY(ARRAY(SELECT job_id FROM claim WHERE was_unstarted))
+        FOR NO KEY UPDATE SKIP LOCKED))
+    RETURNING last_run_id
+), started_run AS (
+    UPDATE batchjobs_run SET status = 'executing', started_at = coalesce(started_at, clock_timestamp())
+    WHERE id = ANY(ARRAY(SELECT last_run_id FROM started_job))
+)
+SELECT *, run_id = ANY(ARRAY(SELECT last_run_id FROM started_job)) FROM claim
 """
 
-
-CLAIM_FIRST, CLAIM_FOLLOWER, CLAIM_NEIGHBOURS = map(_claiming, (_FIRST, _FOLLOWER, _NEIGHBOURS))
-MARK_STARTED = f"WITH {_starting('ARRAY[:job::bigint]')} SELECT"
+# Starts a run that its first claim could not start. It waits for the job's lock.
+MARK_STARTED = """
+WITH started_job AS (
+    UPDATE batchjobs_batchjob SET status = 'executing', due_at = NULL, holds_key = false
+    WHERE id = :job AND status || '' /* hide from index */ = 'ready' RETURNING last_run_id
+)
+UPDATE batchjobs_run SET status = 'executing', started_at = coalesce(started_at, clock_timestamp())
+WHERE id = (SELECT last_run_id FROM started_job)
+"""

@@ -129,8 +129,9 @@ def _watch() -> None:
 
 
 def _awaits_answer(link: Link) -> bool:
-    """Return whether a statement is in flight. A pipeline never counts, since it is active between statements too."""
-    return link.info.transaction_status == TransactionStatus.ACTIVE and not link.info.pipeline_status
+    """Return whether a statement is in flight. A user's pipeline is active between statements too."""
+    is_active = link.info.transaction_status == TransactionStatus.ACTIVE
+    return link in db.travelling or (is_active and not link.info.pipeline_status)
 
 
 def _cut_if_stalled(link: Link, session: _Session, patience: float) -> None:

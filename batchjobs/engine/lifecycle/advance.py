@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from batchjobs.engine.lifecycle import runs
+from batchjobs.engine.lifecycle import closing
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Status
 from batchjobs.tasks import graph
@@ -21,12 +21,6 @@ class Finished(NamedTuple):
     family_status: str
 
 
-# Finds a top-level task of the run whose family is unfinished. It searches from the newest end, so that it does not
-# cross the dead index entries of the finished tasks.
-_ANY_OPEN = """
-SELECT id FROM batchjobs_taskrun WHERE run_id = :run AND family_status = '' AND parent_id IS NULL
-ORDER BY parent_id DESC, id DESC LIMIT 1
-"""
 # Sets the family status of each given task that has finished and has no unfinished run-time task left.
 _CLOSE_FAMILIES = """
 UPDATE batchjobs_taskrun t SET family_status = (
@@ -93,8 +87,8 @@ def advance(job: BatchJob, run_id: int, finished: Iterable[Finished] = (), reche
         readied, ruled_out = _check_dependencies(to_check | _mark_dependencies(finished))
         ready += readied
         finished, to_check = ruled_out + _close_families(run_id, finished), set()
-    if not ready and not db.query(_ANY_OPEN, run=run_id):
-        runs.finish_run(job, run_id)
+    if not ready:
+        closing.close_if_over(job.pk)
     return ready
 
 

@@ -32,7 +32,9 @@ WHERE t.worker_id IS NOT NULL AND w.server_id = :server_id AND w.fate = ''
 
 def stop_overdue(server_id: int, kill: Kill) -> None:
     stop_worker = partial(_stop_worker, server_id, kill)
-    running = db.query(_RUNNING_HERE, server_id=server_id)
+    with transaction.atomic():
+        db.prefer_indexes()
+        running = db.query(_RUNNING_HERE, server_id=server_id)
     held = Counter(worker_id for *_, worker_id, _, _ in running)
     for task_id, attempt, name, timeout, aborting, worker_id, token, elapsed in running:
         timeout = timeout or getattr(registry.tasks.get(name), "timeout", None)

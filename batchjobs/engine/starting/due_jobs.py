@@ -2,78 +2,99 @@
 
 import logging
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
 
 from batchjobs.alerts import raising
-from batchjobs.engine.claiming.eligible import SERVED_GROUPS
-from batchjobs.engine.lifecycle import runs
-from batchjobs.engine.starting import simple
+from batchjobs.engine.lifecycle import opening
 from batchjobs.kit import db
 from batchjobs.kit.text import describe_error
 from batchjobs.models import BatchJob
 from batchjobs.scheduling import timetable
-from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import rule_of
 from batchjobs.scheduling.wakeups import Topic, wake
 
 logger = logging.getLogger("batchjobs")
 
-# The oldest due job that has a task for this server, and is next in line on its serial key.
-NEXT_DUE = f"""
-SELECT j.id, clock_timestamp(), (SELECT true FROM batchjobs_jobrecurrence WHERE job_id = j.id)
+# At most this many jobs are taken from each queue at once.
+MOST_OPENED = 250
+
+# Locks the oldest due jobs that have a task for this server, and are next in line on their serial keys. Jobs wait in a
+# queue for each group and priority, so that a backlog in one hides no other. Priority 0 stands for the group's own. The
+# few jobs that have tasks in other groups are also looked at one by one.
+#
+# The last column says whether the timetable has a choice to make. If not, the job runs once, for the time it was due.
+_LOCK_DUE = """
+WITH served AS (
+    SELECT g.id FROM batchjobs_batchgroup g
+    WHERE NOT g.paused AND NOT (SELECT draining FROM batchjobs_batchserver WHERE id = :server)
+      AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = :server)
+          IS NOT FALSE
+), queued AS (
+    SELECT job.id FROM served, unnest(ARRAY[0, 5, 10, 15, 30]) p(weight), LATERAL (
+        SELECT id FROM batchjobs_batchjob j
+        WHERE status = 'waiting' AND NOT is_behind AND group_id = served.id AND coalesce(priority, 0) = p.weight
+          AND due_at <= statement_timestamp()
+          AND (serial_key = '' OR (
+            SELECT id FROM batchjobs_run
+            WHERE serial_key = j.serial_key AND serial_key <> '' AND status IN ('ready', 'executing', 'canceling')
+          ) IS NULL)
+        ORDER BY due_at, id LIMIT :most FOR NO KEY UPDATE SKIP LOCKED) job
+), of_other_groups AS (
+    SELECT id FROM batchjobs_batchjob j
+    WHERE status = 'waiting' AND spans_groups AND due_at <= statement_timestamp()
+      AND group_id <> ALL(ARRAY(SELECT id FROM served)) AND (
+        SELECT true FROM batchjobs_batchtask
+        WHERE job_id = j.id AND group_id + 0 /* hide from index */ = ANY(ARRAY(SELECT id FROM served)) LIMIT 1)
+    ORDER BY due_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
+)
+SELECT id, name <> '' OR requested_at IS NOT NULL OR serial_key <> '' OR active_period_id IS NOT NULL
+    OR (SELECT id FROM batchjobs_jobrecurrence WHERE job_id = j.id) IS NOT NULL
 FROM batchjobs_batchjob j
-WHERE j.status = 'waiting' AND NOT j.is_behind AND NOT j.is_simple AND j.due_at <= statement_timestamp()
-  AND (j.group_id = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) OR (
-       SELECT true FROM batchjobs_batchtask
-       WHERE job_id = j.id
-         AND group_id + 0 /* hide from index */ = ANY(ARRAY(SELECT id FROM {SERVED_GROUPS} g)) LIMIT 1))
-  AND (j.serial_key = '' OR (
-       (SELECT id FROM batchjobs_run r WHERE r.serial_key = j.serial_key AND r.serial_key <> ''
-        AND r.status IN ('ready', 'executing', 'canceling')) IS NULL
-       AND j.id = (SELECT id FROM batchjobs_batchjob e WHERE e.serial_key = j.serial_key AND e.serial_key <> ''
-                   AND e.status = 'waiting' ORDER BY due_at, id LIMIT 1)))
-ORDER BY j.due_at, j.id LIMIT 1
+WHERE id = ANY(ARRAY(SELECT id FROM queued UNION ALL SELECT id FROM of_other_groups))
+  AND (serial_key = '' OR (
+    (SELECT id FROM batchjobs_run
+     WHERE serial_key = j.serial_key AND serial_key <> '' AND status IN ('ready', 'executing', 'canceling')) IS NULL
+    AND id = (
+        SELECT id FROM batchjobs_batchjob WHERE serial_key = j.serial_key AND serial_key <> '' AND status = 'waiting'
+        ORDER BY due_at, id LIMIT 1)))
+ORDER BY due_at, id
 """
-_TAKE_NEXT_DUE = f"{NEXT_DUE} FOR NO KEY UPDATE OF j SKIP LOCKED"
 
 
-def start_next_job(server_id: int) -> int | None:
-    """Start the oldest due job, in the caller's transaction.
-
-    Returns how many tasks became ready, or None if no job was due.
-    """
-    if not (due := db.query(_TAKE_NEXT_DUE, server=server_id)):
-        return None
-    job_id, now, recurs = due[0]
-    return start_job(job_id, now, recurs=bool(recurs))
+class Started(NamedTuple):
+    # The number of tasks that became ready.
+    ready: int
+    more_may_be_due: bool
 
 
-def start_due_jobs(server_id: int, limit: int = 200) -> bool:
-    """Open the due simple jobs and start up to `limit` other jobs. Returns whether more may be due."""
-    with transaction.atomic():
-        db.prefer_indexes()
-        if simple.open_due(server_id):
-            wake(Topic.TASKS)
-    for _ in range(limit):
-        with transaction.atomic():
-            db.prefer_indexes()
-            if (ready := start_next_job(server_id)) is None:
-                return False
-            if ready:
-                wake(Topic.TASKS)
-    return True
+def start_some(server_id: int) -> Started:
+    """Start the oldest due jobs, in the caller's transaction. Indexes are preferred for the rest of it."""
+    _, due = db.in_one_trip(db.PREFER_INDEXES, db.Statement(_LOCK_DUE, {"server": server_id, "most": MOST_OPENED}))
+    ready = opening.open_runs([job_id for job_id, has_choice in due if not has_choice])
+    with_choice = [job_id for job_id, has_choice in due if has_choice]
+    # Each of these takes a savepoint.
+    for job_id in with_choice[: db.MOST_SAVEPOINTS // 2]:
+        ready += start_job(job_id, db.now())
+    return Started(ready, len(due) >= MOST_OPENED or len(with_choice) > db.MOST_SAVEPOINTS // 2)
 
 
-def start_job(job_id: int, now: datetime, *, recurs: bool) -> int:
-    """Returns how many tasks became ready."""
+@transaction.atomic
+def start_due_jobs(server_id: int) -> bool:
+    """Start some jobs in a transaction of their own, and wake the workers. Returns whether more may be due."""
+    if (started := start_some(server_id)).ready:
+        wake(Topic.TASKS)
+    return started.more_may_be_due
+
+
+def start_job(job_id: int, now: datetime) -> int:
+    """Let the timetable choose what the job runs for, and open that run. Returns how many tasks became ready."""
     job = BatchJob.locked(job_id)
-    if not (recurs or job.serial_key or job.active_period_id):
-        # Nothing here can fail, so the commonest case is spared a savepoint.
-        return _open_run(job, None, now)
     try:
         with transaction.atomic():
-            return _open_run(job, rule_of(job) if recurs else None, now)
+            turn = timetable.take_turn(job, rule_of(job), now)
+            return opening.open_run(job, turn) if turn else 0
     except Exception as error:
         if db.is_transient(error):
             raise
@@ -82,15 +103,6 @@ def start_job(job_id: int, now: datetime, *, recurs: bool) -> int:
             logger.exception("Job %s cannot be started", job_id)
             _set_aside(BatchJob.locked(job_id), describe_error(error))
         return 0
-
-
-def _open_run(job: BatchJob, rule: Recurrence | None, now: datetime) -> int:
-    if not (turn := timetable.take_turn(job, rule, now)):
-        return 0
-    run_id, ready = runs.open_run(job, turn)
-    if not ready:
-        runs.finish_run(job, run_id)
-    return ready
 
 
 def _set_aside(job: BatchJob, problem: str) -> None:

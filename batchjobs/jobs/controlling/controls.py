@@ -5,7 +5,7 @@ from typing import NoReturn
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-from batchjobs.engine.lifecycle import runs
+from batchjobs.engine.lifecycle import opening
 from batchjobs.engine.lifecycle.cancel import cancel_run
 from batchjobs.engine.lifecycle.resume import resume_run
 from batchjobs.jobs.access.rights import CONTROL, Rights
@@ -122,7 +122,7 @@ def _cancel(job: BatchJob, by: object) -> None:
         timetable.end(job)
         requests.withdraw(job.requests.all())
         job.serial_key = ""
-        runs.open_run(job, turn)
+        opening.open_run(job, turn)
     assert job.last_run_id
     job.record("cancel", by=by, run_id=job.last_run_id, detail="" if is_running else "Before its next run.")
     cancel_run(job, job.last_run_id)

@@ -64,6 +64,10 @@ class Definition:
     def runs_on_request(self) -> bool:
         return bool(self.settings["name"] or self.triggers)
 
+    @property
+    def spans_groups(self) -> bool:
+        return any(task["group_id"] for task in self.tasks.values())
+
     def deadline_rule(self) -> Recurrence | None:
         return rule_from(JobDeadline(**self.deadline)) if self.deadline else None
 

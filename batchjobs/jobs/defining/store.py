@@ -37,7 +37,12 @@ def create(
     is_one_off = not (on_request or definition.recurrence or withheld)
     lineage = lineage_of_new_work(definition.settings["start"]) if is_one_off else None
     job = BatchJob.objects.create(
-        **definition.settings, held=withheld, origin=origin, on_request=on_request, lineage=lineage
+        **definition.settings,
+        held=withheld,
+        origin=origin,
+        on_request=on_request,
+        lineage=lineage,
+        spans_groups=definition.spans_groups,
     )
     _write_parts(job, Definition(), definition)
     timetable.plan(job, rule := definition.rule(), catch_up=catch_up)
@@ -75,14 +80,14 @@ def update(
         names.check_free(after.settings["name"], job.pk)
     for name, value in after.settings.items():
         setattr(job, name, value)
-    job.on_request = after.runs_on_request
+    job.on_request, job.spans_groups = after.runs_on_request, after.spans_groups
     if job.on_request or after.recurrence:
         # A job that can run again and again no longer counts as an enqueued job.
         job.is_enqueued = False
     if job.name != before.settings["name"]:
         # A job that was removed from the code belongs to staff once they rename it.
         job.origin = ""
-    job.save(update_fields=[*SETTINGS, "on_request", "is_enqueued", "origin"])
+    job.save(update_fields=[*SETTINGS, "on_request", "spans_groups", "is_enqueued", "origin"])
     _write_parts(job, before, after)
     retime(job, before, after, catch_up=catch_up, revive=revive)
     timetable.reschedule(job)

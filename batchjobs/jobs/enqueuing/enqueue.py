@@ -34,13 +34,13 @@ _INSERT_JOBS = """
 WITH job AS (
     INSERT INTO batchjobs_batchjob (
         id, caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
-        key_task, holds_key, companies, is_enqueued, is_simple, is_behind, status, held, scheduled_runs, problem,
+        key_task, holds_key, companies, is_enqueued, is_behind, status, held, scheduled_runs, problem,
         next_occurrence, due_at, lineage)
     SELECT coalesce(
             (new ->> 0)::bigint, nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass))),
         :caption, g.id, :priority, :serial_key, :start, :active_period_id, :history,
         :owner_id, :run_by_id, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE :task END, new ->> 1 <> '',
-        :companies::jsonb, true, :is_simple, :is_behind, 'waiting', false, 0, '',
+        :companies::jsonb, true, :is_behind, 'waiting', false, 0, '',
         coalesce(:start, statement_timestamp()), coalesce(:start, statement_timestamp()), :lineage::jsonb
     FROM batchjobs_batchgroup g, jsonb_array_elements(:jobs::jsonb) new WHERE g.name = :group
     ON CONFLICT (unique_key, key_task) WHERE holds_key DO NOTHING
@@ -137,16 +137,13 @@ def _shared_columns(task: RegisteredTask, settings: dict[str, Any], task_caption
     header = BatchHeader(settings.pop("caption", task.caption), **settings)
     if header.name:
         raise ValidationError("An enqueued job has no name. Save a BatchHeader for one that runs on request.")
-    is_simple = not (header.serial_key or header.active_period)
     checked = header.checked_settings()
     return checked | {
         "task": task.name,
         "lineage": lineage_of_new_work(checked["start"]),
         "task_caption": storable(task_caption or task.caption, CAPTION_LENGTH),
-        "is_simple": is_simple,
         # A job with a serial key is marked as behind another until `serial.line_up` finds it first in line.
         "is_behind": bool(header.serial_key),
-        "topic": (Topic.SIMPLE_JOBS if is_simple else Topic.JOBS).value,
     }
 
 
@@ -158,7 +155,7 @@ def _insert(columns: Columns, jobs: list[NewJob]) -> tuple[list[int], int, datet
         "companies": db.to_json(columns["companies"]),
         "lineage": columns["lineage"] and db.to_json(columns["lineage"]),
     }
-    [(ids, group, now, _)] = db.query_often(_INSERT_JOBS, channel=CHANNEL, **columns | as_json)
+    [(ids, group, now, _)] = db.query_often(_INSERT_JOBS, channel=CHANNEL, topic=Topic.JOBS.value, **columns | as_json)
     if ids and columns["serial_key"]:
         serial.line_up(BatchJob(pk=min(ids), serial_key=columns["serial_key"]))
     return ids or [], group, now

@@ -3,6 +3,7 @@
 from batchjobs.kit.db.locks import lock, lock_key, try_lock
 from batchjobs.kit.db.outages import outage
 from batchjobs.kit.db.planner import (
+    PREFER_INDEXES,
     fetch_by_index,
     hash_joins_preferred,
     indexes_preferred,
@@ -10,6 +11,7 @@ from batchjobs.kit.db.planner import (
     prefer_indexes,
 )
 from batchjobs.kit.db.querysets import among, in_batches, is_range, with_ids
+from batchjobs.kit.db.savepoints import LazySavepoints
 from batchjobs.kit.db.sessions import (
     LIFT_TIMEOUTS,
     bulk_operation,
@@ -41,6 +43,7 @@ from batchjobs.kit.db.statements import (
     table,
     to_json,
 )
+from batchjobs.kit.db.trips import Statement, in_one_trip, travelling
 from batchjobs.kit.db.trouble import (
     CANCELED,
     CANNOT_WRITE,
@@ -66,7 +69,10 @@ __all__ = [
     "MOST_SAVEPOINTS",
     "NOT_PERMITTED",
     "OUT_OF_MEMORY",
+    "PREFER_INDEXES",
     "ClosedByTask",
+    "LazySavepoints",
+    "Statement",
     "among",
     "any_row",
     "as_login_role",
@@ -89,6 +95,7 @@ __all__ = [
     "hash_joins_preferred",
     "id_array",
     "in_batches",
+    "in_one_trip",
     "indexes_preferred",
     "is_direct",
     "is_lock_trouble",
@@ -113,6 +120,7 @@ __all__ = [
     "table",
     "to_json",
     "transaction_is_broken",
+    "travelling",
     "try_lock",
     "with_ids",
 ]

@@ -21,16 +21,15 @@ from django.db import connection
 
 from batchjobs.kit.db.settings import local_settings
 from batchjobs.kit.db.statements import compose, script
+from batchjobs.kit.db.trips import Statement
 
-# With these settings off, the planner chooses plain index scans. `_PREFER_INDEXES` names the same settings.
+# With these settings off, the planner chooses plain index scans. `PREFER_INDEXES` names the same settings.
 _SETTINGS_TO_TURN_OFF = ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
-_PREFER_INDEXES = """
-SET LOCAL enable_seqscan TO off;
-SET LOCAL enable_bitmapscan TO off;
-SET LOCAL enable_sort TO off;
-SET LOCAL jit TO off;
-SET LOCAL plan_cache_mode TO force_generic_plan
-"""
+PREFER_INDEXES = Statement("""
+SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+    set_config('plan_cache_mode', 'force_generic_plan', true)
+""")
 
 
 def prefer_indexes() -> None:
@@ -38,7 +37,7 @@ def prefer_indexes() -> None:
 
     Call this only in a transaction that the engine owns. In anyone else's, use `indexes_preferred`.
     """
-    script(_PREFER_INDEXES)
+    script(PREFER_INDEXES.sql)
 
 
 def hash_joins_preferred() -> AbstractContextManager[None]:
@@ -50,7 +49,10 @@ def hash_joins_preferred() -> AbstractContextManager[None]:
 
 
 def fetch_by_index(sql: str, /, **parts: Any) -> list[Any]:
-    """`fetch` with indexes preferred, in one round trip where `indexes_preferred` takes three."""
+    """`fetch` with indexes preferred, in one round trip where `indexes_preferred` takes three.
+
+    Afterwards the settings are the database's defaults, so do not call it where indexes are preferred already.
+    """
     before = [f"SET LOCAL {name} TO off" for name in _SETTINGS_TO_TURN_OFF]
     after = [f"SET LOCAL {name} TO DEFAULT" for name in _SETTINGS_TO_TURN_OFF]
     with connection.cursor() as cursor:

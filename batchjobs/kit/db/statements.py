@@ -51,7 +51,7 @@ def query(sql: str, /, **params: Any) -> list[Any]:
         wrapper.validate_no_broken_transaction()
     wrapper.ensure_connection()
     with wrapper.wrap_database_errors:
-        cursor, same_sql = _cursor_for(wrapper.connection, sql)
+        cursor, same_sql = cursor_for(wrapper.connection, sql)
         cursor.execute(same_sql, params, prepare=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
@@ -80,7 +80,7 @@ def is_direct() -> bool:
     return bool(query("SELECT pg_backend_pid()")[0][0] == connection.connection.info.backend_pid)
 
 
-def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
+def cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
     """Return a cached cursor for the statement, and the statement in psycopg's style.
 
     A cursor that is given the same string object again keeps its adapters, which cost more to set up than the statement

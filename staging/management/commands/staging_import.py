@@ -17,6 +17,7 @@ from staging.models import ImportStatus, Reading
 from staging.readers import SCALES
 
 MOST_SHOWN = 20
+_OPTIONS = {*ImportOptions().as_json(), "map", "profile", "dry_run", "user"}
 
 
 def field_and_column(text: str) -> tuple[str, str]:
@@ -49,6 +50,11 @@ class Command(RefusingCommand):
     help = "Stage a file: all of it, or nothing. Lines with unreadable values are staged in Error."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
+        def add_option(name: str, **settings: Any) -> None:
+            """A kind may have a flag with an option's name. The option can then be given with no value, as that flag."""
+            is_also_a_flag = name in map(flag_for, _flags_of_kinds())
+            parser.add_argument(name, **settings | ({"nargs": "?", "const": True} if is_also_a_flag else {}))
+
         parser.add_argument("kind")
         parser.add_argument("file", type=Path)
         parser.add_argument(
@@ -67,22 +73,20 @@ class Command(RefusingCommand):
         parser.add_argument("--expect-lines", type=whole_number(0, 10**9), metavar="N")
         parser.add_argument("--expect-total", type=amount, metavar="AMOUNT")
         parser.add_argument("--again", action="store_true", help="Import a file that was imported before.")
-        parser.add_argument(
+        add_option(
             "--sign", metavar="COLUMN=VALUE", help="Lines with that value, or with one of A,B, are negative. Or none."
         )
-        parser.add_argument(
+        add_option(
             "--scale", choices=SCALES, help="Multiply the amounts: by 0.01 for cents, by -1 to turn their signs."
         )
-        parser.add_argument(
+        add_option(
             "--skip", action="append", metavar="COLUMN=VALUE", help="Leave out the lines with that value. Or none."
         )
         parser.add_argument(
             "--no-header", action="store_true", help="The first line is data. Name the columns as in --map FIELD=#1."
         )
-        parser.add_argument(
-            "--fill-down", action="append", metavar="FIELD", help="An empty cell takes the value above it."
-        )
-        parser.add_argument(
+        add_option("--fill-down", action="append", metavar="FIELD", help="An empty cell takes the value above it.")
+        add_option(
             "--expect-rows", type=whole_number(0, 10**9), metavar="N", help="Of documents, where lines make them."
         )
         parser.add_argument(
@@ -98,12 +102,12 @@ class Command(RefusingCommand):
         parser.add_argument("--dry-run", action="store_true", help="Read and check the file, and store nothing.")
         parser.add_argument("--json", action="store_true")
         for flag, text in _flags_of_kinds().items():
-            parser.add_argument(flag_for(flag), action="store_true", help=text)
+            if flag not in _OPTIONS:
+                parser.add_argument(flag_for(flag), action="store_true", help=text)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        names = {*ImportOptions().as_json(), "map", "profile", "dry_run", "user"}
-        given = {name: options[name] for name in names & options.keys() if options[name] is not False}
-        given["flags"] = [flag for flag in _flags_of_kinds() if options[flag]]
+        given = {name: options[name] for name in _OPTIONS & options.keys() if options[name] is not False}
+        given["flags"] = [flag for flag in _flags_of_kinds() if options[flag] and flag not in _OPTIONS]
         source, reading = calls.import_by_name(options["kind"], options["file"], given, by=operator())
         if options["json"]:
             self.write_json(calls.summary(source, reading))

@@ -1,0 +1,127 @@
+"""The end of runs, and all that follows from it."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from django.db import transaction
+
+from batchjobs.alerts import raising, webhooks
+from batchjobs.engine import hooks
+from batchjobs.engine.lifecycle import deadlines
+from batchjobs.kit import db
+from batchjobs.models import BatchJob, Run, Status
+from batchjobs.scheduling import timetable, triggers
+from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import clean_up, graph
+
+logger = logging.getLogger("batchjobs")
+
+# Ends the active run of each of these jobs, unless it has an unfinished task. The run gets the sum of its tasks' counts
+# and the status that follows from theirs, as does the job. It returns the fields of `_Closed`.
+#
+# The search for an unfinished task starts from the newest, so that it does not cross the dead index entries of the
+# finished ones.
+_CLOSE = """
+WITH job AS (
+    UPDATE batchjobs_batchjob j SET due_at = NULL, holds_key = false,
+        status = CASE WHEN status = 'canceling' THEN 'canceled' ELSE (
+            SELECT CASE WHEN bool_or(t.status = 'error' AND NOT t.ignore_failure) THEN 'error'
+                        WHEN bool_or(t.status = 'canceled') THEN 'canceled' ELSE 'ended' END
+            FROM batchjobs_taskrun t WHERE t.run_id = j.last_run_id AND NOT t.replaced) END
+    WHERE id = ANY(:jobs::bigint[]) AND status || '' /* hide from index */ IN ('ready', 'executing', 'canceling') AND (
+        SELECT id FROM batchjobs_taskrun WHERE run_id = j.last_run_id AND family_status = '' AND parent_id IS NULL
+        ORDER BY parent_id DESC, id DESC LIMIT 1) IS NULL
+    RETURNING id, name, last_run_id, status,
+        next_occurrence IS NOT NULL OR requested_at IS NOT NULL OR held OR serial_key <> '' AS has_plans
+), run AS (
+    UPDATE batchjobs_run r SET ended_at = clock_timestamp(),
+        status = (SELECT jsonb_object_agg(id, status) FROM job) ->> job_id::text,
+        counts = (
+            SELECT coalesce(jsonb_object_agg(key, total), '{}') FROM (
+                SELECT key, sum(value::bigint) AS total FROM batchjobs_taskrun t, jsonb_each_text(t.counts)
+                WHERE t.run_id = r.id AND t.counts IS NOT NULL GROUP BY key) sums)
+    WHERE id = ANY(ARRAY(SELECT last_run_id FROM job))
+    RETURNING id, status <> 'ended' OR counts <> '{}' AS has_news, serial_key <> '' AS had_serial_key
+)
+SELECT id, last_run_id, name, last_run_id = ANY(ARRAY(SELECT id FROM run WHERE has_news)),
+    last_run_id = ANY(ARRAY(SELECT id FROM run WHERE had_serial_key)), has_plans,
+    (SELECT id FROM batchjobs_alertrule WHERE job_id = job.id LIMIT 1) IS NOT NULL,
+    (SELECT id FROM batchjobs_trigger WHERE after_id = job.id LIMIT 1) IS NOT NULL,
+    (SELECT id FROM batchjobs_jobdeadline WHERE job_id = job.id) IS NOT NULL
+FROM job
+"""
+
+
+class _Closed(NamedTuple):
+    """A run that has just been closed. Each of the flags is a reason to do more."""
+
+    job_id: int
+    run_id: int
+    job_name: str
+    # It did not End, or it counted something.
+    has_news: bool
+    had_serial_key: bool
+    has_plans: bool
+    has_alert_rules: bool
+    has_followers: bool
+    has_deadline: bool
+
+
+def closing(job_ids: Iterable[int]) -> db.Statement:
+    """Return the statement that closes these jobs' runs if they are over. Give its rows to `follow_up`.
+
+    A job's lock must be held already, unless the caller has just completed the only task of its run.
+    """
+    return db.Statement(_CLOSE, {"jobs": db.id_array(job_ids)})
+
+
+def close_if_over(job_id: int) -> None:
+    sql, params = closing([job_id])
+    follow_up(db.query(sql, **params))
+
+
+def follow_up(closed_rows: Sequence[Any]) -> set[int]:
+    """Do what follows from the end of these runs, in the same transaction, and return the runs' ids."""
+    receivers = list(webhooks.listening_to("run.ended")) if closed_rows else []
+    for row in closed_rows:
+        if any(row[3:]) or (receivers and any(receiver.hears_of(row[2]) for receiver in receivers)):
+            _follow_up(_Closed(*row))
+    return {row[1] for row in closed_rows}
+
+
+def _follow_up(closed: _Closed) -> None:
+    job, run = BatchJob.locked(closed.job_id), Run.objects.get(pk=closed.run_id)
+    run.job = job
+    assert run.ended_at
+    if closed.has_news and hooks.run_finishing.has_listeners():
+        _tell_listeners(run)
+    if run.was_idle:
+        _forget_idle_run_before(run)
+    else:
+        raising.run_finished(job, run, has_alert_rules=closed.has_alert_rules)
+    if closed.has_followers:
+        triggers.count_run(job, run.pk, graph.CONDITIONS_MET[run.status])
+    if closed.has_deadline and run.status == Status.ENDED:
+        deadlines.meet(job, run.ended_at)
+    if closed.has_plans:
+        timetable.after_run(job, run.ended_at)
+    if closed.had_serial_key:
+        wake(Topic.JOBS)
+
+
+def _forget_idle_run_before(run: Run) -> None:
+    """Delete the previous run if it was idle too, so that the history keeps only the last of a series of idle runs."""
+    before = run.job.runs.filter(pk__lt=run.pk).order_by("-pk").first()
+    if before and before.was_idle:
+        clean_up.delete_runs([before.pk])
+
+
+def _tell_listeners(run: Run) -> None:
+    try:
+        with transaction.atomic():
+            hooks.run_finishing.send(Run, run=run)
+    except Exception as error:
+        if db.is_transient(error):
+            raise
+        logger.exception("Could not tidy up after run %s", run.pk)
