@@ -8,6 +8,8 @@ from benchmarks.environment import throwaway_database
 PARTS = (
     "posting",
     "peers",
+    "far_peers",
+    "waiting",
     "history",
     "dispatch",
     "terminals",

@@ -26,10 +26,10 @@ def count_commit_hooks() -> int:
     return len(connection.run_on_commit)
 
 
-def take_commit_hooks(after: int = 0) -> list[CommitHook]:
+def take_commit_hooks(after: int = 0, *, of: Any = connection) -> list[CommitHook]:
     """Removes the hooks that the transaction has collected, apart from the first `after` of them, and returns them."""
-    taken: list[Any] = connection.run_on_commit[after:]
-    del connection.run_on_commit[after:]
+    taken: list[Any] = of.run_on_commit[after:]
+    del of.run_on_commit[after:]
     return [CommitHook(function, is_robust) for _, function, is_robust in taken]
 
 
@@ -54,7 +54,21 @@ def before_each_exchange(link: psycopg.Connection[Any], hook: Callable[[], None]
 
 
 def error_of(result: psycopg.pq.abc.PGresult) -> psycopg.Error:
-    return psycopg.errors.error_from_result(result)
+    error = psycopg.errors.error_from_result(result)
+    # An error without a SQLSTATE means that the connection was lost.
+    return error if error.sqlstate else psycopg.OperationalError(str(error))
+
+
+def when_prepared_statements_are_dropped(link: psycopg.Connection[Any], forget: Callable[[], None]) -> None:
+    """After a rollback psycopg sends DEALLOCATE ALL, which also drops what others have prepared."""
+    clear = link._prepared.clear
+
+    def clear_and_forget() -> bool:
+        if will_drop := clear():
+            forget()
+        return will_drop
+
+    link._prepared.clear = clear_and_forget  # type: ignore[method-assign]
 
 
 def sql_of_queryset(rows: Rows) -> str:

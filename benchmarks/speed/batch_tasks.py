@@ -1,3 +1,4 @@
+import asyncio
 import time
 from pathlib import Path
 from urllib.request import urlopen
@@ -83,6 +84,17 @@ class InvoiceSets:
 
     def process_many(self, ctx: TaskContext, orders: QuerySet[SalesOrder]) -> None:
         db.execute(INVOICE_SET.format(which="id = ANY(ARRAY(:ids))"), ids=orders.values("pk"))
+
+
+@batch_each(threads=2, fetches=50)
+class WaitForEach:
+    select = staticmethod(open_orders)
+
+    async def fetch(self, order: SalesOrder) -> None:
+        await asyncio.sleep(0.1)
+
+    def process(self, ctx: TaskContext, order: SalesOrder, fetched: None) -> None:
+        base.stamp(int(order.amount))
 
 
 @batch_each(rate="20/s")

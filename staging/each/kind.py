@@ -1,5 +1,6 @@
 """The kind whose rows are the keys of records. Posting a row is processing its record."""
 
+import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -13,12 +14,13 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model
 
 from batchjobs.extension import RegisteredTask
-from batchjobs.kit import db, scopes
+from batchjobs.kit import db, internals, scopes
 from batchjobs.kit.actors import may
 from batchjobs.kit.text import describe_error
 from staging.each import earlier_errors, keys, records
 from staging.errors import errorlog
 from staging.kinds import Kind, RegisteredKind, Rows
+from staging.kinds.fetches import Fetch
 from staging.kinds.reasons import NoRowsFault, RowError, Verdicts, as_reasons
 from staging.models import RecordKey, Selection, StagedRow
 
@@ -156,17 +158,42 @@ class RecordKind(RegisteredKind):
         return [row_id for row_id in ids if row_id <= last_id]
 
     def to_post(self, ids: Sequence[int]) -> Any:
-        selection, rows = _selection_of(ids[0]), db.with_ids(self.rows, ids)
-        try:
-            work = Work(selection, *self.select(selection.params, scopes.limit_of(selection.companies)))
-        except Exception as error:
-            if db.is_transient(error):
-                raise
-            raise NoRowsFault(f"select failed: {describe_error(error)}") from error
+        work, rows = self._work_of(ids[0]), db.with_ids(self.rows, ids)
         size, matching = records.lock(work.selected, rows)
         if self.defines("post_many"):
             return Batch(work, rows, len(ids), size, matching)
         return _items(work, rows, matching)
+
+    def fetches_for(self, ids: Sequence[int]) -> dict[int, Fetch]:
+        fetches: dict[int, Fetch] = {}
+        while left := ids[len(fetches) :]:
+            work, rows = self._work_of(left[0]), db.with_ids(self.rows, self.one_chunk_of(left))
+            texts, to_python = (
+                dict(rows.order_by("pk").values_list("pk", "key")),
+                work.selected.model._meta.pk.to_python,
+            )
+            loaded = {
+                record.pk: record for record in internals.without_lock(work.selected).filter(pk__in=texts.values())
+            }
+            named = inspect.signature(self.each.fetch).parameters
+            takes_all = any(one.kind == one.VAR_KEYWORD for one in named.values())
+            params = {name: value for name, value in work.params.items() if takes_all or name in named}
+            with work.current():
+                function = partial(self.each.fetch, **params)
+                fetches |= {pk: Fetch(loaded.get(to_python(key)), function) for pk, key in texts.items()}
+        return fetches
+
+    def post_one(self, row: Any, fetch: Fetch | None) -> object:
+        return self.code.post(row, fetch)  # type: ignore[call-arg]
+
+    def _work_of(self, row_id: int) -> Work:
+        selection = _selection_of(row_id)
+        try:
+            return Work(selection, *self.select(selection.params, scopes.limit_of(selection.companies)))
+        except Exception as error:
+            if db.is_transient(error):
+                raise
+            raise NoRowsFault(f"select failed: {describe_error(error)}") from error
 
     def before_marking(self, ids: Sequence[int], failed: Verdicts) -> None:
         earlier_errors.close(self, ids, failed, _ctx.get().run_id, self._is_same_work)
@@ -220,12 +247,13 @@ class _Code(Kind):
 
 
 class _OneByOne(_Code):
-    def post(self, item: Item) -> object:
+    def post(self, item: Item, fetch: Fetch | None = None) -> object:
         if (record := item.record()) is None:
             self.skip(1)
             return None
+        fetched = [fetch.result_for(record)] if fetch else []
         with item.work.current(), (ctx := _ctx.get()).tentatively():
-            if isinstance(returned := self.each.process(ctx, record, **item.work.params), RowError):
+            if isinstance(returned := self.each.process(ctx, record, *fetched, **item.work.params), RowError):
                 raise returned
         return None
 

@@ -18,6 +18,7 @@ from staging.each import keys, preview
 from staging.each.kind import CHOSEN_TASK, PREFIX, PROCESSED, SKIPPED, RecordKind
 from staging.each.selections import new_selection
 from staging.kinds import Rows, record_kinds
+from staging.kinds.registered import FETCH_TIMEOUT_SECONDS
 from staging.models import RecordKey, RowStatus, Selection
 from staging.posting.backlog import WORKER_TASK, Slice
 from staging.posting.chunk_size import MOST_ROWS
@@ -35,6 +36,8 @@ def register(
     error_limit: int | None = None,
     rate: str | None = None,
     max_tries: int = MAX_TRIES,
+    fetches: int = 0,
+    fetch_timeout: float = FETCH_TIMEOUT_SECONDS,
     scope_field: str = "",
     **of_task: Any,
 ) -> RegisteredTask:
@@ -62,8 +65,11 @@ def register(
         error_limit=error_limit,
         rate=rate,
         max_tries=max_tries,
+        fetches=fetches,
+        fetch_timeout=fetch_timeout,
         scope_field=scope_field,
     )
+    kind.check_fetching(cls.__name__, each)
     kind.task, record_kinds[kind.name] = task, kind
     return task
 

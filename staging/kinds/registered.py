@@ -12,7 +12,7 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
 from django.db import models
 from django.db.models import F, Sum, Value
 from django.db.models.functions import Cast
@@ -25,6 +25,7 @@ from batchjobs.kit.actors import may
 from batchjobs.kit.text import counted, describe_error, spaced, storable
 from staging.conf import setting
 from staging.kinds.columns import Fields, column_for, fields_of
+from staging.kinds.fetches import Fetch
 from staging.kinds.kind import Kind, Rows
 from staging.kinds.reasons import Verdicts
 from staging.models import Import, RowEvent, RowStatus
@@ -40,6 +41,7 @@ NO_LANE, ANY_LANE = "-", ""
 _HINT = "INSERT INTO staging_lanehint (kind, lane_key) SELECT :kind, unnest(:lane_keys::text[])"
 # Lanes share this many locks, because a request may hold a thousand lanes and PostgreSQL's lock table is small.
 _INTAKE_LOCKS = 128
+FETCH_TIMEOUT_SECONDS, MOST_FETCHES = 60, 1000
 
 
 class RegisteredKind:
@@ -61,6 +63,8 @@ class RegisteredKind:
         replaceable: bool = False,
         rate: str | None = None,
         max_tries: int = MAX_TRIES,
+        fetches: int = 0,
+        fetch_timeout: float = FETCH_TIMEOUT_SECONDS,
         scope_field: str = "",
         clues: Clues | None = None,
         new_names: NewNames | None = None,
@@ -69,6 +73,8 @@ class RegisteredKind:
         self.scope_field, self.new_names = scope_field, new_names
         self.code, self.name, self.model = code, code.name, code.model
         self.flag_permissions, self.readers = flag_permissions or {}, readers
+        # The number of calls of `fetch` that one worker has in flight, or 0 if the kind fetches nothing.
+        self.fetches, self.fetch_timeout = fetches, fetch_timeout
         self.has_results, self.is_replaceable = results, replaceable
         self.rate, self.max_tries = Rate(f"kind {self.name}", rate) if rate else None, max_tries
 
@@ -238,6 +244,20 @@ class RegisteredKind:
     def to_post(self, ids: Sequence[int]) -> Any:
         """Return the argument of `post_many`, whose items are also the arguments of `post`."""
         return db.with_ids(self.rows, ids).order_by("pk")
+
+    def fetches_for(self, ids: Sequence[int]) -> dict[int, Fetch]:
+        """Return a fetch for each of these rows, not started yet. Nothing is locked."""
+        return {row.pk: Fetch(row, self.code.fetch) for row in self.to_post(ids)} if ids else {}  # type: ignore[attr-defined]
+
+    def post_one(self, row: Any, fetch: Fetch | None) -> object:
+        return self.code.post(row, fetch.result_for(row)) if fetch else self.code.post(row)  # type: ignore[call-arg]
+
+    def check_fetching(self, title: str, code: object) -> None:
+        """Raise ImproperlyConfigured unless the kind fetches nothing, or has all that it needs for that."""
+        if self.fetches and not (hasattr(code, "fetch") and not self.defines("post_many")):
+            raise ImproperlyConfigured(f"{title} has fetches, so it needs the method fetch, and works one at a time.")
+        if not (isinstance(self.fetches, int) and 0 <= self.fetches <= MOST_FETCHES and self.fetch_timeout > 0):
+            raise ImproperlyConfigured(f"{title} can have up to {MOST_FETCHES:,} fetches, with a timeout above 0.")
 
     def before_marking(self, ids: Sequence[int], failed: Verdicts) -> None:
         """Called in the transaction that is about to mark these rows as Processed, or as in Error if they failed."""

@@ -37,6 +37,8 @@ class Options(TypedDict, total=False):
     replaceable: bool
     rate: str | None
     max_tries: int
+    fetches: int
+    fetch_timeout: float
     scope_field: str
     clues: Clues  # not public
     new_names: NewNames  # not public
@@ -75,6 +77,7 @@ def _checked(kind_class: type[Kind], options: Options) -> RegisteredKind:
         raise ImproperlyConfigured(f"{title} needs post or post_many.")
     if any(map(is_deferred, (kind_class.post, kind_class.post_many))):
         raise ImproperlyConfigured(f"{title} would post nothing: post and post_many are plain functions.")
+    kind.check_fetching(title, code)
     if not all(isinstance(reader, Reader) for reader in kind.readers):
         raise ImproperlyConfigured(f"{title} needs instances of Reader as its readers, such as [MyReader()].")
     if taken := [name for name in ("idempotency_key", "staged_row_id", "staged_row_version") if name in kind.fields]:

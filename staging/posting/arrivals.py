@@ -4,6 +4,7 @@ There is no task to time out or abort, so both are done through the ChunkInFligh
 """
 
 import time
+from contextlib import closing
 from datetime import timedelta
 from math import inf
 
@@ -20,6 +21,7 @@ from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.models import ChunkInFlight, StopCause
 from staging.posting import suspects
+from staging.posting.fetcher import Fetcher
 from staging.posting.hinted_lanes import HintedLanes
 from staging.posting.lanes import give_strays_lanes, lanes_of, strays
 
@@ -65,6 +67,8 @@ class Arrivals:
         if not self._rounds.may_have_rows():
             return False
         try:
+            if self._kind.fetches:
+                return self._fetch_and_post(side)
             with transaction.atomic():
                 return self._rounds.post_next(side) is not None
         except RateReached as reached:
@@ -73,6 +77,26 @@ class Arrivals:
         except Exception:
             suspects.forget_unfinished(side.token)
             raise
+
+    def _fetch_and_post(self, side: SideConnection) -> bool:
+        """Keep fetching until the rows that were there at first have been posted, and then finish what is in flight.
+
+        Nothing may stay in flight, because the worker may turn to a long task next.
+        """
+        self._rounds.forget_hints()
+        with closing(Fetcher(self._kind, self._rounds, side, None)) as fetcher:
+            is_ready, first_rows = fetcher.go_on(), set(fetcher.row_ids)
+            try:
+                while fetcher.row_ids:
+                    if is_ready:
+                        with transaction.atomic():
+                            fetcher.post_next(side)
+                    fetcher.takes_more &= not first_rows.isdisjoint(fetcher.row_ids)
+                    is_ready = fetcher.go_on()
+            finally:
+                if first_rows:
+                    self._kind.wake_lanes()
+        return bool(first_rows)
 
 
 def slow_chunks(kind: RegisteredKind, by: object) -> list[ChunkInFlight]:

@@ -1,7 +1,7 @@
 """Calling a kind's code on locked rows, in such a way that one bad row makes no other row fail."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 
 from django.core.exceptions import ValidationError
@@ -12,6 +12,7 @@ from batchjobs.kit import db, internals
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, traceback_of
 from staging.kinds import RegisteredKind
+from staging.kinds.fetches import Fetch
 from staging.kinds.reasons import INVALID_VALUE, TIMED_OUT, UNEXPECTED_ERROR, NoRowsFault, RowError, as_reasons
 from staging.posting.results import keep
 from staging.posting.waits import Postponed, is_postponed
@@ -19,6 +20,9 @@ from staging.posting.waits import Postponed, is_postponed
 # The reasons of each row, by its id. A row with no reasons was posted, and a row whose reason is a Postponed waits for
 # another try. A row that is absent was not tried.
 Results = dict[int, Sequence[RowError]]
+# What has been fetched for each row, by its id, if the kind fetches.
+Fetches = Mapping[int, Fetch]
+_NO_FETCHES: Fetches = {}
 # Django defers foreign keys until the commit, where one bad row would fail the whole chunk. This checks them now.
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 
@@ -30,7 +34,13 @@ class _PostedPastError(Exception):
         self.rows_to_keep = rows_to_keep
 
 
-def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], object], until: float = inf) -> Results:
+def attempt(
+    kind: RegisteredKind,
+    ids: Sequence[int],
+    mark: Callable[[Results], object],
+    until: float = inf,
+    fetches: Fetches = _NO_FETCHES,
+) -> Results:
     """Post the rows in order, and return their results. If a set of rows raises, each half is tried on its own.
 
     If errors hold up the kind's lanes, posting stops at the first error. A kind that posts row by row also stops once
@@ -41,7 +51,7 @@ def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], 
     """
     try:
         with kind.tentatively(), transaction.atomic():
-            results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids, until)
+            results = _post_set(kind, ids) if kind.defines("post_many") else _post_each(kind, ids, until, fetches)
             db.refuse_hidden_failure()
             mark(results)
         return results
@@ -57,10 +67,10 @@ def attempt(kind: RegisteredKind, ids: Sequence[int], mark: Callable[[Results], 
             mark(results)
             return results
     middle = len(ids) // 2
-    results = attempt(kind, ids[:middle], mark)
+    results = attempt(kind, ids[:middle], mark, fetches=fetches)
     if any(_holds_lane(kind, reasons) for reasons in results.values()):
         return results
-    return results | attempt(kind, ids[middle:], mark)
+    return results | attempt(kind, ids[middle:], mark, fetches=fetches)
 
 
 def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
@@ -79,7 +89,7 @@ def _post_set(kind: RegisteredKind, ids: Sequence[int]) -> Results:
     return results
 
 
-def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Results:
+def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float, fetches: Fetches) -> Results:
     """Post each row under a savepoint of its own, which takes one round trip where `transaction.atomic` takes two."""
     results: Results = {}
     kept = {}
@@ -89,7 +99,7 @@ def _post_each(kind: RegisteredKind, ids: Sequence[int], until: float) -> Result
     for row in rows:
         hooks_before = internals.count_commit_hooks()
         try:
-            if isinstance(returned := kind.code.post(row), RowError):
+            if isinstance(returned := kind.post_one(row, fetches.get(row.pk)), RowError):
                 raise returned
             db.refuse_hidden_failure()
             db.script("RELEASE staged_row; SAVEPOINT staged_row")

@@ -17,7 +17,7 @@ from staging.kinds import RegisteredKind
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
 from staging.models import RowStatus
 from staging.posting import senders, suspects, waits
-from staging.posting.attempt import Results, attempt
+from staging.posting.attempt import Fetches, Results, attempt
 from staging.posting.chunk_size import TARGET_SECONDS
 
 logger = logging.getLogger("batchjobs")
@@ -64,14 +64,17 @@ class Posted(NamedTuple):
     statements: int
 
 
-def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None) -> Posted:
+def post_chunk(
+    kind: RegisteredKind, ids: Sequence[int], side: SideConnection, run_id: int | None, fetches: Fetches | None = None
+) -> Posted:
     """Post as many of these locked rows as may go together, in the caller's transaction.
 
     `run_id` is None for rows that post on arrival. Raises RateReached if the kind has a rate and must wait for it.
     """
-    with kind.rate.turn(side.execute) if kind.rate and side.token else nullcontext():
+    # The rate of a kind that fetches limits its fetches instead.
+    with kind.rate.turn(side.execute) if kind.rate and side.token and not kind.fetches else nullcontext():
         chunk = suspects.take(kind, kind.one_chunk_of(ids), side, on_arrival=run_id is None)
-        results, statements = _post_and_mark(kind, chunk, side)
+        results, statements = _post_and_mark(kind, chunk, side, fetches or {})
     if kind.rate and side.token:
         kind.rate.pause(side.execute, waits.pause_asked_for(results))
     unposted = {row_id: reasons for row_id, reasons in results.items() if reasons}
@@ -86,7 +89,9 @@ def post_chunk(kind: RegisteredKind, ids: Sequence[int], side: SideConnection, r
     return Posted(len(results) - len(unposted), len(failed), len(results), max(results), statements)
 
 
-def _post_and_mark(kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnection) -> tuple[Results, int]:
+def _post_and_mark(
+    kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnection, fetches: Fetches
+) -> tuple[Results, int]:
     """Return the rows' results, and the number of statements that the kind's code ran."""
     statements = 0
 
@@ -101,7 +106,7 @@ def _post_and_mark(kind: RegisteredKind, chunk: suspects.Chunk, side: SideConnec
         _mark(kind, results)
     else:
         with connection.execute_wrapper(count), _exit_if_out_of_memory(side):
-            results = attempt(kind, chunk.ids, partial(_mark, kind), until=time.monotonic() + 1.5 * TARGET_SECONDS)
+            results = attempt(kind, chunk.ids, partial(_mark, kind), time.monotonic() + 1.5 * TARGET_SECONDS, fetches)
     return results, statements
 
 

@@ -28,7 +28,8 @@ class ChunkSize:
         # A kind that posts row by row can begin with a larger chunk, because a slow one is cut short.
         self.rows, self._most = (8, most) if kind.defines("post_many") else (16, db.MOST_SAVEPOINTS)
         # Under a rate each row commits alone, so that one row's failure never repeats another row's outside call.
-        if kind.rate:
+        # A kind that fetches has sizes of its own, and asks here only for the first row of a lane.
+        if kind.rate or kind.fetches:
             self.rows = self._most = 1
         self.per_row: float | None = None
         self.fixed = 0.0

@@ -52,6 +52,12 @@ class HintedLanes(LaneRounds):
             return bool(lanes or self._round)
         return bool(self._round)
 
+    def forget_hints(self) -> None:
+        """For a caller that is about to look at every lane."""
+        self._forget([hint for hints in self._hints.values() for hint in hints])
+        self._hints.clear()
+        self._round.clear()
+
     def _next_round(self) -> list[str]:
         self._hints = dict(db.query(_HINTS, kind=self._kind.name))
         return [lane for lane in self._hints if lane != ANY_LANE]

@@ -4,8 +4,10 @@ A worker claims a whole lane with an advisory lock, and posts its rows in the or
 first pending row. A lane is *held* if the kind has `errors_hold_lane` and a row before the head is in Error.
 """
 
+import random
 import time
 from collections import deque
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
@@ -112,10 +114,13 @@ class LaneRounds:
         self._size = ChunkSize(kind, MOST_ROWS)
 
     def takeable(self) -> list[str]:
+        return [lane.key for lane in self._takeable_lanes()]
+
+    def _takeable_lanes(self) -> list[Lane]:
         ours = [lane for lane in lanes_of(self._kind) if lane.run_id == self._run_id and not lane.is_held]
         if self._heeds_waits and (pauses := [lane.waits for lane in ours if lane.waits]):
             self._come_back_in(min(pauses))
-        return [lane.key for lane in ours if not (self._heeds_waits and lane.waits)]
+        return [lane for lane in ours if not (self._heeds_waits and lane.waits)]
 
     def post_next(self, side: SideConnection) -> Posted | None:
         """Post a chunk of the next lane that has one. Return None only if a fresh look at the lanes finds nothing.
@@ -126,6 +131,18 @@ class LaneRounds:
             return done
         self._round.extend(self._next_round())
         return self._go_round(side)
+
+    def next_to_fetch(self, number: int, besides: Collection[int]) -> dict[int, object]:
+        """Only a lane's first row is fetched for, so that the calls of a lane keep its order too."""
+        heads = [lane for lane in self._takeable_lanes() if lane.head_id not in besides]
+        # Another worker may have reserved the oldest lanes, so each takes its own choice of them.
+        return {lane.head_id: lane.key for lane in (random.sample(heads, number) if len(heads) > number else heads)}
+
+    def still_to_fetch(self, ids: list[int]) -> list[int]:
+        return sorted({lane.head_id for lane in self._takeable_lanes()}.intersection(ids))
+
+    def lock_fetched(self, rows: Mapping[int, object]) -> list[int]:
+        return [row_id for row_id, lane in rows.items() if self._claim(str(lane))[:1] == [row_id]]
 
     def _next_round(self) -> list[str]:
         return self.takeable()

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Collection, Mapping
 
 from django.db import transaction
 
@@ -17,6 +18,8 @@ from staging.posting.lanes import LaneRounds, lanes_of
 
 # Near the end the remaining rows are shared among the threads, but not in chunks that take less time than this.
 _SHORTEST_SECONDS = 0.06
+# So many neighbouring rows share one reservation for fetching, because PostgreSQL's table of locks is small.
+_RESERVED_TOGETHER = 16
 _SECONDS_PER_WORKER_AHEAD, _LONGEST_DELAY_SECONDS = 0.15, 30
 
 
@@ -64,11 +67,26 @@ class TopPicker:
         if self._heeds_waits and not db.fetch_by_index(":rows LIMIT 1", rows=self._rows.filter(pk__gte=self._floor)):
             _hand_back_until_due(self._kind, self._left.filter(pk__gte=self._floor))
 
+    def next_to_fetch(self, number: int, besides: Collection[int]) -> dict[int, object]:
+        if self._cursor > self._last_id:
+            # Rows that were postponed, or that a lost worker had, lie behind the cursor.
+            self.has_rows_left()
+        ahead = self._rows.filter(pk__gte=self._cursor).exclude(pk__in=[pk for pk in besides if pk >= self._cursor])
+        ids = _ids_of(ahead[:number])
+        self._cursor = ids[-1] + 1 if ids else self._last_id + 1
+        return {row_id: row_id // _RESERVED_TOGETHER for row_id in ids}
+
+    def still_to_fetch(self, ids: list[int]) -> list[int]:
+        return _ids_of(db.with_ids(self._rows, ids))
+
+    def lock_fetched(self, rows: Mapping[int, object]) -> list[int]:
+        return _ids_of(db.with_ids(self._left, list(rows)).select_for_update(no_key=True))
+
     def _lock(self, number: int) -> list[int]:
         if self._cursor > self._last_id:
             return []
         unlocked = self._rows.filter(pk__gte=self._cursor).select_for_update(skip_locked=True, no_key=True)
-        return [pk for (pk,) in db.fetch_by_index(":rows", rows=unlocked[:number])]
+        return _ids_of(unlocked[:number])
 
     def _share(self) -> int:
         """Return one thread's share of the remaining rows, or half of that until it is known how long a row takes."""
@@ -90,6 +108,10 @@ class LanePicker(LaneRounds):
             # Rows that arrived later may have been waiting behind the rows that were just posted.
             self._kind.wake_lanes()
         return done
+
+    def lock_fetched(self, rows: Mapping[int, object]) -> list[int]:
+        self._kind.wake_lanes()
+        return super().lock_fetched(rows)
 
     @transaction.atomic
     def has_rows_left(self) -> bool:
@@ -127,6 +149,10 @@ class LanePicker(LaneRounds):
         earlier = TaskRun.objects.filter(run_id__gte=min(runs_at_heads, default=self._run_id), run_id__lt=self._run_id)
         ahead = earlier.filter(family_status="", name=WORKER_TASK, params__kind=self._kind.name).count()
         return min(max(ahead, 2) * _SECONDS_PER_WORKER_AHEAD, _LONGEST_DELAY_SECONDS)
+
+
+def _ids_of(rows: Rows) -> list[int]:
+    return [pk for (pk,) in db.fetch_by_index(":rows", rows=rows)]
 
 
 def _hand_back_until_due(kind: RegisteredKind, ids: Rows) -> None:

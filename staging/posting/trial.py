@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import closing, suppress
 from itertools import takewhile
 from math import inf
@@ -57,12 +58,12 @@ def dry_run(kind: RegisteredKind, rows: Rows, seconds: float = inf) -> Trial:
 
 
 def _in_chunks(kind: RegisteredKind, ids: Sequence[int]) -> Iterator[Results]:
-    size = MOST_ROWS if kind.defines("post_many") else db.MOST_SAVEPOINTS
+    size = MOST_ROWS if kind.defines("post_many") else min(db.MOST_SAVEPOINTS, kind.fetches or MOST_ROWS)
     done = 0
     while done < len(ids):
         # The rows that `post_many` gets must be of one lane, so a kind with lanes is tried row by row.
         chunk = kind.one_chunk_of(ids[done : done + (1 if kind.has_lanes else size)])
-        yield attempt(kind, chunk, mark=_only_check)
+        yield _try(kind, chunk)
         done += len(chunk)
 
 
@@ -77,10 +78,19 @@ def _at_its_rate(kind: RegisteredKind, rate: Rate, ids: Sequence[int], seconds: 
 
         for row_id in takewhile(lambda _: time.monotonic() < until, ids):
             with rate.turn(execute, patience=until - time.monotonic()), transaction.atomic():
-                results = attempt(kind, [row_id], mark=_only_check)
+                results = _try(kind, [row_id])
                 transaction.set_rollback(True)
             rate.pause(execute, pause_asked_for(results))
             yield results
+
+
+def _try(kind: RegisteredKind, ids: Sequence[int]) -> Results:
+    fetches = kind.fetches_for(ids) if kind.fetches else {}
+    for fetch in fetches.values():
+        fetch.start(kind.fetch_timeout)
+    for future in wait([fetch.future for fetch in fetches.values()], kind.fetch_timeout).not_done:
+        future.cancel()
+    return attempt(kind, ids, mark=_only_check, fetches=fetches)
 
 
 def _only_check(results: Results) -> None:

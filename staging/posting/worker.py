@@ -1,6 +1,8 @@
 """The task that a coordinator adds for each thread or bundle."""
 
 import time
+from collections.abc import Callable
+from contextlib import closing
 
 from django.core.exceptions import ValidationError
 
@@ -11,6 +13,7 @@ from staging.kinds import RegisteredKind, kind_named, record_kinds
 from staging.posting.backlog import WORKER_TASK, Slice
 from staging.posting.chunk_size import MOST_ROWS
 from staging.posting.counts import IN_ERROR, POSTED, STATEMENTS
+from staging.posting.fetcher import Fetcher, Supply
 from staging.posting.pickers import LanePicker, TopPicker
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.015, 0.2
@@ -46,12 +49,16 @@ def post_rows(
     )
     # A task that still commits chunks is not the cause of its worker's crashes.
     ctx.checkpoints_forgive_crashes = True
-    pause = _SHORTEST_PAUSE
-    while True:
+
+    def check() -> None:
         _check_error_limit(ctx, staged, error_limit, earlier_errors)
         if ctx.cancel_requested:
             raise Canceled
-        if _post_a_chunk(ctx, staged, picker):
+
+    pause = _SHORTEST_PAUSE
+    while True:
+        check()
+        if _fetch_and_post(ctx, staged, picker, check) if staged.fetches else _post_a_chunk(ctx, staged, picker):
             pause = _SHORTEST_PAUSE
         elif picker.has_rows_left():
             picker.hand_back_if_all_wait()
@@ -62,7 +69,32 @@ def post_rows(
         ctx.give_way()
 
 
-def _post_a_chunk(ctx: RunningTask, kind: RegisteredKind, picker: LanePicker | TopPicker) -> bool:
+def _fetch_and_post(ctx: RunningTask, kind: RegisteredKind, supply: Supply, check: Callable[[], None]) -> bool:
+    """Go on for as long as this worker finds rows to fetch for, and return whether it found any.
+
+    Before the thread is handed back, what is in flight is posted, so that it need not be fetched again.
+    """
+    has_posted, hand_back = False, None
+    with closing(Fetcher(kind, supply, ctx.side, ctx.run_id)) as fetcher:
+        while True:
+            try:
+                if fetcher.go_on():
+                    has_posted |= _post_a_chunk(ctx, kind, fetcher)
+                elif not (fetcher.row_ids or fetcher.has_more_to_look_at):
+                    break
+                check()
+                if not hand_back:
+                    ctx.give_way()
+            except HandBack as asked:
+                hand_back, fetcher.takes_more = asked, False
+            except RateReached as reached:
+                raise HandBack(str(reached), delay=reached.seconds) from None
+    if hand_back:
+        raise hand_back
+    return has_posted
+
+
+def _post_a_chunk(ctx: RunningTask, kind: RegisteredKind, picker: LanePicker | TopPicker | Fetcher) -> bool:
     try:
         with ctx.checkpoint(None), kind.worked_by(ctx):
             if not (done := picker.post_next(ctx.side)):

@@ -1,4 +1,6 @@
+import asyncio
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -165,3 +167,61 @@ class CallForEach:
 @batch_task(rate="1000/s")
 def call_at_a_rate(ctx, log):
     service.call(log, "the service", busy=1, seconds=600)
+
+
+class LookingUp:
+    """An order's note says how its fetch behaves. `calls` has each fetch's order and key."""
+
+    calls, together = [], threading.Barrier(1)
+
+    def select(self):
+        return Order.objects.filter(invoiced=False)
+
+    def fetch(self, order):
+        self.calls.append((order.pk, dedupe_key(order)))
+        match order.note.split():
+            case ["meet"]:
+                self.together.wait(5)
+            case ["hang"]:
+                time.sleep(3)
+            case ["refused"]:
+                raise RowError("REFUSED", "The service does not know it")
+            case ["busy"] if self.calls.count((order.pk, dedupe_key(order))) < 2:
+                raise Retry("The service is busy", after=0)
+            case ["query"]:
+                Order.objects.count()
+            case ["gate", path]:
+                Path(f"{path}.in").touch()
+                while not Path(path).exists():
+                    time.sleep(0.005)
+            case ["call", log]:
+                service.call(log, dedupe_key(order))
+                time.sleep(0.05)
+        return f"{order.pk} {order.region}"
+
+    def process(self, ctx, order, fetched):
+        assert fetched == f"{order.pk} {order.region}"
+        Invoicing().process(ctx, order, order.region)
+
+
+@batch_each(fetches=8, fetch_timeout=0.5, threads=1)
+class LookUp(LookingUp):
+    pass
+
+
+@batch_each(fetches=8, threads=2)
+class LookUpPatiently(LookingUp):
+    pass
+
+
+@batch_each(fetches=8, rate="10/s")
+class LookUpSlowly(LookingUp):
+    pass
+
+
+@batch_each(fetches=8, fetch_timeout=0.5, threads=1)
+class LookUpAsync(LookingUp):
+    async def fetch(self, order):
+        if order.note == "query":
+            await Order.objects.acount()
+        return await (asyncio.sleep(3) if order.note == "hang" else asyncio.to_thread(super().fetch, order))

@@ -47,3 +47,9 @@ class StagedLimitedCall(StagedRow):
     busy = models.IntegerField(default=0)
     seconds = models.FloatField(default=0)
     log = models.TextField(blank=True)
+
+
+class StagedFetchedCall(StagedRow):
+    line = models.CharField(max_length=20, default="A")
+    busy = models.IntegerField(default=0)
+    log = models.TextField(blank=True)

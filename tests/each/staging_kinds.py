@@ -1,6 +1,6 @@
 from staging.api import Kind, RowError, dedupe_key, register
 from tests.each import service
-from tests.each.models import StagedCall, StagedLaneCall, StagedLimitedCall
+from tests.each.models import StagedCall, StagedFetchedCall, StagedLaneCall, StagedLimitedCall
 from tests.shop.models import Mark
 
 
@@ -30,3 +30,18 @@ class LimitedCalls(Kind):
     def post_many(self, rows):
         for row in rows:
             Calls().post(row)
+
+
+@register(fetches=4)
+class FetchedCalls(Kind):
+    name, model = "fetched-calls", StagedFetchedCall
+
+    def lane(self, row):
+        return row.line
+
+    def fetch(self, row):
+        service.call(row.log, f"{row.line}{row.pk}", row.busy)
+        return f"{row.line}{row.pk}"
+
+    def post(self, row, fetched):
+        Mark.objects.create(text=fetched)

@@ -18,6 +18,7 @@ from tests.each import service
 from tests.each.batch_tasks import InvoiceCarefully, InvoiceInSets, InvoiceOrders, NoteEach, NoteInSets
 from tests.each.models import Customer, Order, Parcel
 from tests.each.orders import KIND, assert_invoiced_once, open_codes, orders
+from tests.processes import in_thread
 
 pytestmark = pytest.mark.django_db
 
@@ -153,3 +154,14 @@ def test_wrong_classes_and_parameters_are_refused_at_once():
         batch_each(type("Lazy", (), {"select": lambda self: Order.objects.all()}))
     with pytest.raises(ValidationError, match=r"Wrong parameters \(colour\)"):
         job_of(NoteEach, {"what": "text", "colour": "red"})
+
+
+def test_the_failure_of_a_chunks_first_record_leaves_the_others_locked(worker, gate, rival):
+    orders("blocked", f"gate {(held := gate()).path}", "", *[""] * 10)
+    job_of(InvoiceOrders)
+    working = in_thread(worker.drain)
+    held.wait()
+    third = Order.objects.order_by("pk")[2].pk
+    free = rival.execute("SELECT FROM each_order WHERE id = %s FOR NO KEY UPDATE SKIP LOCKED", [third]).fetchall()
+    held.open()
+    assert (working.result(20), free) == (None, [])

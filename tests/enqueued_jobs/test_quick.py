@@ -53,12 +53,19 @@ def test_a_batch_commits_once_and_each_job_has_its_own_history(batching, five):
         assert (job_status(job)["status"], job_status(job)["tasks"], outcomes(job)) == ("ended", [task], ["ended"])
 
 
-@pytest.mark.parametrize("how", ["fail", "hide", "hook, then fail"])
+@pytest.mark.parametrize("how", ["fail", "hide", "hook, then fail", "raw, then fail", "bad value, then fail"])
 def test_a_task_that_fails_costs_its_neighbours_nothing(batching, five, how):
     jobs = five(how=how)
     batching.drain()
     assert [outcomes(job) for job in jobs] == [["ended"], ["ended"], ["error"], ["ended"], ["ended"]]
     assert (marks(), five.calls(), job_status(jobs[2])["status"]) == (list("abde"), "abcde", "error")
+
+
+@pytest.mark.parametrize("how", ["fail at once", "bad syntax"])
+def test_a_failure_that_comes_before_its_savepoint_undoes_no_neighbour(batching, five, how):
+    jobs = five(how=how)
+    batching.drain()
+    assert (marks(), [job_status(job)["status"] for job in jobs].count("ended")) == (list("abde"), 4)
 
 
 def test_when_the_commit_fails_all_run_singly_and_one_is_blamed(batching, five):

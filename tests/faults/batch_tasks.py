@@ -120,6 +120,18 @@ def hear_alert(alert, **kwargs):
 @batch_task(quick=True)
 def brief(ctx, text, how="", path="", calls=""):
     """Writes a mark, and outside the database a line to the file `calls`."""
+    match how:
+        case "nothing":
+            return None
+        case "fail at once":
+            raise ValueError(f"{text} failed")
+        case "bad syntax":
+            connection.cursor().execute("SELEKT")
+        case "bad value, then fail":
+            with suppress(DatabaseError):
+                connection.cursor().execute("SELECT %s", [object()])
+        case "raw, then fail":
+            connection.connection.execute("INSERT INTO shop_mark (text) VALUES ('raw')")
     Mark.objects.create(text=text)
     if calls:
         with open(calls, "a") as file:
@@ -127,7 +139,7 @@ def brief(ctx, text, how="", path="", calls=""):
     if "hook" in how:
         transaction.on_commit(lambda: 1 / 0 if how == "bad hook" else Mark.objects.create(text=f"after {text}"))
     match how:
-        case "fail" | "hook, then fail":
+        case "fail" | "hook, then fail" | "raw, then fail" | "bad value, then fail":
             raise ValueError(f"{text} failed")
         case "hide":
             with suppress(DatabaseError):

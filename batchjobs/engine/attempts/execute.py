@@ -81,7 +81,11 @@ def _run(claim: Claim, host: Host) -> list[Claim]:
         return _until_stored(transaction.atomic(lambda: complete([ctx], host)))
     with transaction.atomic():
         began = time.monotonic()
-        run_body(task, ctx)
+        link = connection.connection
+        try:
+            run_body(task, ctx)
+        finally:
+            db.refuse_if_closed(link)
         if task.quick:
             host.sizes.learn(task.name, 1, time.monotonic() - began)
         return complete([ctx], host)
@@ -108,10 +112,7 @@ def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
     outer = current_task.set(ctx)
     try:
         arguments = task.arguments(db.from_json(ctx.claim.params))
-        with (
-            task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext(),
-            db.connection_kept_open() if task.atomic else nullcontext(),
-        ):
+        with task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext():
             ctx.keep_result(task.function(ctx, **arguments))
     finally:
         current_task.reset(outer)

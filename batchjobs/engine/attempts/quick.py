@@ -71,6 +71,8 @@ def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
 
 def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
     task, batch, began = registry.tasks[claims[0].name], _Batch(), time.monotonic()
+    # Looking the connection up for each task would take a fifth of an empty task's time.
+    wrapper = transaction.get_connection()
     savepoints = db.LazySavepoints(prelude=_SHORT_LOCK_TIMEOUT)
     with savepoints.watching():
         for claim in claims:
@@ -79,12 +81,12 @@ def _run_in_turn(claims: Sequence[Claim], host: Host) -> _Batch:
             try:
                 with traced(claim):
                     execute.run_body(task, ctx)
-                    db.refuse_hidden_failure()
+                    db.refuse_hidden_failure(wrapper)
             except BaseException as error:
                 batch.raised = error
                 break
             batch.done.append(ctx)
-            if hooks := internals.take_commit_hooks():
+            if hooks := internals.take_commit_hooks(of=wrapper):
                 batch.hooks.append(partial(_run_hooks, claim, hooks))
             if time.monotonic() - began > LONGEST_SECONDS:
                 break

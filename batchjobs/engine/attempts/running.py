@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 from django.contrib.auth import get_user_model
-from django.db import transaction
+from django.db import connection, transaction
 
 from batchjobs.engine.attempts import finish, outputs, runtime_tasks
 from batchjobs.engine.attempts.reporter import Reporter
@@ -180,8 +180,11 @@ class RunningTask(TaskContext):
                 transaction.on_commit(note_commit)
                 self._write_files()
                 self._is_fenced = True
-                with db.connection_kept_open():
+                link = connection.connection
+                try:
                     yield
+                finally:
+                    db.refuse_if_closed(link)
                 stored = plain_json(state, "A checkpoint's state")
                 self._pass_fence(stored)
             # Inside a test's transaction no on_commit hook runs.

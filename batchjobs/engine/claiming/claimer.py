@@ -197,7 +197,7 @@ class Claimer:
         return db.Statement(statements.QUEUES, self._identity | {"at": cursor[0], "id": cursor[1]})
 
     def _claiming(self, queue: tuple[int, int], place: Place, *, in_batches: bool = True) -> db.Statement:
-        search = {"group": queue[0], "priority": queue[1], "at": str(place[0]), "id": place[1], "until": None}
+        search = {"group": queue[0], "priority": queue[1], "at": place[0], "id": place[1], "until": None}
         sizes = self.sizes.as_json() if in_batches else "{}"
         return db.Statement(statements.CLAIM, self._identity | search | {"batch_sizes": sizes})
 

@@ -10,7 +10,7 @@ SELECT g.id, p.weight, g."limit", head.ready_at, head.id
 FROM batchjobs_batchgroup g, unnest(ARRAY[5, 10, 15, 30]::smallint[]) p(weight), LATERAL (
     SELECT ready_at, id FROM batchjobs_taskrun
     WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
-      AND (ready_at, id) >= (:at, :id::bigint) AND ready_at <= statement_timestamp()
+      AND (ready_at, id) >= (:at::timestamptz, :id::bigint) AND ready_at <= statement_timestamp()
       AND NOT :left_to_others::jsonb ? (group_id || ',' || name)
     ORDER BY ready_at, id LIMIT 1) head
 WHERE NOT g.paused

@@ -131,7 +131,7 @@ def _watch() -> None:
 def _awaits_answer(link: Link) -> bool:
     """Return whether a statement is in flight. A user's pipeline is active between statements too."""
     is_active = link.info.transaction_status == TransactionStatus.ACTIVE
-    return link in db.travelling or (is_active and not link.info.pipeline_status)
+    return db.is_on_a_trip(link) or (is_active and not link.info.pipeline_status)
 
 
 def _cut_if_stalled(link: Link, session: _Session, patience: float) -> None:

@@ -17,8 +17,8 @@ from batchjobs.tasks import clean_up, graph
 
 logger = logging.getLogger("batchjobs")
 
-# Ends the active run of each of these jobs, unless it has an unfinished task. The run gets the sum of its tasks' counts
-# and the status that follows from theirs, as does the job. It returns the fields of `_Closed`.
+# Ends the active run of each of these jobs, unless it has an unfinished task. The run and the job get the status that
+# follows from those of the tasks. It returns the fields of `_Closed`.
 #
 # The search for an unfinished task starts from the newest, so that it does not cross the dead index entries of the
 # finished ones.
@@ -35,21 +35,24 @@ WITH job AS (
     RETURNING id, name, last_run_id, status,
         next_occurrence IS NOT NULL OR requested_at IS NOT NULL OR held OR serial_key <> '' AS has_plans
 ), run AS (
-    UPDATE batchjobs_run r SET ended_at = clock_timestamp(),
-        status = (SELECT jsonb_object_agg(id, status) FROM job) ->> job_id::text,
-        counts = (
-            SELECT coalesce(jsonb_object_agg(key, total), '{}') FROM (
-                SELECT key, sum(value::bigint) AS total FROM batchjobs_taskrun t, jsonb_each_text(t.counts)
-                WHERE t.run_id = r.id AND t.counts IS NOT NULL GROUP BY key) sums)
+    UPDATE batchjobs_run r SET ended_at = clock_timestamp(), status = CASE
+        WHEN id = ANY(ARRAY(SELECT last_run_id FROM job WHERE status = 'ended')) THEN 'ended'
+        ELSE (SELECT status FROM job WHERE last_run_id = r.id) END
     WHERE id = ANY(ARRAY(SELECT last_run_id FROM job))
-    RETURNING id, status <> 'ended' OR counts <> '{}' AS has_news, serial_key <> '' AS had_serial_key
 )
-SELECT id, last_run_id, name, last_run_id = ANY(ARRAY(SELECT id FROM run WHERE has_news)),
-    last_run_id = ANY(ARRAY(SELECT id FROM run WHERE had_serial_key)), has_plans,
+SELECT id, last_run_id, name, status <> 'ended', has_plans,
+    (SELECT id FROM batchjobs_taskrun WHERE run_id = last_run_id AND counts IS NOT NULL LIMIT 1) IS NOT NULL,
     (SELECT id FROM batchjobs_alertrule WHERE job_id = job.id LIMIT 1) IS NOT NULL,
     (SELECT id FROM batchjobs_trigger WHERE after_id = job.id LIMIT 1) IS NOT NULL,
     (SELECT id FROM batchjobs_jobdeadline WHERE job_id = job.id) IS NOT NULL
 FROM job
+"""
+_SUM_COUNTS = """
+UPDATE batchjobs_run SET counts = (
+    SELECT coalesce(jsonb_object_agg(key, total), '{}') FROM (
+        SELECT key, sum(value::bigint) AS total FROM batchjobs_taskrun t, jsonb_each_text(t.counts)
+        WHERE t.run_id = :run AND t.counts IS NOT NULL GROUP BY key) sums)
+WHERE id = :run
 """
 
 
@@ -59,10 +62,9 @@ class _Closed(NamedTuple):
     job_id: int
     run_id: int
     job_name: str
-    # It did not End, or it counted something.
-    has_news: bool
-    had_serial_key: bool
+    is_unsuccessful: bool
     has_plans: bool
+    has_counts: bool
     has_alert_rules: bool
     has_followers: bool
     has_deadline: bool
@@ -91,10 +93,12 @@ def follow_up(closed_rows: Sequence[Any]) -> set[int]:
 
 
 def _follow_up(closed: _Closed) -> None:
+    if closed.has_counts:
+        db.query(_SUM_COUNTS, run=closed.run_id)
     job, run = BatchJob.locked(closed.job_id), Run.objects.get(pk=closed.run_id)
     run.job = job
     assert run.ended_at
-    if closed.has_news and hooks.run_finishing.has_listeners():
+    if (closed.is_unsuccessful or run.counts) and hooks.run_finishing.has_listeners():
         _tell_listeners(run)
     if run.was_idle:
         _forget_idle_run_before(run)
@@ -106,7 +110,7 @@ def _follow_up(closed: _Closed) -> None:
         deadlines.meet(job, run.ended_at)
     if closed.has_plans:
         timetable.after_run(job, run.ended_at)
-    if closed.had_serial_key:
+    if run.serial_key:
         wake(Topic.JOBS)
 
 

@@ -43,7 +43,7 @@ from batchjobs.kit.db.statements import (
     table,
     to_json,
 )
-from batchjobs.kit.db.trips import Statement, in_one_trip, travelling
+from batchjobs.kit.db.trips import Statement, in_one_trip, is_on_a_trip
 from batchjobs.kit.db.trouble import (
     CANCELED,
     CANNOT_WRITE,
@@ -51,7 +51,6 @@ from batchjobs.kit.db.trouble import (
     OUT_OF_MEMORY,
     ClosedByTask,
     back_off,
-    connection_kept_open,
     explain,
     has_state,
     is_lock_trouble,
@@ -59,6 +58,7 @@ from batchjobs.kit.db.trouble import (
     is_transient,
     operation,
     refuse_hidden_failure,
+    refuse_if_closed,
     transaction_is_broken,
 )
 
@@ -80,7 +80,6 @@ __all__ = [
     "bulk_operation",
     "column",
     "compose",
-    "connection_kept_open",
     "copy_rows",
     "cut",
     "cut_after",
@@ -100,6 +99,7 @@ __all__ = [
     "is_direct",
     "is_lock_trouble",
     "is_lost",
+    "is_on_a_trip",
     "is_outage",
     "is_range",
     "is_transient",
@@ -115,12 +115,12 @@ __all__ = [
     "query_often",
     "query_over",
     "refuse_hidden_failure",
+    "refuse_if_closed",
     "reserve_ids",
     "script",
     "table",
     "to_json",
     "transaction_is_broken",
-    "travelling",
     "try_lock",
     "with_ids",
 ]

@@ -34,7 +34,7 @@ _cursor_cache = threading.local()
 # Whether each connection bypasses any pooler. The value is None if `query_often` has seen the connection only once.
 _is_direct: WeakKeyDictionary[psycopg.Connection[Any], bool | None] = WeakKeyDictionary()
 # Only the group matches a parameter. The other branches step over quoted text, comments and casts.
-_PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|::|:([a-z_][a-z0-9_]*)""")
+PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|::|:([a-z_][a-z0-9_]*)""")
 _STRING_OR_LARGE_FLOAT = re.compile(r'"(?:[^"\\]|\\.)*"|([\d.]+e\+\d+)')
 
 
@@ -51,7 +51,7 @@ def query(sql: str, /, **params: Any) -> list[Any]:
         wrapper.validate_no_broken_transaction()
     wrapper.ensure_connection()
     with wrapper.wrap_database_errors:
-        cursor, same_sql = cursor_for(wrapper.connection, sql)
+        cursor, same_sql = _cursor_for(wrapper.connection, sql)
         cursor.execute(same_sql, params, prepare=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
@@ -80,7 +80,7 @@ def is_direct() -> bool:
     return bool(query("SELECT pg_backend_pid()")[0][0] == connection.connection.info.backend_pid)
 
 
-def cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
+def _cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[Any], str]:
     """Return a cached cursor for the statement, and the statement in psycopg's style.
 
     A cursor that is given the same string object again keeps its adapters, which cost more to set up than the statement
@@ -97,7 +97,7 @@ def cursor_for(link: psycopg.Connection[Any], sql: str) -> tuple[psycopg.Cursor[
 @lru_cache(maxsize=_MOST_CURSORS)
 def for_psycopg(sql: str) -> str:
     """The statement with its parameters as psycopg writes them."""
-    return _PARAMETER.sub(lambda found: f"%({found[1]})s" if found[1] else found[0], sql.replace("%", "%%"))
+    return PARAMETER.sub(lambda found: f"%({found[1]})s" if found[1] else found[0], sql.replace("%", "%%"))
 
 
 def query_over(link: psycopg.Connection[Any], sql: str, /, **params: Any) -> list[Any]:
@@ -126,7 +126,7 @@ def compose(sql: str, /, **parts: Any) -> str:
     """The statement with each part quoted in, so that it also suits a host that binds parameters on the server."""
     connection.ensure_connection()
     quoted = {name: _quoted(part) for name, part in parts.items()}
-    return _PARAMETER.sub(lambda found: quoted[found[1]] if found[1] else found[0], sql)
+    return PARAMETER.sub(lambda found: quoted[found[1]] if found[1] else found[0], sql)
 
 
 def _quoted(part: Any) -> str:
@@ -161,9 +161,7 @@ def script(sql: str) -> None:
     result = pgconn.exec_(sql.encode())
     if result.status == ExecStatus.FATAL_ERROR:
         with connection.wrap_database_errors:
-            error = internals.error_of(result)
-            # An error without a SQLSTATE means that the connection was lost.
-            raise error if error.sqlstate else psycopg.OperationalError(str(error))
+            raise internals.error_of(result)
 
 
 def any_row(model: type[Model], condition: str = "true") -> bool:

@@ -3,9 +3,8 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import psycopg
 from django.db import transaction
@@ -94,27 +93,22 @@ def operation(function: Callable[P, T]) -> Callable[P, T]:
     return run
 
 
-def refuse_hidden_failure() -> None:
+def refuse_hidden_failure(wrapper: Any = None) -> None:
     """Raise if a database error was swallowed. Django would roll back silently, and the work would count as done."""
-    if transaction_is_broken():
+    if transaction_is_broken(wrapper):
         raise RuntimeError("A database error was caught and ignored, so the work was rolled back.")
 
 
-@contextmanager
-def connection_kept_open() -> Iterator[None]:
-    """Raise ClosedByTask if the block closes the connection, in place of whatever else the block raises."""
-    link = transaction.get_connection().connection
-    try:
-        yield
-    finally:
-        if link.closed and not link.broken:
-            raise ClosedByTask(
-                "The task closed its database connection, so its work was rolled back. "
-                "Do not close it, or use atomic=False and close it outside any checkpoint."
-            )
+def refuse_if_closed(link: psycopg.Connection[Any]) -> None:
+    """Raise ClosedByTask if someone has closed the connection. Call it in a `finally`, to replace any other error."""
+    if link.closed and not link.broken:
+        raise ClosedByTask(
+            "The task closed its database connection, so its work was rolled back. "
+            "Do not close it, or use atomic=False and close it outside any checkpoint."
+        )
 
 
-def transaction_is_broken() -> bool:
-    link = transaction.get_connection()
-    is_marked = link.in_atomic_block and transaction.get_rollback()
-    return bool(is_marked or link.connection.pgconn.transaction_status == TransactionStatus.INERROR)
+def transaction_is_broken(wrapper: Any = None) -> bool:
+    wrapper = wrapper or transaction.get_connection()
+    is_marked = wrapper.in_atomic_block and wrapper.get_rollback()
+    return bool(is_marked or wrapper.connection.pgconn.transaction_status == TransactionStatus.INERROR)

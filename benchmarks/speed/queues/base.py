@@ -23,6 +23,8 @@ class Queue:
     name: str
     jobs = 3000  # enough for a few seconds
     can_chain = has_bulk = False
+    # These many jobs take a few seconds at a round trip of 2 ms, and of 20 ms.
+    jobs_at_a_distance = (1000, 200)
 
     def install(self) -> None:
         """Make its tables."""
@@ -84,7 +86,7 @@ def processes(*arguments: list[str]) -> Iterator[list[psutil.Process]]:
         subprocess.Popen([sys.executable, *each], env=child_environment(), start_new_session=True) for each in arguments
     ]
     try:
-        time.sleep(8)  # for the slowest to import and connect
+        time.sleep(4)  # for each to start its own processes
         parents = [psutil.Process(process.pid) for process in started]
         yield [member for parent in parents for member in (parent, *parent.children(recursive=True))]
     finally:
@@ -97,4 +99,6 @@ def processes(*arguments: list[str]) -> Iterator[list[psutil.Process]]:
 def database_url() -> str:
     """In the one spelling that all the drivers read."""
     known = connection.settings_dict
+    if known["PORT"]:
+        return f"postgresql://{known['USER']}@{known['HOST']}:{known['PORT']}/{known['NAME']}?sslmode=disable"
     return f"postgresql://{known['USER']}@/{known['NAME']}?host={known['HOST']}"

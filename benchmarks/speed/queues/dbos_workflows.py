@@ -1,4 +1,7 @@
-"""DBOS, with a workflow for each job, four threads in each worker and a poll every 50 ms. It keeps each workflow."""
+"""DBOS, with a workflow for each job, and a poll every 50 ms. It keeps each workflow.
+
+Each worker has four threads, or 32 where the database is far away.
+"""
 
 import os
 import threading
@@ -6,6 +9,7 @@ from collections.abc import Sequence
 
 import sqlalchemy
 from dbos import DBOS, DBOSClient
+from django.db import connection
 
 from batchjobs.kit import db
 from benchmarks.speed.queues.base import Queue, database_url, stamp
@@ -21,7 +25,8 @@ def run(number: int) -> None:
 def _launch() -> None:
     """With nothing that would reach beyond the database."""
     identity = {"name": NAME, "application_version": "1", "executor_id": str(os.getpid())}
-    sizes = {"max_executor_threads": 4, "sys_db_pool_size": 7}
+    threads = 32 if connection.settings_dict["PORT"] else 4
+    sizes = {"max_executor_threads": threads, "sys_db_pool_size": threads + 3}
     DBOS(
         config={"system_database_url": database_url(), "enable_otlp": False, "log_level": "ERROR", **identity, **sizes}
     )
@@ -29,11 +34,11 @@ def _launch() -> None:
 
 
 class Dbos(Queue):
-    name = "DBOS"
+    name, jobs_at_a_distance = "DBOS", (1500, 1000)
 
     def install(self) -> None:
         _launch()
-        DBOS.register_queue(NAME, polling_interval_sec=0.05, worker_concurrency=100, on_conflict="always_update")
+        DBOS.register_queue(NAME, polling_interval_sec=0.05, worker_concurrency=500, on_conflict="always_update")
         DBOS.destroy()
         self.client = DBOSClient(system_database_url=database_url(), application_name=NAME)
         self.engine = sqlalchemy.create_engine(database_url().replace("postgresql:", "postgresql+psycopg:"))

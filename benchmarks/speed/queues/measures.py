@@ -1,31 +1,58 @@
 """The same measures for every queue. Each checks that every job ran exactly once."""
 
+import os
 import random
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import psutil
 
 from batchjobs.kit import db
+from benchmarks.proxy import Proxy
 from benchmarks.speed.harness import Report, expect, until
 from benchmarks.speed.queues.base import STAMP, Queue, stamps_file
 
-ONE_AT_A_TIME, IN_BULK, PINGS, STEPS = 2000, 20_000, 40, 50
+ONE_AT_A_TIME, IN_BULK, PINGS, STEPS = 1000, 10_000, 20, 50
 
 
-def compare(report: Report, queues: dict[str, Queue]) -> None:
-    """The queues take turns, so that a slow spell of the machine falls on all of them."""
+def compare(report: Report, queues: Sequence[Queue], measure: Callable[[Queue], dict[str, float]]) -> None:
+    """The queues take turns, in reverse every other round, so that a slow spell of the machine falls on all of them."""
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for _ in range(report.repeats):
-        for name, queue in queues.items():
-            for what, value in one_round(queue).items():
-                found[what][name].append(value)
+    for number in range(report.repeats):
+        for queue in reversed(queues) if number % 2 else queues:
+            for what, value in measure(queue).items():
+                found[what][queue.name].append(value)
     for what, by_queue in found.items():
         for name, values in by_queue.items():
             report.median(name, values, what)
+
+
+def far_round(proxy: Proxy, queue: Queue) -> dict[str, float]:
+    """Only the workers go through the proxy."""
+    found, proxy.round_trip = {}, 0
+    queue.empty()
+    url = f"postgresql://batchjobs@127.0.0.1:{proxy.port}/batchjobs?sslmode=disable"
+    with patch.dict(os.environ, DATABASE_URL=url), queue.workers() as workers:
+        _run_rate(queue, workers, 100)
+        for milliseconds, jobs in zip((2, 20), queue.jobs_at_a_distance, strict=True):
+            proxy.round_trip = milliseconds / 1000
+            found[f"run at {milliseconds} ms, jobs/s"] = _run_rate(queue, workers, jobs)
+    return found
+
+
+def waiting_round(queue: Queue) -> dict[str, float]:
+    queue.empty()
+    with queue.workers() as workers:
+        _run_rate(queue, workers, 100)
+        rate = _run_rate(queue, workers, queue.jobs)
+        return {
+            "that wait 100 ms, a second": rate,
+            "MB in the workers": sum(w.memory_info().rss for w in workers) / 2**20,
+        }
 
 
 def one_round(queue: Queue) -> dict[str, float]:
@@ -91,6 +118,7 @@ def _stamps_of(jobs: int) -> list[tuple[int, float]]:
 
 @contextmanager
 def _stopped(processes: list[psutil.Process]) -> Iterator[None]:
+    time.sleep(0.2)  # A worker that is stopped inside a transaction would hold up the next statements.
     for process in processes:
         process.suspend()
     try:

@@ -10,6 +10,7 @@ from batchjobs.kit import db
 from batchjobs.models import Worker
 from benchmarks.speed import batch_tasks
 from benchmarks.speed.harness import server, wipe
+from benchmarks.speed.models import SalesOrder
 from benchmarks.speed.queues.base import Queue
 
 _BUSY = """
@@ -59,4 +60,27 @@ class Ordinary(Queue):
 
 class Quick(Ordinary):
     name, task, jobs = "Batchjobs, quick", batch_tasks.numbered_quickly, 20_000
-    can_chain = False
+    can_chain, jobs_at_a_distance = False, (12_000, 6000)
+
+
+class SavedWithHeader(Ordinary):
+    name, can_chain, has_bulk, jobs = "Batchjobs, saved with a header", False, False, 2000
+
+    def enqueue_one(self, number: int) -> None:
+        header = BatchHeader("Numbered")
+        header.add_task(self.task, params={"number": number})
+        header.save()
+
+    def enqueue_many(self, numbers: Sequence[int]) -> None:
+        self.enqueue(numbers)
+
+
+class Fetching(Ordinary):
+    """Its jobs are the records of one `batch_each`."""
+
+    name = "Batchjobs, 50 fetches in each worker"
+
+    def enqueue_many(self, numbers: Sequence[int]) -> None:
+        SalesOrder.objects.all().delete()
+        SalesOrder.objects.bulk_create(SalesOrder(amount=number) for number in numbers)
+        batch_tasks.WaitForEach.enqueue()

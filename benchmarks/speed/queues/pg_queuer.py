@@ -1,5 +1,6 @@
-"""PgQueuer on asyncpg and uvloop, taking 50 jobs at a time. A finished job leaves a line in its log."""
+"""PgQueuer on asyncpg and uvloop, taking 200 jobs at a time with no cap. A finished job leaves a line in its log."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,8 @@ from benchmarks.speed.queues.base import Queue, database_url, stamp
 
 class PgQueuerQueue(Queue):
     name, jobs, has_bulk = "PgQueuer", 20_000, True
+    jobs_at_a_distance, wait_seconds = (15_000, 10_000), 0.0
+    sizes = {"batch_size": 200, "max_concurrent_tasks": 0}
 
     @cached_property
     def wait(self) -> Any:
@@ -30,7 +33,8 @@ class PgQueuerQueue(Queue):
         return Queries(AsyncpgDriver(self.link))
 
     def install(self) -> None:
-        self.wait(self.queries.install())
+        if not db.fetch("SELECT to_regclass('pgqueuer')")[0][0]:
+            self.wait(self.queries.install())
 
     def empty(self) -> None:
         db.execute("TRUNCATE pgqueuer, pgqueuer_log, pgqueuer_statistics")
@@ -59,8 +63,15 @@ class PgQueuerQueue(Queue):
 
             @consumer.entrypoint("stamp")
             async def run(job: Any) -> None:
+                if self.wait_seconds:
+                    await asyncio.sleep(self.wait_seconds)
                 stamp(int(job.payload))
 
-            await consumer.run(batch_size=50, max_concurrent_tasks=200)
+            await consumer.run(**self.sizes)
 
         uvloop.run(consume())
+
+
+class Waiting(PgQueuerQueue):
+    name, jobs, wait_seconds = "PgQueuer, 50 in flight in each worker", 3000, 0.1
+    sizes = {"batch_size": 10, "max_concurrent_tasks": 50}
