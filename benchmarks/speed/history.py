@@ -8,7 +8,7 @@ from batchjobs.models import BatchJob, Run
 from batchjobs.tasks.clean_up import clean_up
 from benchmarks.speed.companies import compare_pages
 from benchmarks.speed.harness import Report, expect, finish, server, until, wipe
-from benchmarks.speed.queues.measures import compare
+from benchmarks.speed.queues.measures import compare, one_round
 from benchmarks.speed.queues.ours import Ordinary, Quick
 
 HISTORY, FULL = 1_000_000, "with_history"
@@ -62,7 +62,10 @@ def _measure(report: Report, empty: str) -> None:
             until(lambda: not filling.is_busy(), pause=0.5)
     tables = {"empty tables": empty, "history": FULL}
     sorts = {"ordinary": OrdinaryIn, "quick": QuickIn}
-    compare(report, {f"{sort}, {name}": queue(tables[name]) for sort, queue in sorts.items() for name in tables})
+    queues = {f"{sort}, {name}": queue(tables[name]) for sort, queue in sorts.items() for name in tables}
+    for name, queue in queues.items():
+        queue.name = name
+    compare(report, list(queues.values()), one_round)
     _use(FULL)
     compare_pages(report, ["", *(f"batchjobs/{page}" for page in LISTS)])
     jobs = BatchJob.objects.count()

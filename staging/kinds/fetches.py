@@ -45,11 +45,9 @@ class Fetch:
         else:
             threading.Thread(target=self._context.run, args=[self._call], name="fetch", daemon=True).start()
 
-    def is_over(self) -> bool:
-        """Whether the call has returned, raised or timed out."""
-        if not self.future.done() and time.monotonic() > self._deadline:
+    def abandon_if_late(self) -> None:
+        if time.monotonic() > self._deadline:
             self.abandon()
-        return self.future.done()
 
     def abandon(self) -> None:
         """A coroutine is canceled. A thread cannot be, and is left to itself."""

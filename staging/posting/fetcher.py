@@ -5,10 +5,10 @@ with advisory locks of its session, which end with the worker. That is only to s
 its row lock, and so only once.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Collection, Mapping
-from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import suppress
 from typing import Protocol
 
@@ -48,6 +48,10 @@ class Fetcher:
         self._unstarted: deque[tuple[int, Fetch]] = deque()
         self._in_flight: dict[int, Fetch] = {}
         self._over: dict[int, Fetch] = {}
+        # A fetch that returns starts the next one from its own thread, so these three are moved between under a lock.
+        self._moving = threading.RLock()
+        self._workers_thread = threading.get_ident()
+        self._one_is_over = threading.Event()
         self._reserved: set[int] = set()
         self._next_look = self._rate_allows_at = 0.0
         self.takes_more = True
@@ -68,27 +72,24 @@ class Fetcher:
         Returns whether there is something to post. Raises RateReached if the thread is better used elsewhere.
         """
         if not self.takes_more:
-            while self._unstarted:
-                del self._names[self._unstarted.pop()[0]]
+            self._drop_unstarted()
         self._release_spent()
-        self._collect_and_start()
-        if self.takes_more and len(self._unstarted) <= self._kind.fetches // 2 and time.monotonic() >= self._next_look:
+        self._time_out_and_start()
+        if self.takes_more and len(self._unstarted) < self._kind.fetches and time.monotonic() >= self._next_look:
             self._take_rows()
-            self._collect_and_start()
+            self._time_out_and_start()
         if self._names and not self._over:
             pause = (
                 min(self._rate_allows_at - time.monotonic(), _WAIT_SECONDS) if self._rate_allows_at else _WAIT_SECONDS
             )
-            if futures := [fetch.future for fetch in self._in_flight.values()]:
-                wait(futures, max(pause, 0), FIRST_COMPLETED)
-            else:
-                time.sleep(max(pause, 0))
-            self._collect_and_start()
+            self._one_is_over.wait(max(pause, 0))
+            self._one_is_over.clear()
+            self._time_out_and_start()
         return bool(self._over)
 
     def post_next(self, side: SideConnection) -> Posted | None:
         """Post rows whose fetch is over, in the caller's transaction. One that is not tried keeps what was fetched."""
-        chosen = {row_id: self._names[row_id] for row_id in sorted(self._over)[: db.MOST_SAVEPOINTS]}
+        chosen = {row_id: self._names[row_id] for row_id in sorted(self._over.copy())[: db.MOST_SAVEPOINTS]}
         ids = self._supply.lock_fetched(chosen)
         done = post_chunk(self._kind, ids, side, self._run_id, fetches=self._over) if ids else None
         for row_id in chosen.keys() - ids[done.tried if done else 0 :]:
@@ -98,7 +99,8 @@ class Fetcher:
         return done
 
     def close(self) -> None:
-        for fetch in self._in_flight.values():
+        self._drop_unstarted()
+        for fetch in self._in_flight.copy().values():
             fetch.abandon()
         self._names.clear()
         # If the connection is lost, so are the reservations.
@@ -117,16 +119,35 @@ class Fetcher:
         if self._names and (not found or self._kind.has_lanes):
             self._next_look = time.monotonic() + _WAIT_SECONDS
 
-    def _collect_and_start(self) -> None:
-        for row_id in [row_id for row_id, fetch in self._in_flight.items() if fetch.is_over()]:
+    def _drop_unstarted(self) -> None:
+        with self._moving:
+            while self._unstarted:
+                del self._names[self._unstarted.pop()[0]]
+
+    def _time_out_and_start(self) -> None:
+        for fetch in self._in_flight.copy().values():
+            fetch.abandon_if_late()
+        with self._moving:
+            while self._has_room() and self._rate_allows():
+                self._start_next()
+
+    def _has_room(self) -> bool:
+        """If posting is the slower part, fetching waits for it."""
+        return bool(self._unstarted) and max(len(self._in_flight), len(self._over) // 2) < self._kind.fetches
+
+    def _start_next(self) -> None:
+        row_id, fetch = self._unstarted.popleft()
+        self._in_flight[row_id] = fetch
+        fetch.start(self._kind.fetch_timeout)
+        fetch.future.add_done_callback(lambda _: self._note_over(row_id))
+
+    def _note_over(self, row_id: int) -> None:
+        with self._moving:
             self._over[row_id] = self._in_flight.pop(row_id)
-        # If posting is the slower part, fetching waits for it.
-        while self._unstarted and max(len(self._in_flight), len(self._over) // 2) < self._kind.fetches:
-            if not self._rate_allows():
-                return
-            row_id, fetch = self._unstarted.popleft()
-            fetch.start(self._kind.fetch_timeout)
-            self._in_flight[row_id] = fetch
+            # A turn of the rate needs the database, and is left to the worker's thread.
+            if threading.get_ident() != self._workers_thread and not self._kind.rate and self._has_room():
+                self._start_next()
+        self._one_is_over.set()
 
     def _rate_allows(self) -> bool:
         # The test kit has no second connection, and heeds no rate.

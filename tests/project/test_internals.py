@@ -95,3 +95,20 @@ def test_no_other_module_reaches_into_a_library():
     root = Path(internals.__file__).parents[2]
     sources = (path for package in ("batchjobs", "staging") for path in (root / package).rglob("*.py"))
     assert [path.name for path in sources if private.search(path.read_text())] == ["internals.py"]
+
+
+def test_a_hook_is_called_before_psycopg_talks_to_the_server():
+    connection.ensure_connection()
+    link, calls = connection.connection, []
+    with internals.before_each_exchange(link, lambda: calls.append(1)):
+        link.execute("SELECT 1")
+    link.execute("SELECT 1")
+    assert calls == [1]
+
+
+def test_we_hear_when_psycopg_drops_the_prepared_statements(rival):
+    heard = []
+    internals.when_prepared_statements_are_dropped(rival, lambda: heard.append(1))
+    with rival.transaction(force_rollback=True):
+        rival.execute("SELECT 1", prepare=True)
+    assert (heard, rival.execute("SELECT FROM pg_prepared_statements").fetchall()) == ([1], [])

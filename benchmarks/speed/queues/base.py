@@ -96,9 +96,14 @@ def processes(*arguments: list[str]) -> Iterator[list[psutil.Process]]:
             process.wait()
 
 
+def is_far() -> bool:
+    """Whether this process reaches the database through the proxy, and not by its socket."""
+    return bool(connection.settings_dict["HOST"] == "127.0.0.1")
+
+
 def database_url() -> str:
     """In the one spelling that all the drivers read."""
     known = connection.settings_dict
-    if known["PORT"]:
+    if is_far():
         return f"postgresql://{known['USER']}@{known['HOST']}:{known['PORT']}/{known['NAME']}?sslmode=disable"
     return f"postgresql://{known['USER']}@/{known['NAME']}?host={known['HOST']}"

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 
 import sqlalchemy
 from dbos import DBOS, DBOSClient
-from django.db import connection
 
 from batchjobs.kit import db
-from benchmarks.speed.queues.base import Queue, database_url, stamp
+from benchmarks.speed.queues.base import Queue, database_url, is_far, stamp
 
 NAME = "benchmark"
 
@@ -25,7 +24,7 @@ def run(number: int) -> None:
 def _launch() -> None:
     """With nothing that would reach beyond the database."""
     identity = {"name": NAME, "application_version": "1", "executor_id": str(os.getpid())}
-    threads = 32 if connection.settings_dict["PORT"] else 4
+    threads = 32 if is_far() else 4
     sizes = {"max_executor_threads": threads, "sys_db_pool_size": threads + 3}
     DBOS(
         config={"system_database_url": database_url(), "enable_otlp": False, "log_level": "ERROR", **identity, **sizes}

@@ -82,5 +82,5 @@ class Fetching(Ordinary):
 
     def enqueue_many(self, numbers: Sequence[int]) -> None:
         SalesOrder.objects.all().delete()
-        SalesOrder.objects.bulk_create(SalesOrder(amount=number) for number in numbers)
+        SalesOrder.objects.bulk_create(SalesOrder(amount=number, invoiced=False) for number in numbers)
         batch_tasks.WaitForEach.enqueue()
