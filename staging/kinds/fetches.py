@@ -69,13 +69,14 @@ class Fetch:
             raise RuntimeError("fetch called sys.exit.") from error
 
     def _call(self) -> None:
-        try:
-            settle, outcome = self.future.set_result, self._function(self._subject)
-        except BaseException as error:
-            settle, outcome = self.future.set_exception, error
-        # It may have timed out meanwhile.
+        # The future refuses an outcome if the call has timed out meanwhile.
         with suppress(InvalidStateError):
-            settle(outcome)
+            try:
+                result = self._function(self._subject)
+            except BaseException as error:
+                self.future.set_exception(error)
+            else:
+                self.future.set_result(result)
         connections.close_all()
 
 

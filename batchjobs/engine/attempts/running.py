@@ -60,9 +60,11 @@ class Host(Protocol):
     """Whatever runs tasks: a worker, or the test kit."""
 
     side: SideConnection
-    sizes: BatchSizes
     # The worker's own process has had a SIGTERM, as have the programs that its task started.
     is_terminated: bool
+
+    @property
+    def sizes(self) -> BatchSizes: ...
 
     def is_stopping(self) -> bool: ...
 

@@ -37,7 +37,7 @@ class _Session:
 
     def __init__(self, link: Link) -> None:
         self.names: dict[str, bytes] = {}
-        self.readers: dict[str, Transformer] = {}
+        self.readers: dict[str, psycopg.abc.Transformer] = {}
         self.names_given = 0
         self.is_on_a_trip = False
         internals.when_prepared_statements_are_dropped(link, self.names.clear)

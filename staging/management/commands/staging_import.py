@@ -52,8 +52,9 @@ class Command(RefusingCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         def add_option(name: str, **settings: Any) -> None:
             """A kind may have a flag with an option's name. The option may then have no value, and is that flag."""
-            is_also_a_flag = name in map(flag_for, _flags_of_kinds())
-            parser.add_argument(name, **settings | ({"nargs": "?", "const": True} if is_also_a_flag else {}))
+            if name in map(flag_for, _flags_of_kinds()):
+                settings |= {"nargs": "?", "const": True}
+            parser.add_argument(name, **settings)
 
         parser.add_argument("kind")
         parser.add_argument("file", type=Path)
