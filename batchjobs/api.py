@@ -2,13 +2,13 @@
 
 from batchjobs.alerts.channels.signal import alert_raised
 from batchjobs.engine.attempts.tracing import attempt_finished, attempt_started
+from batchjobs.jobs.access.acting import within_reach
 from batchjobs.jobs.controlling.by_name import control_job
 from batchjobs.jobs.controlling.requests import raise_event, run_job_now
 from batchjobs.jobs.defining.header import Alerts, BatchHeader
 from batchjobs.jobs.defining.triggers import After, OnEvent
 from batchjobs.jobs.enqueuing.decorator import batch_task
 from batchjobs.jobs.watching.status import job_status
-from batchjobs.kit.scopes import within_reach
 from batchjobs.models import Condition, Constraint, Priority
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import work_calendar

@@ -16,6 +16,7 @@ DEFAULTS: dict[str, Any] = {
     "METRICS_TOKEN": "",
     "WEBHOOKS": {},
     "SCOPES": "",
+    "SHARED_MODELS": [],
     "SITE_URL": "",
     "COPY": False,
 }

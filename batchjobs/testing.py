@@ -17,6 +17,7 @@ from batchjobs.jobs.controlling.requests import run_job_now
 from batchjobs.jobs.defining import sync
 from batchjobs.jobs.defining.header import BatchHeader
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import ACTIVE, BatchJob, Channel, Run, Status, TaskRun
 from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks.registry import RegisteredTask
@@ -60,7 +61,7 @@ class _InProcess:
 
 def sync_jobs() -> None:
     """Do what the command `batch_sync` does."""
-    sync.sync()
+    sync.sync(by=PROGRAM)
 
 
 def run_job(job: names.JobRef, *, params: Mapping[str, Any] | None = None) -> Run:
@@ -80,7 +81,7 @@ def run_job(job: names.JobRef, *, params: Mapping[str, Any] | None = None) -> Ru
 def sign_off(job: names.JobRef, user: Any, *, task: str | None = None, approve: bool = True, comment: str = "") -> Run:
     """Decide the sign-off that the job waits for, and go on with its run."""
     waiting = sign_offs.find(names.find(job), task)
-    sign_offs.decide(waiting.pk, user, approve=approve, comment=comment)
+    sign_offs.decide(waiting.pk, user, approve=approve, comment=comment or ("" if approve else "In a test."))
     return _run_ready_tasks(waiting.run_id)[0]
 
 

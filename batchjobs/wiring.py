@@ -1,12 +1,18 @@
 """Imported once, when the app is ready: its checks, its roles, and the tones of its badges."""
 
 from django.apps import AppConfig, apps
+from django.contrib.auth import get_user_model
 from django.db.models.signals import post_migrate, pre_migrate
 
 from batchjobs import checks  # noqa: F401 (they register themselves)
 from batchjobs.alerts import webhooks
-from batchjobs.kit import roles
+from batchjobs.jobs import sign_offs
+from batchjobs.jobs.access.acting import actor_for
+from batchjobs.kit import audit, roles, watched
+from batchjobs.kit.actors import UNKNOWN
 from batchjobs.kit.html import add_tones
+from batchjobs.kit.watched import Watch
+from batchjobs.models import Client, companyless_tasks
 from batchjobs.server.migrating import refuse_under_live_servers
 
 OPERATOR = "Batch operator"
@@ -28,6 +34,19 @@ def _grants(app: AppConfig) -> roles.Grants:
     }
 
 
+def _watch_rights() -> None:
+    """Put changes to clients, to groups and to what users may do into the audit trail."""
+    audit.topics.update(client=audit.Topic("Clients"), role=audit.Topic("Roles and users"))
+    fields, secrets = ("name", "grants", "revoked", "token_hash"), ["token_hash"]
+    watched.watch(Client, Watch("client", fields, lambda one: one.granted("companies") or [UNKNOWN], secrets))
+    watched.watch(apps.get_model("auth", "Group"), Watch("role", ("name", "permissions"), lambda group: [UNKNOWN]))
+    rights = ("is_active", "is_staff", "is_superuser", "groups", "user_permissions")
+    watched.watch(get_user_model(), Watch("role", rights, lambda user: [UNKNOWN]))
+    watched.fallbacks.append(actor_for)
+
+
+_watch_rights()
+companyless_tasks.append(lambda name, params: name == sign_offs.TASK)
 webhooks.hide_addresses()
 roles.offers.append(_grants)
 pre_migrate.connect(refuse_under_live_servers, sender=apps.get_app_config("batchjobs"))

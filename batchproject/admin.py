@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest
 
 from batchjobs.admin import arrange_navigation
+from batchjobs.kit.actors import Actor
 
 admin.site.site_header = admin.site.site_title = "Batchjobs"
 admin.site.index_title = "Overview"
@@ -27,6 +28,14 @@ admin.site.unregister(User)
 
 @admin.register(User)
 class ProjectUserAdmin(UserAdmin):  # type: ignore[type-arg]
+    def get_queryset(self, request: HttpRequest) -> Any:
+        """Someone who is held to companies sees only the users whose companies are all among theirs."""
+        users, by = super().get_queryset(request), Actor.of(request.user)
+        if by.sees_all:
+            return users
+        colleagues = [user.pk for user in users if (own := Actor.of(user).companies) and by.may_see(own)]
+        return users.filter(pk__in=[request.user.pk, *colleagues])
+
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         """Django offers Reset password also to those who may only look."""
         fieldsets: Any = super().get_fieldsets(request, obj)

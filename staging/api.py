@@ -57,4 +57,4 @@ def import_file(kind: str, path: str | PathLike[str], **options: Any) -> dict[st
     """Import a file as `staging_import` does, with its options. Return what --json prints, or raise ValidationError."""
     from staging.imports import calls
 
-    return calls.summary(*calls.import_by_name(kind, path, options))
+    return calls.summary(*calls.import_for_code(kind, path, options))

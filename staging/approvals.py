@@ -1,72 +1,73 @@
-"""Asking for a second person's approval, and recording the answer. `decisions` carries the answer out."""
+"""Asking for a second person's approval, and recording the outcome. `decisions` carries the answer out."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from django.contrib.auth.backends import ModelBackend
 from django.db.models import QuerySet
 
-from batchjobs.extension import raise_alert
-from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import Actor, id_of, may, name_of, user_with_id
+from batchjobs.extension import call_off, tell
+from batchjobs.kit import audit, db, scopes
+from batchjobs.kit.actors import PROGRAM, Actor, user_with_id
 from batchjobs.kit.text import counted, storable
-from batchjobs.models import Alert, AlertRule
+from batchjobs.models import Alert
+from staging import history
 from staging.kinds import RegisteredKind, kinds, money
 from staging.models import Approval, ApprovalStatus, Import, Reading
 
 DECIDE, ALERT_KIND = "staging.decide_approval", "approval"
+_UNDECIDED = (ApprovalStatus.WAITING, ApprovalStatus.READING)
+_FACTS_SHOWN = ("mapping", "lines", "rows", "totals", "changes", "unlisted_changes", "largest")
 
 
 def waiting() -> QuerySet[Approval]:
     return Approval.objects.filter(status=ApprovalStatus.WAITING)
 
 
-def ask(kind: RegisteredKind, title: str, shown: Reading, *, by: object, **proposal: Any) -> Approval:
-    asked = {"asked_by": name_of(by), "asked_by_id": id_of(by)}
+def ask(kind: RegisteredKind, title: str, shown: Reading, *, by: Actor, **proposal: Any) -> Approval:
+    asked = {"asked_by": by.name, "asked_by_id": by.user_id, "also_from": sorted(by.helpers - {""})}
     approval = Approval.objects.create(
         kind=kind.name, title=storable(title, 300), shown=asdict(shown), **asked, **proposal
     )
+    record(approval, "proposed", approval.reason, by=by)
     approvers = [user for user in ModelBackend().with_perm(DECIDE) if not why_not(user, approval)]
-    _alert(
-        approval,
-        [_rule(user, with_mail=approval.source_import is not None) for user in approvers],
-        f"{approval} waits for approval",
-        f"From {approval.asked_by or 'a program'}: {size_of(approval)}.",
-    )
+    subject, message = f"{approval} waits for approval", f"From {by}: {size_of(approval)}."
+    _tell(approvers, approval, "asked", subject, message, by_mail=approval.source_import is not None)
     return approval
 
 
-def ask_about_file(source: Import, *, by: object, then_post: bool) -> Approval:
+def ask_about_file(source: Import, *, by: Actor, then_post: bool) -> Approval:
     assert source.found
-    earlier = (pk for one in source.approvals.defer("shown") for pk in (one.asked_by_id, *one.also_from))
+    earlier = (one.people for one in source.approvals.defer("shown"))
     return ask(
         kinds[source.kind],
         str(source),
         source.found,
-        by=by,
+        by=replace(by, helpers=by.helpers.union([source.created_by_id], *earlier)),
         source_import=source,
         companies=source.companies or [],
         then_post=then_post,
         row_ids=sorted({row_id for _, row_id, *_ in source.found.changes}),
-        also_from=sorted({source.created_by_id, *getattr(by, "behind", ()), *earlier} - {""}),
+        last_event_id=audit.newest_id(),
     )
 
 
-def has_approved(source: Import, reading: Reading) -> bool:
-    """Return whether the import's last approval was given, and showed what the file would do now."""
-    last = source.approvals.order_by("pk").last()
-    if not (last and last.status == ApprovalStatus.APPROVED):
-        return False
-    seen, facts = last.found, ("mapping", "lines", "rows", "totals", "changes", "unlisted_changes", "largest")
+def being_read(source: Import) -> Approval | None:
+    return source.approvals.filter(status=ApprovalStatus.READING).first()
+
+
+def has_shown(approval: Approval, reading: Reading) -> bool:
+    """Return whether the approver was shown what the file would do now."""
+    seen = approval.found
     are_seen = (set(names) <= set(seen.new_names.get(heading, ())) for heading, names in reading.new_names.items())
-    return all(getattr(seen, fact) == getattr(reading, fact) for fact in facts) and all(are_seen)
+    return all(getattr(seen, fact) == getattr(reading, fact) for fact in _FACTS_SHOWN) and all(are_seen)
 
 
 def why_not(user: Any, approval: Approval) -> str:
     """Return the reason why the user may not decide this approval, or "" if they may."""
-    kind = kinds.get(approval.kind)
-    is_approver = user.is_active and may(user, DECIDE) and kind and kind.allows(user, "view")
-    if not (is_approver and scopes.is_within_reach(approval, user)):
+    kind, by = kinds.get(approval.kind), Actor.of(user)
+    is_approver = user.is_active and by.may(DECIDE) and kind and kind.allows(by, "view")
+    if not (is_approver and scopes.is_within_reach(approval, by)):
         return f"{user} does not have the permission to decide this."
     if is_own(user, approval):
         return f"This comes from {user}, so someone else must decide it."
@@ -74,24 +75,56 @@ def why_not(user: Any, approval: Approval) -> str:
 
 
 def is_own(user: Any, approval: Approval) -> bool:
-    """Return whether the user asked for the approval, or had a part in what it proposes."""
+    """Return whether the user asked for the approval, or had a hand in what it proposes."""
     source = approval.source_import
-    is_known_by_name = source and not source.created_by_id and source.created_by == name_of(user)
-    return id_of(user) in (approval.asked_by_id, *approval.also_from) or bool(is_known_by_name)
+    is_known_by_name = source and not source.created_by_id and source.created_by == str(user)
+    return str(user.pk) in approval.people or bool(is_known_by_name)
 
 
 def asker_of(approval: Approval) -> Actor:
     """Return the user who asked, in whose name the approved work is done. Their permissions were checked on asking."""
-    return Actor(approval.asked_by, user=user_with_id(approval.asked_by_id))
+    asker = Actor.program(approval.asked_by, user=user_with_id(approval.asked_by_id))
+    return replace(asker, helpers=frozenset(approval.people))
 
 
-def close(approvals: QuerySet[Approval], status: ApprovalStatus, comment: str, *, by: object) -> None:
-    decision = {"decided_at": db.now(), "decided_by": name_of(by), "decided_by_id": id_of(by)}
-    for approval in approvals.filter(status=ApprovalStatus.WAITING).order_by("pk").select_for_update(no_key=True):
-        Approval.objects.filter(pk=approval.pk).update(status=status, comment=storable(comment), **decision)
-        Alert.objects.filter(read_at=None, page=_page_of(approval)).update(read_at=decision["decided_at"])
-        if status == ApprovalStatus.REJECTED and (asker := user_with_id(approval.asked_by_id)):
-            _alert(approval, [_rule(asker, with_mail=True)], f"{by} has rejected {approval}", storable(comment), status)
+def accept_for_reading(approval: Approval, comment: str, *, by: Actor) -> None:
+    """Note who has said yes to a file. `conclude` makes an approval of that, once the file has been staged."""
+    _store(approval, ApprovalStatus.READING, comment, by)
+
+
+def conclude(approval: Approval) -> None:
+    approver = Actor.program(approval.decided_by, user=user_with_id(approval.decided_by_id))
+    close(Approval.objects.filter(pk=approval.pk), ApprovalStatus.APPROVED, approval.comment, by=approver)
+
+
+def lapse(approvals: QuerySet[Approval], why: str) -> None:
+    close(approvals, ApprovalStatus.LAPSED, why, by=PROGRAM)
+
+
+def close(approvals: QuerySet[Approval], status: ApprovalStatus, comment: str, *, by: Actor) -> None:
+    """Give those that are undecided their outcome, and tell everyone else who had a hand in them."""
+    for approval in approvals.filter(status__in=_UNDECIDED).order_by("pk").select_for_update(no_key=True):
+        to_tell = (approval.people | {approval.decided_by_id}) - {"", by.user_id}
+        _store(approval, status, comment, by)
+        record(approval, status, comment, by=by)
+        subject = f"{approval} has lapsed" if status == ApprovalStatus.LAPSED else f"{by} has {status} {approval}"
+        by_mail = approval.source_import_id is not None or status != ApprovalStatus.APPROVED
+        _tell(filter(None, map(user_with_id, to_tell)), approval, status, subject, approval.comment, by_mail=by_mail)
+
+
+def record(approval: Approval, action: str, detail: str, *, by: Actor) -> None:
+    audit.record(
+        history.APPROVAL,
+        action,
+        f"Approval {approval.pk}: {approval}",
+        by=by,
+        detail=detail,
+        kind=approval.kind,
+        import_id=approval.source_import_id,
+        row_id=approval.row_ids[0] if len(approval.row_ids) == 1 else None,
+        amounts=approval.found.totals or approval.found.totals_after or None,
+        companies=approval.companies,
+    )
 
 
 def size_of(approval: Approval) -> str:
@@ -100,13 +133,16 @@ def size_of(approval: Approval) -> str:
     return "; ".join(filter(None, [size, money.stored_in_words(found.totals)]))
 
 
-def _alert(approval: Approval, receivers: list[AlertRule], subject: str, message: str, step: str = "asked") -> None:
+def _store(approval: Approval, status: ApprovalStatus, comment: str, by: Actor) -> None:
+    approval.status, approval.comment = status, storable(comment)
+    approval.decided_at, approval.decided_by, approval.decided_by_id = db.now(), by.name, by.user_id
+    approval.save(update_fields=["status", "comment", "decided_at", "decided_by", "decided_by_id"])
+    call_off(Alert.objects.filter(page=_page_of(approval)))
+
+
+def _tell(users: Any, approval: Approval, step: str, subject: str, message: str, *, by_mail: bool) -> None:
     about = {"kind": ALERT_KIND, "page": _page_of(approval), "companies": approval.companies}
-    raise_alert(receivers, f"approval {approval.pk} {step}", subject=subject, message=message, **about)
-
-
-def _rule(user: Any, *, with_mail: bool) -> AlertRule:
-    return AlertRule(user=user, popup=True, email=with_mail and bool(getattr(user, user.get_email_field_name(), "")))
+    tell(users, f"approval {approval.pk} {step}", by_mail=by_mail, subject=subject, message=message, **about)
 
 
 def _page_of(approval: Approval) -> str:

@@ -3,18 +3,22 @@
 A kind's rows get their rule from `register`. The rules for the other tables are here.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from django.db.models import Exists, OuterRef, Q, Subquery, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 from django.db.models.lookups import In
 
-from batchjobs.kit import scopes
-from batchjobs.kit.actors import id_of
-from batchjobs.models import spanning_tasks
+from batchjobs.kit import audit, scopes
+from batchjobs.kit.actors import Actor
+from batchjobs.models import companyless_tasks, spanning_tasks
+from staging import history
 from staging.each.kind import RecordKind
 from staging.inboxes.folders import inboxes
 from staging.kinds import RegisteredKind, kinds, record_kinds
-from staging.models import Approval, ErrorEntry, Import, ImportStatus, InboxFile, RecordKey, RowEvent, Selection
+from staging.models import Approval, ErrorEntry, Import, ImportStatus, InboxFile, RecordKey, Selection
 
 
 def _with_companies() -> dict[str, RegisteredKind]:
@@ -25,7 +29,7 @@ def _records_with_companies() -> list[RecordKind]:
     return [kind for kind in record_kinds.values() if isinstance(kind, RecordKind) and kind.scope_field]
 
 
-def _about_rows(companies: frozenset[str], by: object) -> Q:
+def _about_rows(companies: frozenset[str], by: Actor) -> Q:
     """Return the rule for a table that names a row by its kind and id.
 
     Each entry looks its row up in a subquery, so that the plan does not depend on statistics.
@@ -38,7 +42,7 @@ def _about_rows(companies: frozenset[str], by: object) -> Q:
     return rule | Q(Exists(its_key), kind__in=list(record_kinds))
 
 
-def _errors(companies: frozenset[str], by: object) -> Q:
+def _errors(companies: frozenset[str], by: Actor) -> Q:
     """Return the rule for error entries, which follows their row's company.
 
     The entry's own copy of the company only saves looking up the rows of other companies.
@@ -46,7 +50,7 @@ def _errors(companies: frozenset[str], by: object) -> Q:
     return (Q(company=None) | Q(company__in=sorted(companies))) & _about_rows(companies, by)
 
 
-def _keys(companies: frozenset[str], by: object) -> Q:
+def _keys(companies: frozenset[str], by: Actor) -> Q:
     theirs = Selection.objects.filter(scopes.only_of(companies), pk=OuterRef("selection_id"))
     selected_before_companies = Q(
         Exists(theirs.filter(companies=[])), kind__in=[k.name for k in _records_with_companies()]
@@ -54,21 +58,31 @@ def _keys(companies: frozenset[str], by: object) -> Q:
     return Q(Exists(theirs)) & ~selected_before_companies
 
 
-def _imports(companies: frozenset[str], by: object) -> Q:
+def _imports(companies: frozenset[str], by: Actor) -> Q:
     rule = ~Q(kind__in=list(_with_companies())) | scopes.only_of(companies)
     is_unread = Q(companies__isnull=True, last_row_id=0) & ~Q(status=ImportStatus.STAGED)
-    return rule | (is_unread & Q(created_by_id=id_of(by))) if id_of(by) else rule
+    return rule | (is_unread & Q(created_by_id=by.user_id)) if by.user_id else rule
 
 
-def _approvals(companies: frozenset[str], by: object) -> Q:
+def _about_imports(companies: frozenset[str], by: Actor) -> Q:
+    return Q(Exists(Import.objects.filter(_imports(companies, by), pk=OuterRef("import_id"))))
+
+
+def _approvals(companies: frozenset[str], by: Actor) -> Q:
     asked_before_companies = Q(kind__in=list(_with_companies()), companies=[])
     return scopes.only_of(companies) & ~asked_before_companies
 
 
-def _inbox_files(companies: frozenset[str], by: object) -> Q:
+def _inbox_files(companies: frozenset[str], by: Actor) -> Q:
     its_import = Import.objects.filter(_imports(companies, by), pk=OuterRef("source_import"))
     theirs = [name for name, inbox in inboxes().items() if companies.issuperset(inbox.companies)]
     return Q(inbox__in=theirs, source_import=None) | Q(Exists(its_import))
+
+
+def _has_no_company(task: str, params: Mapping[str, Any]) -> bool:
+    if task == "staging.inbox":
+        return params.get("name") in inboxes() and not inboxes()[params["name"]].companies
+    return task == "staging.post" and params.get("kind") in kinds and not kinds[params["kind"]].scope_field
 
 
 def _spanning_tasks() -> Q:
@@ -86,9 +100,14 @@ def _spanning_tasks() -> Q:
 
 
 scopes.rules[ErrorEntry] = _errors
-scopes.rules[RowEvent] = _about_rows
+scopes.shared.update(["staging.ImportProfile", "staging.Subscription"])
+audit.topics[audit.ROW] = audit.Topic("Rows", _about_rows)
+audit.topics[history.IMPORT] = audit.Topic("Files", _about_imports)
+audit.topics[history.APPROVAL] = audit.Topic("Approvals", _approvals)
+audit.topics[history.POSTING] = audit.Topic("Postings", _approvals)
 scopes.rules[RecordKey] = _keys
 scopes.rules[Import] = _imports
 scopes.rules[Approval] = _approvals
 scopes.rules[InboxFile] = _inbox_files
 spanning_tasks.append(_spanning_tasks)
+companyless_tasks.append(_has_no_company)

@@ -16,7 +16,7 @@ __all__ = ["errors_of", "post_rows", "result_of", "stage_file"]
 
 def stage_file(kind: str, path: str | Path, **options: Any) -> None:
     """Stage a file as `staging_import` does, with options such as `mapping={"vendor": "Supplier"}`."""
-    calls.import_by_name(kind, path, options)
+    calls.import_for_code(kind, path, options)
 
 
 def post_rows(kind: str) -> dict[str, Any]:

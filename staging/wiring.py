@@ -63,7 +63,7 @@ ALERT_LABELS[approvals.ALERT_KIND] = "Approval"
 add_tones(
     good=["processed", "staged", "approved"],
     bad=[inboxes.ALERT_KIND, "rejected"],
-    busy=["in_processing", "staging"],
+    busy=["in_processing", "staging", "reading"],
     soon=["to_be_processed", "uploaded", approvals.ALERT_KIND],
     halt=[notices.ALERT_KIND],
 )

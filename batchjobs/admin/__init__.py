@@ -2,6 +2,7 @@ from batchjobs import models
 from batchjobs.admin import alerts, clients, deliveries, jobs, runs, setup
 from batchjobs.conf import setting
 from batchjobs.jobs.sign_offs import offered_to
+from batchjobs.kit import watched
 from batchjobs.kit.admin import navigation
 from batchjobs.kit.admin.navigation import arrange_navigation
 from batchjobs.kit.site import admin_site
@@ -19,6 +20,8 @@ for model, model_admin in {
     models.ActivePeriod: setup.ActivePeriodAdmin,
 }.items():
     admin_site().register(model, model_admin)
+
+watched.name_users_of(admin_site())
 
 _SIGN_OFFS = navigation.Page("Sign-offs", "batchjobs_alert_sign_offs", lambda request: offered_to(request.user))
 navigation.add(30, "Batch jobs", models.BatchJob, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert)

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth import get_permission_codename, get_user_model
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.http import HttpRequest, HttpResponse
@@ -12,7 +11,9 @@ from django.views.decorators.http import require_POST
 
 from batchjobs.admin.sign_offs import SignOffPages
 from batchjobs.jobs.access.rights import CONTROL
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import ReadOnlyAdmin, may_open, report
+from batchjobs.kit.admin.base import DeletedWithUsers
 from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import badge
@@ -31,7 +32,7 @@ class ReadFilter(FilterWithDefault):
         return queryset if self.value() == "all" else queryset.filter(read_at__isnull=self.value() == "no")
 
 
-class AlertAdmin(SignOffPages, ReadOnlyAdmin):
+class AlertAdmin(DeletedWithUsers, SignOffPages, ReadOnlyAdmin):
     """Each user's inbox."""
 
     list_display = ["title", "sort", "raised_at", "read_at"]
@@ -44,12 +45,6 @@ class AlertAdmin(SignOffPages, ReadOnlyAdmin):
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return self.admin_site.has_permission(request)
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Allow alerts to be deleted only along with their user. Otherwise they would block that user's deletion."""
-        users = get_user_model()._meta
-        elsewhere = not (request.resolver_match and "batchjobs_alert_" in request.resolver_match.view_name)
-        return elsewhere and request.user.has_perm(f"{users.app_label}.{get_permission_codename('delete', users)}")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Alert]:
         return Alert.objects.visible_to(request.user).order_by("-pk")
@@ -81,7 +76,7 @@ class AlertAdmin(SignOffPages, ReadOnlyAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         alert = self.object_to_show(request, object_id)
-        run = within_reach(Run.objects.filter(pk=alert.run_id), request.user).first()
+        run = within_reach(Run.objects.filter(pk=alert.run_id), Actor.of(request.user)).first()
         may_mark = not alert.read_at and (alert.user_id or _may_mark_shared_alerts(request))
         details = alert.page and admin_url(*alert.page.split())
         unsent = (

@@ -17,6 +17,7 @@ from batchjobs.jobs.access.rights import ADD, CONTROL, SCHEDULE, Rights
 from batchjobs.jobs.controlling import controls
 from batchjobs.jobs.defining import editing
 from batchjobs.jobs.defining.outlook import outlook_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, POST, BaseAdmin, Question, refusals_shown, report, sent_number
 from batchjobs.kit.admin.questions import ListedForm
 from batchjobs.kit.effects import Effect
@@ -46,7 +47,7 @@ _SUCCESS_MESSAGES = {
 
 
 def buttons_for(user: Any, job: BatchJob) -> list[tuple[str, str]]:
-    rights = Rights.on(job, user)
+    rights = Rights.on(job, Actor.of(user))
     fitting = [control for control in _applicable_controls(job) if rights.has(CONTROL)]
     if not rights.may_run:
         fitting = [control for control in fitting if control not in controls.MAKE_TASKS_RUN]
@@ -60,7 +61,7 @@ def may_end_schedule(user: Any, job: BatchJob) -> bool:
         _recurs(job)
         and job.status not in ACTIVE
         and "cancel" in controls.fitting_controls(job)
-        and Rights.on(job, user).has(CONTROL)
+        and Rights.on(job, Actor.of(user)).has(CONTROL)
     )
 
 
@@ -86,7 +87,7 @@ def _never_started(job: BatchJob) -> bool:
 
 def _apply(request: HttpRequest, job: BatchJob, control: str) -> BatchJob:
     """Carry out the control, and return the job to show next."""
-    by, newest_seen = request.user, sent_number(request, "newest_run")
+    by, newest_seen = Actor.of(request.user), sent_number(request, "newest_run")
     if control == "copy":
         return editing.copy(job.pk, by=by)
     if control == "call_off" and _recurs(job):
@@ -153,7 +154,7 @@ class JobButtons(BaseAdmin):
         if control not in LABELS:
             raise Http404
         job = get_object_or_404(BatchJob, pk=job_id)
-        Rights.on(job, request.user).require(ADD if control == "copy" else CONTROL)
+        Rights.on(job, Actor.of(request.user)).require(ADD if control == "copy" else CONTROL)
         with refusals_shown(request):
             job = _apply(request, job, control)
             ahead = outlook_of(job) if control in ("release", "cancel", "copy") else ""
@@ -163,11 +164,11 @@ class JobButtons(BaseAdmin):
 
     def end_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
-        Rights.on(job, request.user).require(CONTROL)
+        Rights.on(job, Actor.of(request.user)).require(CONTROL)
         intro = f"“{job}” will not run again until someone releases it. Its schedule is: {outlook_of(job).rule}"
         if not (question := Question(request, "End the schedule", intro)).is_confirmed:
             return self.ask(request, question)
         with refusals_shown(request):
-            controls.call_off(job_id, by=request.user)
+            controls.call_off(job_id, by=Actor.of(request.user))
             messages.success(request, "The schedule is ended. Release starts it again.")
         return to_job(job_id)

@@ -13,6 +13,7 @@ from django.urls import URLPattern
 from batchjobs.alerts import webhooks
 from batchjobs.jobs.access.clients import COMPANIES, beyond_rights, grants
 from batchjobs.kit import scopes
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, BaseAdmin, ModelForm, Question, report
 from batchjobs.kit.commands import names as split_names
 from batchjobs.kit.effects import Effect
@@ -31,7 +32,7 @@ class ClientForm(ModelForm):
 
     def clean_companies(self) -> list[str]:
         companies = list(map(scopes.checked_name, split_names(self.cleaned_data[COMPANIES])))
-        if not scopes.may_see(self.user, companies or [scopes.UNKNOWN]):
+        if not Actor.of(self.user).may_see(companies or [scopes.UNKNOWN]):
             raise ValidationError("Name one or more of your own companies.")
         return companies
 
@@ -45,7 +46,7 @@ class ClientForm(ModelForm):
             raise ValidationError("A receiver of webhooks knows a client by this name. Change the settings first.")
         had = self.instance.grants
         added = {sort: set(names) - set(had.get(sort, ())) for sort, names in chosen.items()}
-        if refused := first_of(beyond_rights(self.user, added), 10):
+        if refused := first_of(beyond_rights(Actor.of(self.user), added), 10):
             raise ValidationError(f"You cannot give a client what you may not run, or post, by yourself: {refused}.")
         if COMPANIES in self.cleaned_data:
             chosen[COMPANIES] = self.cleaned_data[COMPANIES]
@@ -105,8 +106,9 @@ class ClientAdmin(BaseAdmin):
             if not (question := Question(request, "Revoke", intro, about=clients)).is_confirmed:
                 return self.ask(request, question)
         for client in active:
+            client.revoked = True
+            client.save(update_fields=["revoked"])
             self.log_change(request, client, "Revoked.")
-        clients.update(revoked=True)
         report(request, "Revoked", Effect("client", len(active), {"revoked already": clients.count() - len(active)}))
         return None
 
@@ -127,7 +129,7 @@ class ClientAdmin(BaseAdmin):
     def _give_tokens(
         self, request: HttpRequest, clients: QuerySet[Client], title: str, intro: str
     ) -> HttpResponse | None:
-        if stronger := [client for client in clients if beyond_rights(request.user, client.grants)]:
+        if stronger := [client for client in clients if beyond_rights(Actor.of(request.user), client.grants)]:
             messages.warning(request, f"Left alone, since they may do what you may not: {first_of(stronger, 20)}.")
         if not (chosen := clients.exclude(pk__in=[client.pk for client in stronger])):
             return None
@@ -155,14 +157,14 @@ class ClientAdmin(BaseAdmin):
 def _fields_for(user: Any, client: Client | None) -> dict[str, forms.Field]:
     fields = {sort: _field_for(sort, user, client.granted(sort) if client else []) for sort in grants}
     if scopes.are_set_up():
-        held_to = client.granted(COMPANIES) if client else sorted(scopes.companies_of(user) or ())
+        held_to = client.granted(COMPANIES) if client else sorted(Actor.of(user).companies or ())
         help_text = "With commas between them. Empty for all."
         fields[COMPANIES] = forms.CharField(required=False, initial=", ".join(held_to), help_text=help_text)
     return fields
 
 
 def _field_for(sort: str, user: Any, granted: list[str]) -> forms.Field:
-    choices = [(name, name) for name in sorted({*grants[sort].offered(user), *granted})]
+    choices = [(name, name) for name in sorted({*grants[sort].offered(Actor.of(user)), *granted})]
     help_text = grants[sort].help if choices else "There are none yet."
     return forms.MultipleChoiceField(
         choices=choices, initial=granted, required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text

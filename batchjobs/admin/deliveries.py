@@ -9,14 +9,15 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from batchjobs.alerts import backlog, outbox, webhooks
-from batchjobs.kit.admin import POST, ReadOnlyAdmin, report
+from batchjobs.kit.actors import Actor
+from batchjobs.kit.admin import POST, report
+from batchjobs.kit.admin.base import DeletedWithUsers
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.scopes import sees_all
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Channel, Delivery, DeliveryStatus
 
 
-class DeliveryAdmin(ReadOnlyAdmin):
+class DeliveryAdmin(DeletedWithUsers):
     list_display = ["about", "channel", "receiver", "state", "created_at", "tries", "answer"]
     list_filter = ["status", "channel", "type"]
     search_fields = ["text", "receiver"]
@@ -24,7 +25,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
     change_list_template = "batchjobs/deliveries.html"
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return sees_all(request.user) and super().has_view_permission(request, obj)
+        return Actor.of(request.user).sees_all and super().has_view_permission(request, obj)
 
     def has_send_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("batchjobs.send_delivery")
@@ -66,7 +67,9 @@ class DeliveryAdmin(ReadOnlyAdmin):
         return redirect(admin_url("batchjobs_delivery_change", delivery_id))
 
     def test_view(self, request: HttpRequest) -> HttpResponse:
-        if not sees_all(request.user) or not (receiver := webhooks.receivers().get(request.POST.get("receiver", ""))):
+        if not Actor.of(request.user).sees_all or not (
+            receiver := webhooks.receivers().get(request.POST.get("receiver", ""))
+        ):
             raise Http404
         text, data = f"A test, sent by {request.user}", {"by": str(request.user)}
         [delivery] = webhooks.save([receiver], "test", text, data, about=str(uuid4()))

@@ -18,6 +18,7 @@ from batchjobs.jobs.defining import editing
 from batchjobs.jobs.defining.definition import TASK_COLUMNS, columns, new_task_ids
 from batchjobs.jobs.defining.header import Alerts, BatchHeader
 from batchjobs.jobs.defining.outlook import outlook_of, outlook_of_deadline, outlook_of_new, outlook_with_rule
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
 from batchjobs.kit.site import admin_url
 from batchjobs.models import BatchJob, BatchTask, JobDeadline, JobRecurrence
@@ -41,7 +42,7 @@ class JobEditing(BaseAdmin):
 
     def has_change_permission(self, request: HttpRequest, obj: BatchJob | None = None) -> bool:
         if obj:
-            return Rights.on(obj, request.user).has(CHANGE)
+            return Rights.on(obj, Actor.of(request.user)).has(CHANGE)
         return request.user.has_perm(CHANGE) or request.user.has_perm(SCHEDULE)
 
     def get_urls(self) -> list[URLPattern]:
@@ -76,7 +77,7 @@ class JobEditing(BaseAdmin):
             with _refusals_and_denials_shown(request), transaction.atomic():
                 header.caption = header.caption or planned.checked()["caption"]
                 job = editing.create(
-                    header.as_definition(), by=request.user, withheld=withheld, catch_up=recurrence.catches_up
+                    header.as_definition(), by=Actor.of(request.user), withheld=withheld, catch_up=recurrence.catches_up
                 )
                 tell_outlook(request, job.pk, f"“{job}” is saved as job {job.pk}.")
                 return to_job(job.pk)
@@ -103,7 +104,7 @@ class JobEditing(BaseAdmin):
                     task.params = registered.store(answers_of(dialog, task.params))
                     task.caption = task.caption if had_own_caption else ""
                 task.caption = task.caption or _default_caption(task)
-                with editing.changing(job_id, by=request.user) as definition:
+                with editing.changing(job_id, by=Actor.of(request.user)) as definition:
                     task_id = task_id or new_task_ids(1)[0]
                     definition.tasks[task_id] = columns(task, TASK_COLUMNS)
                     definition.set_parents(task_id, settings.parents)
@@ -123,7 +124,7 @@ class JobEditing(BaseAdmin):
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
         with refusals_shown(request), _warn_if_run_by_changes(request, job_to_edit(request, job_id)):
-            editing.remove_task(job_id, task_id, by=request.user)
+            editing.remove_task(job_id, task_id, by=Actor.of(request.user))
             messages.success(request, "The task is removed.")
         return to_job(job_id)
 
@@ -133,7 +134,7 @@ class JobEditing(BaseAdmin):
         form = RecurrenceForm(request.POST if request.method == "POST" else None, instance=stored)
         if form.is_valid():
             with refusals_shown(request):
-                with editing.changing(job_id, by=request.user, catch_up=form.catches_up) as definition:
+                with editing.changing(job_id, by=Actor.of(request.user), catch_up=form.catches_up) as definition:
                     definition.recurrence = columns_of(form.rule) if form.rule else None
                 tell_outlook(request, job_id, "The recurrence is saved." if form.rule else "It no longer repeats.")
                 return to_job(job_id)
@@ -168,7 +169,7 @@ class JobEditing(BaseAdmin):
 def job_to_edit(request: HttpRequest, job_id: int) -> BatchJob:
     """Fetch a job that the user may edit. A POST locks it, so that the form is compared with what it overwrites."""
     job = get_object_or_404(BatchJob, pk=job_id)
-    Rights.on(job, request.user).require(CHANGE, to_run=True)
+    Rights.on(job, Actor.of(request.user)).require(CHANGE, to_run=True)
     if job.is_from_code:
         raise PermissionDenied
     return BatchJob.locked(job_id) if request.method == "POST" else job

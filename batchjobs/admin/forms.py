@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from batchjobs.jobs import names
 from batchjobs.jobs.access.rights import could_start
 from batchjobs.kit import scopes
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import ModelForm, MomentField, SpanField
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency
 from batchjobs.tasks import registry
@@ -20,9 +21,12 @@ class CompanyField(forms.CharField):
     """A job's one company. Someone who is held to companies chooses among theirs."""
 
     def __init__(self, user: Any) -> None:
-        self._own = scopes.companies_of(user)
+        self._own = Actor.of(user).companies
         if self._own is None:
             super().__init__(label="Company", required=False, help_text="Empty for a job that is no company's.")
+            return
+        if not self._own:
+            super().__init__(required=False, widget=forms.HiddenInput)
             return
         super().__init__(label="Company", widget=forms.Select(choices=[(name, name) for name in sorted(self._own)]))
 

@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import Count
 from django.utils.text import Truncator
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import look
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
@@ -103,7 +104,7 @@ def of_run(run: Run) -> dict[str, Any] | None:
 
 def of_triggers(user: Any) -> dict[str, Any] | None:
     """Lay out the triggers that the user may see. Returns None if there is too much to draw."""
-    seen = within_reach(Trigger.objects.all(), user)
+    seen = within_reach(Trigger.objects.all(), Actor.of(user))
     rows = list(seen.select_related("job", "after").order_by("job", "pk")[: MOST_NODES * 4 + 1])
     sizes = Counter((row.job_id, row.number) for row in rows)
     nodes: dict[Any, Node] = {}

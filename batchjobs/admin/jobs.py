@@ -3,6 +3,7 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.admin.views.main import SEARCH_VAR
 from django.contrib.auth import get_user_model
+from django.core.paginator import Paginator
 from django.db.models import QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
@@ -21,6 +22,7 @@ from batchjobs.jobs.defining.outlook import outlook_of
 from batchjobs.jobs.watching.status import counts_in_words, counts_of, live_counts
 from batchjobs.jobs.watching.waiting import why_job_waits
 from batchjobs.kit import scopes
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, BaseInline, MomentField
 from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.html import link, look, status_of
@@ -32,6 +34,7 @@ from batchjobs.tasks.named import form_of
 MOST_TASKS_LISTED = 200
 MOST_REQUESTS_LISTED = 20
 RUNS_IN_STRIP = 14
+EVENTS_ON_A_PAGE = 20
 
 
 class AlertRuleInline(BaseInline):
@@ -114,6 +117,7 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         return [
             self.route("overview/", self.overview_view, "overview", "view_batchjob", GET),
             self.route("<int:job_id>/live/", self.live_view, "live", "view_batchjob", GET),
+            self.route("<int:job_id>/events/", self.events_view, "events", "view_batchjob", GET),
             *super().get_urls(),
         ]
 
@@ -145,12 +149,14 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
 
     def get_readonly_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
         """Lock all but the alerts if the job is defined in code, or if the user may not run its tasks."""
-        is_locked = obj and (obj.is_from_code or not Rights.on(obj, request.user).may_run)
+        is_locked = obj and (obj.is_from_code or not Rights.on(obj, Actor.of(request.user)).may_run)
         return self.fields if is_locked else []
 
     def get_fields(self, request: HttpRequest, obj: BatchJob | None = None) -> Any:
         """Offer the company field only until the job has first run."""
-        may_move = obj and scopes.are_set_up() and (obj.scope or (not obj.companies and scopes.sees_all(request.user)))
+        may_move = (
+            obj and scopes.are_set_up() and (obj.scope or (not obj.companies and Actor.of(request.user).sees_all))
+        )
         if obj and may_move and self.has_change_permission(request, obj) and not obj.runs.exists():
             is_locked = self.get_readonly_fields(request, obj)
             return self.fields if is_locked else [*self.fields, "companies"]
@@ -185,7 +191,7 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         changed = [column for column in SETTINGS if column.removesuffix("_id") in form.changed_data]
-        with editing.changing(form.instance.pk, by=request.user) as definition:
+        with editing.changing(form.instance.pk, by=Actor.of(request.user)) as definition:
             definition.settings |= columns(form.instance, changed)
             for formset in formsets:
                 # This sorts the rules into new, changed and deleted, which the admin's own log needs.
@@ -203,21 +209,21 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         return super().response_change(request, obj)
 
     def delete_model(self, request: HttpRequest, obj: BatchJob) -> None:
-        editing.delete(obj.pk, by=request.user)
+        editing.delete(obj.pk, by=Actor.of(request.user))
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         job = BatchJob.objects.get(pk=kwargs["obj"].pk)
         state = self._state_context(request, job)
-        may_edit_tasks = state["may_edit"] and bool(job.scope or scopes.sees_all(request.user))
+        may_edit_tasks = state["may_edit"] and bool(job.scope or Actor.of(request.user).sees_all)
         context |= state | {
             "may_edit_tasks": may_edit_tasks,
             "graph": graph.of_job(job, may_edit=may_edit_tasks),
             "tasks": job.tasks.select_related("group").prefetch_related("dependencies__depends_on")[:MOST_TASKS_LISTED],
             "unlisted": max(job.tasks.count() - MOST_TASKS_LISTED, 0),
             "outlook": outlook_of(job),
-            "events": job.events.all()[:20],
+            "events": Paginator(job.events, EVENTS_ON_A_PAGE).page(1),
             "show_save_and_add_another": False,
         }
         return super().render_change_form(request, context, *args, **kwargs)
@@ -226,13 +232,18 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         job = get_object_or_404(BatchJob, pk=job_id)
         return render(request, "batchjobs/job_state.html", self._state_context(request, job))
 
+    def events_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
+        job = get_object_or_404(BatchJob, pk=job_id)
+        events = Paginator(job.events, 5 * EVENTS_ON_A_PAGE).get_page(request.GET.get("page"))
+        return self.page(request, "batchjobs/job_events.html", f"Who did what to “{job}”", job=job, events=events)
+
     def overview_view(self, request: HttpRequest) -> HttpResponse:
         return self.page(request, "batchjobs/overview_page.html", "Overview")
 
     def _state_context(self, request: HttpRequest, job: BatchJob) -> dict[str, Any]:
         history = list(job.runs.order_by("-id")[:RUNS_IN_STRIP])[::-1]
         seconds = [run.elapsed.total_seconds() if run.elapsed else 0 for run in history]
-        rights, pending = Rights.on(job, request.user), requests.pending(job.pk)
+        rights, pending = Rights.on(job, Actor.of(request.user)), requests.pending(job.pk)
         deadline = JobDeadline.objects.filter(job=job).first()
         last_run = job.last_run
         return {

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.http import HttpRequest
 
 from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import Actor, name_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error
 from batchjobs.tasks.dialogs import answers_of
@@ -38,8 +38,8 @@ def of(
         return []
     if (permission := task.permission_for(params)) and not request.user.has_perm(permission):
         return ["You do not have the permission that this task asks for."]
-    reach = scopes.limit_of(companies) or scopes.companies_of(request.user)
-    by = Actor(name_of(request.user), user=request.user, companies=reach)
+    reach = scopes.limit_of(companies) or Actor.of(request.user).companies
+    by = Actor.program(str(request.user), user=request.user, companies=reach)
     try:
         with transaction.atomic():
             return task.preview(params, "_try" in request.POST, by)

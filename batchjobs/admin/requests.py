@@ -8,6 +8,7 @@ from django.urls import URLPattern
 from batchjobs.admin.editing import to_job
 from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.controlling import controls, requests
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, POST, BaseAdmin, refusals_shown
 from batchjobs.models import BatchJob
 from batchjobs.tasks.dialogs import answers_of
@@ -25,13 +26,13 @@ class JobRequests(BaseAdmin):
 
     def run_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
-        Rights.on(job, request.user).require(CONTROL, to_run=True)
+        Rights.on(job, Actor.of(request.user)).require(CONTROL, to_run=True)
         if not (form_class := form_of(job.name)):
             return to_job(job_id)
         dialog = form_class(request.POST if request.method == "POST" else None, prefix="params")
         if dialog.is_valid():
             with refusals_shown(request):
-                request_id = controls.run(job_id, answers_of(dialog), by=request.user)
+                request_id = controls.run(job_id, answers_of(dialog), by=Actor.of(request.user))
                 messages.success(request, f"A run is requested, as request {request_id}.")
                 return to_job(job_id)
         return self.page(request, "batchjobs/form.html", f"Run “{job}” now", forms=[dialog], submit="Run now")
@@ -39,6 +40,6 @@ class JobRequests(BaseAdmin):
     def withdraw_view(self, request: HttpRequest, job_id: int, request_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
         with refusals_shown(request):
-            requests.withdraw(job.pk, request_id, by=request.user)
+            requests.withdraw(job.pk, request_id, by=Actor.of(request.user))
             messages.success(request, f"Request {request_id} is withdrawn.")
         return to_job(job_id)

@@ -17,6 +17,7 @@ from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.controlling import controls
 from batchjobs.jobs.watching.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
 from batchjobs.jobs.watching.waiting import why_job_waits, why_tasks_wait
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
 from batchjobs.kit.html import link_to
@@ -122,7 +123,7 @@ class TaskRunAdmin(HistoryAdmin):
     def abort_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
         task = get_object_or_404(TaskRun, pk=task_id)
         with refusals_shown(request):
-            controls.abort(task_id, sent_number(request, "attempt"), by=request.user)
+            controls.abort(task_id, sent_number(request, "attempt"), by=Actor.of(request.user))
             messages.success(request, f"“{task}” is being aborted. What it has not committed is rolled back.")
         return redirect(admin_url("batchjobs_run_change", task.run_id))
 
@@ -172,7 +173,7 @@ def _state_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "controls": [
             (action, label) for action, label in buttons_for(request.user, run.job) if action == offered_control
         ],
-        "may_abort": Rights.on(run.job, request.user).has(CONTROL),
+        "may_abort": Rights.on(run.job, Actor.of(request.user)).has(CONTROL),
         "events": run.job.events.filter(run_id=run.pk).order_by("pk"),
         "counts": counts,
         "progress": {"done": done, "total": total, "unit": unit, "rate": rate},

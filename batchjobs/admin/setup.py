@@ -9,6 +9,7 @@ from django.http import HttpRequest
 
 from batchjobs.admin.recurrence_form import weekdays_field
 from batchjobs.engine.lifecycle import deadlines
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge
 from batchjobs.kit.scopes import within_reach
@@ -52,7 +53,7 @@ class GroupAdmin(WakingAdmin):
             ("ready", TaskRun.objects.filter(status=Status.READY)),
             ("executing", TaskRun.objects.exclude(worker_id=None)),
         ):
-            numbers = dict(within_reach(tasks, request.user).values_list("group").annotate(number=Count("*")))
+            numbers = dict(within_reach(tasks, Actor.of(request.user)).values_list("group").annotate(number=Count("*")))
             for group in objects:
                 setattr(group, f"{name}_tasks", numbers.get(group.pk, 0))
 

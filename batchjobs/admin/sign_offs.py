@@ -8,6 +8,7 @@ from django.urls import URLPattern
 
 from batchjobs.admin.runs import cause_of
 from batchjobs.jobs import sign_offs
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, BaseAdmin, CommentForm, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
 from batchjobs.kit.scopes import within_reach
@@ -51,7 +52,7 @@ class SignOffPages(BaseAdmin):
             earlier=earlier[:MOST_SHOWN],
             unlisted=max(earlier.count() - MOST_SHOWN, 0),
             files=sign_offs.files_before(task),
-            is_requester=sign_offs.requester_id(task.run) == request.user.pk,
+            why_not=sign_offs.why_not(request.user, task),
         )
 
     def file_view(self, request: HttpRequest, task_id: int, file_id: int) -> FileResponse:
@@ -60,7 +61,7 @@ class SignOffPages(BaseAdmin):
 
 
 def _sign_off_for(request: HttpRequest, task_id: int) -> TaskRun:
-    tasks = within_reach(TaskRun.objects.select_related("run__job"), request.user)
+    tasks = within_reach(TaskRun.objects.select_related("run__job"), Actor.of(request.user))
     task = get_object_or_404(tasks, pk=task_id, attempt__gt=0)
     if not sign_offs.is_for(request.user, task):
         raise PermissionDenied

@@ -15,6 +15,7 @@ from batchjobs.admin.editing import job_to_edit, to_job
 from batchjobs.admin.recurrence_form import DeadlineForm
 from batchjobs.jobs.defining import editing, triggers
 from batchjobs.jobs.defining.triggers import After, Cause, OnEvent
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.models import BatchJob, Condition, JobDeadline, validate_name
@@ -39,7 +40,9 @@ class TriggerForm(forms.Form):
 
     def __init__(self, data: Any, job: BatchJob, user: Any) -> None:
         super().__init__(data)
-        lasting = within_reach(BatchJob.set_up(), user).filter(Q(on_request=True) | Q(recurrence__isnull=False))
+        lasting = within_reach(BatchJob.set_up(), Actor.of(user)).filter(
+            Q(on_request=True) | Q(recurrence__isnull=False)
+        )
         self.fields["after"].queryset = lasting.exclude(pk=job.pk).order_by("caption")  # type: ignore[attr-defined]
 
     def clean(self) -> None:
@@ -74,7 +77,7 @@ class JobTriggers(BaseAdmin):
         form = TriggerForm(request.POST if request.method == "POST" else None, job, request.user)
         if form.is_valid():
             with refusals_shown(request):
-                with editing.changing(job_id, by=request.user) as definition:
+                with editing.changing(job_id, by=Actor.of(request.user)) as definition:
                     definition.triggers.add(cause := form.cause())
                 held = " It is withheld, so it keeps its requests until you release it." if job.held else ""
                 messages.success(request, f"It now runs {cause.in_words(job.companies)}.{held}")
@@ -86,7 +89,7 @@ class JobTriggers(BaseAdmin):
     def remove_trigger_view(self, request: HttpRequest, job_id: int, row_id: int) -> HttpResponse:
         job_to_edit(request, job_id)
         with refusals_shown(request):
-            editing.remove_trigger(job_id, row_id, by=request.user)
+            editing.remove_trigger(job_id, row_id, by=Actor.of(request.user))
             messages.success(request, "The trigger is removed.")
         return to_job(job_id)
 
@@ -96,7 +99,7 @@ class JobTriggers(BaseAdmin):
         form = DeadlineForm(request.POST if request.method == "POST" else None, instance=stored)
         if form.is_valid():
             with refusals_shown(request):
-                with editing.changing(job_id, by=request.user) as definition:
+                with editing.changing(job_id, by=Actor.of(request.user)) as definition:
                     definition.deadline = columns_of(form.rule) if form.rule else None
                 messages.success(request, "The deadline is saved." if form.rule else "It has no deadline.")
                 return to_job(job_id)
@@ -107,7 +110,7 @@ class JobTriggers(BaseAdmin):
 def listed(job: BatchJob, user: Any) -> Iterator[dict[str, Any]]:
     """Each trigger of the job, and the jobs that it still waits for."""
     for cause, rows in triggers.stored(job.pk).items():
-        shown = [row for row in rows if row.after and is_within_reach(row.after, user)]
+        shown = [row for row in rows if row.after and is_within_reach(row.after, Actor.of(user))]
         yield {
             "id": rows[0].pk,
             "words": cause.in_words(job.companies),

@@ -7,12 +7,13 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.alerts import webhooks
 from batchjobs.alerts.channels import signal
-from batchjobs.kit import db, scopes
+from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import duration, moment, storable
 from batchjobs.models import (
     ACTIVE,
@@ -24,6 +25,7 @@ from batchjobs.models import (
     BatchJob,
     Channel,
     Delivery,
+    DeliveryStatus,
     Run,
     Status,
     companies_of_job,
@@ -38,7 +40,7 @@ def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, no_webhoo
     subject, deliveries = storable(" ".join(subject.split()), 300), []
     with transaction.atomic(savepoint=False):
         for receiver in receivers:
-            if companies and not scopes.may_see(receiver.user, companies):
+            if companies and not _may_see(receiver, companies):
                 continue
             values = {"user_id": receiver.user_id, "subject": subject, "popup_due": receiver.popup, **fields}
             alert, is_new = Alert.objects.get_or_create(key=f"{event}:{receiver.user_id}", defaults=values)
@@ -47,6 +49,24 @@ def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, no_webhoo
         if deliveries:
             Delivery.objects.bulk_create(deliveries)
             webhooks.alert_raised(event, subject, fields, except_for=no_webhook_for)
+
+
+def _may_see(receiver: Any, companies: list[str]) -> bool:
+    """An alert for everyone is always raised. Each user's pages then leave out what they may not see."""
+    return receiver.user is None or Actor.of(receiver.user).may_see(companies)
+
+
+def call_off(alerts: QuerySet[Alert]) -> None:
+    """Take back alerts that call for something which is no longer wanted, with any mail that has not gone yet."""
+    unsent = Delivery.objects.filter(alert__in=alerts.filter(read_at=None), channel=Channel.MAIL)
+    unsent.filter(status=DeliveryStatus.PENDING).delete()
+    alerts.filter(read_at=None).update(read_at=Now(), popup_due=False)
+
+
+def tell(users: Iterable[Any], event: str, *, by_mail: bool, **alert: Any) -> None:
+    """Alert these users with a pop-up, and also by mail if that is wanted and they have an address."""
+    rules = [AlertRule(user=user, popup=True, email=by_mail and bool(address_of(user))) for user in users]
+    raise_alert(rules, event, **alert)
 
 
 def address_of(user: Any) -> str:
@@ -118,7 +138,7 @@ def _those_to_warn(job: BatchJob) -> list[AlertRule]:
     companies = companies_of_job(job)
 
     def reachable(rules: Iterable[AlertRule]) -> list[AlertRule]:
-        return [rule for rule in rules if scopes.may_see(rule.user, companies)]
+        return [rule for rule in rules if _may_see(rule, companies)]
 
     return (
         reachable(job.alert_rules.filter(error=True))

@@ -1,7 +1,7 @@
 """All that an app which extends the engine may use beyond `api`, `kit` and the models. Not public."""
 
 from batchjobs.alerts import webhooks
-from batchjobs.alerts.raising import raise_alert
+from batchjobs.alerts.raising import call_off, raise_alert, tell
 from batchjobs.conf import is_copy
 from batchjobs.engine import hooks
 from batchjobs.engine.attempts.finish import pause_before_retry
@@ -9,7 +9,7 @@ from batchjobs.engine.attempts.running import HandBack, RunningTask, current_tas
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.hooks import Measure, StopWorker, Tally
 from batchjobs.engine.recovery.workers_sessions import waits_for_a_lock
-from batchjobs.jobs.access.acting import actor_of, companies_to_work_on
+from batchjobs.jobs.access.acting import actor_for, companies_to_work_on
 from batchjobs.jobs.access.clients import Grant, grants, issue_token
 from batchjobs.jobs.controlling.requests import announce
 from batchjobs.jobs.watching.status import progress_of
@@ -40,8 +40,10 @@ __all__ = [
     "SideConnection",
     "StopWorker",
     "Tally",
-    "actor_of",
+    "actor_for",
     "announce",
+    "call_off",
+    "tell",
     "companies_to_work_on",
     "current_task",
     "answers_of",

@@ -9,14 +9,15 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
+from batchjobs.alerts import raising
 from batchjobs.alerts.raising import address_of, raise_alert
 from batchjobs.engine.attempts.running import Park, RunningTask
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of
+from batchjobs.kit.actors import Actor, user_with_id
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
-from batchjobs.models import AlertKind, AlertRule, BatchJob, Run, RunFile, RunRequest, Status, TaskRun
+from batchjobs.models import AlertKind, AlertRule, BatchJob, People, Run, RunFile, Status, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 
 TASK = "batchjobs.approval"
@@ -47,14 +48,13 @@ class ApprovalForm(forms.Form):
 def approval(ctx: RunningTask, group: Group) -> None:
     """Waits, with no thread, until a member of a group approves or rejects."""
     run = Run.objects.select_related("job").get(pk=ctx.run_id)
-    requester = requester_id(run)
-    members = get_user_model()._default_manager.filter(groups=group)
-    asked = [user for user in members if user.is_active and user.pk != requester and is_within_reach(run.job, user)]
-    rules = [AlertRule(user=user, popup=True, email=bool(address_of(user))) for user in asked]
+    asked = signers(run, group)
     reason = f"It waits for a member of “{group}” to approve or reject it."
     if not asked:
         reason += " When it asked, the group had no member who could approve."
-    with ctx.checkpoint(None):
+    rules = [AlertRule(user=user, popup=True, email=bool(address_of(user))) for user in asked]
+    # The task goes by the group's id from here on, so the group may be renamed while it waits.
+    with ctx.checkpoint({"group_id": group.pk}):
         raise_alert(
             rules or [AlertRule(popup=True)],
             f"{_alert_key_prefix(ctx.claim.id)}{run.resumes}",
@@ -68,15 +68,38 @@ def approval(ctx: RunningTask, group: Group) -> None:
     raise Park(reason)
 
 
+def signers(run: Run, group: Group) -> list[Any]:
+    """Return the members of the group who may approve a sign-off of this run."""
+    members, involved = get_user_model()._default_manager.filter(groups=group), People(run).involved
+    others = (user for user in members if user.is_active and str(user.pk) not in involved)
+    return [user for user in others if is_within_reach(run.job, Actor.of(user))]
+
+
+def group_of(task: TaskRun) -> Group | None:
+    """Return the group that was asked or, if that has been deleted, a new one of the same name."""
+    asked = Group.objects.filter(pk=(task.state or {}).get("group_id", 0)).first()
+    return asked or Group.objects.filter(name=task.params.get("group")).first()
+
+
+def stranded(by: Actor) -> list[TaskRun]:
+    """Return those of the oldest waiting sign-offs that nobody can approve."""
+    tasks = within_reach(waiting(), by)[:MOST_OFFERED]
+    return [task for task in tasks if not ((group := group_of(task)) and signers(task.run, group))]
+
+
 def waiting() -> QuerySet[TaskRun]:
-    return TaskRun.objects.filter(status=Status.WAITING, is_parked=True).select_related("run__job").order_by("pk")
+    return (
+        TaskRun.objects.filter(status=Status.WAITING, is_parked=True, name=TASK)
+        .select_related("run__job")
+        .order_by("pk")
+    )
 
 
 def offered_to(user: Any) -> list[tuple[TaskRun, list[RunFile]]]:
     """Return the oldest sign-offs that wait for one of the user's groups, each with its first few files."""
     if not (groups := _groups_of(user)):
         return []
-    theirs = (task for task in within_reach(waiting(), user) if task.params.get("group") in groups)
+    theirs = (task for task in within_reach(waiting(), Actor.of(user)) if _is_among(task, groups))
     return [(task, list(files_before(task)[:5])) for task in islice(theirs, MOST_OFFERED)]
 
 
@@ -91,17 +114,13 @@ def files_before(task: TaskRun) -> QuerySet[RunFile]:
 
 
 def is_for(user: Any, task: TaskRun) -> bool:
-    return task.name == TASK and task.params.get("group") in _groups_of(user) and is_within_reach(task, user)
+    return task.name == TASK and _is_among(task, _groups_of(user)) and is_within_reach(task, Actor.of(user))
 
 
-def requester_id(run: Run) -> object:
-    """Return the id of the user who asked for the run, or None if no user did.
-
-    The run of a one-off job has no request, and counts as asked for by its run-by user.
-    """
-    if request := RunRequest.objects.filter(run_id=run.pk).first():
-        return request.requested_by_id
-    return None if run.is_occurrence else run.run_by_id
+def why_not(user: Any, task: TaskRun) -> str:
+    """Return why this member of the group may not approve, or "" if they may."""
+    deed = People(task.run).involved.get(str(user.pk))
+    return f"{user} {deed}, so another member must approve it." if deed else ""
 
 
 def find(job: BatchJob, caption: str | None) -> TaskRun:
@@ -122,19 +141,30 @@ def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt
     job = BatchJob.locked(TaskRun.objects.values_list("run__job", flat=True).get(pk=task_id))
     task = TaskRun.objects.select_related("run").get(pk=task_id)
     _check(task, user, approve=approve, comment=comment, attempt=attempt)
-    now, comment = db.now(), storable(comment.strip())
+    now, comment, by = db.now(), storable(comment.strip()), Actor.of(user)
     verb, status = ("Approved", Status.ENDED) if approve else ("Rejected", Status.ERROR)
     waiting().filter(pk=task_id).update(
         status=status,
         family_status=status,
         is_parked=False,
         ended_at=now,
-        reason=f"{verb} by {name_of(user)}" + (f": {comment}" if comment else "."),
-        result={"approved": approve, "by": name_of(user), "comment": comment, "at": now.isoformat()},
+        reason=f"{verb} by {by}" + (f": {comment}" if comment else "."),
+        result={"approved": approve, "by": by.name, "comment": comment, "at": now.isoformat()},
     )
+    Run.objects.filter(pk=task.run_id).update(is_signed=True)
     detail = f"{task}: {comment}" if comment else task.caption
-    job.record("approve" if approve else "reject", by=user, detail=detail, run_id=task.run_id)
-    job.alerts.filter(key__startswith=_alert_key_prefix(task_id), read_at=None).update(read_at=now)
+    job.record("approve" if approve else "reject", by=by, detail=detail, run_id=task.run_id)
+    raising.call_off(job.alerts.filter(key__startswith=_alert_key_prefix(task_id)))
+    raising.tell(
+        filter(None, map(user_with_id, People(task.run).involved.keys() - {by.user_id})),
+        f"task {task_id} decided {task.attempt}",
+        by_mail=not approve,
+        subject=f"{by} has {verb.lower()} “{task}” of “{job}”",
+        message=comment,
+        kind=AlertKind.DECISION,
+        job=job,
+        run_id=task.run_id,
+    )
     with db.indexes_preferred():
         advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, status)])
     wake(Topic.TASKS)
@@ -146,16 +176,25 @@ def _check(task: TaskRun, user: Any, *, approve: bool, comment: str, attempt: in
     if attempt not in (None, task.attempt):
         raise ValidationError(f"The run has been resumed since you looked at “{task}”. Look again.")
     if not is_for(user, task):
-        raise ValidationError(f"{user} is not an active member of “{task.params.get('group')}” who may see this job.")
-    if approve and requester_id(task.run) == user.pk:
-        raise ValidationError(f"{user} requested this run, so another member must approve it.")
+        group = group_of(task) or task.params.get("group")
+        raise ValidationError(f"{user} is not an active member of “{group}” who may see this job.")
+    if approve and (why := why_not(user, task)):
+        raise ValidationError(why)
+    if not (approve or comment.strip()):
+        raise ValidationError("Say in a comment why you reject it.")
     if len(comment) > MESSAGE_LIMIT:
         raise ValidationError(f"A comment may have {MESSAGE_LIMIT:,} characters.")
 
 
-def _groups_of(user: Any) -> list[str]:
+def _groups_of(user: Any) -> dict[int, str]:
     is_member = user.is_active and hasattr(user, "groups")
-    return list(user.groups.values_list("name", flat=True)) if is_member else []
+    return dict(user.groups.values_list("pk", "name")) if is_member else {}
+
+
+def _is_among(task: TaskRun, groups: dict[int, str]) -> bool:
+    if (task.state or {}).get("group_id") in groups:
+        return True
+    return task.params.get("group") in groups.values() and getattr(group_of(task), "pk", None) in groups
 
 
 def _alert_key_prefix(task_id: int) -> str:

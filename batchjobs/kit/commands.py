@@ -12,7 +12,8 @@ from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, Validat
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 
-from batchjobs.kit import db
+from batchjobs.kit import db, watched
+from batchjobs.kit.actors import Actor, Sort
 from batchjobs.kit.refusals import message_of
 
 
@@ -30,7 +31,8 @@ class RefusingCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
-            return super().execute(*args, **options)
+            with watched.acting_as(operator):
+                return super().execute(*args, **options)
         except ValidationError as error:
             raise CommandError(message_of(error)) from error
         except ObjectDoesNotExist as error:
@@ -53,12 +55,13 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
     return parse
 
 
-def operator() -> str:
-    """The name under which a history records what this command does."""
+def operator() -> Actor:
+    """Whoever runs this command, under the name of their account on the machine."""
     try:
-        return f"{getpass.getuser()} (command line)"
+        name = f"{getpass.getuser()} (command line)"
     except (KeyError, OSError):
-        return "command line"
+        name = "command line"
+    return Actor(Sort.COMMAND, name, companies=None)
 
 
 def add_token_options(parser: ArgumentParser) -> None:

@@ -49,12 +49,17 @@ def on_migrated(sender: AppConfig, using: str, **kwargs: Any) -> None:
 
     create_permissions(**{**kwargs, "app_config": sender, "verbosity": 0})
     for role, names in wanted.items():
-        group = Group.objects.get_or_create(name=role)[0]
+        # Bulk writes send no signals. Those would write to the audit trail, whose table may not exist yet.
+        if not Group.objects.filter(name=role).exists():
+            Group.objects.bulk_create([Group(name=role)])
+        group = Group.objects.get(name=role)
         narrowed = Q(content_type__in=group.permissions.values("content_type"))
         if _known_before_migrating is not None:
             narrowed &= Q(pk__in=_known_before_migrating)
         offered = Permission.objects.filter(content_type__app_label=sender.label, codename__in=names)
-        group.permissions.add(*offered.exclude(narrowed))
+        link = Group.permissions.through
+        granted = [link(group=group, permission=permission) for permission in offered.exclude(narrowed)]
+        link.objects.bulk_create(granted, ignore_conflicts=True)
 
 
 def _has_groups() -> bool:

@@ -1,3 +1,4 @@
+from batchjobs.kit.audit import AuditEntry
 from batchjobs.kit.submissions import Submission
 from batchjobs.models.alert import ALERT_LABELS, Alert, AlertKind, AlertRule
 from batchjobs.models.calendar import ActivePeriod, Calendar, CalendarDay
@@ -7,19 +8,18 @@ from batchjobs.models.job import (
     CAPTION_LENGTH,
     DJANGO_TASK,
     KEY_LENGTH,
-    SPANNED,
     BatchJob,
     BatchTask,
     Dependency,
     History,
-    JobEvent,
     Origin,
     TaskSettings,
     validate_name,
 )
 from batchjobs.models.lineage import Lineage, Runaway
+from batchjobs.models.people import People
 from batchjobs.models.rate import RateSlot
-from batchjobs.models.reach import companies_of_job, spanning_tasks, title_among
+from batchjobs.models.reach import companies_of_job, companyless_tasks, spanning_tasks, title_among
 from batchjobs.models.recurrence import JobDeadline, JobRecurrence, StoredRule
 from batchjobs.models.request import RunRequest, Trigger
 from batchjobs.models.run import IDLE, Attempt, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
@@ -61,7 +61,7 @@ __all__ = [
     "Dependency",
     "Fate",
     "History",
-    "JobEvent",
+    "AuditEntry",
     "JobRecurrence",
     "LogLine",
     "Outcome",
@@ -87,11 +87,12 @@ __all__ = [
     "Delivery",
     "ReceiverState",
     "Lineage",
+    "People",
     "Runaway",
     "DeliveryStatus",
     "IDLE",
     "TaskSettings",
-    "SPANNED",
+    "companyless_tasks",
     "companies_of_job",
     "spanning_tasks",
     "title_among",

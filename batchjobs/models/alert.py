@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import companies_field, within_reach
 from batchjobs.models.job import BatchJob
 
@@ -17,6 +18,7 @@ class AlertKind(models.TextChoices):
     LONG = "long", "Running too long"
     DEADLINE = "deadline", "Deadline missed"
     SIGN_OFF = "sign_off", "Sign-off wanted"
+    DECISION = "decision", "Decided"
 
 
 # Other apps add the kinds of their own alerts.
@@ -66,7 +68,7 @@ class AlertRule(models.Model):
 class AlertQuerySet(models.QuerySet["Alert"]):
     def visible_to(self, user: Any) -> "AlertQuerySet":
         theirs = Q(user=user) | Q(user=None) if user.has_perm("batchjobs.view_batchjob") else Q(user=user)
-        return within_reach(self.filter(theirs), user)
+        return within_reach(self.filter(theirs), Actor.of(user))
 
 
 class Alert(models.Model):

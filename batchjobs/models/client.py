@@ -4,7 +4,7 @@ from hashlib import sha256
 from django.db import models
 from django.db.models.functions import Now
 
-from batchjobs.kit.actors import Actor
+from batchjobs.kit.actors import Actor, Sort
 
 
 def token_hash(token: str) -> str:
@@ -34,7 +34,7 @@ class Client(models.Model):
 
     @property
     def actor(self) -> Actor:
-        return Actor(f"the client {self}", companies=self.granted("companies") or None)
+        return Actor(Sort.CLIENT, f"the client {self}", frozenset(self.granted("companies")) or None)
 
     def new_token(self) -> str:
         """Return a new token, which replaces the old one when the client is saved. Only its hash is stored."""

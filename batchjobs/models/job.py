@@ -1,6 +1,7 @@
 """A job's definition. Each run copies the definition, so editing a job never changes a run."""
 
 import re
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -12,7 +13,8 @@ from django.db.models import Q
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import ID_LENGTH, id_of, name_of
+from batchjobs.kit.actors import PROGRAM, Actor
+from batchjobs.kit.audit import JOB, AuditEntry
 from batchjobs.kit.scopes import UNKNOWN, companies_field
 from batchjobs.models.calendar import ActivePeriod
 from batchjobs.models.server import BatchGroup
@@ -21,8 +23,6 @@ from batchjobs.models.states import Condition, Constraint, Priority, Status
 CAPTION_LENGTH = 200
 NAME_LENGTH = 100
 KEY_LENGTH = 200
-# This action in a job's history means that the job has no company, and has worked on the data of every company.
-SPANNED = "spanned"
 # The task that runs every task of `django.tasks`.
 DJANGO_TASK = "batchjobs.django_task"
 
@@ -72,7 +72,7 @@ class BatchJob(models.Model):
         db_index=False,
         help_text="When a run may start.",
     )
-    # A job has several companies only if a user who has them all started it from a list.
+    # Only a job that reads or posts a file of several companies has more than one.
     companies = companies_field()
     history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
     owner = models.ForeignKey(
@@ -89,9 +89,9 @@ class BatchJob(models.Model):
     spans_groups = models.BooleanField(default=False, db_default=False, editable=False)
     is_enqueued = models.BooleanField(default=False, db_default=False, editable=False)
     unique_key = models.CharField(max_length=KEY_LENGTH, blank=True, default="", db_default="", editable=False)
-    # The name of the task that the key belongs to.
+    # The task, and any company, that the key belongs to. See `unique_keys.space_of`.
     key_task = models.CharField(max_length=200, blank=True, default="", db_default="", editable=False)
-    # This is set if a task made the job, to start at once.
+    # This is set if a task made the job. See models/lineage.py.
     lineage = models.JSONField(null=True, editable=False)
     # A digest of what the code said of the job at the last `batch_sync`.
     code_digest = models.CharField(max_length=64, blank=True, default="", db_default="", editable=False)
@@ -215,10 +215,28 @@ class BatchJob(models.Model):
         """Write the engine's columns, and no part of the definition."""
         db.query(_STORE_STATE, **vars(self) | {"status": str(self.status)})
 
-    def record(self, action: str, *, by: object = None, detail: str = "", run_id: int | None = None) -> None:
-        db.query(
-            _RECORD, job_id=self.pk, action=action, actor=name_of(by), actor_id=id_of(by), detail=detail, run_id=run_id
-        )
+    @property
+    def events(self) -> "models.QuerySet[AuditEntry]":
+        """The job's history, the latest entry first."""
+        return AuditEntry.objects.filter(topic=JOB, job_id=self.pk).order_by("-pk")
+
+    def record(
+        self,
+        action: str,
+        *,
+        by: Actor,
+        detail: str = "",
+        run_id: int | None = None,
+        changes: Mapping[str, list[str]] | None = None,
+        is_routine: bool = False,
+    ) -> None:
+        about = {"job_id": self.pk, "run_id": run_id, "subject": self.caption, "companies": db.to_json(self.companies)}
+        what = {"action": action, "detail": detail, "changes": db.to_json(changes) if changes else None}
+        db.query(_RECORD, actor=by.name, actor_id=by.user_id, is_routine=is_routine, **about, **what)
+
+    def note(self, action: str, detail: str, *, run_id: int | None = None) -> None:
+        """Add what the engine has done to the job's history. It is no part of the audit trail."""
+        self.record(action, by=PROGRAM, detail=detail, run_id=run_id, is_routine=True)
 
 
 # These are prepared statements and not ORM queries, because every run needs them. The two that lock a job take their
@@ -236,8 +254,10 @@ SET status = :status::text, held = :held, next_occurrence = :next_occurrence,
 WHERE id = :id
 """
 _RECORD = """
-INSERT INTO batchjobs_jobevent (job_id, action, actor, actor_id, detail, run_id)
-VALUES (:job_id, :action, :actor, :actor_id, :detail, :run_id)
+INSERT INTO batchjobs_auditentry (
+    topic, job_id, run_id, subject, companies, action, actor, actor_id, detail, changes, is_routine)
+VALUES ('job', :job_id, :run_id, :subject, :companies::jsonb, :action, :actor, :actor_id, :detail, :changes::jsonb,
+    :is_routine)
 """
 
 
@@ -294,24 +314,3 @@ class Dependency(models.Model):
 
     def __str__(self) -> str:
         return f"{self.task} after {self.depends_on}"
-
-
-class JobEvent(models.Model):
-    """Who did what to a job, or which occurrences it missed. The actor's name is copied, so it outlives the user."""
-
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="events")
-    at = models.DateTimeField(db_default=Now())
-    action = models.CharField(max_length=20)
-    actor = models.CharField("by", max_length=200, blank=True)
-    actor_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, db_default="")
-    detail = models.TextField(blank=True)
-    # This is the run that the action was applied to, if there is one.
-    run_id = models.BigIntegerField(null=True)
-
-    class Meta:
-        default_permissions = ()
-        ordering = ["-id"]
-        indexes = [models.Index(fields=["job"], condition=Q(action=SPANNED), name="batchjobs_job_spanned")]
-
-    def __str__(self) -> str:
-        return " by ".join(filter(None, [self.action, self.actor]))

@@ -1,6 +1,6 @@
-"""The chain of runs that led to a request, a job or a run, each starting the next at once."""
+"""What a run passes on to the work that it causes: who asked for it, and the chain of runs that led to it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -15,9 +15,15 @@ class Runaway(ValidationError):
 
 @dataclass(frozen=True)
 class Lineage:
+    # The number of runs that have each started the next at once.
     depth: int = 0
     # These are the chain's last steps, in words.
     steps: list[str] = field(default_factory=list)
+    # The name and the user id of whoever asked for the first run of the chain, if anyone did.
+    requester: str = ""
+    requester_id: str = ""
+    # The ids of all the users who count as having requested the work.
+    people: list[str] = field(default_factory=list)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any] | None) -> "Lineage":
@@ -27,7 +33,11 @@ class Lineage:
         return asdict(self)
 
     def followed_by(self, step: str) -> "Lineage":
-        return Lineage(self.depth + 1, [*self.steps, step[:100]][-_STEPS_KEPT:])
+        return replace(self, depth=self.depth + 1, steps=[*self.steps, step[:100]][-_STEPS_KEPT:])
+
+    def after_a_pause(self) -> "Lineage":
+        """Work that starts later, or when something else asks for it, is no link of a runaway chain."""
+        return replace(self, depth=0, steps=[])
 
     def refuse_if_endless(self) -> None:
         if self.depth > LONGEST_CHAIN:

@@ -56,6 +56,8 @@ class Run(Resumable):
     params = models.JSONField("parameters", default=dict, db_default={})
     lineage = models.JSONField(null=True)
     resumes = models.IntegerField(db_default=0)
+    # Someone has approved or rejected one of its sign-offs. The run is then evidence, and is never cleaned up.
+    is_signed = models.BooleanField(db_default=False)
 
     class Meta:
         default_permissions = ("view",)

@@ -17,9 +17,10 @@ from batchjobs.jobs.defining import sync
 from batchjobs.jobs.watching.status import counts_in_words, counts_of
 from batchjobs.jobs.watching.waiting import why_job_waits
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import badge, status_of, when
 from batchjobs.kit.panels import Line, Panel
-from batchjobs.kit.scopes import sees_all, within_reach
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import counted, first_of
 from batchjobs.models import ACTIVE, UNSTARTED, Alert, BatchJob, BatchServer, Run, Status, TaskRun
@@ -41,7 +42,10 @@ def sign_offs_for(user: Any) -> Panel:
 
 
 def panels_of_jobs(request: HttpRequest) -> list[Panel]:
-    jobs, runs = within_reach(BatchJob.set_up(), request.user), within_reach(Run.objects.all(), request.user)
+    jobs, runs = (
+        within_reach(BatchJob.set_up(), Actor.of(request.user)),
+        within_reach(Run.objects.all(), Actor.of(request.user)),
+    )
     all_failed = "All failed runs", f"{admin_url('batchjobs_run_changelist')}?status__exact=error"
     return [
         Panel("trouble", "Setup", list(_trouble(request)), needs_someone=True),
@@ -79,13 +83,19 @@ def _trouble(request: HttpRequest) -> Iterator[Line]:
         )
     if is_copy():
         yield Line("This system is a copy.", detail="It sends no mail or webhooks, and reads no inbox.", status="late")
-    may_see_outbox = sees_all(request.user) and request.user.has_perm("batchjobs.view_delivery")
+    may_see_outbox = Actor.of(request.user).sees_all and request.user.has_perm("batchjobs.view_delivery")
     for stuck in backlog.stuck() if may_see_outbox else ():
         listing = f"{admin_url('batchjobs_delivery_changelist')}?status__exact=pending"
         yield Line(f"{stuck} are not getting through.", listing, stuck.in_words(), status="error")
-    if sees_all(request.user) and (names := first_of(sync.differing_names(), 20)):
+    if Actor.of(request.user).sees_all and (names := first_of(sync.differing_names(), 20)):
         advice = "The command batch_sync saves what the code says, and with --check only shows it."
         yield Line(f"The code and the database differ for {names}.", detail=advice, status="late")
+    for task in sign_offs.stranded(Actor.of(request.user)):
+        advice = (
+            f"The group “{sign_offs.group_of(task) or task.params.get('group')}” needs a member who had no hand in it."
+        )
+        page = admin_url("batchjobs_taskrun_change", task.pk)
+        yield Line(f"Nobody can sign off “{task}” of “{task.run.job}”.", page, advice, status="error")
     if clean_up.is_overdue():
         advice = "Start a job of the task “Clean up batch history”, and let it repeat every day."
         yield Line("The history of jobs keeps growing, and no clean-up is scheduled.", detail=advice, status="late")
@@ -114,10 +124,12 @@ def _running(request: HttpRequest, runs: QuerySet[Run]) -> Iterator[Line]:
     for run in active.select_related("job").order_by("id")[:LISTED]:
         detail = why_job_waits(run.job) or counts_in_words(counts_of(run))
         yield Line(run.job, admin_url("batchjobs_run_change", run.pk), detail, status_of(run))
-    if ready := within_reach(TaskRun.objects.filter(status=Status.READY), request.user).count():
+    if ready := within_reach(TaskRun.objects.filter(status=Status.READY), Actor.of(request.user)).count():
         listing = f"{admin_url('batchjobs_taskrun_changelist')}?status__exact=ready"
         yield Line(f"{counted(ready, 'task')} ready to start", listing)
-    if due := within_reach(BatchJob.objects.filter(status=Status.WAITING, due_at__lte=Now()), request.user).count():
+    if due := within_reach(
+        BatchJob.objects.filter(status=Status.WAITING, due_at__lte=Now()), Actor.of(request.user)
+    ).count():
         listing = f"{admin_url('batchjobs_batchjob_changelist')}?status__exact=waiting&made=all"
         yield Line(f"{counted(due, 'job')} due", listing)
     for server in BatchServer.objects.alive():

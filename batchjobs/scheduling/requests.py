@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import storable
 from batchjobs.models import BatchJob, RunRequest, Status
 
@@ -49,7 +50,7 @@ def add(
     event: str = "",
     key: str = "",
     by_trigger: bool = False,
-    user: Any = None,
+    by: Actor,
     lineage: Mapping[str, Any] | None = None,
 ) -> int | None:
     """Insert a request and return its id. Returns None if the job already has a request with that event and key."""
@@ -58,7 +59,8 @@ def add(
         _ADD,
         job=job_id,
         by_trigger=by_trigger,
-        user=user and user.pk,
+        # Where the system acts for a user, the lineage names them.
+        user=None if by.is_system else by.user and by.user.pk,
         lineage=lineage and db.to_json(lineage),
         **values,
     )

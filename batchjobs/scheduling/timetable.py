@@ -269,7 +269,7 @@ def _record_missed(job: BatchJob, rule: Recurrence, first: datetime, until: date
     missed = 1 + len(list(islice(further, _MOST_COUNTED)))
     number = f"Over {_MOST_COUNTED:,} occurrences" if missed > _MOST_COUNTED else counted(missed, "occurrence")
     fate = "skipped" if rule.missed == "skip" else "collapsed into one run"
-    job.record("missed", detail=f"{number} from {first.astimezone(rule.zone):%Y-%m-%d %H:%M %Z}: {fate}.")
+    job.note("missed", f"{number} from {first.astimezone(rule.zone):%Y-%m-%d %H:%M %Z}: {fate}.")
 
 
 def _skip_overlapped(job: BatchJob, now: datetime) -> None:
@@ -281,5 +281,5 @@ def _skip_overlapped(job: BatchJob, now: datetime) -> None:
     except Exception:
         # The rule is broken. The next start will find that too, and set the job aside.
         return
-    job.record("missed", detail=f"Skipped what fell due from {job.next_occurrence:%Y-%m-%d %H:%M %Z}: still running.")
+    job.note("missed", f"Skipped what fell due from {job.next_occurrence:%Y-%m-%d %H:%M %Z}: still running.")
     job.next_occurrence = following

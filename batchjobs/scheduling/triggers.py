@@ -1,9 +1,11 @@
 """Counting a finished run for the jobs that follow its job."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import groupby
 
-from batchjobs.models import BatchJob, Lineage, Origin, Run, Trigger, title_among
+from batchjobs.kit.actors import PROGRAM
+from batchjobs.models import BatchJob, Origin, People, Run, Trigger, title_among
 from batchjobs.scheduling import requests, timetable
 
 
@@ -28,18 +30,20 @@ def count_run(job: BatchJob, run_id: int, conditions_met: Collection[str]) -> No
         ours.is_met, ours.counted_run_id = True, run_id
         ours.save(update_fields=["is_met", "counted_run_id"])
         if all(row.is_met for row in rows):
-            _fire(rows, job, run_id)
+            _fire(rows, run_id)
 
 
 def _trigger_key(row: Trigger) -> tuple[int, int]:
     return row.job_id, row.number
 
 
-def _fire(rows: list[Trigger], last_job: BatchJob, last_run_id: int) -> None:
+def _fire(rows: list[Trigger], last_run_id: int) -> None:
     companies = rows[0].job.companies
     runs = " and ".join(f"run {row.counted_run_id} of {title_among(row.after, companies)}" for row in rows if row.after)
     Trigger.objects.filter(pk__in=[row.pk for row in rows]).update(is_met=False)
-    stored = Run.objects.values_list("lineage", flat=True).get(pk=last_run_id)
-    lineage = Lineage.from_stored(stored).followed_by(last_job.name or f"“{last_job}”").to_store()
-    if request_id := requests.add(rows[0].job_id, f"After {runs}", by_trigger=True, lineage=lineage):
+    counted = Run.objects.select_related("job").filter(pk__in=[row.counted_run_id or 0 for row in rows])
+    lineages = {run.pk: People(run).lineage_for_its_followers() for run in counted}
+    people = sorted({user_id for lineage in lineages.values() for user_id in lineage.people})
+    lineage = replace(lineages[last_run_id], people=people).to_store()
+    if request_id := requests.add(rows[0].job_id, f"After {runs}", by=PROGRAM, by_trigger=True, lineage=lineage):
         timetable.notice_on_commit(rows[0].job_id, request_id)

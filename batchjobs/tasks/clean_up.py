@@ -14,16 +14,17 @@ from django.utils import timezone
 
 from batchjobs.conf import setting
 from batchjobs.kit import db
+from batchjobs.kit.audit import SPANNED
 from batchjobs.models import (
     FINISHED,
     Alert,
+    AuditEntry,
     BatchJob,
     BatchTask,
     Channel,
     Delivery,
     DeliveryStatus,
     History,
-    JobEvent,
     JobRecurrence,
     Run,
     RunRequest,
@@ -65,6 +66,8 @@ WHERE run_id = ANY(:run_ids::bigint[]) AND NOT (by_trigger AND key = '' AND clie
 """
 
 TASK = "batchjobs.clean_up"
+# These entries say who may see a job, who made it, and why it is withheld. They stay for as long as the job does.
+_NEEDED_BY_JOB = (SPANNED, "created", "flagged")
 
 
 class CleanUpForm(forms.Form):
@@ -78,7 +81,7 @@ def clean_up(ctx: TaskContext, days: int) -> None:
     before = timezone.now() - timedelta(days=days)
     passes = {
         "runs deleted": chain(_prune_all(unwanted_runs()), _prune_all(old_runs(before))),
-        "alerts, events and spent jobs deleted": chain(_prune_notices(before), _prune_spent_jobs(before)),
+        "alerts, events and spent jobs deleted": chain(_prune_spent_jobs(before), _prune_notices(before)),
     }
     for count, steps in passes.items():
         for deleted in filter(None, steps):
@@ -102,11 +105,13 @@ def is_overdue() -> bool:
 def unwanted_runs() -> QuerySet[Run]:
     """Return the Ended runs of jobs that keep errors only, except each job's latest, which is its present state."""
     jobs = BatchJob.set_up().filter(history=History.ERRORS_ONLY).values("pk")
-    return Run.objects.filter(db.among("job", jobs), status=Status.ENDED).exclude(job__last_run=F("pk"))
+    return Run.objects.filter(db.among("job", jobs), status=Status.ENDED, is_signed=False).exclude(
+        job__last_run=F("pk")
+    )
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(status__in=FINISHED, ended_at__lt=before).order_by("ended_at")
+    return Run.objects.filter(status__in=FINISHED, ended_at__lt=before, is_signed=False).order_by("ended_at")
 
 
 def prune_runs(doomed: QuerySet[Run], limit: int) -> int:
@@ -155,10 +160,11 @@ def _prune_all(doomed: QuerySet[Run]) -> Iterator[int]:
 def _prune_notices(before: datetime) -> Iterator[int]:
     is_sendable = Q(status=DeliveryStatus.PENDING) & (~Q(channel=Channel.WEBHOOK) | Q(receiver__in=setting("WEBHOOKS")))
     unsent = Delivery.objects.filter(is_sendable, alert=OuterRef("pk"))
+    its_job = BatchJob.objects.filter(pk=OuterRef("job_id"))
     for doomed in (
         Delivery.objects.filter(~is_sendable, created_at__lt=before),
         Alert.objects.filter(~Exists(unsent), raised_at__lt=before),
-        JobEvent.objects.filter(at__lt=before, action="missed"),
+        AuditEntry.objects.filter(~Q(Exists(its_job), action__in=_NEEDED_BY_JOB), is_routine=True, at__lt=before),
     ):
         while deleted := _delete_unlocked(doomed):
             yield deleted

@@ -6,6 +6,7 @@ from django import template
 
 from batchjobs.engine import hooks
 from batchjobs.kit import shown_zone
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import may_open
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
@@ -36,7 +37,7 @@ def batch_overview(context: template.RequestContext) -> dict[str, Any]:
 
 
 def _chart(user: Any) -> dict[str, Any]:
-    hours, is_cut = day.hours_of(within_reach(Run.objects.all(), user))
+    hours, is_cut = day.hours_of(within_reach(Run.objects.all(), Actor.of(user)))
     sums = {name: sum(getattr(hour, name) for hour in hours) for name in ("runs", "failed", "rows")}
     most = {name: max(getattr(hour, name) for hour in hours) or 1 for name in ("runs", "rows")}
     return {"hours": hours, "is_cut": is_cut, "sums": sums, "most": most}

@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Condition, Recurrence, TaskContext, batch_task, work_calendar
+from batchjobs.kit.actors import Actor
 from batchjobs.models import BatchJob, Calendar, Client
 from staging.api import RowError, batch_each, import_file
 from staging.http.receiving import Message, receive
@@ -65,7 +66,7 @@ def journal(user: Any) -> BatchJob:
     with TemporaryDirectory() as folder:
         (path := Path(folder) / "journal.csv").write_text("\n".join(lines) + "\n")
         import_file("journals", path, currency="EUR")
-    return start_posting(kinds["journals"], by=user)
+    return start_posting(kinds["journals"], by=Actor.of(user))
 
 
 def revaluation(user: Any) -> BatchJob:

@@ -14,6 +14,7 @@ from django.db import OperationalError, connection, transaction
 
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob, TaskRun, Worker
 from benchmarks.faults.fleet import LEASE_SECONDS, Fleet
 from benchmarks.faults.pair import Pair
@@ -166,13 +167,13 @@ class Faults:
 
     def _abort(self, roles: Roles) -> bool:
         if task := TaskRun.objects.filter(worker_id__isnull=False).last():
-            controls.abort(task.pk)
+            controls.abort(task.pk, by=PROGRAM)
         return bool(task)
 
     def _repost(self, roles: Roles) -> bool:
         kind = kinds["vendor-invoices"]
         latest = list(kind.rows.filter(status="error").order_by("-pk").values_list("pk", flat=True)[:30])
-        return bool(latest and repost(kind, kind.rows.filter(pk__in=latest), threads=2).done)
+        return bool(latest and repost(kind, kind.rows.filter(pk__in=latest), threads=2, by=PROGRAM).done)
 
 
 def _wake(process: psutil.Process) -> None:

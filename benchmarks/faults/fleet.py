@@ -18,12 +18,12 @@ THREADS, LEASE_SECONDS = 2, 3
 _MANAGE = Path(__file__).resolve().parents[2] / "manage.py"
 
 
-def until(condition: Callable[[], Any], seconds: float = 60) -> Any:
+def until(condition: Callable[[], Any], seconds: float = 60, pause: float = 0.05) -> Any:
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Still not true after {seconds} s")
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 

@@ -19,6 +19,7 @@ from django.db.models import Count, Q
 
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob, Delivery, Run, RunRequest
 from batchjobs.monitoring.verify import broken_guarantees
 from batchproject.private_db import PrivateDatabase
@@ -140,14 +141,14 @@ class FaultRun:
             fleet.whole_servers()
             for graph in self.sent.graphs:
                 with suppress(ValidationError):  # withheld already
-                    controls.withhold(graph.pk)
+                    controls.withhold(graph.pk, by=PROGRAM)
             busy = Q(status__in=_ACTIVE) | Q(status="waiting", due_at__isnull=False) | Q(requests__is_pending=True)
             return not (BatchJob.objects.filter(busy).exists() or Delivery.objects.filter(status="pending").exists())
 
         started = time.monotonic()
         _until_or_stuck(is_quiet)
-        start_posting(kinds[INVOICES])
-        start_posting(kinds[JOURNALS])
+        start_posting(kinds[INVOICES], by=PROGRAM)
+        start_posting(kinds[JOURNALS], by=PROGRAM)
         self.sent.ship()
         _until_or_stuck(lambda: is_quiet() and not kinds["ticks"].rows.exclude(status="processed").exists())
         print(f"The backlog was worked off {time.monotonic() - started:.0f} s after the last fault.")
@@ -169,7 +170,8 @@ def _until_or_stuck(is_done: Callable[[], bool]) -> None:
         signal.alarm(_LONGEST_STEP_SECONDS)
         before = posted()
         try:
-            until(is_done, 60)
+            # Looking costs more as the tables grow. Done without a pause, it would take a core from the servers.
+            until(is_done, 60, pause=1)
         except TimeoutError:
             if posted() == before:
                 raise

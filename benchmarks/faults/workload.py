@@ -9,6 +9,7 @@ from random import Random
 from django.utils import timezone
 
 from batchjobs.api import BatchHeader, Recurrence
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob
 from benchmarks.faults.batch_tasks import ShipOrders, ShipOrdersInSets, parts, step
 from benchmarks.faults.enqueued_jobs import EnqueuedJobs
@@ -50,10 +51,12 @@ class Workload:
             ticks.append(StagedTick(terminal=terminal, number=self.ticks[terminal]))
         StagedTick.objects.bulk_create(ticks)
         for _ in range(self._random.choice([1, 2])):
-            start_posting(kinds[INVOICES], threads=2, strategy=self._random.choice(["top-picking", "bundling"]))
-        start_posting(kinds[JOURNALS], threads=2, strategy=self._random.choice(["top-picking", "bundling"]))
+            start_posting(
+                kinds[INVOICES], threads=2, strategy=self._random.choice(["top-picking", "bundling"]), by=PROGRAM
+            )
+        start_posting(kinds[JOURNALS], threads=2, strategy=self._random.choice(["top-picking", "bundling"]), by=PROGRAM)
         if self._random.random() < 0.2:
-            start_posting(kinds["ticks"], threads=2)
+            start_posting(kinds["ticks"], threads=2, by=PROGRAM)
         if self._random.random() < 0.3:
             bulk = 2000 if self._random.random() < 0.2 else 0
             made = Order.objects.bulk_create(Order(is_bulk=number < bulk) for number in range(bulk + 40))

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob, Worker
 from batchjobs.server.companion import companion_server
 from staging.kinds import kinds
@@ -20,7 +21,7 @@ from staging.ledger.models import Vendor
 from staging.posting.start import start_posting
 
 VENDORS = 1000
-_TABLES = """batchjobs_batchjob, batchjobs_logline, staging_errorentry, staging_rowevent, staging_import,
+_TABLES = """batchjobs_batchjob, batchjobs_logline, staging_errorentry, batchjobs_auditentry, staging_import,
     staging_ledger_stagedinvoice, staging_ledger_stagedvoucher, speed_stagedcharge, speed_stagedbill,
     faults_stagedtick, staging_selection"""
 _VENDOR = f"CASE WHEN n % 100 < :bad THEN 'X' ELSE 'V' END || n * 7919 % {VENDORS}"
@@ -126,6 +127,6 @@ def posting_rate(
     """Rows a second on empty tables, by the product unless `post` is given, which returns its seconds."""
     wipe()
     seed(kind, rows, bad=bad, work=work)
-    seconds = post() if post else finish(start_posting(kinds[kind], threads=threads))
+    seconds = post() if post else finish(start_posting(kinds[kind], threads=threads, by=PROGRAM))
     check_posted(kind, rows, bad)
     return rows / seconds

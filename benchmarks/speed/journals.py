@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from benchmarks.speed.baselines import on_two_cores
 from benchmarks.speed.harness import Report, expect, finish, server
 from benchmarks.speed.intake import timed_import
@@ -81,7 +82,7 @@ def run(report: Report) -> None:
         db.execute(_RESET)
         db.execute("VACUUM FULL staging_ledger_stagedvoucher")
         db.execute("CHECKPOINT")
-        seconds = finish(start_posting(kinds["journals"], threads=2)) if is_ours else _hand_written_sql()
+        seconds = finish(start_posting(kinds["journals"], threads=2, by=PROGRAM)) if is_ours else _hand_written_sql()
         ledger = db.fetch("SELECT count(*), sum(debit - credit) FROM staging_ledger_ledgerentry")
         expect("the ledger", ledger, [(sound_lines, 0)])
         return LINES / seconds

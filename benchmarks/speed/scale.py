@@ -1,6 +1,7 @@
 """Cost must not grow with size or history, nor depend on the planner's statistics."""
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from benchmarks.speed.batch_tasks import empty
 from benchmarks.speed.dispatch import TASKS, save
 from benchmarks.speed.harness import Report, check_posted, finish, posting_rate, seed, server, worker_megabytes
@@ -12,7 +13,7 @@ LARGE, USUAL, SMALL = 2_000_000, 200_000, 2000
 
 
 def _post() -> float:
-    return finish(start_posting(kinds[INVOICES], threads=2))
+    return finish(start_posting(kinds[INVOICES], threads=2, by=PROGRAM))
 
 
 def _post_analysed() -> float:

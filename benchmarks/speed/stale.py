@@ -8,6 +8,7 @@ from functools import partial
 from django.db import transaction
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
 from benchmarks.speed.harness import Report, expect, seed, wipe
 from staging import mending
@@ -29,16 +30,20 @@ def _work(errors: int) -> Iterator[tuple[str, Callable[[], object], object]]:
     by_code = errorlog.failing(KIND.rows, errorlog.open_entries(KIND).filter(code="VENDOR_NOT_FOUND"))
 
     def discard_and_restore() -> int:
-        mending.discard(KIND, failed, "Benchmark")
-        return mending.restore(KIND, KIND.rows.filter(status="discarded")).done
+        mending.discard(KIND, failed, "Benchmark", by=PROGRAM)
+        return mending.restore(KIND, KIND.rows.filter(status="discarded"), by=PROGRAM).done
 
     latest = VendorTransaction.objects.filter(pk__gt=GOOD_ROWS - errors)
-    yield "re-post", lambda: mending.repost(KIND, failed).done, errors
-    yield "re-post from the log, changed", lambda: mending.repost(KIND, by_code, changes={"vendor": "V1"}).done, errors
+    yield "re-post", lambda: mending.repost(KIND, failed, by=PROGRAM).done, errors
+    yield (
+        "re-post from the log, changed",
+        lambda: mending.repost(KIND, by_code, changes={"vendor": "V1"}, by=PROGRAM).done,
+        errors,
+    )
     yield "discard and restore", discard_and_restore, errors
     yield "dry run", lambda: len(dry_run(KIND, failed).failures), errors
-    yield "reverse as many", lambda: reverse(latest, date(2026, 6, 1), "Benchmark").done, errors
-    yield "errors by cause", lambda: len(causes_of(KIND, 50)), 50
+    yield "reverse as many", lambda: reverse(latest, date(2026, 6, 1), "Benchmark", by=PROGRAM).done, errors
+    yield "errors by cause", lambda: len(causes_of(KIND, 50, by=PROGRAM)), 50
     yield "batch_verify", broken_guarantees, []
 
 
@@ -52,7 +57,12 @@ def _milliseconds(work: Callable[[], object], wanted: object) -> float:
 
 
 def run(report: Report) -> None:
-    tables = (KIND.model._meta.db_table, "staging_errorentry", "staging_rowevent", "staging_ledger_vendortransaction")
+    tables = (
+        KIND.model._meta.db_table,
+        "staging_errorentry",
+        "batchjobs_auditentry",
+        "staging_ledger_vendortransaction",
+    )
     for table in tables:
         db.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
     for errors in (3000, 12_000):

@@ -4,9 +4,10 @@ from django.utils.module_loading import autodiscover_modules
 
 from batchjobs.extension import hooks
 from batchjobs.kit.admin import navigation
+from batchjobs.kit.audit import AuditEntry
 from batchjobs.kit.site import admin_site
 from staging import models
-from staging.admin import approvals, errors, home, imports, inboxes, setup
+from staging.admin import approvals, audit, errors, home, imports, inboxes, setup
 from staging.admin.access import kinds_in_log
 from staging.admin.rows import StagedRowAdmin
 from staging.conf import setting
@@ -17,6 +18,7 @@ __all__ = ["StagedRowAdmin"]
 autodiscover_modules("staging_kinds")  # the admin may be loaded before this app is ready
 admin_site().register([kind.model for kind in kinds.values()], StagedRowAdmin)
 admin_site().register(models.Approval, approvals.ApprovalAdmin)
+admin_site().register(AuditEntry, audit.AuditTrailAdmin)
 admin_site().register(models.ErrorEntry, errors.ErrorLogAdmin)
 admin_site().register(models.Import, imports.ImportAdmin)
 admin_site().register(models.ImportProfile, setup.ProfileAdmin)
@@ -28,11 +30,8 @@ hooks.count_links.append(errors.errors_of_run)
 hooks.shortcuts.insert(0, ("Upload a file", "staging_import_add"))
 
 _CAUSES = navigation.Page("Errors by cause", "staging_errorentry_causes", kinds_in_log)
-_AUDIT = navigation.Page(
-    "Audit trail", "staging_import_audit_trail", lambda request: request.user.has_perm("staging.view_audittrail")
-)
 navigation.add(
-    10, "Files and errors", models.Import, models.Approval, _CAUSES, models.ErrorEntry, models.InboxFile, _AUDIT
+    10, "Files and errors", models.Import, models.Approval, _CAUSES, models.ErrorEntry, models.InboxFile, AuditEntry
 )
 navigation.add(
     20, "Staged rows", *sorted((kind.model for kind in kinds.values()), key=lambda model: str(model._meta.verbose_name))

@@ -6,18 +6,19 @@ from urllib.parse import urlencode
 from django.contrib import admin
 from django.http import HttpRequest
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.site import admin_url
 from staging.kinds import RegisteredKind, kinds, record_kinds
 
 
 def kinds_for(request: HttpRequest, action: str) -> list[RegisteredKind]:
-    return [kind for kind in kinds.values() if kind.allows(request.user, action)]
+    return [kind for kind in kinds.values() if kind.allows(Actor.of(request.user), action)]
 
 
 def kinds_in_log(request: HttpRequest) -> list[RegisteredKind]:
     """The kinds whose errors the user may see. A `batch_each`'s errors need only the permission of its task."""
     staged = kinds_for(request, "view") if request.user.has_perm("staging.view_errorentry") else []
-    return [*staged, *(kind for kind in record_kinds.values() if kind.allows(request.user, "view"))]
+    return [*staged, *(kind for kind in record_kinds.values() if kind.allows(Actor.of(request.user), "view"))]
 
 
 def kind_url(kind: RegisteredKind, page: str, *args: Any, query: str = "") -> str:

@@ -11,6 +11,7 @@ from django.http import FileResponse, HttpRequest, HttpResponse, StreamingHttpRe
 from django.http.response import HttpResponseBase
 from django.utils.text import slugify
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import BaseAdmin, Question, refusals_shown, report
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.text import counted
@@ -25,6 +26,7 @@ from staging.models import Approval, RowStatus
 Selection = list[tuple[RegisteredKind, Rows]]
 Operation = Callable[[RegisteredKind, Rows], Effect]
 _VERBS_FOR_RECORDS = {"Re-posting": "Retrying", "Discarded": "Dismissed"}
+_STARTS_JOBS = ("Posting", "Re-posting")
 
 
 def reason_field(*, required: bool) -> forms.CharField:
@@ -94,11 +96,13 @@ class RowActions(ExportActions):
         return chosen
 
     def has_mend_permission(self, request: HttpRequest) -> bool:
-        return any(kind.allows(request.user, "change") for kind in self.kinds())
+        return any(kind.allows(Actor.of(request.user), "change") for kind in self.kinds())
 
     @admin.action(description="Re-post", permissions=["mend"])
     def repost(self, request: HttpRequest, chosen: Rows) -> None:
-        self.apply(request, chosen, "Re-posting", lambda kind, rows: mending.repost(kind, rows, by=request.user))
+        self.apply(
+            request, chosen, "Re-posting", lambda kind, rows: mending.repost(kind, rows, by=Actor.of(request.user))
+        )
 
     @admin.action(description="Discard, with a reason", permissions=["mend"])
     def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
@@ -110,13 +114,19 @@ class RowActions(ExportActions):
             return self.ask(request, question)
         reason = question.answers["reason"]
         self.apply(
-            request, chosen, "Discarded", lambda kind, rows: mending.discard(kind, rows, reason, by=request.user)
+            request,
+            chosen,
+            "Discarded",
+            lambda kind, rows: mending.discard(kind, rows, reason, by=Actor.of(request.user)),
         )
         return None
 
     def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: Operation) -> None:
-        for kind, rows in self.rows_by_kind(self.actionable(chosen)):
-            if not kind.allows(request.user, "change"):
+        selection = self.rows_by_kind(self.actionable(chosen))
+        if verb in _STARTS_JOBS:
+            selection = [(kind, theirs) for kind, rows in selection for theirs in kind.by_company(rows)]
+        for kind, rows in selection:
+            if not kind.allows(Actor.of(request.user), "change"):
                 messages.warning(request, f"Left alone: {kind.plural}, which you may not change.")
                 continue
             with refusals_shown(request):
@@ -196,8 +206,8 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
                     "row", 0, {f"of {kind.plural}, which have no {field.verbose_name} to change": rows.count()}
                 )
             if repost:
-                return mending.repost(kind, rows, by=request.user, changes={name: value}, reason=reason)
-            return mending.change(kind, rows, name, value, by=request.user, reason=reason)
+                return mending.repost(kind, rows, by=Actor.of(request.user), changes={name: value}, reason=reason)
+            return mending.change(kind, rows, name, value, by=Actor.of(request.user), reason=reason)
 
         model_admin.apply(request, chosen, "Re-posting" if repost else "Changed", operation)
         return None

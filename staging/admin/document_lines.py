@@ -1,6 +1,7 @@
 """The lines on a document's page: a page of them at a time, with running totals, and with forms if it is in Error."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -16,6 +17,7 @@ from staging.admin.row_forms import ValuesForm, typed_currency
 from staging.kinds import RegisteredDocumentKind, money, values
 from staging.kinds.documents import number_lines
 from staging.mending.lines import LineEdit
+from staging.mending.proposals import Proposed
 from staging.models import ErrorEntry
 
 PAGE_LINES, BLANK_LINES = 50, 3
@@ -35,10 +37,22 @@ class ShownLine:
 
 class DocumentLines:
     def __init__(
-        self, request: HttpRequest, kind: RegisteredDocumentKind, row: Any, reasons: list[ErrorEntry], may_correct: bool
+        self,
+        request: HttpRequest,
+        kind: RegisteredDocumentKind,
+        row: Any,
+        reasons: list[ErrorEntry],
+        may_correct: bool,
+        proposed: Proposed | None,
     ) -> None:
         self._kind, self._row, self.may_correct = kind, row, may_correct
         self._data = request.POST if request.method == "POST" else None
+        edits = proposed.lines if proposed and may_correct else []
+        # The waiting proposal's edits: those of stored lines by id, and its added lines by the prefixes of their forms.
+        self._proposed = {edit.line_id: edit.new for edit in edits if edit.line_id}
+        added = (edit.new for edit in edits if not edit.line_id)
+        self._added = {f"added{proposed.approval.pk}_{n}": new for n, new in enumerate(added) if proposed}
+        self._has_seen_proposal = bool(proposed and request.POST.get("_proposal") == str(proposed.approval.pk))
         self._reasons: dict[int | None, list[ErrorEntry]] = defaultdict(list)
         for entry in reasons:
             self._reasons[entry.line_id].append(entry)
@@ -78,7 +92,8 @@ class DocumentLines:
         lines = db.with_ids(self._kind.lines_of(self._row.pk), ids).order_by("pk")
         shown = [self._line(line, *number_and_total.get(line.pk, (0, total))) for line in lines]
         defaults = {name: values.default_of(field) for name, field in self._kind.line_fields.items()}
-        added = (self._form(f"new{n}", defaults, {}) for n in range(BLANK_LINES if self.may_correct else 0))
+        added = [self._form(prefix, defaults, {}, new) for prefix, new in self._added.items()]
+        added += [self._form(f"new{n}", defaults, {}) for n in range(BLANK_LINES if self.may_correct else 0)]
         return shown + [ShownLine(None, None, [], [], form) for form in added]
 
     def _line(self, line: Any, number: int, running: Decimal) -> ShownLine:
@@ -91,11 +106,15 @@ class DocumentLines:
             else (values.spelled(value), False)
             for name, value in stored.items()
         ]
-        form = self._form(f"line{line.pk}", stored, unread) if self.may_correct else None
+        form = self._form(f"line{line.pk}", stored, unread, self._proposed.get(line.pk)) if self.may_correct else None
         is_removed = self._data is not None and str(line.pk) in self._data.getlist("_remove")
+        if not (self._has_seen_proposal and self._data and str(line.pk) in self._data.getlist("_line")):
+            is_removed |= self._proposed.get(line.pk, {}) is None
         return ShownLine(line.pk, number, cells, reasons, form, self._amount(running), is_removed)
 
-    def _form(self, prefix: str, stored: dict[str, Any], unread: dict[str, str]) -> ValuesForm:
+    def _form(
+        self, prefix: str, stored: dict[str, Any], unread: dict[str, str], proposed: Mapping[str, Any] | None = None
+    ) -> ValuesForm:
         """Make a line's form. It is bound only if it has something to save, so an untouched line blocks no other."""
         kind = self._kind
         currency = typed_currency(kind, self._row, self._data)
@@ -107,10 +126,15 @@ class DocumentLines:
             amounts=kind.money_fields,
             currency=currency,
             prefix=prefix,
+            proposed=proposed,
         )
         form = new_form(self._data)
         is_sent = self._data is not None and any(name.startswith(f"{prefix}-") for name in self._data)
-        if not (is_sent and (form.edited or (unread and form.is_valid()))):
+        if is_sent and prefix in self._added and not any(field.data for field in form):
+            # Emptying a line that the waiting proposal adds takes that line back.
+            self._added = {other: new for other, new in self._added.items() if other != prefix}
+            form = new_form(None, proposed=None)
+        elif not (is_sent and (form.edited or proposed or (unread and form.is_valid()))):
             form = new_form(None)
         for name, field in form.fields.items():
             if isinstance(field.widget, forms.Textarea):
@@ -128,11 +152,20 @@ class DocumentLines:
         return not any(line.form.errors for line in self.lines if line.form and not line.is_removed)
 
     def edits(self) -> list[LineEdit]:
-        return [
-            LineEdit(line.pk, None if line.is_removed else line.form.new_values(of_all=not line.pk))
-            for line in self.lines
-            if line.form and (line.is_removed or line.form.is_bound)
-        ]
+        """Return the edits on this page, and those of the waiting proposal that the page did not send."""
+        edits = {line_id: LineEdit(line_id, new) for line_id, new in self._proposed.items()}
+        added = {prefix: LineEdit(None, new) for prefix, new in self._added.items()}
+        for line in (line for line in self.lines if line.form):
+            assert line.form
+            if line.pk and line.is_removed:
+                edits[line.pk] = LineEdit(line.pk, None)
+            elif line.pk and line.form.is_bound:
+                edits[line.pk] = LineEdit(line.pk, line.form.new_values())
+            elif line.pk and line.pk in edits and edits[line.pk].new is None:
+                del edits[line.pk]
+            elif line.form.is_bound:
+                added[str(line.form.prefix)] = LineEdit(None, line.form.new_values(of_all=True))
+        return [*(edits[line_id] for line_id in sorted(edits)), *added.values()]
 
     def _net(self, amounts: list[Any]) -> Decimal:
         """Debit less credit, or the one amount."""

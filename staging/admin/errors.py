@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, ReadOnlyAdmin, not_newer
 from batchjobs.kit.html import badge, when
 from batchjobs.kit.scopes import within_reach
@@ -66,7 +67,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def fitting_actions(self, request: HttpRequest) -> dict[str, str | None]:
         """Choose the actions and their labels by the kinds that have open errors in this list."""
-        listed = [kind for kind in self._kinds_listed(request) if kind.allows(request.user, "change")]
+        listed = [kind for kind in self._kinds_listed(request) if kind.allows(Actor.of(request.user), "change")]
         changes = {
             f"change_{name}" for name in actions.changeable_fields(kind for kind in listed if kind.name in kinds)
         }
@@ -181,30 +182,32 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def retry_outcome_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         retries = BatchTask.objects.filter(name=CHOSEN_TASK, params__kind__in=[k.name for k in kinds_in_log(request)])
-        task = get_object_or_404(within_reach(retries, request.user), job=job_id)
+        task = get_object_or_404(within_reach(retries, Actor.of(request.user)), job=job_id)
         return HttpResponse(job_outcome(record_kinds[task.params["kind"]], task.job))
 
     def causes_view(self, request: HttpRequest) -> HttpResponse:
         sections = []
         for kind in kinds_in_log(request):
-            if causes := causes_of(kind, MOST_CAUSES, request.user):
+            if causes := causes_of(kind, MOST_CAUSES, Actor.of(request.user)):
                 entries = ErrorEntry.objects.in_bulk([cause.entry_id for cause in causes])
                 rows = kind.rows.in_bulk([entry.row_id for entry in entries.values()])
                 links = {pk: mend_link_for(request, kind, rows[entry.row_id], entry) for pk, entry in entries.items()}
                 listed = [(each, failed_url(kind, like_entry=each.entry_id), links[each.entry_id]) for each in causes]
-                sections.append((kind, listed, kind.allows(request.user, "change"), len(causes) == MOST_CAUSES))
+                sections.append(
+                    (kind, listed, kind.allows(Actor.of(request.user), "change"), len(causes) == MOST_CAUSES)
+                )
         # Rows that are being re-posted may be back in a moment.
-        reposts = within_reach(BatchTask.objects.all(), request.user).filter(
+        reposts = within_reach(BatchTask.objects.all(), Actor.of(request.user)).filter(
             job__status__in=[Status.WAITING, *ACTIVE], name__in=["staging.post", CHOSEN_TASK], params__chosen=True
         )
         return self.page(request, "staging/causes.html", "Errors by cause", sections=sections, is_live=reposts.exists())
 
     def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
         kind = every_kind[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
-        kind.require(request.user, "change")
+        kind.require(Actor.of(request.user), "change")
         if request.method != "POST":
             return self._offer_repost(request, kind, entry_id)
-        if (seen := not_newer(request, same_cause(kind, entry_id, request.user))).exists():
+        if (seen := not_newer(request, same_cause(kind, entry_id, Actor.of(request.user)))).exists():
             self.repost(request, seen)
         else:
             messages.warning(request, "Those rows have been re-posted or discarded since. Nothing was done.")
@@ -212,7 +215,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def _offer_repost(self, request: HttpRequest, kind: RegisteredKind, entry_id: int) -> HttpResponse:
         """Offer to re-post the rows that failed for one cause, after someone has removed that cause."""
-        entries = same_cause(kind, entry_id, request.user)
+        entries = same_cause(kind, entry_id, Actor.of(request.user))
         if not (newest := entries.order_by("pk").last()):
             return redirect(admin_url("staging_errorentry_causes"))
         context = {"entry": newest, "rows": actions.rows_in_words(kind, errorlog.failing(kind.rows, entries))}

@@ -13,6 +13,7 @@ from django.db.models.functions import Collate, Upper
 from django.db.models.lookups import Contains
 from django.http import HttpRequest
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import TypedForm
 from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.admin.lists import AtLeast
@@ -161,7 +162,7 @@ def row_filterset(kind: RegisteredKind) -> Any:
             method=_by(lambda rows, code: failing(rows, entries.filter(code=code.upper()) | entries.filter(code=code))),
         ),
         "like_entry": NarrowingFilter(
-            lambda rows, pk, user: failing(rows, same_cause(kind, pk, user)),
+            lambda rows, pk, user: failing(rows, same_cause(kind, pk, Actor.of(user))),
             widget=forms.HiddenInput,
             label="Only rows with one cause.",
         ),
@@ -181,7 +182,7 @@ def row_filterset(kind: RegisteredKind) -> Any:
 
 
 def _like_entry(entries: Rows, entry_id: int, user: Any) -> Rows:
-    like = within_reach(ErrorEntry.objects.filter(pk=entry_id), user).first()
+    like = within_reach(ErrorEntry.objects.filter(pk=entry_id), Actor.of(user)).first()
     return entries.filter(kind=like.kind, code=like.code, cause=like.cause) if like else entries.none()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from django.http import HttpRequest
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import when
 from batchjobs.kit.panels import Line, Panel
 from batchjobs.kit.scopes import within_reach
@@ -40,7 +41,7 @@ def _approvals(request: HttpRequest) -> tuple[list[Line], list[Line]]:
     to_decide: list[Line] = []
     of_others: list[Line] = []
     seen = kinds_for(request, "view") if request.user.has_perm("staging.view_approval") else []
-    waiting = within_reach(approvals.waiting().filter(kind__in=map(str, seen)), request.user)
+    waiting = within_reach(approvals.waiting().filter(kind__in=map(str, seen)), Actor.of(request.user))
     for one in waiting.select_related("source_import").defer("row_ids", "correction").order_by("pk"):
         detail = f"From {one.asked_by or 'a program'}: {approvals.size_of(one)}"
         line = Line(one, admin_url("staging_approval_change", one.pk), detail, when(one.asked_at), approvals.ALERT_KIND)
@@ -51,7 +52,7 @@ def _approvals(request: HttpRequest) -> tuple[list[Line], list[Line]]:
 def _errors(request: HttpRequest, kind: RegisteredKind, *, with_causes: bool) -> Iterator[Line]:
     count, amounts = _size(request, kind, RowStatus.ERROR)
     if count:
-        causes = causes_of(kind, MOST_CAUSES, request.user) if with_causes and count <= MOST_ANALYSED else []
+        causes = causes_of(kind, MOST_CAUSES, Actor.of(request.user)) if with_causes and count <= MOST_ANALYSED else []
         detail = "; ".join(f"{cause.cause[:120]} ({cause.tally.rows:,})" for cause in causes)
         yield Line(f"{kind.label}: {counted(count, kind.noun)}", failed_url(kind), detail, amounts, RowStatus.ERROR)
 
@@ -65,6 +66,6 @@ def _unposted(request: HttpRequest) -> Iterator[Line]:
 
 
 def _size(request: HttpRequest, kind: RegisteredKind, status: str) -> tuple[int, str]:
-    rows = within_reach(kind.rows.filter(status=status), request.user)
+    rows = within_reach(kind.rows.filter(status=status), Actor.of(request.user))
     is_quick = (count := rows.count()) <= MOST_ANALYSED or kind.has_amount
     return count, money.in_words(kind.totals(rows)) if count and is_quick else ""

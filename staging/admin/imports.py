@@ -13,7 +13,7 @@ from django.urls import URLPattern
 from django.utils.http import content_disposition_header
 
 from batchjobs.extension import progress_of, why_job_waits
-from batchjobs.kit.actors import require
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, POST, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.html import badge, status_of
 from batchjobs.kit.refusals import blamed_on
@@ -24,7 +24,7 @@ from staging import approvals
 from staging.admin import actions
 from staging.admin.access import kind_url, kinds_for, of_kind
 from staging.admin.actions import rows_in_words
-from staging.admin.audit import AuditTrail
+from staging.admin.audit import AuditExport
 from staging.admin.rows import StagedRowAdmin
 from staging.admin.upload_forms import OptionsForm, UploadForm
 from staging.imports import lifecycle, originals
@@ -54,7 +54,7 @@ class KindFilter(admin.SimpleListFilter):
         return queryset.filter(kind=self.value()) if self.value() else queryset
 
 
-class ImportAdmin(ReadOnlyAdmin, AuditTrail):
+class ImportAdmin(ReadOnlyAdmin, AuditExport):
     class Media:
         css = {"all": ["staging/admin.css"]}
 
@@ -110,7 +110,7 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
         return money.stored_in_words(source.found.totals) if source.found else ""
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        require(request.user, "staging.add_import")
+        Actor.of(request.user).require("staging.add_import")
         bound = (request.POST, request.FILES) if request.method == "POST" else ()
         form = UploadForm(*bound, kinds=kinds_for(request, "add"), initial={"kind": request.GET.get("kind")})
         if form.is_valid():
@@ -120,7 +120,9 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
                 file.writelines(sent.chunks())
                 file.flush()
                 kind = kinds[form.cleaned_data["kind"]]
-                return to_import(lifecycle.upload(kind, Path(file.name), sent.name, options, by=request.user).pk)
+                return to_import(
+                    lifecycle.upload(kind, Path(file.name), sent.name, options, by=Actor.of(request.user)).pk
+                )
         return self.page(request, "batchjobs/form.html", "Upload a file", forms=[form], submit="Upload and preview")
 
     def change_view(
@@ -132,10 +134,15 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
         source, _ = self._find(request, import_id, "view")
         return render(request, "staging/import_state.html", self._state_context(request, source))
 
-    def file_view(self, request: HttpRequest, import_id: int) -> StreamingHttpResponse:
+    def file_view(self, request: HttpRequest, import_id: int) -> HttpResponseBase:
         source, _ = self._find(request, import_id, "view")
         if source.size and not source.parts.exists():
             raise Http404
+        by = Actor.of(request.user)
+        if not by.sees_all and source.created_by_id != by.user_id and originals.has_several_sheets(source):
+            why = "This workbook has sheets that were not read, and those may be about any company."
+            messages.error(request, f"{why} Only its uploader, or someone who sees all companies, can download it.")
+            return to_import(import_id)
         return _download(source.file_name, source.size, originals.content(source))
 
     def member_view(self, request: HttpRequest, import_id: int, line: int) -> HttpResponseBase:
@@ -147,29 +154,31 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
 
     def options_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, kind = self._find(request, import_id, "add")
-        if not (form := OptionsForm(request.POST, kind, source, request.user)).is_valid():
+        if not (form := OptionsForm(request.POST, kind, source, Actor.of(request.user))).is_valid():
             messages.error(request, "Nothing was done. See the options below.")
             return self._show(request, source, form)
         options, confirmed = form.options(), {"_stage", "_post"} & set(request.POST)
         is_as_shown = options == ImportOptions.from_json(source.options)
         with refusals_shown(request):
             if not is_as_shown:
-                lifecycle.preview(import_id, options, by=request.user)
+                lifecycle.preview(import_id, options, by=Actor.of(request.user))
                 if confirmed:
                     messages.warning(request, "The options have changed. Check this new preview, and confirm again.")
             if name := form.cleaned_data.get("profile_name"):
-                lifecycle.save_profile(import_id, name, by=request.user, replace="replace_profile" in form.fields)
+                lifecycle.save_profile(
+                    import_id, name, by=Actor.of(request.user), replace="replace_profile" in form.fields
+                )
                 messages.success(request, f"The profile “{name}” is saved.")
             if is_as_shown and confirmed:
-                lifecycle.confirm(import_id, post="_post" in confirmed, by=request.user)
+                lifecycle.confirm(import_id, post="_post" in confirmed, by=Actor.of(request.user))
             elif is_as_shown and not name:
-                lifecycle.preview(import_id, options, by=request.user)
+                lifecycle.preview(import_id, options, by=Actor.of(request.user))
         return to_import(import_id)
 
     def post_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, _ = self._find(request, import_id, "change")
         with refusals_shown(request):
-            lifecycle.post_import(source, by=request.user)
+            lifecycle.post_import(source, by=Actor.of(request.user))
             messages.success(
                 request, "Re-posting the rows that it mended." if source.mends else "Posting this import alone."
             )
@@ -188,13 +197,13 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
         if not (question := Question(request, "Withdraw", intro, about=rows, form=actions.ReasonForm)).is_confirmed:
             return self.ask(request, question)
         with refusals_shown(request):
-            lifecycle.withdraw(import_id, question.answers["reason"], by=request.user)
+            lifecycle.withdraw(import_id, question.answers["reason"], by=Actor.of(request.user))
             messages.success(request, f"{source} is withdrawn.")
         return to_import(import_id)
 
     def _find(self, request: HttpRequest, import_id: int, action: str) -> tuple[Import, RegisteredKind]:
         source = get_object_or_404(self.get_queryset(request), pk=import_id)
-        kinds[source.kind].require(request.user, action)
+        kinds[source.kind].require(Actor.of(request.user), action)
         return source, kinds[source.kind]
 
     def _row_admin(self, kind: RegisteredKind) -> StagedRowAdmin:
@@ -206,9 +215,9 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
 
     def _state_context(self, request: HttpRequest, source: Any, form: OptionsForm | None = None) -> dict[str, Any]:
         kind, reading = kinds[source.kind], source.found
-        may_change = kind.allows(request.user, "change") and request.user.has_perm("staging.change_import")
-        job = within_reach(BatchJob.objects.filter(pk=source.job_id or 0), request.user).first()
-        form = form or OptionsForm(None, kind, source, request.user)
+        may_change = kind.allows(Actor.of(request.user), "change") and request.user.has_perm("staging.change_import")
+        job = within_reach(BatchJob.objects.filter(pk=source.job_id or 0), Actor.of(request.user)).first()
+        form = form or OptionsForm(None, kind, source, Actor.of(request.user))
         state = {
             "asked": [naming_controls(question, form) for question in source.refusal.splitlines()],
             "warnings": [naming_controls(warning, form) for warning in reading.warnings] if reading else [],
@@ -227,7 +236,7 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
             state |= {"why": why_job_waits(job), "progress": job.last_run and progress_of(job.last_run)}
         if source.status not in (ImportStatus.UPLOADED, ImportStatus.STAGING):
             return state | self._reconciliation(request, kind, source, may_change)
-        may_add = kind.allows(request.user, "add") and request.user.has_perm("staging.add_import")
+        may_add = kind.allows(Actor.of(request.user), "add") and request.user.has_perm("staging.add_import")
         if may_add and not (source.has_live_job or source.approval_id):
             state |= {"form": form, "forms": [form]}
         return state | {
@@ -245,7 +254,9 @@ class ImportAdmin(ReadOnlyAdmin, AuditTrail):
         """
         balance = None if source.mends else reconcile(kind, source)
         found = (
-            balance.by_status if balance else by_status(kind, within_reach(kind.rows_mended_by(source), request.user))
+            balance.by_status
+            if balance
+            else by_status(kind, within_reach(kind.rows_mended_by(source), Actor.of(request.user)))
         )
         rows = {status: sums.rows for status, sums in found.items()}
         touched = rows[RowStatus.PROCESSED] or rows[RowStatus.IN_PROCESSING] or source.mends

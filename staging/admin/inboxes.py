@@ -6,10 +6,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import ReadOnlyAdmin
 from batchjobs.kit.html import badge, when
 from batchjobs.kit.panels import Line, Panel
-from batchjobs.kit.scopes import may_see, within_reach
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from staging.inboxes.folders import Inbox, inboxes
 from staging.kinds import kinds
@@ -48,7 +49,7 @@ class InboxFileAdmin(ReadOnlyAdmin):
 
 
 def last_files(request: HttpRequest) -> Panel:
-    files, lines = within_reach(InboxFile.objects.select_related("source_import"), request.user), []
+    files, lines = within_reach(InboxFile.objects.select_related("source_import"), Actor.of(request.user)), []
     for inbox in _inboxes_for(request) if request.user.has_perm("staging.view_inboxfile") else ():
         if file := files.filter(inbox=inbox.name).last():
             _count_rows([file])
@@ -60,8 +61,8 @@ def last_files(request: HttpRequest) -> Panel:
 
 
 def _inboxes_for(request: HttpRequest) -> list[Inbox]:
-    shared = (inbox for inbox in inboxes().values() if not inbox.scope or may_see(request.user, [inbox.scope]))
-    return [inbox for inbox in shared if kinds[inbox.kind].allows(request.user, "view")]
+    shared = (inbox for inbox in inboxes().values() if not inbox.scope or Actor.of(request.user).may_see([inbox.scope]))
+    return [inbox for inbox in shared if kinds[inbox.kind].allows(Actor.of(request.user), "view")]
 
 
 def _count_rows(files: list[Any]) -> None:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from django.http import HttpRequest, HttpResponseRedirect
 from django.shortcuts import redirect
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import BaseAdmin, may_open
 from batchjobs.kit.site import admin_url
 from staging.kinds import RegisteredDocumentKind, RegisteredKind
@@ -22,7 +23,7 @@ def mend_link_for(request: HttpRequest, kind: RegisteredKind, row: Any, entry: E
         at_fault["line"] = entry.line_id and kind.lines.filter(pk=entry.line_id).first()
     if not ((found := kind.code.mend_link(entry.code, row, **at_fault)) and may_open(request, found[1])):
         return None
-    (label, url), may_repost = found, kind.allows(request.user, "change")
+    (label, url), may_repost = found, kind.allows(Actor.of(request.user), "change")
     parts = urlsplit(url)
     if may_repost and request.user.has_perm("staging.view_errorentry") and parts.path.endswith(("/add/", "/change/")):
         url = parts._replace(query="&".join(filter(None, [parts.query, f"{MENDING}={entry.pk}"]))).geturl()

@@ -30,7 +30,8 @@ class ValuesForm(KeepsOthersChanges, forms.Form):
     """The form that corrects the values of a row or a line.
 
     `unread` has the original cell of each field whose value could not be read. Such a field starts empty.
-    The fields named in `amounts` hold money, in `currency`.
+    The fields named in `amounts` hold money, in `currency`. `proposed` has the values of a correction that waits for
+    approval, from which the form starts.
     """
 
     def __init__(
@@ -43,9 +44,10 @@ class ValuesForm(KeepsOthersChanges, forms.Form):
         amounts: Container[str],
         currency: str,
         prefix: str | None = None,
+        proposed: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(data, initial={**stored, **dict.fromkeys(unread)}, prefix=prefix)
-        self._names, self.unread = list(fields), unread
+        super().__init__(data, initial={**stored, **dict.fromkeys(unread), **(proposed or {})}, prefix=prefix)
+        self._names, self.unread, self.proposed = list(fields), unread, proposed or {}
         for name, field in fields.items():
             if isinstance(field, models.BooleanField) and field.has_default():
                 self.fields[name] = forms.BooleanField(label=field.verbose_name.capitalize(), required=False)
@@ -63,6 +65,7 @@ class ValuesForm(KeepsOthersChanges, forms.Form):
         return [name for name in self.changed_data if name in self._names]
 
     def new_values(self, *, of_all: bool = False) -> dict[str, Any]:
-        names = self._names if of_all else [name for name in self._names if name in {*self.unread, *self.edited}]
+        given = {*self.unread, *self.proposed, *self.edited}
+        names = [name for name in self._names if of_all or name in given]
         new = {name: self.cleaned_data[name] for name in names}
         return new | {name: text.replace("\r\n", "\n") for name, text in new.items() if isinstance(text, str)}

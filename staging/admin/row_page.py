@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.html import format_html
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import link_to
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import first_of
@@ -25,6 +26,7 @@ from staging.admin.row_forms import ValuesForm, typed_currency
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, values
 from staging.mending import proposals
+from staging.mending.proposals import Proposed
 from staging.models import PENDING, Approval, ErrorEntry, Import, Receipt, RowEvent, RowStatus, SourceLine
 from staging.posting import waits
 from staging.posting.lanes import holder_of
@@ -35,7 +37,9 @@ MOST_REASONS = 10
 
 def _why_it_waits(kind: RegisteredKind, row: Any, user: Any) -> str:
     """Say why a pending row waits: for its own next try, for that of the first row in its lane, or for a rate."""
-    pending = within_reach(kind.rows, user).exclude(lane_key="").filter(lane_key=row.lane_key, status__in=PENDING)
+    pending = (
+        within_reach(kind.rows, Actor.of(user)).exclude(lane_key="").filter(lane_key=row.lane_key, status__in=PENDING)
+    )
     first = pending.order_by("pk").values_list("pk", flat=True).first() if kind.defines("lane") else None
     if wait := waits.of(kind).filter(row_id=first or row.pk).first():
         return ("" if wait.row_id == row.pk else f"It is behind row {first}. ") + waits.in_words(kind, wait)
@@ -55,6 +59,14 @@ def _changes_in_words(kind: RegisteredKind, event: Any) -> list[tuple[str, str, 
     return values.changes_in_words(kind, event) if isinstance(event, RowEvent) else []
 
 
+def _show_others_proposal(request: HttpRequest, form: ValuesForm, proposed: Proposed | None) -> None:
+    """Refuse the form if a correction has been proposed since its page was made, which saving would replace."""
+    if proposed and request.POST.get("_proposal") not in (None, str(proposed.approval.pk)):
+        changes = (f"{name} from “{old}” to “{new}”" for *_, name, old, new in proposed.approval.found.changes)
+        form.add_error(None, f"{proposed.approval.asked_by} has since proposed to change {first_of(changes, 20)}.")
+        form.add_error(None, "Nothing of yours is saved yet. The page now has both. Check it, and save again.")
+
+
 class RowPage(actions.RowActions):
     kind: RegisteredKind
 
@@ -62,18 +74,19 @@ class RowPage(actions.RowActions):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         kind = self.kind
-        kind.require(request.user, "change" if request.method == "POST" else "view")
+        kind.require(Actor.of(request.user), "change" if request.method == "POST" else "view")
         row_id = int(object_id) if object_id.isdecimal() and len(object_id) < 19 else 0
         # The version is read before the row, so that it is never newer than what the page shows.
         version = errorlog.versions(kind, [row_id])[row_id]
         row = get_object_or_404(self.get_queryset(request), pk=row_id)
-        may_change = kind.allows(request.user, "change") and self.has_change_permission(request, row)
+        may_change = kind.allows(Actor.of(request.user), "change") and self.has_change_permission(request, row)
         if not (may_change or (request.method != "POST" and self.has_view_permission(request, row))):
             raise PermissionDenied
         entries = list(ErrorEntry.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk"))
         may_correct = row.status == RowStatus.ERROR and may_change
         reasons = [entry for entry in entries if not entry.resolved_at]
-        form = self._correction_form(request, row, reasons) if may_correct else None
+        proposed = proposals.for_row(kind, row.pk)
+        form = self._correction_form(request, row, reasons, proposed) if may_correct else None
         if request.method == "POST" and form is None:
             messages.error(
                 request, f"Row {row.pk} is {row.get_status_display()}. Only a row in Error can be corrected."
@@ -81,21 +94,22 @@ class RowPage(actions.RowActions):
             return redirect(request.path)
         document = None
         if isinstance(kind, RegisteredDocumentKind):
-            document = DocumentLines(request, kind, row, reasons, may_correct)
+            document = DocumentLines(request, kind, row, reasons, may_correct, proposed)
         if form and form.is_bound:
             self._show_others_corrections(request, row, form, version)
+            _show_others_proposal(request, form, proposed)
             if self._correct(request, row, form, document, version):
                 return redirect(request.get_full_path())
         holder = holder_of(kind, row.lane_key, row.pk) if row.status in PENDING else None
         lines = SourceLine.objects.filter(kind=kind.name, row_id=row.pk).order_by("line")
         postings = kind.code.postings(row) if row.status == RowStatus.PROCESSED else ()
         imported = Import.objects.filter(pk=row.source_import_id)
-        source, is_void = within_reach(imported, request.user).first(), any(each.is_void for each in imported)
+        source, is_void = within_reach(imported, Actor.of(request.user)).first(), any(each.is_void for each in imported)
         events = RowEvent.objects.filter(kind=kind.name, row_id=row.pk).order_by("pk")
         history = sorted([*entries, *events], key=attrgetter("at"))
         result = result_of(kind, row.pk) if kind.has_results else None
         last_action = getattr(history[-1], "action", "") if history else ""
-        jobs = within_reach(BatchJob.objects.filter(pk__in=events.values("job_id")), request.user)
+        jobs = within_reach(BatchJob.objects.filter(pk__in=events.values("job_id")), Actor.of(request.user))
         return self.page(
             request,
             "staging/row.html",
@@ -119,6 +133,7 @@ class RowPage(actions.RowActions):
             buttons=self.offered_buttons(request, row) if may_change and not is_void else {},
             source=source,
             proposal_id=proposals.waiting_ids(kind).get(row.pk),
+            proposed=proposed and proposed.approval,
             needs_approval=kind.needs_approval,
             member=source and source.members.filter(line=row.source_line).first(),
             receipt=Receipt.objects.filter(kind=kind.name, row_id=row.pk).select_related("client").first(),
@@ -127,16 +142,27 @@ class RowPage(actions.RowActions):
             holder=holder
             and (holder, self.get_queryset(request).filter(pk=holder).exists() and kind_url(kind, "change", holder)),
             jobs=set(jobs.values_list("pk", flat=True)),
-            run=within_reach(Run.objects.filter(pk=row.run_id), request.user).first(),
+            run=within_reach(Run.objects.filter(pk=row.run_id), Actor.of(request.user)).first(),
         )
 
-    def _correction_form(self, request: HttpRequest, row: Any, reasons: list[ErrorEntry]) -> ValuesForm:
+    def _correction_form(
+        self, request: HttpRequest, row: Any, reasons: list[ErrorEntry], proposed: Proposed | None
+    ) -> ValuesForm:
         kind, data = self.kind, request.POST if request.method == "POST" else None
         unread = {entry.wrong_field: entry.cell for entry in reasons if entry.wrong_field in kind.fields}
         stored = {name: values.tidy(kind, row, name) for name in kind.fields}
         amounts, currency = ["amount"] if kind.has_amount else [], typed_currency(kind, row, data)
-        form = ValuesForm(data, kind.fields, stored, unread, amounts=amounts, currency=currency)
+        form = ValuesForm(
+            data,
+            kind.fields,
+            stored,
+            unread,
+            amounts=amounts,
+            currency=currency,
+            proposed=proposed.new if proposed else None,
+        )
         form.fields["_reason"] = actions.reason_field(required=False)
+        form.fields["_reason"].initial = proposed and proposed.approval.reason
         return form
 
     def _show_others_corrections(self, request: HttpRequest, row: Any, form: ValuesForm, version: str) -> None:
@@ -171,7 +197,7 @@ class RowPage(actions.RowActions):
                 row.pk,
                 new,
                 lines=edits,
-                by=request.user,
+                by=Actor.of(request.user),
                 reason=data["_reason"],
                 seen=version,
                 then_post="_repost" in request.POST,

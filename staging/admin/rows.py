@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.contrib import admin, messages
@@ -12,6 +13,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils.html import format_html, format_html_join
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, POST, refusals_shown, sent_number
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.scopes import within_reach
@@ -134,7 +136,7 @@ class StagedRowAdmin(RowPage):
         others = {f"without the error {' or '.join(_as_codes(code))}": chosen.count() - failing.count()}
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
-            effect = mending.repost(kind, rows, by=request.user, changes=changes, reason=reason)
+            effect = mending.repost(kind, rows, by=Actor.of(request.user), changes=changes, reason=reason)
             return effect._replace(left={**effect.left, **others})
 
         self.apply(request, failing, "Re-posting", operation)
@@ -164,9 +166,11 @@ class StagedRowAdmin(RowPage):
         context = {
             "kind": self.kind,
             "newest": self.kind.rows.aggregate(newest=models.Max("pk", default=0))["newest"],
-            "slow_chunks": arrivals.slow_chunks(self.kind, request.user) if self.kind.posts_on_arrival else [],
-            "may_import": self.kind.allows(request.user, "add"),
-            "may_post": self.kind.allows(request.user, "change"),
+            "slow_chunks": arrivals.slow_chunks(self.kind, Actor.of(request.user))
+            if self.kind.posts_on_arrival
+            else [],
+            "may_import": self.kind.allows(Actor.of(request.user), "add"),
+            "may_post": self.kind.allows(Actor.of(request.user), "change"),
         }
         return super().changelist_view(request, context | (extra_context or {}))
 
@@ -185,7 +189,7 @@ class StagedRowAdmin(RowPage):
             reasons[wait.row_id].append(waits.in_words(self.kind, wait))
         holders: dict[str, int] = {}
         if self.kind.code.errors_hold_lane:
-            in_lanes = within_reach(self.kind.rows, request.user).exclude(lane_key="")
+            in_lanes = within_reach(self.kind.rows, Actor.of(request.user)).exclude(lane_key="")
             failed = in_lanes.filter(status=RowStatus.ERROR, lane_key__in={row.lane_key for row in objects})
             holders = dict(failed.values_list("lane_key").annotate(first=models.Min("pk")))
         for row in objects:
@@ -208,11 +212,13 @@ class StagedRowAdmin(RowPage):
 
     @admin.action(description="Post now", permissions=["mend"])
     def post(self, request: HttpRequest, chosen: Rows) -> None:
-        self.apply(request, chosen, "Posting", lambda kind, rows: post_chosen(kind, rows, by=request.user))
+        self.apply(request, chosen, "Posting", lambda kind, rows: post_chosen(kind, rows, by=Actor.of(request.user)))
 
     @admin.action(description="Restore discarded rows", permissions=["mend"])
     def restore(self, request: HttpRequest, chosen: Rows) -> None:
-        self.apply(request, chosen, "Restored", lambda kind, rows: mending.restore(kind, rows, by=request.user))
+        self.apply(
+            request, chosen, "Restored", lambda kind, rows: mending.restore(kind, rows, by=Actor.of(request.user))
+        )
 
     @admin.action(description="Dry run: which would fail?", permissions=["mend"])
     def try_posting(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
@@ -230,21 +236,25 @@ class StagedRowAdmin(RowPage):
         return None
 
     def post_all_view(self, request: HttpRequest) -> HttpResponse:
-        job = start_posting(self.kind, by=request.user, up_to=sent_number(request, "up_to"))
-        messages.success(
-            request, format_html("Posting all rows that were To be processed. {}", job_outcome(self.kind, job))
-        )
+        by = Actor.of(request.user)
+        each_company = [replace(by, companies=frozenset([one])) for one in sorted(by.companies or ())]
+        with refusals_shown(request):
+            for actor in (self.kind.scope_field and each_company) or [by]:
+                job = start_posting(self.kind, by=actor, up_to=sent_number(request, "up_to"))
+                of = f" of {job.scope}" if job.scope else ""
+                said = format_html("Posting all rows{} that were To be processed. {}", of, job_outcome(self.kind, job))
+                messages.success(request, said)
         return redirect(kind_url(self.kind, "changelist"))
 
     def outcome_view(self, request: HttpRequest, job_id: int, chosen: int) -> HttpResponse:
         postings = BatchJob.objects.filter(tasks__name="staging.post", tasks__params__kind=self.kind.name).distinct()
         return HttpResponse(
-            job_outcome(self.kind, get_object_or_404(within_reach(postings, request.user), pk=job_id), chosen)
+            job_outcome(self.kind, get_object_or_404(within_reach(postings, Actor.of(request.user)), pk=job_id), chosen)
         )
 
     def abort_view(self, request: HttpRequest, chunk_id: int) -> HttpResponse:
         with refusals_shown(request):
-            arrivals.abort(self.kind, chunk_id, by=request.user)
+            arrivals.abort(self.kind, chunk_id, by=Actor.of(request.user))
             messages.success(
                 request,
                 "The posting is being aborted. A single row ends in Error. Several are tried again in smaller sets.",

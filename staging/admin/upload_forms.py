@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from django import forms
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import TypedForm
 from batchjobs.kit.text import spaced
 from staging.admin.row_forms import amount_field
@@ -90,8 +91,8 @@ class OptionsForm(TypedForm):
         label="Save as profile", required=False, max_length=100, help_text="For later uploads and commands."
     )
 
-    def __init__(self, data: Any, kind: RegisteredKind, source: Import, user: Any) -> None:
-        options, self._kind, self._user = _with_proposal(source), kind, user
+    def __init__(self, data: Any, kind: RegisteredKind, source: Import, by: Actor) -> None:
+        options, self._kind, self._by = _with_proposal(source), kind, by
         sign, _, sign_value = options.sign.rpartition("=")
         initial = options.as_json() | {"sign": _one_line(sign) or sign_value, "sign_value": sign and sign_value}
         initial["skip"] = "\n".join(options.skip)
@@ -99,7 +100,7 @@ class OptionsForm(TypedForm):
         initial |= {f"map_{name}": _one_line(header) or _NOT_READ for name, header in options.mapping.items()}
         super().__init__(data, initial=initial | {f"flag_{flag}": True for flag in options.flags})
         self._add_columns(source, options, _columns(source, [*options.mapping.values(), sign]))
-        for flag, text in kind.flags_for(user).items():
+        for flag, text in kind.flags_for(by).items():
             self.fields[f"flag_{flag}"] = forms.BooleanField(
                 label=spaced(flag).capitalize(), help_text=text, required=False
             )
@@ -107,7 +108,7 @@ class OptionsForm(TypedForm):
             "sign_value": not kind.has_money,
             "currency": not kind.has_currency,
             "accept_lost_zeros": not (source.mends or options.accept_lost_zeros),
-            "profile_name": not user.has_perm("staging.add_importprofile"),
+            "profile_name": not by.may("staging.add_importprofile"),
         }
         for name in [*options_not_for(kind), *filter(unfit.get, unfit)]:
             del self.fields[name]
@@ -138,7 +139,7 @@ class OptionsForm(TypedForm):
             or ImportOptions.from_json(other.options).as_profile() == self.options().as_profile()
         ):
             return
-        if not self._user.has_perm("staging.change_importprofile"):
+        if not self._by.may("staging.change_importprofile"):
             self.add_error("profile_name", "Another profile has this name. Choose another.")
             return
         # The checkbox's value is the profile's name, so that a tick for one profile cannot replace another.

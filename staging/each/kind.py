@@ -1,6 +1,7 @@
 """The kind whose rows are the keys of records. Posting a row is processing its record."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -15,7 +16,7 @@ from django.db.models import Model
 
 from batchjobs.extension import RegisteredTask
 from batchjobs.kit import db, internals, scopes
-from batchjobs.kit.actors import may
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import describe_error
 from staging.each import earlier_errors, keys, records
 from staging.errors import errorlog
@@ -107,7 +108,7 @@ class RecordKind(RegisteredKind):
     def rows(self) -> Rows:
         return super().rows.filter(kind=self.name)
 
-    def allows(self, by: object, action: str) -> bool:
+    def allows(self, by: Actor, action: str) -> bool:
         """Return whether the user has the task's permission.
 
         If the permission depends on the parameters, the user needs it for the parameters of every record in Error.
@@ -118,7 +119,7 @@ class RecordKind(RegisteredKind):
             stored = Selection.objects.filter(db.among("pk", failed)).values_list("params", flat=True)
             needed = {self.task.permission_for(params) for params in stored} or {None}
         otherwise = "batchjobs.control_batchjob"
-        return all(may(by, str(permission or otherwise)) for permission in needed)
+        return all(by.may(str(permission or otherwise)) for permission in needed)
 
     def select(self, stored: Mapping[str, Any], companies: scopes.Companies) -> tuple[Mapping[str, Any], Rows]:
         params = self.task.arguments(stored)
@@ -135,6 +136,13 @@ class RecordKind(RegisteredKind):
         """Return the companies of the jobs that selected these keys."""
         selections = Selection.objects.filter(db.among("pk", rows.values("selection_id").distinct()))
         return sorted({company for each in selections.values_list("companies", flat=True) for company in each})
+
+    def by_company(self, rows: Rows) -> list[Rows]:
+        selections = Selection.objects.filter(db.among("pk", rows.values("selection_id").distinct()))
+        ids = defaultdict(list)
+        for pk, companies in selections.order_by("pk").values_list("pk", "companies"):
+            ids[tuple(companies)].append(pk)
+        return [rows.filter(selection_id__in=theirs) for theirs in ids.values()] or [rows]
 
     @contextmanager
     def worked_by(self, ctx: Any) -> Iterator[None]:

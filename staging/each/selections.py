@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 
 from batchjobs.api import BatchHeader
 from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import name_of, require, user_of
+from batchjobs.kit.actors import Actor
 from batchjobs.models import BatchJob, companies_of_job
 from staging.each import keys, records
 from staging.each.kind import RecordKind
@@ -26,18 +26,37 @@ def new_selection(
 
 
 @db.bulk_operation
-def start_for(kind: RecordKind, stored: Mapping[str, Any], chosen: Rows, *, by: object = None) -> BatchJob:
-    """Start a job for these records alone.
+def start_for(
+    kind: RecordKind, stored: Mapping[str, Any], chosen: Rows, *, by: Actor, company: str = ""
+) -> list[tuple[BatchJob, int]]:
+    """Start jobs for these records alone, and return each with its number of records.
+
+    Each company's records get a job of their own, so that `ctx.scope` names it. If the records have no company, a user
+    who has several says in `company` which of them the job is for.
 
     The user needs no permission on jobs, since the model's admin offers this.
     """
     if permission := kind.task.permission_for(stored):
-        require(by, permission)
-    header = BatchHeader(kind.label, run_by=user_of(by), owner=user_of(by))
-    if (own := scopes.companies_of(by)) is not None and not own:
-        raise ValidationError("You have no company for its job to belong to.")
-    header.companies = sorted(own or ([scopes.UNKNOWN] if kind.scope_field else []))
-    header.add_task(kind.coordinator, params={"kind": kind.name}, caption=kind.label)
-    job = header.save(by=name_of(by))
-    keys.copy(kind, new_selection(kind, stored, chosen, job), chosen, job.pk, None)
-    return job
+        by.require(permission)
+    started = []
+    for companies, theirs in _by_company(kind, chosen, by, company):
+        header = BatchHeader(kind.label, run_by=by.user, owner=by.user)
+        header.companies = companies
+        header.add_task(kind.coordinator, params={"kind": kind.name}, caption=kind.label)
+        job = header.save(by=by)
+        started.append((job, keys.copy(kind, new_selection(kind, stored, theirs, job), theirs, job.pk, None).records))
+    return started
+
+
+def _by_company(kind: RecordKind, chosen: Rows, by: Actor, company: str) -> list[tuple[list[str], Rows]]:
+    if kind.scope_field:
+        found = set(chosen.order_by().values_list(kind.scope_field, flat=True).distinct())
+        return [
+            ([scopes.UNKNOWN if one is None else str(one)], chosen.filter(**{kind.scope_field: one}))
+            for one in sorted(found, key=str)
+        ]
+    if by.companies is None:
+        return [([], chosen)]
+    if len(own := [one for one in by.companies if company in ("", one)]) != 1:
+        raise ValidationError("This task may work on any company's data, so its job must belong to one of yours.")
+    return [(own, chosen)]

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import within_reach
 from staging.kinds import RegisteredKind
 from staging.kinds.money import Sums
@@ -41,7 +42,7 @@ class Cause(NamedTuple):
 
 
 @transaction.atomic
-def causes_of(kind: RegisteredKind, limit: int, by: object = None) -> list[Cause]:
+def causes_of(kind: RegisteredKind, limit: int, by: Actor) -> list[Cause]:
     """Return the kind's rows in Error grouped by cause, the largest group first."""
     failed = within_reach(kind.rows.filter(status=RowStatus.ERROR), by).values_list(
         "pk", "received_at", *kind.money_columns
@@ -55,7 +56,7 @@ def causes_of(kind: RegisteredKind, limit: int, by: object = None) -> list[Cause
     return found
 
 
-def same_cause(kind: RegisteredKind, entry_id: int, by: object) -> QuerySet[ErrorEntry]:
+def same_cause(kind: RegisteredKind, entry_id: int, by: Actor) -> QuerySet[ErrorEntry]:
     """Return the open entries that have the same code and cause as this entry."""
     entries = within_reach(ErrorEntry.objects.filter(kind=kind.name), by)
     like = entries.filter(pk=entry_id).first()

@@ -104,7 +104,7 @@ def receive(kind: RegisteredKind, client: Client, messages: Sequence[Message]) -
 
 def _refuse_other_companies(kind: RegisteredKind, client: Client, rows: list[Any]) -> None:
     for index, row in enumerate(rows if kind.scope_field else ()):
-        if not scopes.may_see(client.actor, [getattr(row, kind.scope_field) or scopes.UNKNOWN]):
+        if not client.actor.may_see([getattr(row, kind.scope_field) or scopes.UNKNOWN]):
             message = "This token may not be used for that company."
             raise Refusal(f"Row {index}: {message}", code="forbidden", faults=[fault(index, kind.scope_field, message)])
 

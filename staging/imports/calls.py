@@ -1,13 +1,13 @@
 """Importing a file for the command or a program, which give the kind by name and the options as keywords."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from batchjobs.extension import actor_of, companies_to_work_on, current_task
-from batchjobs.kit.actors import Actor, id_of, user_named
+from batchjobs.extension import actor_for, companies_to_work_on, current_task
+from batchjobs.kit.actors import Actor, user_named
 from batchjobs.kit.refusals import Refusal
-from batchjobs.kit.scopes import as_actor, companies_of
 from staging.imports.lifecycle import import_file
 from staging.imports.options import ImportOptions, flag_for
 from staging.kinds import RegisteredKind, kind_named
@@ -15,18 +15,21 @@ from staging.models import Import, ImportProfile, ImportStatus, Reading
 
 
 def import_by_name(
-    name: str, path: str | PathLike[str], keywords: dict[str, Any], by: object = None
+    name: str, path: str | PathLike[str], keywords: dict[str, Any], *, by: Actor
 ) -> tuple[Import | None, Reading]:
     kind, given = kind_named(name), {key: value for key, value in keywords.items() if value is not None}
     user = given.pop("user", None)
-    if by is None and (ctx := current_task.get()):
-        by = actor_of(ctx)
-        if kind.scope_field:
-            companies_to_work_on(ctx)
     if user:
         by = _on_behalf_of(user_named(user) if isinstance(user, str) else user, by)
     dry_run = bool(given.pop("dry_run", False))
     return import_file(kind, Path(path), _options(kind, given), by=by, dry_run=dry_run)
+
+
+def import_for_code(name: str, path: str | PathLike[str], keywords: dict[str, Any]) -> tuple[Import | None, Reading]:
+    """Import as a program or, inside a task, for the task's run and within its company."""
+    if (ctx := current_task.get()) and kind_named(name).scope_field:
+        companies_to_work_on(ctx)
+    return import_by_name(name, path, keywords, by=actor_for())
 
 
 def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
@@ -44,13 +47,11 @@ def check_options(kind: RegisteredKind, keywords: dict[str, Any]) -> None:
     _options(kind, {key: value for key, value in keywords.items() if key != "profile"}).check(kind)
 
 
-def _on_behalf_of(user: Any, caller: object) -> Actor:
+def _on_behalf_of(user: Any, caller: Actor) -> Actor:
     """Return `user` as an actor who reaches only the companies that both the user and the caller may see."""
-    actor, limit = as_actor(user), companies_of(caller)
-    if limit is not None:
-        actor.companies = limit if actor.companies is None else limit & actor.companies
-    actor.behind = {id_of(caller), *getattr(caller, "behind", ())} - {""}
-    return actor
+    actor = Actor.of(user).as_program()
+    limits = [companies for companies in (actor.companies, caller.companies) if companies is not None]
+    return replace(actor, companies=frozenset.intersection(*limits) if limits else None, helpers=caller.people)
 
 
 def _options(kind: RegisteredKind, given: dict[str, Any]) -> ImportOptions:

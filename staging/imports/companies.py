@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from batchjobs.kit import scopes
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal
 from staging.models import Import
 
@@ -11,15 +12,15 @@ class OtherCompany(Refusal):
     """The file has a line of a company that its uploader may not see. The original of such a file is not kept."""
 
 
-def note(source: Import, first_lines: Iterable[tuple[str | None, int]], by: object) -> None:
+def note(source: Import, first_lines: Iterable[tuple[str | None, int]], by: Actor) -> None:
     """Set the import's companies, or refuse the file if `by` may not see one of them.
 
     `first_lines` pairs each company with the number of a line that belongs to that company.
     """
     lines = [(company or scopes.UNKNOWN, line) for company, line in first_lines]
-    foreign = {line: company for company, line in lines if not scopes.may_see(by, [company])}
+    foreign = {line: company for company, line in lines if not by.may_see([company])}
     if named := [line for line, company in foreign.items() if company != scopes.UNKNOWN]:
-        own = scopes.in_words(scopes.companies_of(by) or ()) or "none"
+        own = scopes.in_words(by.companies or ()) or "none"
         raise OtherCompany(f"Line {min(named)} is of another company, so the file is refused. Yours: {own}.")
     if foreign:
         raise Refusal(f"Line {min(foreign)} names no company that can be read.")

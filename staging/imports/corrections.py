@@ -11,8 +11,10 @@ from unicodedata import normalize
 from django.core.exceptions import ValidationError
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal, message_of
 from batchjobs.kit.text import storable
+from staging import history
 from staging.imports import companies
 from staging.imports.documents import with_sides
 from staging.imports.files import MOST_LISTED, check_total, reading_of
@@ -22,6 +24,7 @@ from staging.imports.spreadsheet_damage import is_damaged_form
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money, values
 from staging.kinds.columns import Fields
 from staging.mapping.reading import read_table
+from staging.mending import proposals
 from staging.mending.corrections import correct_row
 from staging.mending.export import LINE_ID_COLUMN, REMOVE_COLUMN, ROW_ID_COLUMN, VERSION_COLUMN
 from staging.mending.lines import LineEdit
@@ -43,7 +46,7 @@ class SheetLine:
 
 
 def mend(
-    kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, *, by: object
+    kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, *, by: Actor
 ) -> Reading:
     """Correct the rows that the export names.
 
@@ -61,6 +64,8 @@ def mend(
     reading, refused, tried = reading_of(table), [], 0
     totals: money.Totals = {}
     corrector = _Corrector(kind, table, options)
+    named = db.with_ids(kind.rows, sorted(filter(None, lines_per_row)))
+    before = history.facts_of(kind, named) if kind.needs_approval else {}
     for row_id, lines in _by_row(kind, table, options, lines_per_row):
         totals = money.add(totals, corrector.totals(lines))
         tried += 1
@@ -83,6 +88,9 @@ def mend(
         raise Refusal(
             f"An approver is shown {MOST_CHANGES_LISTED:,} changes at most, and this file has more. Split it."
         )
+    if kind.needs_approval:
+        changed = {row_id: before[row_id] for _, row_id, *_ in reading.changes}
+        proposals.show_rows(reading, changed, kind.totals(db.with_ids(kind.rows, sorted(changed))))
     reading.errors = len(refused)
     reading.warnings += map(storable, [*refused[:MOST_LISTED], *corrector.damage_warnings[:MOST_LISTED]])
     return reading
@@ -208,6 +216,6 @@ def _list_changes(reading: Reading, kind: RegisteredKind, line: int, event: RowE
     reading.mended += 1
     for label, old, new in values.changes_in_words(kind, event):
         if len(reading.changes) < MOST_CHANGES_LISTED:
-            reading.changes.append([line, event.row_id, label, storable(old, 200), storable(new, 200)])
+            reading.changes.append([line, event.row_id, label, old, new])
         else:
             reading.unlisted_changes += 1

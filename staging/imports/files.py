@@ -10,6 +10,7 @@ from django.db.models import Min, Q
 from django.db.models.functions import Abs
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.scopes import is_within_reach
 from batchjobs.kit.text import counted, moment, storable
@@ -44,7 +45,7 @@ def reading_of(table: Table) -> Reading:
 
 
 def open_table(
-    kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, by: object
+    kind: RegisteredKind, source: Import, path: Path, options: ImportOptions, deadline: float, by: Actor
 ) -> Table:
     """Survey the file and return its table. If anything must be settled first, raise all the questions at once."""
     options.check(kind)
@@ -79,7 +80,7 @@ def is_export(kind: RegisteredKind, table: Table) -> bool:
     return False
 
 
-def _ask_if_repeated(source: Import, options: ImportOptions, by: object) -> list[str]:
+def _ask_if_repeated(source: Import, options: ImportOptions, by: Actor) -> list[str]:
     """Return a question if the same file has been staged before or waits for approval, unless --again was given."""
     db.lock("staging file", source.kind, source.sha256)
     is_taken = Q(status=ImportStatus.STAGED) | Q(pk__lt=source.pk, pk__in=approvals.waiting().values("source_import"))
@@ -92,7 +93,7 @@ def _ask_if_repeated(source: Import, options: ImportOptions, by: object) -> list
 
 
 def stage(
-    kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: OnProgress, by: object
+    kind: RegisteredKind, source: Import, table: Table, options: ImportOptions, progress: OnProgress, by: Actor
 ) -> Reading:
     """Stage the table's rows, and return what was read. The caller has saved the import and opened a transaction."""
     try:
@@ -170,11 +171,10 @@ def _largest(kind: RegisteredKind, rows: Rows) -> list[Any]:
     with kind.adding_up():
         sized = rows.annotate(its_amount=kind.amount_at_stake).exclude(its_amount=None)
         found = list(sized.order_by(Abs("its_amount").desc(), "pk")[:SAMPLE_ROWS])
-    identifiers = [column.name for column in kind.columns if column.required and column.type == "identifier"]
     return [
         [
             row.source_line,
-            storable(", ".join(shown(kind, row, name) for name in identifiers), 300),
+            storable(", ".join(shown(kind, row, name) for name in kind.identifiers), 300),
             money.in_words({currency_of(kind, row): row.its_amount}),
         ]
         for row in found

@@ -11,11 +11,11 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from batchjobs.api import BatchHeader, TaskContext, batch_task
-from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import name_of, require, user_of
+from batchjobs.kit import db, scopes, watched
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted, storable
 from batchjobs.models import FINISHED, BatchJob
-from staging import approvals, mending
+from staging import approvals, history, mending
 from staging.conf import setting
 from staging.imports import files, originals
 from staging.imports.companies import OtherCompany
@@ -23,6 +23,7 @@ from staging.imports.corrections import mend
 from staging.imports.load import OnProgress
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredKind, kind_named
+from staging.mending import proposals
 from staging.models import Approval, ApprovalStatus, Import, ImportProfile, ImportStatus, Reading, RowStatus
 from staging.posting.start import start_posting
 from staging.readers import OutOfTime, Questions
@@ -37,7 +38,7 @@ def _ignore_progress(done: int, total: int) -> None:
 
 @db.bulk_operation
 def import_file(
-    kind: RegisteredKind, path: Path, options: ImportOptions, *, by: object = None, dry_run: bool = False
+    kind: RegisteredKind, path: Path, options: ImportOptions, *, by: Actor, dry_run: bool = False
 ) -> tuple[Import | None, Reading]:
     kind.require(by, "add")
     source = originals.describe(kind, path, path.name, by)
@@ -47,23 +48,25 @@ def import_file(
         originals.keep(source, path)
     reading = _take_in(source, path, by, _ignore_progress, stage=True)
     originals.refuse_if_changed(source, path)
+    history.of_upload(source, by=by)
     transaction.set_rollback(dry_run)
     return None if dry_run else source, reading
 
 
 @db.bulk_operation
-def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, *, by: object = None) -> Import:
+def upload(kind: RegisteredKind, path: Path, name: str, options: ImportOptions, *, by: Actor) -> Import:
     """Keep the file, and preview it. The import has no rows until it is confirmed, so nothing can be posted early."""
     kind.require(by, "add")
     source = originals.describe(kind, path, name, by)
     source.save()
     originals.keep(source, path)
     preview(source.pk, options, by=by)
+    history.of_upload(Import.objects.get(pk=source.pk), by=by)
     return source
 
 
 @db.bulk_operation
-def preview(import_id: int, options: ImportOptions, *, by: object = None) -> None:
+def preview(import_id: int, options: ImportOptions, *, by: Actor) -> None:
     source = _lock_unconfirmed(import_id, by)
     source.options, source.reading, source.refusal, source.proposal = options.as_json(), None, "", None
     _require_flags(source, by)
@@ -72,7 +75,7 @@ def preview(import_id: int, options: ImportOptions, *, by: object = None) -> Non
 
 
 @db.bulk_operation
-def confirm(import_id: int, *, post: bool, by: object = None) -> None:
+def confirm(import_id: int, *, post: bool, by: Actor) -> None:
     source = _lock_unconfirmed(import_id, by)
     if post or source.mends:
         kind_named(source.kind).require(by, "change")
@@ -97,7 +100,7 @@ def stage_approved(approval: Approval, *, in_a_job: bool) -> None:
 
 
 @db.bulk_operation
-def post_import(source: Import, *, by: object = None) -> BatchJob:
+def post_import(source: Import, *, by: Actor) -> BatchJob:
     """Start a job that posts only this import's rows, or the rows that it mended. The import's page shows that job."""
     kind = kind_named(source.kind)
     if source.mends:
@@ -111,43 +114,47 @@ def post_import(source: Import, *, by: object = None) -> BatchJob:
 
 
 @db.bulk_operation
-def withdraw(import_id: int, reason: str, *, by: object = None) -> None:
+def withdraw(import_id: int, reason: str, *, by: Actor) -> None:
     """Discard all the import's rows, unless any has been posted. The file can then be imported again."""
     kind = kind_named(Import.objects.get(pk=import_id).kind)
     kind.lock_for_bulk_change()
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
-    if source.status == ImportStatus.WITHDRAWN:
-        raise ValidationError(f"{source} has been withdrawn already.")
+    if source.status in (ImportStatus.WITHDRAWN, ImportStatus.REJECTED):
+        raise ValidationError(f"{source} has been {source.status} already.")
     if source.status == ImportStatus.STAGED and source.mends:
         raise ValidationError(f"{source} has corrected rows in place, which cannot be withdrawn.")
     mending.discard(kind, kind.rows_of(source), reason, by=by)
     if posted := kind.rows_of(source).exclude(status=RowStatus.DISCARDED).count():
         raise ValidationError(f"{source} cannot be withdrawn: it has {counted(posted, 'row')} posted or being posted.")
     approvals.close(source.approvals.all(), ApprovalStatus.WITHDRAWN, reason, by=by)
-    void(source, f"Withdrawn by {by}: {reason}")
+    void(source, f"Withdrawn by {by}: {reason}", by=by)
 
 
-def void(source: Import, note: str) -> None:
-    """Mark the import as withdrawn. The caller has locked it, and it has no rows other than discarded ones."""
+def void(source: Import, note: str, *, by: Actor, status: ImportStatus = ImportStatus.WITHDRAWN) -> None:
+    """Mark the import as withdrawn or rejected. The caller has locked it, and all its rows are discarded."""
+    approvals.lapse(source.approvals.all(), note)
+    # A rejection is in the audit trail already, as the outcome of its approval.
+    if status == ImportStatus.WITHDRAWN:
+        history.of_import(source, "withdrawn", by=by, detail=note)
     if source.status != ImportStatus.STAGED:
         source.reading, source.refusal = None, ""
-    source.status, source.note = ImportStatus.WITHDRAWN, storable(note)
+    source.status, source.note = status, storable(note)
     source.save()
 
 
 @db.bulk_operation
-def save_profile(import_id: int, name: str, *, by: object = None, replace: bool = False) -> None:
+def save_profile(import_id: int, name: str, *, by: Actor, replace: bool = False) -> None:
     """Save the options of an upload whose preview is clean as a named profile."""
     source = Import.objects.get(pk=import_id)
     if not source.found:
         raise ValidationError(f"The profile “{name}” is not saved. Save it once the preview is clean.")
     options = ImportOptions.from_json(source.options).as_profile()
-    require(by, "staging.add_importprofile")
+    by.require("staging.add_importprofile")
     profile, _ = ImportProfile.objects.get_or_create(kind=source.kind, name=name, defaults={"options": options})
     if ImportOptions.from_json(profile.options).as_profile() != options:
         if not replace:
             raise ValidationError(f"The profile “{name}” is not saved: another has that name.")
-        require(by, "staging.change_importprofile")
+        by.require("staging.change_importprofile")
         profile.options = options
         profile.save()
 
@@ -158,8 +165,11 @@ def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: s
     if source.job_id != ctx.job_id or source.status != (ImportStatus.STAGING if stage else ImportStatus.UPLOADED):
         ctx.log("The upload has been changed or withdrawn since this job was made.")
         return
-    approval = source.approvals.filter(status=ApprovalStatus.APPROVED).order_by("pk").last() if stage else None
-    _read(source, approvals.asker_of(approval) if approval else ctx.run_by or by, ctx.progress, stage=stage, post=post)
+    if approval := approvals.being_read(source):
+        actor = approvals.asker_of(approval)
+    else:
+        actor = Actor.of(ctx.run_by) if ctx.run_by else Actor.program(by)
+    _read(source, actor, ctx.progress, stage=stage, post=post)
     ctx.log("It is refused. The import's page says why." if source.refusal or source.is_void else "It has been read.")
 
 
@@ -167,7 +177,7 @@ def has_live_job(source: Import) -> bool:
     return BatchJob.objects.filter(pk=source.job_id or 0).exclude(status__in=FINISHED).exists()
 
 
-def _lock_unconfirmed(import_id: int, by: object) -> Import:
+def _lock_unconfirmed(import_id: int, by: Actor) -> Import:
     """Lock and return an import that may still be previewed or confirmed, or else raise ValidationError."""
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     kind_named(source.kind).require(by, "add")
@@ -176,11 +186,12 @@ def _lock_unconfirmed(import_id: int, by: object) -> Import:
         raise ValidationError(f"{source} has been confirmed or withdrawn already.")
     if approvals.waiting().filter(source_import=source).exists():
         raise ValidationError(f"{source} waits for approval, and stays as it is. Withdraw it to start again.")
+    approvals.lapse(source.approvals.all(), "The job that was to stage the file has failed.")
     source.status = ImportStatus.UPLOADED
     return source
 
 
-def _stage(source: Import, by: object, *, post: bool) -> None:
+def _stage(source: Import, by: Actor, *, post: bool) -> None:
     source.status = ImportStatus.STAGING
     source.save()
     _read_now_or_later(source, by, stage=True, post=post)
@@ -191,30 +202,30 @@ def _caption(verb: str, source: Import) -> str:
     return f"{verb} import {source.pk}" if kind_named(source.kind).scope_field else f"{verb} {source}"
 
 
-def _require_flags(source: Import, by: object) -> None:
+def _require_flags(source: Import, by: Actor) -> None:
     kind = kind_named(source.kind)
     for flag in source.options.get("flags", ()):
         if flag in kind.code.import_flags and flag not in kind.flags_for(by):
             raise ValidationError(f"You do not have the permission for the option “{flag.replace('_', ' ')}”.")
 
 
-def _read_now_or_later(source: Import, by: object, *, stage: bool, post: bool) -> None:
+def _read_now_or_later(source: Import, by: Actor, *, stage: bool, post: bool) -> None:
     if source.size <= setting("INLINE_BYTES"):
         # A small file may unpack to a large one. If time runs out, a job reads the file instead.
         with suppress(OutOfTime):
             _read(source, by, _ignore_progress, stage=stage, post=post, deadline=time.monotonic() + INLINE_SECONDS)
             return
     kind = kind_named(source.kind)
-    header = BatchHeader(_caption("Stage" if stage else "Preview", source), group=kind.code.group, run_by=user_of(by))
+    header = BatchHeader(_caption("Stage" if stage else "Preview", source), group=kind.code.group, run_by=by.user)
     if kind.scope_field:
-        header.companies = (stage and source.companies) or sorted(scopes.companies_of(by) or [scopes.UNKNOWN])
-    header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": name_of(by)})
+        header.companies = (stage and source.companies) or sorted(by.companies or [scopes.UNKNOWN])
+    header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": by.name})
     source.job_id = header.save(by=by).pk
     source.save(update_fields=["job_id"])
 
 
 def _read(
-    source: Import, by: object, progress: OnProgress, *, stage: bool, post: bool, deadline: float = math.inf
+    source: Import, by: Actor, progress: OnProgress, *, stage: bool, post: bool, deadline: float = math.inf
 ) -> None:
     try:
         with transaction.atomic(), originals.on_disk(source) as path:
@@ -223,7 +234,7 @@ def _read(
         source.refresh_from_db()
         source.parts.all().delete()
         source.headers = source.first_values = []
-        void(source, str(refusal))
+        void(source, str(refusal), by=by)
         return
     except ValidationError as refusal:
         questions = Questions.of(refusal)
@@ -233,9 +244,12 @@ def _read(
         _leave_unconfirmed(
             source, refusal=storable("\n".join(questions.asked), MOST_REFUSAL_CHARACTERS), proposal=proposal
         )
+        approvals.lapse(source.approvals.all(), f"The file was refused when it was read again: {source.refusal}")
         return
-    if source.status == ImportStatus.STAGED and post and reading.lines:
-        post_import(source, by=by)
+    if source.status == ImportStatus.STAGED:
+        history.of_import(source, "staged", by=by)
+        if post and reading.lines:
+            post_import(source, by=by)
 
 
 def _leave_unconfirmed(source: Import, reading: Any = None, refusal: str = "", proposal: Any = None) -> None:
@@ -256,7 +270,7 @@ def _note_columns(source: Import, first_values: dict[str, str]) -> None:
 def _take_in(
     source: Import,
     path: Path,
-    by: object,
+    by: Actor,
     progress: OnProgress,
     deadline: float = math.inf,
     *,
@@ -271,18 +285,27 @@ def _take_in(
     with transaction.atomic():
         table = files.open_table(kind, source, path, options, deadline, by)
         _note_columns(source, table.first_values)
-        # A preview passes `by` as an actor, so that a user may see corrections that they have no permission to make.
+        # A preview acts as a program, so that a user may see corrections that they have no permission to make.
         if files.is_export(kind, table):
-            reading = mend(kind, source, path, options, deadline, by=by if stage else scopes.as_actor(by))
+            reading = mend(kind, source, path, options, deadline, by=by if stage else by.as_program())
         else:
-            reading = files.stage(kind, source, table, options, progress, by)
-        lacks_approval = kind.needs_approval and reading.lines and not approvals.has_approved(source, reading)
-        if stage and not lacks_approval:
+            with watched.acting_as(lambda: by):
+                reading = files.stage(kind, source, table, options, progress, by)
+        approval = approvals.being_read(source)
+        is_approved = approval and approvals.has_shown(approval, reading)
+        if stage and (is_approved or not (kind.needs_approval and reading.lines)):
             source.status, source.reading = ImportStatus.STAGED, asdict(reading)
             source.save()
+            if approval:
+                approvals.conclude(approval)
+            if source.mends:
+                proposals.catch_up(kind)
             return reading
         transaction.set_rollback(True)
     _leave_unconfirmed(source, reading=asdict(reading))
     if stage:
+        approvals.lapse(
+            source.approvals.all(), "The file would no longer do what was shown, so it waits for approval again."
+        )
         approvals.ask_about_file(source, by=by, then_post=then_post)
     return reading

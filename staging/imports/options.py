@@ -5,6 +5,7 @@ from typing import Any, Self
 from django.core.exceptions import ValidationError
 from django.utils.text import capfirst
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import spaced
@@ -77,7 +78,7 @@ class ImportOptions:
         if self.currency and currency_digits(self.currency.upper()) is None:
             raise ValidationError(f"“{self.currency}” is not a currency code. Use one such as EUR.")
 
-    def for_reader(self, kind: RegisteredKind, deadline: float, by: object) -> ReadOptions:
+    def for_reader(self, kind: RegisteredKind, deadline: float, by: Actor) -> ReadOptions:
         return ReadOptions(
             mapping=self.mapping,
             currency=self.currency.upper(),
@@ -102,7 +103,7 @@ class ImportOptions:
         )
 
 
-def _confirmed_for(kind: RegisteredKind, by: object, headers: list[str]) -> Proposal:
+def _confirmed_for(kind: RegisteredKind, by: Actor, headers: list[str]) -> Proposal:
     """Propose the options of the latest import with these headers that has been neither withdrawn nor reversed."""
     same = Import.objects.filter(kind=kind.name, headers=headers, status=ImportStatus.STAGED, reversed=False)
     if not (latest := within_reach(same, by).only("file_name", "options").order_by("id").last()):

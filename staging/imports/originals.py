@@ -10,11 +10,12 @@ from tempfile import NamedTemporaryFile
 from django.core.exceptions import ValidationError
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import id_of, name_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import storable
 from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.models import Import, ImportStatus, SourceFile
+from staging.readers.formats import workbook
 from staging.readers.formats.einvoices import member_at
 
 PART_BYTES = 4 * 1024 * 1024
@@ -26,7 +27,7 @@ def check_size(size: int) -> None:
         raise ValidationError(f"The file has {size:,} bytes, and the limit is {limit:,}. Split it.")
 
 
-def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
+def describe(kind: RegisteredKind, path: Path, name: str, by: Actor) -> Import:
     """Return an unsaved import that has the file's name, size and digest."""
     digest = digest_of(path)
     return Import(
@@ -35,8 +36,8 @@ def describe(kind: RegisteredKind, path: Path, name: str, by: object) -> Import:
         size=path.stat().st_size,
         sha256=digest,
         status=ImportStatus.UPLOADED,
-        created_by=name_of(by),
-        created_by_id=id_of(by),
+        created_by=by.name,
+        created_by_id=by.user_id,
     )
 
 
@@ -62,6 +63,14 @@ def on_disk(source: Import) -> Iterator[Path]:
         file.writelines(content(source))
         file.flush()
         yield Path(file.name)
+
+
+def has_several_sheets(source: Import) -> bool:
+    """Whether the file is a workbook that holds more than the one sheet that an import reads."""
+    if not workbook.is_workbook(next(content(source), b"")) or source.members.exists():
+        return False
+    with on_disk(source) as path:
+        return workbook.count_sheets(path) != 1
 
 
 def digest_of(path: Path) -> str:

@@ -49,7 +49,7 @@ class InboxForm(PersonalForm):
 
     def offer_to(self, user: Any) -> None:
         field: Any = self.fields["name"]
-        field.choices = [(name, name) for name, inbox in inboxes().items() if scopes.may_see(user, inbox.companies)]
+        field.choices = [(name, name) for name, inbox in inboxes().items() if Actor.of(user).may_see(inbox.companies)]
 
 
 def _permission(params: Mapping[str, Any]) -> str | None:
@@ -63,7 +63,7 @@ def _permission(params: Mapping[str, Any]) -> str | None:
     form=InboxForm,
     atomic=False,
     permission=_permission,
-    offered_to=lambda user: any(kinds[inbox.kind].allows(user, "change") for inbox in inboxes().values()),
+    offered_to=lambda user: any(kinds[inbox.kind].allows(Actor.of(user), "change") for inbox in inboxes().values()),
     titled=lambda params: f"Import the inbox {params['name']}",
     replans=True,
 )
@@ -71,7 +71,7 @@ def pass_over(ctx: RunningTask, name: str) -> None:
     """Imports and posts the files in an inbox, and moves them to done or failed."""
     inbox = inbox_named(name)
     reach = companies_to_work_on(ctx) if inbox.companies else None
-    if not scopes.may_see(scopes.anyone_with(reach), inbox.companies):
+    if not Actor.program(companies=reach).may_see(inbox.companies):
         raise ValidationError(f"The inbox {name} is not this job's company's alone.")
     if is_copy():
         ctx.log("The inbox is left alone, because this system is a copy.")
@@ -141,12 +141,13 @@ def file_away(ctx: TaskContext, file: int) -> None:
         if _waits_to_be_staged(source) or _has_rows_to_post(record, ctx.run_id):
             return
         if source.status in _NOT_STAGED:
-            lifecycle.void(source, source.refusal or "It was approved, and the job that was to stage it has failed.")
+            why = source.refusal or "It was approved, and the job that was to stage it has failed."
+            lifecycle.void(source, why, by=_actor_of(inbox))
     # A file that was never staged, such as a rejected one, counts as refused.
     if (taken := record.source_import) and taken.is_void and not taken.found:
         record.refusal = naming_inbox_options(taken.note)
     if inbox.event and record.source_import and not (record.is_repeat or record.source_import.is_void):
-        announce(inbox.event, {"import_id": record.source_import_id}, by=f"the inbox {inbox.name}")
+        announce(inbox.event, {"import_id": record.source_import_id}, by=_actor_of(inbox))
     _alert_if_all_failed(ctx, inbox, record)
     record.moved_to = storable(inbox.copy_into(seen, FAILED if record.refusal else DONE))
     record.finished_at, record.is_left_behind = db.now(), not inbox.remove(seen)
@@ -234,12 +235,16 @@ def _import(inbox: Inbox, file: Seen) -> tuple[Import, bool]:
         )
         if (earlier := same.last()) and earlier.source_import and not earlier.source_import.is_void:
             return earlier.source_import, True
-        by = Actor(f"the inbox {inbox.name}", companies=scopes.limit_of(inbox.companies))
-        source, _ = import_by_name(inbox.kind, path, dict(inbox.options), by=by)
+        source, _ = import_by_name(inbox.kind, path, dict(inbox.options), by=_actor_of(inbox))
     assert source
     if source.mends:
         raise ValidationError("This is an export with corrections. Upload it in the admin, where they are shown first.")
     return source, False
+
+
+def _actor_of(inbox: Inbox) -> Actor:
+    """Nobody knows who put a file in an inbox, so no user has had a hand in it."""
+    return Actor.program(f"the inbox {inbox.name}", companies=scopes.limit_of(inbox.companies))
 
 
 def _alert(ctx: TaskContext, inbox: Inbox, about: str, what: str, why: str) -> None:

@@ -60,6 +60,9 @@ class RegisteredDocumentKind(RegisteredKind):
         self.link: Any = links[0]
         key = getattr(code, "key", ())
         self.key = (key,) if isinstance(key, str) else tuple(key)
+        # Two companies' documents with one number are two documents.
+        if self.key and self.scope_field in self.fields and self.scope_field not in self.key:
+            self.key = (self.scope_field, *self.key)
         self.identity_of = identity or self._identity_by_key
         if mistake := next(self._mistakes(), ""):
             raise ImproperlyConfigured(f"{title} {mistake}.")

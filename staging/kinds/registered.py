@@ -9,19 +9,19 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
 from django.db import models
-from django.db.models import F, Sum, Value
-from django.db.models.functions import Cast
+from django.db.models import F, Func, Q, Sum, Value
+from django.db.models.functions import Cast, Left
 from django.utils.text import capfirst
 from psycopg.sql import Composable
 
 from batchjobs.extension import MAX_TRIES, Rate, RunningTask, wake_sources
 from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import may
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted, describe_error, spaced, storable
 from staging.conf import setting
 from staging.kinds.columns import Fields, column_for, fields_of
@@ -97,7 +97,7 @@ class RegisteredKind:
         return self.rows.filter(pk__range=(source.first_row_id, source.last_row_id), source_import_id=source.pk)
 
     def rows_mended_by(self, source: Import) -> Rows:
-        return self.rows.filter(db.among("pk", RowEvent.objects.filter(source_import_id=source.pk).values("row_id")))
+        return self.rows.filter(db.among("pk", RowEvent.objects.filter(export_id=source.pk).values("row_id")))
 
     @cached_property
     def table(self) -> Composable:
@@ -106,18 +106,18 @@ class RegisteredKind:
     def permission(self, action: str) -> str:
         return f"{self.model._meta.app_label}.{action}_{self.model._meta.model_name}"
 
-    def flags_for(self, by: object) -> dict[str, str]:
+    def flags_for(self, by: Actor) -> dict[str, str]:
         """The import flags that the user may set, with their help."""
         needed = self.flag_permissions
         return {
-            flag: text for flag, text in self.code.import_flags.items() if flag not in needed or may(by, needed[flag])
+            flag: text for flag, text in self.code.import_flags.items() if flag not in needed or by.may(needed[flag])
         }
 
-    def allows(self, by: object, action: str) -> bool:
+    def allows(self, by: Actor, action: str) -> bool:
         """The rights to a kind are the permissions on its model: view, add to import, and change to mend and post."""
-        return may(by, self.permission(action)) or (action == "view" and self.allows(by, "change"))
+        return by.may(self.permission(action)) or (action == "view" and self.allows(by, "change"))
 
-    def require(self, by: object, action: str) -> None:
+    def require(self, by: Actor, action: str) -> None:
         if not self.allows(by, action):
             raise PermissionDenied
 
@@ -130,6 +130,13 @@ class RegisteredKind:
             return []
         found = rows.order_by().values_list(self.scope_field, flat=True).distinct()
         return sorted({company or scopes.UNKNOWN for company in found})
+
+    def by_company(self, rows: Rows) -> list[Rows]:
+        """Split the rows, so that each company's can have a job of their own."""
+        if len(companies := self.companies_of(rows)) < 2:
+            return [rows]
+        has_none = Q(**{self.scope_field: ""}) | Q(**{f"{self.scope_field}__isnull": True})
+        return [rows.filter(Q(**{self.scope_field: company}) if company else has_none) for company in companies]
 
     def company_of_each(self, ids: Collection[int]) -> dict[int, str]:
         if not (self.scope_field and ids):
@@ -196,6 +203,17 @@ class RegisteredKind:
         """Expressions for a row's currency and amount, which are null where the kind has none."""
         currency = F("currency") if self.has_currency else Cast(Value(None), models.TextField())
         return currency, F("amount") if self.has_money else Cast(Value(None), models.IntegerField())
+
+    @cached_property
+    def identifiers(self) -> list[str]:
+        """The fields by which people know a row, such as its vendor and its number."""
+        return [column.name for column in self.columns if column.required and column.type == "identifier"]
+
+    @property
+    def name_of_row(self) -> Any:
+        """An expression for the row's identifiers, as one text."""
+        parts: list[Any] = [F(self.fields[name].name) for name in self.identifiers] or [Value("")]
+        return Left(Func(Value(", "), *parts, function="concat_ws", output_field=models.TextField()), 300)
 
     @property
     def default_currency(self) -> str:
@@ -286,7 +304,12 @@ class RegisteredKind:
             # A required value is missing, so the row is in Error. It gets its lane when it is corrected.
             lane = None
         key = NO_LANE if lane is None or lane == "" else str(lane)
-        return key if storable(key, 200) == key else blake2b(key.encode(errors="replace")).hexdigest()
+        key = key if storable(key, 200) == key else blake2b(key.encode(errors="replace")).hexdigest()
+        if not self.scope_field:
+            return key
+        # Each company has lanes of its own, so that one company's error holds up no other.
+        key = f"{getattr(row, self.scope_field) or ''}: {key}"
+        return key if storable(key, 200) == key else sha256(key.encode(errors="replace")).hexdigest()
 
     def admit(self, rows: list[Any]) -> None:
         """Give new rows their lanes, and take those lanes' locks. Call it before the rows get their ids."""

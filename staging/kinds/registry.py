@@ -3,6 +3,7 @@
 import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
@@ -56,9 +57,11 @@ def register(kind_class: K | None = None, **options: Unpack[Options]) -> K | Cal
             return kind_class
         kind.model.admit = kind.admit
         kinds[kind.name] = kind
+        table, lookup = kind.model._meta.concrete_model, f"{kind.scope_field}__in"
         if kind.scope_field:
-            table, lookup = kind.model._meta.concrete_model, f"{kind.scope_field}__in"
             scopes.rules[table] = lambda companies, by: Q(**{lookup: sorted(companies)})
+        else:
+            scopes.rules[table] = partial(scopes.open_unless_linked, table)
         return kind_class
 
     return add(kind_class) if kind_class else add

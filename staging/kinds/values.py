@@ -14,9 +14,9 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from batchjobs.kit import internals
+from batchjobs.kit.audit import AuditEntry
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
 from staging.kinds.columns import Fields
-from staging.models import RowEvent
 from staging.models.row import is_text
 from staging.readers import Problem, currency_digits
 
@@ -125,7 +125,7 @@ def shown(kind: RegisteredKind, row: Any, name: str) -> str:
     return spelled(tidy(kind, row, name))
 
 
-def changes_in_words(kind: RegisteredKind, event: RowEvent) -> list[tuple[str, str, str]]:
+def changes_in_words(kind: RegisteredKind, event: AuditEntry) -> list[tuple[str, str, str]]:
     """Return each change in the event as the field's label, the old value and the new value."""
     said = []
     for key, old, new in event.listed_changes:

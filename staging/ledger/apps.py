@@ -1,3 +1,5 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 
 _MENDED = ("stagedinvoice", "stageditem", "stagedoutput", "vendor", "item", "location", "productionorder")
@@ -23,3 +25,6 @@ class LedgerConfig(AppConfig):
             *("unblock_account", "reverse_voucher", "add_stagedaccount", "change_stagedaccount"),
         ],
     }
+
+    def ready(self) -> None:
+        import_module("staging.ledger.wiring")

@@ -5,30 +5,28 @@ from datetime import date
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from batchjobs.kit import db
-from batchjobs.kit.actors import id_of, name_of, require
+from batchjobs.kit import audit, db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import first_of
 from staging.ledger.models import ClosedPeriod, PeriodEvent
 
 
 @db.operation
-def close_period(start: date, end: date, *, by: object = None) -> ClosedPeriod:
-    require(by, "staging_ledger.add_closedperiod")
+def close_period(start: date, end: date, *, by: Actor) -> ClosedPeriod:
+    by.require("staging_ledger.add_closedperiod")
     _lock_periods()
     refuse_overlap(start, end)
     period = ClosedPeriod.objects.create(start=start, end=end)
-    PeriodEvent.objects.create(period=str(period), action="Closed", actor=name_of(by), actor_id=id_of(by))
+    audit.record(PeriodEvent.TOPIC, "closed", period, by=by)
     return period
 
 
 @db.operation
-def reopen_periods(periods: QuerySet[ClosedPeriod], reason: str, *, by: object = None) -> None:
-    require(by, "staging_ledger.reopen_closedperiod")
+def reopen_periods(periods: QuerySet[ClosedPeriod], reason: str, *, by: Actor) -> None:
+    by.require("staging_ledger.reopen_closedperiod")
     _lock_periods()
     for period in periods.all():
-        PeriodEvent.objects.create(
-            period=str(period), action="Reopened", actor=name_of(by), actor_id=id_of(by), reason=reason
-        )
+        audit.record(PeriodEvent.TOPIC, "reopened", period, by=by, detail=reason)
         period.delete()
 
 

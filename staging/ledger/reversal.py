@@ -9,11 +9,11 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.utils import timezone
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import id_of, name_of, require
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.text import counted
-from staging import mending
-from staging.kinds import kinds
+from staging import history, mending
+from staging.kinds import kind_of, kinds
 from staging.kinds.money import Sums
 from staging.ledger.kinds import duplicates
 from staging.ledger.models import ClosedPeriod, VendorTransaction, Voucher
@@ -24,9 +24,9 @@ Postings = QuerySet[Any]  # vendor transactions, or vouchers
 KINDS: dict[Any, str] = {VendorTransaction: "vendor-invoices", Voucher: "journals"}
 NOUNS = {VendorTransaction: "transaction", Voucher: "voucher"}
 
-# Each of these two statements inserts the opposites of the chosen postings, frees the originals' numbers, adds to the
-# history of their staged rows, and returns how many it reversed. The unique index on `reverses` ensures that a posting
-# is reversed only once, even if two people ask at the same time.
+# Each of these two statements inserts the opposites of the chosen postings, and frees the originals' numbers. It
+# returns how many it reversed, and the ids of their staged rows. The unique index on `reverses` ensures that a
+# posting is reversed only once, even if two people ask at the same time.
 _REVERSE_TRANSACTIONS = """
 WITH opposite AS (
     INSERT INTO staging_ledger_vendortransaction
@@ -40,11 +40,8 @@ WITH opposite AS (
 ), freed AS (
     UPDATE staging_ledger_vendortransaction SET holds_number = false
     WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
-), history AS (
-    INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
-    SELECT :kind, source_id, 'reversed', :by, :by_id, :reason FROM freed WHERE source_id IS NOT NULL
 )
-SELECT count(*) FROM opposite
+SELECT count(*), ARRAY(SELECT source_id FROM freed WHERE source_id IS NOT NULL ORDER BY source_id) FROM opposite
 """
 _REVERSE_VOUCHERS = """
 WITH opposite AS (
@@ -63,11 +60,8 @@ WITH opposite AS (
 ), freed AS (
     UPDATE staging_ledger_voucher SET holds_number = false
     WHERE id = ANY(ARRAY(SELECT reverses_id FROM opposite)) RETURNING source_id
-), history AS (
-    INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
-    SELECT :kind, source_id, 'reversed', :by, :by_id, :reason FROM freed WHERE source_id IS NOT NULL
 )
-SELECT count(*) FROM opposite
+SELECT count(*), ARRAY(SELECT source_id FROM freed WHERE source_id IS NOT NULL ORDER BY source_id) FROM opposite
 """
 _REVERSE = {VendorTransaction: _REVERSE_TRANSACTIONS, Voucher: _REVERSE_VOUCHERS}
 
@@ -112,13 +106,13 @@ def postings_of(source: Import) -> Postings:
 
 
 @db.bulk_operation
-def reverse(postings: Postings, day: date | None, reason: str, *, by: object = None) -> Effect:
+def reverse(postings: Postings, day: date | None, reason: str, *, by: Actor) -> Effect:
     """Post the opposite of each standing posting on `day`.
 
     If no day is given, each is reversed on its own posting date, or today if that date lies in a closed period.
     """
     model = postings.model
-    require(by, permission_for(model))
+    by.require(permission_for(model))
     if not reason.strip():
         raise ValidationError("Give a reason for reversing.")
     periods = ClosedPeriod.frozen()
@@ -131,8 +125,10 @@ def reverse(postings: Postings, day: date | None, reason: str, *, by: object = N
     if latest := chosen.filter(dated_anew).aggregate(day=Max("posting_date"))["day"]:
         _check_date(day, latest, periods)
     selected, twins = postings.count(), duplicates.twins_of(chosen) if model is VendorTransaction else []
-    history = {"kind": KINDS[model], "reason": reason, "by": name_of(by), "by_id": id_of(by)}
-    [(done,)] = db.fetch_by_index(_REVERSE[model], chosen=chosen.values("pk"), day=day, moved=moved, **history)
+    details = {"day": day, "moved": moved, "reason": reason, "by": by.name}
+    [(done, row_ids)] = db.fetch_by_index(_REVERSE[model], chosen=chosen.values("pk"), **details)
+    if kind := kind_of(model._meta.get_field("source").related_model):
+        history.of_rows(kind, row_ids, "reversed", by=by, reason=reason)
     duplicates.guard_numbers(twins)
     return Effect(NOUNS[model], done, {"reversed already, or a reversal": selected - done})
 
@@ -146,14 +142,15 @@ def _check_date(day: date, latest_posting: date, periods: list[ClosedPeriod]) ->
 
 
 @transaction.atomic
-def reverse_import(source: Import, day: date | None, reason: str, *, by: object = None) -> Effect:
+def reverse_import(source: Import, day: date | None, reason: str, *, by: Actor) -> Effect:
     """Reverse what the import has posted, and discard its other rows, which a re-post would otherwise post later."""
     kind = kinds[source.kind]
     discarded = mending.discard(kind, kind.rows_of(source), reason, by=by).done
     if kind.rows_of(source).filter(status=RowStatus.IN_PROCESSING).exists():
         raise ValidationError("This import is being posted. Wait for its job, or cancel that.")
-    note = f"Reversed by {name_of(by) or 'a program'}{f' as of {day}' if day else ''}: {reason}"
+    note = f"Reversed by {by}{f' as of {day}' if day else ''}: {reason}"
     if not Import.objects.filter(pk=source.pk, reversed=False).update(reversed=True, note=note):
         raise ValidationError(f"{source} has been reversed already.")
+    history.of_import(source, "reversed", by=by, detail=reason)
     effect = reverse(standing(postings_of(source)), day, reason, by=by)
     return effect._replace(remark=f"Discarded {counted(discarded, 'unposted row')}." if discarded else "")

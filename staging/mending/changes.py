@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.scopes import within_reach
 from staging import approvals
@@ -22,7 +23,7 @@ def correct(
     new: Mapping[str, Any],
     *,
     lines: Sequence[LineEdit] = (),
-    by: object = None,
+    by: Actor,
     reason: str = "",
     seen: str = "",
     then_post: bool = False,
@@ -37,7 +38,7 @@ def correct(
 
 
 @db.bulk_operation
-def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: object = None, reason: str = "") -> Effect:
+def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: Actor, reason: str = "") -> Effect:
     """Set one field of the chosen rows that are in Error. They stay in Error until they are re-posted."""
     kind.require(by, "change")
     kind.lock_for_bulk_change()
@@ -52,9 +53,8 @@ def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: objec
 def apply_approved(approval: Approval) -> Effect:
     kind = kind_named(approval.kind)
     done = (rows := proposals.make(kind, approval)).count()
-    left = {"corrected or discarded since": len(approval.row_ids) - done}
     if not approval.then_post:
-        return Effect("row", done, left)
+        return Effect("row", done, {})
     reposted = repost(kind, rows, by=approvals.asker_of(approval))
     remark = "" if reposted.is_whole else reposted.in_words("Re-posting")
-    return Effect("row", done, left, started=reposted.started, remark=remark)
+    return Effect("row", done, {}, started=reposted.started, remark=remark)

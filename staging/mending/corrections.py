@@ -10,15 +10,15 @@ from django.core.exceptions import ValidationError
 from django.db import connection
 
 from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import id_of, name_of
-from batchjobs.kit.text import storable
+from batchjobs.kit.actors import Actor
+from staging import history
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money, values
 from staging.mending.lines import LineEdit, edit_lines, refuse_excess_decimals
 from staging.models import ErrorEntry, Import, RowEvent, RowStatus
 
 # Sets one column of the selected rows that are in Error, clears `wrong_field` in their open errors about that field,
-# and writes the old and the new value into each row's history.
+# and returns each row's id with its old value, and the new value.
 _CHANGE = """
 WITH old AS (
     SELECT id, :column AS value FROM :table
@@ -33,10 +33,7 @@ WITH old AS (
       AND wrong_field = :field
       AND row_id = ANY(ARRAY(SELECT id FROM old))
 )
-INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, changes)
-SELECT :kind, id, 'corrected', :by, :by_id, :reason,
-       jsonb_build_object(:field, jsonb_build_array(value::text, (SELECT value::text FROM changed LIMIT 1)))
-FROM old
+SELECT id, value::text, (SELECT value::text FROM changed LIMIT 1) FROM old ORDER BY id
 """
 
 
@@ -47,12 +44,12 @@ def correct_row(
     new: Mapping[str, Any],
     *,
     lines: Sequence[LineEdit] = (),
-    by: object = None,
+    by: Actor,
     reason: str = "",
     seen: str = "",
     source: Import | None = None,
 ) -> RowEvent | None:
-    """Give a row in Error these values. Return the new entry of its history, or None if there was nothing to do.
+    """Give a row in Error these values. Return what its history now says of that, or None if there was nothing to do.
 
     Giving a value *vouches* for it: the field no longer counts as unreadable, even if its value stays the same.
 
@@ -79,14 +76,14 @@ def correct_row(
         new = {**kind.code.reset_on_correction, **new}
     lane_key = kind.lane_key(row) if kind.has_lanes else ""
     kind.rows.filter(pk=row_id, status=RowStatus.ERROR).update(**new, lane_key=lane_key)
-    who = {"actor": name_of(by), "actor_id": id_of(by), "reason": storable(reason)}
-    event = RowEvent.objects.create(
-        kind=kind.name,
-        row_id=row_id,
-        action="corrected",
-        changes=changes,
-        source_import_id=source.pk if source else None,
-        **who,
+    history.of_rows(
+        kind,
+        [row_id],
+        "corrected",
+        by=by,
+        reason=reason,
+        changes={row_id: changes},
+        export_id=source.pk if source else None,
     )
     if row.source_import_id and (amount := _amount_of(kind, row)) != amount_before:
         _add_to_corrections(row.source_import_id, money.add(amount, money.negated(amount_before)))
@@ -94,7 +91,7 @@ def correct_row(
         _follow_to_company(kind, row, getattr(row, kind.scope_field) or scopes.UNKNOWN)
     # The row may have left the lane that it held up.
     kind.wake_lanes({row.lane_key})
-    return event
+    return RowEvent(kind=kind.name, row_id=row_id, action="corrected", changes=changes)
 
 
 def _edit_fields(kind: RegisteredKind, row: Any, new: Mapping[str, Any]) -> tuple[dict[str, list[str]], bool]:
@@ -119,12 +116,12 @@ def _amount_of(kind: RegisteredKind, row: Any) -> money.Totals:
     return {} if row.amount is None else {values.currency_of(kind, row): row.amount}
 
 
-def refuse_move_out_of_reach(kind: RegisteredKind, new: Mapping[str, Any], by: object) -> None:
-    if kind.scope_field in new and not scopes.may_see(by, [new[kind.scope_field] or scopes.UNKNOWN]):
+def refuse_move_out_of_reach(kind: RegisteredKind, new: Mapping[str, Any], by: Actor) -> None:
+    if kind.scope_field in new and not by.may_see([new[kind.scope_field] or scopes.UNKNOWN]):
         raise ValidationError("A row cannot be moved to a company that you may not see.")
 
 
-def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: object, reason: str) -> int:
+def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: Actor, reason: str) -> int:
     """Set one field in those of the rows that are in Error, and return their number."""
     field = kind.model._meta.get_field(name)
     if field.editable:
@@ -136,7 +133,7 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
     selection = rows.order_by().values("pk")
     if (reset := kind.code.reset_on_correction) and field.editable and name != "posting_date":
         kind.rows.filter(db.among("pk", selection), status=RowStatus.ERROR).exclude(**reset).update(**reset)
-    return db.execute(
+    changed = db.fetch(
         _CHANGE,
         table=kind.table,
         selection=selection,
@@ -144,10 +141,10 @@ def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: objec
         value=field.get_db_prep_save(value, connection),
         kind=kind.name,
         field=name,
-        by=name_of(by),
-        by_id=id_of(by),
-        reason=storable(reason),
     )
+    changes = {row_id: {name: [old, new]} for row_id, old, new in changed}
+    history.of_rows(kind, list(changes), "corrected", by=by, reason=reason, changes=changes)
+    return len(changes)
 
 
 def _follow_to_company(kind: RegisteredKind, row: Any, company: str) -> None:

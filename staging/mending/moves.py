@@ -4,13 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import id_of, name_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.scopes import within_reach
-from batchjobs.kit.text import counted, storable
+from batchjobs.kit.text import counted
+from staging import history
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
 from staging.mending import proposals
@@ -18,28 +20,27 @@ from staging.mending.corrections import set_field
 from staging.models import Import, ImportStatus, RowStatus
 from staging.posting.start import choose, start_posting
 
-# Gives the selected rows a new status, resolves their open errors, and writes an entry into each row's history.
+# Gives the selected rows a new status, resolves their open errors, and returns the rows' ids.
 # The old status is tested in the update's own WHERE, because only that is checked again after a wait for a row's lock.
 _MOVE = """
 WITH moved AS (
     UPDATE :table SET status = :target, run_id = NULL
     WHERE status || '' /* hide from index */ = ANY(:sources) AND id = ANY(ARRAY(:selection)) RETURNING id
 ), resolved AS (
-    UPDATE staging_errorentry SET resolution = :action, resolved_at = statement_timestamp(), resolved_by = :by
+    UPDATE staging_errorentry SET resolution = :action, resolved_at = :at, resolved_by = :by
     WHERE kind = :kind AND num_nulls(resolved_at) /* hide from index */ = 1
       AND row_id = ANY(ARRAY(SELECT id FROM moved))
 )
-INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason, job_id)
-SELECT :kind, id, :action, :by, :by_id, :reason, :job FROM moved
+SELECT ARRAY(SELECT id FROM moved ORDER BY id)
 """
 
-# Restores discarded rows and writes their history. The errors that the last discard resolved are copied as open errors,
-# and a row with any goes back to Error. They are found by their time, which equals that of the discard's history entry
-# because one statement wrote both.
+# Restores discarded rows and returns their ids. The errors that the last discard resolved are copied as open errors,
+# and a row with any goes back to Error. They are found by their time, which equals that of the discard in the history.
 _RESTORE = """
 WITH chosen AS (
     SELECT id, (
-        SELECT max(at) FROM staging_rowevent WHERE row_id = r.id AND kind = :kind AND action = 'discarded') AS at
+        SELECT max(at) FROM batchjobs_auditentry
+        WHERE topic = 'row' AND row_id = r.id AND kind = :kind AND action = 'discarded') AS at
     FROM :table r
     WHERE status || '' /* hide from index */ = 'discarded' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
 ), reasons AS (
@@ -54,8 +55,7 @@ WITH chosen AS (
     UPDATE :table SET status = CASE WHEN id IN (SELECT row_id FROM reasons) THEN 'error' ELSE 'to_be_processed' END
     WHERE status || '' /* hide from index */ = 'discarded' AND id = ANY(ARRAY(SELECT id FROM chosen)) RETURNING id
 )
-INSERT INTO staging_rowevent (kind, row_id, action, actor, actor_id, reason)
-SELECT :kind, id, 'restored', :by, :by_id, :reason FROM moved
+SELECT ARRAY(SELECT id FROM moved ORDER BY id)
 """
 
 
@@ -82,7 +82,7 @@ def repost(
     kind: RegisteredKind,
     rows: Rows,
     *,
-    by: object = None,
+    by: Actor,
     changes: Mapping[str, Any] | None = None,
     reason: str = "",
     always_start: bool = False,
@@ -124,24 +124,25 @@ def repost(
     remark = f"{verb}: {counted(moved - done, 'row')} at odds with other lines of the file." if moved > done else ""
     if moved or always_start:
         return Effect("row", done, left, started=job, remark=remark)
-    job.delete()
+    transaction.set_rollback(True)
     return Effect("row", 0, left)
 
 
 @db.bulk_operation
-def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: object = None) -> Effect:
+def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: Actor) -> Effect:
     kind.require(by, "change")
     if not reason.strip():
         raise ValidationError("Give a reason for discarding.")
     kind.lock_for_bulk_change()
     selected = (rows := within_reach(rows, by)).count()
     done = _move(kind, rows, DISCARD, by, reason)
+    proposals.catch_up(kind)
     kind.wake_lanes()
     return Effect("row", done, {"being posted, posted or discarded already": selected - done})
 
 
 @db.bulk_operation
-def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: object = None) -> Effect:
+def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: Actor) -> Effect:
     """Put discarded rows back as they were: in Error with their reasons, or To be processed."""
     kind.require(by, "change")
     kind.lock_for_bulk_change()
@@ -150,8 +151,9 @@ def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: object = 
     void = Import.objects.filter(Q(status=ImportStatus.WITHDRAWN) | Q(reversed=True), pk=OuterRef("source_import_id"))
     wanted, restorable = discarded.count(), discarded.filter(~Exists(void))
     sources = _imports_to_screen(kind, restorable)
-    history = {"kind": kind.name, "by": name_of(by), "by_id": id_of(by), "reason": storable(reason)}
-    done = db.execute(_RESTORE, table=kind.table, selection=restorable.order_by().values("pk"), **history)
+    [(ids,)] = db.fetch(_RESTORE, table=kind.table, selection=restorable.order_by().values("pk"), kind=kind.name)
+    history.of_rows(kind, ids, "restored", by=by, reason=reason)
+    done = len(ids)
     for source in sources:
         errorlog.screen(kind, kind.rows_of(source))
     kind.wake_lanes()
@@ -164,6 +166,10 @@ def _imports_to_screen(kind: RegisteredKind, rows: Rows) -> list[Import]:
     return list(sources) if kind.defines("screen") else []
 
 
-def _move(kind: RegisteredKind, rows: Rows, move: Move, by: object, reason: str = "", job: int | None = None) -> int:
-    history = {"kind": kind.name, "by": name_of(by), "by_id": id_of(by), "reason": storable(reason), "job": job}
-    return db.execute(_MOVE, table=kind.table, selection=rows.order_by().values("pk"), **move._asdict(), **history)
+def _move(kind: RegisteredKind, rows: Rows, move: Move, by: Actor, reason: str = "", job: int | None = None) -> int:
+    now, selection = db.now(), rows.order_by().values("pk")
+    [(ids,)] = db.fetch(
+        _MOVE, table=kind.table, selection=selection, kind=kind.name, by=by.name, at=now, **move._asdict()
+    )
+    history.of_rows(kind, ids, move.action, by=by, reason=reason, job_id=job, at=now)
+    return len(ids)

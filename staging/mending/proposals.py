@@ -1,22 +1,38 @@
 """Corrections that wait for a second person: storing one, and making it once it is approved."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import QuerySet
 
-from batchjobs.kit import db, scopes
+from batchjobs.kit import audit, db, scopes
+from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.text import counted, storable
-from staging import approvals
+from staging import approvals, history
 from staging.kinds import RegisteredKind, Rows, money, values
 from staging.mending.corrections import correct_row, refuse_move_out_of_reach, set_field
 from staging.mending.lines import LineEdit
 from staging.models import Approval, ApprovalStatus, Reading, RowEvent, RowStatus
 
-MOST_ROWS_SHOWN = 1000
+# An approver is shown every row, and a proposal holds what is shown.
+MOST_ROWS = 25_000
+
+
+class Proposed(NamedTuple):
+    """The correction of one row that waits for approval."""
+
+    approval: Approval
+    new: dict[str, Any]
+    lines: list[LineEdit]
+
+
+def for_row(kind: RegisteredKind, row_id: int) -> Proposed | None:
+    approval = _of_row_alone(kind, row_id).first() if kind.needs_approval else None
+    return Proposed(approval, _new_values(kind, approval), _line_edits(kind, approval)) if approval else None
 
 
 def waiting_ids(kind: RegisteredKind) -> dict[int, int]:
@@ -33,33 +49,36 @@ def of_one_row(
     new: Mapping[str, Any],
     lines: Sequence[LineEdit],
     *,
-    by: object,
+    by: Actor,
     reason: str,
     seen: str,
     then_post: bool,
 ) -> Approval | None:
-    """Ask for approval of one row's correction, and withdraw any earlier proposal for that row alone.
+    """Ask for approval of one row's correction. It replaces any earlier proposal for that row alone.
 
     The correction is made and rolled back, so that the approver sees exactly what it does. Return None if it does
     nothing.
     """
     kind.lock_for_bulk_change()
     rows = kind.rows.filter(pk=row_id)
-    before = kind.companies_of(rows)
+    before, facts = kind.companies_of(rows), history.facts_of(kind, rows)
     with transaction.atomic():
         event = correct_row(kind, row_id, new, lines=lines, by=by, seen=seen)
         companies, totals = sorted({*before, *kind.companies_of(rows)}), kind.totals(rows)
         transaction.set_rollback(True)
+    earlier = _of_row_alone(kind, row_id)
+    # The new proposal began with the earlier one's values, so whoever proposed those cannot approve it either.
+    by = replace(by, helpers=by.helpers.union(*(approval.people for approval in earlier)))
+    why = "A later correction replaces it." if event else "Its changes were taken back on the row's page."
+    approvals.close(earlier, ApprovalStatus.WITHDRAWN, why, by=by)
     if event is None:
         return None
-    earlier = approvals.waiting().filter(kind=kind.name, source_import=None, row_ids=[row_id])
-    approvals.close(earlier, ApprovalStatus.WITHDRAWN, "A later correction replaces it.", by=by)
     changes = [[None, row_id, *change] for change in values.changes_in_words(kind, event)]
     edits = [[edit.line_id, None if edit.new is None else _stored(edit.new)] for edit in lines]
     return _ask(
         kind,
         f"The correction of {str(rows.get()).lower()}",
-        Reading(mended=1, totals=money.as_text(totals), changes=changes),
+        _reading(changes, facts, totals),
         {"row_ids": [row_id], "correction": {"new": _stored(new), "lines": edits}, "companies": companies},
         by=by,
         reason=reason,
@@ -68,7 +87,7 @@ def of_one_row(
 
 
 def of_many_rows(
-    kind: RegisteredKind, rows: Rows, new: Mapping[str, Any], *, by: object, reason: str, then_post: bool
+    kind: RegisteredKind, rows: Rows, new: Mapping[str, Any], *, by: Actor, reason: str, then_post: bool
 ) -> Effect:
     fields = {name: kind.model._meta.get_field(name) for name in new}
     new = {name: fields[name].clean(value, None) if fields[name].editable else value for name, value in new.items()}
@@ -77,15 +96,13 @@ def of_many_rows(
     left, chosen = {"not in Error": rows.count() - len(ids)}, db.with_ids(kind.rows, ids)
     if not ids:
         return Effect("row", 0, left)
-    changes = [
-        [None, row.pk, str(fields[name].verbose_name), values.shown(kind, row, name), values.spelled(value)]
-        for row in chosen.order_by("pk")[:MOST_ROWS_SHOWN]
-        for name, value in new.items()
-    ]
-    shown = Reading(mended=len(ids), totals=money.as_text(_totals_after(kind, chosen, new)), changes=changes)
-    shown.unlisted_changes = len(ids) * len(new) - len(changes)
+    if len(ids) > MOST_ROWS:
+        raise ValidationError(
+            f"An approver is shown {MOST_ROWS:,} rows at most, and this has {len(ids):,}. Choose fewer."
+        )
+    shown = _reading_of_many(kind, chosen, new)
     moved_to = [new[kind.scope_field] or scopes.UNKNOWN] if kind.scope_field in new else []
-    title = f"The change of {counted(len(ids), 'row')} of {kind.plural}"
+    title = _title_of_many(kind, len(ids))
     about = {
         "row_ids": ids,
         "correction": {"new": _stored(new)},
@@ -94,6 +111,38 @@ def of_many_rows(
     return Effect(
         "row", len(ids), left, started=_ask(kind, title, shown, about, by=by, reason=reason, then_post=then_post)
     )
+
+
+def show_rows(reading: Reading, before: Mapping[int, history.Facts], totals_after: money.Totals) -> None:
+    """Add what an approver needs to judge a correction: each row's name and amount, and the totals before and after."""
+    reading.changed_rows = {str(pk): [facts.name, money.in_words(facts.amounts)] for pk, facts in before.items()}
+    reading.totals_before = money.as_text(money.add(*(facts.amounts for facts in before.values())))
+    reading.totals_after = money.as_text(totals_after)
+
+
+def _reading(changes: list[Any], before: Mapping[int, history.Facts], totals_after: money.Totals) -> Reading:
+    reading = Reading(mended=len(before), totals=money.as_text(totals_after), changes=changes)
+    show_rows(reading, before, totals_after)
+    return reading
+
+
+def _reading_of_many(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> Reading:
+    changes = [
+        [
+            None,
+            row.pk,
+            str(kind.model._meta.get_field(name).verbose_name),
+            values.shown(kind, row, name),
+            values.spelled(value),
+        ]
+        for row in rows.order_by("pk")
+        for name, value in new.items()
+    ]
+    return _reading(changes, history.facts_of(kind, rows), _totals_after(kind, rows, new))
+
+
+def _title_of_many(kind: RegisteredKind, rows: int) -> str:
+    return f"The change of {counted(rows, 'row')} of {kind.plural}"
 
 
 def _totals_after(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,31 +154,64 @@ def _totals_after(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> d
     return totals
 
 
-def make(kind: RegisteredKind, approval: Approval) -> Rows:
-    """Make an approved correction and return the rows that it changed.
+def catch_up(kind: RegisteredKind) -> None:
+    """Bring the waiting proposals up to date, after rows have been corrected or discarded.
 
-    Rows that have been corrected since the proposal, or that are no longer in Error, are left alone.
+    A bulk change drops those rows, and any other proposal lapses. One that is locked is being decided, and is brought
+    up to date there. The caller has locked the kind.
     """
-    since = RowEvent.objects.filter(kind=kind.name, action="corrected", pk__gt=approval.last_event_id)
-    failed = db.with_ids(kind.rows, approval.row_ids).filter(status=RowStatus.ERROR).values_list("pk", flat=True)
-    if not (ids := sorted(set(failed) - set(since.values_list("row_id", flat=True)))):
-        raise ValidationError("Its rows have been corrected or discarded since, so it cannot be made. Reject it.")
-    rows, asker, correction = db.with_ids(kind.rows, ids), approvals.asker_of(approval), approval.correction or {}
+    waiting = approvals.waiting().filter(kind=kind.name).exclude(row_ids=[]).order_by("pk")
+    for approval in waiting.select_for_update(no_key=True, skip_locked=True):
+        since = RowEvent.objects.filter(kind=kind.name, action="corrected", pk__gt=approval.last_event_id)
+        corrected = db.with_ids(since, approval.row_ids, "row_id").values_list("row_id", flat=True)
+        failed = db.with_ids(kind.rows, approval.row_ids).filter(status=RowStatus.ERROR).values_list("pk", flat=True)
+        if (ids := sorted(set(failed) - set(corrected))) == approval.row_ids:
+            continue
+        if not ids or approval.source_import_id:
+            approvals.lapse(Approval.objects.filter(pk=approval.pk), "Its rows have been corrected or discarded since.")
+            continue
+        shown = _reading_of_many(kind, db.with_ids(kind.rows, ids), _new_values(kind, approval))
+        detail = f"Left out: {counted(len(approval.row_ids) - len(ids), 'row')} corrected or discarded since."
+        approval.row_ids, approval.shown, approval.title = ids, asdict(shown), _title_of_many(kind, len(ids))
+        approval.save(update_fields=["row_ids", "shown", "title"])
+        approvals.record(approval, "narrowed", detail, by=PROGRAM)
+
+
+def make(kind: RegisteredKind, approval: Approval) -> Rows:
+    """Make an approved correction and return the rows that it changed."""
+    rows, asker, new = (
+        db.with_ids(kind.rows, approval.row_ids),
+        approvals.asker_of(approval),
+        _new_values(kind, approval),
+    )
     reason = f"{approval.reason} (approved by {approval.decided_by})".strip()
-    new = {name: kind.model._meta.get_field(name).to_python(value) for name, value in correction["new"].items()}
-    if "lines" in correction:
-        edits = [LineEdit(line_id, _of_line(kind, stored)) for line_id, stored in correction["lines"]]
-        correct_row(kind, ids[0], new, lines=edits, by=asker, reason=reason)
+    if "lines" in (approval.correction or ()):
+        correct_row(kind, approval.row_ids[0], new, lines=_line_edits(kind, approval), by=asker, reason=reason)
     else:
         for name, value in new.items():
             set_field(kind, rows, name, value, asker, reason)
+    catch_up(kind)
     return rows
 
 
+def _of_row_alone(kind: RegisteredKind, row_id: int) -> QuerySet[Approval]:
+    """Return the waiting corrections that were made on this row's page."""
+    return approvals.waiting().filter(kind=kind.name, row_ids=[row_id], correction__has_key="lines").order_by("-pk")
+
+
+def _new_values(kind: RegisteredKind, approval: Approval) -> dict[str, Any]:
+    stored = (approval.correction or {})["new"]
+    return {name: kind.model._meta.get_field(name).to_python(value) for name, value in stored.items()}
+
+
+def _line_edits(kind: RegisteredKind, approval: Approval) -> list[LineEdit]:
+    return [LineEdit(line_id, _of_line(kind, stored)) for line_id, stored in (approval.correction or {})["lines"]]
+
+
 def _ask(
-    kind: RegisteredKind, title: str, shown: Reading, about: dict[str, Any], *, by: object, reason: str, then_post: bool
+    kind: RegisteredKind, title: str, shown: Reading, about: dict[str, Any], *, by: Actor, reason: str, then_post: bool
 ) -> Approval:
-    last_event_id = RowEvent.objects.aggregate(last=Max("pk", default=0))["last"]
+    last_event_id = audit.newest_id()
     return approvals.ask(
         kind, title, shown, by=by, reason=storable(reason), then_post=then_post, last_event_id=last_event_id, **about
     )

@@ -1,7 +1,7 @@
 from staging.models.approval import Approval, ApprovalStatus
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
 from staging.models.inbox import InboxFile
-from staging.models.log import ErrorEntry, Poster, RowEvent, RowResult
+from staging.models.log import ErrorEntry, RowEvent, RowResult
 from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, RowWait, StopCause, Subscription
 from staging.models.receipt import Receipt
 from staging.models.records import RecordKey, Selection
@@ -20,7 +20,6 @@ __all__ = [
     "ImportStatus",
     "InboxFile",
     "LaneHint",
-    "Poster",
     "Reading",
     "Receipt",
     "RecordKey",

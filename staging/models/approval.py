@@ -9,13 +9,17 @@ from staging.models.imports import Import, Reading
 
 class ApprovalStatus(models.TextChoices):
     WAITING = "waiting", "Waiting"
+    # Someone has said yes to a file. That counts once the file has been read again, and does what was shown.
+    READING = "reading", "Being read again"
     APPROVED = "approved", "Approved"
     REJECTED = "rejected", "Rejected"
     WITHDRAWN = "withdrawn", "Withdrawn"
+    # What it proposed can no longer happen.
+    LAPSED = "lapsed", "Lapsed"
 
 
 class Approval(models.Model):
-    """A file, or a correction of rows, that needs a second person. What it proposes never changes."""
+    """A file, or a correction of rows, that needs a second person. What it proposes can shrink, and never grows."""
 
     kind = models.CharField(max_length=60)
     companies = companies_field()
@@ -59,6 +63,11 @@ class Approval(models.Model):
 
     def __str__(self) -> str:
         return self.title
+
+    @property
+    def people(self) -> set[str]:
+        """The ids of the users who have had a hand in it."""
+        return {self.asked_by_id, *self.also_from} - {""}
 
     @property
     def found(self) -> Reading:

@@ -12,6 +12,7 @@ class ImportStatus(models.TextChoices):
     STAGING = "staging", "Being staged"
     STAGED = "staged", "Staged"
     WITHDRAWN = "withdrawn", "Withdrawn"
+    REJECTED = "rejected", "Rejected"
 
 
 @dataclass
@@ -35,7 +36,11 @@ class Reading:
     unlisted_changes: int = 0
     # What the import created, as [how many, the first names] under a plural such as "vendors".
     created: dict[str, Any] = field(default_factory=dict)
-    # The last two fields are only for an approver.
+    # The remaining fields are only for an approver.
+    # This maps the id of each corrected row to what the row is called and its amount, both before the correction.
+    changed_rows: dict[str, list[str]] = field(default_factory=dict)
+    totals_before: dict[str, str] = field(default_factory=dict)
+    totals_after: dict[str, str] = field(default_factory=dict)
     largest: list[Any] = field(default_factory=list)  # [line, what the row says, its amount]
     new_names: dict[str, list[str]] = field(default_factory=dict)  # by a heading, such as "New vendors"
 
@@ -84,15 +89,15 @@ class Import(models.Model):
 
     class Meta:
         default_permissions = ("add", "change", "view")
-        permissions = [("view_audittrail", "Can export the audit trail")]
+        permissions = [("view_audittrail", "Can see and export the audit trail")]
 
     def __str__(self) -> str:
         return f"{self.file_name} (import {self.pk})"
 
     @property
     def is_void(self) -> bool:
-        """Whether the import was withdrawn or reversed, so that none of its rows may be posted any more."""
-        return self.reversed or self.status == ImportStatus.WITHDRAWN
+        """Whether the import was withdrawn, rejected or reversed, so that none of its rows may be posted."""
+        return self.reversed or self.status in (ImportStatus.WITHDRAWN, ImportStatus.REJECTED)
 
     @property
     def found(self) -> Reading | None:

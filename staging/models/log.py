@@ -1,10 +1,12 @@
-"""The audit trail of staged rows. Nothing deletes from it."""
+"""What has happened to staged rows: their errors, their history and their results."""
+
+from typing import ClassVar
 
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from batchjobs.kit.actors import ID_LENGTH
+from batchjobs.kit.audit import ROW, AuditEntry
 
 
 class ErrorEntry(models.Model):
@@ -46,45 +48,21 @@ class ErrorEntry(models.Model):
         return f"{self.code}: {self.message}"
 
 
-class RowEvent(models.Model):
-    """Records who corrected, re-posted, discarded, restored or reversed a row.
+class RowEventManager(models.Manager["RowEvent"]):
+    def get_queryset(self) -> models.QuerySet["RowEvent"]:
+        return super().get_queryset().filter(topic=ROW)
 
-    The name stays if the user is deleted.
+
+class RowEvent(AuditEntry):
+    """An entry of the audit trail that says who corrected, re-posted, discarded, restored or reversed a row.
+
+    In its `changes`, the key for a field of a document's line is "line 7: field".
     """
 
-    kind = models.CharField(max_length=60)
-    row_id = models.BigIntegerField()
-    action = models.CharField(max_length=12)
-    actor = models.CharField(max_length=200, blank=True)
-    actor_id = models.CharField(max_length=ID_LENGTH, blank=True, db_default="")
-    at = models.DateTimeField(db_default=Now())
-    changes = models.JSONField(null=True)  # {field: [old, new]}; for a document's line, the key is "line 7: field"
-    reason = models.TextField(blank=True, db_default="")
-    job_id = models.BigIntegerField(null=True)
-    source_import_id = models.BigIntegerField(null=True)  # the uploaded export that made the correction
+    objects: ClassVar[RowEventManager] = RowEventManager()
 
     class Meta:
-        default_permissions = ()
-        indexes = [
-            models.Index(fields=["row_id", "kind"], name="staging_event_of_row"),
-            models.Index(
-                fields=["source_import_id"], condition=Q(source_import_id__isnull=False), name="staging_event_of_import"
-            ),
-        ]
-
-    @property
-    def listed_changes(self) -> list[tuple[str, str, str]]:
-        return [(name, old or "", new or "") for name, (old, new) in sorted((self.changes or {}).items())]
-
-
-class Poster(models.Model):
-    """Records the user for whom a run posted its rows. It stays when the run is deleted."""
-
-    run_id = models.BigIntegerField(primary_key=True)
-    actor = models.CharField(max_length=200)
-    actor_id = models.CharField(max_length=ID_LENGTH, blank=True)
-
-    class Meta:
+        proxy = True
         default_permissions = ()
 
 

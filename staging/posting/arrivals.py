@@ -14,8 +14,8 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from batchjobs.extension import RateReached, SideConnection, StopWorker, waits_for_a_lock
-from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import name_of
+from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import duration
 from staging.conf import setting
 from staging.kinds import RegisteredKind
@@ -99,16 +99,16 @@ class Arrivals:
         return bool(first_rows)
 
 
-def slow_chunks(kind: RegisteredKind, by: object) -> list[ChunkInFlight]:
+def slow_chunks(kind: RegisteredKind, by: Actor) -> list[ChunkInFlight]:
     slow = _in_flight().filter(kind=kind.name, stop_cause="", at__lt=Now() - SLOW).order_by("pk")
     return [chunk for chunk in slow if _is_within_reach(kind, chunk, by)]
 
 
 @db.operation
-def abort(kind: RegisteredKind, chunk_id: int, *, by: object = None) -> None:
+def abort(kind: RegisteredKind, chunk_id: int, *, by: Actor) -> None:
     """Ask for a chunk that is being posted on arrival to be stopped. `stop_overdue` then kills its worker."""
     kind.require(by, "change")
-    message = f"Posting this row was aborted by {name_of(by) or 'a program'}."
+    message = f"Posting this row was aborted by {by.name or 'a program'}."
     chunk = _in_flight().filter(pk=chunk_id, kind=kind.name, stop_cause="")
     is_theirs = all(_is_within_reach(kind, found, by) for found in chunk)
     if not (is_theirs and chunk.update(stop_cause=StopCause.ABORT, stop_message=message)):
@@ -138,8 +138,8 @@ def _stop(chunk: ChunkInFlight, stop_worker: StopWorker, timeout: timedelta | No
     chunk.save()
 
 
-def _is_within_reach(kind: RegisteredKind, chunk: ChunkInFlight, by: object) -> bool:
-    return scopes.may_see(by, kind.companies_of(db.with_ids(kind.rows, sorted(chunk.ids))))
+def _is_within_reach(kind: RegisteredKind, chunk: ChunkInFlight, by: Actor) -> bool:
+    return by.may_see(kind.companies_of(db.with_ids(kind.rows, sorted(chunk.ids))))
 
 
 def _in_flight() -> QuerySet[ChunkInFlight]:

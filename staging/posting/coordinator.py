@@ -7,12 +7,13 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from batchjobs.api import batch_task
-from batchjobs.extension import RunningTask, actor_of, companies_to_work_on
+from batchjobs.extension import RunningTask, actor_for, companies_to_work_on
 from batchjobs.kit import db
-from batchjobs.kit.actors import id_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted
+from staging import history
 from staging.kinds import Rows, kind_named, kinds
-from staging.models import Import, ImportStatus, Poster
+from staging.models import Import, ImportStatus
 from staging.posting import backlog
 from staging.posting.backlog import Slice
 from staging.posting.counts import IN_ERROR, ROWS, rows_done
@@ -74,7 +75,7 @@ def _permission(params: Mapping[str, Any]) -> str | None:
     caption="Post staged rows",
     form=PostForm,
     permission=_permission,
-    offered_to=lambda user: any(kind.allows(user, "change") for kind in kinds.values()),
+    offered_to=lambda user: any(kind.allows(Actor.of(user), "change") for kind in kinds.values()),
     titled=lambda params: f"Post {kinds[params['kind']].plural}",
     replans=True,
 )
@@ -107,8 +108,8 @@ def coordinate(
         ctx.log(f"There are no {staged.plural} to post.")
         return
     ctx.log(f"{counted(taken.rows, 'row')} to post.")
-    by = actor_of(ctx)
-    Poster.objects.bulk_create([Poster(ctx.run_id, by, id_of(by))], ignore_conflicts=True)
+    detail = f"Run {ctx.run_id}: {counted(taken.rows, 'row')}{f' of {source}' if source else ''}."
+    history.of_posting(staged, ctx.run_id, ctx.job.companies, detail, by=actor_for())
     if staged.has_lanes and strategy != "top-picking":
         ctx.log("These rows keep their order in lanes, so the workers pick lanes and not slices.")
         strategy = "top-picking"

@@ -9,6 +9,7 @@ from django.db.models.functions import Now
 
 from batchjobs.extension import raise_alert
 from batchjobs.kit import db, scopes
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted, first_of
 from staging.conf import setting
 from staging.errors import errorlog
@@ -38,7 +39,7 @@ def _alert(kind: RegisteredKind) -> None:
     ErrorNotice.objects.filter(pk__in=[notice.pk for notice in notices]).delete()
     by_companies: dict[scopes.Companies, list[Subscription]] = defaultdict(list)
     for subscription in Subscription.objects.filter(kind=kind.name).select_related("user"):
-        by_companies[scopes.companies_of(subscription.user) if kind.scope_field else None].append(subscription)
+        by_companies[Actor.of(subscription.user).companies if kind.scope_field else None].append(subscription)
     # The subscribers who see all companies go first, because only the first alert becomes a webhook.
     for companies, subscriptions in sorted(by_companies.items(), key=lambda group: group[0] is not None):
         _tell(kind, notices, subscriptions, companies)
@@ -49,10 +50,9 @@ def _tell(
 ) -> None:
     """Raise one alert for subscribers who may all see the same companies.
 
-    Subscribers who are limited to some companies hear only of those companies' rows. They hear nothing of lanes,
-    because several companies may share a lane.
+    Subscribers who are limited to some companies hear only of those companies' rows, and nothing of lanes.
     """
-    entries = scopes.within_reach(errorlog.open_entries(kind), scopes.anyone_with(companies))
+    entries = scopes.within_reach(errorlog.open_entries(kind), Actor.program(companies=companies))
     if companies is None:
         number = sum(notice.rows for notice in notices)
     else:

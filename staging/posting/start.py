@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from batchjobs.api import BatchHeader
 from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import user_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.effects import Effect
 from batchjobs.models import BatchJob
 from staging.kinds import RegisteredKind, Rows
@@ -15,18 +15,18 @@ from staging.models import RowStatus
 
 
 def start_posting(
-    kind: RegisteredKind, rows: Rows | None = None, *, by: object = None, caption: str = "", **params: Any
+    kind: RegisteredKind, rows: Rows | None = None, *, by: Actor, caption: str = "", **params: Any
 ) -> BatchJob:
     """Save a posting job that belongs to the companies of `rows`. `params` are the fields of the coordinator's form."""
     kind.require(by, "change")
-    header = BatchHeader(caption or f"Post {kind.plural}", group=kind.code.group, run_by=user_of(by))
+    header = BatchHeader(caption or f"Post {kind.plural}", group=kind.code.group, run_by=by.user)
     header.companies = _companies_for(kind, rows, by)
     header.add_task(kind.coordinator, params={"kind": kind.name, **params}, caption="Coordinator")
     return header.save(by=by)
 
 
 @db.bulk_operation
-def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effect:
+def post_chosen(kind: RegisteredKind, rows: Rows, *, by: Actor) -> Effect:
     """Post the chosen rows that are To be processed, and no others."""
     kind.lock_for_bulk_change()
     rows = scopes.within_reach(rows, by)
@@ -36,14 +36,14 @@ def post_chosen(kind: RegisteredKind, rows: Rows, *, by: object = None) -> Effec
     return Effect("row", done, {"not To be processed": selected - done}, started=job if done else None)
 
 
-def _companies_for(kind: RegisteredKind, rows: Rows | None, by: object) -> list[str]:
+def _companies_for(kind: RegisteredKind, rows: Rows | None, by: Actor) -> list[str]:
     if rows is not None and (found := kind.companies_of(scopes.within_reach(rows, by))):
         return found
-    if not kind.scope_field or (own := scopes.companies_of(by)) is None:
+    if not kind.scope_field or (own := by.companies) is None:
         return []
     # A job with no companies would take the rows of all companies.
     if not own:
-        raise PermissionDenied
+        raise ValidationError(f"You have no company, and {kind.plural} belong to companies.")
     return sorted(own)
 
 

@@ -1,6 +1,12 @@
-from batchjobs.api import batch_task
+from datetime import timedelta
+
+from django.utils import timezone
+
+from batchjobs.api import batch_task, raise_event
 from staging.api import RowError, batch_each, import_file
+from tests.builders import job_of
 from tests.companies.models import Contract
+from tests.shop.models import Mark
 
 
 @batch_task(listed=False)
@@ -30,3 +36,29 @@ class Renew:
 
     def process(self, ctx, contract):
         raise RowError("EXPIRED", f"{contract.code} has expired")
+
+
+@batch_task(listed=False)
+def pass_on(ctx, text, how):
+    if how == "enqueue":
+        tell.enqueue({"text": text}, unique_key="once")
+    elif how == "header":
+        job_of(tell, {"text": text})
+    elif how == "shared":
+        tell.enqueue({"text": text}, scope="")
+    else:
+        raise_event("ready", {"text": text})
+
+
+@batch_task(listed=False)
+def fetch_later(ctx, kind, path):
+    fetch.enqueue({"kind": kind, "path": path}, start=timezone.now() + timedelta(hours=1))
+
+
+@batch_each(scope_field="company", threads=1)
+class NoteScope:
+    def select(self):
+        return Contract.objects.all()
+
+    def process(self, ctx, contract):
+        Mark.objects.create(text=f"{contract.code} in {ctx.scope}")

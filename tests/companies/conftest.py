@@ -4,6 +4,8 @@ import pytest
 from django.contrib.auth.models import Group, User
 from django.test import Client
 
+from staging.testing import post_rows
+from tests.builders import invoice, staged
 from tests.web.tabs import Tab
 
 
@@ -46,3 +48,20 @@ def browser():
 @pytest.fixture
 def bills(file):
     return partial(file, header="company,supplier,amount")
+
+
+@pytest.fixture
+def clerk(person):
+    return person("clerk", "Finance")
+
+
+@pytest.fixture
+def manager(person):
+    return person("manager", "Finance manager")
+
+
+@pytest.fixture
+def failed():
+    [row] = staged(invoice(vendor="V9"))
+    post_rows("vendor-invoices")
+    return row

@@ -7,7 +7,7 @@ exec(KINDS.replace("from .models", "# from .models"))
 
 @register(scope_field="company")
 class Claims(DocumentKind):
-    name, model, line_model, key = "claims", StagedClaim, StagedClaimLine, ("company", "number")
+    name, model, line_model, key = "claims", StagedClaim, StagedClaimLine, ("number",)
 
     def post(self, row):
         for line in row.lines.all():

@@ -14,6 +14,7 @@ from batchjobs.alerts.raising import deadline_missed
 from batchjobs.api import Alerts, BatchHeader, OnEvent, control_job, job_status, within_reach
 from batchjobs.jobs.defining import editing
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.kit.admin import BaseAdmin
 from batchjobs.models import Alert, BatchJob, BatchTask, Client, Run, RunRequest
 from batchjobs.testing import run_job, sign_off
@@ -89,9 +90,9 @@ def test_no_correction_moves_a_row_out_of_reach(ann, person, tmp_path):
     user = person("ann", "Finance", "A")
     assert "cannot be moved" in ann(url(StagedBill, "change", row.pk)).press("Save", company="B").text
     with pytest.raises(ValidationError, match="cannot be moved"):
-        mending.change(kinds["bills"], kinds["bills"].rows, "company", "B", by=user)
+        mending.change(kinds["bills"], kinds["bills"].rows, "company", "B", by=Actor.of(user))
     with pytest.raises(ValidationError, match="no longer in Error"):
-        mending.correct(kinds["bills"], other.pk, {"company": "A"}, by=user)
+        mending.correct(kinds["bills"], other.pk, {"company": "A"}, by=Actor.of(user))
     for line in (f"{row.pk},B,Acme,1.00", f"{other.pk},A,Acme,1.00"):
         (path := tmp_path / "export.csv").write_text(f"staged_row_id,company,supplier,amount\n{line}\n")
         assert "Line 2 is of another company" in upload(ann, path).text
@@ -102,7 +103,7 @@ def test_a_row_that_is_moved_takes_its_import_along_and_is_posted_in_its_new_com
     command("staging_import", "bills", bills("A,Acme,-1.00"))
     post_rows("bills")
     changes, both = {"company": "B", "amount": 1}, person("both", "Finance", "A", "B")
-    run_job(mending.repost(kinds["bills"], kinds["bills"].rows, by=both, changes=changes).started)
+    run_job(mending.repost(kinds["bills"], kinds["bills"].rows, by=Actor.of(both), changes=changes).started)
     assert (statuses(), Import.objects.get().companies) == ([("B", "processed")], ["A", "B"])
 
 
@@ -113,10 +114,10 @@ def errors_seen_by(person, *companies):
 def test_a_rows_errors_move_with_it_to_another_company(person):
     (row,), kind = staged(bill("A", -1)), kinds["bills"]
     post_rows("bills")
-    mending.discard(kind, kind.rows, reason="By mistake"), mending.restore(kind, kind.rows)
+    mending.discard(kind, kind.rows, reason="By mistake", by=PROGRAM), mending.restore(kind, kind.rows, by=PROGRAM)
     assert list(ErrorEntry.objects.values_list("company", flat=True)) == ["A", "A"]
     assert errors_seen_by(person, "A", "B") == [2, 0]
-    mending.correct(kind, row.pk, {"company": "B"})
+    mending.correct(kind, row.pk, {"company": "B"}, by=PROGRAM)
     assert errors_seen_by(person, "A", "B") == [0, 2]
 
 
@@ -135,13 +136,13 @@ def test_post_and_re_post_take_only_the_users_own_rows(person, browser):
     assert [status for _, status in statuses()] == ["processed", "processed", "to_be_processed"]
     staged(bill("A", -1), bill("C", -1))
     post_rows("bills")
-    assert mending.repost(kinds["bills"], kinds["bills"].rows, by=person("ann", "Finance", "A")).done == 1
+    assert mending.repost(kinds["bills"], kinds["bills"].rows, by=Actor.of(person("ann", "Finance", "A"))).done == 1
 
 
 def test_a_user_with_no_company_posts_nothing(person, browser):
     staged(bill("A"))
     (user := person("new", "Finance")).groups.remove(user.groups.get(name="Head office"))
-    assert browser(user)(BILLS).client.post(url(StagedBill, "post")).status_code == 403
+    assert browser(user)(BILLS).client.post(url(StagedBill, "post"), follow=True).text.count("You have no company") == 1
     assert not BatchJob.objects.exists()
 
 
@@ -176,7 +177,7 @@ def test_staff_start_jobs_for_their_own_company_and_choose_no_tasks_for_a_shared
         assert form.press("Save job", companies=company).page.select(".errorlist")
     assert "Company: A" in form.press("Save job").text
     added = operator(f"{url(BatchJob, 'add_task', shared.pk)}?task=shop.noop").press("Save task")
-    assert ("belongs to one of your companies" in added.text, shared.tasks.count()) == (True, 1)
+    assert ("belong to one of your companies" in added.text, shared.tasks.count()) == (True, 1)
     assert "Add a task" not in operator(url(BatchJob, "change", shared.pk)).text
     control_job("run", shared, by=user)
     with pytest.raises(PermissionDenied):
@@ -316,12 +317,15 @@ def test_someone_held_to_a_company_reaches_no_other_by_a_clean_up_an_event_or_a_
     assert run_job(job_of("batchjobs.clean_up", {"days": 0}, scope="A")).status == "error"
     with (
         pytest.raises(ValidationError, match="An event"),
-        editing.changing(job_of("shop.noop", scope="A").pk, by=user) as job,
+        editing.changing(job_of("shop.noop", scope="A").pk, by=Actor.of(user)) as job,
     ):
         job.triggers.add(OnEvent("theirs").as_cause())
     header = BatchHeader("Shared")
     header.add_dependency(header.add_task("shop.noop"), header.add_approval("Sign", group="Finance manager"))
-    with pytest.raises(ValidationError, match="your companies"), editing.changing(header.save().pk, by=user) as job:
+    with (
+        pytest.raises(ValidationError, match="your companies"),
+        editing.changing(header.save().pk, by=Actor.of(user)) as job,
+    ):
         job.dependencies.clear()
 
 

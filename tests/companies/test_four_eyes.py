@@ -15,6 +15,7 @@ from django.db import connection
 
 from batchjobs.alerts import outbox
 from batchjobs.api import BatchHeader, control_job
+from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.models import Alert, BatchJob, Client
 from batchjobs.testing import run_job, run_task
 from staging import decisions, mending
@@ -32,23 +33,6 @@ from tests.web.sample import url
 pytestmark = pytest.mark.usefixtures("four_eyes", "vendor")
 INVOICES, LINES = "vendor-invoices", ("V1,1,2026-03-02,10.00,EUR", "Newco Ltd,2,2026-03-02,-9000.00,EUR")
 KIND = kinds[INVOICES]
-
-
-@pytest.fixture
-def clerk(person):
-    return person("clerk", "Finance")
-
-
-@pytest.fixture
-def manager(person):
-    return person("manager", "Finance manager")
-
-
-@pytest.fixture
-def failed():
-    [row] = staged(invoice(vendor="V9"))
-    post_rows(INVOICES)
-    return row
 
 
 def is_untouched():
@@ -79,7 +63,7 @@ def test_an_upload_waits_and_its_approver_sees_what_matters(clerk, manager, brow
     for _ in "12":
         page.press("Approve", comment="Agrees with the contract")
     run_waiting_jobs(), run_waiting_jobs()
-    assert (VendorTransaction.objects.count(), Alert.objects.filter(read_at=None).count()) == (2, 0)
+    assert (VendorTransaction.objects.count(), Alert.objects.get(read_at=None).user_id) == (2, clerk.pk)
     assert "Approved by manager . Agrees with the contract" in stale.again().text
 
 
@@ -157,7 +141,7 @@ def test_an_inboxs_file_stays_until_it_is_decided(manager, file, settings, tmp_p
     for _ in "12":
         run_task("staging.inbox", params={"name": "in"})
     assert (is_untouched(), Approval.objects.count(), good.exists()) == (True, 2, True)
-    for path, answer in ((good, ()), (bad, ("--reject",))):
+    for path, answer in ((good, ()), (bad, ("--reject", "--comment", "No"))):
         command("staging_approve", Import.objects.get(file_name=path.name).pk, "--user", manager, *answer)
     run_task("staging.inbox", params={"name": "in"})
     assert {one.moved_to for one in InboxFile.objects.all()} == {f"done/{good.name}", f"failed/{bad.name}"}
@@ -169,7 +153,8 @@ def test_an_inboxs_file_that_is_refused_once_it_is_approved_is_filed_as_failed(m
     path = file(*LINES)
     run_task("staging.inbox", params={"name": "in"})
     command("staging_approve", import_file(INVOICES, path, again=True)["import"], "--user", manager)
-    decisions.approve(Approval.objects.get(status="waiting").pk, manager)
+    with pytest.raises(ValidationError, match="It is not approved"):
+        decisions.approve(Approval.objects.get(status="waiting").pk, manager)
     run_task("staging.inbox", params={"name": "in"})
     assert ("was imported on" in InboxFile.objects.get().refusal, (tmp_path / "failed" / path.name).exists()) == (
         True,
@@ -189,13 +174,13 @@ def test_a_correction_is_a_proposal_until_it_is_approved(failed, clerk, manager,
     run_waiting_jobs()
     assert VendorTransaction.objects.values_list("vendor__account", "amount").get() == ("V1", 12.5)
     event = RowEvent.objects.get(action="corrected")
-    assert (event.actor_id, event.reason) == (str(clerk.pk), "(approved by manager)")
+    assert (event.actor_id, event.detail) == (str(clerk.pk), "(approved by manager)")
 
 
 def test_approval_is_of_what_the_approver_saw(failed, clerk, manager, browser):
-    mending.correct(KIND, failed.pk, {"vendor": "V1"}, by=clerk)
+    mending.correct(KIND, failed.pk, {"vendor": "V1"}, by=Actor.of(clerk))
     seen = page_of(browser(manager))
-    mending.correct(KIND, failed.pk, {"vendor": "V1", "amount": Decimal(9999)}, by=clerk)
+    mending.correct(KIND, failed.pk, {"vendor": "V1", "amount": Decimal(9999)}, by=Actor.of(clerk))
     assert "withdrawn already" in seen.press("Approve").text
     assert StagedInvoice.objects.values_list("vendor", "amount").get() == ("V9", 10)
 
@@ -206,8 +191,9 @@ def test_a_bulk_change_leaves_alone_what_has_been_corrected_since(clerk, manager
     question = browser(clerk)(url(ErrorEntry, "changelist")).act("change_vendor")
     assert "Proposed a change to 2 rows" in question.press("Change the vendor", value="V1").text
     bulk = page_of(browser(manager))
-    decisions.approve(mending.correct(KIND, second.pk, {"amount": Decimal(9999)}, by=clerk).pk, manager)
-    assert "Changed 1 row. Left alone: 1 row corrected" in bulk.press("Approve").text
+    decisions.approve(mending.correct(KIND, second.pk, {"amount": Decimal(9999)}, by=Actor.of(clerk)).pk, manager)
+    assert "Look again" in (bulk := bulk.press("Approve")).text
+    assert ("It changes 1 row" in bulk.text, "Changed 1 row." in bulk.press("Approve").text) == (True, True)
     run_waiting_jobs()
     assert VendorTransaction.objects.get().source == first
 
@@ -225,7 +211,7 @@ def test_every_action_that_changes_values_proposes(manager, browser):
 def test_a_mending_file_waits_and_shows_its_changes(failed, clerk, manager, browser, tmp_path):
     (path := tmp_path / "export.csv").write_text(command("staging_export", INVOICES).replace("V9,", "V1,", 1))
     command("staging_import", INVOICES, path, "--user", clerk)
-    assert (StagedInvoice.objects.get().vendor, mending.repost(KIND, KIND.rows).done) == ("V9", 0)
+    assert (StagedInvoice.objects.get().vendor, mending.repost(KIND, KIND.rows, by=PROGRAM).done) == ("V9", 0)
     page = page_of(browser(manager))
     assert "vendor V9 V1" in page.text
     page.press("Approve")
@@ -266,7 +252,7 @@ def test_an_auditor_exports_who_did_what_by_name_and_id(clerk, manager, person, 
     upload(browser(clerk), file(*LINES), INVOICES).press("Confirm and post now")
     page_of(browser(manager)).press("Approve")
     run_waiting_jobs()
-    mending.correct(KIND, StagedInvoice.objects.get(status="error").pk, {"vendor": "=V1"}, by=clerk)
+    mending.correct(KIND, StagedInvoice.objects.get(status="error").pk, {"vendor": "=V1"}, by=Actor.of(clerk))
     page_of(browser(manager)).press("Approve")
     reversing = browser(manager)(url(VendorTransaction, "changelist")).act("reverse")
     reversing.press("Reverse", reason="Paid twice")
@@ -276,13 +262,18 @@ def test_an_auditor_exports_who_did_what_by_name_and_id(clerk, manager, person, 
         answer = browser(person("auditor", "Auditor"))(f"{url(Import, 'audit_trail')}?start={start}&end={end}").answer
         return list(csv.DictReader(io.StringIO(b"".join(answer.streaming_content).decode("utf-8-sig"))))
 
-    deeds = export("2000-01-01", "2100-01-01")
+    deeds = [deed for deed in export("2000-01-01", "2100-01-01") if deed["topic"] in ("import", "approval", "row")]
     assert [(deed["action"], deed["user"]) for deed in deeds] == [
         ("uploaded", "clerk"),
-        *[("proposed", "clerk"), ("approved", "manager")] * 2,
+        ("proposed", "clerk"),
+        ("approved", "manager"),
+        ("staged", "clerk"),
+        ("proposed", "clerk"),
+        ("approved", "manager"),
         ("corrected", "clerk"),
-        ("reversed", "manager"),
+        ("re-posted", "clerk"),
         ("posted", "clerk"),
+        ("reversed", "manager"),
     ]
     assert all(deed["user_id"] == ids[deed["user"]] for deed in deeds)
     assert (deeds[-1]["amount"], export("2000-01-01", "2000-12-31")) == ("10.00 EUR", [])
@@ -316,7 +307,7 @@ def test_the_approver_of_master_data_sees_what_is_added_renamed_and_unblocked(se
 
 
 def test_a_bulk_proposal_shows_the_total_that_it_would_make(failed, clerk):
-    mending.change(KIND, StagedInvoice.objects.all(), "amount", Decimal("99.00"), by=clerk)
+    mending.change(KIND, StagedInvoice.objects.all(), "amount", Decimal("99.00"), by=Actor.of(clerk))
     assert (Approval.objects.get().found.totals, StagedInvoice.objects.get().amount) == ({"EUR": "99.00"}, 10)
 
 
@@ -326,7 +317,7 @@ def test_a_rejected_file_that_was_delivered_twice_is_filed_as_failed(manager, fi
     for moment in (1000, 2000):
         os.utime(path, (moment, moment))
         run_task("staging.inbox", params={"name": "in"})
-    decisions.reject(Approval.objects.get().pk, manager)
+    decisions.reject(Approval.objects.get().pk, manager, "No")
     run_task("staging.inbox", params={"name": "in"})
     assert (tmp_path / "failed" / path.name).exists()
 

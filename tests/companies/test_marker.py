@@ -13,6 +13,7 @@ from django.db import connection
 from django.urls import reverse
 
 from batchjobs.api import After, Alerts, BatchHeader, Recurrence, run_job_now
+from batchjobs.kit.actors import Actor
 from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, Delivery
 from batchjobs.testing import run_job, run_task
 from staging import mending
@@ -40,14 +41,14 @@ def build(company, word, amount, person, bills, file, settings, tmp_path):
     claims = file(f"{company},{word},{word},-{amount}", header="company,number,text,amount")
     command("staging_import", "claims", claims.rename(tmp_path / f"{word} claims.csv"))
     for kind in ("bills", "claims"):
-        run_job(start_posting(kinds[kind], by=clerk))
+        run_job(start_posting(kinds[kind], by=Actor.of(clerk)))
     command("staging_import", "bills", bills(f"{company},{word} waits,{amount}"))
     notices.alert_subscribers(last_pass=True)
 
     settings.STAGING = settings.STAGING | {"APPROVAL": ["bills"]}
     command("staging_import", "bills", bills(f"{company},{word} asks,{amount}").rename(tmp_path / f"{word} asks.csv"))
     failed = StagedBill.objects.filter(company=company, status="error").order_by("pk").last()
-    mending.correct(kinds["bills"], failed.pk, {"supplier": f"{word} mended"}, by=clerk)
+    mending.correct(kinds["bills"], failed.pk, {"supplier": f"{word} mended"}, by=Actor.of(clerk))
     settings.STAGING = settings.STAGING | {"APPROVAL": []}
 
     header = BatchHeader(word, name=word, scope=company, serial_key="shared", group="night", active_period="Always")
@@ -108,7 +109,7 @@ def of_b(scoped, person, bills, file, settings, tmp_path, browser):
         for model, rows in snapshot().items()
     }
     theirs[StagedBill] = set(StagedBill.objects.filter(company="B").values_list("pk", flat=True))
-    for shared in (ErrorEntry, apps.get_model("staging", "RowEvent")):
+    for shared in (ErrorEntry, apps.get_model("batchjobs", "AuditEntry")):
         theirs[shared] -= set(
             shared.objects.filter(kind="bills", row_id__in=StagedBill.objects.filter(company="A")).values_list(
                 "pk", flat=True

@@ -4,6 +4,7 @@ import io
 import pytest
 from django.core.exceptions import ValidationError
 
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
 from staging import mending
 from staging.api import import_file
@@ -82,9 +83,9 @@ def test_the_last_line_cannot_be_removed(failed, page):
 def test_an_unread_line_holds_the_document_until_it_is_corrected_even_after_a_restore(journal, page):
     journal("GL,1,2026-03-02,1000,ten,,", "GL,1,,4000,,10,")
     [row] = staged_vouchers()
-    mending.discard(JOURNALS, JOURNALS.rows, "Oops")
-    mending.restore(JOURNALS, JOURNALS.rows)
-    assert "must be corrected first" in mending.repost(JOURNALS, JOURNALS.rows).in_words("")
+    mending.discard(JOURNALS, JOURNALS.rows, "Oops", by=PROGRAM)
+    mending.restore(JOURNALS, JOURNALS.rows, by=PROGRAM)
+    assert "must be corrected first" in mending.repost(JOURNALS, JOURNALS.rows, by=PROGRAM).in_words("")
     assert "It came as “ten”" in (tab := page(row)).text
     tab.press("Save and re-post", **{f"line{row.lines.first().pk}-debit": "10"})
     run_waiting_jobs()
@@ -121,7 +122,7 @@ def test_an_export_is_corrected_and_uploaded(failed, tmp_path):
             line["posting_date"] = "2026-04-01"
 
     assert import_file("journals", corrected_export(tmp_path, change))["mended"] == 1
-    mending.repost(JOURNALS, JOURNALS.rows)
+    mending.repost(JOURNALS, JOURNALS.rows, by=PROGRAM)
     run_waiting_jobs()
     assert (entries(), broken_guarantees()) == ([("1000", 10, 0), ("4000", 0, 8), ("4000", 0, 2)], [])
     assert str(Voucher.objects.get().posting_date) == "2026-04-01"

@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
 from staging.api import DocumentKind, RowError, register
 from staging.errors.causes import causes_of
@@ -23,7 +24,7 @@ JOURNALS = kinds["journals"]
 @pytest.mark.parametrize("strategy", ["top-picking", "bundling", "individual"])
 def test_each_strategy_posts_whole_vouchers(journal, strategy):
     journal(*(line for number in range(1, 10) for line in voucher(number, 10, 9 if number == 5 else 10)))
-    start_posting(JOURNALS, strategy=strategy, threads=3)
+    start_posting(JOURNALS, strategy=strategy, threads=3, by=PROGRAM)
     run_waiting_jobs()
     assert (Voucher.objects.count(), len(entries()), broken_guarantees()) == (8, 16, [])
 
@@ -42,7 +43,7 @@ def test_a_voucher_gets_all_its_reasons_at_once(journal):
         "PERIOD_CLOSED The posting date 2026-01-05 lies in th",
         "DUPLICATE_VOUCHER Voucher 7 of journal gl has been poste",
     ]
-    assert {(each.tally.rows, each.tally.amounts) for each in causes_of(JOURNALS, 50)} == {(1, "10.00 EUR")}
+    assert {(each.tally.rows, each.tally.amounts) for each in causes_of(JOURNALS, 50, by=PROGRAM)} == {(1, "10.00 EUR")}
     assert len(entries()) == 2
 
 
@@ -106,7 +107,10 @@ def test_a_chunk_is_bounded_by_its_lines_and_a_large_document_comes_alone(journa
 def test_a_reversal_swaps_the_sides_once_and_frees_the_number(journal):
     journal(*voucher(1))
     post_rows("journals")
-    assert [reversal.reverse(Voucher.objects.all(), date(2026, 4, 1), "Wrong").done for _ in range(2)] == [1, 0]
+    assert [reversal.reverse(Voucher.objects.all(), date(2026, 4, 1), "Wrong", by=PROGRAM).done for _ in range(2)] == [
+        1,
+        0,
+    ]
     assert entries()[2:] == [("1000", 0, 10), ("4000", 10, 0)]
     [cash, _, total] = trial_balance(date(2026, 4, 1), date(2026, 4, 30))["EUR"]
     assert (cash.opening, cash.credit, cash.closing, total.debit, total.credit) == (10, 10, 0, 10, 10)

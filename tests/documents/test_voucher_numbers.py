@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 
+from batchjobs.kit.actors import PROGRAM
 from staging import mending
 from staging.checks import check_settings
 from staging.kinds import kinds
@@ -79,7 +80,7 @@ def test_a_copy_is_a_duplicate_though_one_of_the_two_was_moved_out_of_a_closed_y
             ClosedPeriod.objects.create(start=date(2025, 12, 1), end=date(2025, 12, 31))
         post_rows("journals")
         if moved:
-            mending.repost(JOURNALS, JOURNALS.rows, changes={"posting_date": date(2026, 1, 2)})
+            mending.repost(JOURNALS, JOURNALS.rows, changes={"posting_date": date(2026, 1, 2)}, by=PROGRAM)
             run_waiting_jobs()
             ClosedPeriod.objects.all().delete()
 

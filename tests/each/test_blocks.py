@@ -4,6 +4,7 @@ import pytest
 
 from batchjobs.jobs.controlling import controls
 from batchjobs.jobs.watching.status import progress_of
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.tasks.clean_up import delete_runs
 from batchjobs.testing import run_job, run_task
@@ -47,7 +48,7 @@ def test_only_the_bad_records_of_a_block_fail_and_they_can_be_retried():
 
     Order.objects.update(note="")
     kind = kind_for(InvoiceInSets)
-    mending.repost(kind, kind.rows.filter(status="error"))
+    mending.repost(kind, kind.rows.filter(status="error"), by=PROGRAM)
     run_waiting_jobs()
     assert_invoiced_once(made)
 
@@ -57,7 +58,7 @@ def test_a_resumed_run_goes_on_with_its_blocks_and_skips_what_is_gone():
     run = run_job(job := job_of(InvoiceSetsCarefully))
     assert (run.status, set(RecordKey.objects.exclude(status="error").values_list("size"))) == ("error", {(100,)})
     made.pop().delete()
-    controls.resume(job.pk)
+    controls.resume(job.pk, by=PROGRAM)
     run = run_job(job)
     assert (counts_of(run), progress_of(run)) == ([1997, 1, 2], (2000, 2000, "records"))
     assert_invoiced_once(made[2:])

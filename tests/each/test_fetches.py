@@ -5,7 +5,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
-from batchjobs.kit.actors import Actor
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.testing import run_task
 from staging.api import batch_each
 from staging.models import ErrorEntry
@@ -59,7 +59,7 @@ def test_a_cancel_does_not_wait_for_a_fetch(worker, gate):
     job = job_of(LookUpPatiently)
     working = in_thread(worker.drain)
     held.wait()
-    controls.cancel(job.pk)
+    controls.cancel(job.pk, by=PROGRAM)
     working.result(20)
     held.open()
     assert (finished(job).status, marks()) == ("canceled", [])
@@ -67,7 +67,7 @@ def test_a_cancel_does_not_wait_for_a_fetch(worker, gate):
 
 def test_a_dry_run_fetches_and_changes_nothing():
     orders("", "refused")
-    said = LookUp.preview({}, True, Actor("a test"))
+    said = LookUp.preview({}, True, PROGRAM)
     assert ("1 would fail" in said[1], "does not know it" in said[2], marks()) == (True, True, [])
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from batchjobs.jobs.controlling import controls
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import TaskRun
 from tests.builders import job_of, marks, staged
 from tests.each import service
@@ -45,11 +46,11 @@ def test_a_canceled_run_is_resumed_where_it_stopped(gate):
     made = orders(*[f"gate {(held := gate()).path}"] * 300)
     job = job_of(InvoiceOrders)
     held.wait()
-    controls.cancel(job.pk)
+    controls.cancel(job.pk, by=PROGRAM)
     until(lambda: TaskRun.objects.filter(status="executing").count() == 0)
     held.open()
     assert (finished(job).status, len(marks()) < 300) == ("canceled", True)
-    controls.resume(job.pk)
+    controls.resume(job.pk, by=PROGRAM)
     assert finished(job).last_run.counts["processed"] == 300
     assert_invoiced_once(made)
 

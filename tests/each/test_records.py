@@ -6,6 +6,7 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.jobs.controlling import controls
 from batchjobs.jobs.watching.status import progress_of
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.tasks.clean_up import delete_runs
 from batchjobs.testing import run_job, run_task
@@ -112,7 +113,7 @@ def test_after_its_error_limit_a_resumed_run_goes_on_with_the_records_that_it_ha
     assert "2 records failed, and the limit is 1" in run.tasks.last().reason
     made.pop().delete()
     orders("")
-    controls.resume(job.pk)
+    controls.resume(job.pk, by=PROGRAM)
     run = run_job(job)
     assert [run.counts[name] for name in ("processed", "skipped", "in error")] == [199, 1, 2]
     assert (run.status, progress_of(run)) == ("ended", (202, 202, "records"))
@@ -124,7 +125,7 @@ def test_a_record_has_one_key_through_all_its_tries_and_another_in_the_next_run(
     made = orders(f"call {log} 4", f"call {log} 0")
     run_task(InvoiceOrders)
     assert open_codes() == ["GAVE_UP"]
-    mending.repost(KIND, KIND.rows.filter(status="error"))
+    mending.repost(KIND, KIND.rows.filter(status="error"), by=PROGRAM)
     run_waiting_jobs()
     assert_invoiced_once(made)
     assert sorted(map(service.keys(log).count, set(service.keys(log)))) == [1, 5]

@@ -14,6 +14,7 @@ from batchjobs.jobs.controlling import controls
 from batchjobs.jobs.defining import editing
 from batchjobs.jobs.defining.definition import new_task_ids
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.models import BatchGroup, BatchJob
 from batchjobs.testing import run_job
 from staging.testing import post_rows
@@ -32,7 +33,7 @@ def history(job):
 
 
 def add_task_as_staff(job, caption):
-    with editing.changing(job.pk, by="bob") as definition:
+    with editing.changing(job.pk, by=Actor.program("bob")) as definition:
         [task] = definition.tasks.values()
         definition.tasks[new_task_ids(1)[0]] = task | {"caption": caption}
 
@@ -60,7 +61,7 @@ def test_a_stale_save_is_refused_and_deletes_nothing():
 
 def test_a_run_or_a_control_makes_no_header_stale():
     header = BatchHeader.load((job := job_of("shop.noop")).pk)
-    controls.withhold(job.pk)
+    controls.withhold(job.pk, by=PROGRAM)
     run_job(job)
     header.caption = "Renamed"
     assert header.save().caption == "Renamed"
@@ -110,7 +111,7 @@ def test_tasks_keep_their_ids_through_a_save():
 
 
 def test_a_copy_is_recorded_on_both_jobs():
-    copy = editing.copy((job := job_of("shop.noop")).pk, by="ann")
+    copy = editing.copy((job := job_of("shop.noop")).pk, by=Actor.program("ann"))
     assert (history(job)[-1], history(copy)) == (
         ("copy", "ann", f"To job {copy.pk}."),
         [("created", "ann", f"As a copy of job {job.pk}.")],
@@ -120,12 +121,12 @@ def test_a_copy_is_recorded_on_both_jobs():
 @pytest.mark.parametrize("operation", [editing.copy, editing.delete, controls.withhold, controls.run])
 def test_an_operation_checks_its_users_permission(ann, operation):
     with pytest.raises(PermissionDenied):
-        operation(job_of("shop.noop").pk, by=ann)
+        operation(job_of("shop.noop").pk, by=Actor.of(ann))
 
 
 def test_an_abort_checks_its_users_permission(ann):
     with pytest.raises(PermissionDenied):
-        controls.abort(run_job(job_of("shop.noop")).tasks.get().pk, by=ann)
+        controls.abort(run_job(job_of("shop.noop")).tasks.get().pk, by=Actor.of(ann))
 
 
 def test_a_refusal_that_comes_late_in_a_save_stores_nothing():
@@ -137,7 +138,9 @@ def test_a_refusal_that_comes_late_in_a_save_stores_nothing():
     assert not (BatchJob.objects.exists() or BatchGroup.objects.exists())
 
 
-@pytest.mark.parametrize("work", [controls.cancel, run_job, lambda job_id: post_rows("vendor-invoices")])
+@pytest.mark.parametrize(
+    "work", [lambda job_id: controls.cancel(job_id, by=PROGRAM), run_job, lambda job_id: post_rows("vendor-invoices")]
+)
 def test_the_callers_planner_settings_are_left_as_they_were(work, vendor):
     staged(invoice())
     db.execute("SET LOCAL enable_bitmapscan = off")

@@ -14,6 +14,7 @@ from batchjobs.engine.starting.due_jobs import start_due_jobs, start_job
 from batchjobs.jobs.controlling import controls
 from batchjobs.jobs.defining import editing
 from batchjobs.jobs.watching.waiting import why_job_waits
+from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.models import ActivePeriod, Alert, BatchGroup, BatchJob, JobRecurrence, Run
 from batchjobs.server import registration
 from batchjobs.testing import run_job, run_task
@@ -77,7 +78,7 @@ def test_a_resumed_run_is_not_too_long_for_the_time_that_it_lay_failed():
     header.alerts = Alerts(error=False, long_after=HOUR)
     run_job(job := header.save())
     Run.objects.update(started_at=timezone.now() - 3 * HOUR, ended_at=timezone.now() - 3 * HOUR)
-    controls.resume(job.pk)
+    controls.resume(job.pk, by=PROGRAM)
     raising.raise_overdue()
     assert not Alert.objects.exists()
     Run.objects.update(started_at=timezone.now() - 5 * HOUR)
@@ -100,7 +101,7 @@ def test_runs_of_one_job_never_overlap(tick):
     tick()
     assert job.runs.count() == 1
     with pytest.raises(ValidationError, match="Cannot run"):
-        controls.run(job.pk)
+        controls.run(job.pk, by=PROGRAM)
 
 
 def test_an_occurrence_that_has_run_is_not_run_again_when_the_rule_is_changed():
@@ -119,8 +120,8 @@ def test_the_database_refuses_a_second_run_of_an_occurrence():
 
 def test_a_job_released_just_before_the_hour_runs_once_on_the_hour(tick):
     job = hourly(since=timedelta(hours=2, minutes=55))
-    controls.withhold(job.pk)
-    controls.release(job.pk)
+    controls.withhold(job.pk, by=PROGRAM)
+    controls.release(job.pk, by=PROGRAM)
     tick()
     assert not Run.objects.exists()
     assert fresh(job).due_at == job.recurrence.start + 3 * HOUR
@@ -137,8 +138,8 @@ def test_a_broken_schedule_is_flagged_and_the_others_run(tick):
 
 def test_run_now_leaves_the_recurrence_and_a_hold_as_they_were():
     job = hourly(since=-HOUR)
-    controls.withhold(job.pk)
-    controls.run(job.pk)
+    controls.withhold(job.pk, by=PROGRAM)
+    controls.run(job.pk, by=PROGRAM)
     run_job(job)
     assert (fresh(job).status, fresh(job).next_occurrence, marks()) == ("withhold", job.next_occurrence, ["done"])
 
@@ -146,7 +147,7 @@ def test_run_now_leaves_the_recurrence_and_a_hold_as_they_were():
 def test_a_recurring_job_can_be_withheld_while_it_runs(tick):
     job = hourly()
     tick()
-    controls.withhold(job.pk)
+    controls.withhold(job.pk, by=PROGRAM)
     assert (run_job(job).status, fresh(job).status) == ("ended", "withhold")
 
 
@@ -170,7 +171,7 @@ def test_a_serial_key_goes_by_due_time_and_a_failure_releases_the_next(tick):
     tick()
     assert fresh(second).status == "ready"
     with pytest.raises(ValidationError, match="serial key"):
-        controls.resume(first.pk)
+        controls.resume(first.pk, by=PROGRAM)
 
 
 def test_a_waiting_job_says_why(tick):
@@ -209,7 +210,7 @@ def test_editing_a_job_never_changes_a_run_in_progress(tick):
 def test_a_copy_starts_withheld_with_the_whole_definition(tick):
     header = BatchHeader.load(hourly().pk)
     header.add_dependency(header.add_task("shop.noop"), header.tasks[0], "error")
-    copy = editing.copy(header.save().pk, by="ann")
+    copy = editing.copy(header.save().pk, by=Actor.program("ann"))
     tick()
     assert (fresh(copy).status, copy.recurrence.unit, copy.alert_rules.count()) == ("withhold", "hour", 1)
     run_job(copy)
@@ -234,7 +235,7 @@ def test_the_clean_up_deletes_old_and_unwanted_runs_and_nothing_else():
     failures = [run_job(failing), run_job(failing)]
     old = job_of("shop.noop")
     start_job(old.pk, timezone.now())
-    controls.cancel(old.pk)
+    controls.cancel(old.pk, by=PROGRAM)
     long_ago = timezone.now() - timedelta(days=100)
     old.runs.update(ended_at=long_ago)
     BatchJob.objects.update(created_at=long_ago)

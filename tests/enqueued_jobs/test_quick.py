@@ -10,6 +10,7 @@ from batchjobs.engine.claiming import batch_sizes
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchGroup, BatchJob, TaskRun
 from batchjobs.monitoring.verify import broken_guarantees
 from tests.builders import marks
@@ -137,7 +138,7 @@ def test_an_aborted_task_cannot_commit_and_a_canceled_job_is_canceled(batching, 
     jobs = five(how="gate", path=str((held := gate()).path))
     running = in_thread(batching.step)
     held.wait()
-    controls.abort(attempts(jobs[0]).get().task_id)
+    controls.abort(attempts(jobs[0]).get().task_id, by=PROGRAM)
     control_job("cancel", jobs[4])
     held.open()
     running.result(10)

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from batchjobs.jobs.controlling import controls
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import Attempt, TaskRun
 from batchjobs.monitoring.verify import broken_guarantees
 from tests.builders import marks
@@ -51,7 +52,7 @@ def test_the_neighbours_of_a_task_that_hangs_are_set_free(among_neighbours, gate
 def test_a_task_in_a_batch_can_be_aborted(among_neighbours, gate):
     job = among_neighbours(how="gate", path=str((held := gate()).path))
     held.wait()
-    controls.abort(attempts(job).get().task_id)
+    controls.abort(attempts(job).get().task_id, by=PROGRAM)
     until(lambda: outcomes(job) == ["aborted"])
     assert "special" not in marks()
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
 from staging.kinds import kinds
 from staging.posting.start import start_posting
@@ -14,7 +15,7 @@ def scripts(*steps):
 
 
 def post(kind="scripts", **params):
-    return start_posting(kinds[kind], **params)
+    return start_posting(kinds[kind], **params, by=PROGRAM)
 
 
 def assert_posted_once(rows):

@@ -12,6 +12,7 @@ from django.core.management import CommandError, call_command
 from batchjobs.engine.attempts import finish
 from batchjobs.engine.recovery import lost_workers
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchServer, TaskRun, Worker
 from batchjobs.server import registration
 from staging.kinds import kinds
@@ -73,7 +74,10 @@ def test_a_role_with_only_the_listed_rights_imports_posts_times_out_and_recovers
         "staging_import", "vendor-invoices", file("V1,1,2026-03-02,1.00,EUR"), "--group-lines", **plain_role
     )
     assert imported.returncode == 0, imported.stderr
-    assert (finished(start_posting(kinds["vendor-invoices"])).status, VendorTransaction.objects.count()) == ("ended", 1)
+    assert (
+        finished(start_posting(kinds["vendor-invoices"], by=PROGRAM)).status,
+        VendorTransaction.objects.count(),
+    ) == ("ended", 1)
     for how in ("sql", "commit"):
         assert outcomes(finished(job_of("faults.hang", {"how": how}, options={"timeout": 0.5}))) == ["timed_out"]
     job = (held := gate()).job()

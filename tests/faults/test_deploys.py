@@ -6,6 +6,7 @@ import pytest
 from django.core import checks
 
 from batchjobs.api import Alerts, BatchHeader
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchServer, BatchTask, Delivery, TaskRun, Worker
 from batchjobs.server import registration
 from staging.kinds import kinds
@@ -33,7 +34,7 @@ def test_a_worker_is_replaced_after_a_memory_error_or_past_its_ceiling(servers, 
 def test_a_row_that_runs_out_of_memory_is_found_like_one_that_kills_its_worker(servers):
     rows = staged(*(StagedScript(steps=steps) for steps in ("", "starve", "")))
     servers.start(threads=1)
-    finished(start_posting(kinds["scripts"], threads=1))
+    finished(start_posting(kinds["scripts"], threads=1, by=PROGRAM))
     assert [codes(row) for row in rows] == [[], ["WORKER_CRASHED"], []]
 
 

@@ -19,6 +19,7 @@ from django.utils import timezone
 
 from batchjobs.api import Alerts, BatchHeader, Recurrence
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchGroup, BatchServer
 from batchproject.private_db.account import hand_over, is_root, server_account
 from benchmarks.faults.pair import Pair
@@ -68,7 +69,7 @@ def test_a_lock_that_outlasts_the_statement_timeout_is_no_fault_of_the_rows(serv
     staged(*(invoice(str(n)) for n in range(12)))
     with rival.transaction():
         rival.execute("LOCK staging_ledger_vendortransaction IN SHARE MODE")
-        job = start_posting(kinds["vendor-invoices"], threads=1)
+        job = start_posting(kinds["vendor-invoices"], threads=1, by=PROGRAM)
         until_blocked()
         time.sleep(0.6)  # the timeout, three times over
     assert (finished(job).status, VendorTransaction.objects.count(), ErrorEntry.objects.count()) == ("ended", 12, 0)
@@ -81,7 +82,7 @@ def test_a_slow_row_outlasts_the_idle_timeout_and_one_that_sets_its_own_timeout_
     held = gate()
     _, slow = staged(StagedScript(steps=held.steps), StagedScript(steps="overrun"))
     servers.start()
-    job = start_posting(kinds["scripts"], threads=1)
+    job = start_posting(kinds["scripts"], threads=1, by=PROGRAM)
     held.wait()
     time.sleep(0.6)
     held.open()

@@ -3,6 +3,7 @@
 import pytest
 
 from batchjobs.jobs.controlling import controls
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.server.registration import process_status
 from tests.builders import job_of, marks
 from tests.gates import attempts, outcomes
@@ -30,14 +31,14 @@ def test_a_task_can_be_aborted_however_it_hangs(gate):
     jobs = {how: job_of("faults.hang", {"how": how, "path": f"{gate(how).path}.in"}) for how in HANGS}
     for how, job in jobs.items():
         gate(how).wait()
-        controls.abort(attempts(job).get().task_id)
+        controls.abort(attempts(job).get().task_id, by=PROGRAM)
     assert ([outcomes(finished(job)) for job in jobs.values()], marks()) == ([["aborted"]] * 4, [])
 
 
 def test_an_abort_kills_the_programs_that_the_task_started(tmp_path):
     job, pid_file = job_of("faults.hang", {"how": "program", "path": str(tmp_path / "sh")}), tmp_path / "sh.pid"
     program = int(until(lambda: pid_file.exists() and pid_file.read_text()))
-    controls.abort(attempts(job).get().task_id)
+    controls.abort(attempts(job).get().task_id, by=PROGRAM)
     until(lambda: process_status(program) == "dead")
     assert outcomes(finished(job)) == ["aborted"]
 

@@ -8,6 +8,7 @@ import pytest
 
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from staging.models import ChunkInFlight
 from tests.builders import codes, job_of, marks
 from tests.faults.models import StagedScript
@@ -64,8 +65,8 @@ def test_a_canceled_and_aborted_run_gives_back_its_rows(gate):
     scripts((held := gate()).steps, "")
     job = post(threads=1)
     held.wait()
-    controls.cancel(job.pk)
-    controls.abort(attempts(job).last().task_id)
+    controls.cancel(job.pk, by=PROGRAM)
+    controls.abort(attempts(job).last().task_id, by=PROGRAM)
     assert finished(job).status == "canceled"
     assert list(StagedScript.objects.values_list("status", flat=True)) == ["to_be_processed"] * 2
 
@@ -74,12 +75,12 @@ def test_an_aborted_run_keeps_its_chunks_and_counts_right_when_resumed(gate):
     rows = scripts(*[""] * 100, (held := gate()).steps, "")
     job = post(threads=1)
     held.wait()
-    controls.abort(attempts(job).last().task_id)
+    controls.abort(attempts(job).last().task_id, by=PROGRAM)
     finished(job)
     statuses = list(StagedScript.objects.order_by("pk").values_list("status", flat=True))
     assert [status for status, _ in groupby(statuses)] == ["processed", "to_be_processed"]
     held.open()
-    controls.resume(job.pk)
+    controls.resume(job.pk, by=PROGRAM)
     run = finished(job).last_run
     assert (run.status, run.counts["rows"], run.counts["posted"]) == ("ended", 102, 102)
     assert not ChunkInFlight.objects.exists()

@@ -6,6 +6,7 @@ import pytest
 from django.core.management import CommandError
 from python_calamine import CalamineWorkbook
 
+from batchjobs.kit.actors import PROGRAM
 from staging.kinds import kinds
 from staging.ledger.models import StagedInvoice, VendorTransaction
 from staging.mending import correct
@@ -98,7 +99,7 @@ def test_an_export_undoes_no_later_correction_and_heeds_its_controls(tmp_path):
     for options, said in ((["--expect-total", "5.00"], "total is 10.00 EUR"), (["--create-vendors"], "does not apply")):
         with pytest.raises(CommandError, match=said):
             send_back(sheet, tmp_path, *options)
-    correct(kinds["vendor-invoices"], row.pk, {"amount": Decimal(99)})
+    correct(kinds["vendor-invoices"], row.pk, {"amount": Decimal(99)}, by=PROGRAM)
     with pytest.raises(CommandError, match="corrected since"):
         send_back(sheet, tmp_path)
     assert StagedInvoice.objects.values_list("vendor", "amount").get() == ("V9", 99)

@@ -6,6 +6,7 @@ from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 from django.utils import timezone
 
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
 from staging import mending
 from staging.imports import lifecycle, originals
@@ -63,9 +64,9 @@ def test_a_row_with_an_unread_value_is_not_re_posted_until_it_is_corrected(file)
             header="vendor,invoice_number,invoice_date,amount,currency,posting_date",
         )
     )
-    assert "must be corrected first" in mending.repost(KIND, KIND.rows).in_words("")
-    mending.correct(KIND, rows()[0].pk, {"posting_date": date(2026, 4, 1), "amount": Decimal(12)})
-    assert mending.repost(KIND, KIND.rows).done == 1
+    assert "must be corrected first" in mending.repost(KIND, KIND.rows, by=PROGRAM).in_words("")
+    mending.correct(KIND, rows()[0].pk, {"posting_date": date(2026, 4, 1), "amount": Decimal(12)}, by=PROGRAM)
+    assert mending.repost(KIND, KIND.rows, by=PROGRAM).done == 1
     run_waiting_jobs()
     assert VendorTransaction.objects.get().posting_date == date(2026, 4, 1)
     balance = reconcile(KIND, Import.objects.get())
@@ -112,7 +113,7 @@ def test_the_same_file_is_refused_unless_asked_for_again_or_withdrawn(file):
     first = stage(path, "--expect-lines", 1, "--expect-total", "10")["import"]
     with pytest.raises(CommandError, match="--again"):
         stage(path)
-    lifecycle.withdraw(first, "Wrong month")
+    lifecycle.withdraw(first, "Wrong month", by=PROGRAM)
     second = stage(path)["import"]
     stage(path, "--again")
     assert post_rows("vendor-invoices")["status"] == {
@@ -123,7 +124,7 @@ def test_the_same_file_is_refused_unless_asked_for_again_or_withdrawn(file):
         "discarded": 1,
     }
     with pytest.raises(ValidationError, match="cannot be withdrawn"):
-        lifecycle.withdraw(second, "Too late")
+        lifecycle.withdraw(second, "Too late", by=PROGRAM)
 
 
 def test_duplicates_in_a_file_are_settled_by_line_and_stay_so_on_a_re_post(file):
@@ -137,9 +138,9 @@ def test_duplicates_in_a_file_are_settled_by_line_and_stay_so_on_a_re_post(file)
     assert stage(file(*(f"{line},EUR" for line in lines)))["errors"] == 3
     assert [bool(codes(row)) for row in rows()] == [False, True, True, True, False]
     assert "option to group lines" in errors_of(rows()[2])[0][1]
-    assert mending.repost(KIND, KIND.rows).done == 0
-    mending.correct(KIND, rows()[3].pk, {"invoice_number": "C"})
-    assert mending.repost(KIND, KIND.rows).done == 2
+    assert mending.repost(KIND, KIND.rows, by=PROGRAM).done == 0
+    mending.correct(KIND, rows()[3].pk, {"invoice_number": "C"}, by=PROGRAM)
+    assert mending.repost(KIND, KIND.rows, by=PROGRAM).done == 2
     assert post_rows("vendor-invoices")["errors"] == {"DUPLICATE_INVOICE": 1}
 
 
@@ -165,7 +166,7 @@ def test_grouped_lines_are_one_invoice_and_one_bad_line_or_mixed_currencies_fail
     assert list(SourceLine.objects.filter(row_id=rows()[0].pk).values_list("line", flat=True)) == [2, 4, 5]
     assert errors_of(rows()[1])[0][1].startswith("Line 6:")
     assert "mix EUR and GBP" in errors_of(rows()[2])[0][1]
-    assert mending.repost(KIND, KIND.rows).done == 0
+    assert mending.repost(KIND, KIND.rows, by=PROGRAM).done == 0
     assert "All guarantees hold" in command("batch_verify")
 
 

@@ -8,6 +8,7 @@ from django.core import checks
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 
+from batchjobs.kit.actors import PROGRAM
 from staging.api import import_file
 from staging.imports import lifecycle
 from staging.kinds import kinds
@@ -71,7 +72,7 @@ def test_a_confirmed_mapping_is_offered_again_and_never_used_unasked(file):
     second = file("V1,2,2026-03-02,3.00,4.00,EUR", header=header)
     assert f"(import {first['import']}) had the same headers" in (message := refusal(second))
     assert message.endswith('--map vendor=Who --map "amount=Sum A"')
-    lifecycle.withdraw(first["import"], "The wrong column")
+    lifecycle.withdraw(first["import"], "The wrong column", by=PROGRAM)
     assert "had the same headers" not in refusal(second)
 
 

@@ -8,6 +8,7 @@ from django.test import Client
 from batchjobs.api import Alerts, control_job, raise_event
 from batchjobs.jobs.defining import sync
 from batchjobs.jobs.names import find
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import Alert, BatchJob, Calendar, JobDeadline, Run, RunFile
 from batchjobs.testing import run_job, sign_off, sync_jobs
 from tests.builders import job_of, marks, statuses
@@ -38,7 +39,7 @@ def test_staff_control_a_job_from_the_code_and_set_alerts_and_nothing_else(page_
     assert "comes from the code" in page.text
     assert set(page.buttons()) == {"Run now", "Withhold", "Copy", "Save", "Save and continue editing"}
     page.press("Save", caption="Mine", **{"alert_rules-0-ended": "on"})
-    assert (find("a").caption, sync.sync(), find("a").alert_rules.get().ended) == ("A", [], True)
+    assert (find("a").caption, sync.sync(by=PROGRAM), find("a").alert_rules.get().ended) == ("A", [], True)
     for view in ("recurrence", "add_task", "add_trigger", "deadline"):
         assert page.client.post(url(BatchJob, view, find("a").pk)).status_code == 403
 

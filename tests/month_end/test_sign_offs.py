@@ -74,7 +74,7 @@ def test_whoever_started_a_one_off_job_cannot_approve_it(signers):
     header = BatchHeader("Mine", run_by=signers[0])
     header.add_approval("Sign", group="Signers")
     run_job(job := header.save())
-    with pytest.raises(ValidationError, match="requested this run"):
+    with pytest.raises(ValidationError, match="run-by user"):
         sign_off(job, signers[0])
 
 
@@ -86,7 +86,7 @@ def test_a_group_that_does_not_exist_is_refused_at_once():
 def test_of_two_decisions_at_once_the_first_holds(transactional_db, signers):
     run_job(job := signed())
     with transaction.atomic():
-        control_job("reject", job, by=signers[0])
+        control_job("reject", job, by=signers[0], comment="No")
         other = in_thread(control_job, "approve", job, by=signers[1])
         until_blocked()
     assert ("Rejected by ann" in str(other.exception()), statuses(job)["Sign"]) == (True, "error")

@@ -21,6 +21,7 @@ from batchjobs.api import (
 )
 from batchjobs.jobs.defining import editing, sync
 from batchjobs.jobs.names import find
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob
 from batchjobs.testing import run_job, sync_jobs
 from tests.builders import command, marks
@@ -90,11 +91,11 @@ def test_a_job_that_has_left_the_code_is_withheld_until_it_is_back(code, withhel
     kept = code.pop("a")
     assert sync.differing_names() == ["a"]
     assert command("batch_sync") == "a: It has left the code, and is withheld.\n"
-    assert (find("a").status, sync.sync()) == ("withhold", [])
+    assert (find("a").status, sync.sync(by=PROGRAM)) == ("withhold", [])
     raise_event("file")
     code["a"] = kept
     sync_jobs()
-    assert (find("a").held, len(pending("a")), sync.sync()) == (withheld_by_staff, 0, [])
+    assert (find("a").held, len(pending("a")), sync.sync(by=PROGRAM)) == (withheld_by_staff, 0, [])
 
 
 def test_its_definition_belongs_to_the_code_and_a_copy_does_not():
@@ -145,7 +146,7 @@ def test_two_deploys_at_once_make_one_job(rival):
     in_code("nightly", recurrence=Recurrence(unit="day"))
     with rival.transaction():
         rival.execute("LOCK batchjobs_batchjob")
-        deploys = [in_thread(sync.sync), in_thread(sync.sync)]
+        deploys = [in_thread(sync.sync, by=PROGRAM), in_thread(sync.sync, by=PROGRAM)]
         until_blocked(2)
     assert sorted(deploy.result() for deploy in deploys) == [[], ["nightly: Created."]]
 

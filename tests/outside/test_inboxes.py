@@ -8,6 +8,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage, storages
 
 from batchjobs.api import Alerts, BatchHeader, OnEvent, batch_job
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import Alert, BatchJob, Delivery, RunRequest
 from batchjobs.testing import run_job, run_task, sync_jobs
 from staging.checks import check_settings
@@ -165,7 +166,7 @@ def test_a_file_is_not_announced_while_another_run_has_its_rows_or_has_given_the
 
 
 def test_a_withdrawn_import_is_not_announced(inbox, monkeypatch):
-    lifecycle.withdraw(imported_only(inbox, monkeypatch).source_import_id, "The wrong file")
+    lifecycle.withdraw(imported_only(inbox, monkeypatch).source_import_id, "The wrong file", by=PROGRAM)
     one_pass()
     assert (inbox.files(), events()) == (["done/a.csv"], [])
 
@@ -335,7 +336,7 @@ def test_a_file_shows_what_became_of_its_rows_and_one_that_posts_nothing_raises_
     inbox.drop("3.csv", invoices(5, 6).replace("V1", "V9"))
     one_pass()
     assert list(Alert.objects.values_list("subject", flat=True)) == ["The inbox bank could post nothing of 3.csv"]
-    reversal.reverse_import(Import.objects.get(file_name="1.csv"), None, "Sent twice")
+    reversal.reverse_import(Import.objects.get(file_name="1.csv"), None, "Sent twice", by=PROGRAM)
     text = Tab.open(admin_client, "/admin/staging/inboxfile/").text
     for shown in (
         "Reversed 2 posted and reversed",

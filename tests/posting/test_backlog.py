@@ -11,6 +11,7 @@ from batchjobs.api import BatchHeader
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.starting.due_jobs import start_due_jobs
 from batchjobs.jobs.controlling import controls
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob, LogLine, TaskRun
 from batchjobs.testing import run_job
 from staging.api import Kind, register
@@ -113,19 +114,19 @@ def test_bad_arguments_are_refused(arguments):
 
 
 def test_with_no_rows_the_coordinator_says_so_and_ends():
-    assert run_job(start_posting(kinds["payments"])).tasks.count() == 1
+    assert run_job(start_posting(kinds["payments"], by=PROGRAM)).tasks.count() == 1
     assert "no staged payments to post" in LogLine.objects.get().text
 
 
 def test_past_its_error_limit_a_job_fails_and_resuming_it_snapshots_again():
     payments(*["unknown"] * 3, *["good"] * 100)
-    job = start_posting(kinds["payments"], threads=2, error_limit=2)
+    job = start_posting(kinds["payments"], threads=2, error_limit=2, by=PROGRAM)
     assert run_job(job).status == "error"
     left = StagedPayment.objects.filter(status="to_be_processed").count()
     assert left > 0
     assert not StagedPayment.objects.filter(status="in_processing").exists()
     payments("late")
-    controls.resume(job.pk)
+    controls.resume(job.pk, by=PROGRAM)
     run = run_job(job)
     assert (run.status, run.counts["rows"], run.counts["posted"], Payment.objects.count()) == ("ended", 104, 101, 101)
 
@@ -141,7 +142,7 @@ def test_wait_runs_a_server_if_none_is_up_and_exits_0_with_rows_in_error(transac
 
 def test_between_chunks_a_worker_gives_way_to_a_higher_priority(worker, monkeypatch):
     payments(*["good"] * 200)
-    posting, post = start_posting(kinds["payments"], threads=1), kinds["payments"].code.post
+    posting, post = start_posting(kinds["payments"], threads=1, by=PROGRAM), kinds["payments"].code.post
 
     def post_and_meet_urgent_work(row):
         if not Payment.objects.exists():
@@ -164,7 +165,7 @@ def test_rows_that_arrive_after_the_snapshot_wait_for_the_next_run(monkeypatch):
 
 def test_a_run_that_fails_strands_no_row():
     payments(*["unknown"] * 100)
-    assert run_job(start_posting(kinds["payments"], threads=2, error_limit=0)).status == "error"
+    assert run_job(start_posting(kinds["payments"], threads=2, error_limit=0, by=PROGRAM)).status == "error"
     assert set(StagedPayment.objects.values_list("status", flat=True)) == {"error", "to_be_processed"}
 
 

@@ -9,6 +9,7 @@ from django.db import connection, transaction
 from batchjobs.engine.starting.due_jobs import start_due_jobs, start_some
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.scheduling import serial
@@ -74,13 +75,15 @@ def test_a_chunk_shrinks_when_rows_turn_slow():
 
 
 BULK_WORK = {
-    "causes": lambda: causes_of(INVOICES, 50),
+    "causes": lambda: causes_of(INVOICES, 50, by=PROGRAM),
     "verify": broken_guarantees,
-    "re-post": lambda: mending.repost(INVOICES, INVOICES.rows.filter(status="error"), changes={"vendor": "V1"}),
-    "discard": lambda: mending.discard(
-        INVOICES, errorlog.failing(INVOICES.rows, errorlog.open_entries(INVOICES)), "No"
+    "re-post": lambda: mending.repost(
+        INVOICES, INVOICES.rows.filter(status="error"), changes={"vendor": "V1"}, by=PROGRAM
     ),
-    "restore": lambda: mending.restore(INVOICES, INVOICES.rows.all()),
+    "discard": lambda: mending.discard(
+        INVOICES, errorlog.failing(INVOICES.rows, errorlog.open_entries(INVOICES)), "No", by=PROGRAM
+    ),
+    "restore": lambda: mending.restore(INVOICES, INVOICES.rows.all(), by=PROGRAM),
 }
 
 
@@ -136,7 +139,7 @@ def test_jobs_behind_a_serial_key_are_not_read_in_the_search_for_a_due_one(trans
 
 def test_the_next_on_a_serial_key_is_freed_however_the_first_leaves(worker):
     first, second, third = (job_of("shop.mark", {"text": text}, serial_key="one") for text in "123")
-    controls.withhold(first.pk)
+    controls.withhold(first.pk, by=PROGRAM)
     assert list(BatchJob.objects.filter(is_behind=True)) == [third]
     BatchJob.objects.filter(pk=second.pk).delete()
     serial.free_heads()

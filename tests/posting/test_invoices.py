@@ -6,6 +6,7 @@ from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 from django.db import IntegrityError, transaction
 
+from batchjobs.kit.actors import PROGRAM, Actor
 from staging import mending
 from staging.kinds import kinds
 from staging.ledger.models import ClosedPeriod, StagedInvoice, StagedVendor, Vendor, VendorTransaction
@@ -89,21 +90,23 @@ def test_a_re_post_takes_its_rows_and_nobody_elses_and_twice_posts_once():
 def test_a_change_and_re_post_keeps_hold_of_rows_that_leave_the_filter():
     staged(invoice("1", "V9"), invoice("2", "V9"), invoice("3"))
     post_rows("vendor-invoices")
-    outcome = mending.repost(KIND, KIND.rows.filter(vendor="V9"), changes={"vendor": "V1"}, by="ann", reason="Typo")
+    outcome = mending.repost(
+        KIND, KIND.rows.filter(vendor="V9"), changes={"vendor": "V1"}, by=Actor.program("ann"), reason="Typo"
+    )
     run_waiting_jobs()
     assert (outcome.done, VendorTransaction.objects.count()) == (2, 3)
     event = RowEvent.objects.filter(action="corrected").first()
-    assert (event.actor, event.changes, event.reason) == ("ann", {"vendor": ["V9", "V1"]}, "Typo")
+    assert (event.actor, event.changes, event.detail) == ("ann", {"vendor": ["V9", "V1"]}, "Typo")
 
 
 def test_a_processed_row_can_be_neither_corrected_nor_discarded():
     [row] = staged(invoice())
     post_rows("vendor-invoices")
     with pytest.raises(ValidationError, match="no longer in Error"):
-        mending.correct(KIND, row.pk, {"amount": Decimal(1)})
-    outcome = mending.discard(KIND, KIND.rows, "No")
+        mending.correct(KIND, row.pk, {"amount": Decimal(1)}, by=PROGRAM)
+    outcome = mending.discard(KIND, KIND.rows, "No", by=PROGRAM)
     assert outcome.in_words("Discarded").startswith("Discarded 0 rows. Left alone: 1 row")
-    assert mending.change(KIND, KIND.rows, "vendor", "V2").done == 0
+    assert mending.change(KIND, KIND.rows, "vendor", "V2", by=PROGRAM).done == 0
 
 
 def test_a_reversal_happens_once_in_an_open_period_and_frees_the_number():
@@ -111,8 +114,11 @@ def test_a_reversal_happens_once_in_an_open_period_and_frees_the_number():
     post_rows("vendor-invoices")
     ClosedPeriod.objects.create(**MARCH)
     with pytest.raises(ValidationError, match="closed period"):
-        reverse(VendorTransaction.objects.all(), date(2026, 3, 2), "Wrong")
-    assert [reverse(VendorTransaction.objects.all(), date(2026, 4, 1), "Wrong", by="ann").done for _ in range(2)] == [
+        reverse(VendorTransaction.objects.all(), date(2026, 3, 2), "Wrong", by=PROGRAM)
+    assert [
+        reverse(VendorTransaction.objects.all(), date(2026, 4, 1), "Wrong", by=Actor.program("ann")).done
+        for _ in range(2)
+    ] == [
         1,
         0,
     ]
@@ -125,7 +131,7 @@ def test_letting_a_duplicate_through_does_not_outlast_a_correction():
     ClosedPeriod.objects.create(**MARCH)
     [row] = staged(invoice(duplicate_allowed=True))
     post_rows("vendor-invoices")
-    mending.correct(KIND, row.pk, {"invoice_number": "B2"})
+    mending.correct(KIND, row.pk, {"invoice_number": "B2"}, by=PROGRAM)
     assert not StagedInvoice.objects.get().duplicate_allowed
 
 
@@ -189,11 +195,11 @@ def test_a_duplicate_that_was_let_through_stops_a_further_one():
     post_rows("vendor-invoices")
     first, second = (VendorTransaction.objects.filter(pk=one.pk) for one in VendorTransaction.objects.order_by("pk"))
     assert another() == ["DUPLICATE_INVOICE"]
-    reverse(first, date(2026, 4, 1), "Wrong")
+    reverse(first, date(2026, 4, 1), "Wrong", by=PROGRAM)
     assert another() == ["DUPLICATE_INVOICE"]
     with pytest.raises(ValidationError, match="before its posting"):
-        reverse(second, date(2026, 3, 1), "Wrong")
-    reverse(second, date(2026, 4, 1), "Wrong")
+        reverse(second, date(2026, 3, 1), "Wrong", by=PROGRAM)
+    reverse(second, date(2026, 4, 1), "Wrong", by=PROGRAM)
     assert another() == []
 
 
@@ -201,7 +207,7 @@ def test_another_posting_date_keeps_a_duplicate_let_through():
     ClosedPeriod.objects.create(**MARCH)
     staged(invoice(posting_date=date(2026, 4, 1)), invoice(duplicate_allowed=True))
     post_rows("vendor-invoices")
-    mending.repost(KIND, KIND.rows, changes={"posting_date": date(2026, 4, 2)})
+    mending.repost(KIND, KIND.rows, changes={"posting_date": date(2026, 4, 2)}, by=PROGRAM)
     run_waiting_jobs()
     assert VendorTransaction.objects.count() == 2
 
@@ -211,8 +217,8 @@ def test_two_twins_that_are_reversed_at_once_free_their_number(transactional_db)
     post_rows("vendor-invoices")
     holder, twin = (VendorTransaction.objects.filter(holds_number=holds, reverses=None) for holds in (True, False))
     with transaction.atomic():
-        reverse(twin, date(2026, 4, 1), "Wrong")
-        other = in_thread(reverse, holder, date(2026, 4, 1), "Wrong")
+        reverse(twin, date(2026, 4, 1), "Wrong", by=PROGRAM)
+        other = in_thread(reverse, holder, date(2026, 4, 1), "Wrong", by=PROGRAM)
         until_blocked()
     other.result()
     staged(invoice())
@@ -241,6 +247,8 @@ def test_a_row_that_is_posted_while_a_discard_waits_for_it_stays_posted(transact
     staged(invoice())
     with transaction.atomic():
         KIND.rows.update(status="processed")
-        discarding = in_thread(mending.discard, KIND, KIND.rows.filter(status="to_be_processed"), "Too late")
+        discarding = in_thread(
+            mending.discard, KIND, KIND.rows.filter(status="to_be_processed"), "Too late", by=PROGRAM
+        )
         until_blocked()
     assert (discarding.result().done, StagedInvoice.objects.get().status) == (0, "processed")

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from batchjobs.engine.starting.due_jobs import start_due_jobs
 from batchjobs.kit import db
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.kit.db import MOST_SAVEPOINTS
 from batchjobs.models import Alert, BatchJob, TaskRun
 from staging import mending
@@ -93,7 +94,7 @@ def test_rows_post_on_arrival_without_a_job_and_an_error_holds_its_own_lane_only
 def test_a_row_that_is_re_posted_keeps_its_place_in_its_lane(worker):
     readings(("a", -1), ("a", 3))
     worker.drain()
-    mending.repost(kinds["readings"], kinds["readings"].rows, changes={"value": 2})
+    mending.repost(kinds["readings"], kinds["readings"].rows, changes={"value": 2}, by=PROGRAM)
     worker.drain()
     assert marks() == ["a=2", "a=3"]
 
@@ -102,7 +103,7 @@ def test_discarding_the_row_in_error_wakes_its_lane(servers):
     bad, _ = readings(("a", -1), ("a", 2))
     servers.start(threads=1, POLL_SECONDS="3600")
     until(lambda: codes(bad))
-    mending.discard(kinds["readings"], kinds["readings"].rows.filter(pk=bad.pk), "A test reading")
+    mending.discard(kinds["readings"], kinds["readings"].rows.filter(pk=bad.pk), "A test reading", by=PROGRAM)
     assert until(marks) == ["a=2"]
 
 
@@ -121,7 +122,7 @@ def test_a_backlog_keeps_no_lane_waiting(worker, monkeypatch):
         Mark.objects.create(text="payment")
 
     monkeypatch.setattr(kinds["payments"].code, "post", post)
-    start_posting(kinds["payments"], threads=1)
+    start_posting(kinds["payments"], threads=1, by=PROGRAM)
     worker.drain()
     assert marks().index("late=1") < 100
 

@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 
+from batchjobs.kit.actors import PROGRAM
 from staging import mending
 from staging.api import import_file
 from staging.kinds import kinds
@@ -47,12 +48,15 @@ def test_within_a_file_the_first_line_posts(file):
 def test_one_that_is_let_through_guards_its_number_and_takes_over_after_a_reversal():
     first, second = posted("0042"), posted("42")
     mending.repost(
-        kinds["vendor-invoices"], StagedInvoice.objects.filter(pk=second.pk), changes={"duplicate_allowed": True}
+        kinds["vendor-invoices"],
+        StagedInvoice.objects.filter(pk=second.pk),
+        changes={"duplicate_allowed": True},
+        by=PROGRAM,
     )
     run_waiting_jobs()
     assert VendorTransaction.objects.count() == 2
     assert codes(posted("42", amount="99")) == ["DUPLICATE_INVOICE"]
-    reversal.reverse(VendorTransaction.objects.filter(source=first), date(2026, 4, 1), "Twice after all")
+    reversal.reverse(VendorTransaction.objects.filter(source=first), date(2026, 4, 1), "Twice after all", by=PROGRAM)
     assert codes(posted("042")) == ["POSSIBLE_DUPLICATE"]
 
 

@@ -66,8 +66,7 @@ def test_a_program_written_against_it_runs(database):
 
 def test_its_data_is_migrated_and_work_goes_on(database):
     restore(database, "upgraded")
-    for target in ([], ["staging", "0007"], []):  # its clients move to another table, and can move back
-        run("migrate", *target, DATABASE_URL=database.url("upgraded"))
+    run("migrate", DATABASE_URL=database.url("upgraded"))
     assert run_script("carry_on.py", DATABASE_URL=database.url("upgraded")) == "All guarantees hold.\n"
 
 
@@ -90,7 +89,7 @@ def test_an_upgrade_gives_roles_their_new_permissions_and_tells_old_imports_what
         )
         assert granted.fetchall() == [("Finance manager",)]
         assert link.execute("SELECT id FROM staging_import WHERE reversed").fetchall() == [(3,)]
-        corrections = link.execute("SELECT source_import_id FROM staging_rowevent WHERE action = 'corrected'")
+        corrections = link.execute("SELECT export_id FROM batchjobs_auditentry WHERE action = 'corrected'")
         assert corrections.fetchall() == [(6,)]
 
 

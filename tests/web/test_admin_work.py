@@ -167,7 +167,7 @@ def test_a_filter_that_cannot_be_read_selects_nothing(as_role):
 def test_a_discard_keeps_its_reason_and_says_what_it_left(as_role):
     failed(invoice("1", "V9"), invoice("2"), invoice("3"))
     assert "Discarded 1 row. Left alone: 2 rows" in act(as_role("Finance"), ROWS, "discard", reason="Not ours").text
-    assert RowEvent.objects.get(action="discarded").reason == "Not ours"
+    assert RowEvent.objects.get(action="discarded").detail == "Not ours"
 
 
 @pytest.mark.parametrize(
@@ -239,9 +239,9 @@ def test_closing_a_period_first_shows_its_unposted_rows(as_role):
     assert ClosedPeriod.objects.exists()
     act(as_role("Finance manager"), "/admin/staging_ledger/closedperiod/", "reopen", reason="A late invoice")
     history = as_role("Auditor").get("/admin/staging_ledger/periodevent/").context["cl"].result_list
-    assert [(event.action, event.actor, event.reason) for event in history] == [
-        ("Reopened", "finance-manager", "A late invoice"),
-        ("Closed", "finance", ""),
+    assert [(event.action, event.actor, event.detail) for event in history] == [
+        ("reopened", "finance-manager", "A late invoice"),
+        ("closed", "finance", ""),
     ]
 
 

@@ -4,6 +4,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from batchjobs.api import After, BatchHeader
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.testing import run_job
 from staging import mending
 from staging.api import import_file
@@ -23,7 +24,9 @@ CUT_AMOUNTS = """() => [...document.querySelectorAll('#result_list .field-money'
 def addresses(transactional_db, sample, tab_of, member, settings, file):  # noqa: F811
     settings.STAGING = settings.STAGING | {"APPROVAL": ["vendor-invoices"]}
     import_file("vendor-invoices", file("Newco,1,2026-03-02,1.00,EUR"))
-    mending.correct(kinds["vendor-invoices"], StagedInvoice.objects.filter(status="error").first().pk, {"vendor": "V1"})
+    mending.correct(
+        kinds["vendor-invoices"], StagedInvoice.objects.filter(status="error").first().pk, {"vendor": "V1"}, by=PROGRAM
+    )
     header = BatchHeader("Month end", name="month-end")
     header.add_dependency(header.add_approval("Sign", group="Finance manager"), header.add_task("shop.noop"))
     header.triggers = [After(_close())]

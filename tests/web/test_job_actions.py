@@ -11,6 +11,7 @@ from django.utils import timezone
 from batchjobs.api import Alerts, BatchHeader, Recurrence
 from batchjobs.engine.starting.due_jobs import start_job
 from batchjobs.jobs.controlling import controls
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import ActivePeriod, AlertRule, Attempt, BatchJob, Run, TaskRun
 from batchjobs.testing import run_job
 from tests.builders import invoice, job_of, staged
@@ -140,7 +141,7 @@ def test_next_heeds_the_period_the_start_the_runs_counted_and_a_withhold(page):
 def test_saving_a_finished_job_does_not_run_it_and_says_so(page):
     run_job(ended := job_of("shop.noop"))
     assert "does not run until it is released" in page(ended).press("Save", start="2026-01-01T06:00").text
-    controls.cancel((canceled := nightly()).pk)
+    controls.cancel((canceled := nightly()).pk, by=PROGRAM)
     assert "It is canceled" in page(canceled, "recurrence").press("Save recurrence", **{"recurrence-every": 2}).text
     assert list(BatchJob.objects.order_by("pk").values_list("status", "due_at")) == [
         ("withhold", None),
@@ -174,18 +175,18 @@ def test_a_resumed_run_keeps_its_failure_its_limit_and_its_own_time(tab_of):
     run = run_job(job)
     assert reason == "1 row failed, and the limit is 0."
     assert {task.reason for task in run.failures()} == {reason}
-    assert "Resume by finance-manager" in tab.text
+    assert "Finance-manager resumed" in tab.text
     assert reason in tab.text
     assert "didnt_run" not in {task.status for task in run.tasks.filter(reason=reason)}
     assert max(one.elapsed for one in (run, *run.tasks.exclude(started_at=None))) < timedelta(minutes=1)
 
 
 def test_a_run_says_who_canceled_it(page):
-    assert "Cancel by batch-operator" in page(nightly(running=True)).press("Cancel").follow("Open the latest run").text
+    assert "Batch-operator canceled" in page(nightly(running=True)).press("Cancel").follow("Open the latest run").text
 
 
 def test_a_withheld_job_stays_withheld_when_its_recurrence_is_removed(page):
-    controls.withhold((job := nightly()).pk)
+    controls.withhold((job := nightly()).pk, by=PROGRAM)
     page(job, "recurrence").press("Save recurrence", **{"recurrence-repeat": ""})
     assert (stored(job).status, hasattr(stored(job), "recurrence")) == ("withhold", False)
 

@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import Client
 from batchjobs.models.client import token_hash
 from staging.api import import_file
@@ -78,7 +79,7 @@ def test_postings_of_several_days_are_each_reversed_on_their_own(tab_of):
 
 def test_a_months_figure_says_what_was_reversed_in_a_later_month(tab_of, vendor):
     posted(invoice(amount="100.00"))
-    reversal.reverse(VendorTransaction.objects.all(), date(2026, 5, 1), "Wrong")
+    reversal.reverse(VendorTransaction.objects.all(), date(2026, 5, 1), "Wrong", by=PROGRAM)
     posted(invoice(amount="90.00"))
     text = tab_of("Finance")(url(vendor)).text
     assert "100.00 EUR was reversed in a later month 190.00 EUR (90.00 EUR after reversals)" in text

@@ -7,6 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from batchjobs.api import Alerts, BatchHeader
 from batchjobs.jobs.controlling import controls
+from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob
 from batchjobs.testing import run_job
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
@@ -27,7 +28,7 @@ def grant(user, *codenames):
 @pytest.mark.parametrize("task", GUARDED)
 def test_without_a_tasks_permission_nobody_starts_adds_edits_copies_or_reruns_it(tab_of, task):
     operator, plain, job = tab_of("Batch operator"), job_of("shop.noop"), job_of(task, GUARDED[task])
-    controls.cancel(job.pk)
+    controls.cancel(job.pk, by=PROGRAM)
     before, client = snapshot(), operator(START).client
     assert not any(task in link for link in operator(START).links())
     assert set(operator(url(BatchJob, "change", job.pk)).buttons()) == {"Save", "Save and continue editing"}

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs.engine.attempts import finish, outputs, runtime_tasks
@@ -21,6 +22,7 @@ from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit import db
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.results import NotStorable, as_json
+from batchjobs.kit.scopes import limit_of
 from batchjobs.kit.text import storable
 from batchjobs.models import BatchJob, Run
 from batchjobs.tasks import named
@@ -116,6 +118,9 @@ class RunningTask(TaskContext):
 
     @property
     def scope(self) -> str | None:
+        if len(limit_of(self.job.companies) or ()) > 1:
+            # None would tell the task to work on all companies.
+            raise ValidationError("This job is of several companies, so it has no scope. Start a job for each.")
         return self.job.scope
 
     @cached_property

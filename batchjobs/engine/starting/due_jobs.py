@@ -107,5 +107,5 @@ def start_job(job_id: int, now: datetime) -> int:
 
 def _set_aside(job: BatchJob, problem: str) -> None:
     raising.cannot_start(job, problem)
-    job.record("flagged", detail=problem)
+    job.note("flagged", problem)
     timetable.set_aside(job, problem)

@@ -1,32 +1,40 @@
-"""For whom a run works, and on which companies."""
+"""Who is acting when code calls the API, and on which companies a task works."""
 
+from dataclasses import replace
+
+from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
 
 from batchjobs.engine.attempts.running import RunningTask
-from batchjobs.kit import scopes
-from batchjobs.kit.actors import Actor, id_of, name_of, user_of, user_with_id
-from batchjobs.models import RunRequest
+from batchjobs.jobs.causes import causing_run
+from batchjobs.kit import db, scopes
+from batchjobs.kit.actors import PROGRAM, Actor
+from batchjobs.models import BatchJob, People, Run
 
-# Records once in a job's history that the job has worked on every company's data ('spanned' is `models.SPANNED`). It is
-# sent over the second connection so that it survives a rollback, because a failed task's reason may quote that data
-# too.
+# What the documented calls take as `by`: a user, a name for the history, or nothing.
+By = Actor | AbstractBaseUser | str | None
+
+# Records once in a job's history that it has worked on companies' data ('spanned' is `audit.SPANNED`).
 _RECORD_SPANNED = """
-INSERT INTO batchjobs_jobevent (job_id, action, actor, detail)
-SELECT :job_id::bigint, 'spanned', '', 'It has worked on the data of every company.'
-WHERE NOT EXISTS (SELECT FROM batchjobs_jobevent WHERE job_id = :job_id AND action = 'spanned')
+INSERT INTO batchjobs_auditentry (topic, job_id, subject, action, detail, is_routine)
+SELECT 'job', :job_id::bigint, :caption::text, 'spanned', :detail::text, true
+WHERE NOT EXISTS (SELECT FROM batchjobs_auditentry WHERE job_id = :job_id AND action = 'spanned')
 """
 
 
-def actor_of(ctx: RunningTask) -> Actor:
-    """Return the run's actor: whoever requested it, or else its run-by user, or else the job's latest author."""
-    authors = ctx.job.events.filter(action__in=["created", "changed"]).exclude(actor="")
-    by = _requester_of(ctx) or ctx.run_by
-    if by is None and (author := authors.first()):
-        by = user_with_id(author.actor_id) or author.actor
-    actor = Actor(name_of(by) or f"job {ctx.job_id}", user=user_of(by))
-    actor.companies = scopes.limit_of(ctx.job.companies)
-    actor.behind = {id_of(ctx.run_by), *authors.values_list("actor_id", flat=True)} - {""}
-    return actor
+def actor_for(by: By = None) -> Actor:
+    """Turn the `by` of a documented call into an Actor. Inside a task, code acts for the task's run."""
+    if isinstance(by, Actor):
+        return by
+    if hasattr(by, "has_perm"):
+        return Actor.of(by)
+    actor = cause.actor if (cause := causing_run()) else PROGRAM
+    return replace(actor, name=Actor.program(str(by)).name) if by else actor
+
+
+def within_reach(objects: scopes.Objects, user: By) -> scopes.Objects:
+    """Those of the objects that the user's companies let them see."""
+    return scopes.within_reach(objects, actor_for(user))
 
 
 def companies_to_work_on(ctx: RunningTask) -> scopes.Companies:
@@ -36,12 +44,16 @@ def companies_to_work_on(ctx: RunningTask) -> scopes.Companies:
     users who are limited to some companies.
     """
     if not ctx.job.companies:
-        if not scopes.sees_all(_requester_of(ctx)):
+        requester = People(Run.objects.get(pk=ctx.run_id)).direct_requester
+        if requester and not requester.sees_all:
             raise ValidationError("This job works on every company, so only someone who sees them all may request it.")
-        ctx.side.execute(_RECORD_SPANNED, job_id=ctx.job_id)
+        # The second connection's write survives a rollback, because a failed task's reason may quote that data too.
+        detail = "It has worked on the data of every company."
+        ctx.side.execute(_RECORD_SPANNED, job_id=ctx.job_id, caption=ctx.job.caption, detail=detail)
     return scopes.limit_of(ctx.job.companies)
 
 
-def _requester_of(ctx: RunningTask) -> object:
-    request = RunRequest.objects.select_related("requested_by", "client").filter(run_id=ctx.run_id).first()
-    return request and (request.requested_by or (request.client and request.client.actor))
+def hide_if_open_to_all(job: BatchJob, by: Actor) -> None:
+    """Call this when a job is given parameters. Those from a company's task must not show on a page open to all."""
+    if by.is_system and not by.sees_all and not job.companies:
+        db.query(_RECORD_SPANNED, job_id=job.pk, caption=job.caption, detail="A company's task gave it parameters.")

@@ -9,7 +9,7 @@ from django.db import transaction
 from batchjobs.jobs import names
 from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.kit import scopes
-from batchjobs.kit.actors import may
+from batchjobs.kit.actors import Actor
 from batchjobs.models import BatchJob, Client, Trigger, validate_name
 from batchjobs.tasks.named import named_jobs
 
@@ -22,11 +22,11 @@ class Grant(NamedTuple):
 
     help: str
     # Returns the names that the given user can choose from.
-    offered: Callable[[object], Iterable[str]]
+    offered: Callable[[Actor], Iterable[str]]
     # Returns a name as it is stored, or raises ValidationError if the name is wrong.
     checked: Callable[[str], str]
     # Says whether the given user may put the given name on a token.
-    may_give: Callable[[object, str], bool] = lambda by, name: True
+    may_give: Callable[[Actor, str], bool] = lambda by, name: True
 
 
 @transaction.atomic
@@ -52,7 +52,7 @@ def issue_token(name: str, wanted: Mapping[str, list[str]], *, companies: list[s
     return token or f"The token of “{name}” is revoked."
 
 
-def beyond_rights(by: object, listed: Mapping[str, Iterable[str]]) -> list[str]:
+def beyond_rights(by: Actor, listed: Mapping[str, Iterable[str]]) -> list[str]:
     """Return the listed names that the user may not put on a token.
 
     Whoever sees a token can use it, so it must allow nothing that they may not do themselves.
@@ -73,9 +73,9 @@ def _event_name(event: str) -> str:
     return event
 
 
-def _may_run(by: object, jobs: Iterable[BatchJob]) -> bool:
+def _may_run(by: Actor, jobs: Iterable[BatchJob]) -> bool:
     rights = [Rights.on(job, by) for job in jobs]
-    return all(one.has(CONTROL) and one.may_run for one in rights) if rights else may(by, CONTROL)
+    return all(one.has(CONTROL) and one.may_run for one in rights) if rights else by.may(CONTROL)
 
 
 # Other apps add their own sorts of grant.

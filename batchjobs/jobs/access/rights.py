@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from django.core.exceptions import PermissionDenied
 
-from batchjobs.kit.actors import may, user_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import is_within_reach
 from batchjobs.models import BatchJob
 from batchjobs.tasks import registry
@@ -23,31 +23,34 @@ SCHEDULE = "batchjobs.schedule_batchjob"
 class Rights:
     """What one user may do to a job with these tasks. Each task is a mapping with `name` and `params`."""
 
-    def __init__(self, by: object, tasks: Iterable[Mapping[str, Any]], job: BatchJob | None = None) -> None:
+    def __init__(self, by: Actor, tasks: Iterable[Mapping[str, Any]], job: BatchJob | None = None) -> None:
         self._by, self._tasks, self._job = by, tasks, job
 
     @classmethod
-    def on(cls, job: BatchJob, by: object) -> Self:
+    def on(cls, job: BatchJob, by: Actor) -> Self:
         return cls(by, job.tasks.values("name", "params"), job)
 
     def has(self, permission: str) -> bool:
         if not self._is_within_reach:
             return False
-        if may(self._by, permission):
+        if self._by.may(permission):
             return True
-        return may(self._by, SCHEDULE) and None not in self._task_permissions and self.may_run
+        return self._by.may(SCHEDULE) and None not in self._task_permissions and self.may_run
 
     @property
     def may_run(self) -> bool:
-        return user_of(self._by) is None or all(may(self._by, one) for one in self._task_permissions if one)
+        return all(self._by.may(one) for one in self._task_permissions if one)
 
     def require(self, permission: str, *, to_run: bool = False) -> None:
+        if not self._is_within_reach:
+            raise PermissionDenied("This job is not one of your companies'.")
         if not self.has(permission) or (to_run and not self.may_run):
             raise PermissionDenied("You do not have the permission that this job's tasks ask for.")
 
     @cached_property
     def _is_within_reach(self) -> bool:
-        return self._job is None or is_within_reach(self._job, self._by)
+        # Code may name any job. Its companies limit only which jobs its events start.
+        return self._job is None or self._by.is_system or is_within_reach(self._job, self._by)
 
     @cached_property
     def _task_permissions(self) -> set[str | None]:
@@ -61,8 +64,8 @@ class Rights:
 
 def could_start(user: Any, task: RegisteredTask, permission: str) -> bool:
     """Say whether the user might be allowed to start the task, before its parameters are known."""
-    if not (may(user, permission) or (may(user, SCHEDULE) and task.permission)):
+    if not (user.has_perm(permission) or (user.has_perm(SCHEDULE) and task.permission)):
         return False
     if isinstance(task.permission, str):
-        return may(user, task.permission)
+        return bool(user.has_perm(task.permission))
     return task.offered_to is None or task.offered_to(user)

@@ -1,12 +1,12 @@
 """The controls by their names, as `batch_control` and programs give them."""
 
-from typing import Any
-
 from django.core.exceptions import ValidationError
 
 from batchjobs.jobs import names, sign_offs
+from batchjobs.jobs.access.acting import By, actor_for
 from batchjobs.jobs.controlling import controls, requests
 from batchjobs.jobs.defining import editing
+from batchjobs.kit.actors import Sort
 from batchjobs.models import RUNNING, BatchJob, TaskRun
 
 _CONTROLS_WITHOUT_OPTIONS = ("withhold", "release", "run", "cancel", "resume")
@@ -20,10 +20,10 @@ def control_job(
     task: str | None = None,
     request: int | None = None,
     comment: str = "",
-    by: Any = None,
+    by: By = None,
 ) -> BatchJob:
     """Apply the named action to the job. Return the job as it is afterwards or, for "copy", the new job."""
-    found = names.find(job)
+    found, by = names.find(job), actor_for(by)
     if action in _CONTROLS_WITHOUT_OPTIONS:
         getattr(controls, action)(found.pk, by=by)
     elif action == "copy":
@@ -35,9 +35,9 @@ def control_job(
             raise ValidationError("Say which request to withdraw.")
         requests.withdraw(found.pk, request, by=by)
     elif action in ("approve", "reject"):
-        if not hasattr(by, "has_perm"):
+        if by.sort != Sort.USER:
             raise ValidationError("A sign-off takes the user who gives it.")
-        sign_offs.decide(sign_offs.find(found, task).pk, by, approve=action == "approve", comment=comment)
+        sign_offs.decide(sign_offs.find(found, task).pk, by.user, approve=action == "approve", comment=comment)
     else:
         raise ValidationError(f"“{action}” is not one of {', '.join(ACTIONS)}.")
     return names.find(found)

@@ -10,6 +10,7 @@ from typing import Any
 
 from batchjobs.jobs.controlling import controls, requests
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.scopes import within_reach
 from batchjobs.models import ACTIVE, BatchJob, Client, Run, RunRequest, Status
@@ -37,7 +38,8 @@ def raise_event(client: Client, name: str, params: Params, key: str) -> list[Run
 @db.operation
 def cancel(request: RunRequest) -> None:
     """Withdraw the request, or cancel the run that it started but never a later run. Calling twice does no harm."""
-    job, by = BatchJob.locked(request.job_id), f"the client {request.client}"
+    assert request.client
+    job, by = BatchJob.locked(request.job_id), request.client.actor
     request.refresh_from_db()
     status = Run.objects.filter(pk=request.run_id or 0).values_list("status", flat=True).first() or request.final_status
     if request.is_pending:
@@ -48,7 +50,9 @@ def cancel(request: RunRequest) -> None:
         raise Refusal(f"The run is over, with the status {status}.", code="conflict")
 
 
-def _request_once(client: Client, params: Params, key: str, make: Callable[[str, str], list[int]]) -> list[RunRequest]:
+def _request_once(
+    client: Client, params: Params, key: str, make: Callable[[str, Actor], list[int]]
+) -> list[RunRequest]:
     """Call `make(stored_key, actor)`, and mark the requests whose ids it returns as the client's.
 
     For a key that has been used before, `make` returns the earlier requests. The call is refused if those were made

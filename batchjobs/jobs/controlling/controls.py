@@ -11,6 +11,7 @@ from batchjobs.engine.lifecycle.resume import resume_run
 from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.controlling.requests import Params, run_job_now
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal
 from batchjobs.models import ACTIVE, RUNNING, BatchJob, Status, TaskRun
 from batchjobs.scheduling import requests, timetable
@@ -42,17 +43,17 @@ def fitting_controls(job: BatchJob) -> list[str]:
 
 
 @db.operation
-def withhold(job_id: int, *, by: object = None) -> None:
+def withhold(job_id: int, *, by: Actor) -> None:
     timetable.withhold(_lock_and_record(job_id, "withhold", by))
 
 
 @db.operation
-def release(job_id: int, *, by: object = None) -> None:
+def release(job_id: int, *, by: Actor) -> None:
     timetable.release(_lock_and_record(job_id, "release", by))
 
 
 @db.operation
-def run(job_id: int, params: Params = None, *, by: object = None) -> int:
+def run(job_id: int, params: Params = None, *, by: Actor) -> int:
     """Run now, outside the recurrence and the active period. Returns the request's id."""
     job = _lock_if_control_fits(job_id, "run", by)
     request_id = run_job_now(job, params, by=by)
@@ -61,13 +62,13 @@ def run(job_id: int, params: Params = None, *, by: object = None) -> int:
 
 
 @db.operation
-def cancel(job_id: int, *, by: object = None) -> None:
+def cancel(job_id: int, *, by: Actor) -> None:
     """Cancel the active run. If no run is active, cancel the job itself, including its recurrence."""
     _cancel(_lock_if_control_fits(job_id, "cancel", by), by)
 
 
 @db.operation
-def cancel_seen_run(job_id: int, newest_seen: int | None, *, by: object = None) -> None:
+def cancel_seen_run(job_id: int, newest_seen: int | None, *, by: Actor) -> None:
     """Cancel the active run, if the user has seen it. This never ends a schedule."""
     job = _lock_if_permitted(job_id, "cancel", by)
     if job.status not in ACTIVE:
@@ -77,7 +78,7 @@ def cancel_seen_run(job_id: int, newest_seen: int | None, *, by: object = None) 
 
 
 @db.operation
-def call_off(job_id: int, *, by: object = None) -> None:
+def call_off(job_id: int, *, by: Actor) -> None:
     """Cancel a job that is not running, recurrence and all."""
     job = _lock_if_control_fits(job_id, "cancel", by)
     if job.status in ACTIVE:
@@ -86,7 +87,7 @@ def call_off(job_id: int, *, by: object = None) -> None:
 
 
 @db.operation
-def resume(job_id: int, newest_seen: int | None = None, *, by: object = None) -> None:
+def resume(job_id: int, newest_seen: int | None = None, *, by: Actor) -> None:
     """Rerun the latest run's failed and canceled tasks from their checkpoints, and recheck again what didn't run."""
     job = _lock_if_control_fits(job_id, "resume", by)
     _refuse_unseen_run(job, "resume", newest_seen)
@@ -100,20 +101,20 @@ def resume(job_id: int, newest_seen: int | None = None, *, by: object = None) ->
 
 
 @db.operation
-def abort(task_run_id: int, attempt: int | None = None, *, by: object = None) -> None:
+def abort(task_run_id: int, attempt: int | None = None, *, by: Actor) -> None:
     """Stop one running task by force. From this commit on its attempt cannot commit, and its server kills it."""
     task = TaskRun.objects.select_related("run__job").get(pk=task_run_id)
     Rights.on(task.run.job, by).require(CONTROL)
     running = TaskRun.objects.filter(pk=task_run_id, status__in=RUNNING)
     if attempt is not None:
         running = running.filter(attempt=attempt)
-    reason = f"Aborted by {by}." if by else "Aborted."
+    reason = f"Aborted by {by}." if by.name else "Aborted."
     if not running.update(status=Status.CANCELING, aborting=True, reason=reason):
         raise ValidationError(f"Task {task_run_id} is not executing, or not the attempt that you saw.")
     task.run.job.record("abort", by=by, detail=task.caption, run_id=task.run_id)
 
 
-def _cancel(job: BatchJob, by: object) -> None:
+def _cancel(job: BatchJob, by: Actor) -> None:
     is_running = job.status in ACTIVE
     if not is_running:
         # A run is opened only to be canceled. That run records the cancellation, raises the alert, and can be resumed.
@@ -128,13 +129,13 @@ def _cancel(job: BatchJob, by: object) -> None:
     cancel_run(job, job.last_run_id)
 
 
-def _lock_and_record(job_id: int, control: str, by: object) -> BatchJob:
+def _lock_and_record(job_id: int, control: str, by: Actor) -> BatchJob:
     job = _lock_if_control_fits(job_id, control, by)
     job.record(control, by=by)
     return job
 
 
-def _lock_if_control_fits(job_id: int, control: str, by: object) -> BatchJob:
+def _lock_if_control_fits(job_id: int, control: str, by: Actor) -> BatchJob:
     """Lock and return the job, or refuse if the control does not fit the job's present state."""
     job = _lock_if_permitted(job_id, control, by)
     if control not in fitting_controls(job):
@@ -144,7 +145,7 @@ def _lock_if_control_fits(job_id: int, control: str, by: object) -> BatchJob:
     return job
 
 
-def _lock_if_permitted(job_id: int, control: str, by: object) -> BatchJob:
+def _lock_if_permitted(job_id: int, control: str, by: Actor) -> BatchJob:
     try:
         job = BatchJob.locked(job_id)
     except BatchJob.DoesNotExist as error:

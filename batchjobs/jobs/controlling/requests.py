@@ -7,12 +7,13 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from batchjobs.jobs import names
+from batchjobs.jobs.access.acting import By, actor_for, hide_if_open_to_all
 from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.kit import db
-from batchjobs.kit.actors import name_of, user_of
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import blamed_on
-from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.scopes import only_of, within_reach
 from batchjobs.kit.text import checked_key
 from batchjobs.models import KEY_LENGTH, BatchJob, Origin, RunRequest, Trigger, validate_name
 from batchjobs.scheduling import requests, timetable
@@ -22,44 +23,48 @@ Params = Mapping[str, Any] | None
 
 
 @transaction.atomic
-def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None, *, by: object = None) -> int:
+def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None, *, by: By = None) -> int:
     """Request a separate run, even if the job is withheld or running. Return the request's id."""
-    found, key = names.find(job), checked_key(key, KEY_LENGTH, "A key")
+    found, key, by = names.find(job), checked_key(key, KEY_LENGTH, "A key"), actor_for(by)
     Rights.on(found, by).require(CONTROL, to_run=True)
     if earlier := _id_with_key(found, "", key):
         return earlier
-    stored, cause = named.store_params(found.name, params), f"Requested by {name_of(by) or 'a program'}"
+    stored, cause = named.store_params(found.name, params), f"Requested by {by}"
     lineage = lineage_of_new_work()
-    if not (added := requests.add(found.pk, cause, params=stored, key=key, user=user_of(by), lineage=lineage)):
+    if not (added := requests.add(found.pk, cause, params=stored, key=key, by=by, lineage=lineage)):
         # Another transaction has just committed a request with the same key.
         return _id_with_key(found, "", key)
-    found.record("run", by=by, detail=f"Request {added}.")
+    found.record("run", by=by, detail=f"Request {added}.", is_routine=not by.is_person)
+    if params:
+        hide_if_open_to_all(found, by)
     timetable.notice_on_commit(found.pk, added)
     return added
 
 
 @transaction.atomic
-def raise_event(name: str, params: Params = None, key: str | None = None, *, by: object = None) -> list[int]:
+def raise_event(name: str, params: Params = None, key: str | None = None, *, by: By = None) -> list[int]:
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
-    key = checked_key(key, KEY_LENGTH, "A key")
+    key, by = checked_key(key, KEY_LENGTH, "A key"), actor_for(by)
     jobs = _jobs_waiting_for(name, by)
-    cause, ids = f"The event {name}" + (f", raised by {name_of(by)}" if by else ""), []
+    cause, ids = f"The event {name}" + (f", raised by {by}" if by.name else ""), []
     lineage = lineage_of_new_work() if jobs else None
     for job, job_params in _params_by_job(jobs, {} if params is None else params).items():
         if not (request_id := _id_with_key(job, name, key)):
             with blamed_on(f"“{job}”"):
                 stored = named.store_params(job.name, job_params)
             added = requests.add(
-                job.pk, cause, params=stored, event=name, key=key, by_trigger=True, user=user_of(by), lineage=lineage
+                job.pk, cause, params=stored, event=name, key=key, by_trigger=True, by=by, lineage=lineage
             )
             request_id = added or _id_with_key(job, name, key)
             timetable.notice_on_commit(job.pk, request_id)
+            if job_params:
+                hide_if_open_to_all(job, by)
         ids.append(request_id)
     return ids
 
 
-def announce(name: str, facts: Mapping[str, Any], *, by: object) -> None:
+def announce(name: str, facts: Mapping[str, Any], *, by: Actor) -> None:
     """Raise an event, and pass on only those of the `facts` that some waiting job takes as a parameter."""
     forms = [named.form_of(job.name) for job in _jobs_waiting_for(name, by)]
     known = {key: value for key, value in facts.items() if any(not form or key in form().fields for form in forms)}
@@ -67,7 +72,7 @@ def announce(name: str, facts: Mapping[str, Any], *, by: object) -> None:
 
 
 @db.operation
-def withdraw(job_id: int, request_id: int, *, by: object = None) -> None:
+def withdraw(job_id: int, request_id: int, *, by: Actor) -> None:
     job = BatchJob.locked(job_id)
     Rights.on(job, by).require(CONTROL)
     if not requests.withdraw(job.requests.filter(pk=request_id)):
@@ -76,9 +81,17 @@ def withdraw(job_id: int, request_id: int, *, by: object = None) -> None:
     timetable.reschedule(job)
 
 
-def _jobs_waiting_for(event: str, by: object) -> list[BatchJob]:
+def _jobs_waiting_for(event: str, by: Actor) -> list[BatchJob]:
+    """Return the jobs that the actor's event starts.
+
+    From a company's task, those are the company's own jobs and those with no company. From a user or a client, they
+    are the jobs that they may see.
+    """
     waiting = BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=event).values("job"))
-    return list(within_reach(waiting.exclude(origin=Origin.RETIRED), by).order_by("pk"))
+    for limit in (by.companies, actor_for().companies):
+        waiting = waiting if limit is None else waiting.filter(only_of(limit))
+    waiting = waiting.exclude(origin=Origin.RETIRED).order_by("pk")
+    return list(waiting if by.is_system else within_reach(waiting, by))
 
 
 def _params_by_job(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[BatchJob, Mapping[str, Any]]:

@@ -1,17 +1,20 @@
 """What changed between two definitions, in words for the job's history."""
 
+import json
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from django.utils.text import capfirst
 
 from batchjobs.jobs.defining.definition import SETTINGS, Definition
 from batchjobs.kit import scopes
-from batchjobs.kit.text import counted, moment
+from batchjobs.kit.text import counted, moment, storable
 from batchjobs.models import AlertRule, BatchJob
 
 MOST_SENTENCES = 20
+MOST_TASKS = 200
 
 
 def describe_changes(before: Definition, after: Definition) -> str:
@@ -25,6 +28,23 @@ def describe_changes(before: Definition, after: Definition) -> str:
     if (unsaid := len(sentences) - MOST_SENTENCES) > 0:
         sentences[MOST_SENTENCES:] = [f"And {counted(unsaid, 'more change')}."]
     return " ".join(sentences)
+
+
+def changed_tasks(before: Definition, after: Definition) -> dict[str, list[str]]:
+    """Return, for the audit trail, what each changed task ran before and what it runs now."""
+    tasks, changes = before.tasks | after.tasks, {}
+    for _, task_id in islice(_differences(before.tasks, after.tasks), MOST_TASKS):
+        pair = [_task_as_text(definition.tasks.get(task_id)) for definition in (before, after)]
+        changes[f"task {task_id}, “{tasks[task_id]['caption']}”"] = pair
+    return changes
+
+
+def _task_as_text(task: Mapping[str, Any] | None) -> str:
+    if task is None:
+        return ""
+    settings = {name: task[name] for name in ("ignore_failure", "retries", "timeout") if task[name]}
+    said = [task["name"], json.dumps(task["params"], ensure_ascii=False, sort_keys=True) if task["params"] else ""]
+    return storable(" ".join(filter(None, said + [f"{name}={value}" for name, value in settings.items()])))
 
 
 def _settings(before: Definition, after: Definition) -> Iterator[str]:

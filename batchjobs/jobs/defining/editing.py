@@ -13,19 +13,19 @@ from batchjobs.jobs.access.rights import ADD, CHANGE, Rights
 from batchjobs.jobs.defining import store, triggers
 from batchjobs.jobs.defining.definition import Definition
 from batchjobs.kit import db, scopes
-from batchjobs.kit.actors import require, user_of
-from batchjobs.models import CAPTION_LENGTH, BatchJob
+from batchjobs.kit.actors import Actor
+from batchjobs.models import CAPTION_LENGTH, BatchJob, companyless_tasks
 
 
 @db.operation
-def create(definition: Definition, *, by: object, withheld: bool = False, catch_up: bool = False) -> BatchJob:
+def create(definition: Definition, *, by: Actor, withheld: bool = False, catch_up: bool = False) -> BatchJob:
     Rights(by, definition.tasks.values()).require(ADD, to_run=True)
     _require_own_company(definition, by)
     return store.create(definition, by=by, withheld=withheld, catch_up=catch_up)
 
 
 @contextmanager
-def changing(job_id: int, *, by: object, catch_up: bool = False) -> Iterator[Definition]:
+def changing(job_id: int, *, by: Actor, catch_up: bool = False) -> Iterator[Definition]:
     """Lock the job and yield its definition. Whatever the block changes in the definition is then stored."""
     with transaction.atomic():
         job = BatchJob.locked(job_id)
@@ -36,16 +36,16 @@ def changing(job_id: int, *, by: object, catch_up: bool = False) -> Iterator[Def
         if replace(after, alerts=before.alerts) != before:
             Rights(by, [*before.tasks.values(), *after.tasks.values()]).require(CHANGE, to_run=True)
         if (after.tasks, after.dependencies) != (before.tasks, before.dependencies):
-            _take_over_run_by(after, user_of(by))
+            _take_over_run_by(after, by.user)
         if _work_of(after) != _work_of(before):
             _require_own_company(before, by)
             _require_own_company(after, by)
-        if any(cause.event for cause in after.triggers - before.triggers) and not scopes.sees_all(by):
+        if any(cause.event for cause in after.triggers - before.triggers) and not by.sees_all:
             raise ValidationError("An event may carry any company's data, so it takes someone who sees them all.")
         store.update(job, before, after, by=by, catch_up=catch_up, revive=False)
 
 
-def remove_task(job_id: int, task_id: int, *, by: object) -> None:
+def remove_task(job_id: int, task_id: int, *, by: Actor) -> None:
     with changing(job_id, by=by) as definition:
         if not (task := definition.tasks.pop(task_id, None)):
             raise ValidationError("That task has been removed already.")
@@ -56,7 +56,7 @@ def remove_task(job_id: int, task_id: int, *, by: object) -> None:
         definition.set_parents(task_id, {})
 
 
-def remove_trigger(job_id: int, row_id: int, *, by: object) -> None:
+def remove_trigger(job_id: int, row_id: int, *, by: Actor) -> None:
     """Remove the trigger whose first row has this id. Ids are never reused, so a stale page cannot remove another."""
     with changing(job_id, by=by) as definition:
         chosen = {cause for cause, rows in triggers.stored(job_id).items() if rows[0].pk == row_id}
@@ -66,12 +66,12 @@ def remove_trigger(job_id: int, row_id: int, *, by: object) -> None:
 
 
 @db.operation
-def copy(job_id: int, *, by: object = None) -> BatchJob:
+def copy(job_id: int, *, by: Actor) -> BatchJob:
     """Create and return a withheld copy of the job. The copy belongs to the user who makes it."""
     original = BatchJob.locked(job_id)
     definition = Definition.of(original).with_new_task_ids()
     Rights(by, definition.tasks.values(), original).require(ADD, to_run=True)
-    if user := user_of(by):
+    if user := by.user:
         definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
     definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}
     # The copy gets no triggers and no deadline. With the same triggers, each event would do the work twice.
@@ -87,11 +87,12 @@ def is_deletable(job: BatchJob) -> bool:
 
 
 @db.operation
-def delete(job_id: int, *, by: object) -> None:
-    require(by, "batchjobs.delete_batchjob")
+def delete(job_id: int, *, by: Actor) -> None:
+    by.require("batchjobs.delete_batchjob")
     job = BatchJob.locked(job_id)
     if not (is_deletable(job) and scopes.is_within_reach(job, by)):
         raise PermissionDenied
+    job.record("deleted", by=by)
     job.delete()
 
 
@@ -99,14 +100,19 @@ def _work_of(definition: Definition) -> tuple[object, ...]:
     return definition.tasks, definition.dependencies, definition.settings["companies"]
 
 
-def _require_own_company(definition: Definition, by: object) -> None:
+def _require_own_company(definition: Definition, by: Actor) -> None:
     """Refuse a user who is limited to some companies, unless the job belongs to exactly one of them.
 
-    In a job that is not one company's, a task may work on the data of every company.
+    In a job that is not one company's, a task may work on the data of every company, unless it is known to have none.
     """
     companies = definition.settings["companies"]
-    if not (scopes.sees_all(by) or (len(companies) == 1 and scopes.may_see(by, companies))):
-        raise ValidationError("You can choose the tasks only of a job that belongs to one of your companies.")
+    tasks = definition.tasks.values()
+    if not companies and all(any(says(one["name"], one["params"]) for says in companyless_tasks) for one in tasks):
+        return
+    if not (by.sees_all or (len(companies) == 1 and by.may_see(companies))):
+        raise ValidationError(
+            "This task may work on any company's data, so its job must belong to one of your companies."
+        )
 
 
 def _take_over_run_by(definition: Definition, user: Any) -> None:

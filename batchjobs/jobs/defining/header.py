@@ -15,6 +15,8 @@ from django.db.models import Model
 from django.utils import timezone
 
 from batchjobs.jobs import names, sign_offs
+from batchjobs.jobs.access.acting import By, actor_for
+from batchjobs.jobs.causes import companies_of_new_work
 from batchjobs.jobs.defining import store, triggers
 from batchjobs.jobs.defining.definition import ALERT_COLUMNS, Columns, Definition, columns, new_task_ids
 from batchjobs.kit import scopes
@@ -78,8 +80,8 @@ class BatchHeader(Plan):
         self.caption, self.group, self.priority, self.serial_key = caption, group, priority, serial_key
         self.start, self.run_by, self.owner = start, run_by, owner
         self.active_period, self.history, self.scope = active_period, history, scope
-        # This attribute is not public. It takes the place of `scope` for a job of several companies.
-        self.companies: Sequence[str] = ()
+        # This attribute is not public. It holds the job's companies for as long as `scope` is None.
+        self.companies: Sequence[str] = companies_of_new_work()
         self.recurrence: Recurrence | None = None
         self.alerts: Alerts | Sequence[Alerts] | None = None
         self.name = name
@@ -170,11 +172,12 @@ class BatchHeader(Plan):
     def remove_dependency(self, task: PlannedTask, depends_on: PlannedTask) -> None:
         del self._dependencies[task, depends_on]
 
-    def save(self, *, by: object = None) -> BatchJob:
+    def save(self, *, by: By = None) -> BatchJob:
         """Store the job in the caller's transaction, or raise ValidationError and store nothing.
 
         `by` is whom the job's history names.
         """
+        by = actor_for(by)
         with transaction.atomic():
             if job := self._locked_job():
                 if (before := Definition.of(job)) not in self._seen_definitions:
@@ -255,11 +258,16 @@ class BatchHeader(Plan):
             "serial_key": serial_key,
             "start": self.start and self.start.astimezone(UTC),
             "active_period_id": named(ActivePeriod, self.active_period).pk if self.active_period else None,
-            "companies": [scopes.checked_name(self.scope)] if self.scope not in (None, "") else sorted(self.companies),
+            "companies": self._companies(),
             "history": self.history,
             "owner_id": _user_id(self.owner),
             "run_by_id": _user_id(self.run_by),
         }
+
+    def _companies(self) -> list[str]:
+        if self.scope is None:
+            return sorted(self.companies)
+        return [] if self.scope == "" else [scopes.checked_name(self.scope)]
 
     def _alerts(self) -> dict[Any, Columns]:
         rules = {}

@@ -12,9 +12,10 @@ from batchjobs.engine.lifecycle import deadlines
 from batchjobs.jobs import names
 from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.jobs.defining import triggers
-from batchjobs.jobs.defining.changes import describe_changes
+from batchjobs.jobs.defining.changes import changed_tasks, describe_changes
 from batchjobs.jobs.defining.definition import SETTINGS, TASK_COLUMNS, Definition
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.models import BatchJob, BatchTask, Dependency, JobDeadline, JobRecurrence, Origin, Status
 from batchjobs.scheduling import timetable
 from batchjobs.tasks import graph
@@ -23,7 +24,7 @@ from batchjobs.tasks import graph
 def create(
     definition: Definition,
     *,
-    by: object,
+    by: Actor,
     withheld: bool = False,
     catch_up: bool = True,
     note: str = "",
@@ -35,7 +36,7 @@ def create(
         names.check_free(name, None, from_code=from_code)
     origin, on_request = Origin.CODE if from_code else "", definition.runs_on_request
     is_one_off = not (on_request or definition.recurrence or withheld)
-    lineage = lineage_of_new_work(definition.settings["start"]) if is_one_off else None
+    lineage = lineage_of_new_work(definition.settings["start"], is_at_once=is_one_off)
     job = BatchJob.objects.create(
         **definition.settings,
         held=withheld,
@@ -50,7 +51,10 @@ def create(
     if rule and job.next_occurrence is None and not from_code:
         raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
     timetable.reschedule(job)
-    job.record("created", by=by, detail=note)
+    if is_one_off and not by.is_person:
+        job.record("created", by=by, detail=note, is_routine=True)
+    else:
+        job.record("created", by=by, detail=note, changes=changed_tasks(Definition(), definition))
     return job
 
 
@@ -59,7 +63,7 @@ def update(
     before: Definition,
     after: Definition,
     *,
-    by: object,
+    by: Actor,
     catch_up: bool | None = None,
     revive: bool = True,
     from_code: bool = False,
@@ -91,8 +95,9 @@ def update(
     _write_parts(job, before, after)
     retime(job, before, after, catch_up=catch_up, revive=revive)
     timetable.reschedule(job)
-    # `acting.actor_of` counts whoever has "changed" a job among its authors, so a change of alerts has another name.
-    job.record("alerts" if only_alerts else "changed", by=by, detail=describe_changes(before, after))
+    # `People` counts whoever has "changed" a job among its authors, so a change of alerts has another name.
+    action = "alerts" if only_alerts else "changed"
+    job.record(action, by=by, detail=describe_changes(before, after), changes=changed_tasks(before, after))
 
 
 def set_origin(job: BatchJob, origin: Origin) -> None:

@@ -16,6 +16,7 @@ from batchjobs.jobs.defining.definition import Columns, Definition
 from batchjobs.jobs.defining.header import BatchHeader
 from batchjobs.jobs.defining.triggers import After
 from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.models import BatchJob, Origin
 from batchjobs.scheduling import timetable
@@ -27,7 +28,7 @@ DIGESTS_LAST_SECONDS = 300
 
 
 @db.bulk_operation
-def sync(*, by: object = None, check: bool = False) -> list[str]:
+def sync(*, by: Actor, check: bool = False) -> list[str]:
     """Save all the jobs that the code defines, or none of them. Return a line for each job that changed.
 
     With `check`, the same lines are returned but the changes are rolled back.
@@ -87,6 +88,8 @@ def _differs(named: NamedJob, job: BatchJob) -> bool:
 
 def _header_of(named: NamedJob) -> BatchHeader:
     header = BatchHeader(named.caption, name=named.name)
+    # The code alone says which company a job has, even if a company's task runs the sync.
+    header.companies = ()
     with blamed_on(f"The job {named.name}"):
         named.function(header)
     header.name = named.name
@@ -115,7 +118,7 @@ def _sources_of(header: BatchHeader) -> Iterator[str]:
             yield from map(str, trigger.jobs)
 
 
-def _save(header: BatchHeader, by: object) -> str:
+def _save(header: BatchHeader, by: Actor) -> str:
     if not (found := BatchJob.with_name(header.name)):
         store.create(_wanted_definition(header, Definition()), by=by, catch_up=False, from_code=True)
         return "Created."
@@ -154,7 +157,7 @@ def _with_stored_start(rule: Recurrence | None, stored: Columns | None) -> Recur
     return rule
 
 
-def _retire(job_id: int, by: object) -> str:
+def _retire(job_id: int, by: Actor) -> str:
     job, said = BatchJob.locked(job_id), "It has left the code, and is withheld."
     # "retired" means that this sync withheld the job, and "left" that it was withheld already. See `_bring_back`.
     job.record("retired" if not job.held else "left", by=by, detail=said)
@@ -163,7 +166,7 @@ def _retire(job_id: int, by: object) -> str:
     return said
 
 
-def _bring_back(job: BatchJob, by: object) -> str:
+def _bring_back(job: BatchJob, by: Actor) -> str:
     """Mark a retired job as coming from the code again. Release it only if it was `batch_sync` that withheld it."""
     holds = job.events.filter(action__in=["retired", "left", "withhold", "flagged"]).values_list("action", flat=True)
     store.set_origin(job, Origin.CODE)

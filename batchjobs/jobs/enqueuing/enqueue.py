@@ -39,8 +39,8 @@ WITH job AS (
     SELECT coalesce(
             (new ->> 0)::bigint, nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass))),
         :caption, g.id, :priority, :serial_key, :start, :active_period_id, :history,
-        :owner_id, :run_by_id, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE :task END, new ->> 1 <> '',
-        :companies::jsonb, true, :is_behind, 'waiting', false, 0, '',
+        :owner_id, :run_by_id, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE :key_space END,
+        new ->> 1 <> '', :companies::jsonb, true, :is_behind, 'waiting', false, 0, '',
         coalesce(:start, statement_timestamp()), coalesce(:start, statement_timestamp()), :lineage::jsonb
     FROM batchjobs_batchgroup g, jsonb_array_elements(:jobs::jsonb) new WHERE g.name = :group
     ON CONFLICT (unique_key, key_task) WHERE holds_key DO NOTHING
@@ -68,9 +68,9 @@ def enqueue(
     while True:
         ids, group, now = _insert(columns, [new])
         if ids:
-            of_key = {"unique_key": key, "key_task": key and task.name, "holds_key": bool(key)}
+            of_key = {"unique_key": key, "key_task": key and columns["key_space"], "holds_key": bool(key)}
             return _as_stored(columns | of_key | {"id": ids[0], "group_id": group, "created_at": now})
-        if key and (holders := unique_keys.hold(task.name, [key])):
+        if key and (holders := unique_keys.hold(columns["key_space"], [key])):
             unique_keys.bring_forward(holders.values(), columns)
             return BatchJob.objects.get(pk=holders[key])
         # Either the group does not exist yet, or the key's holder has just released it. Create the group and try again.
@@ -107,7 +107,7 @@ def _insert_with_keys(columns: Columns, wanted: list[NewJob]) -> list[int]:
     first_by_key = {job.key: job for job in reversed(wanted) if job.key}
     holders: dict[str, int] = {}
     while True:
-        holders |= unique_keys.hold(columns["task"], first_by_key.keys() - holders.keys())
+        holders |= unique_keys.hold(columns["key_space"], first_by_key.keys() - holders.keys())
         new = [job for job in wanted if not job.key] + [
             first_by_key[key] for key in sorted(first_by_key.keys() - holders)
         ]
@@ -140,6 +140,7 @@ def _shared_columns(task: RegisteredTask, settings: dict[str, Any], task_caption
     checked = header.checked_settings()
     return checked | {
         "task": task.name,
+        "key_space": unique_keys.space_of(task.name, checked["companies"]),
         "lineage": lineage_of_new_work(checked["start"]),
         "task_caption": storable(task_caption or task.caption, CAPTION_LENGTH),
         # A job with a serial key is marked as behind another until `serial.line_up` finds it first in line.

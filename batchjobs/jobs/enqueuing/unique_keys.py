@@ -1,6 +1,7 @@
 """What happens to the waiting job that holds a unique key, when the same task is enqueued with that key again."""
 
 from collections.abc import Collection
+from hashlib import sha256
 
 from django.db import transaction
 
@@ -13,7 +14,7 @@ from batchjobs.scheduling import timetable
 # `engine.attempts.execute.prepare` before it calls the task.
 _LOCK_HOLDERS = """
 SELECT holder.id FROM unnest(:keys::text[]) wanted(key), LATERAL (
-    SELECT id FROM batchjobs_batchjob WHERE unique_key = wanted.key AND key_task = :task AND holds_key
+    SELECT id FROM batchjobs_batchjob WHERE unique_key = wanted.key AND key_task = :space AND holds_key
     FOR KEY SHARE) holder
 """
 _STILL_HOLDING = "SELECT unique_key, id FROM batchjobs_batchjob WHERE id = ANY(:ids::bigint[]) AND holds_key IS TRUE"
@@ -37,12 +38,17 @@ UPDATE batchjobs_taskrun SET priority = :priority WHERE id = ANY(ARRAY(
 """
 
 
-def hold(task: str, keys: Collection[str]) -> dict[str, int]:
+def space_of(task: str, companies: list[str]) -> str:
+    """Name the jobs among which a key is unique. One company's job must never stand in for another's."""
+    return sha256(repr((task, companies)).encode()).hexdigest() if companies else task
+
+
+def hold(space: str, keys: Collection[str]) -> dict[str, int]:
     """Lock the jobs that hold any of these keys, and return their ids by key.
 
     Their tasks will not begin before the caller's transaction has ended, and so will see what it wrote.
     """
-    locked = db.query(_LOCK_HOLDERS, task=task, keys=list(keys))
+    locked = db.query(_LOCK_HOLDERS, space=space, keys=list(keys))
     # A job may have started between the first statement's snapshot and its lock, so each is looked at again.
     return dict(db.query(_STILL_HOLDING, ids=db.id_array(pk for (pk,) in locked))) if locked else {}
 
@@ -65,5 +71,5 @@ def bring_forward(job_ids: Collection[int], wanted: Columns) -> None:
                     db.query(_RAISE_PRIORITY_OF_READY_TASKS, priority=priority, run_id=job.last_run_id)
             if changes:
                 job.save(update_fields=["start", "priority"])
-                job.record("brought forward", detail=f"It was enqueued again, with {' and '.join(changes)}.")
+                job.note("brought forward", f"It was enqueued again, with {' and '.join(changes)}.")
                 timetable.reschedule(job)

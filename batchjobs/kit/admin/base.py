@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from django.contrib import admin, messages
 from django.contrib.admin.utils import flatten_fieldsets
 from django.contrib.admin.views.main import ChangeList
+from django.contrib.auth import get_permission_codename, get_user_model
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
@@ -18,7 +19,7 @@ from django.utils.text import capfirst
 from django.views.decorators.http import require_http_methods
 
 from batchjobs.kit import db, scopes, shown_zone
-from batchjobs.kit.actors import require
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import columns, filter_bar
 from batchjobs.kit.admin.forms import SPAN_FIELDS, ModelForm
 from batchjobs.kit.admin.lists import BoundedChangeList
@@ -63,7 +64,7 @@ class BaseAdmin(ModelAdmin):
         super().__init__(*args, **kwargs)
         # Wrap the subclass's method, so that the company filter applies even if that method never calls super().
         own = self.get_queryset
-        self.get_queryset = lambda request: scopes.within_reach(own(request), request.user)  # type: ignore[method-assign]
+        self.get_queryset = lambda request: scopes.within_reach(own(request), Actor.of(request.user))  # type: ignore[method-assign]
 
     @property
     def urls(self) -> list[URLPattern]:
@@ -85,7 +86,7 @@ class BaseAdmin(ModelAdmin):
         @wraps(view)
         def checked(request: HttpRequest, **kwargs: Any) -> Any:
             if permission:
-                require(request.user, f"{self.opts.app_label}.{permission}")
+                Actor.of(request.user).require(f"{self.opts.app_label}.{permission}")
             elif not self.has_view_permission(request):
                 raise PermissionDenied
             object_id = next(iter(kwargs.values())) if pattern.startswith("<int:") else None
@@ -118,7 +119,7 @@ class BaseAdmin(ModelAdmin):
 
     def counted_ahead(self, request: HttpRequest) -> int:
         """How many rows a list counts, from the start of its current page, before it stops and says "more than"."""
-        return 1000 if self.reach_needs_lookups and not scopes.sees_all(request.user) else 10_000
+        return 1000 if self.reach_needs_lookups and not Actor.of(request.user).sees_all else 10_000
 
     def total_of(self, objects: QuerySet[Any]) -> str | None:
         """The total of the listed objects, in words, or None if this list has no total."""
@@ -198,7 +199,7 @@ class BaseAdmin(ModelAdmin):
             db.lock("change form", self.opts.label)
         if request.method == "POST" and object_id and object_id.isdecimal() and self.has_change_permission(request):
             # Lock the row first, so that the form is compared with the values that it will overwrite.
-            stored = scopes.within_reach(self.model._base_manager.filter(pk=object_id), request.user)
+            stored = scopes.within_reach(self.model._base_manager.filter(pk=object_id), Actor.of(request.user))
             found = stored.select_for_update(no_key=True).first()
             if found and not self.has_change_permission(request, found):
                 messages.error(request, f"You may not change “{found}” as it is now. Nothing was saved.")
@@ -208,13 +209,13 @@ class BaseAdmin(ModelAdmin):
     def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest) -> QuerySet[Any]:
         offered = super().get_field_queryset(db, db_field, request)
         return scopes.within_reach(
-            db_field.related_model._default_manager.all() if offered is None else offered, request.user
+            db_field.related_model._default_manager.all() if offered is None else offered, Actor.of(request.user)
         )
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django lists the objects that block a deletion, whatever their company. Hide them from limited users."""
         *doomed, protected = super().get_deleted_objects(objs, request)
-        return *doomed, protected if scopes.sees_all(request.user) or not protected else ["It is in use."]
+        return *doomed, protected if Actor.of(request.user).sees_all or not protected else ["It is in use."]
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         stored = {field.name for field in self.opts.concrete_fields}
@@ -250,6 +251,15 @@ class ReadOnlyAdmin(BaseAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class DeletedWithUsers(ReadOnlyAdmin):
+    """For records that can be deleted only along with their user. Otherwise they would block that user's deletion."""
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        users, own_pages = get_user_model()._meta, f"{self.opts.app_label}_{self.opts.model_name}_"
+        elsewhere = not (request.resolver_match and own_pages in request.resolver_match.view_name)
+        return elsewhere and request.user.has_perm(f"{users.app_label}.{get_permission_codename('delete', users)}")
 
 
 class BaseInline(TabularInline):

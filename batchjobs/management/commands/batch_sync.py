@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from dataclasses import replace
 from typing import Any
 
 from django.core.management.base import CommandError
@@ -15,7 +16,7 @@ class Command(RefusingCommand):
         parser.add_argument("--check", action="store_true", help="Change nothing, and exit 1 if anything would change.")
 
     def handle(self, *args: Any, check: bool, **options: Any) -> None:
-        lines = sync(by=f"batch_sync, by {operator()}", check=check)
+        lines = sync(by=replace(operator(), name=f"batch_sync, by {operator()}"), check=check)
         self.stdout.write("\n".join(lines) or "The stored jobs are what the code says.")
         if check and lines:
             raise CommandError(f"batch_sync would change {counted(len(lines), 'job')} as above. Nothing was changed.")

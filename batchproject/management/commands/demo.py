@@ -15,6 +15,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import connection, transaction
 
 from batchjobs.jobs import sign_offs
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.commands import whole_number
 from batchjobs.models import Worker
 from batchjobs.server.companion import companion_server
@@ -64,7 +65,7 @@ class Command(BaseCommand):
             call_command("staging_import", "vendor-invoices", path, stdout=self.stdout)
 
     def _post(self, user: User) -> None:
-        run = wait_for(start_posting(kinds["vendor-invoices"], by=user, threads=THREADS).pk, THREADS).last_run
+        run = wait_for(start_posting(kinds["vendor-invoices"], by=Actor.of(user), threads=THREADS).pk, THREADS).last_run
         call_command("staging_report", "vendor-invoices", stdout=self.stdout)
         if not (run and run.elapsed and run.status == "ended"):
             raise CommandError("The posting job did not end well.")

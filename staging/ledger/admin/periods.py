@@ -6,7 +6,7 @@ from django.db.models.functions import Coalesce, TruncDate
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from batchjobs.kit.actors import require
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import ModelForm, Question, ReadOnlyAdmin, refusals_shown
 from batchjobs.kit.text import counted
 from staging import approvals
@@ -14,7 +14,7 @@ from staging.admin.actions import ReasonForm
 from staging.api import admin_url
 from staging.kinds import kinds
 from staging.ledger import closing
-from staging.ledger.models import ClosedPeriod, StagedInvoice, StagedOutput, StagedVoucher
+from staging.ledger.models import ClosedPeriod, PeriodEvent, StagedInvoice, StagedOutput, StagedVoucher
 from staging.models import PENDING, RowStatus
 from staging.reports.totals import by_status
 
@@ -52,7 +52,7 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         """First the dates, and then a question that says what closing them means."""
-        require(request.user, "staging_ledger.add_closedperiod")
+        Actor.of(request.user).require("staging_ledger.add_closedperiod")
         form = PeriodForm(request.POST if request.method == "POST" else None)
         if not form.is_valid():
             return self.page(request, "batchjobs/form.html", "Close a period", forms=[form], submit="Check")
@@ -61,7 +61,9 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
         if not question.is_confirmed:
             return self.ask(request, question, carried=[*question.carried, ("start", str(start)), ("end", str(end))])
         with refusals_shown(request):
-            messages.success(request, f"The period {closing.close_period(start, end, by=request.user)} is closed.")
+            messages.success(
+                request, f"The period {closing.close_period(start, end, by=Actor.of(request.user))} is closed."
+            )
         return redirect(admin_url("staging_ledger_closedperiod_changelist"))
 
     @admin.action(description="Reopen, with a reason", permissions=["reopen"])
@@ -76,7 +78,7 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
         intro = f"Rows can be posted into {names} again.{still_closed}"
         if not (question := Question(request, "Reopen", intro, about=periods, form=ReasonForm)).is_confirmed:
             return self.ask(request, question)
-        closing.reopen_periods(periods, question.answers["reason"], by=request.user)
+        closing.reopen_periods(periods, question.answers["reason"], by=Actor.of(request.user))
         messages.add_message(
             request, messages.WARNING if others else messages.SUCCESS, f"Reopened: {names}.{still_closed}"
         )
@@ -84,9 +86,19 @@ class ClosedPeriodAdmin(ReadOnlyAdmin):
 
 
 class PeriodEventAdmin(ReadOnlyAdmin):
-    list_display = ["period", "action", "actor", "actor_id", "at", "reason"]
+    list_display = ["period", "what", "actor", "actor_id", "at", "reason"]
     list_display_links = None
     list_title = "Period history"
+
+    def period(self, event: PeriodEvent) -> str:
+        return event.subject
+
+    @admin.display(description="action")
+    def what(self, event: PeriodEvent) -> str:
+        return event.action.capitalize()
+
+    def reason(self, event: PeriodEvent) -> str:
+        return event.detail
 
 
 def _closing_in_words(period: ClosedPeriod) -> str:

@@ -12,8 +12,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils import timezone
 
+from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, Question, ReadOnlyAdmin, may_open, refusals_shown, report
 from batchjobs.kit.html import link
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import counted, spaced
 from staging.admin import StagedRowAdmin
 from staging.admin.actions import ExportActions, ReasonForm
@@ -106,19 +108,21 @@ class ReversibleAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
         if (question := _question(request, chosen)).is_confirmed:
             with refusals_shown(request):
                 day, reason = question.answers["posting_date"], question.answers["reason"]
-                report(request, "Reversed", reversal.reverse(chosen, day, reason, by=request.user))
+                report(request, "Reversed", reversal.reverse(chosen, day, reason, by=Actor.of(request.user)))
                 return None
         return self.ask(request, question)
 
     def reverse_import_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         own = [kind.name for kind in kinds.values() if kind.model is self.opts.get_field("source").related_model]
-        source = get_object_or_404(Import, pk=import_id, kind__in=own)
+        source = get_object_or_404(
+            within_reach(Import.objects.all(), Actor.of(request.user)), pk=import_id, kind__in=own
+        )
         unposted = kinds[source.kind].rows_of(source).filter(status__in=DISCARD.sources).count()
         sequel = f" The {counted(unposted, 'unposted row')} of {source} will be discarded for good." if unposted else ""
         if (question := _question(request, reversal.postings_of(source), sequel)).is_confirmed:
             with refusals_shown(request):
                 day, reason = question.answers["posting_date"], question.answers["reason"]
-                report(request, "Reversed", reversal.reverse_import(source, day, reason, by=request.user))
+                report(request, "Reversed", reversal.reverse_import(source, day, reason, by=Actor.of(request.user)))
                 return redirect(admin_url("staging_import_change", import_id))
         return self.ask(request, question)
 

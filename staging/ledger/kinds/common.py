@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from batchjobs.kit import db
+from batchjobs.kit import db, watched
 from staging.api import RowError, admin_url
 from staging.ledger import master_data
 from staging.ledger.models import ClosedPeriod
@@ -31,8 +31,9 @@ def upsert(model: Any, key: str, rows: Iterable[dict[str, Any]]) -> None:
     by_fields = defaultdict(list)
     for _, given in sorted(latest.items()):
         by_fields[tuple(sorted(given))].append(model(**given))
-    for fields, objects in by_fields.items():
-        model.objects.bulk_create(objects, update_conflicts=True, unique_fields=[key], update_fields=fields)
+    with watched.changes_among(model.objects.filter(db.among(key, latest))):
+        for fields, objects in by_fields.items():
+            model.objects.bulk_create(objects, update_conflicts=True, unique_fields=[key], update_fields=fields)
 
 
 def upsert_unless_twins(model: Any, key: str, rows: dict[int, dict[str, Any]], code: str) -> dict[int, list[RowError]]:

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 
-from batchjobs.kit import db
+from batchjobs.kit import db, watched
 from staging.api import DocumentKind, RowError, admin_url
 from staging.ledger import master_data, voucher_numbers
 from staging.ledger.kinds.common import closed_on, link_to_periods
@@ -120,7 +120,8 @@ class Journals(DocumentKind):
         numbers = _missing_accounts(rows)
         twins = master_data.twins(Account, "number", numbers)
         new = [number for number in numbers if number not in twins]
-        Account.objects.bulk_create((Account(number=each) for each in new), ignore_conflicts=True, batch_size=5000)
+        with watched.changes_among(Account.objects.filter(db.among("number", new))):
+            Account.objects.bulk_create((Account(number=each) for each in new), ignore_conflicts=True, batch_size=5000)
         return {"accounts": new}
 
     def postings(self, row: StagedVoucher) -> Iterable[Voucher]:

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import BigIntegerField, F, Func, Min, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 
-from batchjobs.kit import db
+from batchjobs.kit import db, watched
 from staging.ledger.keys import name_key
 from staging.ledger.models import StagedInvoice, Vendor
 
@@ -59,9 +59,10 @@ def create_missing(rows: QuerySet[StagedInvoice]) -> list[str]:
     so is the same in every import.
     """
     vendors = [Vendor(account=_account_for(text, key), name=text) for key, text in missing(rows).items()]
-    Vendor.objects.bulk_create(
-        sorted(vendors, key=lambda vendor: vendor.account), ignore_conflicts=True, batch_size=5000
-    )
+    with watched.changes_among(Vendor.objects.filter(db.among("account", [vendor.account for vendor in vendors]))):
+        Vendor.objects.bulk_create(
+            sorted(vendors, key=lambda vendor: vendor.account), ignore_conflicts=True, batch_size=5000
+        )
     return sorted(vendor.name for vendor in vendors)
 
 

@@ -1,14 +1,14 @@
 from datetime import date
+from typing import ClassVar
 
 from dateutil.relativedelta import relativedelta
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import F, Q
-from django.db.models.functions import Now
 from django.utils import timezone
 
 from batchjobs.kit import db
-from batchjobs.kit.actors import ID_LENGTH
+from batchjobs.kit.audit import AuditEntry
 
 
 def at_most_a_year_ahead(day: date) -> None:
@@ -47,22 +47,22 @@ class ClosedPeriod(models.Model):
         return [cls(*values) for values in found]
 
 
-class PeriodEvent(models.Model):
-    """Who closed or reopened a period. It outlives lock_and_select the period and the user."""
+class PeriodEventManager(models.Manager["PeriodEvent"]):
+    def get_queryset(self) -> models.QuerySet["PeriodEvent"]:
+        return super().get_queryset().filter(topic=PeriodEvent.TOPIC)
 
-    period = models.CharField(max_length=30)
-    action = models.CharField(max_length=10)
-    actor = models.CharField("by", max_length=200)
-    actor_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, db_default="")
-    at = models.DateTimeField("when", db_default=Now())
-    reason = models.TextField(blank=True)
+
+class PeriodEvent(AuditEntry):
+    """An entry of the audit trail that says who closed or reopened a period."""
+
+    TOPIC = "period"
+
+    objects: ClassVar[PeriodEventManager] = PeriodEventManager()
 
     class Meta:
+        proxy = True
         verbose_name, verbose_name_plural = "closing or reopening", "closings and reopenings"
         default_permissions = ("view",)
-
-    def __str__(self) -> str:
-        return f"{self.action} {self.period}"
 
 
 def period_covering(periods: list[ClosedPeriod], day: date) -> ClosedPeriod | None:

@@ -6,7 +6,6 @@ from django.core.management.base import CommandError
 from batchjobs.kit.actors import user_named
 from batchjobs.kit.commands import RefusingCommand, object_id
 from staging import approvals, decisions
-from staging.models import Import, ImportStatus
 
 
 class Command(RefusingCommand):
@@ -16,7 +15,7 @@ class Command(RefusingCommand):
         parser.add_argument("import_id", type=object_id)
         parser.add_argument("--user", required=True, metavar="NAME", help="Who decides. It cannot be the uploader.")
         parser.add_argument("--reject", action="store_true")
-        parser.add_argument("--comment", default="", metavar="TEXT")
+        parser.add_argument("--comment", default="", metavar="TEXT", help="A rejection needs one.")
 
     def handle(self, *args: Any, import_id: int, user: str, reject: bool, comment: str, **options: Any) -> None:
         if not (approval := approvals.waiting().filter(source_import=import_id).first()):
@@ -26,8 +25,4 @@ class Command(RefusingCommand):
             self.stdout.write(f"Import {import_id} is rejected.")
             return
         decisions.approve(approval.pk, user_named(user), comment, in_a_job=False)
-        source = Import.objects.get(pk=import_id)
-        if source.status != ImportStatus.STAGED:
-            why = source.refusal or "It would no longer do what its preview showed, so it waits for approval again."
-            raise CommandError(f"Import {import_id} is not staged. {why}")
         self.stdout.write(f"Import {import_id} is approved and staged: {approvals.size_of(approval)}.")

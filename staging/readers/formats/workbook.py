@@ -44,6 +44,19 @@ def sheets(path: Path, options: ReadOptions) -> list[Sheet]:
     return found
 
 
+def count_sheets(path: Path) -> int:
+    """Return the number of sheets, hidden ones included, or 0 if the file cannot be opened as a workbook."""
+    try:
+        return int(isolated(_count_sheets, ReadOptions(), path)[1])
+    except Refusal:
+        return 0
+
+
+def _count_sheets(spool: Spool, limits: Limits, path: Path) -> int:
+    with _refusing_damage(path), path.open("rb") as file:
+        return len(CalamineWorkbook.from_filelike(file).sheet_names)
+
+
 def _unpack(spool: Spool, limits: Limits, path: Path, wanted: str) -> list[Sheet]:
     with _refusing_damage(path), path.open("rb") as file:
         is_xlsx = file.read(4) == XLSX_SIGNATURE
