@@ -1,5 +1,6 @@
 """System checks: each names a wrong setting and its fix."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from django.utils.module_loading import import_string
 
 from batchjobs.alerts import webhooks
 from batchjobs.conf import DEFAULTS, setting
+from batchjobs.jobs.defining import triggers
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import counted
@@ -69,6 +71,8 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
             found.append(checks.Warning(problem, hint=fix, id="batchjobs.W003"))
         fix = "Give the task its old name= and parameters back, or edit the job."
         found += (checks.Warning(problem, hint=fix, id="batchjobs.W002") for problem in _broken_jobs())
+        doubts = triggers.ambiguities(BatchJob.set_up())
+        found += (checks.Warning(f"“{job}”: {why}", id="batchjobs.W004") for job, why in doubts)
     return found
 
 
@@ -135,6 +139,12 @@ def _batchjobs_setting_errors() -> Iterator[checks.Error]:
             hint="Set it to the dotted path of a function that takes a user, and returns their companies or None.",
             id="batchjobs.E010",
         )
+    if not (isinstance(setting("DAY_STARTS"), str) and re.fullmatch(r"([01]\d|2[0-3]):[0-5]\d", setting("DAY_STARTS"))):
+        problem = f"BATCHJOBS['DAY_STARTS'] is {setting('DAY_STARTS')!r}."
+        yield checks.Error(problem, hint='Set it to a time such as "06:00".', id="batchjobs.E011")
+    if setting("HEARTBEAT_URL") and not str(setting("HEARTBEAT_URL")).startswith(("http://", "https://")):
+        problem = "BATCHJOBS['HEARTBEAT_URL'] is no web address."
+        yield checks.Error(problem, hint="Let it begin with https://.", id="batchjobs.E012")
     for name, least in _MINIMUMS.items():
         if not isinstance(setting(name), int | float) or setting(name) < least:
             yield checks.Error(

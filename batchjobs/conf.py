@@ -19,6 +19,8 @@ DEFAULTS: dict[str, Any] = {
     "SHARED_MODELS": [],
     "SITE_URL": "",
     "COPY": False,
+    "DAY_STARTS": "00:00",
+    "HEARTBEAT_URL": "",
 }
 
 

@@ -13,7 +13,7 @@ from batchjobs.engine.claiming.claimer import Claim, Claimer
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.starting.due_jobs import start_job
 from batchjobs.jobs import names, sign_offs
-from batchjobs.jobs.controlling.requests import run_job_now
+from batchjobs.jobs.controlling.requests import Day, run_job_now
 from batchjobs.jobs.defining import sync
 from batchjobs.jobs.defining.header import BatchHeader
 from batchjobs.kit import db
@@ -64,14 +64,14 @@ def sync_jobs() -> None:
     sync.sync(by=PROGRAM)
 
 
-def run_job(job: names.JobRef, *, params: Mapping[str, Any] | None = None) -> Run:
+def run_job(job: names.JobRef, *, params: Mapping[str, Any] | None = None, date: Day = None) -> Run:
     """Run the job now, to its end or to a sign-off. Start times, back-off, groups and timeouts play no part.
 
-    If the job has a pending request, the run is for that request. With `params` a new request is added, and any
-    that are pending run first.
+    If the job has a pending request, the run is for that request. With `params` or `date` a new request is added,
+    and any that are pending run first.
     """
     job_id = names.find(job).pk
-    request_id = 0 if params is None else run_job_now(job_id, params)
+    request_id = 0 if params is None and date is None else run_job_now(job_id, params, date=date)
     run = _run(job_id)[0]
     while run.status not in ACTIVE and requests.pending(job_id).filter(pk=request_id).exists():
         run = _run(job_id)[0]
@@ -85,11 +85,16 @@ def sign_off(job: names.JobRef, user: Any, *, task: str | None = None, approve: 
     return _run_ready_tasks(waiting.run_id)[0]
 
 
-def run_task(task: RegisteredTask | str, *, params: Mapping[str, Any] | None = None, run_by: Any = None) -> Run:
+def run_task(
+    task: RegisteredTask | str, *, params: Mapping[str, Any] | None = None, run_by: Any = None, date: Day = None
+) -> Run:
     """Run one task and the run-time tasks that it adds. If the run fails, raise what the task raised."""
     header = BatchHeader("Test", run_by=run_by)
     header.add_task(task, params=params)
-    run, error = _run(header.save().pk)
+    job = header.save()
+    if date:
+        run_job_now(job, date=date)
+    run, error = _run(job.pk)
     if error and run.status == Status.ERROR:
         raise error
     return run
@@ -113,6 +118,8 @@ def _run(job_id: int) -> tuple[Run, BaseException | None]:
     # A request is usually noticed when it commits, but a test's transaction never commits.
     timetable.notice_requests()
     job = BatchJob.objects.get(pk=job_id)
+    if job.status not in ACTIVE and job.is_held_by_failure and job.due_at is None:
+        raise AssertionError(f"“{job}” did not start, because its failed run for {job.failed_date} holds it back.")
     if job.status not in ACTIVE:
         is_held_up = job.active_period_id and not requests.first(job, only_urgent=True)
         _start(job, run_now=job.due_at is None or bool(is_held_up))

@@ -5,7 +5,7 @@ from django.contrib.auth import get_user_model
 from django.db.models.signals import post_migrate, pre_migrate
 
 from batchjobs import checks  # noqa: F401 (they register themselves)
-from batchjobs.alerts import webhooks
+from batchjobs.alerts import raising, webhooks
 from batchjobs.jobs import sign_offs
 from batchjobs.jobs.access.acting import actor_for
 from batchjobs.kit import audit, roles, watched
@@ -13,6 +13,7 @@ from batchjobs.kit.actors import UNKNOWN
 from batchjobs.kit.html import add_tones
 from batchjobs.kit.watched import Watch
 from batchjobs.models import Client, companyless_tasks
+from batchjobs.scheduling import occurrences
 from batchjobs.server.migrating import refuse_under_live_servers
 
 OPERATOR = "Batch operator"
@@ -47,6 +48,7 @@ def _watch_rights() -> None:
 
 _watch_rights()
 companyless_tasks.append(lambda name, params: name == sign_offs.TASK)
+occurrences.dates_dropped.connect(raising.dates_dropped)
 webhooks.hide_addresses()
 roles.offers.append(_grants)
 pre_migrate.connect(refuse_under_live_servers, sender=apps.get_app_config("batchjobs"))
@@ -54,8 +56,8 @@ pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)
 add_tones(
     good=["ended", "delivered", "alive"],
-    bad=["error", "given_up", "timed_out", "crashed", "missing", "deadline"],
+    bad=["error", "given_up", "timed_out", "crashed", "missing", "deadline", "missed"],
     busy=["executing", ""],
     soon=["waiting", "pending", "ready", "parked", "sign_off"],
-    halt=["canceling", "canceled", "aborted", "withhold", "draining", "contended", "late", "long"],
+    halt=["canceling", "canceled", "aborted", "withhold", "draining", "contended", "late", "long", "at_risk"],
 )

@@ -103,6 +103,8 @@ BATCHJOBS = {
     "GRACE_SECONDS": env.float("BATCH_GRACE_SECONDS", 20),
     "METRICS_TOKEN": os.environ.get("METRICS_TOKEN", ""),
     "SITE_URL": env.str("SITE_URL", ""),
+    "DAY_STARTS": env.str("BATCH_DAY_STARTS", "00:00"),
+    "HEARTBEAT_URL": env.str("BATCH_HEARTBEAT_URL", ""),
     "COPY": env.bool("BATCH_COPY", False),
     "WORKER_MEMORY_MB": env.int("BATCH_WORKER_MEMORY_MB", 1024),
 }

@@ -24,7 +24,13 @@ for model, model_admin in {
 watched.name_users_of(admin_site())
 
 _SIGN_OFFS = navigation.Page("Sign-offs", "batchjobs_alert_sign_offs", lambda request: offered_to(request.user))
-navigation.add(30, "Batch jobs", models.BatchJob, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert)
+_NIGHTS = [
+    navigation.Page(
+        title, f"batchjobs_batchjob_{title.lower()}", lambda request: request.user.has_perm("batchjobs.view_batchjob")
+    )
+    for title in ("Tonight", "Calendar")
+]
+navigation.add(30, "Batch jobs", models.BatchJob, *_NIGHTS, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert)
 navigation.add(60, "Setup", models.BatchServer, models.BatchGroup, models.Calendar, models.ActivePeriod)
 navigation.add(60, "Setup", models.Client, models.Delivery)
 navigation.in_use[models.Delivery] = lambda: setting("WEBHOOKS") or models.Delivery.objects.exists()

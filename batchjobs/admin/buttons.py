@@ -13,8 +13,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 
 from batchjobs.admin.editing import to_job
+from batchjobs.jobs import sign_offs
 from batchjobs.jobs.access.rights import ADD, CONTROL, SCHEDULE, Rights
-from batchjobs.jobs.controlling import controls
+from batchjobs.jobs.controlling import controls, moves, repairs
+from batchjobs.jobs.controlling.moves import MOVES
 from batchjobs.jobs.defining import editing
 from batchjobs.jobs.defining.outlook import outlook_of
 from batchjobs.kit.actors import Actor
@@ -23,108 +25,62 @@ from batchjobs.kit.admin.questions import ListedForm
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.refusals import Refusal, details_of, message_of
 from batchjobs.kit.site import admin_url
-from batchjobs.models import ACTIVE, BatchJob, Run
+from batchjobs.models import BatchJob, Run, Status
 from batchjobs.tasks.named import form_of
-
-LABELS = {
-    "run": "Run now",
-    "withhold": "Withhold",
-    "release": "Release",
-    "cancel": "Cancel",
-    "call_off": "Cancel",
-    "resume": "Resume from failed tasks",
-    "copy": "Copy",
-}
-_SUCCESS_MESSAGES = {
-    "run": "A run is requested.",
-    "withhold": "The job is withheld.",
-    "release": "The job is released.",
-    "cancel": "The run is canceled. Tasks that are executing have been asked to stop.",
-    "call_off": "The job is canceled.",
-    "resume": "The run is resumed.",
-    "copy": "This is the copy, and it is yours.",
-}
 
 
 def buttons_for(user: Any, job: BatchJob) -> list[tuple[str, str]]:
+    """Return the moves that fit the job and that the user may make, each with its label."""
     rights = Rights.on(job, Actor.of(user))
-    fitting = [control for control in _applicable_controls(job) if rights.has(CONTROL)]
-    if not rights.may_run:
-        fitting = [control for control in fitting if control not in controls.MAKE_TASKS_RUN]
-    elif rights.has(ADD):
-        fitting.append("copy")
-    return [(control, label) for control, label in LABELS.items() if control in fitting]
+    permitted = (name for name in moves.fitting(job) if rights.has(ADD if name == "copy" else CONTROL))
+    return [(name, MOVES[name].label) for name in permitted if rights.may_run or not MOVES[name].makes_tasks_run]
 
 
-def may_end_schedule(user: Any, job: BatchJob) -> bool:
-    return (
-        _recurs(job)
-        and job.status not in ACTIVE
-        and "cancel" in controls.fitting_controls(job)
-        and Rights.on(job, Actor.of(user)).has(CONTROL)
-    )
-
-
-def _applicable_controls(job: BatchJob) -> list[str]:
-    """The controls that fit the job. "cancel" stops an active run, and "call_off" cancels a job that has none."""
-    fitting = controls.fitting_controls(job)
-    if "cancel" in fitting and job.status not in ACTIVE:
-        fitting.remove("cancel")
-        if not _recurs(job):  # ending a schedule has a page of its own
-            fitting.append("call_off")
-    if "resume" in fitting and _never_started(job):
-        fitting.remove("resume")
-    return fitting
-
-
-def _recurs(job: BatchJob) -> bool:
-    return hasattr(job, "recurrence")
-
-
-def _never_started(job: BatchJob) -> bool:
-    return bool(job.last_run and job.last_run.started_at is None)
-
-
-def _apply(request: HttpRequest, job: BatchJob, control: str) -> BatchJob:
-    """Carry out the control, and return the job to show next."""
-    by, newest_seen = Actor.of(request.user), sent_number(request, "newest_run")
-    if control == "copy":
+def _apply(request: HttpRequest, job: BatchJob, move: str) -> BatchJob:
+    """Make the move, and return the job to show next."""
+    by = Actor.of(request.user)
+    if move == "copy":
         return editing.copy(job.pk, by=by)
-    if control == "call_off" and _recurs(job):
+    if move == "call_off" and moves.recurs(job):
         raise Refusal(f"“{job}” repeats. Use End the schedule.", why="it repeats")
-    if control == "resume" and _never_started(job) and job.status not in ACTIVE:
-        Rights.on(job, by).require(CONTROL)
-        why = "it was canceled before it started; release it, or run it now"
-        raise Refusal(f"Cannot resume “{job}”: {why}.", why=why)
-    if control == "run" and form_of(job.name):
+    if move == "run" and form_of(job.name):
         Rights.on(job, by).require(CONTROL, to_run=True)
-        why = "it has parameters, so run it from its own page"
-        raise Refusal(f"Cannot run “{job}”: {why}.", why=why)
-    if control == "cancel":
-        controls.cancel_seen_run(job.pk, newest_seen, by=by)
-    elif control == "resume":
-        controls.resume(job.pk, newest_seen, by=by)
+        controls.refuse(job, "run", "it has parameters, so run it from its own page")
+    if move == "cancel":
+        controls.cancel_seen_run(job.pk, sent_number(request, "newest_run"), by=by)
+    elif move == "resume":
+        _resume_latest_failure(job, sent_number(request, "newest_run"), by)
     else:
-        getattr(controls, control)(job.pk, by=by)
+        getattr(controls, move)(job.pk, by=by)
     return BatchJob.objects.get(pk=job.pk)
 
 
-def _list_action(control: str) -> Callable[..., None]:
+def _resume_latest_failure(job: BatchJob, newest_seen: int | None, by: Actor) -> None:
+    Rights.on(job, by).require(CONTROL, to_run=True)
+    if not (run := repairs.resumable_run(job)):
+        controls.refuse(job, "resume", "it has no failed or canceled run")
+    if newest_seen is not None and run.pk > newest_seen:
+        controls.refuse(job, "resume", "the run that you saw has ended, and another has started since")
+    if run.tasks.filter(name=sign_offs.TASK, status=Status.ERROR, replaced=False).exists():
+        controls.refuse(job, "resume", "its sign-off was rejected, so resume it from its own page")
+    repairs.resume(run.pk, by=by)
+
+
+def _list_action(move: str, label: str) -> Callable[..., None]:
     def apply(model_admin: BaseAdmin, request: HttpRequest, jobs: QuerySet[BatchJob]) -> None:
         done, left = 0, Counter[str]()
         for job in jobs.order_by("pk"):
             try:
-                is_call_off = control == "cancel" and "call_off" in _applicable_controls(job)
-                _apply(request, job, "call_off" if is_call_off else control)
+                _apply(request, job, "call_off" if move == "cancel" and moves.fits("call_off", job) else move)
                 done += 1
             except ValidationError as refusal:
                 left[f"({details_of(refusal).get('why') or message_of(refusal)})"] += 1
             except PermissionDenied:
                 left["(you do not have the permission for its tasks)"] += 1
-        report(request, f"{LABELS[control]}:", Effect("job", done, left))
+        report(request, f"{label}:", Effect("job", done, left))
 
-    apply.__name__ = control
-    return admin.action(apply, description=LABELS[control], permissions=["add" if control == "copy" else "control"])
+    apply.__name__ = move
+    return admin.action(apply, description=label, permissions=["add" if move == "copy" else "control"])
 
 
 class ListedJobsForm(ListedForm):
@@ -138,7 +94,10 @@ class ListedJobsForm(ListedForm):
 
 class JobButtons(BaseAdmin):
     action_form = ListedJobsForm
-    actions = [_list_action(control) for control in LABELS if control != "call_off"]
+    actions = [
+        *(_list_action(name, move.label) for name, move in MOVES.items() if name not in ("call_off", "end")),
+        _list_action("resume", "Resume from failed tasks"),
+    ]
 
     def has_control_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm(CONTROL) or request.user.has_perm(SCHEDULE)
@@ -151,24 +110,27 @@ class JobButtons(BaseAdmin):
         ]
 
     def control_view(self, request: HttpRequest, job_id: int, control: str) -> HttpResponse:
-        if control not in LABELS:
+        if control not in MOVES or control == "end":
             raise Http404
         job = get_object_or_404(BatchJob, pk=job_id)
         Rights.on(job, Actor.of(request.user)).require(ADD if control == "copy" else CONTROL)
         with refusals_shown(request):
             job = _apply(request, job, control)
             ahead = outlook_of(job) if control in ("release", "cancel", "copy") else ""
-            messages.success(request, f"{_SUCCESS_MESSAGES[control]} {ahead}".strip())
+            messages.success(request, f"{MOVES[control].done} {ahead}".strip())
         run_id = sent_number(request, "run")
         return redirect(admin_url("batchjobs_run_change", run_id)) if run_id else to_job(job.pk)
 
     def end_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
         Rights.on(job, Actor.of(request.user)).require(CONTROL)
-        intro = f"“{job}” will not run again until someone releases it. Its schedule is: {outlook_of(job).rule}"
+        intro = (
+            f"“{job}” will not run again, by its schedule or by a trigger, until someone releases it. "
+            f"Its schedule is: {outlook_of(job).rule}"
+        )
         if not (question := Question(request, "End the schedule", intro)).is_confirmed:
             return self.ask(request, question)
         with refusals_shown(request):
             controls.call_off(job_id, by=Actor.of(request.user))
-            messages.success(request, "The schedule is ended. Release starts it again.")
+            messages.success(request, MOVES["end"].done)
         return to_job(job_id)

@@ -1,9 +1,11 @@
 """The forms that define a job and its tasks."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from batchjobs.jobs import names
 from batchjobs.jobs.access.rights import could_start
@@ -83,6 +85,9 @@ class StartForm(JobForm):
             self.cleaned_data.get("start") or self.errors.get("start")
         ):
             self.add_error("start", "Say when it is to run.")
+        start = self.cleaned_data.get("start")
+        if self.cleaned_data.get("when") == "later" and start and start < timezone.now() - timedelta(minutes=1):
+            self.add_error("start", "That time has passed. Choose a later one, or Now.")
         if self.cleaned_data.get("when") == "repeatedly" and not self.data.get("recurrence-repeat"):
             self.add_error("when", "Choose how it repeats.")
 

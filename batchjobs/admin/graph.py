@@ -70,7 +70,7 @@ def of_job(job: BatchJob, *, may_edit: bool) -> dict[str, Any] | None:
 
 def of_run(run: Run) -> dict[str, Any] | None:
     """Lay out the run's tasks with their statuses. Returns None if there is too much to draw."""
-    tasks = list(run.tasks.filter(parent=None).order_by("id")[: MOST_NODES + 1])
+    tasks = list(run.tasks.filter(parent=None, replaced=False).order_by("id")[: MOST_NODES + 1])
     if len(tasks) > MOST_NODES:
         return None
     nodes: dict[Any, Node] = {}
@@ -83,7 +83,10 @@ def of_run(run: Run) -> dict[str, Any] | None:
     # The list grows during the loop, as the run-time tasks of small families are added.
     for task in tasks:
         nodes[task.pk] = Node(
-            task.caption, task.status, task.get_status_display(), admin_url("batchjobs_taskrun_change", task.pk)
+            task.caption,
+            task.status,
+            "Skipped" if task.is_skipped else task.get_status_display(),
+            admin_url("batchjobs_taskrun_change", task.pk),
         )
         if children[task.pk] and len(tasks) < MOST_NODES:
             tasks += children[task.pk]

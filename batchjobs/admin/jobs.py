@@ -11,11 +11,13 @@ from django.urls import URLPattern
 from django.utils.html import format_html
 
 from batchjobs.admin import graph, triggers
-from batchjobs.admin.buttons import JobButtons, buttons_for, may_end_schedule
+from batchjobs.admin.buttons import JobButtons, buttons_for
 from batchjobs.admin.editing import JobEditing, tell_outlook
 from batchjobs.admin.forms import CompanyField, JobForm
+from batchjobs.admin.nights import NightPages
 from batchjobs.admin.requests import JobRequests
 from batchjobs.jobs.access.rights import CHANGE, CONTROL, Rights
+from batchjobs.jobs.controlling import moves, repairs
 from batchjobs.jobs.defining import editing
 from batchjobs.jobs.defining.definition import ALERT_COLUMNS, SETTINGS, columns
 from batchjobs.jobs.defining.outlook import outlook_of
@@ -25,7 +27,7 @@ from batchjobs.kit import scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, BaseInline, MomentField
 from batchjobs.kit.admin.filter_bar import FilterWithDefault
-from batchjobs.kit.html import link, look, status_of
+from batchjobs.kit.html import badge, link, look, status_of
 from batchjobs.models import ACTIVE, AlertRule, BatchJob, JobDeadline, Status, StoredRule
 from batchjobs.scheduling import requests
 from batchjobs.scheduling.stored import rule_from
@@ -80,7 +82,7 @@ class RepeatsFilter(admin.SimpleListFilter):
         return queryset.filter(recurrence__isnull=self.value() == "no") if self.value() else queryset
 
 
-class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
+class JobAdmin(JobButtons, JobEditing, NightPages, JobRequests, triggers.JobTriggers):
     form = JobForm
     list_display = [
         "caption",
@@ -103,6 +105,7 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         "serial_key",
         "active_period",
         "history",
+        "on_error",
         "owner",
         "run_by",
     ]
@@ -132,10 +135,10 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
     def id_and_name(self, job: BatchJob) -> str:
         return f"{job.pk} {job.name}{' (code)' if job.is_from_code else ''}".strip()
 
-    @admin.display(description="status", ordering="status")
+    @admin.display(description="state", ordering="status")
     def state(self, job: BatchJob) -> str:
         why = why_job_waits(job) if job.status == Status.READY or job.problem else ""
-        return format_html('{}<div class="quiet">{}</div>', status_of(job), why) if why else status_of(job)
+        return format_html('{}<div class="quiet">{}</div>', _badge_of(job), why) if why else _badge_of(job)
 
     def repeats(self, job: BatchJob) -> str:
         return _in_words(getattr(job, "recurrence", None)) or ("On request" if job.on_request else "")
@@ -245,7 +248,7 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
         seconds = [run.elapsed.total_seconds() if run.elapsed else 0 for run in history]
         rights, pending = Rights.on(job, Actor.of(request.user)), requests.pending(job.pk)
         deadline = JobDeadline.objects.filter(job=job).first()
-        last_run = job.last_run
+        last_run, controls = job.last_run, buttons_for(request.user, job)
         return {
             "job": job,
             "company": self.company(job),
@@ -258,17 +261,27 @@ class JobAdmin(JobButtons, JobEditing, JobRequests, triggers.JobTriggers):
             "followers": self.get_queryset(request).filter(pk__in=job.followers.values("job")).order_by("pk"),
             "deadline": deadline,
             "deadline_words": _in_words(deadline),
-            "why": why_job_waits(job),
+            "why": why_job_waits(job) or moves.state_of(job).sentence,
             "failures": last_run.reasons_for_error() if last_run and last_run.status == Status.ERROR else (),
             "counts": counts_of(last_run) if last_run else {},
-            "controls": buttons_for(request.user, job),
-            "may_end_schedule": may_end_schedule(request.user, job),
+            "controls": controls,
+            "state": _badge_of(job),
+            "may_request": "run" in dict(controls) and (job.on_request or moves.recurs(job)),
+            "to_resume": repairs.resumable_run(job) if rights.has(CONTROL) and rights.may_run else None,
+            "open_failures": job.runs.filter(needs_someone=True)
+            .exclude(pk=job.last_run_id or 0)
+            .order_by("date", "pk")[:MOST_REQUESTS_LISTED],
             "strip": [
                 (run, *look(run.status), round(4 + 44 * took / (max(seconds) or 1)))
                 for run, took in zip(history, seconds, strict=True)
             ],
             "is_live": job.status in (*ACTIVE, Status.WAITING) or job.on_request,
         }
+
+
+def _badge_of(job: BatchJob) -> str:
+    state = moves.state_of(job)
+    return badge(state.tone, state.label)
 
 
 def _in_words(stored: StoredRule | None) -> str:

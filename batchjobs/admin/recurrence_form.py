@@ -45,8 +45,15 @@ def _zones() -> list[tuple[str, str]]:
     return [(name, name) for name in sorted(available_timezones())]
 
 
-def _users_zone() -> str:
+def users_zone() -> str:
     return name if (name := str(shown_zone.current())) in dict(_zones()) else project_time_zone()
+
+
+def _usual_on_holiday(repeat: str, data: dict[str, Any]) -> str:
+    """Whoever chooses a calendar wants no run on its days off. A rare run is moved, so that it is not lost."""
+    if not data["calendar"] or (repeat in ("month", "year") and data["working_day"]):
+        return "run"
+    return "next" if repeat in ("week", "month", "year") else "skip"
 
 
 class RecurrenceForm(ModelForm):
@@ -75,6 +82,14 @@ class RecurrenceForm(ModelForm):
     catch_up = forms.BooleanField(required=False, help_text="If the start has passed, run at once for what was missed.")
     weekdays = weekdays_field("On weekdays", required=False)
     time_zone = forms.ChoiceField(choices=_zones)
+    on_holiday = forms.ChoiceField(
+        label="On a day off",
+        required=False,
+        choices=[
+            ("", "Skip it, or move a weekly or rarer run on"),
+            *JobRecurrence._meta.get_field("on_holiday").choices,
+        ],  # type: ignore[misc]
+    )
 
     class Meta:
         model = JobRecurrence
@@ -86,7 +101,6 @@ class RecurrenceForm(ModelForm):
             "nth",
             "working_day",
             "calendar",
-            "on_holiday",
             "count",
             "missed",
         ]
@@ -95,7 +109,7 @@ class RecurrenceForm(ModelForm):
         super().__init__(*args, **kwargs)
         self.order_fields(_FIELD_ORDER.split())
         self.rule: Recurrence | None = None
-        self.initial = {**self.initial, **self._as_stored()} if self.instance.pk else {"time_zone": _users_zone()}
+        self.initial = {**self.initial, **self._as_stored()} if self.instance.pk else {"time_zone": users_zone()}
         for name, field in self.fields.items():
             if name != "repeat":
                 field.widget.attrs["data-applies"] = " ".join(_APPLIES.get(name, _ANY_RULE))
@@ -107,6 +121,7 @@ class RecurrenceForm(ModelForm):
         return {
             "repeat": WEEKDAY if is_weekday else stored.unit or "cron",
             "first": start.date(),
+            "on_holiday": stored.on_holiday if stored.calendar_id else "",
             "at": time(start.hour, start.minute),
             "last": stored.until and stored.until.astimezone(zone).date(),
         }
@@ -148,6 +163,7 @@ class RecurrenceForm(ModelForm):
         if not repeat or self.errors:
             return
         given = {name: data[name] for name in (*PLAIN_FIELDS, "weekdays") if name in data and repeat in _APPLIES[name]}
+        given["on_holiday"] = data["on_holiday"] or _usual_on_holiday(repeat, data)
         if repeat == WEEKDAY:
             given["weekdays"] = monday_to_friday()
         rule = Recurrence(

@@ -9,18 +9,21 @@ from django.db.models import Case, F, Q, QuerySet, When
 from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
+from django.utils.text import Truncator
 
 from batchjobs.admin import graph, timeline
 from batchjobs.admin.buttons import buttons_for
+from batchjobs.admin.repairs import RunRepairs
 from batchjobs.jobs import sign_offs
 from batchjobs.jobs.access.rights import CONTROL, Rights
-from batchjobs.jobs.controlling import controls
+from batchjobs.jobs.controlling import controls, repairs
 from batchjobs.jobs.watching.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
 from batchjobs.jobs.watching.waiting import why_job_waits, why_tasks_wait
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
 from batchjobs.kit.html import link_to
+from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import duration
 from batchjobs.models import ACTIVE, RUNNING, LogLine, Run, RunFile, RunRequest, Status, TaskRun
@@ -37,18 +40,28 @@ class HistoryAdmin(ReadOnlyAdmin):
         return duration(instance.elapsed)
 
 
-class RunAdmin(HistoryAdmin):
+class FailuresFilter(admin.SimpleListFilter):
+    title = parameter_name = "failures"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("open", "Those that need someone")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Run]) -> QuerySet[Run]:
+        return queryset.filter(needs_someone=True) if self.value() else queryset
+
+
+class RunAdmin(RunRepairs, HistoryAdmin):
     list_display = [
         "id",
         "of_job",
+        "date",
         "state",
         "counted",
-        "scheduled_for",
         "started_at",
         "took",
     ]
     list_select_related = ["job"]
-    list_filter = ["status"]
+    list_filter = ["status", FailuresFilter]
     search_fields = ["job__caption"]
 
     def get_urls(self) -> list[URLPattern]:
@@ -58,18 +71,25 @@ class RunAdmin(HistoryAdmin):
             *super().get_urls(),
         ]
 
-    def prepare_page(self, request: HttpRequest, objects: list[Run]) -> None:
+    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         live = live_counts([run.pk for run in objects if run.status in ACTIVE])
+        failed = TaskRun.objects.filter(
+            run__in=[run for run in objects if run.status == Status.ERROR], status=Status.ERROR
+        )
+        firsts = failed.filter(replaced=False, ignore_failure=False).order_by("run", "pk").distinct("run")
+        reasons = {
+            run_id: f"{caption}: {reason}" for run_id, caption, reason in firsts.values_list("run", "caption", "reason")
+        }
         for run in objects:
-            run.counts = live.get(run.pk, run.counts)
+            run.counts, run.reason = live.get(run.pk, run.counts), reasons.get(run.pk, "")
 
     @admin.display(description="job")
     def of_job(self, run: Run) -> str:
         return link_to(run.job)
 
-    @admin.display(description="counts")
-    def counted(self, run: Run) -> str:
-        return counts_in_words(run.counts)
+    @admin.display(description="outcome")
+    def counted(self, run: Any) -> str:
+        return ". ".join(filter(None, [counts_in_words(run.counts), Truncator(run.reason).chars(200)]))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -150,34 +170,53 @@ def _state_context(request: HttpRequest, run: Run) -> dict[str, Any]:
     importance = Case(
         When(status__in=[Status.ERROR, *RUNNING], then=0), When(Q(parent=None) | Q(is_parked=True), then=1), default=2
     )
-    ids = list(run.tasks.order_by(importance, "id").values_list("pk", flat=True)[:MOST_TASKS])
+    ids = list(
+        run.tasks.exclude(replaced=True, attempt=0).order_by(importance, "id").values_list("pk", flat=True)[:MOST_TASKS]
+    )
     tasks = list(TaskRun.objects.filter(pk__in=ids).select_related("progress", "parent").order_by("id"))
     why, counts = why_tasks_wait(tasks), counts_of(run)
     done, total, unit = progress_of(run)
     rate = done / run.elapsed.total_seconds() if run.elapsed else 0
     tally = tally_for(counts)
-    offered_control = ("cancel" if run.status in ACTIVE else "resume") if run.job.last_run_id == run.pk else None
+    rights = Rights.on(run.job, Actor.of(request.user))
+    may_repair = (
+        rights.has(CONTROL) and rights.may_run and not repairs.why_not_resumable(run.job, run, from_a_task=True)
+    )
+    waits_for_a_person = run.tasks.filter(name=sign_offs.TASK, family_status="", replaced=False).exists()
     log = LogLine.objects.filter(run_id=run.pk).select_related("task").order_by("-id")[:MOST_LOG_LINES]
     return {
         "run": run,
         "job": run.job,
         "cause": cause_of(run),
-        "is_overtaken": run.status in (Status.ERROR, Status.CANCELED) and (run.job.last_run_id or 0) > run.pk,
-        "files": RunFile.of_run(run.pk).annotate(task_caption=F("task__caption"))[:MOST_FILES],
+        "may_resume": may_repair and run.started_at and not repairs.why_not_resumable(run.job, run),
+        "is_behind_another": run.status in repairs.RESUMABLE and run.job.status in ACTIVE,
+        "may_dismiss": run.needs_someone and rights.has(CONTROL),
+        "repeatable": {
+            task.pk
+            for task in tasks
+            if may_repair and not (task.parent_id or task.replaced) and task.family_status == Status.ENDED
+        },
+        "skippable": {task.pk for task in tasks if may_repair and repairs.may_skip(task)},
+        "followed": within_reach(Run.objects.filter(pk__in=run.follows or ()), Actor.of(request.user)).select_related(
+            "job"
+        ),
+        "files": RunFile.of_run(run.pk).annotate(task_caption=F("task__caption"), is_replaced=F("task__replaced"))[
+            :MOST_FILES
+        ],
         "signable": {
             task.pk
             for task in tasks
             if task.is_parked and task.status == Status.WAITING and sign_offs.is_for(request.user, task)
         },
         "is_live": run.status in ACTIVE,
-        "controls": [
-            (action, label) for action, label in buttons_for(request.user, run.job) if action == offered_control
-        ],
-        "may_abort": Rights.on(run.job, Actor.of(request.user)).has(CONTROL),
+        "controls": [one for one in buttons_for(request.user, run.job) if one[0] == "cancel" and run.status in ACTIVE],
+        "may_abort": rights.has(CONTROL),
         "events": run.job.events.filter(run_id=run.pk).order_by("pk"),
         "counts": counts,
         "progress": {"done": done, "total": total, "unit": unit, "rate": rate},
-        "time_left": timedelta(seconds=max(total - done, 0) / rate) if rate and run.status in ACTIVE else None,
+        "time_left": timedelta(seconds=max(total - done, 0) / rate)
+        if rate and run.status in ACTIVE and not waits_for_a_person
+        else None,
         "graph": graph.of_run(run),
         "timeline": timeline.lay_out(run),
         "remark": tally.remark(counts) if tally else "",

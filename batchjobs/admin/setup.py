@@ -7,14 +7,25 @@ from django.core.exceptions import ValidationError
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
-from batchjobs.admin.recurrence_form import weekdays_field
+from batchjobs.admin.recurrence_form import users_zone, weekdays_field
 from batchjobs.engine.lifecycle import deadlines
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import first_of
-from batchjobs.models import ActivePeriod, BatchGroup, BatchJob, BatchServer, CalendarDay, JobDeadline, Status, TaskRun
+from batchjobs.models import (
+    DEFAULT_GROUP,
+    ActivePeriod,
+    BatchGroup,
+    BatchJob,
+    BatchServer,
+    CalendarDay,
+    JobDeadline,
+    Origin,
+    Status,
+    TaskRun,
+)
 from batchjobs.scheduling import timetable
 from batchjobs.scheduling.recurrence.calendar import public_holidays, regions_of
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -40,6 +51,11 @@ class WakingAdmin(BaseAdmin):
 class GroupAdmin(WakingAdmin):
     list_display = ["name", "state", "priority", "limit", "executing", "ready", "description"]
     actions = ["pause", "unpause"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: BatchGroup | None = None) -> list[str]:
+        """Code and servers name groups. Under another name, the next job that names this one would make a second."""
+        is_named_by_code = obj and (obj.name == DEFAULT_GROUP or obj.jobs.filter(origin=Origin.CODE).exists())
+        return ["name"] if is_named_by_code else []
 
     def has_delete_permission(self, request: HttpRequest, obj: BatchGroup | None = None) -> bool:
         # A server that lost its only group would take work from every group.
@@ -178,6 +194,9 @@ class CalendarAdmin(TimetableAdmin):
 class ActivePeriodAdmin(TimetableAdmin):
     list_display = ["name", "hours", "time_zone"]
     lookup_from_job = "active_period"
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"time_zone": users_zone(), **super().get_changeform_initial_data(request)}
 
     def hours(self, period: ActivePeriod) -> str:
         return f"{period.start:%H:%M} to {period.end:%H:%M}"

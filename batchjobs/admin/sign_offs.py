@@ -13,7 +13,7 @@ from batchjobs.kit.admin import FORM, GET, BaseAdmin, CommentForm, refusals_show
 from batchjobs.kit.downloads import download
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.models import TaskRun
+from batchjobs.models import Status, TaskRun
 from batchjobs.monitoring import home
 
 MOST_SHOWN = 200
@@ -40,7 +40,10 @@ class SignOffPages(BaseAdmin):
                 sign_offs.decide(task_id, request.user, approve=approve, **answer)
                 messages.success(request, f"You have {'approved' if approve else 'rejected'} “{task}”.")
             return redirect(admin_url("batchjobs_alert_sign_off", task_id))
-        earlier = sign_offs.tasks_before(task).exclude(result__isnull=True, status="ended").order_by("pk")
+        earlier = (
+            sign_offs.tasks_before(task).exclude(result__isnull=True, status="ended", is_skipped=False).order_by("pk")
+        )
+        rejections = list(sign_offs.rejections(task.run))
         return self.page(
             request,
             "batchjobs/sign_off.html",
@@ -51,6 +54,8 @@ class SignOffPages(BaseAdmin):
             form=form,
             earlier=earlier[:MOST_SHOWN],
             unlisted=max(earlier.count() - MOST_SHOWN, 0),
+            rejections=rejections,
+            rejected_at=rejections[-1].at if rejections and task.status == Status.WAITING else None,
             files=sign_offs.files_before(task),
             why_not=sign_offs.why_not(request.user, task),
         )

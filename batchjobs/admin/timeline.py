@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, DurationField, F, Max, Min, Sum
+from django.db.models import Count, DurationField, F, Max, Min, Q, Sum
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
@@ -34,6 +34,7 @@ def lay_out(run: Run) -> dict[str, Any] | None:
         last=Max(end),
         busy=Sum(end - F("started_at"), output_field=DurationField()),
         bars=Count("*"),
+        parked=Count("pk", filter=Q(outcome=Outcome.PARKED)),
     )
     if not whole["bars"]:
         return None
@@ -73,15 +74,21 @@ def lay_out(run: Run) -> dict[str, Any] | None:
         "bottom": bottom,
         "elapsed": elapsed,
         "busy": whole["busy"],
-        "speed_up": whole["busy"] / elapsed,
+        # Beside a wait for a person or for a thread, the figure would say nothing about the work.
+        "speed_up": ratio if (ratio := whole["busy"] / elapsed) >= 0.1 and not whole["parked"] else None,
     }
 
 
 def _pauses(run: Run) -> list[tuple[datetime, datetime]]:
-    """The spans from the end of the last attempt before each resume to that resume. The timeline leaves them out."""
+    """The spans from the end of the last attempt before each repair or decision, until that. They are left out."""
     pauses = {}
-    for resumed in run.job.events.filter(action="resume", run_id=run.pk).order_by("pk").values_list("at", flat=True):
+    for resumed in (
+        run.job.events.filter(action__in=["resume", "skip", "approve", "reject"], run_id=run.pk)
+        .order_by("pk")
+        .values_list("at", flat=True)
+    ):
         earlier = Attempt.objects.filter(task__run=run, ended_at__lte=resumed)
-        if stopped := earlier.aggregate(last=Max("ended_at"))["last"]:
+        was_working = Attempt.objects.filter(task__run=run, started_at__lt=resumed).exclude(ended_at__lte=resumed)
+        if not was_working.exists() and (stopped := earlier.aggregate(last=Max("ended_at"))["last"]):
             pauses[stopped] = resumed
     return list(pauses.items())

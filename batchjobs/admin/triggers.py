@@ -6,7 +6,6 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 
@@ -19,7 +18,11 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.models import BatchJob, Condition, JobDeadline, validate_name
+from batchjobs.scheduling.due_dates import Timetables
+from batchjobs.scheduling.joins import Join
 from batchjobs.scheduling.stored import columns_of
+
+MOST_OPEN_DATES = 14
 
 
 class JobsField(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
@@ -40,9 +43,7 @@ class TriggerForm(forms.Form):
 
     def __init__(self, data: Any, job: BatchJob, user: Any) -> None:
         super().__init__(data)
-        lasting = within_reach(BatchJob.set_up(), Actor.of(user)).filter(
-            Q(on_request=True) | Q(recurrence__isnull=False)
-        )
+        lasting = within_reach(BatchJob.lasting(), Actor.of(user))
         self.fields["after"].queryset = lasting.exclude(pk=job.pk).order_by("caption")  # type: ignore[attr-defined]
 
     def clean(self) -> None:
@@ -108,12 +109,14 @@ class JobTriggers(BaseAdmin):
 
 
 def listed(job: BatchJob, user: Any) -> Iterator[dict[str, Any]]:
-    """Each trigger of the job, and the jobs that it still waits for."""
+    """Each trigger of the job and, for each open date, the jobs that it still waits for."""
+    timetables, by = Timetables(), Actor.of(user)
     for cause, rows in triggers.stored(job.pk).items():
-        shown = [row for row in rows if row.after and is_within_reach(row.after, Actor.of(user))]
-        yield {
-            "id": rows[0].pk,
-            "words": cause.in_words(job.companies),
-            "awaited": [row.after for row in shown if not row.is_met],
-            "met": [row.after for row in shown if row.is_met],
-        }
+        shown = {row.after_id: row.after for row in rows if row.after and is_within_reach(row.after, by)}
+        join = None if cause.event else Join(rows, timetables)
+        open_dates = [
+            (day, [shown[pk] for pk in had if pk in shown], [shown[pk] for pk in awaited if pk in shown])
+            for day, had, awaited in (join.open_dates(MOST_OPEN_DATES) if join else ())
+        ]
+        words, ambiguity = cause.in_words(job.companies), join.ambiguity if join else ""
+        yield {"id": rows[0].pk, "words": words, "open_dates": open_dates, "ambiguity": ambiguity}

@@ -1,7 +1,7 @@
 """Raising alerts. Each is stored in the transaction of the event that it reports, and `outbox` sends it later."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
@@ -14,7 +14,7 @@ from batchjobs.alerts import webhooks
 from batchjobs.alerts.channels import signal
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import duration, moment, storable
+from batchjobs.kit.text import duration, storable
 from batchjobs.models import (
     ACTIVE,
     DJANGO_TASK,
@@ -93,6 +93,7 @@ def run_finished(job: BatchJob, run: Run, *, has_alert_rules: bool) -> None:
         return
     failed = run.failures().values_list("caption", "reason")[:10]
     lines = [f"{caption}: {reason}" for caption, reason in failed]
+    lines += [f"Business date: {run.date}"] if run.is_dated else []
     lines += [f"{name}: {number:,}" for name, number in run.counts.items()]
     about: dict[str, Any] = {"kind": run.status, "job": job, "run_id": run.pk}
     raise_alert(rules, run.name_of_ending(), subject=subject, message="\n".join(lines), **about)
@@ -147,12 +148,56 @@ def _those_to_warn(job: BatchJob) -> list[AlertRule]:
     )
 
 
-def deadline_missed(job: BatchJob, due: datetime) -> None:
+def dates_dropped(job: BatchJob, days: list[date], **kwargs: Any) -> None:
+    """Alert that occurrences will not run, and offer the backfill. Dates that have been seen to are left out."""
+    within = {"date__range": (days[0], days[-1]), "is_dated": True}
+    seen_to = (
+        job.runs.filter(**within)
+        .values_list("date")
+        .union(job.requests.filter(is_pending=True, **within).values_list("date"))
+    )
+    if not (missed := sorted(set(days) - {day for (day,) in seen_to})):
+        return
+    first, last = missed[0], missed[-1]
+    command = f"batch_run {job.name or job.pk} --from {first} --to {last}"
+    which = str(first) if first == last else f"the dates from {first} to {last}"
     raise_alert(
         _those_to_warn(job),
-        f"job {job.pk} deadline {due}",
+        f"job {job.pk} missed {first} {last}",
+        subject=f"“{job}” has missed {which}",
+        message=f"To make that up, backfill it in the admin, or run: {command}",
+        kind=AlertKind.ERROR,
+        job=job,
+        page=f"batchjobs_batchjob_backfill {job.pk} {first} {last}",
+    )
+
+
+def deadline_at_risk(job: BatchJob, due: datetime, why: str) -> None:
+    """`due` is in the zone of the deadline's rule."""
+    raise_alert(
+        _those_to_warn(job),
+        f"job {job.pk} at risk {due.astimezone(UTC)}",
+        subject=f"“{job}” may miss its deadline of {due:%Y-%m-%d %H:%M %Z}",
+        message=why,
+        kind=AlertKind.AT_RISK,
+        job=job,
+        page="batchjobs_batchjob_tonight",
+    )
+
+
+def called_off(job: BatchJob) -> None:
+    about: dict[str, Any] = {"kind": AlertKind.CANCELED, "job": job}
+    rules = job.alert_rules.filter(canceled=True)
+    raise_alert(rules, f"job {job.pk} called off {db.now()}", subject=f"“{job}” was canceled", **about)
+
+
+def deadline_missed(job: BatchJob, due: datetime) -> None:
+    """`due` is in the zone of the deadline's rule."""
+    raise_alert(
+        _those_to_warn(job),
+        f"job {job.pk} deadline {due.astimezone(UTC)}",
         subject=f"“{job}” has missed its deadline",
-        message=f"No run had Ended by {moment(due)}. The job's status is {job.get_status_display()}.",
+        message=f"No run had Ended by {due:%Y-%m-%d %H:%M %Z}. The job's status is {job.get_status_display()}.",
         kind=AlertKind.DEADLINE,
         job=job,
     )

@@ -8,6 +8,8 @@ from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID, uuid5
 
+from django.conf import settings
+
 from batchjobs.conf import setting
 from batchjobs.kit import db
 from batchjobs.kit.text import storable
@@ -72,13 +74,15 @@ class _Hidden(str):
 
 
 def hide_addresses() -> None:
-    """Keep the receivers' addresses out of Django's error reports.
+    """Keep the addresses of the receivers and of the heartbeat out of Django's error reports.
 
     Those reports list the settings. They hide the value of a key named secret, but not of a key named url.
     """
     for options in setting("WEBHOOKS").values():
         if isinstance(options, dict) and isinstance(options.get("url"), str):
             options["url"] = _Hidden(options["url"])
+    if isinstance(address := setting("HEARTBEAT_URL"), str) and address:
+        settings.BATCHJOBS["HEARTBEAT_URL"] = _Hidden(address)
 
 
 def receivers() -> dict[str, Receiver]:
@@ -121,10 +125,11 @@ def run_finished(job: BatchJob, run: Run, subject: str) -> None:
         "job": {"id": job.pk, "name": job.name, "caption": job.caption},
         "run": run.pk,
         "request": RunRequest.objects.filter(run_id=run.pk).values_list("pk", flat=True).first(),
+        "date": run.date.isoformat(),
         "status": run.status,
         "counts": run.counts,
         "tasks": tasks,
-        "files": list(RunFile.of_run(run.pk).values_list("name", flat=True)[:MOST_TASKS]),
+        "files": list(RunFile.current(run.pk).values_list("name", flat=True)[:MOST_TASKS]),
     }
     reasons = [f"{task['caption']}: {task['reason']}" for task in tasks if task["status"] == "error"]
     counts = [f"{name}: {number:,}" for name, number in run.counts.items()]

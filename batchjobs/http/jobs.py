@@ -1,9 +1,11 @@
 """The routes that start, follow and cancel runs, and raise events."""
 
+from datetime import date
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from ninja import Schema
@@ -14,8 +16,9 @@ from batchjobs.extension.http import RefusalBody, api, body_of, client_for, pars
 from batchjobs.jobs.controlling import client_requests
 from batchjobs.jobs.watching.status import job_status
 from batchjobs.kit import db
+from batchjobs.kit.business_days import checked_date
 from batchjobs.kit.downloads import download
-from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.refusals import Refusal, message_of
 from batchjobs.kit.scopes import is_within_reach
 from batchjobs.kit.text import storable
 from batchjobs.models import KEY_LENGTH, Run, RunFile, RunRequest
@@ -32,11 +35,13 @@ class Wish(Schema):
 
     params: dict[str, Any] | None = None
     idempotency_key: StrictStr | None = Field(None, max_length=KEY_LENGTH)
+    date: StrictStr | None = Field(None, description="The business date, such as 2026-03-14.")
 
 
 class Requested(Schema):
     id: int
     url: str
+    date: str | None
 
 
 class Raised(Schema):
@@ -48,6 +53,7 @@ class TaskState(Schema):
     caption: str
     status: str
     attempts: int
+    reason: str
     result: Any
 
 
@@ -59,6 +65,7 @@ class TaskError(Schema):
 class RunState(Schema):
     id: int
     status: str
+    date: str | None
     tasks: list[TaskState]
     errors: list[TaskError]
     counts: dict[str, int]
@@ -79,7 +86,7 @@ _BODY_IN_OPENAPI = {"requestBody": {"content": {"application/json": {"schema": W
 )
 def request_run(request: HttpRequest, name: str) -> HttpResponse:
     client = client_for(request, "jobs", name)
-    answer = _id_and_url(request, client_requests.request_run(client, name, *_params_and_key(request)))
+    answer = _id_and_url(request, client_requests.request_run(client, name, *_wish_of(request)))
     db.outage.ends()
     return JsonResponse(answer, status=202, headers={"Location": answer["url"]})
 
@@ -94,7 +101,7 @@ def request_run(request: HttpRequest, name: str) -> HttpResponse:
 )
 def raise_event(request: HttpRequest, name: str) -> HttpResponse:
     client = client_for(request, "events", name)
-    made = client_requests.raise_event(client, name, *_params_and_key(request))
+    made = client_requests.raise_event(client, name, *_wish_of(request))
     runs = [_id_and_url(request, one) for one in made if one.job.name in client.granted("jobs")]
     return JsonResponse({"requested": len(made), "runs": runs}, status=202)
 
@@ -112,11 +119,12 @@ def read_run(request: HttpRequest, name: str, request_id: int) -> HttpResponse:
     status = job_status(run_request.job, request=run_request.pk)
     run = Run(pk=status["run"]["id"] or 0)
     failures = run.failures().values_list("caption", "reason")[:MOST_ERRORS]
-    url, files = _id_and_url(request, run_request)["url"], list(RunFile.of_run(run.pk))
+    url, files = _id_and_url(request, run_request)["url"], list(RunFile.current(run.pk))
     return JsonResponse(
         {
             "id": run_request.pk,
             **{key: status[key] for key in ("status", "tasks", "counts")},
+            "date": status["run"]["date"],
             "errors": [{"task": caption, "message": reason} for caption, reason in failures],
             "files": [file.name for file in files],
             "file_urls": [f"{url}/files/{quote(file.name, safe='')}?number={file.pk}" for file in files],
@@ -132,7 +140,7 @@ def read_run(request: HttpRequest, name: str, request_id: int) -> HttpResponse:
     response={200: bytes, _REFUSALS_ABOUT_RUN: RefusalBody},
 )
 def fetch_file(request: HttpRequest, name: str, request_id: int, file_name: str) -> Any:
-    files = RunFile.of_run(_own_request(request, name, request_id).run_id or 0).filter(name=storable(file_name))
+    files = RunFile.current(_own_request(request, name, request_id).run_id or 0).filter(name=storable(file_name))
     found = [file for file in files if request.GET.get("number") in (None, str(file.pk))]
     if not found:
         raise Refusal(f"The run has no file {storable(file_name, 200)}.", code="not_found")
@@ -163,12 +171,16 @@ def _own_request(request: HttpRequest, name: str, request_id: int) -> RunRequest
 
 def _id_and_url(request: HttpRequest, run_request: RunRequest) -> dict[str, Any]:
     path = reverse(f"{api.urls_namespace}:run", kwargs={"name": run_request.job.name, "request_id": run_request.pk})
-    return {"id": run_request.pk, "url": request.build_absolute_uri(path)}
+    return {
+        "id": run_request.pk,
+        "url": request.build_absolute_uri(path),
+        "date": run_request.date and str(run_request.date),
+    }
 
 
-def _params_and_key(request: HttpRequest) -> tuple[dict[str, Any], str]:
+def _wish_of(request: HttpRequest) -> tuple[dict[str, Any], str, date | None]:
     if not isinstance(sent := parse_json(body_of(request) or b"{}", _exact_float), dict):
-        raise Refusal("The body is an object, with “params” and “idempotency_key”. Both are optional.")
+        raise Refusal("The body is an object, with “params”, “date” and “idempotency_key”. All are optional.")
     if unknown := sorted(sent.keys() - Wish.model_fields.keys()):
         message = "Unknown key. Parameters go under “params”."
         raise Refusal(f"{unknown[0]}: {message}", faults=[{"field": storable(unknown[0], 100), "message": message}])
@@ -177,7 +189,10 @@ def _params_and_key(request: HttpRequest) -> tuple[dict[str, Any], str]:
     except SchemaError as error:
         faults = [{"field": str(each["loc"][0]), "message": each["msg"]} for each in error.errors()]
         raise Refusal("{field}: {message}".format(**faults[0]), faults=faults) from None
-    return wish.params or {}, wish.idempotency_key or ""
+    try:
+        return wish.params or {}, wish.idempotency_key or "", checked_date(wish.date)
+    except ValidationError as error:
+        raise Refusal(f"date: {message_of(error)}", faults=[{"field": "date", "message": message_of(error)}]) from None
 
 
 def _exact_float(text: str) -> float:

@@ -1,5 +1,6 @@
 """Sign-offs: a task that alerts a group of users and then waits without a worker, and the decision that ends it."""
 
+from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
@@ -7,7 +8,7 @@ from django import forms
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from batchjobs.alerts import raising
 from batchjobs.alerts.raising import address_of, raise_alert
@@ -17,7 +18,7 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import Actor, user_with_id
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
-from batchjobs.models import AlertKind, AlertRule, BatchJob, People, Run, RunFile, Status, TaskRun
+from batchjobs.models import Alert, AlertKind, AlertRule, AuditEntry, BatchJob, People, Run, RunFile, Status, TaskRun
 from batchjobs.scheduling.wakeups import Topic, wake
 
 TASK = "batchjobs.approval"
@@ -170,7 +171,23 @@ def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt
     wake(Topic.TASKS)
 
 
+def alerts_about(job: BatchJob, task_ids: Collection[int]) -> QuerySet[Alert]:
+    """Return the alerts that call for a decision on any of these tasks."""
+    ids = waiting().filter(pk__in=task_ids).values_list("pk", flat=True)
+    return job.alerts.filter(Q(Q(pk=None), *(Q(key__startswith=_alert_key_prefix(pk)) for pk in ids), _connector=Q.OR))
+
+
+def rejections(run: Run) -> QuerySet[AuditEntry]:
+    """Return the rejections of this run's sign-offs and, if it is dated, of other runs for its date."""
+    runs = (
+        run.job.runs.filter(date=run.date, is_dated=True, params=run.params).values("pk") if run.is_dated else [run.pk]
+    )
+    return run.job.events.filter(action="reject", run_id__in=runs).order_by("pk")
+
+
 def _check(task: TaskRun, user: Any, *, approve: bool, comment: str, attempt: int | None) -> None:
+    if task.replaced:
+        raise ValidationError(f"“{task}” is void, because a task before it has been run again.")
     if not (task.status == Status.WAITING and task.is_parked):
         raise ValidationError(f"“{task}” does not wait for a sign-off now. {task.reason}".strip())
     if attempt not in (None, task.attempt):

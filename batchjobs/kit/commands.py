@@ -78,6 +78,10 @@ def add_params_option(parser: ArgumentParser) -> None:
     parser.add_argument("--param", action="append", default=[], metavar="NAME=VALUE", help="Repeat a name for a list.")
 
 
+def add_date_option(parser: Any, meaning: str) -> None:
+    parser.add_argument("--date", metavar="D", help=f"{meaning} A business date, such as 2026-03-14.")
+
+
 def params_from(pairs: list[str]) -> dict[str, str | list[str]]:
     values: dict[str, list[str]] = {}
     for pair in pairs:

@@ -13,8 +13,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     yield f"Job {job.pk}, {job}: {Status(status['status']).label}. {why_job_waits(job)}".strip()
     if run and run["id"]:
         tally = "".join(f", {name} {number:,}" for name, number in status["counts"].items())
-        yield f"Run {run['id']}: {Status(run['status']).label}{tally}"
-        for task in TaskRun.objects.filter(run_id=run["id"]).defer("result").order_by("id"):
+        yield f"Run {run['id']}, for {run['date']}: {Status(run['status']).label}{tally}"
+        for task in TaskRun.objects.filter(run_id=run["id"], replaced=False).defer("result").order_by("id"):
             attempts = counted(task.attempt, "attempt")
             yield f"  {task.get_status_display():<11}{task.caption} ({attempts}) {task.reason}".rstrip()
     for label, name in (("Files", "files"), ("Pending requests", "requests")):

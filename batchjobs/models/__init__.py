@@ -12,6 +12,7 @@ from batchjobs.models.job import (
     BatchTask,
     Dependency,
     History,
+    OnError,
     Origin,
     TaskSettings,
     validate_name,
@@ -21,8 +22,8 @@ from batchjobs.models.people import People
 from batchjobs.models.rate import RateSlot
 from batchjobs.models.reach import companies_of_job, companyless_tasks, spanning_tasks, title_among
 from batchjobs.models.recurrence import JobDeadline, JobRecurrence, StoredRule
-from batchjobs.models.request import RunRequest, Trigger
-from batchjobs.models.run import IDLE, Attempt, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
+from batchjobs.models.request import RunRequest, Trigger, TriggerMark
+from batchjobs.models.run import IDLE, Attempt, DoneDate, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
 from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, Worker
 from batchjobs.models.states import (
     ACTIVE,
@@ -81,6 +82,9 @@ __all__ = [
     "KEY_LENGTH",
     "RunRequest",
     "Trigger",
+    "TriggerMark",
+    "DoneDate",
+    "OnError",
     "RunFile",
     "Client",
     "Channel",

@@ -17,6 +17,7 @@ class AlertKind(models.TextChoices):
     LATE = "late", "Late to start"
     LONG = "long", "Running too long"
     DEADLINE = "deadline", "Deadline missed"
+    AT_RISK = "at_risk", "Deadline at risk"
     SIGN_OFF = "sign_off", "Sign-off wanted"
     DECISION = "decision", "Decided"
 

@@ -1,7 +1,7 @@
 """A job's definition. Each run copies the definition, so editing a job never changes a run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -47,6 +47,11 @@ class History(models.TextChoices):
     ERRORS_ONLY = "errors_only", "Errors only"
 
 
+class OnError(models.TextChoices):
+    CONTINUE = "continue", "Go on with later runs"
+    HOLD = "hold", "Hold later runs back until it is mended"
+
+
 class BatchJob(models.Model):
     caption = models.CharField(max_length=CAPTION_LENGTH)
     name = models.CharField(
@@ -75,6 +80,9 @@ class BatchJob(models.Model):
     # Only a job that reads or posts a file of several companies has more than one.
     companies = companies_field()
     history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
+    on_error = models.CharField(
+        "after a failed run", max_length=8, choices=OnError, default=OnError.CONTINUE, db_default=OnError.CONTINUE.value
+    )
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
     )
@@ -99,6 +107,12 @@ class BatchJob(models.Model):
     # The remaining fields belong to the engine, which writes them under this row's lock.
     status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
     held = models.BooleanField(default=False, editable=False)
+    # Its schedule has been ended, or its one run called off. Until it is released, it collects no events or triggers.
+    is_stopped = models.BooleanField(default=False, db_default=False, editable=False)
+    # The earliest date of its failed runs that still need someone.
+    failed_date = models.DateField(null=True, editable=False)
+    # A failure held the job back until this time. What fell due meanwhile was not missed, so each occurrence runs.
+    held_back_until = models.DateTimeField(null=True, editable=False)
     next_occurrence = models.DateTimeField(null=True, editable=False)
     last_occurrence = models.DateTimeField(null=True, editable=False)
     # This is set while the job may have pending requests.
@@ -202,6 +216,11 @@ class BatchJob(models.Model):
         """Return all jobs except enqueued jobs, of which there can be millions."""
         return cls.objects.filter(is_enqueued=False)
 
+    @classmethod
+    def lasting(cls) -> "models.QuerySet[BatchJob]":
+        """Return the jobs that can run again and again."""
+        return cls.set_up().filter(Q(on_request=True) | Q(recurrence__isnull=False))
+
     @property
     def scope(self) -> str | None:
         """The job's company if it has exactly one, and otherwise None."""
@@ -210,6 +229,18 @@ class BatchJob(models.Model):
     @property
     def is_from_code(self) -> bool:
         return self.origin == Origin.CODE
+
+    @property
+    def keeps_order(self) -> bool:
+        return self.on_error == OnError.HOLD
+
+    @property
+    def is_held_by_failure(self) -> bool:
+        return self.keeps_order and self.failed_date is not None
+
+    @property
+    def takes_only_urgent_requests(self) -> bool:
+        return self.held or self.is_stopped
 
     def store_state(self) -> None:
         """Write the engine's columns, and no part of the definition."""
@@ -234,6 +265,10 @@ class BatchJob(models.Model):
         what = {"action": action, "detail": detail, "changes": db.to_json(changes) if changes else None}
         db.query(_RECORD, actor=by.name, actor_id=by.user_id, is_routine=is_routine, **about, **what)
 
+    def hide_from_single_companies(self, why: str, execute: Callable[..., object] = db.query) -> None:
+        """Record, once, that this job has no company and has been given some company's data."""
+        execute(_RECORD_SPANNED, job_id=self.pk, caption=self.caption, detail=why)
+
     def note(self, action: str, detail: str, *, run_id: int | None = None) -> None:
         """Add what the engine has done to the job's history. It is no part of the audit trail."""
         self.record(action, by=PROGRAM, detail=detail, run_id=run_id, is_routine=True)
@@ -250,6 +285,7 @@ UPDATE batchjobs_batchjob
 SET status = :status::text, held = :held, next_occurrence = :next_occurrence,
     last_occurrence = :last_occurrence, requested_at = :requested_at, request_floor = :request_floor, due_at = :due_at,
     scheduled_runs = :scheduled_runs, last_run_id = :last_run_id, problem = :problem, is_behind = false,
+    is_stopped = :is_stopped, failed_date = :failed_date, held_back_until = :held_back_until,
     holds_key = holds_key AND :status::text IN ('waiting', 'withhold', 'ready')
 WHERE id = :id
 """
@@ -258,6 +294,12 @@ INSERT INTO batchjobs_auditentry (
     topic, job_id, run_id, subject, companies, action, actor, actor_id, detail, changes, is_routine)
 VALUES ('job', :job_id, :run_id, :subject, :companies::jsonb, :action, :actor, :actor_id, :detail, :changes::jsonb,
     :is_routine)
+"""
+# The action is `audit.SPANNED`. An entry takes no lock on the job, as a column would.
+_RECORD_SPANNED = """
+INSERT INTO batchjobs_auditentry (topic, job_id, subject, action, detail, is_routine)
+SELECT 'job', :job_id::bigint, :caption::text, 'spanned', :detail::text, true
+WHERE NOT EXISTS (SELECT FROM batchjobs_auditentry WHERE job_id = :job_id AND action = 'spanned')
 """
 
 

@@ -1,5 +1,6 @@
-"""What a run passes on to the work that it causes: who asked for it, and the chain of runs that led to it."""
+"""What a run passes on to the work that it causes: its date, who asked for it, and the chain that led to it."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -24,9 +25,14 @@ class Lineage:
     requester_id: str = ""
     # The ids of all the users who count as having requested the work.
     people: list[str] = field(default_factory=list)
+    # The causing run's business date, and the occurrence that it comes from if there is one, both in ISO form.
+    date: str = ""
+    occurrence: str = ""
+    is_dated: bool = False
+    is_backfill: bool = False
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any] | None) -> "Lineage":
+    def from_stored(cls, stored: Mapping[str, Any] | None) -> "Lineage":
         return cls(**stored or {})
 
     def to_store(self) -> dict[str, Any]:

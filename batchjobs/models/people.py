@@ -55,8 +55,13 @@ class People:
         return self._passed_on(self._requester() or ("", ""), people)
 
     def _passed_on(self, requester: tuple[str, str], people: set[str]) -> Lineage:
-        job = self._run.job
-        lineage = self._lineage.followed_by(job.name or f"“{job}”")
+        run = self._run
+        lineage = replace(
+            self._lineage.followed_by(run.job.name or f"“{run.job}”"),
+            date=run.date.isoformat(),
+            occurrence=run.occurrence.isoformat() if run.occurrence else "",
+            is_dated=run.is_dated,
+        )
         return replace(lineage, requester=requester[0], requester_id=requester[1], people=sorted(people))
 
     def _requester(self) -> tuple[str, str] | None:

@@ -41,7 +41,7 @@ class StoredRule(models.Model):
         "missed occurrences",
         max_length=8,
         default="collapse",
-        choices=[("collapse", "Collapse into one run"), ("skip", "Skip")],
+        choices=[("collapse", "Collapse into one run"), ("each", "Run each, oldest first"), ("skip", "Skip")],
     )
 
     class Meta:
@@ -62,8 +62,10 @@ class JobRecurrence(StoredRule):
 class JobDeadline(StoredRule):
     job = models.OneToOneField(BatchJob, models.CASCADE, related_name="deadline")
     due_at = models.DateTimeField(null=True, editable=False, db_index=True)
-    # A run has Ended since the previous deadline.
+    # A run that counts for `due_at` has Ended.
     is_met = models.BooleanField(default=False, editable=False)
+    # This is the previous deadline, if it was missed.
+    missed_at = models.DateTimeField(null=True, editable=False)
 
     class Meta(StoredRule.Meta):
         verbose_name = "deadline"

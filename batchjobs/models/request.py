@@ -25,6 +25,12 @@ class RunRequest(models.Model):
     # This is a digest of the parameters that the client sent, to detect a key that is reused with other parameters.
     digest = models.CharField(max_length=32, blank=True, db_default="")
     lineage = models.JSONField(null=True)
+    # The run will have these three. With no date, it gets that of the day on which it starts.
+    date = models.DateField(null=True)
+    is_dated = models.BooleanField(db_default=False)
+    follows = models.JSONField(null=True)
+    # A backfill's request, or one that a backfill has caused, gives way to the job's other work.
+    is_backfill = models.BooleanField(db_default=False)
     requested_at = models.DateTimeField(db_default=Now())
 
     # A request is noticed once the timetable has taken it into account. See `timetable.notice`.
@@ -43,7 +49,10 @@ class RunRequest(models.Model):
         ]
         indexes = [
             models.Index(fields=["job", "id"], name="batchjobs_request_of_job"),
-            models.Index(fields=["job", "id"], condition=Q(is_pending=True), name="batchjobs_request_pending"),
+            models.Index(
+                fields=["job", "id"], condition=Q(is_pending=True, is_backfill=False), name="batchjobs_request_in_line"
+            ),
+            models.Index(fields=["job", "date", "id"], condition=Q(is_pending=True), name="batchjobs_request_by_date"),
             models.Index(fields=["job"], condition=Q(is_noticed=False), name="batchjobs_request_new"),
         ]
 
@@ -60,10 +69,6 @@ class Trigger(models.Model):
     after = models.ForeignKey(BatchJob, models.PROTECT, null=True, related_name="followers")
     condition = models.CharField(max_length=20, choices=Condition, blank=True)
 
-    # The job in `after` has had a run with the wanted result since the trigger last fired.
-    is_met = models.BooleanField(db_default=False)
-    counted_run_id = models.BigIntegerField(null=True)
-
     class Meta:
         default_permissions = ()
         constraints = [
@@ -75,3 +80,26 @@ class Trigger(models.Model):
 
     def __str__(self) -> str:
         return f"of “{self.job}”"
+
+
+class TriggerMark(models.Model):
+    """What a trigger knows of the latest run of one of its jobs, for one date and one set of parameters."""
+
+    trigger = models.ForeignKey(Trigger, models.CASCADE, related_name="marks", db_index=False)
+    # This is null for a run that is not dated.
+    date = models.DateField(null=True)
+    # Those of the run's parameters that the follower's form knows: as they are stored, and as that form cleans them.
+    params = models.JSONField(default=dict)
+    values = models.JSONField(default=dict)
+    run_id = models.BigIntegerField()
+    is_met = models.BooleanField()
+    # A run that found nothing to do has no results to pass on.
+    was_idle = models.BooleanField(default=False)
+    lineage = models.JSONField(default=dict)
+    # This names each firing that the run has been a part of.
+    firings = models.JSONField(default=list)
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["trigger", "date"], name="batchjobs_mark_of_date")]

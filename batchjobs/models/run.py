@@ -1,6 +1,6 @@
 """Executions of a job. These tables are the queue as well as the history."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import models
@@ -49,6 +49,16 @@ class Run(Resumable):
     scheduled_for = models.DateTimeField("due")
     time_zone = models.CharField(max_length=60)
     is_occurrence = models.BooleanField()
+    date = models.DateField("business date")
+    # A run is dated if it is an occurrence of a rule that fires at most daily, was given its date, or was caused by a
+    # dated run. Only dated runs are matched by date.
+    is_dated = models.BooleanField(db_default=False)
+    # The ids of the runs that fired its trigger.
+    follows = models.JSONField(null=True)
+    # The conditions of triggers that its earlier endings have met. A run that is resumed counts once for each.
+    counted_as = models.JSONField(null=True)
+    # It has failed, and has not yet been resumed, done again or dismissed.
+    needs_someone = models.BooleanField(db_default=False)
     serial_key = models.CharField(max_length=100, blank=True)
     run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
     # The tasks' counts are summed into this field when the run finishes.
@@ -64,6 +74,7 @@ class Run(Resumable):
         indexes = [
             models.Index(fields=["job", "-id"], name="batchjobs_run_history"),
             models.Index(fields=["-ended_at"], condition=Q(status="error"), name="batchjobs_run_failed"),
+            models.Index(fields=["job", "date"], condition=Q(needs_someone=True), name="batchjobs_run_needs_someone"),
             models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="batchjobs_run_ended"),
         ]
         constraints = [
@@ -86,6 +97,22 @@ class Run(Resumable):
         Such a run is not reported, and it is deleted if the job's next run is idle too.
         """
         return self.status == Status.ENDED and list(self.counts) == [IDLE] and self.counts[IDLE] == self.tasks.count()
+
+    @property
+    def has_inherited_date(self) -> bool:
+        return bool(self.lineage and self.lineage.get("date") == self.date.isoformat())
+
+    @property
+    def is_backfill(self) -> bool:
+        return bool(self.lineage and self.lineage.get("is_backfill"))
+
+    @property
+    def occurrence(self) -> datetime | None:
+        """The occurrence that the run's date comes from: its own, or that of a run which caused it."""
+        if self.is_occurrence:
+            return self.scheduled_for
+        inherited = self.has_inherited_date and (self.lineage or {}).get("occurrence")
+        return datetime.fromisoformat(inherited) if inherited else None
 
     def name_of_ending(self) -> str:
         """Name this ending of the run, in words that would be the same if it ran again after a restore.
@@ -110,6 +137,17 @@ class Run(Resumable):
         return self.failures().filter(ignore_failure=False)[:5]
 
 
+class DoneDate(models.Model):
+    """A date for which a job had a run that Ended, and has since been cleaned up. No backfill does that date again."""
+
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="+", db_index=False)
+    date = models.DateField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["job", "date"], name="batchjobs_date_done_once")]
+
+
 class TaskRun(TaskSettings, Resumable):
     run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False)
     # These two references have no constraint, because checking one would lock the same row for all of a run's tasks.
@@ -130,8 +168,8 @@ class TaskRun(TaskSettings, Resumable):
     ready_at = models.DateTimeField(null=True)
     worker_id = models.BigIntegerField(null=True)
     aborting = models.BooleanField(db_default=False)
-    # A run-time task is replaced when its run is resumed and its parent adds new tasks in its place. It stays as
-    # history, and no longer counts for the run's status.
+    # A task is replaced when a repair runs it afresh, or its parent adds new tasks in its place. It stays as history,
+    # and no longer counts for the run's status.
     replaced = models.BooleanField(db_default=False)
     # The counters are not PositiveIntegerFields, because PostgreSQL reads each check constraint anew for every
     # statement.
@@ -146,6 +184,10 @@ class TaskRun(TaskSettings, Resumable):
     result = models.JSONField(null=True)
     # A Waiting task that is parked waits for a person, and not for a dependency.
     is_parked = models.BooleanField(db_default=False)
+    # Someone has passed over this task. It Ends without running when its turn comes.
+    is_skipped = models.BooleanField(db_default=False)
+    # The job's active period closes at this time. See engine/starting/late_starts.py.
+    start_by = models.DateTimeField(null=True)
 
     class Meta:
         default_permissions = ("view",)
@@ -157,6 +199,9 @@ class TaskRun(TaskSettings, Resumable):
             ),
             models.Index(fields=["group"], condition=Q(worker_id__isnull=False), name="batchjobs_task_running"),
             models.Index(fields=["run"], condition=Q(status="waiting", is_parked=True), name="batchjobs_task_parked"),
+            models.Index(
+                fields=["start_by"], condition=Q(status="ready", start_by__isnull=False), name="batchjobs_task_start_by"
+            ),
         ]
         constraints = [
             models.CheckConstraint(
@@ -228,7 +273,12 @@ class RunFile(models.Model):
 
     @classmethod
     def of_run(cls, run_id: int) -> "models.QuerySet[RunFile]":
+        """Return the run's files, including those of tasks that a repair has replaced."""
         return cls.objects.filter(run_id=run_id).defer("data").order_by("pk")
+
+    @classmethod
+    def current(cls, run_id: int) -> "models.QuerySet[RunFile]":
+        return cls.of_run(run_id).filter(task__replaced=False)
 
 
 class Progress(models.Model):

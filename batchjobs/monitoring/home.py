@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.http import HttpRequest
 from django.utils.html import format_html_join
@@ -13,21 +14,22 @@ from django.utils.text import Truncator
 from batchjobs.alerts import backlog
 from batchjobs.conf import is_copy
 from batchjobs.jobs import sign_offs
-from batchjobs.jobs.defining import sync
+from batchjobs.jobs.defining import sync, triggers
+from batchjobs.jobs.forecast import gathering, words
 from batchjobs.jobs.watching.status import counts_in_words, counts_of
 from batchjobs.jobs.watching.waiting import why_job_waits
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import badge, status_of, when
 from batchjobs.kit.panels import Line, Panel
-from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import counted, first_of
 from batchjobs.models import ACTIVE, UNSTARTED, Alert, BatchJob, BatchServer, Run, Status, TaskRun
 from batchjobs.tasks import clean_up
 
 LISTED = 5
-FAILURES_STAY = timedelta(days=7)
+MOST_COUNTED = 1000
 OVERDUE = timedelta(minutes=1)
 
 
@@ -46,13 +48,22 @@ def panels_of_jobs(request: HttpRequest) -> list[Panel]:
         within_reach(BatchJob.set_up(), Actor.of(request.user)),
         within_reach(Run.objects.all(), Actor.of(request.user)),
     )
-    all_failed = "All failed runs", f"{admin_url('batchjobs_run_changelist')}?status__exact=error"
+    failed = runs.filter(needs_someone=True)
+    number = failed[:MOST_COUNTED].count()
+    more = (
+        f"The latest {LISTED} of {number:,}{' or more' if number == MOST_COUNTED else ''}. See all"
+        if number > LISTED
+        else "All failed runs"
+    )
+    all_failed = more, f"{admin_url('batchjobs_run_changelist')}?failures=open"
+    tonight = "Tonight", admin_url("batchjobs_batchjob_tonight")
     return [
         Panel("trouble", "Setup", list(_trouble(request)), needs_someone=True),
-        Panel("failures", "Failed jobs", list(_failures(runs)), all_failed, needs_someone=True),
+        Panel("failures", "Failed jobs", list(_failures(failed)), all_failed, needs_someone=True),
+        Panel("risks", "Deadlines at risk", list(_risks(request)), tonight, needs_someone=True),
         Panel("overdue", "Overdue jobs", list(_overdue(jobs)), needs_someone=True),
         Panel("running", "Running now", list(_running(request, runs))),
-        Panel("upcoming", "Coming next", list(_upcoming(jobs))),
+        Panel("upcoming", "Coming next", list(_upcoming(jobs)), tonight),
     ]
 
 
@@ -96,18 +107,31 @@ def _trouble(request: HttpRequest) -> Iterator[Line]:
         )
         page = admin_url("batchjobs_taskrun_change", task.pk)
         yield Line(f"Nobody can sign off “{task}” of “{task.run.job}”.", page, advice, status="error")
+    for job, why in islice(triggers.ambiguities(within_reach(BatchJob.set_up(), Actor.of(request.user))), LISTED):
+        yield Line(
+            f"The dates of “{job}” are in doubt.", admin_url("batchjobs_batchjob_change", job.pk), why, status="late"
+        )
     if clean_up.is_overdue():
         advice = "Start a job of the task “Clean up batch history”, and let it repeat every day."
         yield Line("The history of jobs keeps growing, and no clean-up is scheduled.", detail=advice, status="late")
 
 
-def _failures(runs: QuerySet[Run]) -> Iterator[Line]:
-    """Yield the recent failed runs that are still their job's latest run."""
-    failed = runs.filter(status=Status.ERROR, ended_at__gte=Now() - FAILURES_STAY, job__last_run=F("pk"))
-    for run in failed.select_related("job").order_by("-ended_at")[:LISTED]:
+def _risks(request: HttpRequest) -> Iterator[Line]:
+    by = Actor.of(request.user)
+    at_risk = (work for work in gathering.forecast() if work.is_at_risk) if gathering.has_deadline_ahead() else ()
+    for work in islice((work for work in at_risk if is_within_reach(work.job, by)), LISTED):
+        page = admin_url("batchjobs_batchjob_tonight")
+        yield Line(f"{work.job}, for {work.day}", page, words.outlook_in_words(work, by), status="at_risk")
+
+
+def _failures(failed: QuerySet[Run]) -> Iterator[Line]:
+    # The ids are selected first, so that stale statistics cannot make PostgreSQL walk the whole history.
+    latest = Run.objects.filter(db.among("pk", failed.values("pk"))).select_related("job").order_by("-ended_at")
+    for run in latest[:LISTED]:
         task = next(iter(run.reasons_for_error()), None)
         reason = Truncator(f"{task}: {task.reason}").chars(300) if task else ""
-        yield Line(run.job, admin_url("batchjobs_run_change", run.pk), reason, when(run.ended_at), Status.ERROR)
+        title = f"{run.job}, for {run.date}" if run.is_dated else run.job
+        yield Line(title, admin_url("batchjobs_run_change", run.pk), reason, when(run.ended_at), Status.ERROR)
 
 
 def _overdue(jobs: QuerySet[BatchJob]) -> Iterator[Line]:

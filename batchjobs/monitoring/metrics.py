@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Count, Min, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
@@ -16,8 +16,9 @@ from batchjobs.alerts import backlog
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
 from batchjobs.engine.hooks import Measure
+from batchjobs.jobs.forecast import gathering
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, BatchServer, Channel, Run, Status, TaskRun, Worker
+from batchjobs.models import ACTIVE, BatchJob, BatchServer, Channel, Origin, Run, Status, TaskRun, Worker
 
 
 @login_not_required
@@ -59,6 +60,40 @@ def _measures() -> Iterator[Measure]:
     ):
         yield Measure(f"batchjobs_{name}", meaning, {}, value)
     yield from _outbox(now)
+    yield from _named_jobs(now)
+
+
+def _named_jobs(now: datetime) -> Iterator[Measure]:
+    ended = Run.objects.filter(job=OuterRef("pk"), status=Status.ENDED).order_by("-pk").values("ended_at")
+    jobs = BatchJob.named().exclude(origin=Origin.RETIRED).annotate(succeeded_at=Subquery(ended[:1]))
+    failed = Run.objects.filter(needs_someone=True, job__in=BatchJob.named()).values_list("job")
+    failures = dict(failed.annotate(number=Count("*")))
+    night = gathering.forecast() if gathering.has_deadline_ahead() else []
+    at_risk = {work.job.pk for work in night if work.is_at_risk}
+    for job in jobs.select_related("last_run", "deadline").order_by("name"):
+        started = job.last_run.started_at if job.status in ACTIVE and job.last_run else None
+        for name, meaning, value in (
+            (
+                "last_success_timestamp_seconds",
+                "When a run last Ended, or 0.",
+                job.succeeded_at and job.succeeded_at.timestamp(),
+            ),
+            ("run_age_seconds", "Age of the present run, or 0.", started and (now - started).total_seconds()),
+            ("open_failures", "Failed runs that need someone.", failures.get(job.pk)),
+            ("deadline_missed", "1 from a missed deadline until a run Ends.", _has_missed(job, job.succeeded_at, now)),
+            ("deadline_at_risk", "1 if the forecast ends after the deadline.", job.pk in at_risk),
+        ):
+            # Prometheus has a label "job" of its own.
+            yield Measure(f"batchjobs_job_{name}", meaning, {"name": job.name}, float(value or 0))
+
+
+def _has_missed(job: BatchJob, succeeded_at: datetime | None, now: datetime) -> bool:
+    """A deadline that has passed counts even if no batch server was there to judge it."""
+    if not (deadline := getattr(job, "deadline", None)):
+        return False
+    if deadline.due_at and deadline.due_at <= now and not deadline.is_met:
+        return True
+    return bool(deadline.missed_at and not (succeeded_at and succeeded_at > deadline.missed_at))
 
 
 def _outbox(now: datetime) -> Iterator[Measure]:

@@ -15,7 +15,9 @@ from batchjobs.models import (
     RUNNING,
     UNSTARTED,
     Attempt,
+    AuditEntry,
     BatchJob,
+    OnError,
     Outcome,
     Run,
     RunRequest,
@@ -25,6 +27,24 @@ from batchjobs.models import (
 )
 
 MOST_NAMED = 20
+# Dated runs that followed a run of a later date, or whose dated runs were all of earlier dates.
+_JOINED_ACROSS_DATES = """
+SELECT r.id FROM batchjobs_run r, jsonb_array_elements_text(r.follows) followed(id), batchjobs_run source
+WHERE r.is_dated AND source.id = followed.id::bigint GROUP BY r.id
+HAVING count(*) = jsonb_array_length(r.follows) AND max(source.date) FILTER (WHERE source.is_dated) <> r.date
+ORDER BY r.id
+"""
+# Requests that repeat an earlier one's firing, although none of the runs that fired it has been repaired.
+_FIRED_TWICE = """
+SELECT max(id) FROM batchjobs_runrequest q WHERE follows IS NOT NULL AND NOT EXISTS (
+    SELECT FROM jsonb_array_elements_text(q.follows) followed(id)
+        LEFT JOIN batchjobs_run r ON r.id = followed.id::bigint
+    WHERE r.resumes > 0 OR r.id IS NULL)
+GROUP BY job_id, follows, date
+HAVING count(*) > (SELECT count(DISTINCT number) FROM batchjobs_trigger WHERE job_id = q.job_id AND event = '')
+    AND count(*) > 1
+ORDER BY 1
+"""
 
 
 def broken_guarantees() -> list[str]:
@@ -39,7 +59,7 @@ def broken_guarantees() -> list[str]:
         db.lift_timeouts()
         with db.hash_joins_preferred():
             broken = []
-            for verifier in (_jobs, *hooks.verifiers):
+            for verifier in (_jobs, _dates, *hooks.verifiers):
                 for fault, found in verifier():
                     if names := _first_names(found):
                         broken.append(f"{fault}: {names}")
@@ -58,8 +78,9 @@ def _jobs() -> Iterator[tuple[str, Iterable[object]]]:
     yield "Jobs at rest with an active run", jobs.filter(active_run).exclude(status__in=ACTIVE)
     yield "Waiting jobs that will never be due", jobs.filter(status=Status.WAITING, due_at=None, on_request=False)
     requests = RunRequest.objects
+    held_back = Q(job__on_error=OnError.HOLD, job__failed_date__isnull=False) | Q(job__is_stopped=True)
     overlooked = requests.filter(is_pending=True, is_noticed=True, job__held=False, job__due_at=None)
-    yield "Requests that will never start", overlooked.exclude(job__status__in=ACTIVE)
+    yield "Requests that will never start", overlooked.exclude(job__status__in=ACTIVE).exclude(held_back)
     has_run = Exists(Run.objects.filter(pk=OuterRef("run_id")))
     yield "Requests that were taken and have no run", requests.filter(~has_run, is_pending=False, final_status="")
 
@@ -81,3 +102,21 @@ def _jobs() -> Iterator[tuple[str, Iterable[object]]]:
     live = Worker.objects.filter(lease_until__gt=long_ago).values("pk")
     abandoned = TaskRun.objects.filter(status__in=RUNNING, ready_at__lt=long_ago).exclude(worker_id__in=live)
     yield "Executing tasks whose worker is long gone", abandoned
+
+
+def _dates() -> Iterator[tuple[str, Iterable[object]]]:
+    yield "Runs that joined runs of different dates", (run_id for (run_id,) in db.fetch(_JOINED_ACROSS_DATES))
+    yield "Requests from a trigger that had fired already", (request_id for (request_id,) in db.fetch(_FIRED_TWICE))
+    open_failures = Run.objects.filter(needs_someone=True)
+    yield "Runs that need someone, and have not failed", open_failures.exclude(status=Status.ERROR)
+    unnoticed = Q(job__failed_date=None) | Q(job__failed_date__gt=F("date"))
+    yield "Failed runs that their job does not know of", open_failures.filter(unnoticed)
+    overtaking = Run.objects.filter(
+        job=OuterRef("job"), pk__gt=OuterRef("pk"), date__gt=OuterRef("date"), started_at__gt=OuterRef("ended_at")
+    )
+    # A job that has been changed since the failure may not have held its order at the time.
+    changes = AuditEntry.objects.filter(
+        topic="job", job_id=OuterRef("job"), action="changed", at__gt=OuterRef("ended_at")
+    )
+    holding = open_failures.filter(~Exists(changes), job__on_error=OnError.HOLD)
+    yield "Failed runs that a later date has overtaken", holding.filter(Exists(overtaking))

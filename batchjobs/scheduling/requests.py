@@ -5,10 +5,13 @@ A request is inserted without the job's lock, since its caller's transaction may
 
 A request is urgent unless a trigger made it, or its job was withheld afterwards. An urgent request starts its job even
 if that is withheld or outside its active period.
+
+Requests are taken in the order in which they were made. Those of a backfill come after all others, by date. A job that
+keeps its order takes all of them by date.
 """
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -16,20 +19,31 @@ from django.db.models import QuerySet
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import storable
-from batchjobs.models import BatchJob, RunRequest, Status
+from batchjobs.models import BatchJob, Lineage, RunRequest, Status
 
 _ADD = """
-INSERT INTO batchjobs_runrequest (job_id, params, cause, event, key, by_trigger, is_urgent, requested_by_id, lineage)
-VALUES (:job, :params::jsonb, :cause, :event, :key, :by_trigger, NOT :by_trigger, :user, :lineage::jsonb)
+INSERT INTO batchjobs_runrequest (
+    job_id, params, cause, event, key, by_trigger, is_urgent, requested_by_id, lineage, date, is_dated, is_backfill,
+    follows)
+VALUES (:job, :params::jsonb, :cause, :event, :key, :by_trigger, NOT :by_trigger, :user, :lineage::jsonb, :date,
+    :is_dated, :is_backfill, :follows::jsonb)
 ON CONFLICT (job_id, event, key) WHERE NOT key = '' DO NOTHING RETURNING id
 """
 # Finds the job's first pending request. It starts at the job's floor, because beside a long transaction the index keeps
 # the entries of all the requests that have been taken since. Comparing pairs keeps the planner off the primary key.
 _FIRST = """
-SELECT id, requested_at, params, lineage FROM batchjobs_runrequest
-WHERE (job_id, id) >= (:job_id::bigint, :floor::bigint) AND job_id <= :job_id AND is_pending
+SELECT id, requested_at, params, lineage, follows, date, is_dated, is_backfill, is_urgent FROM batchjobs_runrequest
+WHERE (job_id, id) >= (:job_id::bigint, :floor::bigint) AND job_id <= :job_id AND is_pending AND NOT is_backfill
   AND (is_urgent OR NOT :only_urgent)
 ORDER BY job_id, id LIMIT 1
+"""
+# Finds the pending request with the earliest date. Those with none come last. With `:up_to`, only a dated request for
+# that date or an earlier one is found.
+_EARLIEST = """
+SELECT id, requested_at, params, lineage, follows, date, is_dated, is_backfill, is_urgent FROM batchjobs_runrequest
+WHERE job_id = :job_id AND is_pending AND (is_urgent OR NOT :only_urgent)
+  AND (:up_to::date IS NULL OR (is_dated AND date <= :up_to))
+ORDER BY job_id, date, id LIMIT 1
 """
 _TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, run_id = :run_id WHERE id = :request_id"
 
@@ -37,9 +51,14 @@ _TAKE = "UPDATE batchjobs_runrequest SET is_pending = false, is_noticed = true, 
 class Pending(NamedTuple):
     id: int
     requested_at: datetime
-    # These two are JSON.
+    # These three are JSON.
     params: str
     lineage: str | None
+    follows: str | None
+    day: date | None
+    is_dated: bool
+    is_backfill: bool
+    is_urgent: bool
 
 
 def add(
@@ -52,8 +71,14 @@ def add(
     by_trigger: bool = False,
     by: Actor,
     lineage: Mapping[str, Any] | None = None,
+    day: date | None = None,
+    follows: list[int] | None = None,
 ) -> int | None:
-    """Insert a request and return its id. Returns None if the job already has a request with that event and key."""
+    """Insert a request and return its id. Returns None if the job already has a request with that event and key.
+
+    Unless `day` names its date, it has that of the run which caused it.
+    """
+    inherited = Lineage.from_stored(lineage)
     values = {"params": db.to_json(params or {}), "cause": storable(cause), "event": event, "key": key}
     added = db.query(
         _ADD,
@@ -62,6 +87,10 @@ def add(
         # Where the system acts for a user, the lineage names them.
         user=None if by.is_system else by.user and by.user.pk,
         lineage=lineage and db.to_json(lineage),
+        date=day or (date.fromisoformat(inherited.date) if inherited.date else None),
+        is_dated=bool(day) or inherited.is_dated,
+        is_backfill=inherited.is_backfill,
+        follows=db.to_json(follows) if follows else None,
         **values,
     )
     return added[0][0] if added else None
@@ -72,14 +101,20 @@ def pending(job_id: int) -> QuerySet[RunRequest]:
 
 
 def first(job: BatchJob, *, only_urgent: bool) -> Pending | None:
-    """Return the job's first pending request, and raise the job's floor to it. The caller may store that."""
+    """Return the request whose turn it is, and raise the job's floor to it. The caller may store that."""
     if not job.requested_at:
         return None
-    if not (found := db.query(_FIRST, job_id=job.pk, floor=job.request_floor, only_urgent=only_urgent)):
-        return None
-    if not only_urgent:
-        job.request_floor = found[0][0]
-    return Pending(*found[0])
+    search = {"job_id": job.pk, "only_urgent": only_urgent}
+    if not job.keeps_order and (found := db.query(_FIRST, floor=job.request_floor, **search)):
+        if not only_urgent:
+            job.request_floor = found[0][0]
+        return Pending(*found[0])
+    found = db.query(_EARLIEST, up_to=job.failed_date if job.keeps_order else None, **search)
+    return Pending(*found[0]) if found else None
+
+
+def any_pending(job: BatchJob) -> bool:
+    return bool(job.requested_at and db.query(_EARLIEST, job_id=job.pk, only_urgent=False, up_to=None))
 
 
 def take(request: Pending, run_id: int) -> None:

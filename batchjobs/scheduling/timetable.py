@@ -7,27 +7,19 @@ look for.
 
 from collections.abc import Collection
 from copy import copy
-from datetime import datetime, timedelta
-from itertools import islice, takewhile
+from datetime import date, datetime
 from typing import NamedTuple
 
 from django.conf import settings
-from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from batchjobs.kit import db
-from batchjobs.kit.text import counted
+from batchjobs.kit import business_days, db
 from batchjobs.models import ACTIVE, FINISHED, BatchJob, JobRecurrence, Status
-from batchjobs.scheduling import requests, serial
-from batchjobs.scheduling.recurrence import Recurrence
+from batchjobs.scheduling import occurrences, requests, serial
+from batchjobs.scheduling.recurrence import Recurrence, dates
 from batchjobs.scheduling.recurrence.rule import TICK
 from batchjobs.scheduling.stored import period_from, rule_from, rule_of
 from batchjobs.scheduling.wakeups import Topic, wake
-
-# Under "skip", an occurrence that can start within this time has not been missed. One that falls due during the
-# job's previous run is skipped all the same.
-ON_TIME = timedelta(minutes=1)
-_MOST_COUNTED = 1000
 
 _UNNOTICED = "SELECT job_id, array_agg(id) FROM batchjobs_runrequest WHERE NOT is_noticed GROUP BY job_id"
 _NOTICE = """
@@ -43,6 +35,9 @@ class Turn(NamedTuple):
     time_zone: str
     is_occurrence: bool = False
     request: requests.Pending | None = None
+    # The business date, if the occurrence or the request has one.
+    day: date | None = None
+    is_dated: bool = False
 
 
 def reschedule(job: BatchJob) -> None:
@@ -58,16 +53,20 @@ def reschedule(job: BatchJob) -> None:
 
 
 def _due_at(job: BatchJob) -> datetime | None:
-    request = requests.first(job, only_urgent=job.held)
-    if not (request or requests.first(job, only_urgent=False)):
+    request = requests.first(job, only_urgent=job.takes_only_urgent_requests)
+    if not (request or requests.any_pending(job)):
         job.requested_at = None
-    due_times = [request and request.requested_at, None if job.held else job.next_occurrence]
-    return min(filter(None, due_times), default=None)
+    # A backfill queues anew after each run, or it would keep the first place on its serial key until it is over.
+    requested = request and (db.now() if request.is_backfill else request.requested_at)
+    occurrence = None if job.held or job.is_held_by_failure else job.next_occurrence
+    return min(filter(None, [requested, occurrence]), default=None)
 
 
 def _status_without_active_run(job: BatchJob) -> str:
     if job.due_at:
         return Status.WAITING
+    if job.is_stopped:
+        return Status.CANCELED
     if job.held and (job.next_occurrence or job.requested_at or job.on_request):
         return Status.WITHHOLD
     if job.status in FINISHED:
@@ -80,10 +79,24 @@ def _status_without_active_run(job: BatchJob) -> str:
 def plan(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> None:
     """Set the next occurrence of a job that is new, or has been given another start or rule."""
     if rule:
-        job.next_occurrence = _occurrence_after(job, rule, None if catch_up else db.now())
+        first = occurrences.after(job, rule, None) if catch_up else occurrences.first_of_new_rule(job, rule, db.now())
+        job.next_occurrence = first
     else:
         job.next_occurrence = job.start or (None if job.on_request else db.now())
-    job.problem = ""
+    job.problem, job.is_stopped = "", False
+
+
+def note_lost_by_change(
+    job: BatchJob, old_rule: Recurrence, old_next: datetime | None, rule: Recurrence | None
+) -> None:
+    """Record the occurrences that had fallen due under the old rule, and whose dates the new one does not run."""
+    until = db.now()
+    if rule and job.next_occurrence and dates.is_dated(rule):
+        until = min(until, business_days.start_of(dates.date_of(rule, job.next_occurrence), rule.zone) - TICK)
+    elif job.next_occurrence:
+        until = min(until, job.next_occurrence - TICK)
+    if old_next:
+        occurrences.drop(job, old_rule, old_next, until, "dropped, because the rule was changed", tells=not job.held)
 
 
 def drop_rule(job: BatchJob) -> None:
@@ -103,13 +116,14 @@ def upcoming(job: BatchJob, rule: Recurrence | None, number: int) -> list[dateti
     """Return when the job's next runs will start, if a server is free then. The job itself is not changed."""
     job, starts, now = copy(job), list[datetime](), db.now()
     # The loop is bounded, because every occurrence might be skipped.
-    for _ in range(_MOST_COUNTED):
+    for _ in range(occurrences.MOST_COUNTED):
         if job.held or job.next_occurrence is None or len(starts) == number:
             break
         now = _next_allowed_start(job, max(now, job.next_occurrence))
         if rule is None:
             return [now]
-        if _move_past_due(job, rule, now).latest_runs:
+        occurrences.move_past(job, rule, due := occurrences.due_now(job, rule, now))
+        if due.is_to_run:
             starts.append(now)
     return starts
 
@@ -119,11 +133,19 @@ def end(job: BatchJob) -> None:
     job.next_occurrence, job.held = None, job.held and job.on_request
 
 
+def stop(job: BatchJob) -> None:
+    """Take back all that lies ahead of the job. One that only runs on request can be requested again at once."""
+    job.is_stopped = not job.on_request or rule_of(job) is not None
+    end(job)
+    requests.withdraw(job.requests.all())
+    job.status = Status.CANCELED
+
+
 def refresh(job: BatchJob) -> None:
     """Work out again when the job is due, after a change to its calendar or active period."""
     now = db.now()
     if job.next_occurrence and job.next_occurrence > now and (rule := rule_of(job)):
-        job.next_occurrence = _occurrence_after(job, rule, now)
+        job.next_occurrence = occurrences.after(job, rule, now)
     reschedule(job)
 
 
@@ -134,17 +156,20 @@ def withhold(job: BatchJob) -> None:
 
 
 def release(job: BatchJob) -> None:
-    """Let a withheld job go on from now, without catching up on the occurrences that it missed."""
+    """Let a withheld or stopped job go on from now. Only a rule that runs each missed occurrence catches up."""
     now = db.now()
-    job.held, job.problem = False, ""
+    job.held, job.is_stopped, job.problem = False, False, ""
     if rule := rule_of(job):
         rule.validate()
-        job.next_occurrence = _occurrence_after(job, rule, now)
+        missed_from = job.next_occurrence
+        job.next_occurrence = occurrences.after(
+            job, rule, missed_from - TICK if missed_from and rule.missed == "each" else now
+        )
+        if missed_from and rule.missed != "each":
+            occurrences.drop(job, rule, missed_from, now, "skipped while the job was withheld", tells=False)
     elif job.on_request:
         job.next_occurrence = job.next_occurrence or (job.start if job.start and job.start > now else None)
     elif job.status not in ACTIVE and not job.requested_at:
-        if job.status == Status.CANCELED and job.last_run and job.last_run.started_at:
-            raise ValidationError(f"“{job}” was canceled part-way. Resume it, or run it again from its start.")
         job.next_occurrence = max(now, job.start or now)
     reschedule(job)
 
@@ -191,11 +216,15 @@ def take_turn(job: BatchJob, rule: Recurrence | None, now: datetime) -> Turn | N
     """
     zone = rule.time_zone if rule else settings.TIME_ZONE
     opening = _next_allowed_start(job, now)
-    if request := _request_in_turn(job, rule, is_halted=job.held or opening > now):
+    if request := _request_in_turn(job, rule, now, is_halted=job.takes_only_urgent_requests or opening > now):
         if rule is None and not job.on_request:
             # The request starts a one-off job early, so the job must not run again at its own time.
             end(job)
-        return Turn(request.requested_at, zone, request=request)
+            job.is_stopped = False
+        return Turn(request.requested_at, zone, request=request, day=request.day, is_dated=request.is_dated)
+    if job.is_held_by_failure or job.takes_only_urgent_requests:
+        reschedule(job)
+        return None
     if opening > now:
         job.due_at = opening
         job.store_state()
@@ -205,81 +234,52 @@ def take_turn(job: BatchJob, rule: Recurrence | None, now: datetime) -> Turn | N
         turn = Turn(job.next_occurrence or now, zone)
         end(job)
         return turn
-    if job.next_occurrence and (occurrence := _take_occurrence(job, rule, now)):
-        return Turn(occurrence, zone, is_occurrence=True)
+    if job.next_occurrence and (occurrence := occurrences.take(job, rule, now)):
+        day, is_dated = dates.date_of(rule, occurrence), dates.is_dated(rule)
+        return Turn(occurrence, zone, is_occurrence=True, day=day, is_dated=is_dated)
     reschedule(job)
     return None
 
 
-def _request_in_turn(job: BatchJob, rule: Recurrence | None, *, is_halted: bool) -> requests.Pending | None:
-    """Return the request that is to run now, or None if there is none or an occurrence fell due before it."""
-    request = requests.first(job, only_urgent=is_halted)
-    if request and rule and not is_halted and job.next_occurrence and job.next_occurrence <= request.requested_at:
-        return None
-    return request
+def _request_in_turn(
+    job: BatchJob, rule: Recurrence | None, now: datetime, *, is_halted: bool
+) -> requests.Pending | None:
+    """Return the request that is to run now, or None if there is none or an occurrence comes before it."""
+    request, occurrence = requests.first(job, only_urgent=is_halted), job.next_occurrence
+    if not (request and rule and occurrence and occurrence <= now) or is_halted or job.is_held_by_failure:
+        return request
+    if job.keeps_order and request.day:
+        comes_first = request.day < dates.date_of(rule, occurrences.due_now(job, rule, now).chosen)
+    else:
+        comes_first = not request.is_backfill and request.requested_at < occurrence
+    return request if comes_first else None
 
 
 def after_run(job: BatchJob, ended_at: datetime) -> None:
     if job.next_occurrence and job.next_occurrence <= ended_at and not job.held:
-        _skip_overlapped(job, ended_at)
+        _skip_overlapped(job, job.next_occurrence, ended_at)
     reschedule(job)
 
 
-def _occurrence_after(job: BatchJob, rule: Recurrence, moment: datetime | None) -> datetime | None:
-    """Return the first occurrence that is after both `moment` and the job's last one, and not before its start."""
-    if rule.count is not None and job.scheduled_runs >= rule.count:
+def closing_of_period(job: BatchJob, turn: Turn) -> datetime | None:
+    """Return the time by which the run's first task must have started, if the job's active period limits that."""
+    if not job.active_period or (turn.request and turn.request.is_urgent):
         return None
-    bounds = [moment, job.last_occurrence, job.start and job.start - TICK]
-    return next(rule.after(max(filter(None, bounds), default=None)), None)
+    return period_from(job.active_period).next_span(db.now())[1]
 
 
 def _next_allowed_start(job: BatchJob, moment: datetime) -> datetime:
     return period_from(job.active_period).next_open(moment) if job.active_period else moment
 
 
-class _Due(NamedTuple):
-    first: datetime
-    latest: datetime
-    latest_runs: bool
-
-
-def _move_past_due(job: BatchJob, rule: Recurrence, now: datetime) -> _Due:
-    """Move the job past all the occurrences that have fallen due."""
-    first = job.next_occurrence or now
-    latest = rule.latest(first, now)
-    latest_runs = rule.missed != "skip" or now - latest <= ON_TIME
-    if latest_runs:
-        job.scheduled_runs += 1
-    job.last_occurrence = latest
-    job.next_occurrence = _occurrence_after(job, rule, now)
-    return _Due(first, latest, latest_runs)
-
-
-def _take_occurrence(job: BatchJob, rule: Recurrence, now: datetime) -> datetime | None:
-    rule.validate()
-    due = _move_past_due(job, rule, now)
-    _record_missed(job, rule, due.first, due.latest - TICK if due.latest_runs else due.latest)
-    return due.latest if due.latest_runs else None
-
-
-def _record_missed(job: BatchJob, rule: Recurrence, first: datetime, until: datetime) -> None:
-    if first > until:
-        return
-    further = takewhile(lambda occurrence: occurrence <= until, rule.after(first))
-    missed = 1 + len(list(islice(further, _MOST_COUNTED)))
-    number = f"Over {_MOST_COUNTED:,} occurrences" if missed > _MOST_COUNTED else counted(missed, "occurrence")
-    fate = "skipped" if rule.missed == "skip" else "collapsed into one run"
-    job.note("missed", f"{number} from {first.astimezone(rule.zone):%Y-%m-%d %H:%M %Z}: {fate}.")
-
-
-def _skip_overlapped(job: BatchJob, now: datetime) -> None:
+def _skip_overlapped(job: BatchJob, first: datetime, now: datetime) -> None:
     stored = JobRecurrence.objects.filter(job=job, missed="skip").first()
     if stored is None:
         return
     try:
-        following = _occurrence_after(job, rule_from(stored), now)
+        following = occurrences.after(job, rule := rule_from(stored), now)
     except Exception:
         # The rule is broken. The next start will find that too, and set the job aside.
         return
-    job.note("missed", f"Skipped what fell due from {job.next_occurrence:%Y-%m-%d %H:%M %Z}: still running.")
+    occurrences.drop(job, rule, first, now, "skipped, because the job was still running")
     job.next_occurrence = following

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
+from django.db.models import Q
 
 from batchjobs.jobs import sign_offs
 from batchjobs.jobs.watching.status import progress_of
 from batchjobs.jobs.watching.waiting import is_served, why_job_waits
-from batchjobs.models import FINISHED, BatchJob, Run, RunRequest, Status
+from batchjobs.models import ACTIVE, FINISHED, BatchJob, Run, RunRequest, Status
 from batchjobs.server.companion import companion_server
 from batchjobs.server.connections import refuse_transaction_pooling
 
@@ -28,6 +29,8 @@ def wait_for(job_id: int, threads: int, *, request_id: int | None = None) -> Bat
         while True:
             job = BatchJob.objects.select_related("group", "last_run").get(pk=job_id)
             run, is_over = _run_of(request_id) if request_id else (job.last_run, job.status in FINISHED)
+            # Nothing will start until a person has seen to the failure, so a script is not kept waiting for that.
+            is_over |= bool(request_id) and not run and job.is_held_by_failure and _is_held_back(job, request_id)
             if is_over or time.monotonic() >= next_look:
                 next_look = time.monotonic() + 0.5
                 if run:
@@ -45,6 +48,11 @@ def wait_for(job_id: int, threads: int, *, request_id: int | None = None) -> Bat
                 if is_held_up and said != (why := why_job_waits(job)):
                     console.print(said := why)
             time.sleep(0.05)
+
+
+def _is_held_back(job: BatchJob, request_id: int | None) -> bool:
+    may_start = RunRequest.objects.filter(Q(is_dated=True, date__lte=job.failed_date) | Q(is_pending=False))
+    return job.status not in ACTIVE and not job.due_at and not may_start.filter(pk=request_id or 0).exists()
 
 
 def _run_of(request_id: int) -> tuple[Run | None, bool]:

@@ -33,9 +33,12 @@ WITH server AS (
 SELECT id FROM server
 """
 # Whether the server has a task that is ready or executing, a due job, or a request that has not been noticed. It is one
-# statement, so that work which moves from one of these states to the next cannot be missed.
+# statement, so that work which moves from one of these states to the next cannot be missed. A task that waits for the
+# next active period does not count.
 _HAS_TASKS = """
-SELECT EXISTS (SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id = ANY(:groups::bigint[]))
+SELECT EXISTS (
+        SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id = ANY(:groups::bigint[])
+          AND (start_by IS NULL OR ready_at <= statement_timestamp()))
     OR EXISTS (SELECT FROM batchjobs_taskrun WHERE worker_id IS NOT NULL AND (
         group_id = ANY(:groups::bigint[]) OR worker_id IN (SELECT id FROM batchjobs_worker WHERE server_id = :server)))
     OR EXISTS (

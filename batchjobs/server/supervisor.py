@@ -12,7 +12,9 @@ from batchjobs.conf import setting
 from batchjobs.engine import hooks
 from batchjobs.engine.lifecycle import deadlines
 from batchjobs.engine.recovery import lost_workers, overdue
+from batchjobs.engine.starting import late_starts
 from batchjobs.engine.starting.due_jobs import start_due_jobs
+from batchjobs.jobs.forecast.risks import RiskWatch
 from batchjobs.kit import db
 from batchjobs.kit.submissions import forget_old_submissions
 from batchjobs.models import Fate
@@ -20,6 +22,7 @@ from batchjobs.scheduling import serial, timetable
 from batchjobs.server import registration
 from batchjobs.server.chores import Chores, DutyRunner
 from batchjobs.server.courier import Courier
+from batchjobs.server.health import Heartbeat
 from batchjobs.server.process import ClusterProcess
 from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
 
@@ -91,7 +94,10 @@ class Supervisor:
             (1, serial.free_heads),
             (1, timetable.notice_requests),
             (1, self._start_due_jobs),
+            (1, late_starts.put_off_late_starts),
             (1, deadlines.alert_on_missed),
+            (3, RiskWatch().look),
+            (1, Heartbeat().beat_if_due),
             (3, registration.forget_replaced),
             (3, raising.raise_overdue),
             *((3, partial(duty, False)) for duty in hooks.duties),

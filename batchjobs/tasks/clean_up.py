@@ -16,6 +16,7 @@ from batchjobs.conf import setting
 from batchjobs.kit import db
 from batchjobs.kit.audit import SPANNED
 from batchjobs.models import (
+    ACTIVE,
     FINISHED,
     Alert,
     AuditEntry,
@@ -29,6 +30,8 @@ from batchjobs.models import (
     Run,
     RunRequest,
     Status,
+    Trigger,
+    TriggerMark,
     spanning_tasks,
 )
 from batchjobs.tasks.context import TaskContext
@@ -52,11 +55,16 @@ _DELETE_LOG = """
 DELETE FROM batchjobs_logline WHERE id = ANY(ARRAY(
     SELECT id FROM batchjobs_logline WHERE run_id = ANY(:run_ids::bigint[]) LIMIT :batch))
 """
-# Deletes the runs and their files. A run's request stays, with the run's final status, so that whoever has the
-# request's id or key can still learn how the run ended. A request that a trigger made, with no key and no client, is
-# deleted too, because nobody will ask about it.
+# Deletes the runs and their files, and notes the dates that they have done for lasting jobs. A run's request stays,
+# with the run's final status, so that whoever has the request's id or key can still learn how the run ended. A request
+# that a trigger made, with no key and no client, is deleted too, because nobody will ask about it.
 _DELETE_RUNS = """
-WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY(:run_ids::bigint[])),
+WITH run AS (DELETE FROM batchjobs_run WHERE id = ANY(:run_ids::bigint[]) RETURNING *),
+done AS (
+    INSERT INTO batchjobs_donedate (job_id, date) SELECT job_id, date FROM run
+    WHERE status = 'ended' AND is_dated AND ((SELECT on_request FROM batchjobs_batchjob WHERE id = job_id)
+        OR EXISTS (SELECT FROM batchjobs_jobrecurrence WHERE job_id = run.job_id))
+    ON CONFLICT DO NOTHING),
 files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY(:run_ids::bigint[])),
 spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY(:run_ids::bigint[])
     AND by_trigger AND key = '' AND client_id IS NULL)
@@ -105,13 +113,30 @@ def is_overdue() -> bool:
 def unwanted_runs() -> QuerySet[Run]:
     """Return the Ended runs of jobs that keep errors only, except each job's latest, which is its present state."""
     jobs = BatchJob.set_up().filter(history=History.ERRORS_ONLY).values("pk")
-    return Run.objects.filter(db.among("job", jobs), status=Status.ENDED, is_signed=False).exclude(
-        job__last_run=F("pk")
+    ended = Run.objects.filter(db.among("job", jobs), status=Status.ENDED, is_signed=False)
+    awaited = TriggerMark.objects.filter(trigger__after__in=jobs, is_met=True, firings=[]).values("run_id")
+    return (
+        ended.exclude(job__last_run=F("pk")).exclude(db.among("pk", awaited)).exclude(pk__in=_followed_by_open_work())
     )
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(status__in=FINISHED, ended_at__lt=before, is_signed=False).order_by("ended_at")
+    """Return the old runs, except the open failures of lasting jobs, and runs whose results are still wanted."""
+    old = Run.objects.filter(status__in=FINISHED, ended_at__lt=before, is_signed=False)
+    lasting = BatchJob.lasting().exclude(failed_date=None).values("pk")
+    open_failures = Run.objects.filter(db.among("job", lasting), needs_someone=True).values("pk")
+    unfired = TriggerMark.objects.filter(is_met=True, firings=[]).order_by("trigger", "-at").distinct("trigger")
+    awaited = [*unfired.values_list("run_id", flat=True), *_followed_by_open_work()]
+    return old.exclude(db.among("pk", open_failures)).exclude(pk__in=awaited).order_by("ended_at")
+
+
+def _followed_by_open_work() -> set[int]:
+    """Return the runs whose results a follower has yet to read."""
+    followers = db.among("job", Trigger.objects.values("job"))
+    requests = RunRequest.objects.filter(followers, is_pending=True)
+    runs = Run.objects.filter(followers, Q(needs_someone=True) | Q(status__in=ACTIVE))
+    lists = chain(requests.values_list("follows", flat=True), runs.values_list("follows", flat=True))
+    return {run_id for ids in lists for run_id in ids or ()}
 
 
 def prune_runs(doomed: QuerySet[Run], limit: int) -> int:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from batchjobs.tasks.runtime import RunHeader
@@ -29,6 +29,11 @@ class TaskContext(ABC):
     @abstractmethod
     def scheduled_for(self) -> datetime:
         """The occurrence being run, in the rule's zone, however late it started."""
+
+    @property
+    @abstractmethod
+    def business_date(self) -> date:
+        """The day that the run is for. It stays the same through retries and resumes."""
 
     @property
     @abstractmethod
@@ -68,7 +73,10 @@ class TaskContext(ABC):
 
     @abstractmethod
     def results(self) -> list[tuple[str, Any]]:
-        """Return the caption and result of each task that this one depends on, and of that task's run-time tasks."""
+        """Return the caption and result of each task that this one depends on, and of that task's run-time tasks.
+
+        The first tasks of a triggered run get those of the runs that fired it.
+        """
 
     @abstractmethod
     def attach(self, name: str, data: bytes | str) -> None:

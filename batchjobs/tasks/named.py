@@ -1,6 +1,6 @@
 """Jobs that are defined in code, and the parameters of their runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +57,17 @@ def batch_job(
 
 def form_of(job_name: str) -> type[forms.BaseForm] | None:
     return named_jobs[job_name].form if job_name in named_jobs else None
+
+
+def names_of_params(job_name: str) -> Collection[str]:
+    return getattr(form_of(job_name), "base_fields", ())
+
+
+def as_far_as_clean(job_name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the JSON form of the cleaned value of each parameter that is valid, even if others are missing."""
+    form_class = form_of(job_name)
+    assert form_class
+    return parameters.to_json(form_class, parameters.bound(form_class, stored).cleaned_data)
 
 
 def store_params(job_name: str, params: Mapping[str, Any] | None) -> dict[str, Any]:

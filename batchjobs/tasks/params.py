@@ -114,7 +114,8 @@ class _AsStored(forms.Widget):
     """
 
 
-def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[str, Any]:
+def bound(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> forms.BaseForm:
+    """Return the form with the stored parameters filled in and validated."""
     data = dict(stored)
     form = form_class(data=data)
     if unknown := sorted(set(stored) - set(form.fields)):
@@ -132,7 +133,12 @@ def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[s
         if isinstance(field, forms.FloatField) and type(value) is int:
             # This field crashes on a whole number that is too large for a float, but refuses it as text.
             data[name] = str(Decimal(value))
-    if not form.is_valid():
+    form.full_clean()
+    return form
+
+
+def clean(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> dict[str, Any]:
+    if not (form := bound(form_class, stored)).is_valid():
         faults = [
             {"field": "" if name == "__all__" else name, "message": str(message)}
             for name, messages in form.errors.items()

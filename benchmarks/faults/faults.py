@@ -12,6 +12,7 @@ import psutil
 from django.core.exceptions import ValidationError
 from django.db import OperationalError, connection, transaction
 
+from batchjobs.api import control_job
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.kit.actors import PROGRAM
@@ -59,7 +60,7 @@ class Faults:
                 3,
                 partial(self._control, partial(controls.cancel_seen_run, newest_seen=None), ["ready", "executing"]),
             ),
-            "resume": (3, partial(self._control, controls.resume, ["canceled", "error"])),
+            "resume": (3, partial(self._control, partial(control_job, "resume"), ["canceled", "error"])),
             "abort": (3, self._abort),
             "re-post": (2, self._repost),
         }
@@ -159,10 +160,10 @@ class Faults:
         self._receiver.go_down(5, hangs=self._random.random() < 0.5)
         return True
 
-    def _control(self, operation: Callable[[int], None], statuses: list[str], roles: Roles) -> bool:
+    def _control(self, operation: Callable[..., object], statuses: list[str], roles: Roles) -> bool:
         jobs = BatchJob.objects.filter(last_run__status__in=statuses).order_by("-pk")
         if ids := list(jobs.values_list("pk", flat=True)[:5]):
-            operation(self._random.choice(ids))
+            operation(self._random.choice(ids), by=PROGRAM)
         return bool(ids)
 
     def _abort(self, roles: Roles) -> bool:

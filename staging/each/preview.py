@@ -9,6 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from batchjobs.extension import PlannedTask, RunHeader
+from batchjobs.kit import business_days
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import counted
 from staging.each import keys, records
@@ -28,6 +29,7 @@ class _DryContext:
     def __init__(self, by: Actor) -> None:
         self.scope = min(by.companies) if by.companies and len(by.companies) == 1 else None
         self.run_by, self.key, self.scheduled_for = by.user, str(uuid4()), timezone.localtime()
+        self.business_date = business_days.today()
         self.run_params: dict[str, Any] = {}
         self.header = RunHeader(PlannedTask(task="", caption="Dry run"))
 

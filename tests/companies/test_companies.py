@@ -333,7 +333,8 @@ def test_for_someone_held_to_companies_runs_are_counted_less_far_and_jobs_are_no
     """Only a list that is counted to its end can refuse "select all" from a stale tab."""
     jobs = tell.enqueue_many([{"text": "x"}] * 1001, scope="A")
     Run.objects.bulk_create(
-        Run(job_id=job, scheduled_for=timezone.now(), is_occurrence=False, status="ready") for job in jobs
+        Run(job_id=job, scheduled_for=timezone.now(), date="2026-03-14", is_occurrence=False, status="ready")
+        for job in jobs
     )
     held, free = (browser(person(*who)) for who in (("op", "Batch operator", "A"), ("head", "Batch operator")))
     runs = url(Run, "changelist")

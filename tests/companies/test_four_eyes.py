@@ -268,11 +268,10 @@ def test_an_auditor_exports_who_did_what_by_name_and_id(clerk, manager, person, 
         ("proposed", "clerk"),
         ("approved", "manager"),
         ("staged", "clerk"),
+        ("posted", "clerk"),
         ("proposed", "clerk"),
         ("approved", "manager"),
         ("corrected", "clerk"),
-        ("re-posted", "clerk"),
-        ("posted", "clerk"),
         ("reversed", "manager"),
     ]
     assert all(deed["user_id"] == ids[deed["user"]] for deed in deeds)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchjobs.jobs.controlling import controls
+from batchjobs.api import control_job
 from batchjobs.jobs.watching.status import progress_of
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
@@ -58,7 +58,7 @@ def test_a_resumed_run_goes_on_with_its_blocks_and_skips_what_is_gone():
     run = run_job(job := job_of(InvoiceSetsCarefully))
     assert (run.status, set(RecordKey.objects.exclude(status="error").values_list("size"))) == ("error", {(100,)})
     made.pop().delete()
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     run = run_job(job)
     assert (counts_of(run), progress_of(run)) == ([1997, 1, 2], (2000, 2000, "records"))
     assert_invoiced_once(made[2:])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from batchjobs.api import control_job
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import TaskRun
@@ -50,7 +51,7 @@ def test_a_canceled_run_is_resumed_where_it_stopped(gate):
     until(lambda: TaskRun.objects.filter(status="executing").count() == 0)
     held.open()
     assert (finished(job).status, len(marks()) < 300) == ("canceled", True)
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     assert finished(job).last_run.counts["processed"] == 300
     assert_invoiced_once(made)
 

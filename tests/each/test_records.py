@@ -3,8 +3,7 @@
 import pytest
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 
-from batchjobs.api import BatchHeader, Recurrence
-from batchjobs.jobs.controlling import controls
+from batchjobs.api import BatchHeader, Recurrence, control_job
 from batchjobs.jobs.watching.status import progress_of
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
@@ -113,7 +112,7 @@ def test_after_its_error_limit_a_resumed_run_goes_on_with_the_records_that_it_ha
     assert "2 records failed, and the limit is 1" in run.tasks.last().reason
     made.pop().delete()
     orders("")
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     run = run_job(job)
     assert [run.counts[name] for name in ("processed", "skipped", "in error")] == [199, 1, 2]
     assert (run.status, progress_of(run)) == ("ended", (202, 202, "records"))

@@ -7,9 +7,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db.models import F
 from django.db.models.functions import Now
 
-from batchjobs.api import Retry, batch_task
-from batchjobs.jobs.controlling import controls
-from batchjobs.kit.actors import PROGRAM
+from batchjobs.api import Retry, batch_task, control_job
 from batchjobs.models import RateSlot, TaskRun
 from batchjobs.tasks.rates import Rate, RateReached
 from batchjobs.testing import run_job
@@ -47,7 +45,7 @@ def test_a_task_that_asks_to_be_retried_is_rolled_back_and_spends_none_of_its_re
 def test_a_task_gives_up_with_the_last_cause_and_has_all_its_tries_again_on_resume(db, log):
     run = run_job(job := job_of("each.call", {"log": log, "busy": 5}))
     assert (run.status, run.tasks.get().reason) == ("error", "It gave up after try 3: The bank is busy")
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     assert run_job(job).status == "ended"
 
 

@@ -8,9 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import translation
 
-from batchjobs.api import BatchHeader, Condition, Recurrence
-from batchjobs.jobs.controlling import controls
-from batchjobs.kit.actors import PROGRAM
+from batchjobs.api import BatchHeader, Condition, Recurrence, control_job
 from batchjobs.models import Attempt, BatchJob, BatchTask, LogLine, TaskRun
 from batchjobs.tasks import params, registry
 from batchjobs.testing import run_job, run_task
@@ -172,7 +170,7 @@ def test_resume_goes_on_from_the_checkpoint_and_repeats_nothing_that_ended():
     header.add_dependency(header.add_task(mark, params={"text": "after"}, caption="after"), steps)
     job = header.save()
     assert run_job(job).status == "error"
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     assert run_job(job).status == "ended"
     assert marks() == ["before", "step 0", "step 1", "step 2", "after"]
 

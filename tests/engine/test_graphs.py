@@ -3,9 +3,7 @@ import random
 import pytest
 from django.core.exceptions import ValidationError
 
-from batchjobs.api import BatchHeader, Canceled, Condition, Constraint, batch_task
-from batchjobs.jobs.controlling import controls
-from batchjobs.kit.actors import PROGRAM
+from batchjobs.api import BatchHeader, Canceled, Condition, Constraint, batch_task, control_job
 from batchjobs.models import BatchTask, TaskRun
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of, marks, statuses
@@ -132,6 +130,6 @@ def test_resume_reruns_a_failed_run_time_task_and_then_the_familys_dependant():
     header.add_dependency(header.add_task(mark, params={"text": "after"}), parent)
     run_job(job := header.save())
     assert marks() == ["done"]
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     assert run_job(job).status == "ended"
     assert marks() == ["done", "attempt 2", "after"]

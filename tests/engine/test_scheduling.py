@@ -9,7 +9,7 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from batchjobs.alerts import raising
-from batchjobs.api import Alerts, BatchHeader, Recurrence
+from batchjobs.api import Alerts, BatchHeader, Recurrence, control_job
 from batchjobs.engine.starting.due_jobs import start_due_jobs, start_job
 from batchjobs.jobs.controlling import controls
 from batchjobs.jobs.defining import editing
@@ -78,7 +78,7 @@ def test_a_resumed_run_is_not_too_long_for_the_time_that_it_lay_failed():
     header.alerts = Alerts(error=False, long_after=HOUR)
     run_job(job := header.save())
     Run.objects.update(started_at=timezone.now() - 3 * HOUR, ended_at=timezone.now() - 3 * HOUR)
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     raising.raise_overdue()
     assert not Alert.objects.exists()
     Run.objects.update(started_at=timezone.now() - 5 * HOUR)
@@ -171,7 +171,7 @@ def test_a_serial_key_goes_by_due_time_and_a_failure_releases_the_next(tick):
     tick()
     assert fresh(second).status == "ready"
     with pytest.raises(ValidationError, match="serial key"):
-        controls.resume(first.pk, by=PROGRAM)
+        control_job("resume", first.pk)
 
 
 def test_a_waiting_job_says_why(tick):

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import pytest
 
+from batchjobs.api import control_job
 from batchjobs.jobs.controlling import controls
 from batchjobs.kit import db
 from batchjobs.kit.actors import PROGRAM
@@ -80,7 +81,7 @@ def test_an_aborted_run_keeps_its_chunks_and_counts_right_when_resumed(gate):
     statuses = list(StagedScript.objects.order_by("pk").values_list("status", flat=True))
     assert [status for status, _ in groupby(statuses)] == ["processed", "to_be_processed"]
     held.open()
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     run = finished(job).last_run
     assert (run.status, run.counts["rows"], run.counts["posted"]) == ("ended", 102, 102)
     assert not ChunkInFlight.objects.exists()

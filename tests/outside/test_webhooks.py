@@ -14,10 +14,8 @@ from standardwebhooks import Webhook
 from batchjobs.alerts import outbox, raising
 from batchjobs.alerts.channels import answer as answers
 from batchjobs.alerts.webhooks import hide_addresses
-from batchjobs.api import Alerts, BatchHeader
+from batchjobs.api import Alerts, BatchHeader, control_job
 from batchjobs.checks import check_settings
-from batchjobs.jobs.controlling import controls
-from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import Alert, Client, Delivery, ReceiverState, Run
 from batchjobs.testing import run_job
 from staging.posting import senders
@@ -196,7 +194,7 @@ def test_what_happens_again_after_a_restore_has_its_old_id_and_what_is_new_has_n
     for _ in range(2):
         with transaction.atomic():
             run_job(job)
-            controls.resume(job.pk, by=PROGRAM)
+            control_job("resume", job.pk)
             run_job(job)
             ids.append(set(Delivery.objects.filter(channel="webhook").values_list("message_id", flat=True)))
             transaction.set_rollback(True)

@@ -7,10 +7,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
 from django.db.models.functions import Now
 
-from batchjobs.api import BatchHeader
+from batchjobs.api import BatchHeader, control_job
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.starting.due_jobs import start_due_jobs
-from batchjobs.jobs.controlling import controls
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob, LogLine, TaskRun
 from batchjobs.testing import run_job
@@ -126,7 +125,7 @@ def test_past_its_error_limit_a_job_fails_and_resuming_it_snapshots_again():
     assert left > 0
     assert not StagedPayment.objects.filter(status="in_processing").exists()
     payments("late")
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     run = run_job(job)
     assert (run.status, run.counts["rows"], run.counts["posted"], Payment.objects.count()) == ("ended", 104, 101, 101)
 

@@ -7,9 +7,7 @@ import pytest
 from django.utils import timezone
 
 from batchjobs.alerts.raising import raise_overdue
-from batchjobs.api import Alerts, BatchHeader
-from batchjobs.jobs.controlling import controls
-from batchjobs.kit.actors import PROGRAM
+from batchjobs.api import Alerts, BatchHeader, control_job
 from batchjobs.models import BatchJob, BatchServer, Run, TaskRun
 from batchjobs.testing import run_job
 from staging.ledger.models import StagedInvoice, Vendor, VendorTransaction
@@ -42,7 +40,7 @@ def test_home_gives_failures_their_reasons_errors_their_amounts_and_overdue_jobs
 def test_a_drained_server_is_not_called_missing_and_a_resumed_job_says_why_it_waits(tab):
     BatchServer.objects.create(name="only", instance=uuid4(), pid=1, threads=2, draining=True, last_seen=timezone.now())
     run_job(job := job_of("shop.mark", {"fail": True}))
-    controls.resume(job.pk, by=PROGRAM)
+    control_job("resume", job.pk)
     assert "Every batch server is draining" in text_of(tab("/admin/"), "#trouble")
     state = text_of(tab(url(BatchJob, "change", job.pk)), "#job-state")
     assert "Ready" in state

@@ -9,7 +9,7 @@ from batchjobs.conf import setting
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.kit import db
 from batchjobs.kit.text import storable
-from batchjobs.models import RunFile
+from batchjobs.models import Run, RunFile, TaskRun
 
 _KEEP = """
 INSERT INTO batchjobs_runfile (run_id, task_id, name, size, data) VALUES (:run_id, :task_id, :name, :size, :data)
@@ -55,7 +55,19 @@ ORDER BY found.head, found.id
 """
 
 
-def of_parents(task_id: int, run_id: int) -> list[tuple[str, Any]]:
-    """Return the caption and result of each task that this task depends on, each followed by its run-time tasks."""
-    found = db.query(_OF_PARENTS, task=task_id, run=run_id)
-    return [(caption, db.from_json(result)) for caption, result in found]
+def results_for(claim: Claim) -> list[tuple[str, Any]]:
+    """Return the caption and result of each task that this task depends on, each followed by its run-time tasks.
+
+    A task of the job that depends on none gets those of the runs that fired its run.
+    """
+    if found := db.query(_OF_PARENTS, task=claim.id, run=claim.run_id):
+        return [(caption, db.from_json(result)) for caption, result in found]
+    sources = TaskRun.objects.filter(run__in=_runs_followed_by(claim), replaced=False)
+    return list(sources.order_by("run", "pk").values_list("caption", "result"))
+
+
+def _runs_followed_by(claim: Claim) -> list[int]:
+    ids = [] if claim.parent_id else Run.objects.values_list("follows", flat=True).get(pk=claim.run_id) or []
+    if gone := sorted(set(ids) - set(Run.objects.filter(pk__in=ids).values_list("pk", flat=True))):
+        raise ValidationError(f"This run follows run {gone[0]}, whose results have been cleaned up.")
+    return list(ids)

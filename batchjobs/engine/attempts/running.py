@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
@@ -109,6 +109,10 @@ class RunningTask(TaskContext):
         return datetime.fromisoformat(self.claim.scheduled_for).astimezone(ZoneInfo(self.claim.time_zone))
 
     @cached_property
+    def business_date(self) -> date:
+        return Run.objects.values_list("date", flat=True).get(pk=self.run_id)
+
+    @cached_property
     def run_by(self) -> Any:
         return get_user_model()._default_manager.filter(pk=self.claim.run_by_id).first()  # type: ignore[misc]
 
@@ -153,7 +157,7 @@ class RunningTask(TaskContext):
         self._counts[storable(name, 60)] += int(number)
 
     def results(self) -> list[tuple[str, Any]]:
-        return outputs.of_parents(self.claim.id, self.run_id)
+        return outputs.results_for(self.claim)
 
     def attach(self, name: str, data: bytes | str) -> None:
         attachment = outputs.checked(name, data)

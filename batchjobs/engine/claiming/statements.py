@@ -11,6 +11,7 @@ FROM batchjobs_batchgroup g, unnest(ARRAY[5, 10, 15, 30]::smallint[]) p(weight),
     SELECT ready_at, id FROM batchjobs_taskrun
     WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
       AND (ready_at, id) >= (:at::timestamptz, :id::bigint) AND ready_at <= statement_timestamp()
+      AND (start_by IS NULL OR start_by > statement_timestamp())
       AND NOT :left_to_others::jsonb ? (group_id || ',' || name)
     ORDER BY ready_at, id LIMIT 1) head
 WHERE NOT g.paused
@@ -40,12 +41,14 @@ WITH head AS (
     WHERE group_id = :group AND priority = :priority AND status = 'ready'
       AND (ready_at, id) >= (:at::timestamptz, :id::bigint)
       AND ready_at <= coalesce(:until::timestamptz, statement_timestamp())
+      AND (start_by IS NULL OR start_by > statement_timestamp())
       AND NOT :left_to_others::jsonb ? (group_id || ',' || name)
     ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
 ), namesakes AS (
     SELECT found.id FROM head, LATERAL (
         SELECT id FROM batchjobs_taskrun
-        WHERE name = head.name AND attempt = 0 AND status || '' /* hide from index */ = 'ready' AND id = ANY(ARRAY(
+        WHERE name = head.name AND attempt = 0 AND start_by IS NULL
+          AND status || '' /* hide from index */ = 'ready' AND id = ANY(ARRAY(
             SELECT id FROM batchjobs_taskrun
             WHERE group_id = :group AND priority = :priority AND status = 'ready'
               AND (ready_at, id) > (head.ready_at, head.id) AND ready_at <= statement_timestamp()

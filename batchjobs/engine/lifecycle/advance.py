@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from batchjobs.engine.lifecycle import closing
+from batchjobs.engine.lifecycle import closing, copies
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Status
 from batchjobs.tasks import graph
@@ -39,15 +39,21 @@ WHERE depends_on_id = ANY(:ids::bigint[]) AND state || '' /* hide from index */ 
 """
 # Finds one met, one unmet and one open dependency of each waiting task, where it has any.
 _DEPENDENCY_STATES = """
-SELECT id, "constraint",
+SELECT id, "constraint", is_skipped,
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'met' LIMIT 1),
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'unmet' LIMIT 1),
        (SELECT id FROM batchjobs_rundependency WHERE task_id = t.id AND state = 'open' LIMIT 1)
 FROM batchjobs_taskrun t WHERE id = ANY(:ids::bigint[]) AND status = 'waiting' AND NOT is_parked
 """
 _MAKE_READY = """
-UPDATE batchjobs_taskrun SET status = 'ready', ready_at = statement_timestamp()
+UPDATE batchjobs_taskrun SET status = 'ready', ready_at = statement_timestamp(), start_by = NULL
 WHERE id = ANY(:ids::bigint[]) AND status = 'waiting'
+"""
+_PASS_OVER = """
+UPDATE batchjobs_taskrun SET status = 'ended', ended_at = clock_timestamp(),
+    family_status = CASE WHEN has_children THEN '' ELSE 'ended' END
+WHERE id = :task_id AND status = 'waiting'
+RETURNING id, parent_id, has_dependants, family_status
 """
 _UNMET = """
 SELECT p.caption, e.condition, p.family_status
@@ -84,7 +90,10 @@ def advance(job: BatchJob, run_id: int, finished: Iterable[Finished] = (), reche
         finished += map(Finished._make, db.query(_DROP_UNSTARTED, run_id=run_id))
     # A task that is ruled out, or whose family closes, counts as finished in the next round.
     while finished or to_check:
-        readied, ruled_out = _check_dependencies(to_check | _mark_dependencies(finished))
+        to_check |= _mark_dependencies(finished)
+        if failed := [task.id for task in finished if task.family_status == Status.ERROR and task.has_dependants]:
+            to_check |= copies.of_error_branches(job, run_id, failed) if job.status != Status.CANCELING else set()
+        readied, ruled_out = _check_dependencies(to_check)
         ready += readied
         finished, to_check = ruled_out + _close_families(run_id, finished), set()
     if not ready:
@@ -108,15 +117,17 @@ def _mark_dependencies(finished: list[Finished]) -> set[int]:
 def _check_dependencies(task_ids: set[int]) -> tuple[list[int], list[Finished]]:
     """Make each waiting task Ready, rule it out or leave it waiting, as its dependencies demand.
 
-    Returns the tasks that may now start, and those that never will.
+    Returns the tasks that may now start, and those that have finished without starting.
     """
     if not task_ids:
         return [], []
     readied: list[int] = []
     ruled_out: list[Finished] = []
-    for task_id, constraint, met, unmet, open_ in db.query(_DEPENDENCY_STATES, ids=db.id_array(task_ids)):
+    for task_id, constraint, is_skipped, met, unmet, open_ in db.query(_DEPENDENCY_STATES, ids=db.id_array(task_ids)):
         verdict = graph.verdict(constraint, met=bool(met), unmet=bool(unmet), open_=bool(open_))
-        if verdict == Status.READY:
+        if verdict == Status.READY and is_skipped:
+            ruled_out += map(Finished._make, db.query(_PASS_OVER, task_id=task_id))
+        elif verdict == Status.READY:
             readied.append(task_id)
         elif verdict == Status.DID_NOT_RUN:
             reason = graph.unmet_reason(*db.query(_UNMET, unmet=unmet)[0])

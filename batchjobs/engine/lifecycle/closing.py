@@ -8,12 +8,12 @@ from django.db import transaction
 
 from batchjobs.alerts import raising, webhooks
 from batchjobs.engine import hooks
-from batchjobs.engine.lifecycle import deadlines
+from batchjobs.engine.lifecycle import deadlines, failures, followers
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run, Status
-from batchjobs.scheduling import timetable, triggers
+from batchjobs.scheduling import timetable
 from batchjobs.scheduling.wakeups import Topic, wake
-from batchjobs.tasks import clean_up, graph
+from batchjobs.tasks import clean_up
 
 logger = logging.getLogger("batchjobs")
 
@@ -33,14 +33,17 @@ WITH job AS (
         SELECT id FROM batchjobs_taskrun WHERE run_id = j.last_run_id AND family_status = '' AND parent_id IS NULL
         ORDER BY parent_id DESC, id DESC LIMIT 1) IS NULL
     RETURNING id, name, last_run_id, status,
-        next_occurrence IS NOT NULL OR requested_at IS NOT NULL OR held OR serial_key <> '' AS has_plans
+        next_occurrence IS NOT NULL OR requested_at IS NOT NULL OR held OR is_stopped OR serial_key <> '' AS has_plans,
+        failed_date IS NOT NULL AS has_failures
 ), run AS (
     UPDATE batchjobs_run r SET ended_at = clock_timestamp(), status = CASE
         WHEN id = ANY(ARRAY(SELECT last_run_id FROM job WHERE status = 'ended')) THEN 'ended'
         ELSE (SELECT status FROM job WHERE last_run_id = r.id) END
     WHERE id = ANY(ARRAY(SELECT last_run_id FROM job))
+    RETURNING id, resumes
 )
-SELECT id, last_run_id, name, status <> 'ended', has_plans,
+SELECT id, last_run_id, name, status <> 'ended', has_plans, has_failures,
+    last_run_id = ANY(ARRAY(SELECT id FROM run WHERE resumes > 0)),
     (SELECT id FROM batchjobs_taskrun WHERE run_id = last_run_id AND counts IS NOT NULL LIMIT 1) IS NOT NULL,
     (SELECT id FROM batchjobs_alertrule WHERE job_id = job.id LIMIT 1) IS NOT NULL,
     (SELECT id FROM batchjobs_trigger WHERE after_id = job.id LIMIT 1) IS NOT NULL,
@@ -64,6 +67,8 @@ class _Closed(NamedTuple):
     job_name: str
     is_unsuccessful: bool
     has_plans: bool
+    has_failures: bool
+    was_resumed: bool
     has_counts: bool
     has_alert_rules: bool
     has_followers: bool
@@ -105,19 +110,31 @@ def _follow_up(closed: _Closed) -> None:
     else:
         raising.run_finished(job, run, has_alert_rules=closed.has_alert_rules)
     if closed.has_followers:
-        triggers.count_run(job, run.pk, graph.CONDITIONS_MET[run.status])
+        followers.count_run(run)
     if closed.has_deadline and run.status == Status.ENDED:
-        deadlines.meet(job, run.ended_at)
+        deadlines.meet(run)
+    if run.status == Status.ERROR or closed.has_failures:
+        failures.judge(job, run)
+    if closed.was_resumed:
+        _show_newest_run(job)
     if closed.has_plans:
         timetable.after_run(job, run.ended_at)
     if run.serial_key:
         wake(Topic.JOBS)
 
 
+def _show_newest_run(job: BatchJob) -> None:
+    """While an older run was being repaired, the job pointed to that one."""
+    newest = job.runs.latest("pk")
+    if newest.pk != job.last_run_id:
+        job.last_run, job.status = newest, newest.status
+        job.store_state()
+
+
 def _forget_idle_run_before(run: Run) -> None:
     """Delete the previous run if it was idle too, so that the history keeps only the last of a series of idle runs."""
     before = run.job.runs.filter(pk__lt=run.pk).order_by("-pk").first()
-    if before and before.was_idle:
+    if before and before.was_idle and not before.is_dated:
         clean_up.delete_runs([before.pk])
 
 

@@ -10,8 +10,8 @@ from batchjobs.alerts import raising
 from batchjobs.engine.lifecycle import opening
 from batchjobs.kit import db
 from batchjobs.kit.text import describe_error
-from batchjobs.models import BatchJob
-from batchjobs.scheduling import timetable
+from batchjobs.models import BatchJob, Status
+from batchjobs.scheduling import requests, timetable
 from batchjobs.scheduling.stored import rule_of
 from batchjobs.scheduling.wakeups import Topic, wake
 
@@ -94,6 +94,9 @@ def start_job(job_id: int, now: datetime) -> int:
     try:
         with transaction.atomic():
             turn = timetable.take_turn(job, rule_of(job), now)
+            if turn and turn.is_occurrence and turn.is_dated and _is_seen_to(job, turn):
+                timetable.reschedule(job)
+                return 0
             return opening.open_run(job, turn) if turn else 0
     except Exception as error:
         if db.is_transient(error):
@@ -103,6 +106,24 @@ def start_job(job_id: int, now: datetime) -> int:
             logger.exception("Job %s cannot be started", job_id)
             _set_aside(BatchJob.locked(job_id), describe_error(error))
         return 0
+
+
+def _is_seen_to(job: BatchJob, turn: timetable.Turn) -> bool:
+    """Whether someone has asked by name for this occurrence's date, so that running it would do that date twice."""
+    alike = {"date": turn.day, "is_dated": True, "params": opening.params_for(job, turn)}
+    pending = requests.pending(job.pk).filter(**alike, by_trigger=False, lineage__date="")
+    pending |= requests.pending(job.pk).filter(**alike, by_trigger=False, lineage=None)
+    if request_id := pending.values_list("pk", flat=True).first():
+        # The request takes the occurrence's place, and so no longer gives way as a backfill does.
+        job.requests.filter(pk=request_id).update(is_backfill=False, lineage=None)
+        job.request_floor = min(job.request_floor, request_id)
+        job.note("left out", f"The occurrence of {turn.day}, because request {request_id} is for that date.")
+        return True
+    for run in job.runs.filter(**alike, is_occurrence=False, status=Status.ENDED):
+        if not run.has_inherited_date:
+            job.note("left out", f"The occurrence of {turn.day}, because run {run.pk} has done that date.")
+            return True
+    return False
 
 
 def _set_aside(job: BatchJob, problem: str) -> None:

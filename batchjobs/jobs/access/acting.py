@@ -7,19 +7,12 @@ from django.core.exceptions import ValidationError
 
 from batchjobs.engine.attempts.running import RunningTask
 from batchjobs.jobs.causes import causing_run
-from batchjobs.kit import db, scopes
+from batchjobs.kit import scopes
 from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.models import BatchJob, People, Run
 
 # What the documented calls take as `by`: a user, a name for the history, or nothing.
 By = Actor | AbstractBaseUser | str | None
-
-# Records once in a job's history that it has worked on companies' data ('spanned' is `audit.SPANNED`).
-_RECORD_SPANNED = """
-INSERT INTO batchjobs_auditentry (topic, job_id, subject, action, detail, is_routine)
-SELECT 'job', :job_id::bigint, :caption::text, 'spanned', :detail::text, true
-WHERE NOT EXISTS (SELECT FROM batchjobs_auditentry WHERE job_id = :job_id AND action = 'spanned')
-"""
 
 
 def actor_for(by: By = None) -> Actor:
@@ -48,12 +41,11 @@ def companies_to_work_on(ctx: RunningTask) -> scopes.Companies:
         if requester and not requester.sees_all:
             raise ValidationError("This job works on every company, so only someone who sees them all may request it.")
         # The second connection's write survives a rollback, because a failed task's reason may quote that data too.
-        detail = "It has worked on the data of every company."
-        ctx.side.execute(_RECORD_SPANNED, job_id=ctx.job_id, caption=ctx.job.caption, detail=detail)
+        ctx.job.hide_from_single_companies("It has worked on the data of every company.", ctx.side.execute)
     return scopes.limit_of(ctx.job.companies)
 
 
 def hide_if_open_to_all(job: BatchJob, by: Actor) -> None:
     """Call this when a job is given parameters. Those from a company's task must not show on a page open to all."""
     if by.is_system and not by.sees_all and not job.companies:
-        db.query(_RECORD_SPANNED, job_id=job.pk, caption=job.caption, detail="A company's task gave it parameters.")
+        job.hide_from_single_companies("A company's task gave it parameters.")

@@ -1,16 +1,22 @@
 """The controls by their names, as `batch_control` and programs give them."""
 
+import datetime
+
 from django.core.exceptions import ValidationError
+from django.db.models import Q
 
 from batchjobs.jobs import names, sign_offs
 from batchjobs.jobs.access.acting import By, actor_for
-from batchjobs.jobs.controlling import controls, requests
+from batchjobs.jobs.access.rights import CONTROL, Rights
+from batchjobs.jobs.controlling import controls, repairs, requests
 from batchjobs.jobs.defining import editing
-from batchjobs.kit.actors import Sort
-from batchjobs.models import RUNNING, BatchJob, TaskRun
+from batchjobs.kit.actors import Actor, Sort
+from batchjobs.kit.business_days import checked_date
+from batchjobs.models import ACTIVE, RUNNING, BatchJob, TaskRun
 
-_CONTROLS_WITHOUT_OPTIONS = ("withhold", "release", "run", "cancel", "resume")
-ACTIONS = (*_CONTROLS_WITHOUT_OPTIONS, "copy", "abort", "withdraw", "approve", "reject")
+_CONTROLS_WITHOUT_OPTIONS = ("withhold", "release", "cancel")
+_REPAIRS = ("resume", "skip", "dismiss")
+ACTIONS = (*_CONTROLS_WITHOUT_OPTIONS, "run", *_REPAIRS, "copy", "abort", "withdraw", "approve", "reject")
 
 
 def control_job(
@@ -20,12 +26,28 @@ def control_job(
     task: str | None = None,
     request: int | None = None,
     comment: str = "",
+    date: datetime.date | str | None = None,
+    run: int | None = None,
+    from_task: str | None = None,
+    followers: bool = False,
     by: By = None,
 ) -> BatchJob:
     """Apply the named action to the job. Return the job as it is afterwards or, for "copy", the new job."""
-    found, by = names.find(job), actor_for(by)
+    found, by, day = names.find(job), actor_for(by), checked_date(date)
+    if (from_task or followers) and action != "resume":
+        raise ValidationError("Only resume runs tasks or followers again.")
+    if (run or (day and action != "run")) and action not in _REPAIRS:
+        raise ValidationError(f"“{action}” is about the job as it is now, so it takes no date or run.")
     if action in _CONTROLS_WITHOUT_OPTIONS:
         getattr(controls, action)(found.pk, by=by)
+    elif action == "run":
+        controls.run(found.pk, day=day, by=by)
+    elif action == "resume":
+        _resume(found, day, run, from_task, followers, by)
+    elif action == "skip":
+        _skip(found, day, run, task, comment, by)
+    elif action == "dismiss":
+        _dismiss(found, day, run, comment, by)
     elif action == "copy":
         found = editing.copy(found.pk, by=by)
     elif action == "abort":
@@ -41,6 +63,35 @@ def control_job(
     else:
         raise ValidationError(f"“{action}” is not one of {', '.join(ACTIONS)}.")
     return names.find(found)
+
+
+def _resume(
+    job: BatchJob, day: datetime.date | None, run_id: int | None, caption: str | None, followers: bool, by: Actor
+) -> None:
+    Rights.on(job, by).require(CONTROL, to_run=True)
+    if not (run := repairs.find_run(job, day, run_id, or_latest=bool(caption))):
+        why = f"it is {job.get_status_display()}" if job.status in ACTIVE else "it has no failed or canceled run"
+        controls.refuse(job, "resume", why)
+    from_ids = [repairs.find_task(run, caption, Q(parent=None)).pk] if caption else []
+    repairs.resume(run.pk, from_ids, with_followers=followers, by=by)
+
+
+def _skip(
+    job: BatchJob, day: datetime.date | None, run_id: int | None, caption: str | None, comment: str, by: Actor
+) -> None:
+    if not caption:
+        raise ValidationError("Say which task to skip.")
+    is_about_active_run = job.status in ACTIVE and not (day or run_id)
+    if not (run := job.last_run if is_about_active_run else repairs.find_run(job, day, run_id, or_latest=True)):
+        controls.refuse(job, "skip a task of", "it has not run")
+    repairs.skip(repairs.find_task(run, caption, Q()).pk, comment, by=by)
+
+
+def _dismiss(job: BatchJob, day: datetime.date | None, run_id: int | None, comment: str, by: Actor) -> None:
+    open_failures = job.runs.filter(needs_someone=True, **{"date": day} if day else {})
+    if not (run := repairs.find_run(job, day, run_id) if run_id else open_failures.order_by("pk").last()):
+        controls.refuse(job, "dismiss a run of", f"none {f'for {day} ' if day else ''}needs anyone")
+    repairs.dismiss(run.pk, comment, by=by)
 
 
 def _executing_task_id(job: BatchJob, caption: str | None) -> int:

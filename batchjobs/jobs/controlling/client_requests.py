@@ -5,6 +5,7 @@ Each client's idempotency keys are separate from every other's. A client's reque
 
 import json
 from collections.abc import Callable, Mapping
+from datetime import date
 from hashlib import blake2b
 from typing import Any
 
@@ -19,19 +20,25 @@ Params = Mapping[str, Any]
 
 
 @db.operation
-def request_run(client: Client, name: str, params: Params, key: str) -> RunRequest:
+def request_run(client: Client, name: str, params: Params, key: str, day: date | None) -> RunRequest:
     if not (job := within_reach(BatchJob.named(), client.actor).filter(name=name).first()):
         raise Refusal(f"There is no job {name}.", code="not_found")
     [made] = _request_once(
-        client, params, key, lambda stored_key, by: [requests.run_job_now(job, params, stored_key, by=by)]
+        client,
+        _asked(params, day),
+        key,
+        lambda stored_key, by: [requests.run_job_now(job, params, stored_key, date=day, by=by)],
     )
     return made
 
 
 @db.operation
-def raise_event(client: Client, name: str, params: Params, key: str) -> list[RunRequest]:
+def raise_event(client: Client, name: str, params: Params, key: str, day: date | None) -> list[RunRequest]:
     return _request_once(
-        client, params, key, lambda stored_key, by: requests.raise_event(name, params, stored_key, by=by)
+        client,
+        _asked(params, day),
+        key,
+        lambda stored_key, by: requests.raise_event(name, params, stored_key, date=day, by=by),
     )
 
 
@@ -50,21 +57,23 @@ def cancel(request: RunRequest) -> None:
         raise Refusal(f"The run is over, with the status {status}.", code="conflict")
 
 
-def _request_once(
-    client: Client, params: Params, key: str, make: Callable[[str, Actor], list[int]]
-) -> list[RunRequest]:
+def _request_once(client: Client, asked: object, key: str, make: Callable[[str, Actor], list[int]]) -> list[RunRequest]:
     """Call `make(stored_key, actor)`, and mark the requests whose ids it returns as the client's.
 
     For a key that has been used before, `make` returns the earlier requests. The call is refused if those were made
-    with other parameters.
+    with other parameters, or another date.
     """
-    stored_key, digest = key and f"client {client.pk} {_digest(key)}", _digest(params)
+    stored_key, digest = key and f"client {client.pk} {_digest(key)}", _digest(asked)
     made = RunRequest.objects.filter(pk__in=make(stored_key, client.actor)).select_related("job").order_by("pk")
     made.filter(client=None).update(client=client, digest=digest, is_urgent=False)
     if any(one.digest != digest for one in made):
-        message = f"The key “{key}” has been used with other parameters."
+        message = f"The key “{key}” has been used with other parameters, or another date."
         raise Refusal(message, code="conflict", faults=[{"field": "idempotency_key", "message": message}])
     return list(made)
+
+
+def _asked(params: Params, day: date | None) -> object:
+    return [params, str(day)] if day else params
 
 
 def _digest(value: object) -> str:

@@ -1,5 +1,6 @@
 """Requesting a run, directly or by an event, and withdrawing a request, all in the caller's transaction."""
 
+import datetime
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.business_days import checked_date
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import only_of, within_reach
 from batchjobs.kit.text import checked_key
@@ -20,21 +22,26 @@ from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks import named
 
 Params = Mapping[str, Any] | None
+# A business date, which may be given as ISO text.
+Day = datetime.date | str | None
 
 
 @transaction.atomic
-def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None, *, by: By = None) -> int:
+def run_job_now(
+    job: names.JobRef, params: Params = None, key: str | None = None, *, date: Day = None, by: By = None
+) -> int:
     """Request a separate run, even if the job is withheld or running. Return the request's id."""
     found, key, by = names.find(job), checked_key(key, KEY_LENGTH, "A key"), actor_for(by)
     Rights.on(found, by).require(CONTROL, to_run=True)
+    day = checked_date(date)
     if earlier := _id_with_key(found, "", key):
         return earlier
     stored, cause = named.store_params(found.name, params), f"Requested by {by}"
     lineage = lineage_of_new_work()
-    if not (added := requests.add(found.pk, cause, params=stored, key=key, by=by, lineage=lineage)):
+    if not (added := requests.add(found.pk, cause, params=stored, key=key, by=by, lineage=lineage, day=day)):
         # Another transaction has just committed a request with the same key.
         return _id_with_key(found, "", key)
-    found.record("run", by=by, detail=f"Request {added}.", is_routine=not by.is_person)
+    found.record("run", by=by, detail=f"Request {added}{f', for {day}' if day else ''}.", is_routine=not by.is_person)
     if params:
         hide_if_open_to_all(found, by)
     timetable.notice_on_commit(found.pk, added)
@@ -42,9 +49,12 @@ def run_job_now(job: names.JobRef, params: Params = None, key: str | None = None
 
 
 @transaction.atomic
-def raise_event(name: str, params: Params = None, key: str | None = None, *, by: By = None) -> list[int]:
+def raise_event(
+    name: str, params: Params = None, key: str | None = None, *, date: Day = None, by: By = None
+) -> list[int]:
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
+    day = checked_date(date)
     key, by = checked_key(key, KEY_LENGTH, "A key"), actor_for(by)
     jobs = _jobs_waiting_for(name, by)
     cause, ids = f"The event {name}" + (f", raised by {by}" if by.name else ""), []
@@ -54,7 +64,7 @@ def raise_event(name: str, params: Params = None, key: str | None = None, *, by:
             with blamed_on(f"“{job}”"):
                 stored = named.store_params(job.name, job_params)
             added = requests.add(
-                job.pk, cause, params=stored, event=name, key=key, by_trigger=True, by=by, lineage=lineage
+                job.pk, cause, params=stored, event=name, key=key, by_trigger=True, by=by, lineage=lineage, day=day
             )
             request_id = added or _id_with_key(job, name, key)
             timetable.notice_on_commit(job.pk, request_id)
@@ -90,7 +100,7 @@ def _jobs_waiting_for(event: str, by: Actor) -> list[BatchJob]:
     waiting = BatchJob.objects.filter(pk__in=Trigger.objects.filter(event=event).values("job"))
     for limit in (by.companies, actor_for().companies):
         waiting = waiting if limit is None else waiting.filter(only_of(limit))
-    waiting = waiting.exclude(origin=Origin.RETIRED).order_by("pk")
+    waiting = waiting.exclude(origin=Origin.RETIRED).filter(is_stopped=False).order_by("pk")
     return list(waiting if by.is_system else within_reach(waiting, by))
 
 

@@ -14,7 +14,9 @@ from batchjobs.jobs.defining import store, triggers
 from batchjobs.jobs.defining.definition import Definition
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.refusals import Refusal
 from batchjobs.models import CAPTION_LENGTH, BatchJob, companyless_tasks
+from batchjobs.tasks import named
 
 
 @db.operation
@@ -71,6 +73,9 @@ def copy(job_id: int, *, by: Actor) -> BatchJob:
     original = BatchJob.locked(job_id)
     definition = Definition.of(original).with_new_task_ids()
     Rights(by, definition.tasks.values(), original).require(ADD, to_run=True)
+    if named.form_of(original.name):
+        why = "its tasks take their parameters from a form in the code, which a copy would not have"
+        raise Refusal(f"Cannot copy “{original}”: {why}.", why=why)
     if user := by.user:
         definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
     definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}

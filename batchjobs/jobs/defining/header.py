@@ -30,6 +30,7 @@ from batchjobs.models import (
     BatchJob,
     Constraint,
     History,
+    OnError,
     Priority,
 )
 from batchjobs.models.job import CAPTION_LENGTH
@@ -75,6 +76,7 @@ class BatchHeader(Plan):
         active_period: str | None = None,
         history: str = History.ALWAYS,
         scope: str | None = None,
+        on_error: str = OnError.CONTINUE,
     ) -> None:
         super().__init__()
         self.caption, self.group, self.priority, self.serial_key = caption, group, priority, serial_key
@@ -84,7 +86,7 @@ class BatchHeader(Plan):
         self.companies: Sequence[str] = companies_of_new_work()
         self.recurrence: Recurrence | None = None
         self.alerts: Alerts | Sequence[Alerts] | None = None
-        self.name = name
+        self.name, self.on_error = name, on_error
         self.triggers: Sequence[triggers.After | triggers.OnEvent] = []
         self.deadline: Recurrence | None = None
         self._job_id: int | None = None
@@ -109,6 +111,7 @@ class BatchHeader(Plan):
             active_period=job.active_period.name if job.active_period else None,
             history=job.history,
             scope=job.scope,
+            on_error=job.on_error,
         )
         header.companies = () if job.scope else job.companies
         header._job_id, header._is_loaded, header._seen_definitions = job.pk, True, [stored]
@@ -245,6 +248,8 @@ class BatchHeader(Plan):
             raise ValidationError("“start” must be a datetime with a time zone.")
         if self.history not in History.values:
             raise ValidationError(f"“history” is one of {', '.join(History.values)}.")
+        if self.on_error not in OnError.values:
+            raise ValidationError(f"“on_error” is one of {', '.join(OnError.values)}.")
         if not str(self.caption).strip():
             raise ValidationError("A job needs a caption.")
         serial_key = checked_key(self.serial_key or None, 100, "A serial key")
@@ -260,6 +265,7 @@ class BatchHeader(Plan):
             "active_period_id": named(ActivePeriod, self.active_period).pk if self.active_period else None,
             "companies": self._companies(),
             "history": self.history,
+            "on_error": str(self.on_error),
             "owner_id": _user_id(self.owner),
             "run_by_id": _user_id(self.run_by),
         }

@@ -8,7 +8,7 @@ from dataclasses import replace
 from django.core.exceptions import ValidationError
 from django.db.models.expressions import RawSQL
 
-from batchjobs.engine.lifecycle import deadlines
+from batchjobs.engine.lifecycle import deadlines, present_definition
 from batchjobs.jobs import names
 from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.jobs.defining import triggers
@@ -16,8 +16,18 @@ from batchjobs.jobs.defining.changes import changed_tasks, describe_changes
 from batchjobs.jobs.defining.definition import SETTINGS, TASK_COLUMNS, Definition
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
-from batchjobs.models import BatchJob, BatchTask, Dependency, JobDeadline, JobRecurrence, Origin, Status
+from batchjobs.models import (
+    ACTIVE,
+    BatchJob,
+    BatchTask,
+    Dependency,
+    JobDeadline,
+    JobRecurrence,
+    OnError,
+    Origin,
+)
 from batchjobs.scheduling import timetable
+from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.tasks import graph
 
 
@@ -93,8 +103,15 @@ def update(
         job.origin = ""
     job.save(update_fields=[*SETTINGS, "on_request", "spans_groups", "is_enqueued", "origin"])
     _write_parts(job, before, after)
+    next_before = job.next_occurrence
     retime(job, before, after, catch_up=catch_up, revive=revive)
+    if job.next_occurrence != next_before and (old_rule := _rule_unless_broken(before)):
+        timetable.note_lost_by_change(job, old_rule, next_before, after.rule())
+    if job.failed_date and before.settings["on_error"] == OnError.HOLD:
+        job.held_back_until = db.now()
     timetable.reschedule(job)
+    if job.status in ACTIVE and job.last_run_id and not only_alerts:
+        present_definition.move_unstarted_tasks(job, job.last_run_id)
     # `People` counts whoever has "changed" a job among its authors, so a change of alerts has another name.
     action = "alerts" if only_alerts else "changed"
     job.record(action, by=by, detail=describe_changes(before, after), changes=changed_tasks(before, after))
@@ -124,15 +141,25 @@ def retime(job: BatchJob, before: Definition, after: Definition, *, catch_up: bo
         # A rule with a new start counts its runs from zero again.
         job.scheduled_runs = 0
     if not revive and job.next_occurrence is None and not _awaits_requests(job):
-        if job.status == Status.CANCELED and after.recurrence:
+        if job.is_stopped and after.recurrence:
             return
         job.held = True
     timetable.plan(job, after.rule(), catch_up=job.last_run_id is None if catch_up is None else catch_up)
 
 
+def _rule_unless_broken(definition: Definition) -> Recurrence | None:
+    """A rule that can no longer be computed must still be open to correction."""
+    try:
+        if rule := definition.rule():
+            rule.validate()
+    except ValidationError:
+        return None
+    return rule
+
+
 def _awaits_requests(job: BatchJob) -> bool:
     """A job that runs on request is not over just because its timetable is empty."""
-    return job.on_request and job.status != Status.CANCELED
+    return job.on_request and not job.is_stopped
 
 
 def _check(definition: Definition) -> None:

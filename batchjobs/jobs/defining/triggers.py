@@ -1,16 +1,22 @@
 """Triggers as a part of a job's definition: as programmers write them, as they are stored, and in words."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
+from django.db.models import Count, QuerySet
 
 from batchjobs.jobs import names
 from batchjobs.kit import db
 from batchjobs.models import BatchJob, Condition, Trigger, title_among, validate_name
+from batchjobs.scheduling.due_dates import Timetables
+from batchjobs.scheduling.joins import Join
 from batchjobs.tasks import graph
+
+logger = logging.getLogger("batchjobs")
 
 _WANTED = {
     Condition.FINISHED: "ended",
@@ -37,7 +43,7 @@ class Cause(NamedTuple):
 
 
 class After:
-    """Fires once when each of these jobs has had a run with the wanted result since it last fired."""
+    """Fires once for a date, when the latest run of each of these jobs for that date has the wanted result."""
 
     def __init__(self, *jobs: names.JobRef, condition: str = Condition.FINISHED) -> None:
         self.jobs, self.condition = jobs, condition
@@ -92,6 +98,21 @@ def write(job: BatchJob, causes: Collection[Cause]) -> None:
         )
     if any(cause.after for cause in causes):
         _refuse_circle(job)
+    for cause in (cause for cause in causes if len(cause.after) > 1 and not job.is_from_code):
+        if why := Timetables().ambiguity_among(cause.after):
+            logger.warning("“%s”: %s", job, why)
+
+
+def ambiguities(jobs: QuerySet[BatchJob]) -> Iterator[tuple[BatchJob, str]]:
+    """Yield each of these jobs that has a trigger whose jobs' timetables leave the date in doubt, with the reason."""
+    joining = Trigger.objects.exclude(after=None).values("job", "number").annotate(size=Count("*")).filter(size__gt=1)
+    if not (followers := list(jobs.filter(pk__in=joining.values("job")).order_by("pk"))):
+        return
+    timetables = Timetables.of_all_jobs()
+    for job in followers:
+        said = (Join(rows, timetables).ambiguity for rows in timetables.triggers(job.pk) if not rows[0].event)
+        if why := next(filter(None, said), ""):
+            yield job, why
 
 
 def _refuse_circle(job: BatchJob) -> None:

@@ -1,5 +1,6 @@
 """How far a job has come."""
 
+import datetime
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,11 +12,13 @@ from batchjobs.engine import hooks
 from batchjobs.engine.hooks import Tally
 from batchjobs.jobs import names
 from batchjobs.kit import db
+from batchjobs.kit.business_days import checked_date
 from batchjobs.models import (
     ACTIVE,
     RUNNING,
     UNSTARTED,
     BatchJob,
+    DoneDate,
     Progress,
     Run,
     RunFile,
@@ -25,20 +28,27 @@ from batchjobs.models import (
 from batchjobs.scheduling import requests
 
 MOST_REQUESTS = 1000
-_TASK_COLUMNS = ("caption", "status", "attempt", "result")
+_TASK_COLUMNS = ("caption", "status", "attempt", "result", "reason", "replaced")
 _LIVE_COUNTS = """
 SELECT run_id, key, sum(value::bigint)::bigint FROM batchjobs_taskrun, jsonb_each_text(counts)
 WHERE run_id = ANY(:ids::bigint[]) GROUP BY run_id, key
 """
 
 
-def job_status(job: names.JobRef, *, request: int | None = None) -> dict[str, Any]:
-    """Return the status of the job and its latest run, or of one request's run. A run yet to start has no id."""
+def job_status(
+    job: names.JobRef, *, request: int | None = None, date: datetime.date | str | None = None
+) -> dict[str, Any]:
+    """Return the status of the job and its latest run, or that of one request or date. A run yet to start has no id."""
     job_id = names.find(job).pk
     pending = dict(requests.pending(job_id).values_list("pk", "is_urgent")[:MOST_REQUESTS])
-    status = _of_latest_run(job_id, pending) if request is None else _of_request(job_id, request)
+    if (day := checked_date(date)) and request is not None:
+        raise ValidationError("Name either a date or a request.")
+    if day:
+        status = _of_date(job_id, day)
+    else:
+        status = _of_latest_run(job_id, pending) if request is None else _of_request(job_id, request)
     run = Run.objects.filter(pk=(status["run"] or {}).get("id") or 0).first()
-    files = list(RunFile.of_run(run.pk).values_list("name", flat=True)) if run else []
+    files = list(RunFile.current(run.pk).values_list("name", flat=True)) if run else []
     return {"id": job_id, **status, "counts": counts_of(run) if run else {}, "files": files, "requests": list(pending)}
 
 
@@ -49,41 +59,59 @@ def _of_latest_run(job_id: int, pending: Mapping[int, bool]) -> dict[str, Any]:
     """
     job = BatchJob.objects.filter(pk=job_id).order_by("last_run__tasks__id")
     task_columns = (f"last_run__tasks__{column}" for column in _TASK_COLUMNS)
-    rows = list(job.values_list("status", "held", "last_run", "last_run__status", *task_columns))
-    status, held, run_id, run_status = rows[0][:4]
+    rows = list(job.values_list("status", "held", "last_run", "last_run__status", "last_run__date", *task_columns))
+    status, held, run_id, run_status, day = rows[0][:5]
     if status not in ACTIVE and any(is_urgent or not held for is_urgent in pending.values()):
         # A requested run is about to start. A script that was shown the previous run would mistake it for the new one.
-        return _without_run(Status.WAITING)
-    run = {"id": run_id, "status": run_status} if run_id else None
-    return {"status": status, "run": run, "tasks": _tasks(row[4:] for row in rows)}
+        return _without_run(Status.WAITING, None)
+    run = {"id": run_id, "status": run_status, "date": str(day)} if run_id else None
+    return {"status": status, "run": run, "tasks": _tasks(row[5:] for row in rows)}
 
 
 def _of_request(job_id: int, request_id: int) -> dict[str, Any]:
     if not (request := RunRequest.objects.filter(job=job_id, pk=request_id).first()):
         raise ValidationError(f"Job {job_id} has no request {request_id}.")
-    run = Run.objects.filter(pk=request.run_id or 0).order_by("tasks__id")
-    if rows := list(run.values_list("status", *(f"tasks__{column}" for column in _TASK_COLUMNS))):
-        status = rows[0][0]
-        return {
-            "status": status,
-            "run": {"id": request.run_id, "status": status},
-            "tasks": _tasks(row[1:] for row in rows),
-        }
+    if status := _of_run(request.run_id or 0):
+        return status
     # The run has been deleted, perhaps just now. Deleting a run stores its final status on the request.
     if request.run_id:
         request.refresh_from_db()
-    return _without_run(request.final_status or Status.WAITING)
+    return _without_run(request.final_status or Status.WAITING, request.date)
 
 
-def _without_run(status: str) -> dict[str, Any]:
-    return {"status": str(status), "run": {"id": None, "status": str(status)}, "tasks": []}
+def _of_date(job_id: int, day: datetime.date) -> dict[str, Any]:
+    # Requests are read first. One that starts in between is then seen as waiting, and never mistaken for an older run.
+    is_requested = requests.pending(job_id).filter(date=day).exists()
+    runs = Run.objects.filter(job=job_id, date=day).order_by("-pk").values_list("pk", flat=True)
+    run_id = runs.filter(status__in=ACTIVE).first() or (None if is_requested else runs.first())
+    if status := _of_run(run_id or 0):
+        return status
+    if is_requested or DoneDate.objects.filter(job=job_id, date=day).exists():
+        return _without_run(Status.WAITING if is_requested else Status.ENDED, day)
+    return {"status": str(Status.DID_NOT_RUN), "run": None, "tasks": []}
+
+
+def _of_run(run_id: int) -> dict[str, Any] | None:
+    run = Run.objects.filter(pk=run_id).order_by("tasks__id")
+    if not (rows := list(run.values_list("status", "date", *(f"tasks__{column}" for column in _TASK_COLUMNS)))):
+        return None
+    status, day = rows[0][:2]
+    return {
+        "status": status,
+        "run": {"id": run_id, "status": status, "date": str(day)},
+        "tasks": _tasks(row[2:] for row in rows),
+    }
+
+
+def _without_run(status: str, day: datetime.date | None) -> dict[str, Any]:
+    return {"status": str(status), "run": {"id": None, "status": str(status), "date": day and str(day)}, "tasks": []}
 
 
 def _tasks(rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
     return [
-        {"caption": caption, "status": status, "attempts": attempts, "result": result}
-        for caption, status, attempts, result in rows
-        if status
+        {"caption": caption, "status": status, "attempts": attempts, "result": result, "reason": reason}
+        for caption, status, attempts, result, reason, is_replaced in rows
+        if status and not is_replaced
     ]
 
 
@@ -133,10 +161,12 @@ def progress_of(run: Run) -> tuple[int, int, str]:
     counts = counts_of(run)
     if (tally := tally_for(counts)) and (total := tally.size(run.pk) if tally.size else counts.get(tally.total)):
         return sum(counts.get(name, 0) for name in tally.done), total, tally.total
-    reported = Progress.objects.filter(task__run=run, total__gt=0).aggregate(
+    reported = Progress.objects.filter(task__run=run, task__replaced=False, total__gt=0).aggregate(
         done=Sum("done"), total=Sum("total"), tasks=Count("*")
     )
-    tasks = run.tasks.aggregate(total=Count("*"), open=Count("pk", filter=Q(status__in=[*UNSTARTED, *RUNNING])))
+    tasks = run.tasks.filter(replaced=False).aggregate(
+        total=Count("*"), open=Count("pk", filter=Q(status__in=[*UNSTARTED, *RUNNING]))
+    )
     if reported["tasks"] == tasks["total"] > 0:
         return reported["done"], reported["total"], "steps"
     return tasks["total"] - tasks["open"], tasks["total"], "tasks"

@@ -5,6 +5,7 @@ from collections import defaultdict
 from django.db.models import Q
 from django.utils import timezone
 
+from batchjobs.jobs.controlling import moves
 from batchjobs.kit.text import first_of, moment, sentence
 from batchjobs.models import (
     ACTIVE,
@@ -38,14 +39,10 @@ def _servers_taking(group_name: str) -> ServerQuerySet:
 def why_job_waits(job: BatchJob) -> str:
     if job.problem:
         return f"It cannot be started: {job.problem}"
-    if job.status == Status.WITHHOLD:
-        return "It is withheld until someone releases it."
     if job.status in ACTIVE and job.last_run_id:
         return _why_run_waits(job.last_run_id)
-    if job.status != Status.WAITING:
-        return ""
-    if job.due_at is None:
-        return "It waits for a trigger or a request."
+    if job.status != Status.WAITING or job.due_at is None:
+        return moves.state_of(job).sentence if moves.state_of(job) != moves.State.OVER else ""
     now = timezone.now()
     if job.active_period and not requests.first(job, only_urgent=True):
         earliest = now if job.requested_at else max(now, job.next_occurrence or now)
@@ -68,7 +65,7 @@ def why_tasks_wait(tasks: list[TaskRun]) -> dict[int, str]:
     by_group = {group.pk: _why_group_waits(group) for group in groups}
     for task in ready:
         if task.ready_at and task.ready_at > timezone.now():
-            reasons[task.pk] = f"It is tried again at {moment(task.ready_at)}."
+            reasons[task.pk] = f"It {'is tried again' if task.attempt else 'can start'} at {moment(task.ready_at)}."
         else:
             reasons[task.pk] = by_group.get(task.group_id, "Its group has been deleted.")
     return reasons

@@ -5,8 +5,10 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from batchjobs.jobs.defining.sync import sync
+from batchjobs.jobs.defining.triggers import ambiguities
 from batchjobs.kit.commands import RefusingCommand, operator
 from batchjobs.kit.text import counted
+from batchjobs.models import BatchJob
 
 
 class Command(RefusingCommand):
@@ -18,5 +20,7 @@ class Command(RefusingCommand):
     def handle(self, *args: Any, check: bool, **options: Any) -> None:
         lines = sync(by=replace(operator(), name=f"batch_sync, by {operator()}"), check=check)
         self.stdout.write("\n".join(lines) or "The stored jobs are what the code says.")
+        for job, why in ambiguities(BatchJob.named()):
+            self.stderr.write(f"{job.name}: {why}")
         if check and lines:
             raise CommandError(f"batch_sync would change {counted(len(lines), 'job')} as above. Nothing was changed.")

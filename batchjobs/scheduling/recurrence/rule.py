@@ -12,7 +12,7 @@ from batchjobs.scheduling.recurrence import cron, steps, words
 from batchjobs.scheduling.recurrence.pattern import DAY_UNITS, UNITS, Pattern
 
 HOLIDAY_RULES = ("run", "skip", "next", "previous")
-MISSED_RULES = ("collapse", "skip")
+MISSED_RULES = ("collapse", "each", "skip")
 TICK = timedelta(microseconds=1)
 
 

@@ -61,13 +61,26 @@ function followWhen(form, repeat) {
 
 // The server shows times in the zone that this cookie names. The first page has been made without it.
 function tellZone() {
+    restoreMessages();
     const cookie = `batchjobs_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
     const isTold = () => document.cookie.split("; ").includes(cookie);
     if (isTold()) return;
     document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
-    const isWrong = (time) => !time.dateTime.includes(new Date(time.dateTime).toTimeString().slice(0, 8));
-    const wouldLoseNothing = !document.querySelector(".messagelist, #mistakes");
-    if (isTold() && wouldLoseNothing && [...document.querySelectorAll("time[datetime]")].some(isWrong)) location.reload();
+    // A time inside a sentence cannot be told from other text, so any browser that is not on UTC asks again.
+    const isOff = (time) => !time.dateTime.includes(new Date(time.dateTime).toTimeString().slice(0, 8));
+    const isWrong = new Date().getTimezoneOffset() !== 0 || [...document.querySelectorAll("time[datetime]")].some(isOff);
+    if (isTold() && isWrong && !document.querySelector("#mistakes")) reloadWithMessages();
+}
+
+// The server shows a message only once, so those of this page are carried over the reload.
+function reloadWithMessages() {
+    sessionStorage.batchjobsMessages = document.querySelector(".messagelist")?.outerHTML ?? "";
+    location.reload();
+}
+
+function restoreMessages() {
+    if (sessionStorage.batchjobsMessages) document.querySelector("#content").insertAdjacentHTML("beforebegin", sessionStorage.batchjobsMessages);
+    sessionStorage.removeItem("batchjobsMessages");
 }
 
 async function copyBeside(button) {

@@ -1,0 +1,122 @@
+"""Backfills: a request for each date of a range on which a job is due."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import islice
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from batchjobs.jobs.causes import lineage_of_new_work
+from batchjobs.jobs.controlling.controls import lock_if_permitted
+from batchjobs.jobs.controlling.requests import Params
+from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
+from batchjobs.kit.business_days import DAY
+from batchjobs.kit.scopes import is_within_reach
+from batchjobs.kit.text import counted, first_of
+from batchjobs.models import ACTIVE, BatchJob, Condition, DoneDate, Origin, RunRequest, Status, Trigger
+from batchjobs.scheduling import requests, timetable
+from batchjobs.scheduling.due_dates import Timetables
+from batchjobs.scheduling.recurrence import dates
+from batchjobs.tasks import named
+
+MOST_DATES = 3700
+
+
+@dataclass
+class Backfill:
+    job: BatchJob
+    params: dict[str, Any]
+    days: list[date]
+    # The dates that are left out, by the reason.
+    left_out: dict[str, list[date]]
+    followers: list[BatchJob]
+    request_ids: list[int] = field(default_factory=list)
+
+    def in_words(self, by: Actor) -> list[str]:
+        said = [f"{counted(len(self.days), 'date')} to run{': ' if self.days else ''}{in_ranges(self.days)}."]
+        said += [f"Left out, as {why}: {in_ranges(days)}." for why, days in self.left_out.items() if days]
+        if self.days and self.followers:
+            titles = first_of(
+                (f"“{job}”" if is_within_reach(job, by) else f"job {job.pk}" for job in self.followers), 50
+            )
+            said.append(f"These jobs will follow, for the dates that they have not had yet: {titles}.")
+        return said
+
+
+def preview(job: BatchJob, first: date, last: date, params: Params = None, *, redo: bool = False) -> Backfill:
+    stored, timetables = named.store_params(job.name, params), Timetables()
+    due = _due_dates(job, first, last, timetables)
+    # Only the parameters that were given are compared, since a default such as "today" differs from run to run.
+    alike = {"date__range": (first, last), "params__contains": {name: stored[name] for name in params or ()}}
+    # Where a timetable has dates, a run that was merely started on a day has not done that day.
+    alike |= {"is_dated": True} if timetables.dated_rule(job.pk) else {}
+    latest = dict(job.runs.filter(**alike).order_by("pk").values_list("date", "status"))
+    cleaned_up = DoneDate.objects.filter(job=job, date__range=(first, last)).values_list("date", flat=True)
+    latest = dict.fromkeys(cleaned_up, Status.ENDED) | latest
+    reasons = {
+        "pending": set(requests.pending(job.pk).filter(**alike).values_list("date", flat=True)),
+        "running": set(job.runs.filter(**alike, status__in=ACTIVE).values_list("date", flat=True)),
+        "Ended": {day for day, status in latest.items() if status == Status.ENDED and not redo},
+    }
+    left_out: dict[str, list[date]] = {why: [] for why in reasons}
+    days: list[date] = []
+    for day in due:
+        next((left_out[why] for why, those in reasons.items() if day in those), days).append(day)
+    return Backfill(job, stored, days, left_out, _followers_of(job))
+
+
+@db.operation
+def request(job_id: int, first: date, last: date, params: Params = None, *, redo: bool = False, by: Actor) -> Backfill:
+    """Request the runs. The job is locked meanwhile, so that asking twice does it once."""
+    job = lock_if_permitted(job_id, by, to_run=True)
+    if not (backfill := preview(job, first, last, params, redo=redo)).days:
+        return backfill
+    shared = {
+        "params": backfill.params,
+        "cause": f"Backfill by {by}",
+        "requested_by": None if by.is_system else by.user,
+        "lineage": (lineage_of_new_work() or {}) | {"date": "", "is_backfill": True},
+    }
+    flags = dict.fromkeys(("is_dated", "is_backfill", "is_urgent"), True)
+    made = RunRequest.objects.bulk_create(RunRequest(job=job, date=day, **shared, **flags) for day in backfill.days)
+    backfill.request_ids = [one.pk for one in made]
+    job.record("backfill", by=by, detail=f"{in_ranges(backfill.days)}{', also those that had Ended' if redo else ''}.")
+    timetable.notice(job, backfill.request_ids)
+    return backfill
+
+
+def in_ranges(days: list[date]) -> str:
+    """Write rising dates briefly, as in "2026-03-02 to 2026-03-06, 2026-03-09"."""
+    spans: list[list[date]] = []
+    for day in days:
+        if spans and spans[-1][-1] + DAY == day:
+            spans[-1][1:] = [day]
+        else:
+            spans.append([day])
+    return first_of((" to ".join(map(str, span)) for span in spans), 100)
+
+
+def _due_dates(job: BatchJob, first: date, last: date, timetables: Timetables) -> list[date]:
+    if last < first:
+        raise ValidationError(f"The last date, {last}, lies before the first, {first}.")
+    if rule := timetables.rule_from_date(job.pk, first):
+        due = (day for day, _ in dates.between(rule, first, last))
+    else:
+        due = (first + DAY * number for number in range((last - first).days + 1))
+    if len(found := list(islice(due, MOST_DATES + 1))) > MOST_DATES:
+        raise ValidationError(f"A backfill may have {MOST_DATES:,} dates, and this has more. Choose a shorter range.")
+    return found
+
+
+def _followers_of(job: BatchJob) -> list[BatchJob]:
+    """Return the jobs that run after this one has Ended, and after those, the nearest first."""
+    found: dict[int, BatchJob] = {}
+    sources = [job.pk]
+    while sources:
+        rows = Trigger.objects.filter(after__in=sources).exclude(condition=Condition.ERROR)
+        waiting = BatchJob.objects.filter(pk__in=rows.values("job"), is_stopped=False).exclude(origin=Origin.RETIRED)
+        new = {follower.pk: follower for follower in waiting.order_by("pk") if follower.pk not in found}
+        found, sources = found | new, list(new)
+    return list(found.values())

@@ -1,0 +1,116 @@
+"""Whether a job may start, and the one table of what can be done to it in each state.
+
+A job's state says nothing of how its last run went. That is the run's own status, which pages show beside it.
+"""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+from batchjobs.models import ACTIVE, BatchJob, Status
+from batchjobs.tasks.named import form_of
+
+
+class State(Enum):
+    """Each value is the state's label, the status whose colour it takes, and what a page says of it."""
+
+    RUNNING = "Running", Status.EXECUTING, ""
+    CANCELING = "Canceling", Status.CANCELING, "Its run has been asked to stop."
+    SCHEDULED = "Scheduled", Status.WAITING, ""
+    ON_REQUEST = "On request", Status.WAITING, "It waits for a trigger or a request."
+    HELD_BY_FAILURE = "Held back", Status.WITHHOLD, "Nothing later starts until its failed run is mended or dismissed."
+    WITHHELD = "Withheld", Status.WITHHOLD, "It is withheld until someone releases it."
+    STOPPED = "Stopped", Status.CANCELED, "No schedule, trigger or event starts it until someone releases it."
+    OVER = "Over", Status.DID_NOT_RUN, "No further run is planned."
+
+    def __init__(self, label: str, tone: str, sentence: str) -> None:
+        self.label, self.tone, self.sentence = label, tone, sentence
+
+
+class Move(NamedTuple):
+    label: str
+    states: tuple[State, ...]
+    # What the user is told afterwards.
+    done: str
+    # The move fits a job in one of its states only if this is true of the job too.
+    only_if: Callable[[BatchJob], bool] = lambda job: True
+    makes_tasks_run: bool = False
+
+
+def state_of(job: BatchJob) -> State:
+    if job.status in ACTIVE:
+        return State.CANCELING if job.status == Status.CANCELING else State.RUNNING
+    if job.is_stopped or _was_canceled_unstarted(job):
+        return State.STOPPED
+    if job.held and (_has_plans(job) or job.on_request):
+        return State.WITHHELD
+    if job.is_held_by_failure and (_has_plans(job) or job.on_request):
+        return State.HELD_BY_FAILURE
+    return State.SCHEDULED if _has_plans(job) else State.ON_REQUEST if job.on_request else State.OVER
+
+
+def fits(name: str, job: BatchJob) -> bool:
+    return state_of(job) in MOVES[name].states and MOVES[name].only_if(job)
+
+
+def fitting(job: BatchJob) -> list[str]:
+    return [name for name in MOVES if fits(name, job)]
+
+
+def recurs(job: BatchJob) -> bool:
+    return hasattr(job, "recurrence")
+
+
+def _has_plans(job: BatchJob) -> bool:
+    return bool(job.next_occurrence or job.requested_at)
+
+
+def _was_canceled_unstarted(job: BatchJob) -> bool:
+    """Whether this is a one-off job that was canceled before it did anything, so that it can still have its run."""
+    is_one_off = job.status == Status.CANCELED and not (job.on_request or _has_plans(job) or recurs(job))
+    return is_one_off and bool(job.last_run and job.last_run.started_at is None)
+
+
+_ACTIVE = (State.RUNNING, State.CANCELING)
+_AHEAD = (State.SCHEDULED, State.HELD_BY_FAILURE, State.WITHHELD)
+MOVES = {
+    "run": Move(
+        "Run now",
+        tuple(State),
+        "A run is requested.",
+        lambda job: job.on_request or job.status not in ACTIVE,
+        makes_tasks_run=True,
+    ),
+    # Withholding a running job takes effect after that run.
+    "withhold": Move(
+        "Withhold",
+        (*_ACTIVE, State.SCHEDULED, State.ON_REQUEST, State.HELD_BY_FAILURE),
+        "The job is withheld.",
+        lambda job: (_has_plans(job) or job.on_request) and not (job.held or job.is_stopped),
+    ),
+    "release": Move(
+        "Release",
+        (*_ACTIVE, State.WITHHELD, State.STOPPED),
+        "The job is released.",
+        lambda job: job.status not in ACTIVE or job.held or job.is_stopped,
+        makes_tasks_run=True,
+    ),
+    "cancel": Move(
+        "Cancel", (State.RUNNING,), "The run is canceled. Tasks that are executing have been asked to stop."
+    ),
+    "call_off": Move("Cancel", _AHEAD, "The job is canceled.", lambda job: _has_plans(job) and not recurs(job)),
+    "end": Move(
+        "End the schedule",
+        _AHEAD,
+        "The schedule is ended. Release starts it again.",
+        lambda job: _has_plans(job) and recurs(job),
+    ),
+    # A copy has no name, and so not the form from which its tasks take their parameters.
+    "copy": Move(
+        "Copy",
+        tuple(State),
+        "This is the copy, and it is yours.",
+        lambda job: not form_of(job.name),
+        makes_tasks_run=True,
+    ),
+}
