@@ -23,6 +23,7 @@ PARTS = (
     "backlogs",
     "pages",
     "companies",
+    "forecast",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

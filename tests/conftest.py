@@ -132,3 +132,10 @@ def smtp(settings):
         settings.EMAIL_BACKEND, settings.EMAIL_HOST, settings.EMAIL_PORT = backend, "127.0.0.1", server.port
     yield server
     server.stop()
+
+
+@pytest.fixture
+def clock(db, monkeypatch):
+    from tests.clock import Clock
+
+    return Clock(monkeypatch)

@@ -140,16 +140,26 @@ def _finished_bars(by: Actor, now: datetime, night: list[Work]) -> list[Bar]:
 
 
 def _bar_of(request: HttpRequest, work: Work, now: datetime, decides_the_end: bool) -> Bar:
+    status: str
     if work.is_active:
         status, label = Status.EXECUTING, "Running"
     else:
         status, label = (Status.ERROR, "Failed") if work.run_id else (Status.WAITING, "To come")
     if work.is_at_risk and status == Status.WAITING:
         status, label = "at_risk", "At risk"
-    times = work.start or now, work.earliest_end or now
-    remark = words.outlook_in_words(work, Actor.of(request.user))
-    extras = remark, work.deadline, work.expected_end is not None, decides_the_end
-    return Bar(work.job, work.day, _url_of(request, work), badge(status, label), look(status)[0], *times, *extras)
+    return Bar(
+        work.job,
+        work.day,
+        _url_of(request, work),
+        badge(status, label),
+        look(status)[0],
+        start=work.start or now,
+        end=work.earliest_end or now,
+        remark=words.outlook_in_words(work, Actor.of(request.user)),
+        deadline=work.deadline,
+        is_estimated=work.expected_end is not None,
+        decides_the_end=decides_the_end,
+    )
 
 
 def _url_of(request: HttpRequest, work: Work) -> str:

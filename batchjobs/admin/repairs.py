@@ -158,5 +158,6 @@ def _remark_on(task: TaskRun, *, is_afresh: bool, has_committed: bool) -> str:
             else "It asks for a sign-off."
         )
     if has_committed and is_afresh:
-        return f"It has already committed, at {moment(task.ended_at or task.started_at)}, and starts afresh."
+        when = f", at {moment(task.ended_at)}," if task.ended_at else ","
+        return f"It has already committed{when} and starts afresh."
     return "It has already committed a part, and goes on from its last checkpoint." if has_committed else ""

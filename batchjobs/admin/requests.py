@@ -23,15 +23,19 @@ from batchjobs.tasks.dialogs import answers_of
 from batchjobs.tasks.named import form_of
 
 
+def _check_date(day: date) -> None:
+    checked_date(day)
+
+
 class DateForm(TypedForm):
     date = forms.DateField(
-        label="Business date", required=False, validators=[checked_date], help_text="Empty for an extra run today."
+        label="Business date", required=False, validators=[_check_date], help_text="Empty for an extra run today."
     )
 
 
 class BackfillForm(TypedForm):
-    first = forms.DateField(label="From", validators=[checked_date])
-    last = forms.DateField(label="To", validators=[checked_date])
+    first = forms.DateField(label="From", validators=[_check_date])
+    last = forms.DateField(label="To", validators=[_check_date])
     redo = forms.BooleanField(label="Also dates that have Ended", required=False)
 
 

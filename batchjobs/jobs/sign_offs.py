@@ -179,9 +179,8 @@ def alerts_about(job: BatchJob, task_ids: Collection[int]) -> QuerySet[Alert]:
 
 def rejections(run: Run) -> QuerySet[AuditEntry]:
     """Return the rejections of this run's sign-offs and, if it is dated, of other runs for its date."""
-    runs = (
-        run.job.runs.filter(date=run.date, is_dated=True, params=run.params).values("pk") if run.is_dated else [run.pk]
-    )
+    alike = Q(date=run.date, is_dated=True, params=run.params) if run.is_dated else Q(pk=run.pk)
+    runs = run.job.runs.filter(alike).values_list("pk", flat=True)
     return run.job.events.filter(action="reject", run_id__in=runs).order_by("pk")
 
 

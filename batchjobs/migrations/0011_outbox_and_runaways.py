@@ -23,7 +23,7 @@ def move_to_outbox(apps: Any, schema_editor: Any) -> None:
     """Make a message of each signal and mail that has not been sent, or could not be."""
     alerts, deliveries = (apps.get_model("batchjobs", name).objects for name in ("Alert", "Delivery"))
     for alert in alerts.filter(signal_due=True):
-        deliveries.create(channel="signal", receiver="alert_raised", type="alert", alert=alert)
+        deliveries.create(channel="signal", receiver="the project's code", type="alert", alert=alert)
     admins = [admin if isinstance(admin, str) else admin[1] for admin in settings.ADMINS]
     for alert in alerts.exclude(email_due=None, email_problem=""):
         addresses = [getattr(alert.user, get_user_model().get_email_field_name(), "")] if alert.user_id else admins

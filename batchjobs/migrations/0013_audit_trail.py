@@ -30,7 +30,7 @@ def copy_admin_log(apps: Any, schema_editor: Any) -> None:
     """Django's own log knows who changed a client, a group or a user, though not the values."""
     entries = apps.get_model("batchjobs", "AuditEntry")
     users = settings.AUTH_USER_MODEL.lower()
-    topics = {"batchjobs.client": "client", "staging.client": "client", "auth.group": "role", users: "role"}
+    topics = {"batchjobs.client": "client", "auth.group": "role", users: "role"}
     for label, topic in topics.items():
         app_label, model = label.split(".")
         logged = apps.get_model("admin", "LogEntry").objects.filter(

@@ -80,7 +80,7 @@ class Join:
         unfired = self.marks.filter(firings=[]).exclude(date=None).order_by("-date").values_list("date", flat=True)
         with_dates = set(self.marks.exclude(date=None).values_list("trigger__after", flat=True).distinct())
         found: list[OpenDate] = []
-        for day in unfired.distinct()[:most]:
+        for day in filter(None, unfired.distinct()[:most]):
             state = self.state_on(day)
             due = [self._timetables.is_due(job_id, day) for job_id in state.awaited]
             # A job that never has dates will count for the latest one alone.
@@ -98,6 +98,14 @@ class Join:
             best = max(best, agreeing, key=len)
         return OpenDate(day, list(map(_job_of, best)), [_job_of(row) for row in self.rows if row not in best])
 
+    def runs_for(self, day: date, values: dict[str, str]) -> list[int]:
+        """Return the ids of the runs that fired or would fire this date with these parameters, if all are there."""
+        wanted, choices = TriggerMark(values=values), self._choices(day)
+        fired = {name for mark in self.marks.filter(date=day) for name in mark.firings}
+        for mark in self.marks.filter(is_met=True, firings__has_any_keys=sorted(fired)).exclude(date=day):
+            choices[mark.trigger_id].append(mark)
+        return [mark.run_id for mark in next(_agreeing(list(choices.values()), [wanted]), [])[1:]]
+
     def _has_fired_for(self, day: date) -> bool:
         return self.marks.filter(date=day).exclude(firings=[]).exists()
 
@@ -112,7 +120,7 @@ class Join:
         # The run may also stand for the dates on which its job is not due, until it next is.
         later = self.marks.filter(date__range=(new.date + DAY, new.date + DAY * MOST_DATES_STOOD_FOR), is_met=True)
         job_id = next(_job_of(row) for row in self.rows if row.pk == new.trigger_id)
-        for day in later.order_by("date").values_list("date", flat=True).distinct():
+        for day in filter(None, later.order_by("date").values_list("date", flat=True).distinct()):
             if new.firings or self._timetables.is_due(job_id, day) is not False:
                 return
             yield day

@@ -1,11 +1,13 @@
 """Jobs that are defined in code, and the parameters of their runs."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django import forms
 from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.db import transaction
 from django.utils.text import capfirst
 
 from batchjobs.kit import db
@@ -91,3 +93,16 @@ def with_defaults(job_name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
 def clean_params(job_name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
     form = form_of(job_name)
     return parameters.clean(form, stored) if form else dict(stored)
+
+
+def comparable(name: str, params: Mapping[str, Any]) -> dict[str, str]:
+    """Return the values of these parameters of a job as texts that can be compared.
+
+    The job's form has the last word on whether two values are the same, such as two days of one month.
+    """
+    cleaned: dict[str, Any] = {}
+    if params:
+        # The form is the user's code, and must not keep a run from opening or finishing. It fails again in a task.
+        with suppress(Exception), transaction.atomic():
+            cleaned = as_far_as_clean(name, params)
+    return {key: db.to_json(cleaned.get(key, value)) for key, value in params.items()}

@@ -1,4 +1,4 @@
-"""A month end: two closes, and after both a trial balance, a sign-off and a report."""
+"""A month end: two closes, and after both a trial balance, a sign-off and a report, all for one date."""
 
 import csv
 import io
@@ -7,9 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from dateutil.relativedelta import relativedelta
-from django import forms
 from django.db.models import Count, Sum
-from django.utils import timezone
 
 from batchjobs.api import After, BatchHeader, Condition, Recurrence, TaskContext, batch_job, batch_task
 from staging.kinds.money import as_text, exact
@@ -20,16 +18,9 @@ from staging.mending.export import csv_cell
 SIGNERS = "Finance manager"
 
 
-class MonthForm(forms.Form):
-    month = forms.DateField(initial=timezone.localdate, help_text="Any day of it, such as 2026-03-31.")
-
-    def clean_month(self) -> date:
-        day: date = self.cleaned_data["month"]
-        return day.replace(day=1)
-
-
 def _days(ctx: TaskContext) -> tuple[date, date]:
-    return ctx.run_params["month"], ctx.run_params["month"] + relativedelta(day=31)
+    """Return the first and the last day of the month that the run's date lies in."""
+    return ctx.business_date.replace(day=1), ctx.business_date + relativedelta(day=31)
 
 
 @batch_task(name="demo.sum_payables", listed=False)
@@ -68,10 +59,10 @@ def balance(ctx: TaskContext) -> dict[str, Any]:
 
 @batch_task(name="demo.write_report", listed=False)
 def write_report(ctx: TaskContext) -> None:
-    lines = [f"Month end of {ctx.run_params['month']:%B %Y}"]
+    lines = [f"Month end of {ctx.business_date:%B %Y}"]
     for caption, result in ctx.results():
         lines += ["", caption, *(f"  {name}: {value}" for name, value in result.items())]
-    ctx.attach(f"report-{ctx.run_params['month']:%Y-%m}.txt", "\n".join(lines) + "\n")
+    ctx.attach(f"report-{ctx.business_date:%Y-%m}.txt", "\n".join(lines) + "\n")
 
 
 @batch_task(name="demo.note_objection", listed=False)
@@ -80,7 +71,7 @@ def note_objection(ctx: TaskContext) -> None:
     ctx.log(f"To mend before the run is resumed: {decision['comment'] or 'ask ' + decision['by']}")
 
 
-@batch_job("close-payables", form=MonthForm)
+@batch_job("close-payables")
 def close_payables(header: BatchHeader) -> None:
     posting = header.add_task("staging.post", params={"kind": "vendor-invoices"}, caption="Post what is left")
     header.add_dependency(header.add_task(sum_payables), posting)
@@ -91,7 +82,7 @@ def close_warehouses(header: BatchHeader) -> None:
     header.add_task(count_warehouses)
 
 
-@batch_job("month-end", form=MonthForm)
+@batch_job("month-end")
 def month_end(header: BatchHeader) -> None:
     balanced = header.add_task(balance, caption="Trial balance")
     signed = header.add_approval("Controller signs", group=SIGNERS)

@@ -23,6 +23,12 @@ def note_request(ctx: TaskContext) -> None:
 
 
 @batch_task
+def note_date(ctx: TaskContext) -> dict[str, object]:
+    note_request(ctx)
+    return {"date": ctx.business_date, "inputs": [result["date"] for _, result in ctx.results()]}
+
+
+@batch_task
 def send(ctx: TaskContext, number: int) -> None:
     Receipt.objects.create(number=number)
 

@@ -92,7 +92,7 @@ class FaultRun:
             "half vouchers seen between faults": self._half_vouchers,
         }
         problems += [f"{problem}: {number}" for problem, number in seen.items() if number]
-        for part in (self.sent.web, self.sent.enqueued_jobs, self._receiver):
+        for part in (self.sent.web, self.sent.chain, self.sent.enqueued_jobs, self._receiver):
             problems += [f"{problem}: {number}" for problem, number in part.findings() if number]
         return problems + oracle.findings(self.sent) + broken_guarantees()
 

@@ -12,6 +12,7 @@ from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob
 from benchmarks.faults.batch_tasks import ShipOrders, ShipOrdersInSets, parts, step
+from benchmarks.faults.dated_chain import DatedChain
 from benchmarks.faults.enqueued_jobs import EnqueuedJobs
 from benchmarks.faults.models import Order, StagedTick
 from benchmarks.faults.web_of_jobs import WebOfJobs
@@ -34,7 +35,7 @@ class Workload:
         self.amount = Decimal(0)
         self.orders: list[int] = []
         Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
-        self.web, self.enqueued_jobs = WebOfJobs(), EnqueuedJobs()
+        self.web, self.chain, self.enqueued_jobs = WebOfJobs(), DatedChain(random), EnqueuedJobs()
         self.graphs = [self._recurring_graph(number) for number in range(30)]  # one is due every 2 s
 
     def feed(self, rows: int) -> None:
@@ -44,6 +45,7 @@ class Workload:
             self._import(invoices[::-1])
         self._import_vouchers(rows // 5)
         self.web.feed(self._random.choice(["left", "right"]))
+        self.chain.feed()
         self.enqueued_jobs.feed()
         ticks = []
         for terminal in (f"T{self._random.randrange(TERMINALS)}" for _ in range(20)):

@@ -1,4 +1,5 @@
 import asyncio
+import random
 import time
 from pathlib import Path
 from urllib.request import urlopen
@@ -110,3 +111,8 @@ class CallForEach:
 @batch_task(rate="20/s")
 def call(ctx: TaskContext, url: str) -> None:
     urlopen(url, timeout=10).close()
+
+
+@batch_task
+def night_work(ctx: TaskContext, seconds: float) -> None:
+    time.sleep(seconds * random.Random(f"{seconds} {ctx.business_date}").uniform(0.8, 1.2))

@@ -31,6 +31,9 @@ class Migration(migrations.Migration):
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
+    # That migration copies what Django's log says of clients, and so must find it under its new content type.
+    run_before = [("batchjobs", "0013_audit_trail")]
+
     operations = [
         migrations.DeleteModel(name="Client"),
         migrations.RunPython(move_permissions, migrations.RunPython.noop),

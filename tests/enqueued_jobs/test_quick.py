@@ -50,7 +50,7 @@ def test_a_batch_commits_once_and_each_job_has_its_own_history(batching, five):
     batching.drain()
     assert (marks(), commits()) == (list("abcde"), 1)
     for job, text in zip(jobs, "abcde", strict=True):
-        task = {"caption": "Brief", "status": "ended", "attempts": 1, "result": text}
+        task = {"caption": "Brief", "status": "ended", "attempts": 1, "result": text, "reason": ""}
         assert (job_status(job)["status"], job_status(job)["tasks"], outcomes(job)) == ("ended", [task], ["ended"])
 
 

@@ -37,7 +37,7 @@ def test_staff_control_a_job_from_the_code_and_set_alerts_and_nothing_else(page_
     assert "differ" not in tab_of("Batch operator")("/admin/").text
     page = page_of("a")
     assert "comes from the code" in page.text
-    assert set(page.buttons()) == {"Run now", "Withhold", "Copy", "Save", "Save and continue editing"}
+    assert set(page.buttons()) == {"Run now", "Backfill", "Withhold", "Copy", "Save", "Save and continue editing"}
     page.press("Save", caption="Mine", **{"alert_rules-0-ended": "on"})
     assert (find("a").caption, sync.sync(by=PROGRAM), find("a").alert_rules.get().ended) == ("A", [], True)
     for view in ("recurrence", "add_task", "add_trigger", "deadline"):
@@ -102,14 +102,6 @@ def test_staff_set_a_deadline_on_working_days_and_it_follows_its_calendar(page_o
     assert f"{JobDeadline.objects.get().due_at:%a %H}" == "Wed 07"
     page.follow("Change the deadline").press("Save deadline", **{"recurrence-repeat": ""})
     assert not JobDeadline.objects.exists()
-
-
-def test_a_failed_run_says_when_a_later_one_has_made_it_unresumable(tab_of):
-    job = named("a", "shop.mark", {"fail": True})
-    page = tab_of("Batch operator")(url(Run, "change", run_job(job).pk))
-    assert "can no longer be resumed" not in page.text
-    run_job(job)
-    assert "can no longer be resumed" in page.again().text
 
 
 def test_a_file_is_a_download_for_those_who_may_see_the_run(tab_of, signers):

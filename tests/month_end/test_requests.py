@@ -42,13 +42,17 @@ def test_requests_run_in_order_each_with_its_parameters_and_a_failure_releases_t
 
 def test_the_status_never_shows_the_old_outcome_for_a_run_that_was_requested():
     run = run_job(job := job_of("shop.noop"))
-    assert job_status(job)["run"] == {"id": run.pk, "status": "ended"}
+    assert job_status(job)["run"] == {"id": run.pk, "status": "ended", "date": str(run.date)}
     command("batch_control", "run", job.pk), command("batch_control", "run", job.pk)
     for _ in range(2):
         status = command("batch_status", job.pk, "--json")
-        assert (status["status"], status["run"], status["tasks"]) == ("waiting", {"id": None, "status": "waiting"}, [])
+        assert (status["status"], status["run"], status["tasks"]) == (
+            "waiting",
+            {"id": None, "status": "waiting", "date": None},
+            [],
+        )
         run = run_job(job)
-    assert (job_status(job)["run"], job.runs.count()) == ({"id": run.pk, "status": "ended"}, 3)
+    assert (job_status(job)["run"], job.runs.count()) == ({"id": run.pk, "status": "ended", "date": str(run.date)}, 3)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +104,7 @@ def test_a_request_that_found_its_job_locked_is_noticed_later(worker, rival):
     with rival.transaction():
         rival.execute("SELECT FROM batchjobs_batchjob FOR NO KEY UPDATE")
         run_job_now(job)
-    assert (find(job).due_at, job_status(job)["run"]) == (None, {"id": None, "status": "waiting"})
+    assert (find(job).due_at, job_status(job)["run"]) == (None, {"id": None, "status": "waiting", "date": None})
     timetable.notice_requests()
     worker.drain()
     assert job.runs.get().status == "ended"
@@ -120,6 +124,7 @@ def test_a_request_keeps_its_key_and_final_status_when_its_run_is_pruned():
     for job in (named("a", "shop.mark", {"fail": True}), job_of("shop.mark", {"fail": True})):
         request = run_job_now(job, key="march")
         run_job(job)
+        control_job("dismiss", job, comment="Known.")
         run_task("batchjobs.clean_up", params={"days": 0})
         assert (job.runs.count(), job_status(job, request=request)["status"]) == (0, "error")
         assert (run_job_now(job, key="march"), pending(job)) == (request, [])

@@ -115,7 +115,8 @@ def test_the_kit_runs_the_demos_month_end_and_signs_it_off(signers):
     month_end = importlib.reload(importlib.import_module("batchproject.demo.month_end"))
     Group.objects.get_or_create(name=month_end.SIGNERS)[0].user_set.add(signers[0])
     sync_jobs()
-    run_job("close-payables", params={"month": "2026-03-31"}), run_job("close-warehouses")
+    run_job("close-payables", date="2026-03-31"), run_job("close-warehouses")
     assert (len(pending("month-end")), run_job("month-end").status) == (1, "executing")
     run = sign_off("month-end", signers[0], comment="Looks right")
+    assert RunFile.of_run(run.pk).last().name == "report-2026-03.txt"
     assert (run.status, b"comment: Looks right" in bytes(RunFile.of_run(run.pk).last().data)) == ("ended", True)

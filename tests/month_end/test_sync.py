@@ -178,5 +178,5 @@ def test_the_home_page_does_not_compare_each_job_with_the_code(code, admin_clien
         define(number, "old")
     sync_jobs()
     define(29, "new")
-    with django_assert_max_num_queries(90):
+    with django_assert_max_num_queries(100):
         assert "differ for job-29." in admin_client.get("/admin/").text

@@ -34,6 +34,13 @@ def test_the_month_end_example_runs():
 
 
 @pytest.mark.django_db
+def test_the_night_example_runs():
+    with patch.dict(named_jobs, clear=True):
+        run_examples("night.md")
+    assert job_status("report")["run"]["date"] == "2026-03-14"
+
+
+@pytest.mark.django_db
 def test_the_examples_of_enqueued_jobs_run():
     assert run_job(run_examples("enqueued-jobs.md")["first"]).tasks.get().log.get().text == "Receipt for order 7"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from django import forms
 
-from batchjobs.api import Canceled, batch_task
+from batchjobs.api import Canceled, batch_task, run_job_now
 from tests.shop.models import Account, Mark
 
 
@@ -99,6 +99,23 @@ def collect(ctx, file=""):
 @batch_task
 def show_params(ctx):
     Mark.objects.create(text=" ".join(f"{name}={value!r}" for name, value in ctx.run_params.items()))
+
+
+failing = set()
+
+
+@batch_task
+def dated(ctx, text):
+    """Fails if a test has put its text and date into `failing`."""
+    if (text, ctx.business_date) in failing:
+        raise ValueError(f"{text} is broken")
+    Mark.objects.create(text=(done := f"{text} {ctx.business_date.day}"))
+    return {"done": done, "inputs": sorted(result["done"] for _, result in ctx.results() if result)}
+
+
+@batch_task
+def request_run(ctx, name):
+    run_job_now(name)
 
 
 if os.environ.get("WITH_DEMO_MONTH_END"):

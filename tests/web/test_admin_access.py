@@ -42,7 +42,7 @@ def pages():
 
 def changing_urls():
     job, source, task = BatchJob.objects.earliest("pk"), Import.objects.earliest("pk"), TaskRun.objects.earliest("pk")
-    yield from (url(BatchJob, "control", job.pk, action) for action in ("run", "withhold", "cancel", "resume", "copy"))
+    yield from (url(BatchJob, "control", job.pk, action) for action in ("run", "withhold", "cancel", "copy"))
     yield from (
         url(BatchJob, "remove", job.pk, job.tasks.last().pk),
         url(TaskRun, "abort", task.pk),

@@ -97,7 +97,13 @@ def test_a_dependency_that_closes_a_cycle_is_refused(admin_client):
 def test_editing_a_jobs_settings_and_controlling_it_are_recorded(as_role):
     operator, job = as_role("Batch operator"), job_of("shop.noop")
     inline = {"alert_rules-TOTAL_FORMS": 0, "alert_rules-INITIAL_FORMS": 0}
-    data = {"caption": "Later", "group": job.group_id, "history": "always", "start": "2040-01-01T06:00"}
+    data = {
+        "caption": "Later",
+        "group": job.group_id,
+        "history": "always",
+        "on_error": "continue",
+        "start": "2040-01-01T06:00",
+    }
     operator.post(f"{JOBS}{job.pk}/change/", data | inline)
     assert BatchJob.objects.get().due_at == datetime(2040, 1, 1, 6, tzinfo=UTC)
     assert "Withhold: 1 job" in act(operator, JOBS, "withhold", [job.pk]).text

@@ -91,7 +91,7 @@ def test_a_vendor_has_a_balance_and_months_and_a_transaction_is_reversed_from_it
 def test_a_list_sorts_by_its_dates_and_an_emptied_page_shows_the_last_one(tab):
     run_job(job_of("shop.noop"))
     runs = tab(url(Run, "changelist") + "?p=2")
-    assert "sortable" in runs.page.select_one("th.column-scheduled_for")["class"]
+    assert "sortable" in runs.page.select_one("th.column-started_at")["class"]
     assert len(runs.page.select("#result_list tbody tr")) == 1
 
 

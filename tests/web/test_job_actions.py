@@ -153,7 +153,7 @@ def test_a_job_canceled_before_its_day_offers_no_resume_and_is_released_to_that_
     job = job_of("shop.noop", start=timezone.now() + 9 * DAY)
     canceled = page(job).press("Cancel")
     assert "Resume from failed tasks" not in canceled.buttons()
-    assert "canceled before it started" in operator(url(BatchJob, "changelist")).act("resume", job).text
+    assert "it has no failed or canceled run" in operator(url(BatchJob, "changelist")).act("resume", job).text
     canceled.press("Release")
     assert stored(job).due_at == job.start
 
@@ -171,7 +171,7 @@ def test_a_resumed_run_keeps_its_failure_its_limit_and_its_own_time(tab_of):
     for model in (Run, TaskRun, Attempt):
         model.objects.update(started_at=F("started_at") - DAY, ended_at=F("ended_at") - DAY)
     staged(invoice("2", "V9"))
-    tab = tab_of("Finance manager")(url(Run, "change", run.pk)).press("Resume from failed tasks")
+    tab = tab_of("Finance manager")(url(Run, "change", run.pk)).follow("Resume from failed tasks").press("Resume")
     run = run_job(job)
     assert reason == "1 row failed, and the limit is 0."
     assert {task.reason for task in run.failures()} == {reason}

@@ -12,7 +12,7 @@ from batchjobs.models import Alert, Delivery, DeliveryStatus
 
 # A batch server sends this signal once for each alert, with the argument `alert`.
 alert_raised = Signal()
-NAME = "alert_raised"
+NAME = "the project's code"
 
 
 def prepare(delivery: Delivery) -> Send:

@@ -1,4 +1,4 @@
-"""Posting a webhook, as Standard Webhooks says."""
+"""Sending a webhook, as Standard Webhooks says."""
 
 import json
 from contextlib import suppress

@@ -1,15 +1,11 @@
 """Counting a finished run for the jobs that follow its job, and requesting their runs."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any
 
-from django.db import transaction
 from django.db.models import Q
 
-from batchjobs.kit import db
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob, Lineage, Origin, People, Run, Trigger, TriggerMark, title_among
 from batchjobs.scheduling import requests, timetable
@@ -89,7 +85,8 @@ def _lock_triggers_after(job: BatchJob) -> list[list[Trigger]]:
 def _mark(row: Trigger, run: Run, lineage: Lineage, *, is_met: bool) -> TriggerMark | None:
     assert run.ended_at
     day, has_counted = run.date if lineage.is_dated else None, row.condition in (run.counted_as or ())
-    params, values = _known_to(row.job, run.params)
+    params = {name: value for name, value in run.params.items() if name in named.names_of_params(row.job.name)}
+    values = named.comparable(row.job.name, params)
     mark = row.marks.filter(date=day, values=values).first()
     is_same_run = mark is not None and mark.run_id == run.pk
     if day is None and not is_same_run and (has_counted or not is_met):
@@ -105,20 +102,6 @@ def _mark(row: Trigger, run: Run, lineage: Lineage, *, is_met: bool) -> TriggerM
     spent = Q(date=None) & ~Q(firings=[])
     row.marks.filter(spent | Q(at__lt=run.ended_at - MARKS_LAST)).exclude(pk=mark.pk).delete()
     return mark
-
-
-def _known_to(follower: BatchJob, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Return the parameters that the follower's form knows, and their values as texts that can be compared.
-
-    The form has the last word on whether two values are the same, such as two days of one month.
-    """
-    known = {name: value for name, value in params.items() if name in named.names_of_params(follower.name)}
-    cleaned: dict[str, Any] = {}
-    if known:
-        # The form is the user's code, and must not keep the run from finishing. It fails again in the follower's task.
-        with suppress(Exception), transaction.atomic():
-            cleaned = named.as_far_as_clean(follower.name, known)
-    return known, {name: db.to_json(cleaned.get(name, value)) for name, value in known.items()}
 
 
 def _request(rows: list[Trigger], firing: Firing, last: TriggerMark) -> None:

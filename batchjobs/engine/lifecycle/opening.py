@@ -11,6 +11,7 @@ from batchjobs.kit import business_days, db
 from batchjobs.models import BatchJob, RunDependency, Status
 from batchjobs.scheduling import requests, timetable
 from batchjobs.scheduling.due_dates import Timetables
+from batchjobs.scheduling.joins import Join
 from batchjobs.scheduling.timetable import Turn
 from batchjobs.tasks import named
 
@@ -86,7 +87,8 @@ def open_run(job: BatchJob, turn: Turn) -> int:
         columns["lineage"] = job.lineage | {"date": "", "is_backfill": False}
     if turn.request and not is_own_run:
         columns["lineage"] = db.from_json(turn.request.lineage) or {}
-        columns |= {"follows": db.from_json(turn.request.follows)} if turn.request.follows else {}
+        if follows := db.from_json(turn.request.follows) or _inputs_for_named_date(job, turn, columns):
+            columns["follows"] = follows
     if start_by := timetable.closing_of_period(job, turn):
         columns["start_by"] = start_by.isoformat()
     ready, job.last_run_id = _open([job.pk], {job.pk: columns})
@@ -115,6 +117,16 @@ def _due_time(job: BatchJob, turn: Turn) -> datetime:
         timetables = Timetables()
         return (timetables.dated_rule(job.pk) and timetables.occurrence_on(job.pk, turn.day)) or turn.moment
     return turn.moment
+
+
+def _inputs_for_named_date(job: BatchJob, turn: Turn, columns: Mapping[str, Any]) -> list[int]:
+    """A follower that someone runs for a date works from that date's runs, as if they had fired it."""
+    if not (turn.day and turn.is_dated) or columns["lineage"].get("date"):
+        return []
+    timetables = Timetables()
+    values = named.comparable(job.name, columns["params"])
+    joins = (Join(rows, timetables) for rows in timetables.triggers(job.pk) if not rows[0].event)
+    return next(filter(None, (join.runs_for(turn.day, values) for join in joins)), [])
 
 
 def params_for(job: BatchJob, turn: Turn) -> Any:

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.db.models import Q
 
 from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.jobs.controlling.controls import lock_if_permitted
@@ -49,15 +50,15 @@ def preview(job: BatchJob, first: date, last: date, params: Params = None, *, re
     stored, timetables = named.store_params(job.name, params), Timetables()
     due = _due_dates(job, first, last, timetables)
     # Only the parameters that were given are compared, since a default such as "today" differs from run to run.
-    alike = {"date__range": (first, last), "params__contains": {name: stored[name] for name in params or ()}}
+    alike = Q(date__range=(first, last), params__contains={name: stored[name] for name in params or ()})
     # Where a timetable has dates, a run that was merely started on a day has not done that day.
-    alike |= {"is_dated": True} if timetables.dated_rule(job.pk) else {}
-    latest = dict(job.runs.filter(**alike).order_by("pk").values_list("date", "status"))
+    alike &= Q(is_dated=True) if timetables.dated_rule(job.pk) else Q()
+    latest = dict(job.runs.filter(alike).order_by("pk").values_list("date", "status"))
     cleaned_up = DoneDate.objects.filter(job=job, date__range=(first, last)).values_list("date", flat=True)
     latest = dict.fromkeys(cleaned_up, Status.ENDED) | latest
-    reasons = {
-        "pending": set(requests.pending(job.pk).filter(**alike).values_list("date", flat=True)),
-        "running": set(job.runs.filter(**alike, status__in=ACTIVE).values_list("date", flat=True)),
+    reasons: dict[str, set[Any]] = {
+        "pending": set(requests.pending(job.pk).filter(alike).values_list("date", flat=True)),
+        "running": set(job.runs.filter(alike, status__in=ACTIVE).values_list("date", flat=True)),
         "Ended": {day for day, status in latest.items() if status == Status.ENDED and not redo},
     }
     left_out: dict[str, list[date]] = {why: [] for why in reasons}

@@ -121,7 +121,7 @@ def dismiss(run_id: int, comment: str, *, by: Actor) -> None:
 
 def changes_in(job: BatchJob, repair: Repair) -> dict[str, list[str]]:
     """Return the old and new value of each setting that has changed, of the tasks that the repair runs."""
-    present, said = PresentDefinition(job, repair.run.pk), {}
+    present, said = PresentDefinition(job, repair.run.pk), dict[str, list[str]]()
     to_run = sorted((repair.reopened | repair.afresh) - repair.skipped)
     for task in db.with_ids(repair.run.tasks.filter(parent=None), to_run).defer("result").order_by("pk"):
         for column, new in present.changes_to(task).items():

@@ -87,7 +87,8 @@ class _Simulation:
         # These two go by works and by steps alike: what follows each, and how many things each still waits for.
         self._dependants: dict[Any, list[Any]] = defaultdict(list)
         self._awaited: dict[Any, int] = {}
-        for one in (*night, *(step for work in night for step in work.steps)):
+        everything: list[Work | Step] = [*night, *(step for work in night for step in work.steps)]
+        for one in everything:
             self._awaited[one] = len(one.after)
             for earlier in one.after:
                 self._dependants[earlier].append(one)

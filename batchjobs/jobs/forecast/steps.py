@@ -77,7 +77,7 @@ class Steps:
         steps: dict[int, Step] = {}
         # The forecast is of a good run, in which the tasks that run on an error do not.
         unlikely: set[int] = set()
-        obstacles = []
+        obstacles: list[str] = []
         for pk in order:
             task = by_id[pk]
             on_error = [

@@ -13,6 +13,7 @@ from django.contrib.auth.models import Group, User
 from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError
 from django.db import connection, transaction
+from django.utils import timezone
 
 from batchjobs.jobs import sign_offs
 from batchjobs.kit.actors import Actor
@@ -53,7 +54,7 @@ class Command(BaseCommand):
 
         def announce(url: str) -> None:
             self.stdout.write(f"\nThe admin is at {url}\nUser: demo\nPassword: {password}")
-            self.stdout.write("The month end waits there for your sign-off. Ctrl-C stops it.")
+            self.stdout.write("A month end waits for your sign-off, and a late night for a repair. Ctrl-C stops it.")
             self.stdout.flush()
 
         serve("127.0.0.1", port, THREADS, announce)
@@ -73,18 +74,20 @@ class Command(BaseCommand):
         self.stdout.write(f"Speed: {rows:,} rows in {seconds:.1f} s, {rows / seconds:,.0f} rows/s on {THREADS} threads")
 
     def _fill_the_pages(self, user: User) -> None:
-        from batchproject.demo import month_end, scenes  # importing them registers the demo's tasks
+        from batchproject.demo import month_end, night, scenes  # importing them registers the demo's tasks
 
         with transaction.atomic():
             scenes.terminal_output(user)
             scenes.recurring_jobs(user)
+            night.start_the_week(user)
         wait_for(scenes.journal(user).pk, THREADS)
         wait_for(scenes.revaluation(user).pk, THREADS)
         wait_for(scenes.remittance_advice(user).pk, THREADS)
         user.groups.add(Group.objects.get(name=month_end.SIGNERS))
         call_command("batch_sync", stdout=self.stdout)
         for close in ("close-payables", "close-warehouses"):
-            call_command("batch_run", close, "--wait", stdout=StringIO())
+            call_command("batch_run", close, "--date", str(timezone.localdate()), "--wait", stdout=StringIO())
         deadline = time.monotonic() + 30
-        while not sign_offs.waiting() and time.monotonic() < deadline:
+        while not (sign_offs.waiting() and night.is_over()) and time.monotonic() < deadline:
             time.sleep(0.05)
+        night.move_into_the_past()

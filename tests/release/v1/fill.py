@@ -8,6 +8,7 @@ from books.tools import command, file_of, send
 from django.contrib.auth.models import Group, Permission, User
 from django.db import transaction
 from staging.intake.options import ImportOptions
+from staging.models.client import token_hash
 from staging.operations import imports, rows
 
 from batchjobs import operations, testing
@@ -16,7 +17,6 @@ from batchjobs.engine import schedule
 from batchjobs.models import Calendar, TaskRun
 from staging.kinds import kinds
 from staging.models import Client, ImportProfile, Subscription
-from staging.models.client import token_hash
 from staging.posting.notices import alert_subscribers
 from staging.testing import post_rows
 
