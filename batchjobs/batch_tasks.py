@@ -1,10 +1,14 @@
 """The tasks that come with the framework."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from batchjobs.jobs import sign_offs
+from batchjobs.jobs import calls, sign_offs
 from batchjobs.jobs.enqueuing.decorator import batch_task
+from batchjobs.jobs.programs import tasks as programs
+from batchjobs.jobs.sending import deliver
+from batchjobs.models import CALL, COMMAND, DELIVER, PROGRAM_TASK
 from batchjobs.tasks import clean_up
 from batchjobs.tasks.context import TaskContext
 
@@ -16,6 +20,12 @@ batch_task(
     atomic=False,
     permission="batchjobs.clean_up_history",
 )(clean_up.clean_up)
+
+_built_in = partial(batch_task, atomic=False, listed=False, only_in_code=True)
+_built_in(name=COMMAND, caption="Command")(programs.command)
+_built_in(name=PROGRAM_TASK, caption="Program")(programs.program)
+_built_in(name=CALL, caption="Run a job")(calls.call)
+_built_in(name=DELIVER, caption="Deliver", form=deliver.DeliverForm)(deliver.deliver)
 
 
 @batch_task(caption="Django task", atomic=False, listed=False)

@@ -9,9 +9,7 @@ from urllib.parse import urlsplit
 
 from django.apps import apps
 from django.conf import settings
-from django.contrib.postgres.aggregates import ArrayAgg
 from django.core import checks
-from django.core.exceptions import ValidationError
 from django.db import DatabaseError, connection, router, transaction
 from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
@@ -20,11 +18,10 @@ from django.utils.module_loading import import_string
 from batchjobs.alerts import webhooks
 from batchjobs.conf import DEFAULTS, setting
 from batchjobs.jobs.defining import triggers
+from batchjobs.jobs.defining.soundness import broken_jobs
+from batchjobs.jobs.sending.destinations import fix_for_destination
 from batchjobs.kit import db
-from batchjobs.kit.refusals import message_of
-from batchjobs.kit.text import counted
-from batchjobs.models import FINISHED, BatchJob, BatchTask
-from batchjobs.tasks import registry
+from batchjobs.models import BatchJob
 
 _MINIMUMS = {
     "THREADS": 1,
@@ -37,8 +34,6 @@ _MINIMUMS = {
 }
 _READ_COMMITTED = 2
 _SHORTEST_KEY_BYTES = 24
-# At most this many different pairs of a stored task and its parameters are checked.
-MOST_CHECKED = 1000
 
 
 @checks.register("batchjobs")
@@ -69,24 +64,11 @@ def check_database(databases: Sequence[str] | None = None, **kwargs: Any) -> lis
             fix = "Set DATABASES['default']['OPTIONS']['isolation_level'] = psycopg.IsolationLevel.READ_COMMITTED."
             problem = f"The database's default isolation is {level}. Pages and commands need read committed."
             found.append(checks.Warning(problem, hint=fix, id="batchjobs.W003"))
-        fix = "Give the task its old name= and parameters back, or edit the job."
-        found += (checks.Warning(problem, hint=fix, id="batchjobs.W002") for problem in _broken_jobs())
+        fix = "Put the task's old name in former_names, give it its parameters back, or edit the job."
+        found += (checks.Warning(problem, hint=fix, id="batchjobs.W002") for problem in broken_jobs())
         doubts = triggers.ambiguities(BatchJob.set_up())
         found += (checks.Warning(f"“{job}”: {why}", id="batchjobs.W004") for job, why in doubts)
     return found
-
-
-def _broken_jobs() -> Iterator[str]:
-    """Describe the jobs that are still to run, but whose tasks or parameters the present code does not accept."""
-    ahead = BatchTask.objects.exclude(job__status__in=FINISHED, job__on_request=False).values_list("name", "params")
-    for name, params, jobs in ahead.annotate(jobs=ArrayAgg("job_id", distinct=True)).order_by("name")[:MOST_CHECKED]:
-        try:
-            with transaction.atomic():
-                registry.lookup(name).store(params)
-        except ValidationError as refusal:
-            captions = BatchJob.objects.filter(pk__in=jobs[:5]).values_list("caption", "pk")
-            named = ", ".join(f"“{caption}” (job {pk})" for caption, pk in captions)
-            yield f"{counted(len(jobs), 'stored job')} would fail at the task {name}: {named}. {message_of(refusal)}"
 
 
 def _django_setting_errors() -> Iterator[checks.Error]:
@@ -133,6 +115,9 @@ def _batchjobs_setting_errors() -> Iterator[checks.Error]:
     for name, options in setting("WEBHOOKS").items():
         if fix := _fix_for_receiver(name, options):
             yield checks.Error(f"The webhook receiver {name} is not set up rightly.", hint=fix, id="batchjobs.E009")
+    for name, options in setting("DESTINATIONS").items():
+        if fix := fix_for_destination(name, options):
+            yield checks.Error(f"The destination {name} is not set up rightly.", hint=fix, id="batchjobs.E013")
     if setting("SCOPES") and not _is_function(setting("SCOPES")):
         yield checks.Error(
             "BATCHJOBS['SCOPES'] cannot be called.",

@@ -15,6 +15,7 @@ DEFAULTS: dict[str, Any] = {
     "ADMIN_SITE": "django.contrib.admin.site",
     "METRICS_TOKEN": "",
     "WEBHOOKS": {},
+    "DESTINATIONS": {},
     "SCOPES": "",
     "SHARED_MODELS": [],
     "SITE_URL": "",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from batchjobs.alerts import outbox
 from batchjobs.engine.attempts.execute import NotCompleted, execute
@@ -12,13 +13,13 @@ from batchjobs.engine.claiming.batch_sizes import BatchSizes
 from batchjobs.engine.claiming.claimer import Claim, Claimer
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.starting.due_jobs import start_job
-from batchjobs.jobs import names, sign_offs
+from batchjobs.jobs import calls, names, sign_offs
 from batchjobs.jobs.controlling.requests import Day, run_job_now
 from batchjobs.jobs.defining import sync
 from batchjobs.jobs.defining.header import BatchHeader
 from batchjobs.kit import db
 from batchjobs.kit.actors import PROGRAM
-from batchjobs.models import ACTIVE, BatchJob, Channel, Run, Status, TaskRun
+from batchjobs.models import ACTIVE, CALL, BatchJob, Channel, Run, RunRequest, Status, TaskRun
 from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks.registry import RegisteredTask
 
@@ -131,13 +132,25 @@ def _run(job_id: int) -> tuple[Run, BaseException | None]:
 def _run_ready_tasks(run_id: int) -> tuple[Run, BaseException | None]:
     last_error = None
     ready = TaskRun.objects.filter(run=run_id, status=Status.READY).order_by("ready_at", "id")
-    while task := ready.first():
+    while task := ready.first() or _after_called_runs(run_id, ready):
         # The engine changes planner settings for the rest of the transaction, which here is the test's.
         with db.planner_restored():
             last_error = _attempt(task) or last_error
     timetable.notice_requests()
     outbox.send_due([Channel.SIGNAL, Channel.MAIL])
     return Run.objects.get(pk=run_id), last_error
+
+
+def _after_called_runs(run_id: int, ready: QuerySet[TaskRun]) -> TaskRun | None:
+    """Run the jobs that this run has called, and return a task that can then go on."""
+    parked = TaskRun.objects.filter(run=run_id, is_parked=True, name=CALL).values("pk")
+    for request in (
+        RunRequest.objects.filter(is_awaited=True, caller_id__in=parked).select_related("job").order_by("pk")
+    ):
+        if request.is_pending or request.job.status in ACTIVE:
+            _run(request.job_id)
+    calls.settle_calls()
+    return ready.first()
 
 
 def _attempt(task: TaskRun) -> BaseException | None:

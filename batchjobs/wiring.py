@@ -2,10 +2,12 @@
 
 from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
 from batchjobs import checks  # noqa: F401 (they register themselves)
 from batchjobs.alerts import raising, webhooks
+from batchjobs.engine.attempts import coroutines
 from batchjobs.jobs import sign_offs
 from batchjobs.jobs.access.acting import actor_for
 from batchjobs.kit import audit, roles, watched
@@ -49,6 +51,7 @@ def _watch_rights() -> None:
 _watch_rights()
 companyless_tasks.append(lambda name, params: name == sign_offs.TASK)
 occurrences.dates_dropped.connect(raising.dates_dropped)
+connection_created.connect(coroutines.guard_new_connection)
 webhooks.hide_addresses()
 roles.offers.append(_grants)
 pre_migrate.connect(refuse_under_live_servers, sender=apps.get_app_config("batchjobs"))
@@ -56,8 +59,8 @@ pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)
 add_tones(
     good=["ended", "delivered", "alive"],
-    bad=["error", "given_up", "timed_out", "crashed", "missing", "deadline", "missed"],
+    bad=["error", "given_up", "timed_out", "crashed", "missing", "deadline", "missed", "in_doubt"],
     busy=["executing", ""],
-    soon=["waiting", "pending", "ready", "parked", "sign_off"],
+    soon=["waiting", "pending", "ready", "parked", "sign_off", "prepared", "sending"],
     halt=["canceling", "canceled", "aborted", "withhold", "draining", "contended", "late", "long", "at_risk"],
 )

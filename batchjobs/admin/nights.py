@@ -82,14 +82,21 @@ class NightPages(BaseAdmin):
         chain = _deciding_chain(night)
         bars = [*_finished_bars(by, now, night), *(_bar_of(request, work, now, work in chain) for work in night)]
         first = min([now, *(bar.start for bar in bars)])
-        ends = [now + timedelta(minutes=1), *(bar.end for bar in bars)]
-        last = max([*ends, *(bar.deadline for bar in bars if bar.deadline and bar.deadline < now + gathering.HORIZON)])
+        # The timeline ends soon after the chain that decides the night. Later bars wait at its right edge.
+        ends = [end for bar in bars if bar.decides_the_end for end in (bar.end, bar.deadline) if end]
+        last = min(max([now + timedelta(minutes=1), *ends]), now + gathering.HORIZON)
+        last += (last - first) / 5
 
         def place(moment: datetime) -> int:
-            return round(WIDTH * ((moment - first) / (last - first)))
+            return round(WIDTH * min((moment - first) / (last - first), 1))
 
         shown = [
-            (bar, place(bar.start), max(place(bar.end) - place(bar.start), 5), bar.deadline and place(bar.deadline))
+            (
+                bar,
+                place(bar.start),
+                max(place(bar.end) - place(bar.start), 5),
+                bar.deadline and bar.deadline <= last and place(bar.deadline),
+            )
             for bar in bars
         ]
         ticks = [(first + (last - first) * step / 4).astimezone(shown_zone.current()) for step in range(5)]

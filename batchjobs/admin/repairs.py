@@ -16,7 +16,7 @@ from batchjobs.engine.lifecycle import failures, followers
 from batchjobs.engine.lifecycle.resume import Repair
 from batchjobs.jobs import sign_offs
 from batchjobs.jobs.access.rights import CONTROL, SCHEDULE, Rights
-from batchjobs.jobs.controlling import repairs
+from batchjobs.jobs.controlling import doubts, repairs
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, BaseAdmin, Question, refusals_shown, report
@@ -44,6 +44,7 @@ class RunRepairs(BaseAdmin):
             self.route("<int:run_id>/resume/", self.resume_view, "resume", "view_run", FORM),
             self.route("<int:run_id>/skip/<int:task_id>/", self.skip_view, "skip", "view_run", FORM),
             self.route("<int:run_id>/dismiss/", self.dismiss_view, "dismiss", "view_run", FORM),
+            self.route("<int:run_id>/sent/<int:sent_id>/<slug:word>/", self.answer_view, "answer", "view_run", FORM),
             *super().get_urls(),
         ]
 
@@ -84,6 +85,25 @@ class RunRepairs(BaseAdmin):
         with refusals_shown(request):
             repairs.skip(task_id, question.answers["comment"], by=Actor.of(request.user))
             messages.success(request, f"“{task}” is skipped.")
+        return _to_run(run)
+
+    def answer_view(self, request: HttpRequest, run_id: int, sent_id: int, word: str) -> HttpResponse:
+        run, has_arrived = _run_to_repair(request, run_id, to_run=True), word == "arrived"
+        if word not in ("arrived", "resend") or not (sent := doubts.in_doubt(run_id)) or sent.pk != sent_id:
+            messages.error(request, "That file is no longer in doubt.")
+            return _to_run(run)
+        title, intro = (
+            ("It has arrived", f"“{sent.name}” counts as delivered to {sent.destination}, and is never sent again.")
+            if has_arrived
+            else ("Send it again", f"If “{sent.name}” did reach {sent.destination}, it will then have come twice.")
+        )
+        if not (question := Question(request, title, f"{intro} The run is resumed.", form=WhyForm)).is_confirmed:
+            return self.ask(request, question)
+        with refusals_shown(request):
+            doubts.answer(
+                run_id, sent_id, question.answers["comment"], has_arrived=has_arrived, by=Actor.of(request.user)
+            )
+            messages.success(request, "The run is resumed.")
         return _to_run(run)
 
     def dismiss_view(self, request: HttpRequest, run_id: int) -> HttpResponse:

@@ -14,7 +14,7 @@ from django.utils.text import Truncator
 from batchjobs.admin import graph, timeline
 from batchjobs.admin.buttons import buttons_for
 from batchjobs.admin.repairs import RunRepairs
-from batchjobs.jobs import sign_offs
+from batchjobs.jobs import calls, sign_offs
 from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.controlling import controls, repairs
 from batchjobs.jobs.watching.status import counts_in_words, counts_of, live_counts, progress_of, tally_for
@@ -23,10 +23,10 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, POST, ReadOnlyAdmin, refusals_shown, sent_number
 from batchjobs.kit.downloads import download
 from batchjobs.kit.html import link_to
-from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import duration
-from batchjobs.models import ACTIVE, RUNNING, LogLine, Run, RunFile, RunRequest, Status, TaskRun
+from batchjobs.models import ACTIVE, CALL, RUNNING, LogLine, Run, RunFile, RunRequest, SentFile, Status, TaskRun
 
 MOST_TASKS = 100
 MOST_FILES = 500
@@ -137,7 +137,7 @@ class TaskRunAdmin(HistoryAdmin):
             result=json.dumps(task.result, indent=2, ensure_ascii=False) if task.result is not None else "",
             files=RunFile.of_run(task.run_id).filter(task=task),
             attempts=task.attempts.order_by("-number")[:50],
-            log=list(task.log.order_by("-id")[:1000])[::-1],
+            log=list(task.log.order_by("-id")[:1100])[::-1],
         )
 
     def abort_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
@@ -166,6 +166,14 @@ def _as_a_tree(tasks: list[TaskRun]) -> Iterator[tuple[TaskRun, int]]:
         stack += [(child, depth + 1) for child in reversed(children[task.pk])]
 
 
+def _runs_called_by(tasks: list[TaskRun], by: Actor) -> list[tuple[int | None, Run]]:
+    """Return the id of each task that has called a job, with the run that it got."""
+    made = RunRequest.objects.filter(caller_id__in=[task.pk for task in tasks if task.name == CALL])
+    callers = dict(made.values_list("run_id", "caller_id"))
+    runs = within_reach(Run.objects.filter(pk__in=list(filter(None, callers))), by).select_related("job")
+    return [(callers[run.pk], run) for run in runs]
+
+
 def _state_context(request: HttpRequest, run: Run) -> dict[str, Any]:
     importance = Case(
         When(status__in=[Status.ERROR, *RUNNING], then=0), When(Q(parent=None) | Q(is_parked=True), then=1), default=2
@@ -182,7 +190,7 @@ def _state_context(request: HttpRequest, run: Run) -> dict[str, Any]:
     may_repair = (
         rights.has(CONTROL) and rights.may_run and not repairs.why_not_resumable(run.job, run, from_a_task=True)
     )
-    waits_for_a_person = run.tasks.filter(name=sign_offs.TASK, family_status="", replaced=False).exists()
+    waits_for_a_person = run.tasks.filter(name__in=[sign_offs.TASK, CALL], family_status="", replaced=False).exists()
     log = LogLine.objects.filter(run_id=run.pk).select_related("task").order_by("-id")[:MOST_LOG_LINES]
     return {
         "run": run,
@@ -203,6 +211,12 @@ def _state_context(request: HttpRequest, run: Run) -> dict[str, Any]:
         "files": RunFile.of_run(run.pk).annotate(task_caption=F("task__caption"), is_replaced=F("task__replaced"))[
             :MOST_FILES
         ],
+        "sent": SentFile.objects.filter(run_id=run.pk).order_by("pk")[:MOST_FILES],
+        "may_answer": may_repair and run.status not in ACTIVE,
+        "caller": caller
+        if (caller := calls.caller_of(run.pk)) and is_within_reach(caller, Actor.of(request.user))
+        else None,
+        "called": _runs_called_by(tasks, Actor.of(request.user)),
         "signable": {
             task.pk
             for task in tasks

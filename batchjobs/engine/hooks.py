@@ -72,5 +72,7 @@ panels: list[Callable[[HttpRequest], Iterable[Panel]]] = []
 shortcuts = [("Start a job", "batchjobs_batchjob_add")]
 # Modules that add routes to the HTTP API when they are imported.
 routes: list[str] = []
+# Collections of names, such as an app's registry. Servers that differ in them have different code.
+registered_names: list[Iterable[str]] = []
 # The apps whose tables must not be migrated while a batch server runs.
 app_labels = ["batchjobs"]

@@ -18,7 +18,8 @@ from batchjobs.models import IDLE
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.server.following import wait_for
 from batchjobs.tasks.clean_up import runs_deleting
-from batchjobs.tasks.dialogs import PersonalForm, answers_of, dialog_of
+from batchjobs.tasks.dialogs import answers_of, dialog_of
+from batchjobs.tasks.params import PersonalForm
 from batchjobs.tasks.plan import PlannedTask
 from batchjobs.tasks.rates import Rate, RateReached
 from batchjobs.tasks.registry import MAX_TRIES, RegisteredTask

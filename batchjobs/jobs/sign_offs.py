@@ -18,10 +18,22 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import Actor, user_with_id
 from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
-from batchjobs.models import Alert, AlertKind, AlertRule, AuditEntry, BatchJob, People, Run, RunFile, Status, TaskRun
+from batchjobs.models import (
+    APPROVAL,
+    Alert,
+    AlertKind,
+    AlertRule,
+    AuditEntry,
+    BatchJob,
+    People,
+    Run,
+    RunFile,
+    Status,
+    TaskRun,
+)
 from batchjobs.scheduling.wakeups import Topic, wake
 
-TASK = "batchjobs.approval"
+TASK = APPROVAL
 MOST_OFFERED = 20
 # Finds the tasks that a task depends on, directly or through other tasks, and the run-time tasks that those added.
 _TASKS_BEFORE = """

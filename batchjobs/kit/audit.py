@@ -19,6 +19,8 @@ JOB, ROW = "job", "row"
 SPANNED = "spanned"
 # Actions on jobs are stored under the names of their controls, and shown as these words.
 _WORDS = {
+    "arrived": "confirmed the arrival of a file",
+    "resend": "had a file sent again",
     "run": "requested a run",
     "withhold": "withheld",
     "release": "released",

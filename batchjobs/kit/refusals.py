@@ -35,3 +35,10 @@ def blamed_on(subject: str) -> Iterator[None]:
         raise Refusal(f"{subject}: {refusal}", code=refusal.code, **refusal.details) from None
     except ValidationError as error:
         raise ValidationError([f"{subject}: {message}" for message in error.messages]) from None
+
+
+class UnknownHere(KeyError):
+    """This process's code lacks something that a newer or older release of the project may have."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])

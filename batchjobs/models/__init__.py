@@ -23,7 +23,24 @@ from batchjobs.models.rate import RateSlot
 from batchjobs.models.reach import companies_of_job, companyless_tasks, spanning_tasks, title_among
 from batchjobs.models.recurrence import JobDeadline, JobRecurrence, StoredRule
 from batchjobs.models.request import RunRequest, Trigger, TriggerMark
-from batchjobs.models.run import IDLE, Attempt, DoneDate, LogLine, Progress, Run, RunDependency, RunFile, TaskRun
+from batchjobs.models.run import (
+    APPROVAL,
+    CALL,
+    COMMAND,
+    DELIVER,
+    IDLE,
+    PROGRAM_TASK,
+    UNDELIVERED,
+    Attempt,
+    DoneDate,
+    LogLine,
+    Progress,
+    Run,
+    RunDependency,
+    RunFile,
+    SentFile,
+    TaskRun,
+)
 from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, Worker
 from batchjobs.models.states import (
     ACTIVE,
@@ -86,6 +103,13 @@ __all__ = [
     "DoneDate",
     "OnError",
     "RunFile",
+    "SentFile",
+    "APPROVAL",
+    "CALL",
+    "COMMAND",
+    "DELIVER",
+    "PROGRAM_TASK",
+    "UNDELIVERED",
     "Client",
     "Channel",
     "Delivery",

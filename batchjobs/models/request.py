@@ -32,6 +32,9 @@ class RunRequest(models.Model):
     # A backfill's request, or one that a backfill has caused, gives way to the job's other work.
     is_backfill = models.BooleanField(db_default=False)
     requested_at = models.DateTimeField(db_default=Now())
+    # The id of the task that made the request with `add_job`, and whether that task still waits for it.
+    caller_id = models.BigIntegerField(null=True)
+    is_awaited = models.BooleanField(db_default=False)
 
     # A request is noticed once the timetable has taken it into account. See `timetable.notice`.
     is_noticed = models.BooleanField(db_default=False)
@@ -54,6 +57,8 @@ class RunRequest(models.Model):
             ),
             models.Index(fields=["job", "date", "id"], condition=Q(is_pending=True), name="batchjobs_request_by_date"),
             models.Index(fields=["job"], condition=Q(is_noticed=False), name="batchjobs_request_new"),
+            models.Index(fields=["caller_id"], condition=Q(caller_id__isnull=False), name="batchjobs_request_called"),
+            models.Index(fields=["id"], condition=Q(is_awaited=True), name="batchjobs_request_awaited"),
         ]
 
     def __str__(self) -> str:

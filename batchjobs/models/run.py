@@ -14,6 +14,10 @@ from batchjobs.models.states import Condition, Outcome, Priority, Status
 
 # A task adds to the count of this name if it found nothing to do. See `Run.was_idle`.
 IDLE = "idle"
+# These are the names of the built-in tasks that other code must recognise.
+APPROVAL, COMMAND, PROGRAM_TASK = "batchjobs.approval", "batchjobs.command", "batchjobs.program"
+CALL, DELIVER = "batchjobs.run_job", "batchjobs.deliver"
+UNDELIVERED = Q(name=DELIVER) & (~Q(status="ended") | Q(is_skipped=True))
 _ACTIVE = Q(status__in=["ready", "executing", "canceling"])
 
 
@@ -182,7 +186,9 @@ class TaskRun(TaskSettings, Resumable):
     state = models.JSONField(null=True)
     counts = models.JSONField(null=True)
     result = models.JSONField(null=True)
-    # A Waiting task that is parked waits for a person, and not for a dependency.
+    # This names the code of a server that could not accept the task. See engine/attempts/other_code.py.
+    refused_by = models.CharField(max_length=16, null=True)
+    # A Waiting task that is parked waits for a person or for a job that it has called, and not for a dependency.
     is_parked = models.BooleanField(db_default=False)
     # Someone has passed over this task. It Ends without running when its turn comes.
     is_skipped = models.BooleanField(db_default=False)
@@ -202,6 +208,7 @@ class TaskRun(TaskSettings, Resumable):
             models.Index(
                 fields=["start_by"], condition=Q(status="ready", start_by__isnull=False), name="batchjobs_task_start_by"
             ),
+            models.Index(fields=["run"], condition=UNDELIVERED, name="batchjobs_task_undelivered"),
         ]
         constraints = [
             models.CheckConstraint(
@@ -252,6 +259,8 @@ class LogLine(models.Model):
     attempt = models.PositiveIntegerField()
     at = models.DateTimeField(db_default=Now())
     text = models.TextField()
+    # The line is output from beyond the beginning that is kept, so later output may take its place.
+    is_tail = models.BooleanField(db_default=False)
 
     class Meta:
         default_permissions = ()
@@ -279,6 +288,33 @@ class RunFile(models.Model):
     @classmethod
     def current(cls, run_id: int) -> "models.QuerySet[RunFile]":
         return cls.of_run(run_id).filter(task__replaced=False)
+
+
+class SentFile(models.Model):
+    """How far a file has come on its way to one destination. See jobs/sending/."""
+
+    class State(models.TextChoices):
+        # It lies under a hidden name in the destination's folder.
+        PREPARED = "prepared", "On its way"
+        # It has been, or is about to be, handed to a storage.
+        SENDING = "sending", "On its way"
+        IN_DOUBT = "in_doubt", "Not known to have arrived"
+        DELIVERED = "delivered", "Delivered"
+
+    # This is the run that sends it, which may follow the one that made it.
+    run_id = models.BigIntegerField(db_index=True)
+    file = models.ForeignKey(RunFile, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
+    name = models.CharField(max_length=RunFile.NAME_LENGTH)
+    destination = models.CharField(max_length=100)
+    # Its path or name there, and that of its hidden folder.
+    place = models.TextField()
+    scratch = models.TextField(blank=True)
+    state = models.CharField(max_length=10, choices=State)
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["file", "destination"], name="batchjobs_file_sent_once")]
 
 
 class Progress(models.Model):

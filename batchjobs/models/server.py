@@ -63,6 +63,8 @@ class BatchServer(models.Model):
     threads = models.PositiveSmallIntegerField(editable=False)
     # These are the names of the tasks that the server's code has registered.
     tasks = models.JSONField(default=list, db_default=[], editable=False)
+    # This sums up what its code accepts. During a deploy, servers differ in it.
+    code = models.CharField(max_length=16, blank=True, db_default="", editable=False)
     max_threads = models.PositiveSmallIntegerField(
         "maximum of threads", null=True, blank=True, help_text="Use fewer threads than the server was started with."
     )

@@ -20,6 +20,8 @@ from batchjobs.scheduling.stored import rule_from
 # A rule that names no start begins a moment before its job is saved.
 _SAVING_TAKES = timedelta(minutes=5)
 _HALF_A_DAY = timedelta(hours=12)
+# In a larger web of jobs, it is quicker to read them all at once.
+_MOST_READ_SINGLY = 20
 
 
 class Timetables:
@@ -39,9 +41,7 @@ class Timetables:
     @classmethod
     def of_all_jobs(cls) -> Self:
         """Read everything at once, for a page that is about many jobs."""
-        timetables = cls()
-        timetables._take(JobRecurrence.objects.all(), Trigger.objects.all())
-        timetables._has_read_all = True
+        (timetables := cls())._read_all()
         return timetables
 
     def rule(self, job_id: int) -> Recurrence | None:
@@ -128,9 +128,17 @@ class Timetables:
         return False if False in answers else None if None in answers else True
 
     def _need(self, job_id: int) -> None:
-        if not (self._has_read_all or job_id in self._read):
+        if self._has_read_all or job_id in self._read:
+            return
+        if len(self._read) < _MOST_READ_SINGLY:
             self._read.add(job_id)
             self._take(JobRecurrence.objects.filter(job=job_id), Trigger.objects.filter(job=job_id))
+        else:
+            self._read_all()
+
+    def _read_all(self) -> None:
+        self._take(JobRecurrence.objects.exclude(job__in=self._read), Trigger.objects.exclude(job__in=self._read))
+        self._has_read_all = True
 
     def _take(self, rules: QuerySet[JobRecurrence], triggers: QuerySet[Trigger]) -> None:
         with_jobs = rules.annotate(job_made_at=F("job__created_at"))

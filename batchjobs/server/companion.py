@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from django.db import connection
 
-from batchjobs.server.process import child_environment
+from batchjobs.kit.processes import child_environment
 
 _PROGRAM = """
 import sys

@@ -8,18 +8,10 @@ import sys
 from contextlib import suppress
 
 import psutil
-from django.conf import settings
 from django.db import connection
 
+from batchjobs.kit.processes import child_environment
 from batchjobs.models import BatchServer
-
-
-def child_environment() -> dict[str, str]:
-    """Return an environment in which a new interpreter finds the same settings and apps as this one."""
-    ours = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONUNBUFFERED": "1"}
-    if module := getattr(settings, "SETTINGS_MODULE", None):
-        ours["DJANGO_SETTINGS_MODULE"] = module
-    return os.environ | ours
 
 
 class ClusterProcess:
@@ -62,7 +54,10 @@ class ClusterProcess:
             with suppress(psutil.Error):
                 processes = [worker := psutil.Process(pid), *worker.children(recursive=True)]
         for process in processes:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
+                # A program's own group also holds the processes whose parents have gone.
+                if not self.owns(process.pid):
+                    os.killpg(os.getpgid(process.pid), signal.SIGKILL)
                 process.kill()
 
     def drain(self) -> None:

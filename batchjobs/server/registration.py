@@ -14,6 +14,8 @@ from django.db.models.functions import Now
 
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
+from batchjobs.engine.attempts.other_code import our_code
+from batchjobs.jobs import calls
 from batchjobs.kit import db
 from batchjobs.models import BatchGroup, BatchServer, Fate
 from batchjobs.scheduling import serial, timetable
@@ -32,9 +34,9 @@ WITH server AS (
 )
 SELECT id FROM server
 """
-# Whether the server has a task that is ready or executing, a due job, or a request that has not been noticed. It is one
-# statement, so that work which moves from one of these states to the next cannot be missed. A task that waits for the
-# next active period does not count.
+# Whether the server has a task that is ready or executing, a due job, a request that has not been noticed, or a
+# call whose run is over. It is one statement, so that work which moves from one of these states to the next cannot be
+# missed. A task that waits for the next active period does not count.
 _HAS_TASKS = """
 SELECT EXISTS (
         SELECT FROM batchjobs_taskrun WHERE status = 'ready' AND group_id = ANY(:groups::bigint[])
@@ -49,6 +51,8 @@ SELECT EXISTS (
             SELECT FROM batchjobs_run
             WHERE serial_key = j.serial_key AND serial_key <> '' AND status IN ('ready', 'executing', 'canceling'))))
     OR EXISTS (SELECT FROM batchjobs_runrequest WHERE NOT is_noticed)
+    OR EXISTS (SELECT FROM batchjobs_runrequest q WHERE is_awaited AND NOT is_pending
+        AND (SELECT ended_at IS NULL FROM batchjobs_run WHERE id = q.run_id) IS NOT TRUE)
 """
 
 
@@ -72,6 +76,7 @@ def register(name: str, threads: int, groups: Sequence[str]) -> BatchServer:
             "pid": os.getpid(),
             "threads": threads,
             "tasks": sorted(registry.tasks),
+            "code": our_code(),
             "max_threads": None,
             "draining": False,
             "stopped": False,
@@ -107,6 +112,7 @@ def forget_replaced() -> None:
 def has_work(server: BatchServer) -> bool:
     """Whether anything that the server could take is due, ready, executing or about to be retried."""
     serial.free_heads()
+    calls.settle_calls()
     timetable.notice_requests()
     listed = set(server.groups.values_list("name", flat=True))
     paused = set(BatchGroup.objects.filter(paused=True).values_list("name", flat=True))

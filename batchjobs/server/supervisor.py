@@ -14,6 +14,7 @@ from batchjobs.engine.lifecycle import deadlines
 from batchjobs.engine.recovery import lost_workers, overdue
 from batchjobs.engine.starting import late_starts
 from batchjobs.engine.starting.due_jobs import start_due_jobs
+from batchjobs.jobs import calls
 from batchjobs.jobs.forecast.risks import RiskWatch
 from batchjobs.kit import db
 from batchjobs.kit.submissions import forget_old_submissions
@@ -93,6 +94,7 @@ class Supervisor:
             (1, lost_workers.recover_lost_workers),
             (1, serial.free_heads),
             (1, timetable.notice_requests),
+            (1, calls.settle_calls),
             (1, self._start_due_jobs),
             (1, late_starts.put_off_late_starts),
             (1, deadlines.alert_on_missed),

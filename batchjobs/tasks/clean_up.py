@@ -18,6 +18,7 @@ from batchjobs.kit.audit import SPANNED
 from batchjobs.models import (
     ACTIVE,
     FINISHED,
+    UNDELIVERED,
     Alert,
     AuditEntry,
     BatchJob,
@@ -28,8 +29,10 @@ from batchjobs.models import (
     History,
     JobRecurrence,
     Run,
+    RunFile,
     RunRequest,
     Status,
+    TaskRun,
     Trigger,
     TriggerMark,
     spanning_tasks,
@@ -65,7 +68,8 @@ done AS (
     WHERE status = 'ended' AND is_dated AND ((SELECT on_request FROM batchjobs_batchjob WHERE id = job_id)
         OR EXISTS (SELECT FROM batchjobs_jobrecurrence WHERE job_id = run.job_id))
     ON CONFLICT DO NOTHING),
-files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY(:run_ids::bigint[])),
+files AS (DELETE FROM batchjobs_runfile WHERE run_id = ANY(:run_ids::bigint[]) RETURNING id),
+sent AS (DELETE FROM batchjobs_sentfile WHERE file_id = ANY(ARRAY(SELECT id FROM files))),
 spent AS (DELETE FROM batchjobs_runrequest WHERE run_id = ANY(:run_ids::bigint[])
     AND by_trigger AND key = '' AND client_id IS NULL)
 UPDATE batchjobs_runrequest SET params = '{}',
@@ -115,9 +119,7 @@ def unwanted_runs() -> QuerySet[Run]:
     jobs = BatchJob.set_up().filter(history=History.ERRORS_ONLY).values("pk")
     ended = Run.objects.filter(db.among("job", jobs), status=Status.ENDED, is_signed=False)
     awaited = TriggerMark.objects.filter(trigger__after__in=jobs, is_met=True, firings=[]).values("run_id")
-    return (
-        ended.exclude(job__last_run=F("pk")).exclude(db.among("pk", awaited)).exclude(pk__in=_followed_by_open_work())
-    )
+    return ended.exclude(job__last_run=F("pk")).exclude(db.among("pk", awaited)).exclude(pk__in=_still_needed())
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
@@ -126,17 +128,29 @@ def old_runs(before: datetime) -> QuerySet[Run]:
     lasting = BatchJob.lasting().exclude(failed_date=None).values("pk")
     open_failures = Run.objects.filter(db.among("job", lasting), needs_someone=True).values("pk")
     unfired = TriggerMark.objects.filter(is_met=True, firings=[]).order_by("trigger", "-at").distinct("trigger")
-    awaited = [*unfired.values_list("run_id", flat=True), *_followed_by_open_work()]
+    awaited = [*unfired.values_list("run_id", flat=True), *_still_needed()]
     return old.exclude(db.among("pk", open_failures)).exclude(pk__in=awaited).order_by("ended_at")
 
 
-def _followed_by_open_work() -> set[int]:
-    """Return the runs whose results a follower has yet to read."""
+def _still_needed() -> set[int]:
+    """Return the runs whose results or files a follower or a caller has yet to read, and those with unsent files."""
     followers = db.among("job", Trigger.objects.values("job"))
     requests = RunRequest.objects.filter(followers, is_pending=True)
     runs = Run.objects.filter(followers, Q(needs_someone=True) | Q(status__in=ACTIVE))
     lists = chain(requests.values_list("follows", flat=True), runs.values_list("follows", flat=True))
-    return {run_id for ids in lists for run_id in ids or ()}
+    unsent = dict(
+        Run.objects.filter(pk__in=TaskRun.objects.filter(UNDELIVERED).values("run")).values_list("pk", "follows")
+    )
+    with_files = set(
+        RunFile.objects.filter(run_id__in=[*unsent, *chain(*filter(None, unsent.values()))]).values_list(
+            "run_id", flat=True
+        )
+    )
+    open_runs = Run.objects.filter(Q(needs_someone=True) | Q(status__in=ACTIVE) | Q(pk__in=unsent)).values("pk")
+    calls = RunRequest.objects.filter(caller_id__isnull=False, run_id__isnull=False)
+    callers = TaskRun.objects.filter(pk__in=calls.values("caller_id"), run__in=open_runs).values("pk")
+    called = calls.filter(caller_id__in=callers).values_list("run_id", flat=True)
+    return {run_id for ids in (*lists, with_files, called) for run_id in ids or () if run_id}
 
 
 def prune_runs(doomed: QuerySet[Run], limit: int) -> int:

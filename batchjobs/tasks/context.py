@@ -79,6 +79,13 @@ class TaskContext(ABC):
         """
 
     @abstractmethod
+    def files(self) -> list[tuple[str, bytes]]:
+        """Return the name and data of each file that the tasks of `results` have attached.
+
+        A sign-off passes on the files that it was given, and a call of a job those of that job's run.
+        """
+
+    @abstractmethod
     def attach(self, name: str, data: bytes | str) -> None:
         """Put a file on the run's page. It commits with the task's writes."""
 

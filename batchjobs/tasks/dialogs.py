@@ -12,14 +12,8 @@ from batchjobs.kit.admin import KeepsOthersChanges
 from batchjobs.kit.text import spaced
 from batchjobs.models import TaskSettings
 from batchjobs.tasks import registry
+from batchjobs.tasks.params import PersonalForm
 from batchjobs.tasks.registry import RegisteredTask
-
-
-class PersonalForm(forms.Form):
-    """A task's form whose choices depend on the user who sees it. This class is not public."""
-
-    def offer_to(self, user: Any) -> None:
-        raise NotImplementedError
 
 
 def dialog_of(task: RegisteredTask | None, data: Any, stored: dict[str, Any], user: Any) -> forms.BaseForm:
@@ -63,7 +57,7 @@ def params_in_words(task: TaskSettings) -> str:
     form = registry.tasks[task.name].form if task.name in registry.tasks else None
     fields, said = getattr(form, "base_fields", {}), []
     for name in dict.fromkeys([*fields, *task.params]):
-        value, field = task.params.get(name), fields.get(name, forms.Field())
+        value, field = registry.without_secrets(task.name, task.params).get(name), fields.get(name, forms.Field())
         if value in (None, "", []) or value is False or field.widget.is_hidden:
             continue
         choices = dict(field.choices) if type(field) is forms.ChoiceField else {}  # type: ignore[arg-type]

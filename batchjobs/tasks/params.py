@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 from uuid import UUID
 
@@ -20,6 +21,17 @@ from batchjobs.kit.text import storable
 
 _CHOICES = (forms.MultipleChoiceField, forms.ModelMultipleChoiceField)
 _YES_OR_NO = dict.fromkeys(("yes", "true", "on", "1"), True) | dict.fromkeys(("no", "false", "off", "0"), False)
+
+
+class PersonalForm(forms.Form):
+    """A task's form whose choices depend on the user who sees it. This class is not public."""
+
+    def offer_to(self, user: Any) -> None:
+        raise NotImplementedError
+
+
+class AsGiven(forms.Field):
+    """A parameter that takes any JSON, and is not converted."""
 
 
 def plain_json(value: Any, what: str) -> Any:
@@ -96,8 +108,12 @@ def _typed_date(name: str, field: forms.Field, text: str) -> object:
 
 def _as_form_input(field: forms.Field, value: Any) -> Any:
     """Return the value in the form in which the field would accept it from a browser."""
+    if isinstance(field, AsGiven):
+        return value
     if isinstance(value, Model):
         return _as_form_input(field, value.serializable_value(getattr(field, "to_field_name", None) or "pk"))
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, list | tuple | set | QuerySet):
         return [_as_form_input(field, item) for item in value]
     if isinstance(value, date | time):

@@ -1,17 +1,22 @@
 """Tasks and dependencies that are not stored yet. A job's header and a running task's header share this code."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
+from pathlib import Path, PurePath
 from typing import Any
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
 
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.text import storable
-from batchjobs.models import Condition, Constraint
+from batchjobs.models import APPROVAL, CALL, COMMAND, PROGRAM_TASK, Condition, Constraint
 from batchjobs.models.job import CAPTION_LENGTH
 from batchjobs.tasks import registry
+from batchjobs.tasks.named import form_of
+from batchjobs.tasks.params import to_json
 
 
 @dataclass(eq=False, kw_only=True)
@@ -69,9 +74,53 @@ class Plan:
         self.tasks: list[PlannedTask] = []
         self._dependencies: Edges = {}
 
+    def add_task(self, task: registry.RegisteredTask | str, *, params: Mapping[str, Any], caption: str) -> PlannedTask:
+        raise NotImplementedError
+
+    def add_approval(self, caption: str, *, group: str, **settings: Any) -> PlannedTask:
+        """Add a sign-off: a task that waits until a member of that group of users approves or rejects it."""
+        return self.add_task(APPROVAL, params={"group": group}, caption=caption, **settings)
+
+    def add_command(self, name: str, *arguments: object, caption: str = "", **settings: Any) -> PlannedTask:
+        """Add a management command, which runs in a process of its own, as under cron."""
+        params = _launch([name, *arguments], settings)
+        return self.add_task(COMMAND, params=params, caption=caption or str(name), **settings)
+
+    def add_program(self, arguments: Sequence[object], *, caption: str = "", **settings: Any) -> PlannedTask:
+        """Add a program. No shell reads its arguments. `settings` may have `cwd` and `env`."""
+        if not (isinstance(arguments, list | tuple) and arguments):
+            raise ValidationError('A program is a list of its name and arguments, such as ["gzip", "report.csv"].')
+        params = _launch(arguments, settings)
+        return self.add_task(
+            PROGRAM_TASK, params=params, caption=caption or Path(params["arguments"][0]).name, **settings
+        )
+
+    def add_job(
+        self, job: object, *, params: Mapping[str, Any] | None = None, caption: str = "", **settings: Any
+    ) -> PlannedTask:
+        """Add a task that requests a run of a named job, waits for it, and takes its status and results."""
+        name = str(getattr(job, "name", job))
+        call = {"job": name, "params": to_json(form_of(name), params or {})}
+        return self.add_task(CALL, params=call, caption=caption or name, **settings)
+
     def add_dependency(self, task: PlannedTask, depends_on: PlannedTask, condition: str = Condition.FINISHED) -> None:
         """Make `task` run after `depends_on`, if that ends as `condition` expects."""
         self._dependencies[task, depends_on] = condition
+
+
+def _launch(arguments: Sequence[object], settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the parameters of a command or a program, and take `cwd` and `env` out of the settings."""
+    if not all(isinstance(one, str | int | PurePath | date | Decimal | UUID) for one in arguments):
+        raise ValidationError("Each argument is a text, a number, a date or a path.")
+    cwd, env = settings.pop("cwd", None), settings.pop("env", None) or {}
+    if not all(isinstance(name, str) and name and "=" not in name and value is not None for name, value in env.items()):
+        raise ValidationError("“env” takes names and their values.")
+    given = {
+        "arguments": list(map(str, arguments)),
+        "cwd": str(cwd or ""),
+        "env": {name: str(env[name]) for name in env},
+    }
+    return {name: value for name, value in given.items() if value}
 
 
 def check_dependencies(edges: Edges, may_wait: Container[PlannedTask], may_precede: Container[PlannedTask]) -> None:

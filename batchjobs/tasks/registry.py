@@ -1,8 +1,8 @@
 """Registered tasks: the only code that a job can run."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack
@@ -13,6 +13,8 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.utils.text import capfirst
 
 from batchjobs.kit.functions import is_deferred
+from batchjobs.models import COMMAND, PROGRAM_TASK
+from batchjobs.tasks import annotations
 from batchjobs.tasks import params as parameters
 from batchjobs.tasks.rates import Rate
 
@@ -41,7 +43,9 @@ class Options(TypedDict, total=False):
     permission: Permission
     rate: str | None
     max_tries: int
+    former_names: Sequence[str]
     # The rest are not public. `RegisteredTask` says what they mean.
+    only_in_code: bool
     replans: bool
     offered_to: Callable[[Any], bool] | None
     preview: Preview | None
@@ -62,6 +66,11 @@ class RegisteredTask:
     permission: Permission = None
     rate: Rate | None = None
     max_tries: int = MAX_TRIES
+    former_names: Sequence[str] = ()
+    # This checks the parameters of a task that was given no form. It is also its `form`, if staff can fill it in.
+    derived_form: type[annotations.DerivedForm] | None = None
+    # The admin can neither add the task to a job, copy it, nor change its parameters.
+    only_in_code: bool = False
     # When its run is resumed, the task runs again and replaces the unfinished run-time tasks that it had added.
     replans: bool = False
     # If its permission depends on its parameters, this says whether a user could have it for any of them.
@@ -86,20 +95,45 @@ class RegisteredTask:
         """Check the parameters against the task's form and signature, and return them as JSON values to store."""
         if not isinstance(params, Mapping | None):
             raise ValidationError("Parameters are a dict of names and values.")
-        stored = parameters.to_json(self.form, params or {})
-        arguments = self.arguments(stored)
-        try:
-            self.signature.bind(None, **arguments)
-        except TypeError as error:
-            unknown = ", ".join(name for name in arguments if name not in self.signature.parameters)
-            raise ValidationError(f"Wrong parameters{f' ({unknown})' if unknown else ''}: {error}.") from None
+        stored = parameters.to_json(self._form_for(params or {}), params or {})
+        self.accepted(stored)
         return stored
+
+    def accepted(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the function's arguments, or raise ValidationError if it cannot be called with them."""
+        arguments = self.arguments(stored)
+        if set(arguments) != self._plain_names:
+            try:
+                self.signature.bind(None, **arguments)
+            except TypeError as error:
+                unknown = ", ".join(name for name in arguments if name not in self.signature.parameters)
+                raise ValidationError(f"Wrong parameters{f' ({unknown})' if unknown else ''}: {error}.") from None
+        return arguments
+
+    @cached_property
+    def _plain_names(self) -> set[str] | None:
+        """A call with exactly these keywords is right, and needs no slower check."""
+        ours = list(self.signature.parameters.values())
+        return (
+            {one.name for one in ours[1:]}
+            if ours and all(one.kind == one.POSITIONAL_OR_KEYWORD for one in ours)
+            else None
+        )
+
+    def _form_for(self, params: Mapping[str, Any]) -> type[forms.BaseForm] | None:
+        if self.derived_form:
+            return None if self.derived_form.leaves_alone(params) else self.derived_form
+        return self.form
 
     def caption_for(self, stored: Mapping[str, Any]) -> str:
         return self.titled(stored) if self.titled else self.caption
 
     def arguments(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
-        return parameters.clean(self.form, stored) if self.form else stored
+        if not (form := self._form_for(stored)):
+            return stored
+        cleaned = parameters.clean(form, stored)
+        # The function has its own defaults for what was left out.
+        return {name: cleaned[name] for name in stored} if self.derived_form else cleaned
 
     def permission_for(self, stored: Mapping[str, Any]) -> str | None:
         """Return the permission that the task asks for with these parameters.
@@ -137,14 +171,18 @@ def as_timedelta(span: timedelta | float | None) -> timedelta | None:
 
 
 def register(task_class: type[T], function: TaskFunction, **options: Unpack[Options]) -> T:
-    if is_deferred(function):
-        raise ImproperlyConfigured(f"{function.__name__} would end without running: a task is a plain function.")
+    if is_deferred(function) and not inspect.iscoroutinefunction(function):
+        raise ImproperlyConfigured(f"{function.__name__} would end without running, since it is a generator.")
+    if isinstance(former_names := options.get("former_names", ()), str):
+        raise ImproperlyConfigured(f"The former names of {function.__name__} are a list.")
     if options.get("quick") and not options.get("atomic", True):
         raise ImproperlyConfigured(f"{function.__name__} is quick, and so shares a transaction. It must be atomic.")
     app = apps.get_containing_app_config(function.__module__)
     name = options.get("name") or f"{app.label if app else function.__module__}.{function.__name__}"
-    if (other := tasks.get(name)) and origin_of(other.function) != origin_of(function):
-        raise ImproperlyConfigured(f"{origin_of(other.function)} and {origin_of(function)} are both named {name}.")
+    for taken in (name, *former_names):
+        if (other := tasks.get(taken)) and origin_of(other.function) != origin_of(function):
+            raise ImproperlyConfigured(f"{origin_of(other.function)} and {origin_of(function)} are both named {taken}.")
+    derived = None if options.get("form") else annotations.form_for(function)
     fields: dict[str, Any] = {
         **options,
         "name": name,
@@ -152,8 +190,21 @@ def register(task_class: type[T], function: TaskFunction, **options: Unpack[Opti
         "timeout": as_timedelta(options.get("timeout")),
         "rate": Rate(f"task {name}", rate) if (rate := options.get("rate")) else None,
     }
-    tasks[name] = task = task_class(function=function, **fields)
+    if derived and derived.can_be_a_dialog() and options.get("listed", True):
+        fields["form"] = derived
+    tasks[name] = task = task_class(function=function, derived_form=derived, **fields)
+    tasks.update(dict.fromkeys(former_names, replace(task, listed=False)))
     return task
+
+
+def is_only_for_code(name: str) -> bool:
+    return name in tasks and tasks[name].only_in_code
+
+
+def without_secrets(name: str, params: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the parameters as pages and the audit trail may show them. An environment often holds a password."""
+    has_environment = name in (COMMAND, PROGRAM_TASK) and "env" in params
+    return {**params, "env": sorted(params["env"])} if has_environment else params
 
 
 def origin_of(function: TaskFunction) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 from django.db import transaction
 
-from batchjobs.server.process import child_environment
+from batchjobs.kit.processes import child_environment
 from benchmarks.speed.harness import VENDORS, Report, expect, wipe
 from staging.ledger.models import StagedInvoice
 

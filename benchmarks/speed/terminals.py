@@ -7,8 +7,8 @@ import time
 from http.client import HTTPConnection
 from uuid import uuid4
 
+from batchjobs.kit.processes import child_environment
 from batchjobs.models import Client, Worker
-from batchjobs.server.process import child_environment
 from benchmarks.speed.harness import Report, expect, until
 from staging.ledger.models import Item, Location, ProductionOrder, StagedOutput
 

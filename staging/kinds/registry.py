@@ -4,13 +4,15 @@ import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db.models import Q
 
+from batchjobs.extension import hooks
 from batchjobs.kit import scopes
 from batchjobs.kit.functions import is_deferred
+from batchjobs.kit.refusals import UnknownHere
 from staging.kinds.documents import Identify, RegisteredDocumentKind
 from staging.kinds.kind import DocumentKind, Kind
 from staging.kinds.registered import NewNames, RegisteredKind
@@ -20,10 +22,21 @@ from staging.readers import Clues, Reader
 
 K = TypeVar("K", bound=type[Kind])
 
-kinds: dict[str, RegisteredKind] = {}
+
+class _Kinds(dict[str, RegisteredKind]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise UnknownHere(f"The kind {name} is not registered on this server.")
+
+
+class _EveryKind(ChainMap[str, RegisteredKind]):
+    __missing__ = _Kinds.__missing__  # type: ignore[assignment]
+
+
+kinds: dict[str, RegisteredKind] = _Kinds()
 # Each `batch_each` has a kind here. They are kept apart, so that files, tokens and `staging.post` cannot name them.
 record_kinds: dict[str, RegisteredKind] = {}
-every_kind = ChainMap(record_kinds, kinds)
+every_kind = _EveryKind(record_kinds, kinds)
+hooks.registered_names.append(every_kind)
 
 
 class Options(TypedDict, total=False):

@@ -1,9 +1,14 @@
+import asyncio
+import logging
 import os
+import sys
 import time
 from importlib import import_module
 from pathlib import Path
 
+from asgiref.sync import sync_to_async
 from django import forms
+from django.db import connections
 
 from batchjobs.api import Canceled, batch_task, run_job_now
 from tests.shop.models import Account, Mark
@@ -111,6 +116,62 @@ def dated(ctx, text):
         raise ValueError(f"{text} is broken")
     Mark.objects.create(text=(done := f"{text} {ctx.business_date.day}"))
     return {"done": done, "inputs": sorted(result["done"] for _, result in ctx.results() if result)}
+
+
+@batch_task
+def chatter(ctx, lines=0):
+    print("printed", end="")
+    print(" twice\nand more")
+    print("to errors", file=sys.stderr)
+    logging.getLogger(__name__).info("informed")
+    logging.getLogger("library").warning("warned %s", 1)
+    logging.getLogger("library").info("a library's detail")
+    ctx.log("logged")
+    for number in range(lines):
+        print(number)
+
+
+@batch_task
+def show_files(ctx):
+    return {name: data.decode() for name, data in ctx.files()}
+
+
+@batch_task
+def call_later(ctx, job):
+    ctx.header.add_job(job)
+
+
+@batch_task
+async def gather_marks(ctx, fail=False):
+    await asyncio.gather(*(Mark.objects.acreate(text=f"{text} {ctx.business_date.day}") for text in "ab"))
+    ctx.log(f"{ctx.results()} {ctx.run_params} {ctx.cancel_requested} {ctx.run_by}")
+    ctx.attach("made.txt", "x"), ctx.count("marks", 2)
+    ctx.header.add_runtime_task(noop)
+    if fail:
+        raise ValueError("too late")
+    return await Mark.objects.acount()
+
+
+@batch_task(atomic=False)
+async def async_steps(ctx):
+    if not ctx.state:
+        with ctx.checkpoint(1):
+            await Mark.objects.acreate(text="first")
+    async with ctx.checkpoint(2):
+        await Mark.objects.acreate(text=f"second of attempt {ctx.attempt}")
+        if ctx.attempt == 1:
+            raise ValueError("stumbled")
+
+
+@batch_task
+def own_loop(ctx):
+    async def work():
+        try:
+            await Mark.objects.acreate(text=f"after {await Mark.objects.acount()}")
+        finally:
+            await sync_to_async(connections.close_all)()
+
+    asyncio.run(work())
 
 
 @batch_task

@@ -9,10 +9,12 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
+from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs import logs
-from batchjobs.engine.attempts import finish
+from batchjobs.engine.attempts import coroutines, finish, other_code
+from batchjobs.engine.attempts.capture import Captured
 from batchjobs.engine.attempts.endings import ending_for
 from batchjobs.engine.attempts.finish import Ending
 from batchjobs.engine.attempts.running import HandBack, Host, RunningTask, current_task
@@ -21,6 +23,7 @@ from batchjobs.engine.claiming.claimer import Claim, mark_started
 from batchjobs.engine.lifecycle import closing
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db, internals
+from batchjobs.kit.refusals import UnknownHere, message_of
 from batchjobs.models import BatchJob, Outcome
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.tasks import registry
@@ -53,6 +56,10 @@ WHERE id = ANY(ARRAY(SELECT id FROM due))
 
 class NotCompleted(Exception):
     """The task did not complete, and its attempt has been ended. `__cause__` is what was raised."""
+
+
+class Unaccepted(ValidationError):
+    """This server's code does not accept the task's stored parameters."""
 
 
 def execute(claim: Claim, host: Host) -> list[Claim]:
@@ -111,9 +118,13 @@ def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
     _heed_cancel(ctx.claim)
     outer = current_task.set(ctx)
     try:
-        arguments = task.arguments(db.from_json(ctx.claim.params))
-        with task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext():
-            ctx.keep_result(task.function(ctx, **arguments))
+        try:
+            arguments = task.accepted(db.from_json(ctx.claim.params))
+        except ValidationError as refusal:
+            raise Unaccepted(message_of(refusal)) from None
+        turn = task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext()
+        with turn, Captured(ctx.reporter, task.function.__module__):
+            ctx.keep_result(coroutines.call(task.function, ctx, arguments))
     finally:
         current_task.reset(outer)
         ctx.reporter.flush()
@@ -149,6 +160,8 @@ def complete(done: Sequence[RunningTask], host: Host, *, may_claim_next: bool = 
 
 def settle_failure(claim: Claim, raised: BaseException, host: Host) -> None:
     ending = ending_for(raised)
+    if isinstance(raised, Unaccepted | UnknownHere) and host.side.token and other_code.leave_to_others(claim):
+        ending = Ending(Outcome.HANDED_BACK, f"It is left to a server with other code. {ending.message}")
     if ending.outcome == Outcome.ERROR and host.is_terminated:
         ending = replace(ending, outcome=Outcome.HANDED_BACK, message=f"Its server was stopped. {ending.message}")
     if ending.outcome == Outcome.ERROR:

@@ -4,12 +4,13 @@ import re
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 
 from batchjobs.conf import setting
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.kit import db
 from batchjobs.kit.text import storable
-from batchjobs.models import Run, RunFile, TaskRun
+from batchjobs.models import APPROVAL, CALL, Run, RunFile, RunRequest, TaskRun
 
 _KEEP = """
 INSERT INTO batchjobs_runfile (run_id, task_id, name, size, data) VALUES (:run_id, :task_id, :name, :size, :data)
@@ -64,6 +65,27 @@ def results_for(claim: Claim) -> list[tuple[str, Any]]:
         return [(caption, db.from_json(result)) for caption, result in found]
     sources = TaskRun.objects.filter(run__in=_runs_followed_by(claim), replaced=False)
     return list(sources.order_by("run", "pk").values_list("caption", "result"))
+
+
+def files_for(claim: Claim) -> QuerySet[RunFile]:
+    present = TaskRun.objects.filter(replaced=False)
+    found: dict[int, str] = {}
+    waiting = [claim.id]
+    while waiting:
+        sources = present.filter(dependants__task=(task_id := waiting.pop()))
+        if not sources and (task_id != claim.id or not claim.parent_id):
+            sources = present.filter(run__in=_runs_followed_by(claim._replace(parent_id=None)))
+        new = dict(sources.exclude(pk__in=found).values_list("pk", "name"))
+        found |= new
+        waiting += [pk for pk, name in new.items() if name == APPROVAL]
+    heads = sorted(found)
+    while heads:
+        called = RunRequest.objects.filter(caller_id__in=heads).values("run_id")
+        of_runs = present.filter(run__in=db.with_ids(present, heads).values("run"))
+        members = [*db.with_ids(of_runs, heads, "parent_id"), *present.filter(run__in=called, parent=None)]
+        found |= {task.pk: task.name for task in members}
+        heads = sorted(task.pk for task in members if task.has_children or task.name == CALL)
+    return db.with_ids(RunFile.objects.all(), sorted(found), "task_id").order_by("pk")
 
 
 def _runs_followed_by(claim: Claim) -> list[int]:

@@ -1,5 +1,6 @@
 """The workings of `ctx`, for one attempt."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -55,7 +56,7 @@ class HandBack(BaseException):
 
 
 class Park(BaseException):
-    """Raised to free the thread until a person has decided. The argument says what the task waits for."""
+    """Raised to free the thread while a person decides or a called job runs. The argument says which."""
 
 
 class Host(Protocol):
@@ -92,12 +93,12 @@ class RunningTask(TaskContext):
         self.state = db.from_json(claim.state)
         # If this is set, each checkpoint resets the count of the task's lost workers.
         self.checkpoints_forgive_crashes = False
-        self._host, self._atomic = host, atomic
+        self._host, self._atomic, self.thread = host, atomic, threading.get_ident()
         self._counts: Counter[str] = Counter(db.from_json(claim.counts))
         self._next_cancel_check, self._cancel_requested = 0.0, False
         self.result: str | None = None  # JSON
         # This is true while whatever is written can commit only by passing the fence.
-        self._is_fenced = atomic
+        self.is_fenced = atomic
         self._unwritten_files: list[outputs.Attachment] = []
 
     @property
@@ -159,9 +160,12 @@ class RunningTask(TaskContext):
     def results(self) -> list[tuple[str, Any]]:
         return outputs.results_for(self.claim)
 
+    def files(self) -> list[tuple[str, bytes]]:
+        return [(name, bytes(data)) for name, data in outputs.files_for(self.claim).values_list("name", "data")]
+
     def attach(self, name: str, data: bytes | str) -> None:
         attachment = outputs.checked(name, data)
-        if self._is_fenced:
+        if self.is_fenced:
             attachment.write(self.claim)
         else:
             self._unwritten_files.append(attachment)
@@ -190,7 +194,7 @@ class RunningTask(TaskContext):
                 # This is registered before the task's own hooks, because one that raises would skip it.
                 transaction.on_commit(note_commit)
                 self._write_files()
-                self._is_fenced = True
+                self.is_fenced = True
                 link = connection.connection
                 try:
                     yield
@@ -201,7 +205,7 @@ class RunningTask(TaskContext):
             # Inside a test's transaction no on_commit hook runs.
             note_commit()
         finally:
-            self._is_fenced = False
+            self.is_fenced = False
             if committed:
                 self.state, self._unwritten_files = stored, []
                 self.header.mark_written()

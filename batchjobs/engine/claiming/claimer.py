@@ -61,12 +61,13 @@ class Claim(NamedTuple):
 
 
 # During a deploy, servers know different tasks. This lists "group id,task name" for each task that this server lacks
-# and another live server can run.
+# and another live server can run. For a task that both have in different code, it adds this server's code.
 _KNOWN_ELSEWHERE = """
-SELECT DISTINCT g.id || ',' || task FROM batchjobs_batchserver s, jsonb_array_elements_text(s.tasks) task,
-    batchjobs_batchgroup g
+SELECT DISTINCT concat_ws(',', g.id, task, CASE WHEN task = ANY(:known::text[]) THEN ours.code END)
+FROM batchjobs_batchserver s, jsonb_array_elements_text(s.tasks) task, batchjobs_batchgroup g,
+    (SELECT code FROM batchjobs_batchserver WHERE id = :server) ours
 WHERE NOT s.stopped AND NOT s.draining AND s.last_seen > clock_timestamp() - make_interval(secs => :lease)
-  AND task <> ALL(:known::text[])
+  AND (task <> ALL(:known::text[]) OR s.code <> ours.code)
   AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = s.id) IS NOT FALSE
 """
 # Undoes first claims: the tasks are Ready again, and their attempts are deleted.
@@ -152,9 +153,8 @@ class Claimer:
 
         A task that no live server has is still claimed here, and fails.
         """
-        left = {
-            pair for (pair,) in db.query(_KNOWN_ELSEWHERE, lease=setting("LEASE_SECONDS"), known=list(registry.tasks))
-        }
+        known = {"known": list(registry.tasks), "server": self._identity["server"]}
+        left = {pair for (pair,) in db.query(_KNOWN_ELSEWHERE, lease=setting("LEASE_SECONDS"), **known)}
         self._identity["left_to_others"] = db.to_json(sorted(left))
         return left
 

@@ -1,6 +1,7 @@
 """The SQL by which a worker looks at the queues and claims tasks. A queue is one group and one priority.
 
-`:left_to_others` is a JSON list with "group id,task name" for each task that only other servers can run.
+`:left_to_others` is a JSON list with "group id,task name" for each task that only other servers can run, and with
+"group id,task name,code" for tasks that this server's code has refused while another's may accept them.
 """
 
 # Finds the oldest ready task of each queue that the worker may take from now. A server that lists no groups takes all,
@@ -12,7 +13,7 @@ FROM batchjobs_batchgroup g, unnest(ARRAY[5, 10, 15, 30]::smallint[]) p(weight),
     WHERE group_id = g.id AND priority = p.weight AND status = 'ready'
       AND (ready_at, id) >= (:at::timestamptz, :id::bigint) AND ready_at <= statement_timestamp()
       AND (start_by IS NULL OR start_by > statement_timestamp())
-      AND NOT :left_to_others::jsonb ? (group_id || ',' || name)
+      AND NOT :left_to_others::jsonb ? concat_ws(',', group_id, name, refused_by)
     ORDER BY ready_at, id LIMIT 1) head
 WHERE NOT g.paused
   AND (SELECT bool_or(batchgroup_id = g.id) FROM batchjobs_batchserver_groups WHERE batchserver_id = :server)
@@ -42,7 +43,7 @@ WITH head AS (
       AND (ready_at, id) >= (:at::timestamptz, :id::bigint)
       AND ready_at <= coalesce(:until::timestamptz, statement_timestamp())
       AND (start_by IS NULL OR start_by > statement_timestamp())
-      AND NOT :left_to_others::jsonb ? (group_id || ',' || name)
+      AND NOT :left_to_others::jsonb ? concat_ws(',', group_id, name, refused_by)
     ORDER BY ready_at, id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
 ), namesakes AS (
     SELECT found.id FROM head, LATERAL (

@@ -32,7 +32,7 @@ def update_job(job: BatchJob) -> None:
 def committed_tasks(run: Run) -> QuerySet[TaskRun]:
     """Return the run's tasks that have committed something, or may have."""
     # A task that is not atomic may have written anything. One that replans finds out for itself what is left to do.
-    not_atomic = [task.name for task in registry.tasks.values() if not (task.atomic or task.replans)]
+    not_atomic = [name for name, task in registry.tasks.items() if not (task.atomic or task.replans)]
     has_written = Q(status=Status.ENDED, is_skipped=False) | Q(state__isnull=False) | Q(counts__isnull=False)
     return run.tasks.filter(has_written | Q(has_children=True) | Q(name__in=not_atomic), attempt__gt=0)
 

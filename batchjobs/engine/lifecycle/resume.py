@@ -111,7 +111,9 @@ class Repair:
         waiting = db.with_ids(stored, sorted(self.reopened))
         counters = dict.fromkeys(("failures", "crashes", "contentions", "postponements"), 0)
         reason = Case(When(is_skipped=True, then="reason"), default=Value(""), output_field=TextField())
-        waiting.update(status=Status.WAITING, reason=reason, is_parked=False, result=None, **counters, **_REOPENED)
+        waiting.update(
+            status=Status.WAITING, reason=reason, is_parked=False, result=None, refused_by=None, **counters, **_REOPENED
+        )
         for task in waiting.filter(parent=None):
             if changes := present.changes_to(task):
                 # Another task's code could not read this one's checkpoint.

@@ -8,14 +8,14 @@ from django.db.models import Q
 from batchjobs.jobs import names, sign_offs
 from batchjobs.jobs.access.acting import By, actor_for
 from batchjobs.jobs.access.rights import CONTROL, Rights
-from batchjobs.jobs.controlling import controls, repairs, requests
+from batchjobs.jobs.controlling import controls, doubts, repairs, requests
 from batchjobs.jobs.defining import editing
 from batchjobs.kit.actors import Actor, Sort
 from batchjobs.kit.business_days import checked_date
 from batchjobs.models import ACTIVE, RUNNING, BatchJob, TaskRun
 
 _CONTROLS_WITHOUT_OPTIONS = ("withhold", "release", "cancel")
-_REPAIRS = ("resume", "skip", "dismiss")
+_REPAIRS = ("resume", "skip", "dismiss", "arrived", "resend")
 ACTIONS = (*_CONTROLS_WITHOUT_OPTIONS, "run", *_REPAIRS, "copy", "abort", "withdraw", "approve", "reject")
 
 
@@ -48,6 +48,10 @@ def control_job(
         _skip(found, day, run, task, comment, by)
     elif action == "dismiss":
         _dismiss(found, day, run, comment, by)
+    elif action in ("arrived", "resend"):
+        if not ((failed := repairs.find_run(found, day, run)) and (sent := doubts.in_doubt(failed.pk))):
+            raise ValidationError(f"No file of “{found}” is in doubt.")
+        doubts.answer(failed.pk, sent.pk, comment, has_arrived=action == "arrived", by=by)
     elif action == "copy":
         found = editing.copy(found.pk, by=by)
     elif action == "abort":

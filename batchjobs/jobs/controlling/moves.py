@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from batchjobs.models import ACTIVE, BatchJob, Status
 from batchjobs.tasks.named import form_of
+from batchjobs.tasks.registry import is_only_for_code
 
 
 class State(Enum):
@@ -110,7 +111,7 @@ MOVES = {
         "Copy",
         tuple(State),
         "This is the copy, and it is yours.",
-        lambda job: not form_of(job.name),
+        lambda job: not (form_of(job.name) or any(map(is_only_for_code, job.tasks.values_list("name", flat=True)))),
         makes_tasks_run=True,
     ),
 }

@@ -19,6 +19,7 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
 from batchjobs.models import ACTIVE, UNSTARTED, AlertKind, BatchGroup, BatchJob, Priority, Run, Status, TaskRun
 from batchjobs.scheduling import timetable
+from batchjobs.tasks import registry
 
 RESUMABLE = (Status.ERROR, Status.CANCELED)
 
@@ -93,7 +94,7 @@ def resume(run_id: int, from_ids: Collection[int] = (), *, with_followers: bool 
 @db.operation
 def skip(task_id: int, comment: str, *, by: Actor) -> None:
     job, run = _lock(TaskRun.objects.values_list("run", flat=True).get(pk=task_id), by)
-    task, comment = TaskRun.objects.get(pk=task_id), _checked(comment, "why the task is skipped")
+    task, comment = TaskRun.objects.get(pk=task_id), checked_comment(comment, "why the task is skipped")
     if job.status == Status.CANCELING or (job.status in ACTIVE and job.last_run_id != run.pk):
         refuse(job, "skip a task of", f"it is {Status(job.status).label}, and a job has one run at a time")
     repair = Repair(run).skip(task_id) if not task.replaced else Repair(run)
@@ -110,7 +111,7 @@ def skip(task_id: int, comment: str, *, by: Actor) -> None:
 def dismiss(run_id: int, comment: str, *, by: Actor) -> None:
     """Accept a failure. The run stays in Error, and needs nobody any more."""
     job = lock_if_permitted(Run.objects.values_list("job", flat=True).get(pk=run_id), by)
-    comment = _checked(comment, "why the failure is accepted")
+    comment = checked_comment(comment, "why the failure is accepted")
     if not Run.objects.filter(pk=run_id, needs_someone=True).update(needs_someone=False):
         refuse(job, "dismiss a run of", "that run has not failed, or has been seen to")
     job.record("dismiss", by=by, run_id=run_id, detail=comment)
@@ -128,6 +129,7 @@ def changes_in(job: BatchJob, repair: Repair) -> dict[str, list[str]]:
             old = getattr(task, column)
             if column == "params":
                 differing = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+                old, new = (registry.without_secrets(task.name, params) for params in (old, new))
                 said |= {
                     f"{task}: {name}": [_shown("", old.get(name)), _shown("", new.get(name))] for name in differing
                 }
@@ -163,7 +165,7 @@ def _is_sign_off(task: TaskRun) -> bool:
     return task.name == sign_offs.TASK
 
 
-def _checked(comment: str, about: str) -> str:
+def checked_comment(comment: str, about: str) -> str:
     if not comment.strip() or len(comment) > MESSAGE_LIMIT:
         raise ValidationError(f"Say in a comment {about}, in at most {MESSAGE_LIMIT:,} characters.")
     return storable(comment.strip())

@@ -12,6 +12,7 @@ from batchjobs.jobs.defining.definition import SETTINGS, Definition
 from batchjobs.kit import scopes
 from batchjobs.kit.text import counted, moment, storable
 from batchjobs.models import AlertRule, BatchJob
+from batchjobs.tasks import registry
 
 MOST_SENTENCES = 20
 MOST_TASKS = 200
@@ -43,7 +44,8 @@ def _task_as_text(task: Mapping[str, Any] | None) -> str:
     if task is None:
         return ""
     settings = {name: task[name] for name in ("ignore_failure", "retries", "timeout") if task[name]}
-    said = [task["name"], json.dumps(task["params"], ensure_ascii=False, sort_keys=True) if task["params"] else ""]
+    params = registry.without_secrets(task["name"], task["params"])
+    said = [task["name"], json.dumps(params, ensure_ascii=False, sort_keys=True) if params else ""]
     return storable(" ".join(filter(None, said + [f"{name}={value}" for name, value in settings.items()])))
 
 

@@ -17,12 +17,14 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal
 from batchjobs.models import CAPTION_LENGTH, BatchJob, companyless_tasks
 from batchjobs.tasks import named
+from batchjobs.tasks.registry import is_only_for_code
 
 
 @db.operation
 def create(definition: Definition, *, by: Actor, withheld: bool = False, catch_up: bool = False) -> BatchJob:
     Rights(by, definition.tasks.values()).require(ADD, to_run=True)
     _require_own_company(definition, by)
+    _refuse_what_only_code_adds(Definition(), definition)
     return store.create(definition, by=by, withheld=withheld, catch_up=catch_up)
 
 
@@ -40,6 +42,7 @@ def changing(job_id: int, *, by: Actor, catch_up: bool = False) -> Iterator[Defi
         if (after.tasks, after.dependencies) != (before.tasks, before.dependencies):
             _take_over_run_by(after, by.user)
         if _work_of(after) != _work_of(before):
+            _refuse_what_only_code_adds(before, after)
             _require_own_company(before, by)
             _require_own_company(after, by)
         if any(cause.event for cause in after.triggers - before.triggers) and not by.sees_all:
@@ -76,6 +79,7 @@ def copy(job_id: int, *, by: Actor) -> BatchJob:
     if named.form_of(original.name):
         why = "its tasks take their parameters from a form in the code, which a copy would not have"
         raise Refusal(f"Cannot copy “{original}”: {why}.", why=why)
+    _refuse_what_only_code_adds(Definition(), definition)
     if user := by.user:
         definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
     definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}
@@ -99,6 +103,14 @@ def delete(job_id: int, *, by: Actor) -> None:
         raise PermissionDenied
     job.record("deleted", by=by)
     job.delete()
+
+
+def _refuse_what_only_code_adds(before: Definition, after: Definition) -> None:
+    for task_id, task in after.tasks.items():
+        old = before.tasks.get(task_id, {})
+        if is_only_for_code(task["name"]) and any(task[column] != old.get(column) for column in ("name", "params")):
+            why = f"only code can add the task “{task['caption']}”, or change what it does"
+            raise Refusal(f"This cannot be done here: {why}.", why=why)
 
 
 def _work_of(definition: Definition) -> tuple[object, ...]:

@@ -14,7 +14,7 @@ from django.db import connection, transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from batchjobs.jobs import names, sign_offs
+from batchjobs.jobs import names
 from batchjobs.jobs.access.acting import By, actor_for
 from batchjobs.jobs.causes import companies_of_new_work
 from batchjobs.jobs.defining import store, triggers
@@ -157,13 +157,6 @@ class BatchHeader(Plan):
         )
         self.tasks.append(planned)
         return planned
-
-    def add_approval(
-        self, caption: str, *, group: str, constraint: str = Constraint.ALL, ignore_failure: bool = False
-    ) -> PlannedTask:
-        """Add a sign-off: a task that waits until a member of that group of users approves or rejects it."""
-        settings: dict[str, Any] = {"caption": caption, "constraint": constraint, "ignore_failure": ignore_failure}
-        return self.add_task(sign_offs.TASK, params={"group": group}, **settings)
 
     def add_runtime_task(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValidationError("A run-time task belongs to one run. Add it from inside a task, through ctx.header.")

@@ -11,13 +11,14 @@ from django.db.models.expressions import RawSQL
 from batchjobs.engine.lifecycle import deadlines, present_definition
 from batchjobs.jobs import names
 from batchjobs.jobs.causes import lineage_of_new_work
-from batchjobs.jobs.defining import triggers
+from batchjobs.jobs.defining import soundness, triggers
 from batchjobs.jobs.defining.changes import changed_tasks, describe_changes
 from batchjobs.jobs.defining.definition import SETTINGS, TASK_COLUMNS, Definition
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.models import (
     ACTIVE,
+    CALL,
     BatchJob,
     BatchTask,
     Dependency,
@@ -187,6 +188,9 @@ def _write_parts(job: BatchJob, before: Definition, after: Definition) -> None:
     if before.dependencies and after.dependencies != before.dependencies:
         Dependency.objects.filter(task__job=job).delete()
     _write_tasks(job, before, after)
+    # `batch_sync` checks the calls of its jobs once it has saved them all.
+    if not job.is_from_code and any(task["name"] == CALL for task in after.tasks.values()):
+        soundness.check_calls(job)
     if after.dependencies and after.dependencies != before.dependencies:
         edges = ((task, parent, str(on)) for (task, parent), on in after.dependencies.items())
         db.copy_rows(Dependency, ["task_id", "depends_on_id", "condition"], edges)

@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from batchjobs.jobs import names
-from batchjobs.jobs.defining import store
+from batchjobs.jobs.defining import soundness, store
 from batchjobs.jobs.defining.changes import describe_changes
 from batchjobs.jobs.defining.definition import Columns, Definition
 from batchjobs.jobs.defining.header import BatchHeader
@@ -18,7 +18,7 @@ from batchjobs.jobs.defining.triggers import After
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import blamed_on
-from batchjobs.models import BatchJob, Origin
+from batchjobs.models import CALL, BatchJob, Origin
 from batchjobs.scheduling import timetable
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.tasks.named import NamedJob, named_jobs
@@ -42,6 +42,9 @@ def sync(*, by: Actor, check: bool = False) -> list[str]:
             if change := _save(headers[name], by):
                 lines.append(f"{name}: {change}")
             BatchJob.named().filter(name=name).exclude(code_digest=digest).update(code_digest=digest)
+    for name in (name for name, header in headers.items() if any(task.name == CALL for task in header.tasks)):
+        with blamed_on(f"The job {name}"):
+            soundness.check_calls(names.find(name))
     transaction.set_rollback(check)
     return lines
 

@@ -11,7 +11,7 @@ from django.db.models import F
 from batchjobs.jobs import sign_offs
 from batchjobs.jobs.forecast.simulation import Step
 from batchjobs.kit import db
-from batchjobs.models import RUNNING, BatchTask, Condition, Dependency, RunDependency, Status, TaskRun
+from batchjobs.models import RUNNING, BatchTask, Condition, Dependency, RunDependency, RunRequest, Status, TaskRun
 
 GOOD_RUNS = 10
 # For each task of these jobs, the median time that it took in their last good runs, with its run-time tasks, and the
@@ -57,6 +57,8 @@ class Steps:
         columns = ("id", "run_id", "definition_id", "name", "caption", "status", "started_at", "ready_at", "idle")
         self._of_run = _grouped(unfinished.values(*columns, "is_skipped"), "run_id")
         self._of_run.update(_grouped(to_mend.values(*columns[:5]), "run_id"))
+        signing = RunRequest.objects.filter(is_awaited=True, run_id__in=sign_offs.waiting().values("run"))
+        self._calling_a_person = set(signing.values_list("caller_id", flat=True))
         edge = ("task_id", "depends_on_id", "condition")
         self._edges = _grouped(Dependency.objects.filter(task__in=defined.values("pk")).values(*edge), "task_id")
         tasks = (task for of_run in self._of_run.values() for task in of_run)
@@ -88,6 +90,8 @@ class Steps:
                 unlikely.add(pk)
             elif task["name"] == sign_offs.TASK:
                 obstacles.insert(0, f"a person to sign off “{task['caption']}”")
+            elif "run_id" in task and task["id"] in self._calling_a_person:
+                obstacles.insert(0, f"a person to sign off in the job that “{task['caption']}” has called")
             elif usual := self._usual.get((task["definition_id"], task["name"])):
                 self._fill_in(step, task, *usual)
             elif not task.get("is_skipped"):

@@ -15,7 +15,7 @@ class Command(RefusingCommand):
         parser.add_argument("--task", metavar="CAPTION", help="Which task to skip, abort or sign off.")
         parser.add_argument("--request", metavar="ID", type=object_id, help="Which request to withdraw.")
         parser.add_argument("--user", metavar="NAME", help="Act as this user. A sign-off needs one.")
-        parser.add_argument("--comment", default="", help="For a sign-off, a skip or a dismissal.")
+        parser.add_argument("--comment", default="", help="For a sign-off, a skip, a dismissal or a file in doubt.")
         add_date_option(parser, "Which run to repair or dismiss.")
         parser.add_argument("--run", metavar="ID", type=object_id, help="The same, by its id.")
         parser.add_argument(

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from django.db import connection
 
-from batchjobs.server.process import child_environment
+from batchjobs.kit.processes import child_environment
 
 STAMP = struct.Struct("qd")  # a job's number, and when it ran
 

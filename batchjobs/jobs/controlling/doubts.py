@@ -1,0 +1,29 @@
+"""What a person says about a file, when the task that sent it cannot know whether it has arrived."""
+
+from django.core.exceptions import ValidationError
+
+from batchjobs.jobs.controlling import controls, repairs
+from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
+from batchjobs.models import Run, SentFile
+
+
+def in_doubt(run_id: int) -> SentFile | None:
+    """A task stops at the first such file."""
+    return SentFile.objects.filter(run_id=run_id, state=SentFile.State.IN_DOUBT).order_by("pk").first()
+
+
+@db.operation
+def answer(run_id: int, sent_id: int, comment: str, *, has_arrived: bool, by: Actor) -> None:
+    """Record what the receiver has said about a file, and resume the run."""
+    job = controls.lock_if_permitted(Run.objects.values_list("job", flat=True).get(pk=run_id), by, to_run=True)
+    doubted = SentFile.objects.filter(pk=sent_id, run_id=run_id, state=SentFile.State.IN_DOUBT)
+    if not (sent := doubted.first()):
+        raise ValidationError("That file is no longer in doubt.")
+    detail = f"“{sent.name}” for {sent.destination}: {repairs.checked_comment(comment, 'how you know')}"
+    job.record("arrived" if has_arrived else "resend", by=by, run_id=run_id, detail=detail)
+    if has_arrived:
+        doubted.update(state=SentFile.State.DELIVERED, at=db.now())
+    else:
+        doubted.delete()
+    repairs.resume(run_id, by=by)

@@ -1,0 +1,1 @@
+"""The built-in tasks that run a management command or a program."""

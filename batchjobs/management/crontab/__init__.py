@@ -1,0 +1,1 @@
+"""Turning a crontab into named jobs, for a programmer to review."""
