@@ -4,6 +4,7 @@ from batchproject.settings import *  # noqa: F403
 from batchproject.settings import BATCHJOBS, INSTALLED_APPS, Q_CLUSTER, env
 
 BATCHJOBS["WEBHOOKS"] = env.json("WEBHOOKS", {})
+BATCHJOBS["DESTINATIONS"] = {"bank": {"path": env.path("BATCH_HOME").root + "/bank"}}
 
 INSTALLED_APPS += ["benchmarks.faults", "benchmarks.speed"]
 if find_spec("django_tasks_db"):

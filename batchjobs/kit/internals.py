@@ -1,4 +1,4 @@
-"""Every use of something that Django or psycopg does not document.
+"""Every use of something that Django, asgiref or psycopg does not document.
 
 tests/project/test_internals.py has a test for each function, which fails when its library changes.
 """
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import psycopg
+from asgiref.sync import AsyncToSync
 from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import QuerySet
 from django.db.models.sql import Query
@@ -136,3 +137,8 @@ def without_lock(rows: Rows) -> Rows:
     unlocked = rows.all()
     unlocked.query.select_for_update = False
     return unlocked
+
+
+def call_in_sync_thread(work: Callable[[], Any]) -> Any:
+    """From a coroutine under `async_to_sync`, do what `await sync_to_async(work)()` does, but block meanwhile."""
+    return AsyncToSync.executors.current.submit(work).result()

@@ -4,7 +4,7 @@ import time
 from django.db.models import QuerySet
 
 from batchjobs.api import Retry, TaskContext, batch_task
-from benchmarks.faults.models import Effect, Order, Receipt, Shipment
+from benchmarks.faults.models import Effect, Order, Payment, Receipt, Shipment
 from staging.api import batch_each
 
 # In the order that the graph makes them commit.
@@ -26,6 +26,13 @@ def note_request(ctx: TaskContext) -> None:
 def note_date(ctx: TaskContext) -> dict[str, object]:
     note_request(ctx)
     return {"date": ctx.business_date, "inputs": [result["date"] for _, result in ctx.results()]}
+
+
+@batch_task
+def write_payment_file(ctx: TaskContext) -> None:
+    if ids := list(Payment.objects.filter(file="").values_list("pk", flat=True)):
+        Payment.objects.filter(pk__in=ids).update(file=(name := f"payments-{ctx.run_id}.txt"))
+        ctx.attach(name, "".join(f"{pk}\n" for pk in ids))
 
 
 @batch_task

@@ -37,3 +37,7 @@ class Receipt(models.Model):
     """What an enqueued job wrote."""
 
     number = models.IntegerField()
+
+
+class Payment(models.Model):
+    file = models.CharField(max_length=60, default="")

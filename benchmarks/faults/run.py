@@ -92,7 +92,7 @@ class FaultRun:
             "half vouchers seen between faults": self._half_vouchers,
         }
         problems += [f"{problem}: {number}" for problem, number in seen.items() if number]
-        for part in (self.sent.web, self.sent.chain, self.sent.enqueued_jobs, self._receiver):
+        for part in (self.sent.web, self.sent.chain, self.sent.payments, self.sent.enqueued_jobs, self._receiver):
             problems += [f"{problem}: {number}" for problem, number in part.findings() if number]
         return problems + oracle.findings(self.sent) + broken_guarantees()
 
@@ -108,6 +108,7 @@ class FaultRun:
         print(f"{len(sizes):,} sound vouchers, with {sum(sizes):,} lines")
         print(f"{self.sent.ticks.total():,} lane rows, {Run.objects.filter(is_occurrence=True).count()} recurring runs")
         print(f"{len(self.sent.orders):,} records of batch_each")
+        print(f"{len(self.sent.payments.received):,} payment files collected")
         print("Enqueued jobs:", dict(self.sent.enqueued_jobs.statuses()))
         print("Requests:", dict(RunRequest.objects.values_list("job__name").annotate(number=Count("*"))))
         print("Attempts:", dict(db.fetch("SELECT outcome, count(*) FROM batchjobs_attempt GROUP BY 1")))

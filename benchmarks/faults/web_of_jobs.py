@@ -50,7 +50,11 @@ class WebOfJobs:
             runs = Run.objects.filter(job__name=name).order_by("pk")
             yield f"{name} lost, doubled or reordered requests", [run.params["number"] for run in runs] != numbers
         done = Counter(Effect.objects.filter(step="request").values_list("run", flat=True))
-        ended = Run.objects.exclude(job__name="").filter(status="ended").values_list("pk", flat=True)
+        ended = (
+            Run.objects.exclude(job__name__in=["", "pay", "payment-day"])
+            .filter(status="ended")
+            .values_list("pk", flat=True)
+        )
         yield "requested runs whose work was lost or doubled", sum(done[run] != 1 for run in ended)
         yield "echo did not follow each ended run once", [run for (run,) in _firings("echo")] != _ended("left")
         yield "joined fired too often or too seldom", _misfirings(_firings("joined"), _ended("left"), _ended("right"))

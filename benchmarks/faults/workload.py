@@ -6,6 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from random import Random
 
+from django.conf import settings
 from django.utils import timezone
 
 from batchjobs.api import BatchHeader, Recurrence
@@ -15,6 +16,7 @@ from benchmarks.faults.batch_tasks import ShipOrders, ShipOrdersInSets, parts, s
 from benchmarks.faults.dated_chain import DatedChain
 from benchmarks.faults.enqueued_jobs import EnqueuedJobs
 from benchmarks.faults.models import Order, StagedTick
+from benchmarks.faults.payment_files import PaymentFiles
 from benchmarks.faults.web_of_jobs import WebOfJobs
 from staging.kinds import kinds
 from staging.ledger.models import Vendor
@@ -36,6 +38,7 @@ class Workload:
         self.orders: list[int] = []
         Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
         self.web, self.chain, self.enqueued_jobs = WebOfJobs(), DatedChain(random), EnqueuedJobs()
+        self.payments = PaymentFiles(Path(settings.BATCHJOBS["DESTINATIONS"]["bank"]["path"]))
         self.graphs = [self._recurring_graph(number) for number in range(30)]  # one is due every 2 s
 
     def feed(self, rows: int) -> None:
@@ -46,6 +49,7 @@ class Workload:
         self._import_vouchers(rows // 5)
         self.web.feed(self._random.choice(["left", "right"]))
         self.chain.feed()
+        self.payments.feed()
         self.enqueued_jobs.feed()
         ticks = []
         for terminal in (f"T{self._random.randrange(TERMINALS)}" for _ in range(20)):

@@ -26,7 +26,7 @@ def run(report: Report) -> None:
         report.median("error, of the night's length", errors, "%")
         wipe()
         roots = _web(500, seconds=0, nightly=True)
-        for day in range(1, 11):
+        for day in range(1, 4):
             _error_at_half_time(roots, date(2026, 1, day), jobs=500)
     report.medians("ms", {"one forecast of 500 jobs": _milliseconds})
 

@@ -50,7 +50,8 @@ def test_a_line_becomes_a_job_that_does_the_same(convert, line, task, params):
 
 
 def test_variables_apply_to_the_lines_after_them_and_a_shared_lock_is_a_serial_key(convert):
-    text = 'MAILTO=ops@example.com\r\n@daily flock /tmp/l import\r\nCRON_TZ=Europe/Berlin\nLANG = "de_DE"\n0 1 * * mon flock /tmp/l import\n'
+    text = "MAILTO=ops@example.com\r\n@daily flock /tmp/l import\r\nCRON_TZ=Europe/Berlin\n"
+    text += 'LANG = "de_DE"\n0 1 * * mon flock /tmp/l import\n'
     _, jobs = convert(text)
     assert [(job.name, job.recurrence.time_zone, job.serial_key) for job in jobs] == [
         ("import", "UTC", "/tmp/l"),

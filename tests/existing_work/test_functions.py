@@ -17,7 +17,7 @@ from batchjobs.tasks import registry
 from batchjobs.testing import run_job, run_task
 from staging.kinds import kinds
 from tests.builders import command, job_of, marks
-from tests.shop.models import Account
+from tests.shop.models import Account, Mark
 
 
 @pytest.mark.parametrize(("fail", "written", "tasks"), [(False, ["a 14", "b 14"], 2), (True, [], 1)])
@@ -61,7 +61,7 @@ def test_annotations_check_and_convert_parameters(close):
 def test_what_a_form_would_change_or_cannot_check_is_left_as_it_was(db):
     @batch_task(name="mixed")
     def mixed(
-        ctx: "Unknown", text: str, rows: dict, key: UUID | None, how: Literal["a", 1], on: Condition, n: int = None
+        ctx: "Mark.Unknown", text: str, rows: dict, key: UUID | None, how: Literal["a", 1], on: Condition, n: int = None
     ):
         return repr((text, rows, key, how, on, n))
 

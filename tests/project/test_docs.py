@@ -3,6 +3,7 @@ import json
 import re
 import shlex
 import subprocess
+import sys
 from unittest.mock import patch
 
 import pytest
@@ -11,11 +12,12 @@ from django.contrib.auth.models import Group, User
 from batchjobs.api import job_status
 from batchjobs.models import BatchJob, Calendar
 from batchjobs.tasks.named import named_jobs
-from batchjobs.testing import run_job, sync_jobs
+from batchjobs.testing import run_job, sign_off, sync_jobs
 from staging.kinds import record_kinds
 from staging.ledger.models import StagedInvoice, Vendor
 from staging.models import Import
 from staging.testing import post_rows, stage_file
+from tests import shop
 from tests.builders import codes, command, invoice, staged
 from tests.manual import DOCS, blocks, run_examples
 from tests.processes import MANAGE, ROOT, manage, until
@@ -31,6 +33,25 @@ def test_the_month_end_example_runs():
     with patch.dict(named_jobs, clear=True):
         run_examples("month-end.md")
     assert job_status("month-end")["files"] == ["trial-balance.csv", "report.txt"]
+    for number in range(1, 13):
+        Group.objects.create(name=f"Controllers of C{number}").user_set.add(User.objects.create_user(f"c{number}"))
+    assert run_job("group-close").tasks.filter(is_parked=True).count() == 12
+    for number in range(12, 0, -1):
+        run = sign_off("group-close", User.objects.get(username=f"c{number}"), task=f"C{number} signs")
+    assert len(run.tasks.get(caption="Consolidate").result) == 12
+
+
+def test_each_payment_of_the_guide_is_in_one_file(admin_user, settings, monkeypatch, tmp_path):
+    monkeypatch.setenv("BANK_FOLDER", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "shop.models", shop.models)
+    admin_user.groups.add(Group.objects.get(name="Finance manager"))
+    with patch.dict(named_jobs, clear=True):
+        settings.BATCHJOBS = settings.BATCHJOBS | run_examples("payment-file.md")["BATCHJOBS"]
+        sync_jobs()
+    for iban in ("DE1", "DE2"):
+        shop.models.Transfer.objects.create(iban=iban, amount="9.50")
+        run_job("pay"), sign_off("pay", admin_user)
+    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["DE1,9.50\n", "DE2,9.50\n"]
 
 
 @pytest.mark.django_db
@@ -67,7 +88,7 @@ def test_the_examples_for_those_who_come_from_other_queues_run():
         reminders = run_examples("coming-from.md")["job"]
         sync_jobs()
     assert run_job(reminders).tasks.first().log.get().text == "2 reminders were sent"
-    assert (run_job("clear-sessions").status, BatchJob.objects.count()) == ("ended", 3)
+    assert (run_job("clear-sessions").status, BatchJob.objects.count()) == ("ended", 4)
 
 
 @pytest.mark.django_db

@@ -1,10 +1,12 @@
 """Each test fails if Django or psycopg changes something undocumented that `kit/internals.py` relies on."""
 
 import re
+import threading
 from pathlib import Path
 
 import psycopg
 import pytest
+from asgiref.sync import async_to_sync
 from django.contrib.auth.models import User
 from django.db import connection, connections, transaction
 from django.db.models import Count, Value, Window
@@ -112,3 +114,11 @@ def test_we_hear_when_psycopg_drops_the_prepared_statements(rival):
     with rival.transaction(force_rollback=True):
         rival.execute("SELECT 1", prepare=True)
     assert (heard, rival.execute("SELECT FROM pg_prepared_statements").fetchall()) == ([1], [])
+
+
+def test_call_in_sync_thread():
+    async def ask():
+        return threading.get_ident(), internals.call_in_sync_thread(threading.get_ident)
+
+    of_loop, of_work = async_to_sync(ask)()
+    assert of_loop != of_work == threading.get_ident()

@@ -38,3 +38,9 @@ class StagedReading(StagedRow):
     meter = models.CharField(max_length=20)
     value = models.IntegerField()
     taken_at = models.DateTimeField(db_default=Now())
+
+
+class Transfer(models.Model):
+    iban = models.CharField(max_length=34)
+    amount = models.DecimalField(max_digits=12, decimal_places=2)
+    file = models.CharField(max_length=100, default="")

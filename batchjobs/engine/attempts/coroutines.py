@@ -9,15 +9,14 @@ import inspect
 import re
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from contextvars import copy_context
 from functools import lru_cache, partial
 from typing import Any
 
 from asgiref.sync import async_to_sync, sync_to_async
 
 from batchjobs.engine.attempts.running import RunningTask, current_task
+from batchjobs.kit import internals
 
 _WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
 _is_coroutine = lru_cache(maxsize=None)(inspect.iscoroutinefunction)
@@ -44,9 +43,7 @@ def _in_workers_thread(work: Callable[[], Any]) -> Any:
         asyncio.get_running_loop()
     except RuntimeError:
         return work()
-    # Only a coroutine can reach that thread, and this thread's loop cannot run one while it waits.
-    with ThreadPoolExecutor(1) as helper:
-        return helper.submit(copy_context().run, asyncio.run, sync_to_async(work)()).result()
+    return internals.call_in_sync_thread(work)
 
 
 class _ContextInLoop:
