@@ -9,8 +9,8 @@ from batchjobs.jobs.enqueuing.decorator import batch_task
 from batchjobs.jobs.programs import tasks as programs
 from batchjobs.jobs.sending import deliver
 from batchjobs.models import CALL, COMMAND, DELIVER, PROGRAM_TASK
-from batchjobs.tasks import clean_up
 from batchjobs.tasks.context import TaskContext
+from batchjobs.tasks.history import clean_up
 
 batch_task(name=sign_offs.TASK, caption="Sign-off", form=sign_offs.ApprovalForm, atomic=False)(sign_offs.approval)
 batch_task(

@@ -11,6 +11,7 @@ PARTS = (
     "far_peers",
     "waiting",
     "history",
+    "cleaning",
     "dispatch",
     "terminals",
     "intake",

@@ -7,10 +7,11 @@ from typing import Any
 from batchjobs.kit.site import admin_url
 from staging.kinds import DocumentKind, Kind, register
 from staging.kinds.reasons import RowError
-from staging.models import StagedLine, StagedRow
+from staging.models import ERASED, StagedLine, StagedRow
 from staging.readers import EInvoices, FixedWidth, Reader
 
 __all__ = [
+    "ERASED",
     "DocumentKind",
     "EInvoices",
     "FixedWidth",

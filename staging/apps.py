@@ -19,7 +19,7 @@ class StagingConfig(AppConfig):
                 for model in ("importprofile", "subscription")
             ),
         ],
-        "Finance manager": ["decide_approval", "view_audittrail"],
+        "Finance manager": ["decide_approval", "view_audittrail", "erase_personal_data"],
     }
 
     def import_models(self) -> None:

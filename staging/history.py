@@ -79,5 +79,9 @@ def of_posting(kind: RegisteredKind, run_id: int, companies: list[str], detail: 
     audit.record(POSTING, "began posting", kind.label, by=by, detail=detail, **about)
 
 
+def of_erasure(kind: RegisteredKind, companies: list[str], detail: str, *, by: Actor) -> None:
+    audit.record(POSTING, "erased personal data", kind.label, by=by, detail=detail, kind=kind.name, companies=companies)
+
+
 def _with_facts(kind: RegisteredKind, rows: Rows) -> Any:
     return rows.order_by().values_list("pk", "source_import_id", kind.name_of_row, *kind.money_columns)

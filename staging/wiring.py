@@ -12,7 +12,7 @@ from staging.inboxes import tasks as inboxes
 from staging.kinds import kind_named, kinds
 from staging.posting import arrivals, backlog, counts, notices, senders, suspects
 from staging.posting.arrivals import Arrivals
-from staging.reports import metrics, verify
+from staging.reports import metrics, space, verify
 
 FINANCE, MANAGER = "Finance", "Finance manager"
 
@@ -44,6 +44,7 @@ hooks.sources.extend(Arrivals(kind) for kind in kinds.values() if kind.posts_on_
 hooks.watchdogs.append(arrivals.stop_overdue)
 hooks.duties.extend([notices.alert_subscribers, lambda last_pass: suspects.forget_old()])
 hooks.verifiers.append(verify.checks)
+hooks.stores.append(space.stores)
 hooks.measures.append(metrics.measures)
 hooks.tallies.extend([counts.TALLY, each.TALLY])
 runs_deleting.connect(each.forget_keys)

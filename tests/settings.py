@@ -1,7 +1,7 @@
 from batchproject.settings import *  # noqa: F403
 from batchproject.settings import BATCHJOBS, DATABASES, INSTALLED_APPS, STAGING, env
 
-INSTALLED_APPS += ["tests.shop", "tests.webshop", "tests.faults", "tests.each", "tests.companies"]
+INSTALLED_APPS += ["tests.shop", "tests.webshop", "tests.faults", "tests.each", "tests.erasing", "tests.companies"]
 BATCHJOBS |= {"RETRY_SECONDS": 0.05, "METRICS_TOKEN": "for-the-tests"}
 BATCHJOBS["POLL_SECONDS"] = env.float("POLL_SECONDS", 5)  # an hour, where a test must not be rescued by the poll
 STAGING |= {"ALERT_QUIET_SECONDS": 0.5}

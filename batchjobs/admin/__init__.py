@@ -1,5 +1,5 @@
 from batchjobs import models
-from batchjobs.admin import alerts, clients, deliveries, jobs, runs, setup
+from batchjobs.admin import alerts, clients, deliveries, jobs, runs, setup, space
 from batchjobs.conf import setting
 from batchjobs.jobs.sign_offs import offered_to
 from batchjobs.kit import watched
@@ -32,7 +32,13 @@ _NIGHTS = [
 ]
 navigation.add(30, "Batch jobs", models.BatchJob, *_NIGHTS, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert)
 navigation.add(60, "Setup", models.BatchServer, models.BatchGroup, models.Calendar, models.ActivePeriod)
-navigation.add(60, "Setup", models.Client, models.Delivery)
+navigation.add(
+    60,
+    "Setup",
+    models.Client,
+    models.Delivery,
+    navigation.Page("Space", "batchjobs_batchjob_space", space.may_see_space),
+)
 navigation.in_use[models.Delivery] = lambda: setting("WEBHOOKS") or models.Delivery.objects.exists()
 
 __all__ = ["arrange_navigation"]

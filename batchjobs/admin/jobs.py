@@ -16,6 +16,7 @@ from batchjobs.admin.editing import JobEditing, tell_outlook
 from batchjobs.admin.forms import CompanyField, JobForm
 from batchjobs.admin.nights import NightPages
 from batchjobs.admin.requests import JobRequests
+from batchjobs.admin.space import SpacePage
 from batchjobs.jobs.access.rights import CHANGE, CONTROL, Rights
 from batchjobs.jobs.controlling import moves, repairs
 from batchjobs.jobs.defining import editing
@@ -82,7 +83,7 @@ class RepeatsFilter(admin.SimpleListFilter):
         return queryset.filter(recurrence__isnull=self.value() == "no") if self.value() else queryset
 
 
-class JobAdmin(JobButtons, JobEditing, NightPages, JobRequests, triggers.JobTriggers):
+class JobAdmin(JobButtons, JobEditing, NightPages, SpacePage, JobRequests, triggers.JobTriggers):
     form = JobForm
     list_display = [
         "caption",
@@ -105,6 +106,7 @@ class JobAdmin(JobButtons, JobEditing, NightPages, JobRequests, triggers.JobTrig
         "serial_key",
         "active_period",
         "history",
+        "keep_days",
         "on_error",
         "owner",
         "run_by",

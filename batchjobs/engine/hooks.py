@@ -1,8 +1,10 @@
 """Where other apps join the engine. Each adds to these lists, and never replaces what another has added."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
 
+from django.db.models import Model, QuerySet
 from django.dispatch import Signal
 from django.http import HttpRequest
 
@@ -36,6 +38,22 @@ class Measure(NamedTuple):
     meaning: str
     labels: dict[str, str]
     value: float
+
+
+class Store(NamedTuple):
+    """Tables that grow together."""
+
+    title: str
+    # The first is the one that is counted.
+    models: Sequence[type[Model]]
+    # What keeps them from growing for ever, in a sentence.
+    bound: str
+    # The first model's field that gives a record's age.
+    time_field: str = ""
+    # Given a time, this returns those of the first model's records that a retention up to then would delete.
+    deleted: Callable[[datetime], QuerySet[Any]] | None = None
+    # The task that does so, if it is not the clean-up.
+    task: str = ""
 
 
 class Tally(NamedTuple):
@@ -72,6 +90,8 @@ panels: list[Callable[[HttpRequest], Iterable[Panel]]] = []
 shortcuts = [("Start a job", "batchjobs_batchjob_add")]
 # Modules that add routes to the HTTP API when they are imported.
 routes: list[str] = []
+# For the page that shows what takes the space.
+stores: list[Callable[[], Iterable[Store]]] = []
 # Collections of names, such as an app's registry. Servers that differ in them have different code.
 registered_names: list[Iterable[str]] = []
 # The apps whose tables must not be migrated while a batch server runs.

@@ -7,7 +7,7 @@ from batchjobs.engine import hooks
 from batchjobs.engine.attempts.finish import pause_before_retry
 from batchjobs.engine.attempts.running import HandBack, RunningTask, current_task
 from batchjobs.engine.connections.side import SideConnection
-from batchjobs.engine.hooks import Measure, StopWorker, Tally
+from batchjobs.engine.hooks import Measure, StopWorker, Store, Tally
 from batchjobs.engine.recovery.workers_sessions import waits_for_a_lock
 from batchjobs.jobs.access.acting import actor_for, companies_to_work_on
 from batchjobs.jobs.access.clients import Grant, grants, issue_token
@@ -17,8 +17,8 @@ from batchjobs.jobs.watching.waiting import is_served, why_job_waits
 from batchjobs.models import IDLE
 from batchjobs.scheduling.wakeups import Topic, wake
 from batchjobs.server.following import wait_for
-from batchjobs.tasks.clean_up import runs_deleting
 from batchjobs.tasks.dialogs import answers_of, dialog_of
+from batchjobs.tasks.history.runs import runs_deleting
 from batchjobs.tasks.params import PersonalForm
 from batchjobs.tasks.plan import PlannedTask
 from batchjobs.tasks.rates import Rate, RateReached
@@ -40,6 +40,7 @@ __all__ = [
     "RunningTask",
     "SideConnection",
     "StopWorker",
+    "Store",
     "Tally",
     "actor_for",
     "announce",

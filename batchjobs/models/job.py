@@ -7,7 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.core.validators import MinValueValidator
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Coalesce, Now
@@ -20,6 +20,7 @@ from batchjobs.models.calendar import ActivePeriod
 from batchjobs.models.server import BatchGroup
 from batchjobs.models.states import Condition, Constraint, Priority, Status
 
+MOST_DAYS_KEPT = 36_500
 CAPTION_LENGTH = 200
 NAME_LENGTH = 100
 KEY_LENGTH = 200
@@ -80,6 +81,13 @@ class BatchJob(models.Model):
     # Only a job that reads or posts a file of several companies has more than one.
     companies = companies_field()
     history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
+    keep_days = models.IntegerField(
+        "days of history",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0), MaxValueValidator(MOST_DAYS_KEPT)],
+        help_text="How long the clean-up leaves this job's runs. Empty for its own number of days.",
+    )
     on_error = models.CharField(
         "after a failed run", max_length=8, choices=OnError, default=OnError.CONTINUE, db_default=OnError.CONTINUE.value
     )

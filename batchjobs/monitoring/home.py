@@ -26,7 +26,7 @@ from batchjobs.kit.scopes import is_within_reach, within_reach
 from batchjobs.kit.site import admin_url
 from batchjobs.kit.text import counted, first_of
 from batchjobs.models import ACTIVE, UNSTARTED, Alert, BatchJob, BatchServer, Run, Status, TaskRun
-from batchjobs.tasks import clean_up
+from batchjobs.tasks.history import clean_up
 
 LISTED = 5
 MOST_COUNTED = 1000

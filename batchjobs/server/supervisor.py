@@ -25,7 +25,8 @@ from batchjobs.server.chores import Chores, DutyRunner
 from batchjobs.server.courier import Courier
 from batchjobs.server.health import Heartbeat
 from batchjobs.server.process import ClusterProcess
-from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
+from batchjobs.tasks.history.choosing import unwanted_runs
+from batchjobs.tasks.history.runs import prune_runs
 
 logger = logging.getLogger("batchjobs")
 

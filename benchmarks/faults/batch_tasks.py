@@ -30,7 +30,7 @@ def note_date(ctx: TaskContext) -> dict[str, object]:
 
 @batch_task
 def write_payment_file(ctx: TaskContext) -> None:
-    if ids := list(Payment.objects.filter(file="").values_list("pk", flat=True)):
+    if ids := list(Payment.objects.filter(file="").values_list("pk", flat=True)[:5]):
         Payment.objects.filter(pk__in=ids).update(file=(name := f"payments-{ctx.run_id}.txt"))
         ctx.attach(name, "".join(f"{pk}\n" for pk in ids))
 

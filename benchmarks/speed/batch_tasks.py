@@ -116,3 +116,8 @@ def call(ctx: TaskContext, url: str) -> None:
 @batch_task
 def night_work(ctx: TaskContext, seconds: float) -> None:
     time.sleep(seconds * random.Random(f"{seconds} {ctx.business_date}").uniform(0.8, 1.2))
+
+
+@batch_task(quick=True)
+def nothing_quickly(ctx: TaskContext) -> None:
+    pass

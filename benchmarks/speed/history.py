@@ -1,13 +1,12 @@
-"""Enqueued jobs with 1,000,000 finished ones in the tables: their rates, the pages, and cleaning up."""
+"""Enqueued jobs with 1,000,000 finished ones in the tables: their rates, and the pages."""
 
 from django.core.management import call_command
 from django.db import connection
 
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, Run
-from batchjobs.tasks.clean_up import clean_up
+from batchjobs.models import BatchJob
 from benchmarks.speed.companies import compare_pages
-from benchmarks.speed.harness import Report, expect, finish, server, until, wipe
+from benchmarks.speed.harness import Report, until, wipe
 from benchmarks.speed.queues.measures import compare, one_round
 from benchmarks.speed.queues.ours import Ordinary, Quick
 
@@ -73,6 +72,3 @@ def _measure(report: Report, empty: str) -> None:
         "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables WHERE relname ~ '^batchjobs'"
     )
     report.line("tables and indexes, for each job", int(size) / jobs, "bytes")
-    with server(2):
-        report.line(f"cleaning up {jobs:,} jobs", jobs / finish(clean_up.enqueue({"days": 0})), "jobs/s")
-    expect("what is left", (BatchJob.objects.count(), Run.objects.count()), (1, 1))

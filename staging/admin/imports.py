@@ -147,6 +147,8 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
 
     def member_view(self, request: HttpRequest, import_id: int, line: int) -> HttpResponseBase:
         member = get_object_or_404(self._find(request, import_id, "view")[0].members, line=line)
+        if not member.source_import.parts.exists():
+            raise Http404
         with refusals_shown(request), blamed_on(member.name):
             content = originals.member_content(member)
             return _download(member.name.rpartition("/")[2], len(content), [content])

@@ -21,6 +21,7 @@ from batchjobs.models import BatchJob
 from staging import mending
 from staging.admin import actions, filters
 from staging.admin.access import kind_url
+from staging.admin.erasing import EraseAction
 from staging.admin.outcomes import job_outcome
 from staging.admin.row_page import RowPage
 from staging.errors import errorlog
@@ -42,7 +43,7 @@ def _as_codes(code: str | Sequence[str]) -> Sequence[str]:
     return [code] if isinstance(code, str) else code
 
 
-class StagedRowAdmin(RowPage):
+class StagedRowAdmin(RowPage, EraseAction):
     list_filter = [filters.InquiryFilter, filters.StatusTabs]
     change_list_template = "staging/row_list.html"
     # A subclass names here those of its own actions that fit only rows in Error.
@@ -80,6 +81,7 @@ class StagedRowAdmin(RowPage):
             "try_posting",
             "export_csv",
             "export_xlsx",
+            "erase",
         ]
         self.actions = [*common, *(self.actions or ())]
         super().__init__(model, site)

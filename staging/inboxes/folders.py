@@ -119,6 +119,18 @@ class Inbox:
                 self._storage.delete(self._place(file.name))
         return not self.is_unchanged(file)
 
+    def read_moved(self, moved_to: str) -> bytes:
+        """Return a file in `done` or `failed`, or nothing if someone has taken it away."""
+        if not self._storage.exists(moved_to):
+            return b""
+        with self._storage.open(moved_to) as file:
+            return bytes(file.read())
+
+    def delete_moved(self, moved_to: str) -> None:
+        self._storage.delete(moved_to)
+        if self._storage.exists(moved_to):
+            raise PermissionError(moved_to)
+
     def _names(self) -> set[str]:
         try:
             listed = self._storage.listdir(self._folder)[1]

@@ -65,6 +65,9 @@ class Kind:
         for relation in _postings_of(self.model):
             yield from relation.related_model._default_manager.filter(**{relation.field.name: row})[:100]
 
+    def erase(self, rows: Rows) -> None:
+        """Erase the personal values that posting has copied from these rows. The rows still have them."""
+
     def posted_totals(self) -> Mapping[str, Decimal]:
         """Return the totals in the ledger, by currency. Unless a kind defines this, its Processed rows are added up."""
         return {}

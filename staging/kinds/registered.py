@@ -66,11 +66,12 @@ class RegisteredKind:
         fetches: int = 0,
         fetch_timeout: float = FETCH_TIMEOUT_SECONDS,
         scope_field: str = "",
+        personal: Sequence[str] = (),
         clues: Clues | None = None,
         new_names: NewNames | None = None,
     ) -> None:
         self._clues = clues or Clues()
-        self.scope_field, self.new_names = scope_field, new_names
+        self.scope_field, self.new_names, self.personal = scope_field, new_names, personal
         self.code, self.name, self.model = code, code.name, code.model
         self.flag_permissions, self.readers = flag_permissions or {}, readers
         # The number of calls of `fetch` that one worker has in flight, or 0 if the kind fetches nothing.
@@ -153,6 +154,15 @@ class RegisteredKind:
     @cached_property
     def fields(self) -> Fields:
         return fields_of(self.model, OWN_FIELDS)
+
+    @property
+    def all_fields(self) -> Fields:
+        """The fields of a row and of its lines, by column name."""
+        return {**self.fields, **getattr(self, "line_fields", {})}
+
+    @cached_property
+    def personal_fields(self) -> Fields:
+        return {column: field for column, field in self.all_fields.items() if {column, field.name} & set(self.personal)}
 
     @cached_property
     def columns(self) -> list[Column]:

@@ -54,6 +54,7 @@ class Options(TypedDict, total=False):
     fetches: int
     fetch_timeout: float
     scope_field: str
+    personal: Sequence[str]
     clues: Clues  # not public
     new_names: NewNames  # not public
     identity: Identify  # not public, and only for documents
@@ -100,12 +101,22 @@ def _checked(kind_class: type[Kind], options: Options) -> RegisteredKind:
         raise ImproperlyConfigured(f"{title} cannot have a field named {taken[0]}: requests or exports use that name.")
     if kind.scope_field and not any(is_text(f) and f.name == kind.scope_field for f in kind.model._meta.fields):
         raise ImproperlyConfigured(f"{title} needs a text field of its model as its scope_field.")
+    if wrong := [name for name in kind.personal if not _may_be_personal(kind, name)]:
+        raise ImproperlyConfigured(
+            f"{title} cannot have {wrong[0]} as personal. It takes a list of fields of its rows or lines, "
+            "apart from amounts, the currency and the company."
+        )
     if not kind.columns:
         raise ImproperlyConfigured(f"{title} has a model with no fields of its own.")
     for other in kinds.values():
         if other.model is kind.model or (other.name == kind.name and not (other.is_replaceable or kind.is_replaceable)):
             raise ImproperlyConfigured(f"{title} has the name or the model of {type(other.code).__name__}.")
     return kind
+
+
+def _may_be_personal(kind: RegisteredKind, name: str) -> bool:
+    kept = ("amount", "debit", "credit", "currency", kind.scope_field, getattr(kind, "money", ""))
+    return name not in kept and any(name in (column, field.name) for column, field in kind.all_fields.items())
 
 
 def kind_named(name: str) -> RegisteredKind:

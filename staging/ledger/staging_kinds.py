@@ -16,6 +16,7 @@ register(
     readers=[EInvoices()],
     clues=clues.OF_INVOICES,
     new_names=new_vendors,
+    personal=["description"],
 )
 # These two names are common, so a project's own kind of the same name takes their place.
 register(Accounts, clues=clues.OF_ACCOUNTS, new_names=changed_accounts, replaceable=True)
@@ -25,6 +26,7 @@ register(
     readers=[FecXml()],
     clues=clues.OF_JOURNALS,
     new_names=new_accounts,
+    personal=["description"],
     identity=identity_in_file,
     replaceable=True,
 )

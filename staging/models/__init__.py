@@ -1,7 +1,7 @@
 from staging.models.approval import Approval, ApprovalStatus
 from staging.models.imports import FilePart, Import, ImportProfile, ImportStatus, Reading, SourceFile, SourceLine
 from staging.models.inbox import InboxFile
-from staging.models.log import ErrorEntry, RowEvent, RowResult
+from staging.models.log import ERASED, ERASING, ErrorEntry, RowEvent, RowResult
 from staging.models.posting import ChunkInFlight, ErrorNotice, LaneHint, RowWait, StopCause, Subscription
 from staging.models.receipt import Receipt
 from staging.models.records import RecordKey, Selection
@@ -30,6 +30,8 @@ __all__ = [
     "Selection",
     "SourceFile",
     "SourceLine",
+    "ERASED",
+    "ERASING",
     "StagedLine",
     "StagedRow",
     "StopCause",

@@ -89,7 +89,10 @@ class Import(models.Model):
 
     class Meta:
         default_permissions = ("add", "change", "view")
-        permissions = [("view_audittrail", "Can see and export the audit trail")]
+        permissions = [
+            ("view_audittrail", "Can see and export the audit trail"),
+            ("erase_personal_data", "Can erase personal data"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.file_name} (import {self.pk})"

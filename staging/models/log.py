@@ -8,6 +8,9 @@ from django.db.models.functions import Now
 
 from batchjobs.kit.audit import ROW, AuditEntry
 
+# This takes the place of an erased text. It is also the action of the entry in an erased row's history.
+ERASED, ERASING = "[erased]", "erased"
+
 
 class ErrorEntry(models.Model):
     """One reason for one failure of a row. A row's unresolved entries are why it is in Error now."""

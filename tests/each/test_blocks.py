@@ -6,7 +6,7 @@ from batchjobs.api import control_job
 from batchjobs.jobs.watching.status import progress_of
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.monitoring.verify import broken_guarantees
-from batchjobs.tasks.clean_up import delete_runs
+from batchjobs.tasks.history.runs import delete_runs
 from batchjobs.testing import run_job, run_task
 from staging import mending
 from staging.each import keys

@@ -14,7 +14,8 @@ from batchjobs.api import Alerts, BatchHeader, alert_raised
 from batchjobs.engine.claiming.claimer import Claimer
 from batchjobs.engine.starting.due_jobs import start_job
 from batchjobs.models import Alert, BatchJob, Run, TaskRun
-from batchjobs.tasks.clean_up import prune_runs, unwanted_runs
+from batchjobs.tasks.history.choosing import unwanted_runs
+from batchjobs.tasks.history.runs import prune_runs
 from batchjobs.testing import run_job
 from tests.shop.batch_tasks import give, mark
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from batchjobs.api import BatchHeader, Recurrence, control_job
 from batchjobs.models import Attempt, BatchJob, BatchTask, Run, TaskRun
-from batchjobs.tasks import clean_up
+from batchjobs.tasks.history import clean_up
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of
 from tests.shop.batch_tasks import mark, noop

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 
 from batchjobs.api import BatchHeader, batch_task, job_status
 from batchjobs.models import RunFile
-from batchjobs.tasks.clean_up import delete_runs
+from batchjobs.tasks.history.runs import delete_runs
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of
 

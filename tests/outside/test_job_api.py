@@ -7,7 +7,7 @@ from django.test import Client as Browser
 
 from batchjobs.api import OnEvent, batch_job, control_job, run_job_now
 from batchjobs.models import Client, RunRequest
-from batchjobs.tasks.clean_up import delete_runs
+from batchjobs.tasks.history.runs import delete_runs
 from batchjobs.testing import run_job, sync_jobs
 from tests.builders import command, job_of, marks
 from tests.processes import in_thread, manage

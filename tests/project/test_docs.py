@@ -62,6 +62,14 @@ def test_the_night_example_runs():
 
 
 @pytest.mark.django_db
+def test_the_retention_example_runs():
+    with patch.dict(named_jobs, clear=True):
+        run_examples("keep-and-erase.md")
+        sync_jobs()
+    assert run_job("retention").status == "ended"
+
+
+@pytest.mark.django_db
 def test_the_examples_of_enqueued_jobs_run():
     assert run_job(run_examples("enqueued-jobs.md")["first"]).tasks.get().log.get().text == "Receipt for order 7"
 

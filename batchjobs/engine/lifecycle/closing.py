@@ -13,7 +13,7 @@ from batchjobs.kit import db
 from batchjobs.models import BatchJob, Run, Status
 from batchjobs.scheduling import timetable
 from batchjobs.scheduling.wakeups import Topic, wake
-from batchjobs.tasks import clean_up
+from batchjobs.tasks.history.runs import delete_runs
 
 logger = logging.getLogger("batchjobs")
 
@@ -135,7 +135,7 @@ def _forget_idle_run_before(run: Run) -> None:
     """Delete the previous run if it was idle too, so that the history keeps only the last of a series of idle runs."""
     before = run.job.runs.filter(pk__lt=run.pk).order_by("-pk").first()
     if before and before.was_idle and not before.is_dated:
-        clean_up.delete_runs([before.pk])
+        delete_runs([before.pk])
 
 
 def _tell_listeners(run: Run) -> None:

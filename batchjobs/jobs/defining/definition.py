@@ -23,6 +23,7 @@ SETTINGS = (
     "active_period_id",
     "companies",
     "history",
+    "keep_days",
     "on_error",
     "owner_id",
     "run_by_id",

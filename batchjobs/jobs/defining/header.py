@@ -33,7 +33,7 @@ from batchjobs.models import (
     OnError,
     Priority,
 )
-from batchjobs.models.job import CAPTION_LENGTH
+from batchjobs.models.job import CAPTION_LENGTH, MOST_DAYS_KEPT
 from batchjobs.scheduling.recurrence import Recurrence, WorkCalendar
 from batchjobs.scheduling.stored import columns_of, named
 from batchjobs.tasks.plan import Plan, PlannedTask, check_dependencies
@@ -77,6 +77,7 @@ class BatchHeader(Plan):
         history: str = History.ALWAYS,
         scope: str | None = None,
         on_error: str = OnError.CONTINUE,
+        keep_days: int | None = None,
     ) -> None:
         super().__init__()
         self.caption, self.group, self.priority, self.serial_key = caption, group, priority, serial_key
@@ -86,7 +87,7 @@ class BatchHeader(Plan):
         self.companies: Sequence[str] = companies_of_new_work()
         self.recurrence: Recurrence | None = None
         self.alerts: Alerts | Sequence[Alerts] | None = None
-        self.name, self.on_error = name, on_error
+        self.name, self.on_error, self.keep_days = name, on_error, keep_days
         self.triggers: Sequence[triggers.After | triggers.OnEvent] = []
         self.deadline: Recurrence | None = None
         self._job_id: int | None = None
@@ -112,6 +113,7 @@ class BatchHeader(Plan):
             history=job.history,
             scope=job.scope,
             on_error=job.on_error,
+            keep_days=job.keep_days,
         )
         header.companies = () if job.scope else job.companies
         header._job_id, header._is_loaded, header._seen_definitions = job.pk, True, [stored]
@@ -243,6 +245,8 @@ class BatchHeader(Plan):
             raise ValidationError(f"“history” is one of {', '.join(History.values)}.")
         if self.on_error not in OnError.values:
             raise ValidationError(f"“on_error” is one of {', '.join(OnError.values)}.")
+        if self.keep_days is not None and not (type(self.keep_days) is int and 0 <= self.keep_days <= MOST_DAYS_KEPT):
+            raise ValidationError(f"“keep_days” is a whole number from 0 to {MOST_DAYS_KEPT:,}.")
         if not str(self.caption).strip():
             raise ValidationError("A job needs a caption.")
         serial_key = checked_key(self.serial_key or None, 100, "A serial key")
@@ -258,6 +262,7 @@ class BatchHeader(Plan):
             "active_period_id": named(ActivePeriod, self.active_period).pk if self.active_period else None,
             "companies": self._companies(),
             "history": self.history,
+            "keep_days": self.keep_days,
             "on_error": str(self.on_error),
             "owner_id": _user_id(self.owner),
             "run_by_id": _user_id(self.run_by),

@@ -35,13 +35,14 @@ WITH job AS (
     INSERT INTO batchjobs_batchjob (
         id, caption, group_id, priority, serial_key, start, active_period_id, history, owner_id, run_by_id, unique_key,
         key_task, holds_key, companies, is_enqueued, is_behind, status, held, scheduled_runs, problem,
-        next_occurrence, due_at, lineage, on_error)
+        next_occurrence, due_at, lineage, on_error, keep_days)
     SELECT coalesce(
             (new ->> 0)::bigint, nextval((SELECT pg_get_serial_sequence('batchjobs_batchjob', 'id')::regclass))),
         :caption, g.id, :priority, :serial_key, :start, :active_period_id, :history,
         :owner_id, :run_by_id, new ->> 1, CASE WHEN new ->> 1 = '' THEN '' ELSE :key_space END,
         new ->> 1 <> '', :companies::jsonb, true, :is_behind, 'waiting', false, 0, '',
-        coalesce(:start, statement_timestamp()), coalesce(:start, statement_timestamp()), :lineage::jsonb, :on_error
+        coalesce(:start, statement_timestamp()), coalesce(:start, statement_timestamp()), :lineage::jsonb, :on_error,
+        :keep_days
     FROM batchjobs_batchgroup g, jsonb_array_elements(:jobs::jsonb) new WHERE g.name = :group
     ON CONFLICT (unique_key, key_task) WHERE holds_key DO NOTHING
     RETURNING id, group_id

@@ -51,6 +51,8 @@ class _Sending:
 
     def complete(self) -> str:
         sent, folder = self._record.first(), self._destination.folder
+        if sent is None and len(self._file.data) != self._file.size:
+            raise ValidationError(f"“{self._file.name}” held personal data and has been erased, so it cannot be sent.")
         if sent is None and folder:
             sent = self._prepare_in(folder)
         if sent is None:

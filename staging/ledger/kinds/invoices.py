@@ -8,7 +8,7 @@ from django.db.models import Expression, F, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from batchjobs.kit import db
-from staging.api import Kind, RowError, admin_url
+from staging.api import ERASED, Kind, RowError, admin_url
 from staging.ledger.keys import composed
 from staging.ledger.kinds import duplicates, vendor_match
 from staging.ledger.kinds.common import closed_on, link_to_periods
@@ -111,6 +111,9 @@ class VendorInvoices(Kind):
         ):
             return "Open the vendor", admin_url("staging_ledger_vendor_change", vendor_id)
         return None
+
+    def erase(self, rows: QuerySet[Any]) -> None:
+        VendorTransaction.objects.filter(source__in=rows).exclude(description="").update(description=ERASED)
 
     def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
         yield from super().verify()

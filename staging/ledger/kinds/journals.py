@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 
 from batchjobs.kit import db, watched
-from staging.api import DocumentKind, RowError, admin_url
+from staging.api import ERASED, DocumentKind, RowError, admin_url
 from staging.ledger import master_data, voucher_numbers
 from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.kinds.journal_headers import SYNONYMS
@@ -142,6 +142,11 @@ class Journals(DocumentKind):
                 return None
             return "Open the account", admin_url("staging_ledger_account_change", account.pk)
         return "Add the account", f"{admin_url('staging_ledger_account_add')}?{urlencode({'number': line.account})}"
+
+    def erase(self, rows: QuerySet[Any]) -> None:
+        posted = list(Voucher.objects.filter(source__in=rows).values_list("pk", flat=True))
+        reversals = Voucher.objects.filter(reverses__in=posted).values_list("pk", flat=True)
+        LedgerEntry.objects.filter(voucher__in=[*posted, *reversals]).exclude(description="").update(description=ERASED)
 
     def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
         yield from super().verify()

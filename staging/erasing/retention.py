@@ -1,0 +1,107 @@
+"""The task that erases by age. Each step is a short transaction, so posting goes on beside it."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db.models import Max
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from batchjobs.api import Canceled, batch_task
+from batchjobs.extension import RunningTask, companies_to_work_on
+from batchjobs.kit import db
+from batchjobs.kit.actors import Actor
+from batchjobs.kit.scopes import within_reach
+from batchjobs.models import People, Run
+from staging import approvals
+from staging.erasing import erasure, files
+from staging.kinds import RegisteredKind, Rows, kinds
+from staging.models import ImportStatus, RowStatus
+
+ROWS_IN_A_STEP, IDS_IN_A_SEARCH = 500, 20_000
+_FINISHED = (RowStatus.PROCESSED, RowStatus.DISCARDED)
+
+
+class RetentionForm(forms.Form):
+    kind = forms.ChoiceField(label="Rows", choices=lambda: [(kind.name, kind.label) for kind in kinds.values()])
+    erase_after_days = forms.IntegerField(
+        min_value=0, max_value=36_500, required=False, help_text="For personal values. Their originals go with them."
+    )
+    originals_after_days = forms.IntegerField(min_value=0, max_value=36_500, required=False)
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if not self.errors and given["erase_after_days"] is None and given["originals_after_days"] is None:
+            raise ValidationError("Give at least one of the two numbers of days.")
+        if not self.errors and given["erase_after_days"] is not None:
+            erasure.require_personal_fields(kinds[given["kind"]])
+
+
+@batch_task(
+    name="staging.retention",
+    caption="Erase old personal data and originals",
+    form=RetentionForm,
+    atomic=False,
+    permission=erasure.PERMISSION,
+)
+def retention(ctx: RunningTask, kind: str, erase_after_days: int | None, originals_after_days: int | None) -> None:
+    """Erases the personal values of finished rows, and drops the originals of finished imports, by their age."""
+    of_kind = kinds[kind]
+    companies = companies_to_work_on(ctx) if of_kind.scope_field else None
+    by = Actor.program(People(Run.objects.get(pk=ctx.run_id)).actor().name, companies=companies)
+    if erase_after_days is not None:
+        _erase_old_rows(ctx, of_kind, erase_after_days, by)
+    if originals_after_days is not None:
+        _drop_old_originals(ctx, of_kind, originals_after_days, by)
+
+
+def _erase_old_rows(ctx: RunningTask, kind: RegisteredKind, days: int, by: Actor) -> None:
+    finished = within_reach(kind.rows, by).filter(status__in=_FINISHED)
+    old = finished.alias(since=Coalesce("processed_at", "received_at")).filter(since__lt=_ago(days))
+    due = erasure.not_erased(kind, old)
+    for ids in _in_steps(kind, due, ctx.state or 0):
+        _heed_cancel(ctx)
+        if ids:
+            with ctx.checkpoint(ids[-1]):
+                kind.lock_for_bulk_change()
+                # A row may have been restored since it was found.
+                ids = list(db.with_ids(due, ids).order_by("pk").values_list("pk", flat=True))
+                why = f"Retention of {days:,} days."
+                done = erasure.erase_rows(kind, ids, why, by=by, everywhere=False)
+                ctx.count("rows erased", done.rows)
+                ctx.count("originals dropped", done.originals)
+            for remark in done.remarks:
+                ctx.log(remark)
+            ctx.give_way()
+
+
+def _in_steps(kind: RegisteredKind, due: Rows, after: int) -> Iterator[list[int]]:
+    last = kind.rows.aggregate(last=Max("pk", default=0))["last"]
+    while after < last:
+        window = due.filter(pk__gt=after, pk__lte=after + IDS_IN_A_SEARCH).order_by("pk")
+        yield (ids := list(window.values_list("pk", flat=True)[:ROWS_IN_A_STEP]))
+        after = ids[-1] if len(ids) == ROWS_IN_A_STEP else after + IDS_IN_A_SEARCH
+
+
+def _drop_old_originals(ctx: RunningTask, kind: RegisteredKind, days: int, by: Actor) -> None:
+    old = within_reach(files.with_originals(), by).filter(kind=kind.name, created_at__lt=_ago(days))
+    at_rest = old.exclude(status=ImportStatus.STAGING).exclude(approvals__in=approvals.waiting())
+    for source in at_rest.only("first_row_id", "last_row_id").order_by("pk"):
+        _heed_cancel(ctx)
+        # Whoever mends a row may need to look at its file.
+        if not kind.rows_of(source).exclude(status__in=_FINISHED).exists():
+            with ctx.checkpoint(ctx.state):
+                ctx.count("originals dropped", files.drop_original(source.pk, f"Retention of {days:,} days.", by=by))
+                for name in files.delete_from_inboxes([source.pk], None):
+                    ctx.log(f"This could not be deleted: {name}.")
+
+
+def _ago(days: int) -> datetime:
+    return timezone.now() - timedelta(days=days)
+
+
+def _heed_cancel(ctx: RunningTask) -> None:
+    if ctx.cancel_requested:
+        raise Canceled

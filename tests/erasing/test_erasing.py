@@ -1,0 +1,310 @@
+"""A marker goes through every route, is erased, and is then searched for everywhere."""
+
+import zlib
+from contextlib import suppress
+from datetime import timedelta
+from io import BytesIO
+from zipfile import ZipFile
+
+import pytest
+import xlsxwriter
+from django.apps import apps
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError
+from django.db import connection, models
+from django.utils import timezone
+
+from batchjobs.api import BatchHeader, control_job
+from batchjobs.kit.actors import PROGRAM, Actor
+from batchjobs.models import AuditEntry, Client
+from batchjobs.monitoring.verify import broken_guarantees
+from batchjobs.testing import run_job, run_task
+from staging import mending
+from staging.api import ERASED, Kind, register
+from staging.erasing import copies, retention
+from staging.erasing.scrubber import Scrubber
+from staging.http.receiving import Message, receive
+from staging.imports import lifecycle
+from staging.imports.options import ImportOptions
+from staging.kinds import kinds
+from staging.ledger.models import Account, StagedVoucher
+from staging.models import Approval, Import, Subscription
+from staging.posting import notices
+from staging.testing import post_rows, stage_file
+from tests.builders import command, job_of, run_waiting_jobs
+from tests.erasing.models import Debit, StagedDebit, StagedPayrollLine
+
+pytestmark = pytest.mark.django_db
+NAME, IBAN, OLD_NAME = "Zäzilie O'Qwertz", "DE89QZQZ00532013000", "Cecilia Xylophon"
+MARKERS = ("qwertz", "qzqz", "xylophon", "1961-07-23")
+HEADER = "reference,payer,iban,born,amount"
+
+
+@pytest.fixture
+def debits(file):
+    return lambda *lines, **options: stage_file("debits", file(*lines, header=HEADER), **options)
+
+
+@pytest.fixture
+def erase(admin_user):
+    def by_command(kind, *where, options=(), reason="A letter"):
+        conditions = [part for condition in where for part in ("--where", condition)]
+        return command("staging_erase", kind, *conditions, "--reason", reason, "--user", "admin", "--json", *options)
+
+    return by_command
+
+
+def places_with_a_marker(*folders):
+    """Search every column of every table, and inside every packed file."""
+    found = {str(path): path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names():
+            cursor.execute(f'SELECT * FROM "{table}"')
+            for number, record in enumerate(cursor.fetchall()):
+                found |= {
+                    f"{table}.{column.name}#{number}": value
+                    for column, value in zip(cursor.description, record, strict=True)
+                }
+    return {place.partition("#")[0] for place, value in found.items() if any(one in _as_text(value) for one in MARKERS)}
+
+
+def _as_text(value):
+    if isinstance(value, bytes):
+        with suppress(zlib.error):
+            value = zlib.decompress(value)
+        if value.startswith(b"PK"):
+            value = b"".join(ZipFile(BytesIO(value)).read(name) for name in ZipFile(BytesIO(value)).namelist())
+        value = value.replace(b"\0", b"")
+    return str(value).lower()
+
+
+def test_a_marker_that_went_through_every_route_is_found_nowhere(
+    debits, erase, settings, tmp_path_factory, admin_user, file
+):
+    inbox, kind, by = tmp_path_factory.mktemp("inbox"), kinds["debits"], Actor.of(admin_user)
+    hook = {
+        "url": "http://127.0.0.1:9/",
+        "format": "slack",
+        "client": "Till",
+        "events": ["row.error", "row.processed", "alert", "run.ended"],
+    }
+    settings.BATCHJOBS = settings.BATCHJOBS | {"WEBHOOKS": {"till": hook}}
+    settings.STAGING = settings.STAGING | {"INBOXES": {"bank": {"kind": "debits", "path": inbox, "settle_seconds": 0}}}
+    Subscription.objects.create(user=admin_user, kind="debits")
+    line = f"{NAME},{IBAN},1961-07-23"
+    debits("other,Someone Else,,,5.00")
+    debits(
+        f"good,{line},1.00",
+        f"good,{OLD_NAME},{IBAN},,1.00",
+        f"bug,{line},2.00",
+        "also,Bystander,,,9.00",
+        group_lines=True,
+    )
+    debits(f"unread,{NAME},{IBAN * 3},,3.00", f"refused-1,{OLD_NAME},{IBAN},,4.00", f"refused-2,{line},4.00")
+    (inbox / "a.csv").write_text(f"{HEADER}\ninbox,{line},6.00\n", encoding="utf-16")
+    (inbox / "b.csv").write_text(f"who,what\n{NAME},{IBAN}\n")
+    run_task("staging.inbox", params={"name": "bank"})
+    sent = [
+        Message(name, {"reference": name, "payer": NAME, "iban": IBAN, "amount": "7.00"})
+        for name in ("http", "refused-3")
+    ]
+    receive(kind, Client.objects.create(name="Till", grants={"kinds": ["debits"]}), sent)
+    post_rows("debits"), notices.alert_subscribers(True)
+    mending.correct(
+        kind, StagedDebit.objects.get(reference="refused-1").pk, {"payer": NAME}, by=by, reason=f"It is {NAME}"
+    )
+    with xlsxwriter.Workbook(workbook := tmp_path_factory.mktemp("upload") / "never confirmed.xlsx") as book:
+        (
+            (sheet := book.add_worksheet()).write_row(0, 0, HEADER.split(",")),
+            sheet.write_row(1, 0, ["x", NAME, IBAN, "", 1]),
+        )
+    lifecycle.upload(kind, workbook, workbook.name, ImportOptions(), by=by)
+    (
+        run_job(job_of("shop.give", {"value": {NAME: IBAN}, "file": "letter.txt"})),
+        run_job(job_of("shop.mark", {"text": NAME, "fail": True})),
+    )
+    debits(f"waiting,{line},8.00")
+    settings.STAGING = settings.STAGING | {"APPROVAL": ["debits"]}
+    mending.correct(kind, StagedDebit.objects.get(reference="refused-2").pk, {"iban": "FR76QZQZ1"}, by=by)
+    lifecycle.confirm(
+        lifecycle.upload(kind, file(f"late,{line},1.00", header=HEADER), "late.csv", ImportOptions(), by=by).pk,
+        post=True,
+        by=by,
+    )
+    before, amounts = places_with_a_marker(inbox), kind.totals(kind.rows)
+    assert len(before) > 25, sorted(before)
+
+    assert erase("debits", f"payer={NAME.upper()}", options=["--dry-run"])["rows"] == 9
+    assert places_with_a_marker(inbox) == before
+    done = erase("debits", f"payer={NAME}", reason=f"{NAME} asked")
+    assert places_with_a_marker(inbox) == set()
+    assert (done["rows"], done["discarded"], done["files"], done["remarks"]) == (9, 6, 1, [])
+    assert (kind.totals(kind.rows), broken_guarantees(), Approval.objects.filter(status="waiting").count()) == (
+        amounts,
+        [],
+        0,
+    )
+    assert sorted(Debit.objects.values_list("payer", flat=True)) == [
+        "Bystander",
+        "Someone Else",
+        ERASED,
+        ERASED,
+        ERASED,
+    ]
+    assert list(Import.objects.exclude(parts=None)) == [Import.objects.earliest("pk")]
+    entry = AuditEntry.objects.get(action="erased personal data")
+    assert (entry.actor, entry.detail.startswith("[erased] asked (Personal values in 9 rows")) == ("admin", True)
+    assert (mending.restore(kind, kind.rows, by=PROGRAM).done, erase("debits", "reference=good")["rows"]) == (0, 0)
+
+
+# These hold names of the set-up, statuses, keys, digests, amounts and users' names. A file's name stays on purpose.
+NEVER_A_COPY = """
+    Calendar CalendarDay ActivePeriod BatchGroup BatchServer Worker Client ReceiverState RateSlot Trigger
+    JobRecurrence JobDeadline Dependency RunDependency
+    ImportProfile Subscription ErrorNotice Receipt LaneHint Selection RecordKey
+    kind status action topic actor actor_id amounts companies company key name group origin history on_error
+    key_task lineage code_digest problem constraint page channel receiver type event digest follows final_status
+    cause time_zone counted_as serial_key family_status refused_by server outcome error_class destination scratch
+    state file_name sha256 corrections created_by created_by_id row_ids asked_by asked_by_id also_from decided_by
+    decided_by_id inbox raw_name moved_to code wrong_field resolution resolved_by worker stop_cause
+    FilePart.deflated RunFile.data
+"""
+
+
+def test_every_column_that_can_hold_text_is_searched_or_known_to_hold_no_copy():
+    places = copies.places(copies.Links("", [], [], [], (timezone.now(),) * 2))
+    searched = {f"{place.records.model.__name__}.{column}" for place in places for column in place.columns}
+    known = set(NEVER_A_COPY.split())
+    textual = (models.CharField, models.TextField, models.JSONField, models.BinaryField)
+    columns = [
+        (model.__name__, field.name)
+        for label in ("batchjobs", "staging")
+        for model in apps.get_app_config(label).get_models()
+        for field in model._meta.local_fields
+        if isinstance(field, textual)
+    ]
+    unaccounted = {f"{model}.{name}" for model, name in columns if not {model, name, f"{model}.{name}"} & known}
+    assert unaccounted - searched == set()
+
+
+def test_a_file_whose_original_was_dropped_is_still_refused(erase, file):
+    command("staging_import", "debits", path := file(f"a,{NAME},,,1.00", header=HEADER))
+    erase("debits", "reference=a")
+    with pytest.raises(CommandError, match="This file was imported"):
+        command("staging_import", "debits", path)
+
+
+def test_what_other_rows_still_hold_is_not_searched_for(debits, erase):
+    debits("a,Common Name,,,1.00"), debits("b,Common Name,,,1.00")
+    assert "Other rows still hold 1 of the values" in erase("debits", "reference=a")["remarks"][0]
+    assert Import.objects.exclude(parts=None).count() == 1
+
+
+def test_lines_and_the_ledgers_own_postings_are_erased(erase, file, vendor):
+    stage_file("payrolls", file(f"1,{NAME},1.00", "1,Colleague,2.00", header="number,person,amount"))
+    Account.objects.create(number="1")
+    stage_file(
+        "journals",
+        file(
+            f"7,2026-03-02,1,5,,{IBAN}",
+            "7,2026-03-02,1,,5,",
+            header="voucher,posting_date,account,debit,credit,description",
+        ),
+        currency="EUR",
+    )
+    stage_file(
+        "vendor-invoices",
+        file(
+            f"V1,1,2026-03-02,1.00,EUR,{OLD_NAME}",
+            header="vendor,invoice_number,invoice_date,amount,currency,description",
+        ),
+    )
+    post_rows("journals"), post_rows("vendor-invoices")
+    (
+        erase("payrolls", f"person={NAME}"),
+        erase("journals", f"id={StagedVoucher.objects.get().pk}"),
+        erase("vendor-invoices", "vendor=V1"),
+    )
+    assert (places_with_a_marker(), broken_guarantees()) == (set(), [])
+    assert list(StagedPayrollLine.objects.values_list("person", "amount")) == [(ERASED, 1), (ERASED, 2)]
+
+
+def test_nothing_is_erased_while_a_row_is_posted_or_a_file_waits_for_its_signature(debits, erase):
+    debits(f"a,{NAME},,,1.00")
+    StagedDebit.objects.update(status="in_processing")
+    with pytest.raises(CommandError, match="being posted"):
+        erase("debits", "reference=a")
+    StagedDebit.objects.update(status="to_be_processed")
+    (header := BatchHeader("Pay")).add_task("shop.give", params={"value": NAME, "file": "pay.xml"})
+    header.add_approval("Sign", group="Finance")
+    run_job(job := header.save())
+    with pytest.raises(CommandError, match="may still sign or send it"):
+        erase("debits", "reference=a")
+    assert StagedDebit.objects.get().payer == NAME
+    control_job("cancel", job)
+    assert erase("debits", "reference=a")["files"] == 1
+
+
+def test_the_list_action_has_its_own_permission_and_a_preview(debits, tab_of):
+    debits(f"a,{NAME},,,1.00")
+    listing = "/admin/erasing/stageddebit/"
+    assert "erase" not in tab_of("Finance")(listing).actions()
+    question = tab_of("Finance manager")(listing).act("erase", StagedDebit.objects.get())
+    assert ("Dropped whole: 1 original file." in question.text, StagedDebit.objects.get().payer) == (True, NAME)
+    question.press("Erase", reason="Asked by letter."), question.press("Erase", reason="Asked by letter.")
+    assert (places_with_a_marker(), AuditEntry.objects.filter(action="erased personal data").count()) == (set(), 1)
+    assert "no longer kept" in tab_of("Finance")(f"/admin/staging/import/{Import.objects.get().pk}/change/").text
+
+
+@pytest.mark.parametrize("personal", [["amount"], ["nothing"], "payer"])
+def test_what_cannot_be_personal_is_refused(personal):
+    with pytest.raises(ImproperlyConfigured, match="as personal"):
+        register(type("Other", (Kind,), {"name": "other", "model": StagedDebit, "post": print}), personal=personal)
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "scrubbed"),
+    [
+        ("Ann Lee", "ANN  LEE's annual Ann Leeds", "[erased]'s annual Ann Leeds"),
+        ("DE89 3704 0044", "to DE8937040044.", "to [erased]."),
+        ("Groß", "GROSS, 'Gro\\xdf'", "[erased], '[erased]'"),
+        ("1000", "1000.00", "1000.00"),
+        ("李明", "by 李明.", "by [erased]."),
+    ],
+)
+def test_a_value_is_found_however_it_is_spelled_and_nothing_else_is(value, text, scrubbed):
+    assert (Scrubber([value]).scrubbed(text), Scrubber([value]).finds(text)) == (scrubbed, text != scrubbed)
+
+
+def age(days):
+    moment = timezone.now() - timedelta(days=days)
+    (
+        StagedDebit.objects.update(received_at=moment),
+        StagedDebit.objects.exclude(processed_at=None).update(processed_at=moment),
+    )
+    Import.objects.update(created_at=moment)
+
+
+def test_retention_erases_finished_rows_by_age_in_steps(debits, monkeypatch):
+    monkeypatch.setattr(retention, "ROWS_IN_A_STEP", 2)
+    debits(*(f"{number},{NAME} {number},{IBAN},,1.00" for number in range(5)))
+    debits("refused,In Error,,,1.00")
+    post_rows("debits"), age(40), debits("new,Recent,,,1.00"), post_rows("debits")
+    for erased in ({"rows erased": 5, "originals dropped": 1}, {}):
+        run = run_task(
+            "staging.retention", params={"kind": "debits", "erase_after_days": 30, "originals_after_days": 30}
+        )
+        assert (run.counts, places_with_a_marker(), broken_guarantees()) == (erased, set(), [])
+    assert set(StagedDebit.objects.values_list("payer", flat=True)) == {ERASED, "In Error", "Recent"}
+    assert Import.objects.exclude(parts=None).count() == 2
+
+
+def test_retention_can_drop_originals_alone_and_be_canceled(debits, monkeypatch):
+    debits(f"a,{NAME},,,1.00"), debits("b,Other,,,1.00")
+    post_rows("debits"), age(40)
+    job = job_of("staging.retention", {"kind": "debits", "originals_after_days": 30})
+    monkeypatch.setattr("batchjobs.engine.attempts.running._CANCEL_CHECK_SECONDS", 0)
+    monkeypatch.setattr(retention.files, "delete_from_inboxes", lambda *_: control_job("cancel", job) and [])
+    run_waiting_jobs()
+    assert (job.runs.get().status, Import.objects.exclude(parts=None).count()) == ("canceled", 1)
+    assert StagedDebit.objects.get(reference="a").payer == NAME
