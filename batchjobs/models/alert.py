@@ -31,7 +31,7 @@ def alert_kinds() -> list[tuple[str, str]]:
 
 
 class AlertRule(models.Model):
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="alert_rules")
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="alert_rules", db_constraint=False)
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.CASCADE,

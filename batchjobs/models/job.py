@@ -337,7 +337,7 @@ class TaskSettings(models.Model):
 
 
 class BatchTask(TaskSettings):
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="tasks")
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="tasks", db_constraint=False)
     group = models.ForeignKey(
         BatchGroup,
         models.PROTECT,
@@ -354,8 +354,12 @@ class BatchTask(TaskSettings):
 
 
 class Dependency(models.Model):
-    task = models.ForeignKey(BatchTask, models.CASCADE, related_name="dependencies", db_index=False)
-    depends_on = models.ForeignKey(BatchTask, models.CASCADE, related_name="dependants", verbose_name="runs after")
+    task = models.ForeignKey(
+        BatchTask, models.CASCADE, related_name="dependencies", db_index=False, db_constraint=False
+    )
+    depends_on = models.ForeignKey(
+        BatchTask, models.CASCADE, related_name="dependants", verbose_name="runs after", db_constraint=False
+    )
     condition = models.CharField("expected status", max_length=20, choices=Condition, default=Condition.FINISHED)
 
     class Meta:

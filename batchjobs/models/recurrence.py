@@ -50,7 +50,7 @@ class StoredRule(models.Model):
 
 
 class JobRecurrence(StoredRule):
-    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="recurrence")
+    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="recurrence", db_constraint=False)
 
     class Meta(StoredRule.Meta):
         verbose_name = "recurrence"
@@ -60,7 +60,7 @@ class JobRecurrence(StoredRule):
 
 
 class JobDeadline(StoredRule):
-    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="deadline")
+    job = models.OneToOneField(BatchJob, models.CASCADE, related_name="deadline", db_constraint=False)
     due_at = models.DateTimeField(null=True, editable=False, db_index=True)
     # A run that counts for `due_at` has Ended.
     is_met = models.BooleanField(default=False, editable=False)

@@ -68,7 +68,7 @@ class RunRequest(models.Model):
 class Trigger(models.Model):
     """A job waits for an event, or for runs of other jobs. The rows of one `After` share a number."""
 
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="triggers")
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="triggers", db_constraint=False)
     number = models.PositiveIntegerField()
     event = models.CharField(max_length=NAME_LENGTH, blank=True, db_index=True)
     after = models.ForeignKey(BatchJob, models.PROTECT, null=True, related_name="followers")

@@ -47,7 +47,7 @@ class Resumable(Timed):
 
 
 class Run(Resumable):
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="runs", db_index=False)
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="runs", db_index=False, db_constraint=False)
     key = models.UUIDField(db_default=models.Func(function="gen_random_uuid", output_field=models.UUIDField()))
     status = models.CharField(max_length=12, choices=Status)
     scheduled_for = models.DateTimeField("due")
@@ -144,7 +144,7 @@ class Run(Resumable):
 class DoneDate(models.Model):
     """A date for which a job had a run that Ended, and has since been cleaned up. No backfill does that date again."""
 
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="+", db_index=False)
+    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="+", db_index=False, db_constraint=False)
     date = models.DateField()
 
     class Meta:
@@ -153,7 +153,7 @@ class DoneDate(models.Model):
 
 
 class TaskRun(TaskSettings, Resumable):
-    run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False, db_constraint=False)
     # These two references have no constraint, because checking one would lock the same row for all of a run's tasks.
     parent = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, related_name="children", db_constraint=False, db_index=False
@@ -225,8 +225,8 @@ class RunDependency(models.Model):
         MET = "met"
         UNMET = "unmet"
 
-    task = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependencies", db_index=False)
-    depends_on = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependants")
+    task = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependencies", db_index=False, db_constraint=False)
+    depends_on = models.ForeignKey(TaskRun, models.CASCADE, related_name="dependants", db_constraint=False)
     condition = models.CharField(max_length=20, choices=Condition)
     # Each dependency keeps its own state, so that checking a task costs the same with two parents or ten thousand.
     state = models.CharField(max_length=5, choices=State, default=State.OPEN)
@@ -237,7 +237,7 @@ class RunDependency(models.Model):
 
 
 class Attempt(Timed):
-    task = models.ForeignKey(TaskRun, models.CASCADE, related_name="attempts", db_index=False)
+    task = models.ForeignKey(TaskRun, models.CASCADE, related_name="attempts", db_index=False, db_constraint=False)
     number = models.IntegerField()
     server = models.CharField(max_length=100)
     pid = models.IntegerField("process id")

@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.db import connection, transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
+from django.utils.text import capfirst
 
 from batchjobs.engine import hooks
 from batchjobs.kit import db
@@ -17,6 +18,7 @@ from batchjobs.models import (
     Attempt,
     AuditEntry,
     BatchJob,
+    BatchTask,
     OnError,
     Outcome,
     Run,
@@ -59,7 +61,7 @@ def broken_guarantees() -> list[str]:
         db.lift_timeouts()
         with db.hash_joins_preferred():
             broken = []
-            for verifier in (_jobs, _dates, *hooks.verifiers):
+            for verifier in (_jobs, _dates, _references, *hooks.verifiers):
                 for fault, found in verifier():
                     if names := _first_names(found):
                         broken.append(f"{fault}: {names}")
@@ -120,3 +122,15 @@ def _dates() -> Iterator[tuple[str, Iterable[object]]]:
     )
     holding = open_failures.filter(~Exists(changes), job__on_error=OnError.HOLD)
     yield "Failed runs that a later date has overtaken", holding.filter(Exists(overtaking))
+
+
+def _references() -> Iterator[tuple[str, Iterable[object]]]:
+    """These keys have no constraints, because checking those took three quarters of the clean-up's time."""
+    for model, field, owner in (
+        (BatchTask, "job", BatchJob),
+        (Run, "job", BatchJob),
+        (TaskRun, "run", Run),
+        (Attempt, "task", TaskRun),
+    ):
+        orphans = model._base_manager.filter(~Exists(owner._base_manager.filter(pk=OuterRef(f"{field}_id"))))
+        yield f"{capfirst(str(model._meta.verbose_name_plural))} whose {field} is gone", orphans

@@ -14,7 +14,20 @@ import psutil
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import PROGRAM
-from batchjobs.models import BatchJob, Worker
+from batchjobs.models import (
+    AlertRule,
+    Attempt,
+    BatchJob,
+    BatchTask,
+    Dependency,
+    DoneDate,
+    JobDeadline,
+    JobRecurrence,
+    Run,
+    RunDependency,
+    TaskRun,
+    Worker,
+)
 from batchjobs.server.companion import companion_server
 from staging.kinds import kinds
 from staging.ledger.models import Vendor
@@ -100,7 +113,20 @@ def finish(job: BatchJob) -> float:
 
 
 def wipe() -> None:
-    db.operation(db.execute)(f"TRUNCATE {_TABLES} RESTART IDENTITY CASCADE")
+    of_jobs = (
+        BatchTask,
+        Dependency,
+        AlertRule,
+        JobRecurrence,
+        JobDeadline,
+        DoneDate,
+        Run,
+        TaskRun,
+        RunDependency,
+        Attempt,
+    )
+    tables = ", ".join([_TABLES, *(model._meta.db_table for model in of_jobs)])
+    db.operation(db.execute)(f"TRUNCATE {tables} RESTART IDENTITY CASCADE")
     if not Vendor.objects.exists():
         Vendor.objects.bulk_create(Vendor(account=f"V{n}", name=f"Vendor {n}") for n in range(VENDORS))
 

@@ -10,6 +10,7 @@ from django.utils import timezone
 from batchjobs.api import After, Alerts, OnEvent, control_job, raise_event, run_job_now
 from batchjobs.models import AuditEntry, BatchJob
 from batchjobs.monitoring import space
+from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.tasks.history import clean_up
 from batchjobs.testing import run_job, run_task
 from tests.builders import job_of
@@ -55,7 +56,7 @@ def test_a_steady_load_reaches_a_steady_size(clock, admin_user):
         clock.serve(), run_job("clean")
         counts = {model.__name__: model.objects.count() for model in OURS}
         sizes.append(counts | {"AuditEntry": AuditEntry.objects.filter(is_routine=True).count()})
-    assert sizes[3] == sizes[5]
+    assert (sizes[3], broken_guarantees()) == (sizes[5], [])
 
 
 def test_the_page_works_out_what_would_be_freed_and_schedules_it_once(tab_of, member):

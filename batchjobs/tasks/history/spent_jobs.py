@@ -31,7 +31,7 @@ SELECT ARRAY(
         UNION ALL SELECT after_id FROM batchjobs_trigger WHERE after_id > :after AND after_id <= :until)
     ORDER BY id FOR UPDATE SKIP LOCKED)
 """
-_RUNS = "SELECT ARRAY(SELECT id FROM batchjobs_run WHERE job_id = ANY(:ids::bigint[]) ORDER BY id)"
+_RUNS = "SELECT ARRAY(SELECT id FROM batchjobs_run WHERE job_id = ANY(:ids::bigint[]))"
 _DELETE = """
 WITH task AS (DELETE FROM batchjobs_batchtask WHERE job_id = ANY(:ids::bigint[]) RETURNING id),
 edges AS (DELETE FROM batchjobs_dependency WHERE task_id = ANY(ARRAY(SELECT id FROM task))),
@@ -58,6 +58,6 @@ def _delete_spent(search: dict[str, object]) -> tuple[int, int]:
         if not job_ids:
             return 0, 0
         [(run_ids,)] = db.fetch(_RUNS, ids=(ids := db.id_array(job_ids)))
-        runs.delete_runs(run_ids)
+        runs.delete_runs(sorted(run_ids))
         db.execute(_DELETE, ids=ids)
     return len(job_ids), len(run_ids)
