@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.db import transaction
+
 from batchjobs.kit import audit, db
 from batchjobs.kit.actors import UNKNOWN, Actor
 from batchjobs.kit.text import storable
 from staging.kinds import RegisteredKind, Rows, money
-from staging.models import Import
+from staging.models import ERASING, Import, RowEvent
 
 IMPORT, APPROVAL, POSTING = "import", "approval", "posting"
 
@@ -81,6 +83,14 @@ def of_posting(kind: RegisteredKind, run_id: int, companies: list[str], detail: 
 
 def of_erasure(kind: RegisteredKind, companies: list[str], detail: str, *, by: Actor) -> None:
     audit.record(POSTING, "erased personal data", kind.label, by=by, detail=detail, kind=kind.name, companies=companies)
+
+
+def not_erased(kind: RegisteredKind, rows: Rows) -> list[int]:
+    """Return the ids of those rows that have never been erased, in rising order."""
+    ids = sorted(rows.values_list("pk", flat=True))
+    with transaction.atomic(), db.indexes_preferred():
+        erasings = db.with_ids(RowEvent.objects.filter(kind=kind.name, action=ERASING), ids, "row_id")
+        return sorted(set(ids).difference(erasings.values_list("row_id", flat=True)))
 
 
 def _with_facts(kind: RegisteredKind, rows: Rows) -> Any:

@@ -15,9 +15,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Starting a server takes seconds. The default run keeps only the few such tests that are marked `kill`."""
+    """These fixtures make a test slow. The default run keeps only the few such tests that are marked `kill`."""
     for item in items:
-        if {"servers", "shared_server"} & set(item.fixturenames) and not item.get_closest_marker("kill"):
+        if {"servers", "shared_server", "as_role", "browser", "clock"} & set(
+            item.fixturenames
+        ) and not item.get_closest_marker("kill"):
             item.add_marker(pytest.mark.slow)
 
 

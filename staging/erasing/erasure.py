@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, Max, Min, OuterRef
+from django.db.models import Max, Min
 from django.db.models.functions import Coalesce, Now
 
 from batchjobs.kit import db
@@ -53,9 +53,8 @@ def erase(kind: RegisteredKind, rows: Rows, reason: str, *, by: Actor, dry_run: 
     require_personal_fields(kind)
     if not reason.strip() or len(reason) > MESSAGE_LIMIT:
         raise ValidationError(f"Give a reason for erasing, in at most {MESSAGE_LIMIT:,} characters.")
-    chosen = not_erased(kind, within_reach(rows, by)).order_by("pk").values_list("pk", flat=True)
     kind.lock_for_bulk_change()
-    if len(ids := list(chosen[: MOST_ROWS + 1])) > MOST_ROWS:
+    if len(ids := history.not_erased(kind, within_reach(rows, by))) > MOST_ROWS:
         raise ValidationError(f"One erasure may have {MOST_ROWS:,} rows. Choose fewer, or erase by age.")
     done = erase_rows(kind, ids, reason, by=by, everywhere=by.sees_all, dry_run=dry_run)
     if ids and not by.sees_all:
@@ -67,10 +66,6 @@ def erase(kind: RegisteredKind, rows: Rows, reason: str, *, by: Actor, dry_run: 
 def require_personal_fields(kind: RegisteredKind) -> None:
     if not kind.personal:
         raise ValidationError(f"The kind {kind} has no personal fields. Name them with register(personal=[…]).")
-
-
-def not_erased(kind: RegisteredKind, rows: Rows) -> Rows:
-    return rows.filter(~Exists(RowEvent.objects.filter(kind=kind.name, row_id=OuterRef("pk"), action=ERASING)))
 
 
 def erase_rows(

@@ -15,7 +15,7 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import within_reach
 from batchjobs.models import People, Run
-from staging import approvals
+from staging import approvals, history
 from staging.erasing import erasure, files
 from staging.kinds import RegisteredKind, Rows, kinds
 from staging.models import ImportStatus, RowStatus
@@ -60,14 +60,13 @@ def retention(ctx: RunningTask, kind: str, erase_after_days: int | None, origina
 def _erase_old_rows(ctx: RunningTask, kind: RegisteredKind, days: int, by: Actor) -> None:
     finished = within_reach(kind.rows, by).filter(status__in=_FINISHED)
     old = finished.alias(since=Coalesce("processed_at", "received_at")).filter(since__lt=_ago(days))
-    due = erasure.not_erased(kind, old)
-    for ids in _in_steps(kind, due, ctx.state or 0):
+    for ids in _in_steps(kind, old, ctx.state or 0):
         _heed_cancel(ctx)
         if ids:
             with ctx.checkpoint(ids[-1]):
                 kind.lock_for_bulk_change()
                 # A row may have been restored since it was found.
-                ids = list(db.with_ids(due, ids).order_by("pk").values_list("pk", flat=True))
+                ids = history.not_erased(kind, db.with_ids(old, ids))
                 why = f"Retention of {days:,} days."
                 done = erasure.erase_rows(kind, ids, why, by=by, everywhere=False)
                 ctx.count("rows erased", done.rows)
@@ -77,12 +76,11 @@ def _erase_old_rows(ctx: RunningTask, kind: RegisteredKind, days: int, by: Actor
             ctx.give_way()
 
 
-def _in_steps(kind: RegisteredKind, due: Rows, after: int) -> Iterator[list[int]]:
-    last = kind.rows.aggregate(last=Max("pk", default=0))["last"]
-    while after < last:
-        window = due.filter(pk__gt=after, pk__lte=after + IDS_IN_A_SEARCH).order_by("pk")
-        yield (ids := list(window.values_list("pk", flat=True)[:ROWS_IN_A_STEP]))
-        after = ids[-1] if len(ids) == ROWS_IN_A_STEP else after + IDS_IN_A_SEARCH
+def _in_steps(kind: RegisteredKind, old: Rows, after: int) -> Iterator[list[int]]:
+    """Yield the ids to erase. A range with none yields an empty list, so that a cancel is still noticed."""
+    for start in range(after, kind.rows.aggregate(last=Max("pk", default=0))["last"], IDS_IN_A_SEARCH):
+        ids = history.not_erased(kind, old.filter(pk__gt=start, pk__lte=start + IDS_IN_A_SEARCH))
+        yield from (ids[first : first + ROWS_IN_A_STEP] for first in range(0, len(ids) or 1, ROWS_IN_A_STEP))
 
 
 def _drop_old_originals(ctx: RunningTask, kind: RegisteredKind, days: int, by: Actor) -> None:

@@ -17,7 +17,7 @@ from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
 from staging.mending import proposals
 from staging.mending.corrections import set_field
-from staging.models import ERASING, Import, ImportStatus, RowEvent, RowStatus
+from staging.models import Import, ImportStatus, RowStatus
 from staging.posting.start import choose, start_posting
 
 # Gives the selected rows a new status, resolves their open errors, and returns the rows' ids.
@@ -149,9 +149,8 @@ def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: Actor) ->
     rows = within_reach(rows, by)
     selected, discarded = rows.count(), rows.filter(status=RowStatus.DISCARDED)
     void = Import.objects.filter(Q(status=ImportStatus.WITHDRAWN) | Q(reversed=True), pk=OuterRef("source_import_id"))
-    is_erased = Exists(RowEvent.objects.filter(kind=kind.name, row_id=OuterRef("pk"), action=ERASING))
-    wanted, erased = discarded.count(), discarded.filter(is_erased).count()
-    restorable = discarded.filter(~Exists(void), ~is_erased)
+    wanted, whole = discarded.count(), history.not_erased(kind, discarded)
+    erased, restorable = wanted - len(whole), db.with_ids(kind.rows, whole).filter(~Exists(void))
     sources = _imports_to_screen(kind, restorable)
     [(ids,)] = db.fetch(_RESTORE, table=kind.table, selection=restorable.order_by().values("pk"), kind=kind.name)
     history.of_rows(kind, ids, "restored", by=by, reason=reason)
