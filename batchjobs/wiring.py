@@ -61,6 +61,6 @@ add_tones(
     good=["ended", "delivered", "alive"],
     bad=["error", "given_up", "timed_out", "crashed", "missing", "deadline", "missed", "in_doubt"],
     busy=["executing", ""],
-    soon=["waiting", "pending", "ready", "parked", "sign_off", "prepared", "sending"],
+    soon=["waiting", "pending", "ready", "parked", "sign_off", "prepared", "sending", "again"],
     halt=["canceling", "canceled", "aborted", "withhold", "draining", "contended", "late", "long", "at_risk"],
 )

@@ -164,6 +164,8 @@ def _in_words(repair: Repair) -> Iterator[str]:
         yield f"• {task}. {remark}".strip()
     if len(to_run) > MOST_TASKS_NAMED:
         yield f"• And {len(to_run) - MOST_TASKS_NAMED:,} more."
+    if unsent := repairs.files_given_up(repair):
+        yield unsent
     for name, (old, new) in repairs.changes_in(run.job, repair).items():
         yield f"Changed since it ran: {name} was “{old}”, and is “{new}”.".replace("“”", "empty")
     if other := run.job.runs.filter(pk__gt=run.pk, date=run.date, is_dated=True, status=Status.ENDED).last():

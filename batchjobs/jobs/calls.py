@@ -3,6 +3,8 @@
 Batch servers look every second for calls to settle. So the end of one run never needs the lock of another job.
 """
 
+from datetime import datetime
+from itertools import permutations
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -17,50 +19,80 @@ from batchjobs.jobs.controlling import repairs
 from batchjobs.jobs.controlling.requests import run_job_now
 from batchjobs.kit import db
 from batchjobs.kit.results import as_json
+from batchjobs.kit.text import duration
 from batchjobs.models import ACTIVE, BatchJob, Run, RunRequest, Status, TaskRun, title_among
 from batchjobs.scheduling import requests, timetable
 from batchjobs.scheduling.wakeups import Topic, wake
+from batchjobs.tasks import graph
 from batchjobs.tasks.context import Canceled
 
-# Lists the awaited requests that need something done, and says of each whether its caller has given up. The others
-# listed are over, and their callers wait to be woken.
+# Lists the awaited requests that need something done. The second column says whether the caller has given up, and the
+# third whether the called run is over. If neither is so, the caller's timeout has passed.
 _TO_SETTLE = """
-SELECT q.id, t.id IS NULL OR t.family_status <> '' OR t.replaced
-FROM batchjobs_runrequest q
-    LEFT JOIN LATERAL (SELECT * FROM batchjobs_taskrun WHERE id = q.caller_id OFFSET 0 /* do not flatten */) t ON true
-WHERE q.is_awaited AND (t.id IS NULL OR t.family_status <> '' OR t.replaced OR (
-    t.status = 'waiting' AND t.is_parked AND NOT q.is_pending
-    AND (SELECT status IN ('ready', 'executing', 'canceling') FROM batchjobs_run WHERE id = q.run_id) IS NOT TRUE))
+SELECT * FROM (
+    SELECT q.id, t.id IS NULL OR t.family_status <> '' OR t.replaced AS is_abandoned,
+        NOT q.is_pending AND (SELECT ended_at IS NULL FROM batchjobs_run WHERE id = q.run_id) IS NOT TRUE AS is_over,
+        t.status = 'waiting' AND t.is_parked AS is_parked, t.ready_at + t.timeout < statement_timestamp() AS is_late
+    FROM batchjobs_runrequest q LEFT JOIN LATERAL (
+        SELECT * FROM batchjobs_taskrun WHERE id = q.caller_id OFFSET 0 /* do not flatten */) t ON true
+    WHERE q.is_awaited) call
+WHERE is_abandoned OR (is_parked AND (is_over OR is_late))
 """
 
 
 def call(ctx: RunningTask, job: str, params: dict[str, Any]) -> Any:
     """Requests a run of another job, and waits for it."""
     called, state = names.find(job), ctx.state or {}
-    request = RunRequest.objects.filter(pk=state.get("request", 0), job=called).first()
-    run = Run.objects.filter(pk=request.run_id or 0).first() if request else None
+    title = title_among(called, ctx.job.companies)
+    # After a correction of its parameters, the task asks for a new run.
+    request = (
+        RunRequest.objects.filter(pk=state["request"], job=called).first() if state.get("params") == params else None
+    )
+    run = _run_for(request) if request else None
     if run and run.status == Status.ENDED:
-        results = list(run.tasks.filter(replaced=False).order_by("pk").values_list("caption", "result"))
-        # Results that are too large fail here, where they would otherwise be dropped with only a line in the log.
-        as_json(results, outputs.MOST_BYTES)
-        return results
-    is_over = not (request and (request.is_pending or (run and run.status in ACTIVE)))
+        return _results_of(run)
+    if request and request.final_status == Status.ENDED:
+        return None
+    is_under_way = bool(request and (request.is_pending or (run and run.status in ACTIVE)))
     # This changes when someone resumes the caller's run, or the task is retried. The called run is then resumed too.
     occasion = list(TaskRun.objects.values_list("run__resumes", "failures").get(pk=ctx.claim.id))
-    if request and is_over and occasion == state["occasion"]:
-        raise _outcome_of(run, title_among(called, ctx.job.companies))
-    if request and is_over and not run and request.final_status == Status.ENDED:
-        return None
-    if is_over and run and run.job.status in ACTIVE:
-        raise HandBack(f"It waits to resume run {run.pk}, until that job's present run is over.", delay=5)
-    _refuse_deadlock(ctx, called)
-    state = {"occasion": occasion}
+    if request and occasion == state["occasion"]:
+        if not is_under_way:
+            raise _outcome_of(run, title)
+        if ctx.claim.timeout and db.now() > datetime.fromisoformat(state["since"]) + ctx.claim.timeout:
+            raise ValidationError(f"Timed out after {duration(ctx.claim.timeout)}, waiting for {title}.")
+    state = {"occasion": occasion, "params": params, "since": db.now().isoformat()}
     with ctx.checkpoint(state):
-        if is_over and run:
-            repairs.resume(run.pk, by=actor_for())
-        state["request"] = request.pk if request and (run or not is_over) else run_job_now(called, params)
+        _refuse_deadlock(ctx, called)
+        if run and not is_under_way:
+            _resume(run)
+        state["request"] = request.pk if request and (run or is_under_way) else run_job_now(called, params)
+        RunRequest.objects.filter(caller_id=ctx.claim.id).update(caller_id=None, is_awaited=False)
         RunRequest.objects.filter(pk=state["request"]).update(caller_id=ctx.claim.id, is_awaited=True)
-    raise Park(f"It waits for its run of {title_among(called, ctx.job.companies)}.")
+    raise Park(f"It waits for its run of {title}.")
+
+
+def _run_for(request: RunRequest) -> Run | None:
+    """Return the request's run or, if that failed and someone has done it again, the run that made it good."""
+    run = Run.objects.filter(pk=request.run_id or 0).first()
+    if run and run.status == Status.ERROR and not run.needs_someone:
+        alike = run.job.runs.filter(pk__gt=run.pk, date=run.date, params=run.params, status=Status.ENDED)
+        others = RunRequest.objects.filter(job=run.job_id, caller_id__isnull=False, run_id__gt=run.pk)
+        return alike.exclude(pk__in=others.values("run_id")).order_by("pk").first() or run
+    return run
+
+
+def _results_of(run: Run) -> list[tuple[str, Any]]:
+    results = list(run.tasks.filter(replaced=False).order_by("pk").values_list("caption", "result"))
+    # Results that are too large fail here, where they would otherwise be dropped with only a line in the log.
+    as_json(results, outputs.MOST_BYTES)
+    return results
+
+
+def _resume(run: Run) -> None:
+    if BatchJob.locked(run.job_id).status in ACTIVE or run.job.runs.get(pk=run.pk).status != run.status:
+        raise HandBack(f"It waits to resume run {run.pk}, until that job's present run is over.", delay=2)
+    repairs.resume(run.pk, by=actor_for())
 
 
 def caller_of(run_id: int) -> Run | None:
@@ -72,18 +104,19 @@ def settle_calls() -> None:
     """Wake the tasks whose called runs are over, and cancel the runs whose callers have been canceled or skipped."""
     if not db.any_row(RunRequest, "is_awaited"):
         return
-    for request_id, _ in db.query(_TO_SETTLE):
+    for request_id, *_ in db.query(_TO_SETTLE):
         with transaction.atomic():
             request = (
                 RunRequest.objects.filter(pk=request_id, is_awaited=True).select_for_update(skip_locked=True).first()
             )
             job = request and BatchJob.locked_if_free(request.job_id)
             # It is looked at again under the locks, since either run may have been resumed meanwhile.
-            if request and job and (is_abandoned := dict(db.query(_TO_SETTLE)).get(request_id)) is not None:
-                _settle(request, job, is_abandoned=is_abandoned)
+            for _, is_abandoned, is_over, *_ in (row for row in db.query(_TO_SETTLE) if row[0] == request_id):
+                if request and job:
+                    _settle(request, job, is_abandoned=is_abandoned, is_over=is_over)
 
 
-def _settle(request: RunRequest, job: BatchJob, *, is_abandoned: bool) -> None:
+def _settle(request: RunRequest, job: BatchJob, *, is_abandoned: bool, is_over: bool) -> None:
     if not is_abandoned:
         parked = TaskRun.objects.filter(pk=request.caller_id or 0, status=Status.WAITING, is_parked=True)
         parked.update(status=Status.READY, is_parked=False, ready_at=db.now(), start_by=None)
@@ -93,7 +126,9 @@ def _settle(request: RunRequest, job: BatchJob, *, is_abandoned: bool) -> None:
     elif request.run_id and job.last_run_id == request.run_id and job.status in (Status.READY, Status.EXECUTING):
         job.record("cancel", by=actor_for(), run_id=request.run_id, detail="The task that called it has stopped.")
         cancel_run(job, request.run_id)
-    job.requests.filter(pk=request.pk).update(is_awaited=False)
+    # A caller that has timed out still awaits the request, so that its failure will cancel the run.
+    if is_abandoned or is_over:
+        job.requests.filter(pk=request.pk).update(is_awaited=False)
 
 
 def _outcome_of(run: Run | None, title: str) -> Exception:
@@ -104,12 +139,20 @@ def _outcome_of(run: Run | None, title: str) -> Exception:
 
 
 def _refuse_deadlock(ctx: RunningTask, called: BatchJob) -> None:
-    """A run-time call can form a circle that no definition shows."""
-    path, run = [called.name], Run.objects.filter(pk=ctx.run_id).select_related("job").first()
-    while run:
-        path.insert(0, run.job.name or f"job {run.job_id}")
-        if run.job_id == called.pk:
-            raise ValidationError(f"The jobs would call one another in a circle: {' → '.join(path)}")
-        if run.serial_key and run.serial_key == called.serial_key:
-            raise ValidationError(f"{called.name} could never start, because {path[0]} holds its serial key.")
-        run = caller_of(run.pk)
+    """Run-time calls can form a circle that no definition shows, also from both ends at once."""
+    db.lock("batchjobs calls")
+    awaited = RunRequest.objects.filter(is_awaited=True).exclude(caller_id=ctx.claim.id)
+    calls = [(ctx.claim.id, called.pk), *awaited.values_list("caller_id", "job")]
+    callers = dict(
+        TaskRun.objects.filter(pk__in=[task or 0 for task, _ in calls], family_status="").values_list("pk", "run__job")
+    )
+    waits = {(callers[task], job_id) for task, job_id in calls if task in callers}
+    jobs = BatchJob.objects.in_bulk({job_id for pair in waits for job_id in pair})
+    # A job that has not started also waits for any running job that has its serial key.
+    unstarted = [job for job in jobs.values() if job.serial_key and job.status not in ACTIVE]
+    holders = {job.serial_key: job.pk for job in jobs.values() if job.status in ACTIVE}
+    for_keys = {(job.pk, holders[job.serial_key]) for job in unstarted if job.serial_key in holders}
+    if circle := graph.find_cycle(sorted(waits | for_keys)):
+        path = " → ".join(jobs[pk].name or f"job {pk}" for pk in circle)
+        how = ", since one holds the next one's serial key" if for_keys.intersection(permutations(circle, 2)) else ""
+        raise ValidationError(f"The jobs would wait for one another in a circle{how}: {path}")

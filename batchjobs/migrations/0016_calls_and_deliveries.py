@@ -25,7 +25,8 @@ class Migration(migrations.Migration):
                         choices=[
                             ("prepared", "On its way"),
                             ("sending", "On its way"),
-                            ("in_doubt", "Not known to have arrived"),
+                            ("in_doubt", "In doubt"),
+                            ("again", "To be sent again"),
                             ("delivered", "Delivered"),
                         ],
                         max_length=10,

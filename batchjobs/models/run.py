@@ -298,7 +298,8 @@ class SentFile(models.Model):
         PREPARED = "prepared", "On its way"
         # It has been, or is about to be, handed to a storage.
         SENDING = "sending", "On its way"
-        IN_DOUBT = "in_doubt", "Not known to have arrived"
+        IN_DOUBT = "in_doubt", "In doubt"
+        AGAIN = "again", "To be sent again"
         DELIVERED = "delivered", "Delivered"
 
     # This is the run that sends it, which may follow the one that made it.

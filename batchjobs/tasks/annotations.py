@@ -48,10 +48,20 @@ class DerivedForm(PersonalForm):
     # For each parameter, the types of the stored values that the form would leave as they are. None stands for all.
     unchanged: Mapping[str, tuple[type, ...] | None]
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # In a dialog an empty text means that nothing was given, but from a program it is a value.
+        for name, field in self.fields.items():
+            field.required &= bool(self.prefix) or self.data.get(name) not in ("", []) or not _may_be_empty(field)
+
+    @classmethod
+    def is_plain(cls, name: str, value: Any) -> bool:
+        return (types := cls.unchanged.get(name)) is None or type(value) in types
+
     @classmethod
     def leaves_alone(cls, params: Mapping[str, Any]) -> bool:
         """Whether the form can be skipped. Building one takes longer than a quick task does."""
-        return all((types := cls.unchanged.get(name)) is None or type(value) in types for name, value in params.items())
+        return all(cls.is_plain(name, value) for name, value in params.items())
 
     @classmethod
     def can_be_a_dialog(cls) -> bool:
@@ -119,7 +129,12 @@ def _field_for(wanted: Any, may_be_none: bool, initial: Any) -> forms.Field | No
 
 class _Records(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
     def clean(self, value: Any) -> Any:
-        return list(super().clean(value))
+        by_key = {str(record.pk): record for record in super().clean(value)}
+        return [by_key[str(key)] for key in value or ()]
+
+
+def _may_be_empty(field: forms.Field) -> bool:
+    return type(field) in (forms.CharField, _Records)
 
 
 def _choice(by_text: dict[str, tuple[Any, str]], options: dict[str, Any]) -> forms.Field:

@@ -132,8 +132,10 @@ class RegisteredTask:
         if not (form := self._form_for(stored)):
             return stored
         cleaned = parameters.clean(form, stored)
+        if not (derived := self.derived_form):
+            return cleaned
         # The function has its own defaults for what was left out.
-        return {name: cleaned[name] for name in stored} if self.derived_form else cleaned
+        return {name: value if derived.is_plain(name, value) else cleaned[name] for name, value in stored.items()}
 
     def permission_for(self, stored: Mapping[str, Any]) -> str | None:
         """Return the permission that the task asks for with these parameters.

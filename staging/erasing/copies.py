@@ -1,6 +1,6 @@
 """The columns into which a row's values may have been copied, and the search through them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ class Links(NamedTuple):
     rows: list[int]
     imports: list[int]
     runs: list[int]
+    approvals: list[int]
     # Any message about the rows was made in this time.
     span: tuple[datetime, datetime]
 
@@ -37,7 +38,9 @@ class Place(NamedTuple):
 def places(links: Links) -> list[Place]:
     of_rows, of_runs = Q(kind=links.kind, row_id__in=links.rows), Q(run_id__in=links.runs)
     of_imports = Q(source_import__in=links.imports)
-    proposing = Q(kind=links.kind, row_ids__contained_by=links.rows) & ~Q(row_ids=[])
+    # One that still waits is about other rows by now, and must do what it shows.
+    proposing = Q(pk__in=links.approvals) & ~Q(status=models.ApprovalStatus.WAITING)
+    of_approvals = Q(Q(pk=None), *(Q(subject__startswith=f"Approval {pk}:") for pk in links.approvals), _connector=Q.OR)
     # What work that is still to come has been given stays, or that work would go wrong without a word.
     over = batch.Run.objects.filter(status__in=batch.FINISHED)
     spent = batch.BatchJob.objects.filter(status__in=batch.FINISHED, on_request=False, recurrence=None)
@@ -56,13 +59,15 @@ def places(links: Links) -> list[Place]:
         Place(_all(models.SourceFile), ("name",), of_imports),
         Place(_all(models.InboxFile), ("refusal",), of_imports),
         Place(_all(models.Approval), ("title", "shown", "correction", "reason", "comment"), of_imports | proposing),
-        Place(_all(batch.AuditEntry), ("subject", "detail", "changes"), Q(topic="row") & of_rows),
+        Place(_all(batch.AuditEntry), ("subject", "detail"), Q(topic="row") & of_rows),
+        # The rows' own changes are erased field by field. A check for duplicates may need what they say of the others.
+        Place(_all(batch.AuditEntry), ("changes",)),
         Place(
             _all(batch.AuditEntry).filter(~Q(topic__in=["job", "row"])),
             ("subject", "detail"),
-            of_rows | Q(import_id__in=links.imports),
+            of_rows | of_approvals | Q(import_id__in=links.imports),
         ),
-        *messages(links),
+        *(place._replace(linked=None) for place in messages(links)),
         Place(_all(batch.LogLine), ("text",), of_runs),
         Place(_all(batch.Attempt), ("message", "traceback"), Q(task__run__in=links.runs)),
         Place(tasks.all(), ("caption", "reason", "result"), of_runs),
@@ -79,9 +84,14 @@ def places(links: Links) -> list[Place]:
 
 
 def messages(links: Links) -> list[Place]:
+    """Nothing links these to rows but their time."""
     return [
         Place(_all(batch.Alert), ("subject", "message"), Q(raised_at__range=links.span)),
-        Place(_all(batch.Delivery), ("text", "data", "answer"), Q(created_at__range=links.span)),
+        Place(
+            _all(batch.Delivery),
+            ("text", "data", "answer"),
+            Q(created_at__range=links.span) & ~Q(type__startswith="row."),
+        ),
         Place(_all(Submission), ("said", "location"), Q(at__range=links.span)),
     ]
 
@@ -90,9 +100,7 @@ def holding(
     records: QuerySet[Any], columns: tuple[str, ...], scrubber: Scrubber
 ) -> Iterator[tuple[Any, dict[str, Any]]]:
     """Lock each record that holds a value, and yield its key with its changed columns."""
-    if clues := scrubber.clues:
-        together = Func(Value(" "), *columns, function="concat_ws", output_field=TextField())
-        records = records.alias(together=together).filter(together__iregex="|".join(clues))
+    records = _with_a_clue(records, columns, scrubber)
     found = [
         pk
         for pk, *values in records.order_by().values_list("pk", *columns).iterator()
@@ -103,6 +111,20 @@ def holding(
         locked = records.model._base_manager.filter(pk=pk).select_for_update(no_key=True)
         for values in locked.values_list(*columns):
             yield pk, _changes(columns, values, scrubber)
+
+
+def texts_that_may_hold(records: QuerySet[Any], columns: Sequence[str], scrubber: Scrubber) -> Iterator[str]:
+    for values in _with_a_clue(records, columns, scrubber).order_by().values_list(*columns).distinct().iterator():
+        yield from map(str, filter(None, values))
+
+
+def _with_a_clue(records: QuerySet[Any], columns: Sequence[str], scrubber: Scrubber) -> QuerySet[Any]:
+    together = Func(Value(" "), *columns, function="concat_ws", output_field=TextField())
+    return (
+        records.alias(together=together).filter(together__iregex="|".join(scrubber.clues))
+        if scrubber.clues
+        else records
+    )
 
 
 def scrub(records: QuerySet[Any], columns: tuple[str, ...], scrubber: Scrubber) -> int:

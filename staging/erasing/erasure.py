@@ -12,11 +12,12 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.text import MESSAGE_LIMIT, counted, first_of
+from batchjobs.models import RunFile
 from staging import approvals, history, mending
 from staging.erasing import copies, files
 from staging.erasing import rows as personal
-from staging.erasing.scrubber import Scrubber
-from staging.kinds import RegisteredKind, Rows
+from staging.erasing.scrubber import Scrubber, identifies
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows
 from staging.mending.moves import DISCARD
 from staging.models import ERASING, Approval, ErrorEntry, RowEvent, RowStatus
 
@@ -82,23 +83,31 @@ def erase_rows(
         )
     if statuses.intersection(DISCARD.sources):
         done.discarded = mending.discard(kind, rows, "It is being erased.", by=by.as_program()).done
-    links, quoted = _links_of(kind, ids), Scrubber(personal.messages_of(kind, ids))
+    links, messages = _links_of(kind, ids), personal.messages_of(kind, ids)
     if not dry_run:
         kind.code.erase(rows)
     values = personal.erase(kind, ids)
-    shared = personal.held_by_other_rows(kind, values) if everywhere else values
-    nearby, anywhere = Scrubber(values), Scrubber(values - shared)
-    if everywhere and shared:
-        done.remarks.append(f"Other rows still hold {len(shared):,} of the values, so their copies stay.")
+    telling = set(filter(identifies, values))
+    shared = personal.held_elsewhere(kind, ids, telling) if everywhere else set()
+    # All values are searched for in what belongs to the rows. Elsewhere, only one that points to the person alone is.
+    nearby, of_person = Scrubber(values), Scrubber(telling - shared)
+    anywhere = of_person if everywhere else Scrubber(())
+    if shared:
+        done.remarks.append(f"Other rows still hold {len(shared):,} of the values, so the copies of those rows stay.")
+    if isinstance(kind, RegisteredDocumentKind):
+        done.remarks.append("That includes every line of these documents, whomever it is about.")
     reason = nearby.scrubbed(reason.strip())
     doomed = [*(links.imports if values else ())]
     doomed += files.imports_holding(anywhere, files.with_originals().exclude(pk__in=doomed)) if anywhere else ()
+    links = links._replace(imports=sorted({*links.imports, *doomed}))
     done.originals = sum(files.drop_original(import_id, f"Erased: {reason}", by=by) for import_id in sorted(doomed))
-    done.files = files.erase_files_of_runs(anywhere) if anywhere else 0
+    searched = RunFile.objects.all() if everywhere else RunFile.objects.filter(run_id__in=links.runs)
+    done.files = files.erase_files_of_runs(searched, of_person)
+    quoted = Scrubber((messages - personal.still_said(kind, messages)) | (telling - shared))
     done.copies = sum(
         copies.scrub(one.records.filter(one.linked), one.columns, quoted) for one in copies.messages(links)
     )
-    done.copies += _scrub_copies(kind, links, nearby, anywhere)
+    done.copies += personal.erase_from_webhooks(links, nearby) + _scrub_copies(kind, links, nearby, anywhere)
     history.of_rows(kind, ids, ERASING, by=by, reason=reason)
     if everywhere or by.is_person:
         history.of_erasure(kind, kind.companies_of(rows), f"{reason} ({' '.join(done.in_words())})", by=by)
@@ -114,13 +123,18 @@ def _links_of(kind: RegisteredKind, ids: list[int]) -> copies.Links:
     imports, runs = {*exports, *(pk for pk, _ in own)}, {*failures, *(pk for _, pk in own)}
     times = db.with_ids(kind.rows, ids).aggregate(first=Min("received_at"), last=Max(Coalesce("processed_at", Now())))
     span = times["first"] - _MESSAGES_LAG, times["last"] + _MESSAGES_LAG
-    return copies.Links(kind.name, ids, sorted(filter(None, imports)), sorted(filter(None, runs)), span)
+    proposals = Approval.objects.filter(kind=kind.name, asked_at__range=span).values_list("pk", "row_ids")
+    about_them = [pk for pk, row_ids in proposals if not set(row_ids).isdisjoint(ids)]
+    return copies.Links(kind.name, ids, sorted(filter(None, imports)), sorted(filter(None, runs)), about_them, span)
 
 
 def _scrub_copies(kind: RegisteredKind, links: copies.Links, nearby: Scrubber, anywhere: Scrubber) -> int:
     # A proposal that has lost its values must not be carried out with their replacement.
     holding = copies.holding(approvals.waiting(), ("shown", "correction"), anywhere) if anywhere else ()
-    approvals.lapse(Approval.objects.filter(pk__in=[pk for pk, _ in holding]), "Its values have been erased.")
+    approvals.lapse(
+        Approval.objects.filter(pk__in=(lapsed := [pk for pk, _ in holding])), "Its values have been erased."
+    )
+    links = links._replace(approvals=[*links.approvals, *lapsed])
     changed = copies.scrub(db.with_ids(kind.rows, links.rows).exclude(lane_key=""), ("lane_key",), nearby)
     for place in copies.places(links):
         changed += copies.scrub(place.records.filter(place.linked), place.columns, nearby) if place.linked else 0

@@ -61,9 +61,9 @@ def drop_original(import_id: int, why: str, *, by: Actor) -> bool:
     return True
 
 
-def erase_files_of_runs(scrubber: Scrubber) -> int:
+def erase_files_of_runs(among: QuerySet[RunFile], scrubber: Scrubber) -> int:
     erased = 0
-    for file in RunFile.objects.defer("data").order_by("pk").iterator():
+    for file in among.defer("data").order_by("pk").iterator() if scrubber else ():
         if holds(bytes(file.data), scrubber):
             if Run.objects.filter(pk=file.run_id, status__in=ACTIVE).exists():
                 raise ValidationError(

@@ -7,9 +7,12 @@ from django.db.models import Case, CharField, F, Q, QuerySet, Value, When
 from django.db.models.functions import Cast, Concat, Left
 
 from batchjobs.kit import db
-from staging.erasing.scrubber import is_distinctive
-from staging.kinds import RegisteredDocumentKind, RegisteredKind
-from staging.models import ERASED, Approval, ErrorEntry, RowEvent, SourceLine
+from batchjobs.models import Delivery
+from staging.erasing import copies
+from staging.erasing.scrubber import Scrubber
+from staging.kinds import RegisteredDocumentKind, RegisteredKind, kinds
+from staging.kinds.columns import Fields
+from staging.models import ERASED, Approval, ErrorEntry, Import, ImportStatus, RowEvent, SourceLine
 from staging.models.row import is_text
 
 _ERASED_MESSAGE = "Its text has been erased."
@@ -32,13 +35,55 @@ def messages_of(kind: RegisteredKind, ids: list[int]) -> set[str]:
     return {text for texts in errors.values_list("message", "cause").distinct() for text in texts}
 
 
-def held_by_other_rows(kind: RegisteredKind, values: set[str]) -> set[str]:
-    """Return those of the values that rows still have. Call it after `erase`."""
-    wanted, held = sorted(filter(is_distinctive, values)), set()
-    for field in kind.personal_fields.values() if wanted else ():
-        texts = field.model._base_manager.order_by().annotate(as_text=Cast(field.attname, CharField()))
-        held.update(texts.filter(as_text__in=wanted).values_list("as_text", flat=True).distinct())
-    return held
+def still_said(kind: RegisteredKind, messages: set[str]) -> set[str]:
+    """Return those of the messages that the errors of other rows have too. Call it after `erase`."""
+    others = ErrorEntry.objects.filter(Q(message__in=messages) | Q(cause__in=messages), kind=kind.name)
+    return (
+        {text for texts in others.values_list("message", "cause").distinct() for text in texts} if messages else set()
+    )
+
+
+def held_elsewhere(kind: RegisteredKind, ids: list[int], values: set[str]) -> set[str]:
+    """Return those of the values that stand in a text of any other row, or in the header of a file that was staged."""
+    scrubber = Scrubber(values)
+    if not scrubber:
+        return set()
+    sources: list[tuple[QuerySet[Any], list[str]]] = [
+        (Import.objects.filter(status=ImportStatus.STAGED), ["reading__mapping"])
+    ]
+    for other in kinds.values():
+        ours = ids if other is kind else []
+        sources.append((other.rows.exclude(pk__in=ours), _texts_among(other.fields)))
+        if isinstance(other, RegisteredDocumentKind):
+            sources.append(
+                (other.lines.exclude(**{f"{other.link.attname}__in": ours}), _texts_among(other.line_fields))
+            )
+    texts = (
+        text
+        for records, columns in sources
+        if columns
+        for text in copies.texts_that_may_hold(records, columns, scrubber)
+    )
+    return {value for text in texts for value in scrubber.values_in(text)}
+
+
+def erase_from_webhooks(links: copies.Links, scrubber: Scrubber) -> int:
+    """One webhook tells a client of many rows. Only what it says of the erased ones changes."""
+    ids, changed = set(links.rows), 0
+    for delivery in Delivery.objects.filter(data__kind=links.kind, created_at__range=links.span).order_by("pk"):
+        if ours := [row for row in delivery.data["rows"] if row["id"] in ids]:
+            for row in ours:
+                row["errors"] = [error | {"message": _ERASED_MESSAGE} for error in row["errors"]]
+                row.update(scrubber.scrubbed({"result": row["result"]}, keys_too=True) if "result" in row else {})
+            # The lines after the first are the errors of some of the rows.
+            changed += Delivery.objects.filter(pk=delivery.pk).update(
+                data=delivery.data, text=delivery.text.partition("\n")[0]
+            )
+    return changed
+
+
+def _texts_among(fields: Fields) -> list[str]:
+    return [field.name for field in fields.values() if is_text(field)]
 
 
 def _names(kind: RegisteredKind) -> set[str]:

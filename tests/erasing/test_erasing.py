@@ -2,13 +2,14 @@
 
 import zlib
 from contextlib import suppress
-from datetime import timedelta
+from datetime import date, timedelta
 from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
 import xlsxwriter
 from django.apps import apps
+from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
 from django.db import connection, models
@@ -16,10 +17,10 @@ from django.utils import timezone
 
 from batchjobs.api import BatchHeader, control_job
 from batchjobs.kit.actors import PROGRAM, Actor
-from batchjobs.models import AuditEntry, Client
+from batchjobs.models import AuditEntry, Client, Delivery, RunFile
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.testing import run_job, run_task
-from staging import mending
+from staging import decisions, mending
 from staging.api import ERASED, Kind, register
 from staging.erasing import copies, retention
 from staging.erasing.scrubber import Scrubber
@@ -28,7 +29,7 @@ from staging.imports import lifecycle
 from staging.imports.options import ImportOptions
 from staging.kinds import kinds
 from staging.ledger.models import Account, StagedVoucher
-from staging.models import Approval, Import, Subscription
+from staging.models import Approval, ErrorEntry, Import, Subscription
 from staging.posting import notices
 from staging.testing import post_rows, stage_file
 from tests.builders import command, job_of, run_waiting_jobs
@@ -172,7 +173,7 @@ NEVER_A_COPY = """
 
 
 def test_every_column_that_can_hold_text_is_searched_or_known_to_hold_no_copy():
-    places = copies.places(copies.Links("", [], [], [], (timezone.now(),) * 2))
+    places = copies.places(copies.Links("", [], [], [], [], (timezone.now(),) * 2))
     searched = {f"{place.records.model.__name__}.{column}" for place in places for column in place.columns}
     known = set(NEVER_A_COPY.split())
     textual = (models.CharField, models.TextField, models.JSONField, models.BinaryField)
@@ -198,6 +199,54 @@ def test_what_other_rows_still_hold_is_not_searched_for(debits, erase):
     debits("a,Common Name,,,1.00"), debits("b,Common Name,,,1.00")
     assert "Other rows still hold 1 of the values" in erase("debits", "reference=a")["remarks"][0]
     assert Import.objects.exclude(parts=None).count() == 1
+
+
+@pytest.mark.parametrize("payer", ["Ann Lee", "Reference", "Rent", "2026-03-02", "12500.00"])
+def test_a_value_that_is_also_about_others_leaves_their_evidence_alone(debits, erase, payer):
+    debits(f"a,{payer},,,12500.00"), debits("refused,Mary Ann Lee,,2026-03-02,12500.00")
+    post_rows("debits"), run_job(job_of("shop.give", {"value": "Rent of Mary Ann Lee, 12500.00", "file": "pay.xml"}))
+    mending.correct(kinds["debits"], StagedDebit.objects.get(status="error").pk, {"born": date(2025, 1, 1)}, by=PROGRAM)
+
+    def of_others():
+        kept = [ErrorEntry.objects.all(), RunFile.objects.all(), AuditEntry.objects.filter(action="corrected")]
+        return [list(records.values()) for records in (*kept, Import.objects.order_by("-pk")[:1])]
+
+    before = of_others()
+    assert (erase("debits", "reference=a")["originals"], of_others(), broken_guarantees()) == (1, before, [])
+
+
+def test_a_webhook_about_several_rows_changes_only_for_the_erased_one(erase, settings):
+    hook = {"url": "http://127.0.0.1:9/", "format": "slack", "client": "Till", "events": ["row.error"]}
+    settings.BATCHJOBS = settings.BATCHJOBS | {"WEBHOOKS": {"till": hook}}
+    sent = [
+        Message(f"rent-{number}", {"reference": f"refused-{number}", "payer": "Rent", "amount": "1"}) for number in "12"
+    ]
+    receive(kinds["debits"], Client.objects.create(name="Till", grants={"kinds": ["debits"]}), sent)
+    post_rows("debits"), erase("debits", "reference=refused-1")
+    rows = [row for delivery in Delivery.objects.order_by("pk") for row in delivery.data["rows"]]
+    told = [(row["idempotency_key"], row["errors"][0]["message"][:8]) for row in rows]
+    assert told == [("rent-1", "Its text"), ("rent-2", "RENT has")]
+
+
+def test_a_person_is_found_on_any_of_the_lines_that_were_grouped(debits, erase):
+    debits("a,First Person,,,1.00", f"a,{OLD_NAME},,,1.00", group_lines=True)
+    assert (erase("debits", f"payer={OLD_NAME}")["rows"], places_with_a_marker()) == (1, set())
+
+
+def test_retention_reaches_the_files_of_the_rows_runs_and_approvals_of_several_steps(
+    debits, settings, admin_user, monkeypatch
+):
+    monkeypatch.setattr(retention, "ROWS_IN_A_STEP", 1)
+    debits(f"refused-1,{NAME},,,1.00", f"refused-2,{NAME},,,1.00")
+    (header := BatchHeader("Collect")).add_task("staging.post", params={"kind": "debits"})
+    header.add_task("shop.give", params={"value": NAME, "file": "pay.xml"})
+    run_job(job := header.save()), job.tasks.update(params={})
+    settings.STAGING, kind = settings.STAGING | {"APPROVAL": ["debits"]}, kinds["debits"]
+    asked = mending.change(kind, kind.rows, "payer", OLD_NAME, by=Actor.of(admin_user), reason=f"It is {OLD_NAME}")
+    decisions.approve(asked.started.pk, User.objects.create_superuser("second"))
+    mending.discard(kind, kind.rows, "Closed.", by=PROGRAM)
+    run_task("staging.retention", params={"kind": "debits", "erase_after_days": 0})
+    assert places_with_a_marker() == set()
 
 
 def test_lines_and_the_ledgers_own_postings_are_erased(erase, file, vendor):
@@ -269,6 +318,9 @@ def test_what_cannot_be_personal_is_refused(personal):
         ("DE89 3704 0044", "to DE8937040044.", "to [erased]."),
         ("Groß", "GROSS, 'Gro\\xdf'", "[erased], '[erased]'"),
         ("1000", "1000.00", "1000.00"),
+        ("12500.00", "12500.00", "12500.00"),
+        ("DE8937040044", "DE89 3704 0044", "[erased]"),
+        ("Zäzilie", "Za\u0308zilie", "[erased]"),
         ("李明", "by 李明.", "by [erased]."),
     ],
 )

@@ -1,7 +1,10 @@
 """Jobs that call jobs."""
 
+from datetime import timedelta
+
 import pytest
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from batchjobs.api import BatchHeader, batch_job, control_job, run_job_now
 from batchjobs.jobs import calls
@@ -12,7 +15,7 @@ from batchjobs.testing import run_job, run_task, sign_off, sync_jobs
 from tests.builders import marks
 from tests.month_end.jobs import named, pending, signed
 from tests.nights.jobs import job, march
-from tests.processes import manage
+from tests.processes import manage, until
 
 pytestmark = pytest.mark.django_db
 
@@ -67,12 +70,55 @@ def test_a_circle_is_refused_when_it_is_saved_or_formed():
     with pytest.raises(ValidationError, match="nothing"):
         caller("nothing")
     run = run_job(caller(named("child", "shop.call_later", {"job": "parent"})))
-    assert "circle: parent → child → parent" in run.failures().get().reason
+    assert "wait for one another in a circle" in run.failures().get().reason
 
 
 def test_a_call_that_its_own_serial_key_would_block_fails():
     run = run_job(caller(job("child", serial_key="k"), serial_key="k"))
-    assert "holds its serial key" in run.failures().get().reason
+    assert "serial key" in run.failures().get().reason
+
+
+def test_a_child_that_was_done_again_is_not_resumed_too(broken):
+    broken.add(("child", march(14)))
+    run_job(caller(job("child")), date=march(14))
+    broken.clear()
+    run_job("child", date=march(14)), control_job("resume", "parent")
+    assert (run_job("parent").status, marks()) == ("ended", ["child 14"])
+
+
+def test_a_corrected_call_asks_for_a_new_run():
+    run_job(parent := caller(named("child", "shop.mark", {"fail": True})))
+    parent.tasks.filter(name="batchjobs.run_job").update(params={"job": "child", "params": {"company": "A"}})
+    control_job("resume", parent), run_job(parent)
+    assert [run.params for run in find("child").runs.order_by("pk")] == [{}, {"company": "A"}]
+
+
+def test_calls_whose_runs_must_be_resumed_take_turns(worker):
+    (header := BatchHeader("Parent", name="parent")).add_job(named("child", "shop.fail_until", {"attempt": 2}))
+    header.add_job("child")
+    run_job_now(header.save())
+
+    def is_over():
+        worker.drain(), calls.settle_calls()
+        return find("parent").last_run.ended_at
+
+    until(is_over), control_job("resume", "parent"), until(is_over)
+    assert (find("parent").last_run.status, marks()) == ("ended", ["attempt 2"] * 2)
+
+
+def test_two_runs_that_call_each_other_do_not_hang(worker):
+    for name, other in ("ab", "ba"):
+        run_job_now(named(name, "shop.call_later", {"job": other}))
+    worker.drain()
+    assert "in a circle" in TaskRun.objects.filter(status="error").earliest("pk").reason
+
+
+def test_a_timeout_limits_the_wait_and_cancels_the_run(signers, clock):
+    (header := BatchHeader("Parent", name="parent")).add_job(signed(), timeout=60)
+    run_job(header.save())
+    clock.set(timezone.now() + timedelta(minutes=2))
+    assert "Timed out" in run_job("parent").failures().get().reason
+    assert find("signed").last_run.status == "canceled"
 
 
 @pytest.mark.slow

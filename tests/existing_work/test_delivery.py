@@ -122,6 +122,22 @@ def test_a_storage_that_has_lost_sight_of_the_file_asks_too(bank, monkeypatch, i
         command("batch_control", "resend", "pay", "--comment", "Again.")
 
 
+def test_doing_the_date_again_does_not_bury_an_undelivered_file(bank):
+    bank.rmdir()
+    failed = run_job(payment(), date="2026-03-14")
+    bank.mkdir()
+    assert (run_job("pay", date="2026-03-14").status, failed.job.runs.get(needs_someone=True)) == ("ended", failed)
+
+
+@pytest.mark.parametrize(("word", "files"), [("arrived", 0), ("resend", 1)])
+def test_a_file_that_is_made_again_after_it_went_out_waits_for_a_person(bank, word, files):
+    run_job(payment()), collect(bank), control_job("resume", "pay", from_task="Give")
+    assert "has sent an earlier" in run_job("pay").failures().get().reason
+    assert (resumed().status, collect(bank)) == ("error", [])
+    control_job(word, "pay", comment="Agreed with the bank.")
+    assert (run_job("pay").status, len(collect(bank))) == ("ended", files)
+
+
 def test_a_copy_of_the_system_sends_nothing(bank, settings):
     settings.BATCHJOBS = settings.BATCHJOBS | {"COPY": True}
     assert (run_job(payment()).status, list(bank.iterdir())) == ("ended", [])

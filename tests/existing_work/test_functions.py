@@ -70,6 +70,18 @@ def test_what_a_form_would_change_or_cannot_check_is_left_as_it_was(db):
     assert mixed.form is None
 
 
+def test_empty_values_and_the_order_of_records_are_kept(db):
+    @batch_task(name="empty")
+    def empty(
+        ctx, day: date, recount: bool | None, note: str | None, text: str, none: list[Account], some: list[Account]
+    ):
+        return [recount, note, text, none, [account.name for account in some]]
+
+    some = [Account.objects.create(name=name) for name in "ab"][::-1]
+    given = {"day": date(2026, 3, 1), "recount": None, "note": "", "text": "", "none": [], "some": some}
+    assert run_task(empty, params=given).tasks.get().result == [None, "", "", [], ["b", "a"]]
+
+
 def test_annotations_give_a_dialog(close, tab_of):
     page = tab_of("Batch operator")("/admin/batchjobs/batchjob/add/?task=close")
     page.press("Save job", **{"params-month": "31.03.2026", "params-limit": "850,50", "params-recount": False})

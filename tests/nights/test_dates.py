@@ -99,6 +99,13 @@ def test_a_later_failure_takes_a_success_back_and_a_date_fires_once(clock, repor
         assert (days("report"), find("sales").failed_date) == ([1], None)
 
 
+def test_a_follower_that_is_requested_without_its_inputs_fails_and_then_follows_them(clock, report):
+    run_job("sales", date=march(1))
+    assert "had not all done 2026-03-01" in run_job(report, date=march(1)).failures().get().reason
+    run_job("stock", date=march(1)), clock.serve()
+    assert (days("report"), find("report").failed_date) == ([1], None)
+
+
 def test_a_job_that_is_not_due_is_represented_once_by_its_latest_occurrence(clock):
     job("rates", "0 20 * * 1"), job("sales", "0 22 * * 3,4"), job("report", triggers=[After("rates", "sales")])
     clock.serve_until("2026-03-12 23:00")

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import pytest
 from django.contrib.auth.models import Group, User
 
-from batchjobs.api import job_status
+from batchjobs.api import control_job, job_status
 from batchjobs.models import BatchJob, Calendar
 from batchjobs.tasks.named import named_jobs
 from batchjobs.testing import run_job, sign_off, sync_jobs
@@ -50,8 +50,12 @@ def test_each_payment_of_the_guide_is_in_one_file(admin_user, settings, monkeypa
         sync_jobs()
     for iban in ("DE1", "DE2"):
         shop.models.Transfer.objects.create(iban=iban, amount="9.50")
-        run_job("pay"), sign_off("pay", admin_user)
-    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["DE1,9.50\n", "DE2,9.50\n"]
+        run_job("pay")
+        if iban == "DE2":
+            sign_off("pay", admin_user, approve=False), shop.models.Transfer.objects.create(iban="DE3", amount=1)
+            control_job("resume", "pay", from_task="Write file"), run_job("pay")
+        sign_off("pay", admin_user)
+    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["DE1,9.50\n", "DE2,9.50\nDE3,1.00\n"]
 
 
 @pytest.mark.django_db

@@ -17,6 +17,7 @@ from batchjobs.engine.attempts import coroutines, finish, other_code
 from batchjobs.engine.attempts.capture import Captured
 from batchjobs.engine.attempts.endings import ending_for
 from batchjobs.engine.attempts.finish import Ending
+from batchjobs.engine.attempts.other_code import Unaccepted
 from batchjobs.engine.attempts.running import HandBack, Host, RunningTask, current_task
 from batchjobs.engine.attempts.tracing import traced
 from batchjobs.engine.claiming.claimer import Claim, mark_started
@@ -56,10 +57,6 @@ WHERE id = ANY(ARRAY(SELECT id FROM due))
 
 class NotCompleted(Exception):
     """The task did not complete, and its attempt has been ended. `__cause__` is what was raised."""
-
-
-class Unaccepted(ValidationError):
-    """This server's code does not accept the task's stored parameters."""
 
 
 def execute(claim: Claim, host: Host) -> list[Claim]:

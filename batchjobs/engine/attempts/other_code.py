@@ -4,26 +4,40 @@ The task is marked with the code that refused it, so servers with that code pass
 too, or its servers go, it fails.
 """
 
+import inspect
+import sys
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from pathlib import Path
+from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db.models import Q
 
 from batchjobs.engine import hooks
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.models import BatchServer, TaskRun
 from batchjobs.tasks import registry
+from batchjobs.tasks.named import named_jobs
+
+
+class Unaccepted(ValidationError):
+    """This server's code does not accept the stored parameters of a task or of its run."""
 
 
 @cache
 def our_code() -> str:
-    """Sum up the tasks' parameters, and whatever else extensions have registered."""
-    parts = [name for names in hooks.registered_names for name in sorted(names)]
-    for name, task in sorted(registry.tasks.items()):
-        parameters = [(one.name, one.default is one.empty) for one in task.signature.parameters.values()]
-        fields = getattr(task.derived_form or task.form, "base_fields", {})
-        parts.append(str((name, parameters, [(key, type(one).__name__, one.required) for key, one in fields.items()])))
-    return sha256("\n".join(parts).encode()).hexdigest()[:16]
+    """Sum up the files that define tasks, jobs and their forms, and the names that extensions have registered."""
+    defined: list[Any] = [*registry.tasks.values(), *named_jobs.values()]
+    modules = {part.__module__ for one in defined for part in (one.function, one.form) if part}
+    names = [name for names in (registry.tasks, *hooks.registered_names) for name in sorted(names)]
+    digest = sha256("\n".join(names).encode())
+    for module in sorted(modules):
+        # Code that has no file of its own counts by its names alone.
+        with suppress(KeyError, TypeError, OSError):
+            digest.update(Path(inspect.getfile(sys.modules[module])).read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def leave_to_others(claim: Claim) -> bool:

@@ -1,6 +1,7 @@
 """What a task leaves behind: the files that it attaches to its run, and its result."""
 
 import re
+from datetime import date
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -10,7 +11,7 @@ from batchjobs.conf import setting
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.kit import db
 from batchjobs.kit.text import storable
-from batchjobs.models import APPROVAL, CALL, Run, RunFile, RunRequest, TaskRun
+from batchjobs.models import APPROVAL, CALL, JobRecurrence, Run, RunFile, RunRequest, TaskRun, Trigger
 
 _KEEP = """
 INSERT INTO batchjobs_runfile (run_id, task_id, name, size, data) VALUES (:run_id, :task_id, :name, :size, :data)
@@ -88,8 +89,22 @@ def files_for(claim: Claim) -> QuerySet[RunFile]:
     return db.with_ids(RunFile.objects.all(), sorted(found), "task_id").order_by("pk")
 
 
+def _date_without_inputs(claim: Claim) -> date | None:
+    """Return the run's date if someone has named it, and nothing but runs of other jobs would start this job."""
+    run = Run.objects.get(pk=claim.run_id)
+    if not run.is_dated or run.is_occurrence or run.has_inherited_date:
+        return None
+    events = set(Trigger.objects.filter(job=run.job_id).values_list("event", flat=True))
+    return run.date if events == {""} and not JobRecurrence.objects.filter(job=run.job_id).exists() else None
+
+
 def _runs_followed_by(claim: Claim) -> list[int]:
     ids = [] if claim.parent_id else Run.objects.values_list("follows", flat=True).get(pk=claim.run_id) or []
+    if not (ids or claim.parent_id) and (day := _date_without_inputs(claim)):
+        raise ValidationError(
+            f"The jobs before this one had not all done {day} when it was requested. "
+            "Run those for that date, and it will follow."
+        )
     if gone := sorted(set(ids) - set(Run.objects.filter(pk__in=ids).values_list("pk", flat=True))):
         raise ValidationError(f"This run follows run {gone[0]}, whose results have been cleaned up.")
     return list(ids)

@@ -16,12 +16,13 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
 from batchjobs.engine.attempts import finish, outputs, runtime_tasks
+from batchjobs.engine.attempts.other_code import Unaccepted
 from batchjobs.engine.attempts.reporter import Reporter
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
 from batchjobs.engine.claiming.claimer import Claim, Claimer
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit import db
-from batchjobs.kit.refusals import blamed_on
+from batchjobs.kit.refusals import message_of
 from batchjobs.kit.results import NotStorable, as_json
 from batchjobs.kit.scopes import limit_of
 from batchjobs.kit.text import storable
@@ -131,8 +132,10 @@ class RunningTask(TaskContext):
     @cached_property
     def run_params(self) -> dict[str, Any]:
         job_name, stored = Run.objects.values_list("job__name", "params").get(pk=self.run_id)
-        with blamed_on("The run's parameters"):
+        try:
             return named.clean_params(job_name, stored)
+        except ValidationError as refusal:
+            raise Unaccepted(f"The run's parameters: {message_of(refusal)}") from None
 
     @cached_property
     def header(self) -> RunHeader:

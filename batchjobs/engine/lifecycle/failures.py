@@ -3,7 +3,7 @@
 from django.db.models import Min, Q, QuerySet
 
 from batchjobs.kit import db
-from batchjobs.models import BatchJob, Run, Status, TaskRun
+from batchjobs.models import UNDELIVERED, BatchJob, Run, RunFile, Status, TaskRun
 from batchjobs.tasks import registry
 
 
@@ -13,7 +13,9 @@ def judge(job: BatchJob, run: Run) -> None:
         Run.objects.filter(pk=run.pk).update(needs_someone=True)
     elif run.status == Status.ENDED and job.failed_date:
         made_good = [
-            failed.pk for failed in _alike(job, run) if _is_done_again_by(run, failed) or _left_nothing(failed)
+            failed.pk
+            for failed in _alike(job, run)
+            if (_is_done_again_by(run, failed) and not _has_unsent_file(failed)) or _left_nothing(failed)
         ]
         Run.objects.filter(pk__in=made_good).update(needs_someone=False)
     update_job(job)
@@ -50,6 +52,11 @@ def _is_done_again_by(run: Run, failed: Run) -> bool:
 
 def _comes_from_a_task(run: Run) -> bool:
     return run.has_inherited_date and not run.follows
+
+
+def _has_unsent_file(failed: Run) -> bool:
+    """No other run sends that file, or makes the same one."""
+    return failed.tasks.filter(UNDELIVERED, replaced=False).exists() and RunFile.current(failed.pk).exists()
 
 
 def _left_nothing(failed: Run) -> bool:

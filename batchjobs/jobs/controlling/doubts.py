@@ -22,8 +22,5 @@ def answer(run_id: int, sent_id: int, comment: str, *, has_arrived: bool, by: Ac
         raise ValidationError("That file is no longer in doubt.")
     detail = f"“{sent.name}” for {sent.destination}: {repairs.checked_comment(comment, 'how you know')}"
     job.record("arrived" if has_arrived else "resend", by=by, run_id=run_id, detail=detail)
-    if has_arrived:
-        doubted.update(state=SentFile.State.DELIVERED, at=db.now())
-    else:
-        doubted.delete()
+    doubted.update(state=SentFile.State.DELIVERED if has_arrived else SentFile.State.AGAIN, at=db.now())
     repairs.resume(run_id, by=by)

@@ -17,7 +17,20 @@ from batchjobs.jobs.controlling.controls import lock_if_permitted, refuse
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
-from batchjobs.models import ACTIVE, UNSTARTED, AlertKind, BatchGroup, BatchJob, Priority, Run, Status, TaskRun
+from batchjobs.models import (
+    ACTIVE,
+    UNDELIVERED,
+    UNSTARTED,
+    AlertKind,
+    BatchGroup,
+    BatchJob,
+    Priority,
+    Run,
+    RunFile,
+    SentFile,
+    Status,
+    TaskRun,
+)
 from batchjobs.scheduling import timetable
 from batchjobs.tasks import registry
 
@@ -82,6 +95,7 @@ def resume(run_id: int, from_ids: Collection[int] = (), *, with_followers: bool 
     _refuse_if_busy(job, repair)
     detail = f"From {first_of((f'“{caption}”' for caption in captions), 20)}." if captions else ""
     detail += " The jobs that followed it run again." if with_followers else ""
+    detail += f" {files_given_up(repair)}"
     job.record("resume", by=by, run_id=run.pk, detail=detail.strip(), changes=changes_in(job, repair))
     if with_followers:
         for follower in {later.job for later in followers.runs_after(run)}:
@@ -118,6 +132,19 @@ def dismiss(run_id: int, comment: str, *, by: Actor) -> None:
     job.alerts.filter(run_id=run_id, kind=AlertKind.ERROR, read_at=None).update(read_at=db.now())
     failures.update_job(job)
     timetable.reschedule(job)
+
+
+def files_given_up(repair: Repair) -> str:
+    """Say which files were to be delivered, and will not be because their tasks start afresh."""
+    if not repair.run.tasks.filter(UNDELIVERED, replaced=False).exists():
+        return ""
+    made = RunFile.current(repair.run.pk).filter(task__in=repair.afresh)
+    unsent = made.exclude(pk__in=SentFile.objects.filter(run_id=repair.run.pk).values("file"))
+    listed = first_of((f"“{file.name}”" for file in unsent), 20)
+    return (
+        listed
+        and f"These files have not been delivered, and never will be, so the new ones must hold all of it: {listed}."
+    )
 
 
 def changes_in(job: BatchJob, repair: Repair) -> dict[str, list[str]]:

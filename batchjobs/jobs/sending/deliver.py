@@ -51,6 +51,10 @@ class _Sending:
 
     def complete(self) -> str:
         sent, folder = self._record.first(), self._destination.folder
+        if sent is None or (sent.state == State.IN_DOUBT and not sent.place):
+            self._ask_if_sent_before()
+        if sent and sent.state == State.AGAIN:
+            sent = None
         if sent is None and len(self._file.data) != self._file.size:
             raise ValidationError(f"“{self._file.name}” held personal data and has been erased, so it cannot be sent.")
         if sent is None and folder:
@@ -64,6 +68,16 @@ class _Sending:
         if folder:
             folders.clear_away(folder, self._prefix)
         return self._record.get().place
+
+    def _ask_if_sent_before(self) -> None:
+        """A task that is run again makes a new file, which may well repeat what the receiver has had."""
+        same = {"run_id": self._ctx.run_id, "name": self._file.name, "destination": self._destination.name}
+        if SentFile.objects.filter(**same).exclude(file=self._file).exists():
+            self._begin(State.IN_DOUBT, "")
+            raise ValidationError(
+                f"This run has sent an earlier “{self._file.name}” to {self._destination.name}. Say on the run's page "
+                "whether that one is enough, or the new one is to be sent too."
+            )
 
     def _prepare_in(self, folder: Path) -> SentFile:
         # Each attempt has its own subfolder, so one that was given up for dead cannot write into the next one's file.
@@ -109,9 +123,8 @@ class _Sending:
     def _begin(self, state: str, place: str, scratch: str = "") -> SentFile:
         which = {"run_id": self._ctx.run_id, "name": self._file.name, "destination": self._destination.name}
         with self._ctx.checkpoint(None):
-            return SentFile.objects.create(
-                file=self._file, state=state, place=place, scratch=scratch, at=db.now(), **which
-            )
+            progress = {"state": state, "place": place, "scratch": scratch, "at": db.now()}
+            return self._record.update_or_create(file=self._file, defaults=which | progress)[0]
 
     def _note_delivered(self, **changes: Any) -> None:
         self._record.update(state=State.DELIVERED, at=db.now(), **changes)

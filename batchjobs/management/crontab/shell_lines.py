@@ -37,6 +37,8 @@ class Launch:
         if _NEEDS_SHELL.search(_QUOTED.sub("", line)) or words[0] in (".", "source", "test", "exec", "export"):
             self.arguments, self.title = [self.shell, "-c", line], PurePath(words[0]).stem
             self.remarks.append("It needs a shell, and keeps its line as it was.")
+            if PurePath(words[0]).name == "flock":
+                self._after_flock(words[1:])
             if re.search(r"\bdate\b", line):
                 self.remarks.append("It asks for the date. $BATCH_BUSINESS_DATE stays right when a run is late.")
         else:
@@ -70,6 +72,10 @@ class Launch:
                 break
         script = words[1:] if re.fullmatch(r"python[\d.]*", PurePath(words[0]).name) else words
         self.is_command = len(script) > 1 and PurePath(script[0]).name in ("manage.py", "django-admin")
+        if self.is_command:
+            self.remarks.append(
+                f"It ran {PurePath(self.cwd, script[0])}. If that is another project's, use add_program."
+            )
         self.arguments = script[1:] if self.is_command else words
         self.title = PurePath((self.arguments if self.is_command or not script else script)[0]).stem
 

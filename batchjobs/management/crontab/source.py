@@ -35,7 +35,7 @@ def _introduction(entries: list[Entry]) -> Iterator[str]:
 
 def _job(entry: Entry, name: str, *, shares_lock: bool) -> Iterator[str]:
     launch, remarks = entry.launch, list(entry.launch.remarks)
-    if launch.lock and not shares_lock:
+    if launch.lock and not shares_lock and launch.arguments[0] != launch.shell:
         remarks.append("It needs no flock, since a job's runs never overlap.")
     if entry.mail_to:
         remarks.append(f"Its errors are mailed to ADMINS, and no longer to {entry.mail_to}.")

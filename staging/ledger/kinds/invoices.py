@@ -113,7 +113,10 @@ class VendorInvoices(Kind):
         return None
 
     def erase(self, rows: QuerySet[Any]) -> None:
-        VendorTransaction.objects.filter(source__in=rows).exclude(description="").update(description=ERASED)
+        posted = list(VendorTransaction.objects.filter(source__in=rows).values_list("pk", flat=True))
+        VendorTransaction.objects.filter(Q(pk__in=posted) | Q(reverses__in=posted)).exclude(description="").update(
+            description=ERASED
+        )
 
     def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
         yield from super().verify()

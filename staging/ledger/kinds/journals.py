@@ -146,6 +146,7 @@ class Journals(DocumentKind):
     def erase(self, rows: QuerySet[Any]) -> None:
         posted = list(Voucher.objects.filter(source__in=rows).values_list("pk", flat=True))
         reversals = Voucher.objects.filter(reverses__in=posted).values_list("pk", flat=True)
+        Voucher.objects.filter(reverses__in=posted).exclude(description="").update(description=ERASED)
         LedgerEntry.objects.filter(voucher__in=[*posted, *reversals]).exclude(description="").update(description=ERASED)
 
     def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:

@@ -3,11 +3,13 @@ from dataclasses import asdict
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.db.models import Q
 
 from batchjobs.kit.actors import Actor, user_named
 from batchjobs.kit.commands import RefusingCommand
 from staging.erasing import erasure
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, kind_named
+from staging.models import SourceLine
 from staging.models.row import is_text
 
 
@@ -42,4 +44,6 @@ def _narrowed(kind: RegisteredKind, rows: Rows, condition: str) -> Rows:
     wanted = {f"{field.name}__iexact": value.strip()} if is_text(field) else {field.attname: field.to_python(value)}
     if isinstance(kind, RegisteredDocumentKind) and name in kind.line_fields:
         return rows.filter(pk__in=kind.lines.filter(**wanted).values(kind.link.attname))
-    return rows.filter(**wanted)
+    # A row that was grouped from several lines shows only the first one's values.
+    grouped = SourceLine.objects.filter(kind=kind.name, **{f"values__{name}__iexact": value.strip()})
+    return rows.filter(Q(**wanted) | Q(pk__in=grouped.values("row_id")))
