@@ -79,15 +79,6 @@ def _django_setting_errors() -> Iterator[checks.Error]:
             hint="Set DATABASES['default']['ENGINE'] to 'django.db.backends.postgresql'.",
             id="batchjobs.E001",
         )
-    if options.get("pool"):
-        yield checks.Error(
-            "The default database uses a connection pool, which forked workers would share.",
-            hint=(
-                "Remove 'pool' from DATABASES['default']['OPTIONS']. "
-                "CONN_MAX_AGE or PgBouncer can serve the web process."
-            ),
-            id="batchjobs.E002",
-        )
     if not apps.is_installed("django_q"):
         yield checks.Error("django_q is not installed.", hint="Add 'django_q' to INSTALLED_APPS.", id="batchjobs.E003")
     if not settings.USE_TZ:

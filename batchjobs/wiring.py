@@ -16,6 +16,7 @@ from batchjobs.kit.html import add_tones
 from batchjobs.kit.watched import Watch
 from batchjobs.models import Client, companyless_tasks
 from batchjobs.scheduling import occurrences
+from batchjobs.server import project_apps
 from batchjobs.server.migrating import refuse_under_live_servers
 
 OPERATOR = "Batch operator"
@@ -57,6 +58,7 @@ roles.offers.append(_grants)
 pre_migrate.connect(refuse_under_live_servers, sender=apps.get_app_config("batchjobs"))
 pre_migrate.connect(roles.on_migrating)
 post_migrate.connect(roles.on_migrated)
+post_migrate.connect(project_apps.note_after_migrating, sender=apps.get_app_config("batchjobs"))
 add_tones(
     good=["ended", "delivered", "alive"],
     bad=["error", "given_up", "timed_out", "crashed", "missing", "deadline", "missed", "in_doubt"],

@@ -49,6 +49,7 @@ hooks.measures.append(metrics.measures)
 hooks.tallies.extend([counts.TALLY, each.TALLY])
 runs_deleting.connect(each.forget_keys)
 hooks.app_labels.extend(["staging", "staging_ledger"])
+hooks.modules.append("staging_kinds")
 hooks.routes.append("staging.http.api")
 grants["kinds"] = Grant(
     "It may send rows of these, and ask about its own.",

@@ -1,5 +1,5 @@
 from batchproject.settings import *  # noqa: F403
-from batchproject.settings import BATCHJOBS, DATABASES, INSTALLED_APPS, STAGING, env
+from batchproject.settings import BATCHJOBS, DATABASES, INSTALLED_APPS, MIDDLEWARE, STAGING, env
 
 INSTALLED_APPS += ["tests.shop", "tests.webshop", "tests.faults", "tests.each", "tests.erasing", "tests.companies"]
 BATCHJOBS |= {"RETRY_SECONDS": 0.05, "METRICS_TOKEN": "for-the-tests"}
@@ -8,6 +8,9 @@ STAGING |= {"ALERT_QUIET_SECONDS": 0.5}
 if env.bool("HOST_STYLE", False):  # a project that has said nothing about isolation
     del DATABASES["default"]["OPTIONS"]["isolation_level"]
 DATABASES["default"]["OPTIONS"]["server_side_binding"] = env.bool("SERVER_SIDE_BINDING", False)
+if env.bool("POOL", False):
+    DATABASES["default"]["OPTIONS"]["pool"], DATABASES["default"]["CONN_MAX_AGE"] = {"min_size": 1, "max_size": 2}, 0
+MIDDLEWARE.insert(0, "tests.web.strict_policy.middleware")
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 BATCHJOBS["SCOPES"], STAGING["APPROVAL"] = env.str("SCOPES", ""), env.list("APPROVAL", default=[])
 BATCHJOBS["WEBHOOKS"] = env.json("WEBHOOKS", {})

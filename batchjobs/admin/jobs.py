@@ -274,7 +274,7 @@ class JobAdmin(JobButtons, JobEditing, NightPages, SpacePage, JobRequests, trigg
             .exclude(pk=job.last_run_id or 0)
             .order_by("date", "pk")[:MOST_REQUESTS_LISTED],
             "strip": [
-                (run, *look(run.status), round(4 + 44 * took / (max(seconds) or 1)))
+                (run, *look(run.status), round(20 * took / (max(seconds) or 1)))
                 for run, took in zip(history, seconds, strict=True)
             ],
             "is_live": job.status in (*ACTIVE, Status.WAITING) or job.on_request,

@@ -94,5 +94,7 @@ routes: list[str] = []
 stores: list[Callable[[], Iterable[Store]]] = []
 # Collections of names, such as an app's registry. Servers that differ in them have different code.
 registered_names: list[Iterable[str]] = []
+# The modules in which a project's apps keep code that batch servers run.
+modules = ["batch_tasks"]
 # The apps whose tables must not be migrated while a batch server runs.
 app_labels = ["batchjobs"]

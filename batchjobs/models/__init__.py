@@ -41,7 +41,7 @@ from batchjobs.models.run import (
     SentFile,
     TaskRun,
 )
-from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, Worker
+from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, ProjectApp, Worker
 from batchjobs.models.states import (
     ACTIVE,
     FINISHED,
@@ -102,6 +102,7 @@ __all__ = [
     "TriggerMark",
     "DoneDate",
     "OnError",
+    "ProjectApp",
     "RunFile",
     "SentFile",
     "APPROVAL",

@@ -110,3 +110,12 @@ class Worker(models.Model):
 
     class Meta:
         default_permissions = ()
+
+
+class ProjectApp(models.Model):
+    """An app with tasks or other batch code, in the project that last migrated this database."""
+
+    label = models.CharField(max_length=100, primary_key=True)
+
+    class Meta:
+        default_permissions = ()

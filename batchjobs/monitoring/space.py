@@ -75,7 +75,14 @@ def stores() -> Iterator[Store]:
     )
     yield Store("Sent forms", [Submission], "Batch servers delete them after 30 days.")
     timing = [models.JobRecurrence, models.JobDeadline, models.Trigger, models.Calendar, models.CalendarDay]
-    machinery = [models.BatchServer, models.Worker, models.RateSlot, models.ReceiverState, models.Client]
+    machinery = [
+        models.BatchServer,
+        models.Worker,
+        models.RateSlot,
+        models.ReceiverState,
+        models.Client,
+        models.ProjectApp,
+    ]
     yield Store(
         "The set-up", [models.BatchGroup, models.ActivePeriod, *timing, *machinery], "It does not grow with work."
     )

@@ -33,7 +33,9 @@ def main() -> None:
 
     from batchjobs.server import sigterm
     from batchjobs.server.broker import WorkerSupply, die_with_server
+    from batchjobs.server.connections import leave_pools
 
+    leave_pools()
     cluster = Cluster(broker=WorkerSupply(launch["server"], launch["stop_fd"], launch["life_fd"]))
     cluster.start()
     # django-q2's own signal handlers wait for the workers without limit, so they are removed. The batch server drains

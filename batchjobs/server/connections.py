@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, connections
 from django.db.backends.signals import connection_created
 
 from batchjobs.engine.connections import sessions
@@ -28,10 +28,20 @@ _NO_USE_WAITING = re.compile("does not exist|authentication failed|no pg_hba.con
 def prepare_connections(application_name: str) -> None:
     """Make this process's connections lasting, able to prepare statements, and quick to notice a dead network."""
     connection.close()
+    leave_pools()
     connection.settings_dict.update(CONN_MAX_AGE=None, CONN_HEALTH_CHECKS=False)
     ours = {"application_name": application_name, "prepare_threshold": 5}
     connection.settings_dict["OPTIONS"] = _DEFAULTS | connection.settings_dict["OPTIONS"] | ours
     connection_created.connect(_adopt)
+
+
+def leave_pools() -> None:
+    """A pool is for the web process. Workers keep state in their sessions, and forks would share its sockets."""
+    for one in connections.all():
+        if one.vendor == "postgresql" and one.settings_dict["OPTIONS"].get("pool"):
+            one.close()
+            one.close_pool()  # type: ignore[attr-defined]
+            one.settings_dict["OPTIONS"] = one.settings_dict["OPTIONS"] | {"pool": False}
 
 
 def _adopt(connection: Any, **kwargs: Any) -> None:

@@ -162,7 +162,7 @@ def test_a_marker_that_went_through_every_route_is_found_nowhere(
 NEVER_A_COPY = """
     Calendar CalendarDay ActivePeriod BatchGroup BatchServer Worker Client ReceiverState RateSlot Trigger
     JobRecurrence JobDeadline Dependency RunDependency
-    ImportProfile Subscription ErrorNotice Receipt LaneHint Selection RecordKey
+    ProjectApp ImportProfile Subscription ErrorNotice Receipt LaneHint Selection RecordKey
     kind status action topic actor actor_id amounts companies company key name group origin history on_error
     key_task lineage code_digest problem constraint page channel receiver type event digest follows final_status
     cause time_zone counted_as serial_key family_status refused_by server outcome error_class destination scratch

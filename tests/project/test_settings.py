@@ -23,12 +23,12 @@ def test_settings_from_the_environment_pass_the_deployment_check():
 
 
 def test_checks_name_each_wrong_setting_with_its_fix(settings, monkeypatch):
-    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {"pool": True, "isolation_level": 4})
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {"isolation_level": 4})
     monkeypatch.setattr(type(connection._connections["default"]), "vendor", "sqlite")
     settings.BATCHJOBS, settings.STAGING = {"THREDS": 1, "LEASE_SECONDS": 0}, {"CURRENCY": "Euro"}
     settings.INSTALLED_APPS = [app for app in settings.INSTALLED_APPS if app not in ("django_q", "ninja")]
     found = {message.id: message.hint for message in checks.run_checks(tags=["batchjobs"])}
-    assert set(found) == {*(f"batchjobs.E00{n}" for n in (1, 2, 3, 5, 7, 8)), "staging.E002", "staging.W001"}
+    assert set(found) == {*(f"batchjobs.E00{n}" for n in (1, 3, 5, 7, 8)), "staging.E002", "staging.W001"}
     assert all(found.values())
 
 

@@ -27,6 +27,9 @@ def browser_for(servers, member):
                 browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
                 page, trouble = browser.new_page(base_url=address, **device), []
                 page.on("pageerror", trouble.append)
+                page.on(
+                    "console", lambda said: "Security Policy" in said.text and trouble.append((page.url, said.text))
+                )
                 page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
                 page.goto("/admin/")
                 page.get_by_label("Username").fill(user.username)

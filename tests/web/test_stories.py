@@ -119,7 +119,8 @@ def test_by_keyboard_alone_a_manager_filters_a_list_and_copies_a_new_token(brows
         page.keyboard.type("Till")
         tab_to(page, "[value=items]", 20), page.keyboard.press("Space"), page.keyboard.press("Enter")
         page.wait_for_url("**/tokens/")
-        tab_to(page, "[data-copy]", 60), page.keyboard.press("Enter")
+        page.keyboard.press("Tab"), page.keyboard.press("Enter")
+        tab_to(page, "[data-copy]", 5), page.keyboard.press("Enter")
         expect(page.get_by_role("button", name="Copied")).to_be_visible()
         assert page.evaluate("navigator.clipboard.readText()") == page.locator("td code").inner_text()
 

@@ -10,7 +10,7 @@ from batchjobs.conf import setting
 from batchjobs.engine.connections import sessions
 from batchjobs.kit.commands import RefusingCommand, names, whole_number
 from batchjobs.kit.text import counted
-from batchjobs.server import connections
+from batchjobs.server import connections, project_apps
 from batchjobs.server.supervisor import ServerFailure, Supervisor
 
 _SECONDS_TO_SHUT_DOWN = 8
@@ -39,6 +39,7 @@ class Command(RefusingCommand):
         sessions.start_watching()
         connections.wait_for_database(should_stop=lambda: options["burst"] or is_orphan())
         connections.refuse_transaction_pooling()
+        project_apps.refuse_if_any_is_missing()
         supervisor = Supervisor(name, threads or setting("THREADS"), groups, burst=options["burst"])
         stops, server = (signal.SIGTERM, signal.SIGINT), supervisor.server
         handlers = [signal.signal(number, lambda got, _: _stop(supervisor, got, parent)) for number in stops]
