@@ -1,5 +1,6 @@
 """Two pages about many jobs at once: the calendar of a month, and tonight's forecast."""
 
+from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 
-from batchjobs.jobs.access.rights import CONTROL, SCHEDULE
+from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.forecast import gathering, words
 from batchjobs.jobs.forecast.simulation import Work
 from batchjobs.kit import business_days, db, shown_zone
@@ -19,7 +20,7 @@ from batchjobs.kit.admin import GET, BaseAdmin
 from batchjobs.kit.html import badge, look, status_of
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.models import FINISHED, BatchJob, Status
+from batchjobs.models import FINISHED, BatchJob, BatchTask, Status
 from batchjobs.monitoring import calendar
 
 JOBS_ON_A_PAGE = 200
@@ -57,7 +58,7 @@ class NightPages(BaseAdmin):
         lasting = within_reach(BatchJob.lasting(), Actor.of(request.user)).order_by("caption", "pk")
         page = Paginator(lasting, JOBS_ON_A_PAGE).get_page(request.GET.get("page"))
         rows = calendar.rows_of(list(page), month)
-        may_run = request.user.has_perm(CONTROL) or request.user.has_perm(SCHEDULE)
+        runnable = _runnable_among(list(page), Actor.of(request.user))
         gaps = calendar.incomplete(rows)
         return self.page(
             request,
@@ -69,7 +70,10 @@ class NightPages(BaseAdmin):
             page=page,
             gaps=[(calendar.STATES[state][0].lower(), gaps[state]) for state in calendar.STATES if gaps[state]],
             needs_someone=bool(gaps["failed"] or gaps["missed"] or gaps["canceled"]),
-            rows=[(row.job, [_shown(request, row.job, cell, may_run=may_run) for cell in row.cells]) for row in rows],
+            rows=[
+                (row.job, [_shown(request, row.job, cell, may_run=row.job.pk in runnable) for cell in row.cells])
+                for row in rows
+            ],
             legend=[(label, *look(status)) for label, status in calendar.STATES.values()],
         )
 
@@ -111,6 +115,13 @@ class NightPages(BaseAdmin):
         ]
         context = {"bars": shown, "now": place(now), "ticks": [f"{tick:%a %H:%M}" for tick in ticks], "risks": risks}
         return self.page(request, "batchjobs/tonight.html", "Tonight", **context)
+
+
+def _runnable_among(jobs: list[BatchJob], by: Actor) -> set[int]:
+    tasks = defaultdict(list)
+    for task in BatchTask.objects.filter(job__in=jobs).values("job", "name", "params"):
+        tasks[task["job"]].append(task)
+    return {job_id for job_id in tasks if (rights := Rights(by, tasks[job_id])).has(CONTROL) and rights.may_run}
 
 
 def _shown(request: HttpRequest, job: BatchJob, cell: calendar.Cell, *, may_run: bool) -> dict[str, Any]:

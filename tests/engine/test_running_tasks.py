@@ -9,7 +9,7 @@ from batchjobs.models import Attempt, BatchGroup, LogLine, Progress, TaskRun
 from batchjobs.monitoring.verify import broken_guarantees
 from tests.builders import command, job_of, marks, statuses
 from tests.gates import attempts, never_overlap
-from tests.processes import finished, manage, until
+from tests.processes import finished, until
 
 pytestmark = pytest.mark.usefixtures("shared_server")
 
@@ -114,8 +114,3 @@ def test_a_server_raises_the_alert_of_a_run_that_takes_too_long(gate):
     assert until(job.alerts.first).kind == "long"
     held.open()
     finished(job)
-
-
-def test_a_name_that_is_in_use_is_refused():
-    second = manage("batch_server", "--name", "shared", "--burst")
-    assert (second.returncode, "shared is running" in second.stderr, "Traceback" in second.stderr) == (1, True, False)

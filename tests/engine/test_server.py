@@ -23,7 +23,9 @@ def test_burst_exits_once_retries_are_done_and_signs_off(servers):
     servers.burst()
     status = command("batch_status", job.pk, "--json")
     assert (status["status"], status["run"]["status"]) == ("ended", "ended")
-    assert status["tasks"] == [{"caption": "Fail until", "status": "ended", "attempts": 3, "result": None}]
+    assert status["tasks"] == [
+        {"caption": "Fail until", "status": "ended", "attempts": 3, "result": None, "reason": ""}
+    ]
     assert marks() == ["attempt 3"]
     assert not Worker.objects.exists()
     assert BatchServer.objects.get().stopped

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from batchjobs.api import alert_raised, batch_task, raise_event
 from batchjobs.kit import db
-from staging.inboxes.folders import Inbox
+from staging.imports import originals
 from tests.shop.batch_tasks import gate
 from tests.shop.models import Mark, Payment
 
@@ -192,5 +192,5 @@ def go_on(ctx, how):
 
 
 if os.environ.get("DEADLY_FILES"):
-    _copy = Inbox.copy
-    Inbox.copy = lambda inbox, file, to: os._exit(9) if "deadly" in file.name else _copy(inbox, file, to)
+    _digest_of = originals.digest_of
+    originals.digest_of = lambda path: os._exit(9) if "deadly" in path.name else _digest_of(path)

@@ -122,3 +122,10 @@ def test_call_in_sync_thread():
 
     of_loop, of_work = async_to_sync(ask)()
     assert of_loop != of_work == threading.get_ident()
+
+
+def test_a_trip_after_a_stream_gives_each_statement_its_own_rows():
+    connection.ensure_connection()
+    list(connection.connection.cursor().stream("SELECT 1"))
+    statements = db.Statement("SELECT generate_series(1, 2)"), db.Statement("SELECT 3")
+    assert db.in_one_trip(*statements) == [[(1,), (2,)], [(3,)]]

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils.html import escape
 
 from batchjobs.api import Alerts, BatchHeader
+from batchjobs.kit.audit import AuditEntry, trail
 from batchjobs.models import Alert, BatchJob, Calendar, Client, TaskRun
 from batchjobs.testing import run_job
 from staging.ledger.models import (
@@ -36,7 +37,10 @@ def pages():
     for model in OURS:
         yield from (url(model, "changelist"), url(model, "changelist") + "?q=script")
         yield from (
-            url(model, "change", pk) for pk in model._base_manager.order_by("pk").values_list("pk", flat=True)[:3]
+            url(model, "change", pk)
+            for pk in (trail() if model is AuditEntry else model._default_manager)
+            .order_by("pk")
+            .values_list("pk", flat=True)[:3]
         )
 
 
@@ -68,7 +72,8 @@ def test_an_auditor_sees_every_page_with_all_its_objects_and_all_text_escaped(fi
         assert escape(EVIL) in texts[url(model, "changelist")], model
     for model in OURS:
         listed = auditor.get(url(model, "changelist")).context["cl"].result_count
-        assert (model, listed) == (model, model._base_manager.count())
+        stored = trail() if model is AuditEntry else model._default_manager
+        assert (model, listed) == (model, stored.count())
 
 
 @pytest.mark.slow
@@ -76,7 +81,7 @@ def test_a_superuser_opens_every_form(filled, admin_client):
     job, request = BatchJob.objects.earliest("pk"), admin_client.get("/admin/").wsgi_request
     forms = [url(BatchJob, "recurrence", job.pk), url(BatchJob, "task", job.pk, job.tasks.first().pk)]
     for model in OURS:
-        model_admin, first = admin.site._registry[model], model._base_manager.first()
+        model_admin, first = admin.site._registry[model], model._default_manager.first()
         if model_admin.has_add_permission(request):
             forms.append(url(model, "add"))
         if first and model_admin.has_change_permission(request, first):
@@ -115,7 +120,7 @@ def test_a_button_is_refused_to_an_auditor_and_to_anyones_get(filled, as_role, a
 def test_an_auditor_can_send_no_form(filled, as_role):
     auditor = as_role("Auditor")
     for model in set(OURS) - {Alert}:
-        ids = list(model._base_manager.values_list("pk", flat=True))
+        ids = list(model._default_manager.values_list("pk", flat=True))
         for page in (url(model, "add"), *(url(model, view, pk) for pk in ids[:2] for view in ("change", "delete"))):
             assert (page, auditor.post(page, {"post": "yes"}).status_code) == (page, 403)
 
@@ -129,7 +134,7 @@ def test_the_list_actions_that_change_things_for_a_superuser_change_nothing_for_
 
     def send_all(client):
         for model in set(OURS) - {Alert}:
-            ids = list(model._base_manager.values_list("pk", flat=True))
+            ids = list(model._default_manager.values_list("pk", flat=True))
             for action in admin.site._registry[model].get_actions(everything):
                 client.post(url(model, "changelist"), {"action": action, "_selected_action": ids, **answers})
         return snapshot()

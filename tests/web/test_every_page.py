@@ -165,8 +165,9 @@ def test_select_all_never_reaches_what_came_after_the_list_was_opened(tab_of, fi
 
 @pytest.mark.slow
 def test_every_form_of_a_stored_object_knows_what_it_showed_and_saves_no_change_that_nobody_made(tab_of):
+    home = tab_of("Superuser")("/admin/")
     before, walked = snapshot(ignoring=[LogEntry]), set()
-    for tab in crawl(tab_of("Superuser")("/admin/")):
+    for tab in crawl(home):
         label = next((label for label in ("Save", "Save task", "Save recurrence") if label in tab.buttons()), None)
         if label is None or "/add/" in tab.url:
             continue

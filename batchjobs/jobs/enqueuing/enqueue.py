@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple, cast
 
 from django.core.exceptions import ValidationError
@@ -23,7 +24,6 @@ from batchjobs.tasks.registry import RegisteredTask
 
 Params = Mapping[str, Any] | None
 JOBS_IN_A_STATEMENT = 5000
-_DEFAULTS = {field.attname: field.get_default() for field in BatchJob._meta.concrete_fields}
 
 # Inserts jobs and their tasks, and notifies the servers. `:jobs` holds an [id, unique key] pair for each job, where a
 # null id means the sequence's next value. `:params` holds each job's parameters, in the same order.
@@ -166,5 +166,11 @@ def _insert(columns: Columns, jobs: list[NewJob]) -> tuple[list[int], int, datet
 def _as_stored(columns: Columns) -> BatchJob:
     """Build the instance of a job that has just been inserted, without reading it back."""
     due_at = columns["start"] or columns["created_at"]
-    values = _DEFAULTS | columns | {"is_enqueued": True, "next_occurrence": due_at, "due_at": due_at}
-    return BatchJob.from_db("default", list(_DEFAULTS), [values[name] for name in _DEFAULTS])
+    values = _defaults() | columns | {"is_enqueued": True, "next_occurrence": due_at, "due_at": due_at}
+    return BatchJob.from_db("default", list(_defaults()), [values[name] for name in _defaults()])
+
+
+@cache
+def _defaults() -> Columns:
+    """A project's models may import this module before its user model exists, so this cannot be a constant."""
+    return {field.attname: field.get_default() for field in BatchJob._meta.concrete_fields}

@@ -65,10 +65,13 @@ def in_one_trip(*statements: Statement | None) -> list[list[Any]]:
         if link.pgconn.transaction_status == TransactionStatus.IDLE:
             to_send.insert(0, _BEGIN)
         results = _exchange(link, session, to_send)
-    return [_rows(link, session, one.sql, results[one.sql]) if one else [] for one in statements]
+    return [
+        [row for part in results[one.sql] for row in _rows(link, session, one.sql, part)] if one else []
+        for one in statements
+    ]
 
 
-def _exchange(link: Link, session: _Session, statements: list[Statement]) -> dict[str, PGresult]:
+def _exchange(link: Link, session: _Session, statements: list[Statement]) -> dict[str, list[PGresult]]:
     """Return each statement's result by its text, or raise the first error."""
     pgconn = link.pgconn
     # Each message that is sent gets a result. It is noted with the name that it prepares, if it does.
@@ -99,17 +102,19 @@ def _exchange(link: Link, session: _Session, statements: list[Statement]) -> dic
     finally:
         session.is_on_a_trip = False
     by_statement = {}
-    for (sql, prepared), result in zip(sent, results, strict=False):
-        if result.status == ExecStatus.FATAL_ERROR:
-            raise internals.error_of(result)
+    for (sql, prepared), parts in zip(sent, results, strict=False):
+        if parts[-1].status == ExecStatus.FATAL_ERROR:
+            raise internals.error_of(parts[-1])
         if prepared:
             session.names[sql] = prepared
-        by_statement[sql] = result
+        by_statement[sql] = parts
     return by_statement
 
 
-def _receive(pgconn: PGconn) -> list[PGresult]:
-    results: list[PGresult] = []
+def _receive(pgconn: PGconn) -> list[list[PGresult]]:
+    """Return each message's result. After a task has streamed rows, libpq gives the first one in several parts."""
+    results: list[list[PGresult]] = []
+    parts: list[PGresult] = []
     (socket := select.poll()).register(pgconn.socket, select.POLLIN | select.POLLOUT)
     while pgconn.flush():
         socket.poll()
@@ -125,8 +130,11 @@ def _receive(pgconn: PGconn) -> list[PGresult]:
                 raise psycopg.OperationalError("The connection was lost.")
         elif result.status == ExecStatus.PIPELINE_SYNC:
             return results
+        elif result.status in (ExecStatus.SINGLE_TUPLE, ExecStatus.TUPLES_CHUNK):
+            parts.append(result)
         else:
-            results.append(result)
+            results.append([*parts, result])
+            parts = []
 
 
 def _rows(link: Link, session: _Session, sql: str, result: PGresult) -> list[Any]:
