@@ -99,7 +99,7 @@ class NightPages(BaseAdmin):
                 bar,
                 place(bar.start),
                 max(place(bar.end) - place(bar.start), 5),
-                bar.deadline and bar.deadline <= last and place(bar.deadline),
+                place(bar.deadline) if bar.deadline and bar.deadline <= last else None,
             )
             for bar in bars
         ]

@@ -66,6 +66,7 @@ def test_the_page_works_out_what_would_be_freed_and_schedules_it_once(tab_of, me
     member("Batch operator").user_permissions.add(Permission.objects.get(codename="clean_up_history"))
     assert "about 0 bytes" in tab_of("Batch operator")(page).text.replace("\xa0", " ")
     assert "about 0 bytes" not in tab_of("Batch operator")(f"{page}?days=0").text.replace("\xa0", " ")
-    for days in (30, 60):
-        tab_of("Batch operator")(f"{page}?days={days}").press("Schedule it daily")
+    stale = tab_of("Batch operator")(f"{page}?days=45")
+    tab_of("Batch operator")(f"{page}?days=30").press("Schedule it daily"), stale.press("Schedule it daily")
+    tab_of("Batch operator")(f"{page}?days=60").press("Change its days")
     assert clean_up.scheduled().get().params == {"days": 60}
