@@ -142,7 +142,9 @@ def _on_links_changed(sender: Any, instance: Any, action: str, model: Any, pk_se
     if not verb or kwargs["using"] != "default" or pk_set == set():
         return
     others = model._base_manager.filter(pk__in=pk_set or ())
-    named = sorted(map(str, others.select_related() if pk_set else ()))
+    # A permission's name includes its content type.
+    links = [field.name for field in others.model._meta.concrete_fields if field.many_to_one]
+    named = sorted(map(str, (others.select_related(*links) if links else others) if pk_set else ()))
     detail = f"{verb} {model._meta.verbose_name_plural}{': ' if named else ''}{'; '.join(named)}."
     how = _watches.get(type(instance)) or _watches[model]
     entry = audit.entry(how.topic, "changed", instance, by=_actor(), companies=how.companies(instance))

@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from asgiref.sync import async_to_sync
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Permission, User
 from django.db import connection, connections, transaction
 from django.db.models import Count, Value, Window
 from django.db.models.functions import Upper
@@ -29,7 +29,7 @@ USERS = User.objects.all()
         (internals.compares_its_rows, USERS.distinct("email")),
         (internals.compares_its_rows, USERS.annotate(number=Window(Count("pk")))),
         (internals.loads_more_than_fields, USERS.annotate(one=Value(1))),
-        (internals.loads_more_than_fields, USERS.select_related()),
+        (internals.loads_more_than_fields, Permission.objects.select_related("content_type")),
         (internals.loads_more_than_fields, USERS.prefetch_related("groups")),
         (internals.is_reversed, USERS.reverse()),
         (internals.explicit_ordering, USERS.order_by("-email")),

@@ -112,7 +112,7 @@ def _is_seen_to(job: BatchJob, turn: timetable.Turn) -> bool:
     """Whether someone has asked by name for this occurrence's date, so that running it would do that date twice."""
     alike = {"date": turn.day, "is_dated": True, "params": opening.params_for(job, turn)}
     pending = requests.pending(job.pk).filter(**alike, by_trigger=False, lineage__date="")
-    pending |= requests.pending(job.pk).filter(**alike, by_trigger=False, lineage=None)
+    pending |= requests.pending(job.pk).filter(**alike, by_trigger=False, lineage__isnull=True)
     if request_id := pending.values_list("pk", flat=True).first():
         # The request takes the occurrence's place, and so no longer gives way as a backfill does.
         job.requests.filter(pk=request_id).update(is_backfill=False, lineage=None)

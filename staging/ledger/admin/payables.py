@@ -157,7 +157,7 @@ def _reversed_across_months(transactions: Postings) -> tuple[Postings, Postings]
     """Those of the transactions that were reversed in another month, and their reversals."""
     month = TruncMonth("posting_date")
     month_of_original = VendorTransaction.objects.filter(pk=OuterRef("reverses")).values_list(month)
-    reversals = transactions.exclude(reverses=None).alias(month=month).exclude(month=Subquery(month_of_original))
+    reversals = transactions.exclude(reverses=None).alias(month=month).exclude(month=Subquery(month_of_original[:1]))
     pairs = list(reversals.values_list("reverses", "pk"))
     originals = db.with_ids(transactions, sorted(original_id for original_id, _ in pairs))
     opposites = db.with_ids(transactions, sorted(reversal_id for _, reversal_id in pairs))
