@@ -66,10 +66,12 @@ def shared_server(transactional_db, _module_server):
 
 
 @pytest.fixture
-def new_worker(transactional_db):
+def new_worker(transactional_db, settings):
     """Makes real workers in the test's own process, which the test steps."""
     from tests.workers import SteppedWorker
 
+    # The ceiling would apply to the whole test process, which passes it in a long run.
+    settings.BATCHJOBS = settings.BATCHJOBS | {"WORKER_MEMORY_MB": 0}
     made = []
 
     def make(*arguments, **options):
