@@ -37,7 +37,7 @@ def browser_for(servers, member):
                 page.get_by_role("button", name="Log in").click()
                 expect(page.locator("#user-tools")).to_be_visible()
                 story(page)
-                assert not trouble
+                assert not trouble, trouble[:20]
 
         with ThreadPoolExecutor(1) as pool:
             pool.submit(tell).result()

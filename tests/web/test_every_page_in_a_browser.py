@@ -15,6 +15,8 @@ from tests.web.test_every_page import crawl, sample  # noqa: F401 (a fixture)
 
 pytestmark = [needs_chromium, pytest.mark.slow(once=True)]
 AXE = {"resultTypes": ["violations"], "runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "best-practice"]}
+# A strict Content-Security-Policy would block these.
+INLINE = "[style], style, script:not([src], [type='application/json'])"
 # An amount that is cut off in mid-figure reads as another.
 CUT_AMOUNTS = """() => [...document.querySelectorAll('#result_list .field-money')]
     .filter(cell => cell.getBoundingClientRect().right > document.documentElement.clientWidth).length"""
@@ -33,6 +35,7 @@ def addresses(transactional_db, sample, tab_of, member, settings, file):  # noqa
     run_job(header.save())
     member("Superuser").groups.add(member("Finance manager").groups.get())
     tabs = [tab for tab in crawl(tab_of("Superuser")("/admin/")) if not tab.answer.streaming]
+    assert [tab.url for tab in tabs if tab.page.select(INLINE)] == []
     one_of_each = {(tab.view, tab.url.partition("?task=")[2], frozenset(tab.buttons())): tab.url for tab in tabs}
     return list(one_of_each.values())
 
@@ -59,6 +62,7 @@ def test_every_page_passes_axe_and_fits(addresses, browse, device, scheme):
             if page.evaluate(CUT_AMOUNTS):
                 faults.append((address, "cuts its amounts"))
 
-    browse("Superuser", story, color_scheme=scheme, **device)
+    # Axe adds styles of its own, which the policy would refuse.
+    browse("Superuser", story, color_scheme=scheme, bypass_csp=True, **device)
     assert not faults, "\n".join(map(str, faults))
     assert len(addresses) > 70
