@@ -27,7 +27,7 @@ UPDATE batchjobs_run r SET counted_as = counted.conditions FROM (
     SELECT counted_run_id, jsonb_agg(DISTINCT condition) AS conditions FROM batchjobs_trigger GROUP BY 1) counted
 WHERE r.id = counted.counted_run_id
 """
-# Only a job's latest run could be resumed until now, so no earlier failure is raised again.
+# Only a job's latest run could be resumed in release 1.1, so no earlier failure is raised again.
 OPEN_FAILURES = """
 WITH failed AS (
     UPDATE batchjobs_run r SET needs_someone = true FROM batchjobs_batchjob j

@@ -19,9 +19,6 @@ class PresentDefinition:
         own = TaskRun.objects.filter(run=run_id, parent=None, replaced=False).only("definition_id", "name", "caption")
         self._defined = _matched(list(own), list(job.tasks.all()))
 
-    def has(self, task: TaskRun) -> bool:
-        return task.pk in self._defined
-
     def changes_to(self, task: TaskRun) -> Columns:
         """Return the columns in which one of the job's own tasks would differ, if the run were opened now."""
         defined = self._defined.get(task.pk)
