@@ -8,7 +8,7 @@ from django.utils.html import format_html
 
 from batchjobs.kit import shown_zone
 from batchjobs.kit.site import admin_url
-from batchjobs.kit.text import moment
+from batchjobs.kit.text import date_and_time
 
 # Status never depends on colour alone: each tone has a sign, and each badge a word.
 _SIGNS = {"good": "✓", "bad": "✕", "busy": "▶", "soon": "◷", "halt": "■", "off": "–"}
@@ -37,7 +37,7 @@ def when(instant: datetime | None) -> str:
     """Render a time to the minute. The seconds show on hovering."""
     if instant is None:
         return "–"
-    exact, (day, time) = instant.astimezone(shown_zone.current()), moment(instant).split(" ", 1)
+    exact, (day, time) = instant.astimezone(shown_zone.current()), date_and_time(instant)
     html = '<time datetime="{}" title="{}"><span>{}</span> <span>{}</span></time>'
     return format_html(html, exact.isoformat(timespec="seconds"), f"{exact:%H:%M:%S}", day, time)
 

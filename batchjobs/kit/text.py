@@ -2,10 +2,14 @@
 
 import traceback
 from collections.abc import Iterable
-from datetime import datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
+from decimal import Decimal
 from itertools import islice
 
 from django.core.exceptions import ValidationError
+from django.utils import formats, translation
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.kit import shown_zone
 
@@ -42,10 +46,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def number(value: int | float | Decimal, places: int | None = None) -> str:
+    """Write a number with the active locale's marks. Without `places`, it keeps the decimal places that it has."""
+    plain = f"{value:.{places}f}" if places is not None else f"{value:f}" if isinstance(value, Decimal) else value
+    return formats.number_format(plain, force_grouping=True)
+
+
 def first_of(things: Iterable[object], most: int) -> str:
     """List at most `most` of the things, as in "a, b and more"."""
     names = [str(thing) for thing in islice(things, most + 1)]
-    return ", ".join(names[:most]) + (" and more" if len(names) > most else "")
+    listed = ", ".join(names[:most])
+    return _("{names} and more").format(names=listed) if len(names) > most else listed
 
 
 def duration(span: timedelta | None) -> str:
@@ -53,18 +64,37 @@ def duration(span: timedelta | None) -> str:
         return "–"
     seconds = span.total_seconds()
     if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
+        return _("{milliseconds} ms").format(milliseconds=number(seconds * 1000, 0))
     if seconds < 60:
-        return f"{seconds:.1f} s"
+        return _("{seconds} s").format(seconds=number(seconds, 1))
     minutes, seconds = divmod(int(seconds), 60)
     if minutes < 60:
-        return f"{minutes} min {seconds} s"
-    return f"{minutes // 60} h {minutes % 60} min" if minutes < 48 * 60 else f"{span.days} days"
+        return _("{minutes} min {seconds} s").format(minutes=minutes, seconds=seconds)
+    if minutes < 48 * 60:
+        return _("{hours} h {minutes} min").format(hours=minutes // 60, minutes=minutes % 60)
+    return ngettext("{count} day", "{count} days", span.days).format(count=number(span.days))
+
+
+def calendar_date(day: date) -> str:
+    """Write a date as the active locale does.
+
+    American English is also what a project has that chose no language, and most of the world misreads its 03/04/2026.
+    So it gets 2026-03-04.
+    """
+    if translation.get_language() in (None, "en", "en-us"):
+        return f"{day:%Y-%m-%d}"
+    return formats.date_format(day, "SHORT_DATE_FORMAT")
+
+
+def date_and_time(when: datetime, zone: tzinfo | None = None) -> tuple[str, str]:
+    """Return the two halves of `moment`."""
+    local = when.astimezone(shown_zone.of_user() or zone or shown_zone.current())
+    return calendar_date(local), f"{local:%H:%M %Z}"
 
 
 def moment(when: datetime, zone: tzinfo | None = None) -> str:
     """The one format of times. `zone` is for a reader whose own is not known."""
-    return f"{when.astimezone(shown_zone.of_user() or zone or shown_zone.current()):%Y-%m-%d %H:%M %Z}"
+    return " ".join(date_and_time(when, zone))
 
 
 def spaced(name: str) -> str:

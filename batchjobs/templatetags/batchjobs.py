@@ -22,6 +22,7 @@ register.filter(html.status_of)
 register.filter(html.when)
 register.filter(text.duration)
 register.filter(text.moment)
+register.filter(text.calendar_date)
 register.filter(params_in_words)
 register.filter(counts_in_words)
 
@@ -37,8 +38,8 @@ def linked_counts(request: HttpRequest, run_id: int, counts: Mapping[str, int]) 
 
 
 @register.filter
-def number(value: int) -> str:
-    return f"{int(value):,}"
+def number(value: float) -> str:
+    return text.number(int(value))
 
 
 @register.filter

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from django.utils.translation import gettext as _
+
+from batchjobs.kit.text import number
 from staging.readers import currency_digits
 
 Totals = Mapping[str, Decimal]
@@ -49,9 +52,10 @@ def negated(totals: Totals) -> dict[str, Decimal]:
 
 
 def in_words(totals: Totals) -> str:
-    said = [f"{exact(amount, currency):,f} {currency}" for currency, amount in sorted(totals.items()) if currency]
+    said = [f"{number(exact(amount, currency))} {currency}" for currency, amount in sorted(totals.items()) if currency]
     if "" in totals:
-        said.append(f"{exact(totals[''], ''):,f}{' with no currency' if said else ''}")
+        amount = number(exact(totals[""], ""))
+        said.append(_("{amount} with no currency").format(amount=amount) if said else amount)
     return "; ".join(said)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from batchjobs.kit.language import Words
 from staging.models import StagedLine
 
 INVALID_VALUE = "INVALID_VALUE"
@@ -21,8 +22,11 @@ class RowError(Exception):
     cause = wrong_field = cell = traceback = ""
     line_id: int | None = None
 
-    def __init__(self, code: str, message: str, *, cause: str = "", line: StagedLine | int | None = None) -> None:
-        """`line` is the line of a document that is at fault, or its id."""
+    def __init__(self, code: str, message: Words, *, cause: Words = "", line: StagedLine | int | None = None) -> None:
+        """`line` is the line of a document that is at fault, or its id.
+
+        Give translated texts as lazy ones, so that errors still group by cause if the project's language changes.
+        """
         super().__init__(code, message)
         self.code, self.message, self.cause = code, message, cause
         self.line_id = line if line is None or isinstance(line, int) else line.pk

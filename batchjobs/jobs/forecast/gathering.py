@@ -233,4 +233,6 @@ def _jobs_to_look_at(now: datetime) -> dict[int, BatchJob]:
         *one_off,
     }
     jobs = BatchJob.objects.select_related("group", "last_run", "active_period", "deadline__calendar")
-    return {job.pk: job for job in db.with_ids(jobs, sorted(ids)).prefetch_related("deadline__calendar__days")}
+    # Of two jobs that are due at once the older one starts first, and the simulation takes them in this order.
+    jobs = jobs.prefetch_related("deadline__calendar__days").order_by("pk")
+    return {job.pk: job for job in db.with_ids(jobs, sorted(ids))}
