@@ -9,16 +9,18 @@ from pathlib import Path
 from batchproject.private_db import PrivateDatabase
 
 STALL_SECONDS = 60
+LOOPBACK = "127.0.0.1"
 
 
 class Proxy:
     """`round_trip` is in seconds, and may be changed at any time."""
 
-    def __init__(self, database: PrivateDatabase, round_trip: float = 0) -> None:
+    def __init__(self, database: PrivateDatabase, round_trip: float = 0, address: str = LOOPBACK) -> None:
+        self.address = address
         self.round_trip, self._folder = round_trip, database.socket_folder
         self._stalled_at = 0.0
         self._loop = asyncio.new_event_loop()
-        self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0, limit=2**20))
+        self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, address, 0, limit=2**20))
         self.port: int = self._server.sockets[0].getsockname()[1]
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -72,5 +74,5 @@ def _write(writer: asyncio.StreamWriter, data: bytes) -> None:
 
 
 def url_through(*proxies: Proxy) -> str:
-    hosts, ports = ",".join(["127.0.0.1"] * len(proxies)), ",".join(str(proxy.port) for proxy in proxies)
+    hosts, ports = ",".join(proxy.address for proxy in proxies), ",".join(str(proxy.port) for proxy in proxies)
     return f"postgresql://batchjobs@/batchjobs?host={hosts}&port={ports}&sslmode=disable"

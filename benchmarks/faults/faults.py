@@ -18,6 +18,7 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import PROGRAM
 from batchjobs.models import BatchJob, TaskRun, Worker
 from benchmarks.faults.fleet import LEASE_SECONDS, Fleet
+from benchmarks.faults.network import Host
 from benchmarks.faults.pair import Pair
 from benchmarks.faults.receiver import Receiver
 from staging.kinds import kinds
@@ -32,7 +33,7 @@ WHERE application_name LIKE 'batchjobs %' AND datname = current_database() AND p
 
 
 class Faults:
-    def __init__(self, random: Random, pair: Pair, fleet: Fleet, receiver: Receiver) -> None:
+    def __init__(self, random: Random, pair: Pair, fleet: Fleet, receiver: Receiver, hosts: list[Host]) -> None:
         self._random, self._pair, self._fleet, self._receiver = random, pair, fleet, receiver
         self._wakers: list[threading.Timer] = []
         roles = ("sentinel", "pusher", "monitor", "main", "server")
@@ -64,6 +65,12 @@ class Faults:
             "abort": (3, self._abort),
             "re-post": (2, self._repost),
         }
+        if hosts:
+            self._weighted |= {
+                "cut a host off": (2, partial(self._partition, hosts, 1, True)),
+                "lose the replies to a host": (2, partial(self._partition, hosts, 1, False)),
+                "cut all hosts off": (0.5, partial(self._partition, hosts, len(hosts), True)),
+            }
 
     def plan(self, count: int) -> list[str]:
         """Every sort once, if there is room, and the rest by weight."""
@@ -121,6 +128,16 @@ class Faults:
         for proxy in self._pair.proxies:
             proxy.stall()
         return True
+
+    def _partition(self, hosts: list[Host], how_many: int, both_ways: bool, roles: Roles) -> bool:
+        """It heals within the lease, or well after it. Other faults go on meanwhile."""
+        chosen = [host for host in self._random.sample(hosts, how_many) if not host.is_cut_off]
+        seconds = self._random.choice([LEASE_SECONDS / 3, LEASE_SECONDS * 2, LEASE_SECONDS * 4])
+        for host in chosen:
+            host.cut_off(both_ways=both_ways)
+            self._wakers.append(threading.Timer(seconds, host.reconnect))
+            self._wakers[-1].start()
+        return bool(chosen)
 
     def _lock_ledger(self, roles: Roles) -> bool:
         """For longer than the database's statement timeout."""

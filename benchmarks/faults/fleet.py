@@ -14,7 +14,7 @@ import psutil
 
 from batchjobs.models import BatchServer, Worker
 
-THREADS, LEASE_SECONDS = 2, 3
+SERVERS, THREADS, LEASE_SECONDS = 2, 2, 3
 _MANAGE = Path(__file__).resolve().parents[2] / "manage.py"
 
 
@@ -34,11 +34,12 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 class Fleet:
-    def __init__(self, log: Path, url: str, webhooks: object) -> None:
-        self._log, self._url, self._webhooks = log, url, webhooks
+    def __init__(self, log: Path, url: str, webhooks: object, prefixes: list[list[str]]) -> None:
+        """`prefixes` has, for each server, the words that put a command on its host."""
+        self._log, self._url, self._webhooks, self._prefixes = log, url, webhooks, prefixes
         self._leaving: list[subprocess.Popen[bytes]] = []
         self._seen: set[psutil.Process] = set()
-        self._servers = [self._start(0), self._start(1)]
+        self._servers = [self._start(place) for place in range(SERVERS)]
 
     def whole_servers(self) -> list[dict[str, list[psutil.Process]]]:
         """The processes, by role, of each server that has them all. A server that has gone is started again."""
@@ -94,7 +95,9 @@ class Fleet:
 
     def _start(self, place: int, *options: str, **env: str) -> "subprocess.Popen[bytes]":
         command = [sys.executable, str(_MANAGE), "batch_server", f"--threads={THREADS}", f"--name=server {place}"]
-        short = {"BATCH_LEASE_SECONDS": str(LEASE_SECONDS), "BATCH_GRACE_SECONDS": "2"}
+        short = {"BATCH_LEASE_SECONDS": str(LEASE_SECONDS), "BATCH_GRACE_SECONDS": "2", "no_proxy": "*"}
         env = os.environ | short | {"DATABASE_URL": self._url, "WEBHOOKS": json.dumps(self._webhooks)} | env
         with self._log.open("a") as log:
-            return subprocess.Popen([*command, "--skip-checks", *options], env=env, stdout=log, stderr=log)
+            return subprocess.Popen(
+                [*self._prefixes[place], *command, "--skip-checks", *options], env=env, stdout=log, stderr=log
+            )

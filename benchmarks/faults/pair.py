@@ -12,9 +12,9 @@ from benchmarks.proxy import Proxy, url_through
 
 
 class Pair:
-    def __init__(self, primary: PrivateDatabase) -> None:
+    def __init__(self, primary: PrivateDatabase, address: str) -> None:
         self.primary, self.other = primary, PrivateDatabase(primary.home / "other")
-        self.proxies = [Proxy(self.primary), Proxy(self.other)]
+        self.proxies = [Proxy(database, address=address) for database in (self.primary, self.other)]
         self.url = url_through(*self.proxies)
 
     def set_read_only(self, read_only: bool) -> None:

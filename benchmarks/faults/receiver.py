@@ -1,4 +1,4 @@
-"""A receiver of webhooks on loopback that can be out of order, and its part of the oracle."""
+"""A receiver of webhooks that can be out of order, and its part of the oracle."""
 
 import json
 import threading
@@ -11,7 +11,7 @@ from batchjobs.models import Run
 
 
 class Receiver:
-    def __init__(self) -> None:
+    def __init__(self, address: str) -> None:
         self._down_until, self._hangs = 0.0, False
         self._runs_reported: set[int] = set()
         answer = self._answer
@@ -24,10 +24,10 @@ class Receiver:
             def log_message(self, *arguments: Any) -> None:
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server = ThreadingHTTPServer((address, 0), Handler)
         self._server.handle_error = lambda *_: None  # type: ignore[method-assign]  # Its callers are killed on purpose.
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{self._server.server_port}/"
+        url = f"http://{address}:{self._server.server_port}/"
         self.settings = {"ops": {"url": url, "secret": "A" * 32, "events": ["run.ended"], "jobs": ["left"]}}
 
     def go_down(self, seconds: float, *, hangs: bool) -> None:

@@ -25,11 +25,13 @@ from batchjobs.monitoring.verify import broken_guarantees
 from batchproject.private_db import PrivateDatabase
 from benchmarks.faults import oracle
 from benchmarks.faults.faults import Faults
-from benchmarks.faults.fleet import Fleet, until
+from benchmarks.faults.fleet import SERVERS, Fleet, until
 from benchmarks.faults.models import Receipt
+from benchmarks.faults.network import Network
 from benchmarks.faults.pair import Pair
 from benchmarks.faults.receiver import Receiver
 from benchmarks.faults.workload import INVOICES, JOURNALS, Workload
+from benchmarks.proxy import LOOPBACK
 from staging.kinds import kinds
 from staging.models import ErrorEntry
 from staging.posting.start import start_posting
@@ -49,10 +51,10 @@ _MANAGED_HOST = {
 
 
 class FaultRun:
-    def __init__(self, database: PrivateDatabase, seed: int, folder: Path) -> None:
+    def __init__(self, database: PrivateDatabase, seed: int, folder: Path, network: Network | None) -> None:
         self._random, self._log = Random(seed), folder / "servers.log"
-        self._pair = Pair(database)
-        self._seed, self._receiver = seed, Receiver()
+        address, self._hosts = (network.address, network.hosts) if network else (LOOPBACK, [])
+        self._seed, self._pair, self._receiver = seed, Pair(database, address), Receiver(address)
         for name, value in _MANAGED_HOST.items():
             db.execute(f"ALTER DATABASE batchjobs SET {name} = '{value}'")
         connection.settings_dict["OPTIONS"]["options"] = (
@@ -65,8 +67,9 @@ class FaultRun:
 
     def run(self, faults: int, rows: int) -> list[str]:
         """Returns what is wrong."""
-        fleet, problems = Fleet(self._log, self._pair.url, self._receiver.settings), []
-        self._faults = Faults(Random(self._seed), self._pair, fleet, self._receiver)
+        prefixes = [host.prefix for host in self._hosts] or [[]] * SERVERS
+        fleet, problems = Fleet(self._log, self._pair.url, self._receiver.settings, prefixes), []
+        self._faults = Faults(Random(self._seed), self._pair, fleet, self._receiver, self._hosts)
         signal.signal(signal.SIGALRM, _give_up)
         try:
             for number, name in enumerate(self._faults.plan(faults)):
