@@ -4,6 +4,7 @@ from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs import checks  # noqa: F401 (they register themselves)
 from batchjobs.alerts import raising, webhooks
@@ -40,7 +41,7 @@ def _grants(app: AppConfig) -> roles.Grants:
 
 def _watch_rights() -> None:
     """Put changes to clients, to groups and to what users may do into the audit trail."""
-    audit.topics.update(client=audit.Topic("Clients"), role=audit.Topic("Roles and users"))
+    audit.topics.update(client=audit.Topic(_("Clients")), role=audit.Topic(_("Roles and users")))
     fields, secrets = ("name", "grants", "revoked", "token_hash"), ["token_hash"]
     watched.watch(Client, Watch("client", fields, lambda one: one.granted("companies") or [UNKNOWN], secrets))
     watched.watch(apps.get_model("auth", "Group"), Watch("role", ("name", "permissions"), lambda group: [UNKNOWN]))

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.engine.attempts import outputs
 from batchjobs.engine.attempts.running import HandBack, Park, RunningTask
@@ -60,7 +61,8 @@ def call(ctx: RunningTask, job: str, params: dict[str, Any]) -> Any:
         if not is_under_way:
             raise _outcome_of(run, title)
         if ctx.claim.timeout and db.now() > datetime.fromisoformat(state["since"]) + ctx.claim.timeout:
-            raise ValidationError(f"Timed out after {duration(ctx.claim.timeout)}, waiting for {title}.")
+            message = _("Timed out after {duration}, waiting for {job}.")
+            raise ValidationError(message.format(duration=duration(ctx.claim.timeout), job=title))
     state = {"occasion": occasion, "params": params, "since": db.now().isoformat()}
     with ctx.checkpoint(state):
         _refuse_deadlock(ctx, called)
@@ -69,7 +71,7 @@ def call(ctx: RunningTask, job: str, params: dict[str, Any]) -> Any:
         state["request"] = request.pk if request and (run or is_under_way) else run_job_now(called, params)
         RunRequest.objects.filter(caller_id=ctx.claim.id).update(caller_id=None, is_awaited=False)
         RunRequest.objects.filter(pk=state["request"]).update(caller_id=ctx.claim.id, is_awaited=True)
-    raise Park(f"It waits for its run of {title}.")
+    raise Park(_("It waits for its run of {job}.").format(job=title))
 
 
 def _run_for(request: RunRequest) -> Run | None:
@@ -91,7 +93,8 @@ def _results_of(run: Run) -> list[tuple[str, Any]]:
 
 def _resume(run: Run) -> None:
     if BatchJob.locked(run.job_id).status in ACTIVE or run.job.runs.get(pk=run.pk).status != run.status:
-        raise HandBack(f"It waits to resume run {run.pk}, until that job's present run is over.", delay=2)
+        reason = _("It waits to resume run {run}, until that job's present run is over.")
+        raise HandBack(reason.format(run=run.pk), delay=2)
     repairs.resume(run.pk, by=actor_for())
 
 
@@ -104,14 +107,14 @@ def settle_calls() -> None:
     """Wake the tasks whose called runs are over, and cancel the runs whose callers have been canceled or skipped."""
     if not db.any_row(RunRequest, "is_awaited"):
         return
-    for request_id, *_ in db.query(_TO_SETTLE):
+    for request_id, *_flags in db.query(_TO_SETTLE):
         with transaction.atomic():
             request = (
                 RunRequest.objects.filter(pk=request_id, is_awaited=True).select_for_update(skip_locked=True).first()
             )
             job = request and BatchJob.locked_if_free(request.job_id)
             # It is looked at again under the locks, since either run may have been resumed meanwhile.
-            for _, is_abandoned, is_over, *_ in (row for row in db.query(_TO_SETTLE) if row[0] == request_id):
+            for _id, is_abandoned, is_over, *_rest in (row for row in db.query(_TO_SETTLE) if row[0] == request_id):
                 if request and job:
                     _settle(request, job, is_abandoned=is_abandoned, is_over=is_over)
 
@@ -124,7 +127,7 @@ def _settle(request: RunRequest, job: BatchJob, *, is_abandoned: bool, is_over: 
     elif requests.withdraw(job.requests.filter(pk=request.pk)):
         timetable.reschedule(job)
     elif request.run_id and job.last_run_id == request.run_id and job.status in (Status.READY, Status.EXECUTING):
-        job.record("cancel", by=actor_for(), run_id=request.run_id, detail="The task that called it has stopped.")
+        job.record("cancel", by=actor_for(), run_id=request.run_id, detail=_("The task that called it has stopped."))
         cancel_run(job, request.run_id)
     # A caller that has timed out still awaits the request, so that its failure will cancel the run.
     if is_abandoned or is_over:
@@ -133,9 +136,9 @@ def _settle(request: RunRequest, job: BatchJob, *, is_abandoned: bool, is_over: 
 
 def _outcome_of(run: Run | None, title: str) -> Exception:
     if run is None or run.status == Status.CANCELED:
-        return Canceled(f"Its run of {title} was canceled.")
+        return Canceled(_("Its run of {job} was canceled.").format(job=title))
     reasons = " ".join(f"{task}: {task.reason}" for task in run.reasons_for_error())
-    return ValidationError(f"Run {run.pk} of {title} has failed. {reasons}")
+    return ValidationError(_("Run {run} of {job} has failed. {reasons}").format(run=run.pk, job=title, reasons=reasons))
 
 
 def _refuse_deadlock(ctx: RunningTask, called: BatchJob) -> None:
@@ -144,7 +147,9 @@ def _refuse_deadlock(ctx: RunningTask, called: BatchJob) -> None:
     awaited = RunRequest.objects.filter(is_awaited=True).exclude(caller_id=ctx.claim.id)
     calls = [(ctx.claim.id, called.pk), *awaited.values_list("caller_id", "job")]
     callers = dict(
-        TaskRun.objects.filter(pk__in=[task or 0 for task, _ in calls], family_status="").values_list("pk", "run__job")
+        TaskRun.objects.filter(pk__in=[task or 0 for task, _job in calls], family_status="").values_list(
+            "pk", "run__job"
+        )
     )
     waits = {(callers[task], job_id) for task, job_id in calls if task in callers}
     jobs = BatchJob.objects.in_bulk({job_id for pair in waits for job_id in pair})
@@ -153,6 +158,10 @@ def _refuse_deadlock(ctx: RunningTask, called: BatchJob) -> None:
     holders = {job.serial_key: job.pk for job in jobs.values() if job.status in ACTIVE}
     for_keys = {(job.pk, holders[job.serial_key]) for job in unstarted if job.serial_key in holders}
     if circle := graph.find_cycle(sorted(waits | for_keys)):
-        path = " → ".join(jobs[pk].name or f"job {pk}" for pk in circle)
-        how = ", since one holds the next one's serial key" if for_keys.intersection(permutations(circle, 2)) else ""
-        raise ValidationError(f"The jobs would wait for one another in a circle{how}: {path}")
+        path = " → ".join(jobs[pk].name or _("job {number}").format(number=pk) for pk in circle)
+        message = (
+            _("The jobs would wait for one another in a circle, since one holds the next one's serial key: {path}")
+            if for_keys.intersection(permutations(circle, 2))
+            else _("The jobs would wait for one another in a circle: {path}")
+        )
+        raise ValidationError(message.format(path=path))

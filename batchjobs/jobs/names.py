@@ -1,6 +1,7 @@
 """Finding a job by its name or id, and keeping names unique."""
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db
 from batchjobs.kit.text import storable
@@ -15,8 +16,9 @@ def find(job: JobRef) -> BatchJob:
     text = storable(str(job.pk if isinstance(job, BatchJob) else job), 200)
     is_id = text.isascii() and text.isdigit()
     if not (found := BatchJob.objects.filter(pk=text).first() if is_id else BatchJob.with_name(text)):
-        hint = " It is in the code: run batch_sync." if text in named_jobs else ""
-        raise ValidationError(f"There is no job {text}.{hint}")
+        if text in named_jobs:
+            raise ValidationError(_("There is no job {job}. It is in the code: run batch_sync.").format(job=text))
+        raise ValidationError(_("There is no job {job}.").format(job=text))
     return found
 
 
@@ -24,8 +26,8 @@ def check_free(name: str, job_id: int | None, *, from_code: bool = False) -> Non
     """Refuse a name that is invalid or taken. Call this in the transaction that gives a job the name."""
     validate_name(name)
     if name in named_jobs and not from_code:
-        raise ValidationError(f"The name {name} belongs to a job in the code.")
+        raise ValidationError(_("The name {name} belongs to a job in the code.").format(name=name))
     # One lock serves all names, since PostgreSQL has no room for a lock on each of thousands.
     db.lock("batchjobs names")
     if (other := BatchJob.with_name(name)) and other.pk != job_id:
-        raise ValidationError(f"Job {other.pk} has the name {name} already.")
+        raise ValidationError(_("Job {id} has the name {name} already.").format(id=other.pk, name=name))

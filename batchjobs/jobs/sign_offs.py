@@ -9,6 +9,8 @@ from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from batchjobs.alerts import raising
 from batchjobs.alerts.raising import address_of, raise_alert
@@ -16,8 +18,9 @@ from batchjobs.engine.attempts.running import Park, RunningTask
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor, user_with_id
+from batchjobs.kit.language import project_language
 from batchjobs.kit.scopes import is_within_reach, within_reach
-from batchjobs.kit.text import MESSAGE_LIMIT, first_of, storable
+from batchjobs.kit.text import MESSAGE_LIMIT, first_of, number, storable
 from batchjobs.models import (
     APPROVAL,
     Alert,
@@ -35,6 +38,15 @@ from batchjobs.scheduling.wakeups import Topic, wake
 
 TASK = APPROVAL
 MOST_OFFERED = 20
+# The keys are the codes of `People.involved`.
+_WHY_NOT = {
+    "author": gettext_lazy("{user} made, changed or released this job, so another member must approve it."),
+    "run_by": gettext_lazy("{user} is this job's run-by user, so another member must approve it."),
+    "earlier_requester": gettext_lazy(
+        "{user} requested the work that led to this run, so another member must approve it."
+    ),
+    "requester": gettext_lazy("{user} requested this run, so another member must approve it."),
+}
 # Finds the tasks that a task depends on, directly or through other tasks, and the run-time tasks that those added.
 _TASKS_BEFORE = """
 WITH RECURSIVE before(id) AS (
@@ -53,8 +65,9 @@ class ApprovalForm(forms.Form):
     group = forms.ModelChoiceField(
         Group.objects.order_by("name"),
         to_field_name="name",
-        help_text="One of its members approves or rejects.",
-        error_messages={"invalid_choice": "There is no group of users named “%(value)s”."},
+        label=gettext_lazy("Group"),
+        help_text=gettext_lazy("One of its members approves or rejects."),
+        error_messages={"invalid_choice": gettext_lazy("There is no group of users named “%(value)s”.")},
     )
 
 
@@ -62,16 +75,16 @@ def approval(ctx: RunningTask, group: Group) -> None:
     """Waits, with no thread, until a member of a group approves or rejects."""
     run = Run.objects.select_related("job").get(pk=ctx.run_id)
     asked = signers(run, group)
-    reason = f"It waits for a member of “{group}” to approve or reject it."
+    reason = _("It waits for a member of “{group}” to approve or reject it.").format(group=group)
     if not asked:
-        reason += " When it asked, the group had no member who could approve."
+        reason += " " + _("When it asked, the group had no member who could approve.")
     rules = [AlertRule(user=user, popup=True, email=bool(address_of(user))) for user in asked]
     # The task goes by the group's id from here on, so the group may be renamed while it waits.
     with ctx.checkpoint({"group_id": group.pk}):
         raise_alert(
             rules or [AlertRule(popup=True)],
             f"{_alert_key_prefix(ctx.claim.id)}{run.resumes}",
-            subject=f"“{run.job}” waits for a sign-off: {ctx.claim.caption}",
+            subject=_("“{job}” waits for a sign-off: {task}").format(job=run.job, task=ctx.claim.caption),
             message=reason,
             kind=AlertKind.SIGN_OFF,
             job=run.job,
@@ -132,8 +145,8 @@ def is_for(user: Any, task: TaskRun) -> bool:
 
 def why_not(user: Any, task: TaskRun) -> str:
     """Return why this member of the group may not approve, or "" if they may."""
-    deed = People(task.run).involved.get(str(user.pk))
-    return f"{user} {deed}, so another member must approve it." if deed else ""
+    part = People(task.run).involved.get(str(user.pk))
+    return _WHY_NOT[part].format(user=user) if part else ""
 
 
 def find(job: BatchJob, caption: str | None) -> TaskRun:
@@ -155,13 +168,14 @@ def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt
     task = TaskRun.objects.select_related("run").get(pk=task_id)
     _check(task, user, approve=approve, comment=comment, attempt=attempt)
     now, comment, by = db.now(), storable(comment.strip()), Actor.of(user)
-    verb, status = ("Approved", Status.ENDED) if approve else ("Rejected", Status.ERROR)
+    status = Status.ENDED if approve else Status.ERROR
+    reason, subject = _decision_in_words(job, task, by, comment, approve=approve)
     waiting().filter(pk=task_id).update(
         status=status,
         family_status=status,
         is_parked=False,
         ended_at=now,
-        reason=f"{verb} by {by}" + (f": {comment}" if comment else "."),
+        reason=reason,
         result={"approved": approve, "by": by.name, "comment": comment, "at": now.isoformat()},
     )
     Run.objects.filter(pk=task.run_id).update(is_signed=True)
@@ -172,7 +186,7 @@ def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt
         filter(None, map(user_with_id, People(task.run).involved.keys() - {by.user_id})),
         f"task {task_id} decided {task.attempt}",
         by_mail=not approve,
-        subject=f"{by} has {verb.lower()} “{task}” of “{job}”",
+        subject=subject,
         message=comment,
         kind=AlertKind.DECISION,
         job=job,
@@ -181,6 +195,17 @@ def decide(task_id: int, user: Any, *, approve: bool, comment: str = "", attempt
     with db.indexes_preferred():
         advance(job, task.run_id, [Finished(task.pk, task.parent_id, task.has_dependants, status)])
     wake(Topic.TASKS)
+
+
+@project_language()
+def _decision_in_words(job: BatchJob, task: TaskRun, by: Actor, comment: str, *, approve: bool) -> tuple[str, str]:
+    """Return the task's reason, and the subject of the alert. A rejection always has a comment."""
+    if approve:
+        reason = _("Approved by {user}: {comment}") if comment else _("Approved by {user}.")
+        subject = _("{user} has approved “{task}” of “{job}”")
+    else:
+        reason, subject = _("Rejected by {user}: {comment}"), _("{user} has rejected “{task}” of “{job}”")
+    return reason.format(user=by, comment=comment), subject.format(user=by, task=task, job=job)
 
 
 def alerts_about(job: BatchJob, task_ids: Collection[int]) -> QuerySet[Alert]:
@@ -198,20 +223,22 @@ def rejections(run: Run) -> QuerySet[AuditEntry]:
 
 def _check(task: TaskRun, user: Any, *, approve: bool, comment: str, attempt: int | None) -> None:
     if task.replaced:
-        raise ValidationError(f"“{task}” is void, because a task before it has been run again.")
+        raise ValidationError(_("“{task}” is void, because a task before it has been run again.").format(task=task))
     if not (task.status == Status.WAITING and task.is_parked):
-        raise ValidationError(f"“{task}” does not wait for a sign-off now. {task.reason}".strip())
+        message = _("“{task}” does not wait for a sign-off now.").format(task=task)
+        raise ValidationError(f"{message} {task.reason}".strip())
     if attempt not in (None, task.attempt):
-        raise ValidationError(f"The run has been resumed since you looked at “{task}”. Look again.")
+        raise ValidationError(_("The run has been resumed since you looked at “{task}”. Look again.").format(task=task))
     if not is_for(user, task):
         group = group_of(task) or task.params.get("group")
-        raise ValidationError(f"{user} is not an active member of “{group}” who may see this job.")
+        message = _("{user} is not an active member of “{group}” who may see this job.")
+        raise ValidationError(message.format(user=user, group=group))
     if approve and (why := why_not(user, task)):
         raise ValidationError(why)
     if not (approve or comment.strip()):
-        raise ValidationError("Say in a comment why you reject it.")
+        raise ValidationError(_("Say in a comment why you reject it."))
     if len(comment) > MESSAGE_LIMIT:
-        raise ValidationError(f"A comment may have {MESSAGE_LIMIT:,} characters.")
+        raise ValidationError(_("A comment may have {most} characters.").format(most=number(MESSAGE_LIMIT)))
 
 
 def _groups_of(user: Any) -> dict[int, str]:

@@ -1,11 +1,15 @@
-"""A job's status, for a terminal."""
+"""A job's status and counts, for a terminal."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from batchjobs.jobs.watching.waiting import why_job_waits
-from batchjobs.kit.text import counted, first_of
+from batchjobs.kit.text import first_of
 from batchjobs.models import BatchJob, Status, TaskRun
+
+
+def english_count(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"
 
 
 def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
@@ -15,8 +19,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         tally = "".join(f", {name} {number:,}" for name, number in status["counts"].items())
         yield f"Run {run['id']}, for {run['date']}: {Status(run['status']).label}{tally}"
         for task in TaskRun.objects.filter(run_id=run["id"], replaced=False).defer("result").order_by("id"):
-            attempts = counted(task.attempt, "attempt")
-            yield f"  {task.get_status_display():<11}{task.caption} ({attempts}) {task.reason}".rstrip()
+            attempts = english_count(task.attempt, "attempt", "attempts")
+            yield f"  {task.get_status_display():<10} {task.caption} ({attempts}) {task.reason}".rstrip()
     for label, name in (("Files", "files"), ("Pending requests", "requests")):
         if status[name]:
             yield f"{label}: {first_of(status[name], 20)}"

@@ -169,10 +169,8 @@ def test_in_each_state_what_is_offered_works_and_what_is_said_is_true(clock, bro
     assert (moves.state_of(one), state.label in page.text, state.sentence in page.text) == (state, True, True)
     for name in moves.fitting(one):
         with transaction.atomic():
-            button = page.buttons()[MOVES[name].label]
-            after = (
-                page.follow(label := MOVES[name].label).press(label) if button.name == "a" else page.submit(button, {})
-            )
+            button = page.buttons()[label := str(MOVES[name].label)]
+            after = page.follow(label).press(label) if button.name == "a" else page.submit(button, {})
             assert (name, after.status, after.page.select(".messagelist .error")) == (name, 200, [])
             transaction.set_rollback(True)
     if "fail" in how:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.jobs import names
 from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.kit import scopes
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.language import Words
 from batchjobs.models import BatchJob, Client, Trigger, validate_name
 from batchjobs.tasks.named import named_jobs
 
@@ -20,7 +23,7 @@ COMPANIES = "companies"
 class Grant(NamedTuple):
     """One sort of thing that a token may be used for, such as jobs or events. The token lists each by name."""
 
-    help: str
+    help: Words
     # Returns the names that the given user can choose from.
     offered: Callable[[Actor], Iterable[str]]
     # Returns a name as it is stored, or raises ValidationError if the name is wrong.
@@ -64,7 +67,7 @@ def beyond_rights(by: Actor, listed: Mapping[str, Iterable[str]]) -> list[str]:
 
 def _job_name(job: str) -> str:
     if job not in named_jobs and not (job := names.find(job).name):
-        raise ValidationError("A token is for named jobs. Give the job a name first.")
+        raise ValidationError(gettext("A token is for named jobs. Give the job a name first."))
     return job
 
 
@@ -81,13 +84,15 @@ def _may_run(by: Actor, jobs: Iterable[BatchJob]) -> bool:
 # Other apps add their own sorts of grant.
 grants = {
     "jobs": Grant(
-        "It may request runs of these, and follow or cancel its own.",
+        # Translators: "It" is a client of the HTTP API, and "these" are jobs.
+        _("It may request runs of these, and follow or cancel its own."),
         lambda by: scopes.within_reach(BatchJob.named(), by).values_list("name", flat=True),
         _job_name,
         lambda by, name: _may_run(by, BatchJob.named().filter(name=name)),
     ),
     "events": Grant(
-        "It may raise these.",
+        # Translators: "It" is a client of the HTTP API, and "these" are events.
+        _("It may raise these."),
         lambda by: scopes.within_reach(Trigger.objects.exclude(event=""), by).values_list("event", flat=True),
         _event_name,
         lambda by, name: _may_run(by, scopes.within_reach(BatchJob.set_up().filter(triggers__event=name), by)),

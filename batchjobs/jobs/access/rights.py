@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from django.core.exceptions import PermissionDenied
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import is_within_reach
@@ -43,9 +44,9 @@ class Rights:
 
     def require(self, permission: str, *, to_run: bool = False) -> None:
         if not self._is_within_reach:
-            raise PermissionDenied("This job is not one of your companies'.")
+            raise PermissionDenied(_("This job is not one of your companies'."))
         if not self.has(permission) or (to_run and not self.may_run):
-            raise PermissionDenied("You do not have the permission that this job's tasks ask for.")
+            raise PermissionDenied(_("You do not have the permission that this job's tasks ask for."))
 
     @cached_property
     def _is_within_reach(self) -> bool:

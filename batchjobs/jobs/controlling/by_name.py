@@ -4,6 +4,7 @@ import datetime
 
 from django.core.exceptions import ValidationError
 from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs import names, sign_offs
 from batchjobs.jobs.access.acting import By, actor_for
@@ -12,6 +13,7 @@ from batchjobs.jobs.controlling import controls, doubts, repairs, requests
 from batchjobs.jobs.defining import editing
 from batchjobs.kit.actors import Actor, Sort
 from batchjobs.kit.business_days import checked_date
+from batchjobs.kit.text import calendar_date
 from batchjobs.models import ACTIVE, RUNNING, BatchJob, TaskRun
 
 _CONTROLS_WITHOUT_OPTIONS = ("withhold", "release", "cancel")
@@ -50,7 +52,7 @@ def control_job(
         _dismiss(found, day, run, comment, by)
     elif action in ("arrived", "resend"):
         if not ((failed := repairs.find_run(found, day, run)) and (sent := doubts.in_doubt(failed.pk))):
-            raise ValidationError(f"No file of “{found}” is in doubt.")
+            raise ValidationError(_("No file of “{job}” is in doubt.").format(job=found))
         doubts.answer(failed.pk, sent.pk, comment, has_arrived=action == "arrived", by=by)
     elif action == "copy":
         found = editing.copy(found.pk, by=by)
@@ -74,7 +76,7 @@ def _resume(
 ) -> None:
     Rights.on(job, by).require(CONTROL, to_run=True)
     if not (run := repairs.find_run(job, day, run_id, or_latest=bool(caption))):
-        why = f"it is {job.get_status_display()}" if job.status in ACTIVE else "it has no failed or canceled run"
+        why = controls.its_status(job) if job.status in ACTIVE else _("it has no failed or canceled run")
         controls.refuse(job, "resume", why)
     from_ids = [repairs.find_task(run, caption, Q(parent=None)).pk] if caption else []
     repairs.resume(run.pk, from_ids, with_followers=followers, by=by)
@@ -87,14 +89,16 @@ def _skip(
         raise ValidationError("Say which task to skip.")
     is_about_active_run = job.status in ACTIVE and not (day or run_id)
     if not (run := job.last_run if is_about_active_run else repairs.find_run(job, day, run_id, or_latest=True)):
-        controls.refuse(job, "skip a task of", "it has not run")
+        controls.refuse(job, "skip a task of", _("it has not run"))
     repairs.skip(repairs.find_task(run, caption, Q()).pk, comment, by=by)
 
 
 def _dismiss(job: BatchJob, day: datetime.date | None, run_id: int | None, comment: str, by: Actor) -> None:
     open_failures = job.runs.filter(needs_someone=True, **{"date": day} if day else {})
     if not (run := repairs.find_run(job, day, run_id) if run_id else open_failures.order_by("pk").last()):
-        controls.refuse(job, "dismiss a run of", f"none {f'for {day} ' if day else ''}needs anyone")
+        # Translators: This is why no failed run of a job can be dismissed. "None" stands for "no run".
+        why = _("none for {date} needs anyone").format(date=calendar_date(day)) if day else _("none needs anyone")
+        controls.refuse(job, "dismiss a run of", why)
     repairs.dismiss(run.pk, comment, by=by)
 
 

@@ -5,34 +5,62 @@ A job's state says nothing of how its last run went. That is the run's own statu
 
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
+
+from batchjobs.kit.language import Words
 from batchjobs.models import ACTIVE, BatchJob, Status
 from batchjobs.tasks.named import form_of
 from batchjobs.tasks.registry import is_only_for_code
 
 
 class State(Enum):
-    """Each value is the state's label, the status whose colour it takes, and what a page says of it."""
+    """Each member has the state's label, the status whose colour it takes, and what a page says of it."""
 
-    RUNNING = "Running", Status.EXECUTING, ""
-    CANCELING = "Canceling", Status.CANCELING, "Its run has been asked to stop."
-    SCHEDULED = "Scheduled", Status.WAITING, ""
-    ON_REQUEST = "On request", Status.WAITING, "It waits for a trigger or a request."
-    HELD_BY_FAILURE = "Held back", Status.WITHHOLD, "Nothing later starts until its failed run is mended or dismissed."
-    WITHHELD = "Withheld", Status.WITHHOLD, "It is withheld until someone releases it."
-    STOPPED = "Stopped", Status.CANCELED, "No schedule, trigger or event starts it until someone releases it."
-    OVER = "Over", Status.DID_NOT_RUN, "No further run is planned."
+    RUNNING = pgettext_lazy("status", "Running"), Status.EXECUTING, ""
+    CANCELING = pgettext_lazy("status", "Canceling"), Status.CANCELING, _("Its run has been asked to stop.")
+    SCHEDULED = pgettext_lazy("status", "Scheduled"), Status.WAITING, ""
+    ON_REQUEST = pgettext_lazy("status", "On request"), Status.WAITING, _("It waits for a trigger or a request.")
+    HELD_BY_FAILURE = (
+        # Translators: A failed run holds the job back. "Withheld" is another state, which a person has chosen.
+        pgettext_lazy("status", "Held back"),
+        Status.WITHHOLD,
+        _("Nothing later starts until its failed run is mended or dismissed."),
+    )
+    WITHHELD = pgettext_lazy("status", "Withheld"), Status.WITHHOLD, _("It is withheld until someone releases it.")
+    STOPPED = (
+        pgettext_lazy("status", "Stopped"),
+        Status.CANCELED,
+        _("No schedule, trigger or event starts it until someone releases it."),
+    )
+    # Translators: The job will not run again.
+    OVER = pgettext_lazy("status", "Over"), Status.DID_NOT_RUN, _("No further run is planned.")
 
-    def __init__(self, label: str, tone: str, sentence: str) -> None:
-        self.label, self.tone, self.sentence = label, tone, sentence
+    def __new__(cls, *parts: Words) -> Self:
+        # Enum compares the members' values, and that would translate the texts on import. So each is given a number.
+        member = object.__new__(cls)
+        member._value_ = len(cls.__members__)
+        return member
+
+    def __init__(self, label: Words, tone: str, sentence: Words) -> None:
+        self._label, self.tone, self._sentence = label, tone, sentence
+
+    @property
+    def label(self) -> str:
+        return str(self._label)
+
+    @property
+    def sentence(self) -> str:
+        return str(self._sentence)
 
 
 class Move(NamedTuple):
-    label: str
+    label: Words
     states: tuple[State, ...]
     # What the user is told afterwards.
-    done: str
+    done: Words
     # The move fits a job in one of its states only if this is true of the job too.
     only_if: Callable[[BatchJob], bool] = lambda job: True
     makes_tasks_run: bool = False
@@ -76,41 +104,49 @@ _ACTIVE = (State.RUNNING, State.CANCELING)
 _AHEAD = (State.SCHEDULED, State.HELD_BY_FAILURE, State.WITHHELD)
 MOVES = {
     "run": Move(
-        "Run now",
+        pgettext_lazy("button", "Run now"),
         tuple(State),
-        "A run is requested.",
+        _("A run is requested."),
         lambda job: job.on_request or job.status not in ACTIVE,
         makes_tasks_run=True,
     ),
     # Withholding a running job takes effect after that run.
     "withhold": Move(
-        "Withhold",
+        pgettext_lazy("button", "Withhold"),
         (*_ACTIVE, State.SCHEDULED, State.ON_REQUEST, State.HELD_BY_FAILURE),
-        "The job is withheld.",
+        _("The job is withheld."),
         lambda job: (_has_plans(job) or job.on_request) and not (job.held or job.is_stopped),
     ),
     "release": Move(
-        "Release",
+        pgettext_lazy("button", "Release"),
         (*_ACTIVE, State.WITHHELD, State.STOPPED),
-        "The job is released.",
+        _("The job is released."),
         lambda job: job.status not in ACTIVE or job.held or job.is_stopped,
         makes_tasks_run=True,
     ),
     "cancel": Move(
-        "Cancel", (State.RUNNING,), "The run is canceled. Tasks that are executing have been asked to stop."
+        pgettext_lazy("button", "Cancel"),
+        (State.RUNNING,),
+        _("The run is canceled. Tasks that are executing have been asked to stop."),
     ),
-    "call_off": Move("Cancel", _AHEAD, "The job is canceled.", lambda job: _has_plans(job) and not recurs(job)),
-    "end": Move(
-        "End the schedule",
+    "call_off": Move(
+        pgettext_lazy("button", "Cancel"),
         _AHEAD,
-        "The schedule is ended. Release starts it again.",
+        _("The job is canceled."),
+        lambda job: _has_plans(job) and not recurs(job),
+    ),
+    "end": Move(
+        pgettext_lazy("button", "End the schedule"),
+        _AHEAD,
+        # Translators: "Release" is the name of a button.
+        _("The schedule is ended. Release starts it again."),
         lambda job: _has_plans(job) and recurs(job),
     ),
     # A copy has no name, and so not the form from which its tasks take their parameters.
     "copy": Move(
-        "Copy",
+        pgettext_lazy("button", "Copy"),
         tuple(State),
-        "This is the copy, and it is yours.",
+        _("This is the copy, and it is yours."),
         lambda job: not (form_of(job.name) or any(map(is_only_for_code, job.tasks.values_list("name", flat=True)))),
         makes_tasks_run=True,
     ),

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs import names
 from batchjobs.jobs.access.acting import By, actor_for, hide_if_open_to_all
@@ -14,9 +15,10 @@ from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.business_days import checked_date
+from batchjobs.kit.language import project_language
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import only_of, within_reach
-from batchjobs.kit.text import checked_key
+from batchjobs.kit.text import calendar_date, checked_key
 from batchjobs.models import KEY_LENGTH, BatchJob, Origin, RunRequest, Trigger, validate_name
 from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks import named
@@ -31,17 +33,20 @@ def run_job_now(
     job: names.JobRef, params: Params = None, key: str | None = None, *, date: Day = None, by: By = None
 ) -> int:
     """Request a separate run, even if the job is withheld or running. Return the request's id."""
-    found, key, by = names.find(job), checked_key(key, KEY_LENGTH, "A key"), actor_for(by)
+    found, key, by = names.find(job), checked_key(key, KEY_LENGTH, _("A key is plain text of at most {limit} characters.")), actor_for(by)
     Rights.on(found, by).require(CONTROL, to_run=True)
     day = checked_date(date)
     if earlier := _id_with_key(found, "", key):
         return earlier
-    stored, cause = named.store_params(found.name, params), f"Requested by {by}"
+    stored = named.store_params(found.name, params)
+    with project_language():
+        # Translators: This says why a run exists.
+        cause = _("Requested by {user}").format(user=by) if by.name else _("Requested by a program")
     lineage = lineage_of_new_work()
     if not (added := requests.add(found.pk, cause, params=stored, key=key, by=by, lineage=lineage, day=day)):
         # Another transaction has just committed a request with the same key.
         return _id_with_key(found, "", key)
-    found.record("run", by=by, detail=f"Request {added}{f', for {day}' if day else ''}.", is_routine=not by.is_person)
+    found.record("run", by=by, detail=_request_in_words(added, day), is_routine=not by.is_person)
     if params:
         hide_if_open_to_all(found, by)
     timetable.notice_on_commit(found.pk, added)
@@ -55,9 +60,9 @@ def raise_event(
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
     day = checked_date(date)
-    key, by = checked_key(key, KEY_LENGTH, "A key"), actor_for(by)
+    key, by = checked_key(key, KEY_LENGTH, _("A key is plain text of at most {limit} characters.")), actor_for(by)
     jobs = _jobs_waiting_for(name, by)
-    cause, ids = f"The event {name}" + (f", raised by {by}" if by.name else ""), []
+    cause, ids = _event_in_words(name, by), []
     lineage = lineage_of_new_work() if jobs else None
     for job, job_params in _params_by_job(jobs, {} if params is None else params).items():
         if not (request_id := _id_with_key(job, name, key)):
@@ -86,9 +91,26 @@ def withdraw(job_id: int, request_id: int, *, by: Actor) -> None:
     job = BatchJob.locked(job_id)
     Rights.on(job, by).require(CONTROL)
     if not requests.withdraw(job.requests.filter(pk=request_id)):
-        raise ValidationError(f"“{job}” has no pending request {request_id}. It may have started, or been withdrawn.")
-    job.record("withdraw", by=by, detail=f"Request {request_id}.")
+        message = _("“{job}” has no pending request {request}. It may have started, or been withdrawn.")
+        raise ValidationError(message.format(job=job, request=request_id))
+    job.record("withdraw", by=by, detail=_request_in_words(request_id, None))
     timetable.reschedule(job)
+
+
+@project_language()
+def _request_in_words(request_id: int, day: datetime.date | None) -> str:
+    if day:
+        # Translators: "Request" is a noun, and is followed by its number.
+        return _("Request {request}, for {date}.").format(request=request_id, date=calendar_date(day))
+    # Translators: "Request" is a noun, and is followed by its number.
+    return _("Request {request}.").format(request=request_id)
+
+
+@project_language()
+def _event_in_words(name: str, by: Actor) -> str:
+    # Translators: This says why a run exists.
+    words = _("The event {event}, raised by {user}") if by.name else _("The event {event}")
+    return words.format(event=name, user=by)
 
 
 def _jobs_waiting_for(event: str, by: Actor) -> list[BatchJob]:
@@ -116,7 +138,8 @@ def _params_by_job(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[Batc
         known = form().fields if (form := named.form_of(job.name)) else params
         by_job[job] = {name: value for name, value in params.items() if name in known}
     if jobs and (unknown := set(params).difference(*by_job.values())):
-        raise ValidationError(f"No job that waits for the event takes the parameter {', '.join(map(str, unknown))}.")
+        message = _("No job that waits for the event takes the parameter {names}.")
+        raise ValidationError(message.format(names=", ".join(map(str, unknown))))
     return by_job
 
 

@@ -8,12 +8,14 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs.access.rights import ADD, CHANGE, Rights
 from batchjobs.jobs.defining import store, triggers
 from batchjobs.jobs.defining.definition import Definition
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.language import project_language
 from batchjobs.kit.refusals import Refusal
 from batchjobs.models import CAPTION_LENGTH, BatchJob, companyless_tasks
 from batchjobs.tasks import named
@@ -46,18 +48,20 @@ def changing(job_id: int, *, by: Actor, catch_up: bool = False) -> Iterator[Defi
             _require_own_company(before, by)
             _require_own_company(after, by)
         if any(cause.event for cause in after.triggers - before.triggers) and not by.sees_all:
-            raise ValidationError("An event may carry any company's data, so it takes someone who sees them all.")
+            raise ValidationError(_("An event may carry any company's data, so it takes someone who sees them all."))
         store.update(job, before, after, by=by, catch_up=catch_up, revive=False)
 
 
 def remove_task(job_id: int, task_id: int, *, by: Actor) -> None:
     with changing(job_id, by=by) as definition:
         if not (task := definition.tasks.pop(task_id, None)):
-            raise ValidationError("That task has been removed already.")
+            raise ValidationError(_("That task has been removed already."))
         for dependant, parent in definition.dependencies:
             if parent == task_id:
-                caption = definition.tasks[dependant]["caption"]
-                raise ValidationError(f"“{caption}” runs after “{task['caption']}”. Change that dependency first.")
+                message = _("“{later}” runs after “{task}”. Change that dependency first.")
+                raise ValidationError(
+                    message.format(later=definition.tasks[dependant]["caption"], task=task["caption"])
+                )
         definition.set_parents(task_id, {})
 
 
@@ -66,7 +70,7 @@ def remove_trigger(job_id: int, row_id: int, *, by: Actor) -> None:
     with changing(job_id, by=by) as definition:
         chosen = {cause for cause, rows in triggers.stored(job_id).items() if rows[0].pk == row_id}
         if not chosen:
-            raise ValidationError("That trigger has been removed already.")
+            raise ValidationError(_("That trigger has been removed already."))
         definition.triggers -= chosen
 
 
@@ -77,16 +81,22 @@ def copy(job_id: int, *, by: Actor) -> BatchJob:
     definition = Definition.of(original).with_new_task_ids()
     Rights(by, definition.tasks.values(), original).require(ADD, to_run=True)
     if named.form_of(original.name):
-        why = "its tasks take their parameters from a form in the code, which a copy would not have"
-        raise Refusal(f"Cannot copy “{original}”: {why}.", why=why)
+        # Translators: This is why a job cannot be copied. It follows a colon, or stands in brackets.
+        why = _("its tasks take their parameters from a form in the code, which a copy would not have")
+        raise Refusal(_("Cannot copy “{job}”: {why}.").format(job=original, why=why), why=why)
     _refuse_what_only_code_adds(Definition(), definition)
     if user := by.user:
         definition.settings |= {"owner_id": user.pk, "run_by_id": user.pk}
-    definition.settings |= {"caption": f"Copy of {original.caption}"[:CAPTION_LENGTH], "name": ""}
+    with project_language():
+        caption = _("Copy of {job}").format(job=original.caption)
+        note = _("As a copy of job {id}.").format(id=original.pk)
+    definition.settings |= {"caption": caption[:CAPTION_LENGTH], "name": ""}
     # The copy gets no triggers and no deadline. With the same triggers, each event would do the work twice.
     definition.triggers, definition.deadline = set(), None
-    job = store.create(definition, by=by, withheld=True, note=f"As a copy of job {original.pk}.")
-    original.record("copy", by=by, detail=f"To job {job.pk}.")
+    job = store.create(definition, by=by, withheld=True, note=note)
+    with project_language():
+        # Translators: A job was copied, and this names the copy.
+        original.record("copy", by=by, detail=_("To job {id}.").format(id=job.pk))
     return job
 
 
@@ -109,8 +119,9 @@ def _refuse_what_only_code_adds(before: Definition, after: Definition) -> None:
     for task_id, task in after.tasks.items():
         old = before.tasks.get(task_id, {})
         if is_only_for_code(task["name"]) and any(task[column] != old.get(column) for column in ("name", "params")):
-            why = f"only code can add the task “{task['caption']}”, or change what it does"
-            raise Refusal(f"This cannot be done here: {why}.", why=why)
+            # Translators: This is why something cannot be done to a job. It follows a colon, or stands in brackets.
+            why = _("only code can add the task “{task}”, or change what it does").format(task=task["caption"])
+            raise Refusal(_("This cannot be done here: {why}.").format(why=why), why=why)
 
 
 def _work_of(definition: Definition) -> tuple[object, ...]:
@@ -128,7 +139,7 @@ def _require_own_company(definition: Definition, by: Actor) -> None:
         return
     if not (by.sees_all or (len(companies) == 1 and by.may_see(companies))):
         raise ValidationError(
-            "This task may work on any company's data, so its job must belong to one of your companies."
+            _("This task may work on any company's data, so its job must belong to one of your companies.")
         )
 
 

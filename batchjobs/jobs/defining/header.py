@@ -13,15 +13,24 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.db.models import Model
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs import names
 from batchjobs.jobs.access.acting import By, actor_for
 from batchjobs.jobs.causes import companies_of_new_work
 from batchjobs.jobs.defining import store, triggers
-from batchjobs.jobs.defining.definition import ALERT_COLUMNS, Columns, Definition, columns, new_task_ids
+from batchjobs.jobs.defining.definition import (
+    ALERT_COLUMNS,
+    Columns,
+    Definition,
+    caption_to_store,
+    columns,
+    new_task_ids,
+)
 from batchjobs.kit import scopes
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import blamed_on
-from batchjobs.kit.text import checked_key, storable
+from batchjobs.kit.text import checked_key
 from batchjobs.models import (
     DEFAULT_GROUP,
     ActivePeriod,
@@ -33,7 +42,7 @@ from batchjobs.models import (
     OnError,
     Priority,
 )
-from batchjobs.models.job import CAPTION_LENGTH, MOST_DAYS_KEPT
+from batchjobs.models.job import MOST_DAYS_KEPT
 from batchjobs.scheduling.recurrence import Recurrence, WorkCalendar
 from batchjobs.scheduling.stored import columns_of, named
 from batchjobs.tasks.plan import Plan, PlannedTask, check_dependencies
@@ -64,7 +73,7 @@ class Alerts:
 class BatchHeader(Plan):
     def __init__(
         self,
-        caption: str,
+        caption: Words,
         *,
         name: str = "",
         group: str | None = None,
@@ -140,7 +149,7 @@ class BatchHeader(Plan):
         task: RegisteredTask | str,
         *,
         params: Mapping[str, Any] | None = None,
-        caption: str = "",
+        caption: Words = "",
         constraint: str = Constraint.ALL,
         ignore_failure: bool = False,
         retries: int | None = None,
@@ -179,7 +188,9 @@ class BatchHeader(Plan):
         with transaction.atomic():
             if job := self._locked_job():
                 if (before := Definition.of(job)) not in self._seen_definitions:
-                    raise ValidationError(f"Job {job.pk} has been changed since this header saw it. Load it again.")
+                    raise ValidationError(
+                        _("Job {id} has been changed since this header saw it. Load it again.").format(id=job.pk)
+                    )
                 store.update(job, before, after := self.as_definition(before.tasks), by=by)
             else:
                 job = store.create(after := self.as_definition(), by=by)
@@ -228,7 +239,7 @@ class BatchHeader(Plan):
             return BatchJob.locked(self._job_id) if self._job_id else None
         except BatchJob.DoesNotExist:
             if self._is_loaded:
-                raise ValidationError(f"Job {self._job_id} has been deleted.") from None
+                raise ValidationError(_("Job {id} has been deleted.").format(id=self._job_id)) from None
             # The transaction of an earlier save was rolled back, so the job must be created again.
             return None
 
@@ -248,12 +259,12 @@ class BatchHeader(Plan):
         if self.keep_days is not None and not (type(self.keep_days) is int and 0 <= self.keep_days <= MOST_DAYS_KEPT):
             raise ValidationError(f"“keep_days” is a whole number from 0 to {MOST_DAYS_KEPT:,}.")
         if not str(self.caption).strip():
-            raise ValidationError("A job needs a caption.")
-        serial_key = checked_key(self.serial_key or None, 100, "A serial key")
+            raise ValidationError(_("A job needs a caption."))
+        serial_key = checked_key(self.serial_key or None, 100, _("A serial key is plain text of at most {limit} characters."))
         if "\0" in (group := str(self.group or DEFAULT_GROUP)):
             raise ValidationError("Group: A group's name cannot hold a NUL character.")
         return {
-            "caption": storable(str(self.caption), CAPTION_LENGTH),
+            "caption": caption_to_store(self.caption),
             "name": self.name or "",
             "group": group,
             "priority": _priority_value(self.priority),
@@ -309,7 +320,7 @@ def _priority_value(priority: Priority | str | None) -> int | None:
 
 def group_id(name: object) -> int:
     """Return the id of the group with this name, and create the group if it does not exist."""
-    with blamed_on("Group"):
+    with blamed_on(_("Group")):
         return BatchGroup.named(str(name)).pk
 
 

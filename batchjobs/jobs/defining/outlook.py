@@ -6,6 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from django.utils import timezone
+from django.utils.dates import WEEKDAYS_ABBR
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs.defining import store, triggers
 from batchjobs.jobs.defining.definition import SETTINGS, Definition, columns
@@ -24,7 +26,7 @@ class Outlook(NamedTuple):
     note: str = ""
 
     def __str__(self) -> str:
-        return f"Next run: {self.runs[0]}." if self.runs else self.note
+        return _("Next run: {when}.").format(when=self.runs[0]) if self.runs else self.note
 
 
 def outlook_of(job: BatchJob) -> Outlook:
@@ -34,7 +36,7 @@ def outlook_of(job: BatchJob) -> Outlook:
     except Exception as error:
         if db.is_transient(error):
             raise
-        return Outlook("The rule is broken.", [])
+        return Outlook(_("The rule is broken."), [])
 
 
 def outlook_of_new(job: BatchJob, rule: Recurrence | None, *, catch_up: bool) -> Outlook:
@@ -61,18 +63,20 @@ def outlook_of_deadline(rule: Recurrence | None) -> Outlook:
 
 
 def _with_weekday(instant: datetime, zone: tzinfo) -> str:
-    return f"{instant.astimezone(shown_zone.of_user() or zone):%a} {moment(instant, zone)}"
+    weekday = WEEKDAYS_ABBR[instant.astimezone(shown_zone.of_user() or zone).weekday()]
+    return f"{weekday} {moment(instant, zone)}"
 
 
 def _outlook(job: BatchJob, rule: Recurrence | None) -> Outlook:
     words, zone = (rule.describe(), rule.zone) if rule else ("", timezone.get_current_timezone())
     if job.held:
-        return Outlook(words, [], "It is withheld, and does not run until it is released.")
+        return Outlook(words, [], _("It is withheld, and does not run until it is released."))
     if not (starts := timetable.upcoming(job, rule, 5)):
         if job.on_request:
-            return Outlook(words, [], "It runs when it is requested or triggered.")
+            return Outlook(words, [], _("It runs when it is requested or triggered."))
         if job.status == Status.CANCELED:
-            return Outlook(words, [], "It is canceled, and does not run until it is released.")
-        return Outlook(words, [], "No further run is planned.")
+            return Outlook(words, [], _("It is canceled, and does not run until it is released."))
+        return Outlook(words, [], _("No further run is planned."))
     now = db.now()
-    return Outlook(words, ["at once" if start <= now else _with_weekday(start, zone) for start in starts])
+    # Translators: This stands in place of the date and time of a job's next run.
+    return Outlook(words, [_("at once") if start <= now else _with_weekday(start, zone) for start in starts])

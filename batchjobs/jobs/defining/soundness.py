@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs import names
 from batchjobs.kit import db
 from batchjobs.kit.refusals import message_of
-from batchjobs.kit.text import counted
 from batchjobs.models import CALL, FINISHED, BatchJob, BatchTask, Origin
 from batchjobs.tasks import graph, named, registry
 
@@ -32,7 +32,8 @@ def broken_jobs() -> Iterator[str]:
         except ValidationError as refusal:
             captions = BatchJob.objects.filter(pk__in=jobs[:5]).values_list("caption", "pk")
             titles = ", ".join(f"“{caption}” (job {pk})" for caption, pk in captions)
-            yield f"{counted(len(jobs), 'stored job')} would fail at the task {name}: {titles}. {message_of(refusal)}"
+            how_many = "1 stored job" if len(jobs) == 1 else f"{len(jobs):,} stored jobs"
+            yield f"{how_many} would fail at the task {name}: {titles}. {message_of(refusal)}"
 
 
 def check_calls(job: BatchJob) -> None:
@@ -43,4 +44,4 @@ def check_calls(job: BatchJob) -> None:
     db.lock("batchjobs triggers")
     calls = BatchTask.objects.filter(db.among("job", BatchJob.named().values("pk")), name=CALL)
     if circle := graph.find_cycle(calls.values_list("job__name", "params__job")):
-        raise ValidationError(f"The jobs would call one another in a circle: {' → '.join(circle)}")
+        raise ValidationError(_("The jobs would call one another in a circle: {path}").format(path=" → ".join(circle)))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from django.core.exceptions import ValidationError
 from django.db.models.expressions import RawSQL
+from django.utils.translation import gettext as _
 
 from batchjobs.engine.lifecycle import deadlines, present_definition
 from batchjobs.jobs import names
@@ -60,7 +61,9 @@ def create(
     timetable.plan(job, rule := definition.rule(), catch_up=catch_up)
     # A job from the code is exempt, because its rule may simply have expired since it was written.
     if rule and job.next_occurrence is None and not from_code:
-        raise ValidationError(f"This recurrence never fires after the job's start: {rule.describe()}")
+        raise ValidationError(
+            _("This recurrence never fires after the job's start: {rule}").format(rule=rule.describe())
+        )
     timetable.reschedule(job)
     if is_one_off and not by.is_person:
         job.record("created", by=by, detail=note, is_routine=True)
@@ -87,10 +90,11 @@ def update(
         return
     only_alerts = replace(after, alerts=before.alerts) == before
     if job.is_from_code and not from_code and not only_alerts:
-        raise ValidationError(f"“{job}” is defined in the code. Change it there, and run batch_sync.")
+        raise ValidationError(_("“{job}” is defined in the code. Change it there, and run batch_sync.").format(job=job))
     _check(after)
     if after.settings["companies"] != before.settings["companies"] and job.runs.exists():
-        raise ValidationError(f"“{job}” has run, so its company stays: its history is that company's. Make a new job.")
+        message = _("“{job}” has run, so its company stays: its history is that company's. Make a new job.")
+        raise ValidationError(message.format(job=job))
     if after.settings["name"] not in ("", before.settings["name"]):
         names.check_free(after.settings["name"], job.pk)
     for name, value in after.settings.items():
@@ -165,9 +169,10 @@ def _awaits_requests(job: BatchJob) -> bool:
 
 def _check(definition: Definition) -> None:
     if not definition.tasks:
-        raise ValidationError(f"The job “{definition.settings['caption']}” has no tasks, and needs at least one.")
+        message = _("The job “{job}” has no tasks, and needs at least one.")
+        raise ValidationError(message.format(job=definition.settings["caption"]))
     if definition.deadline and definition.deadline["count"]:
-        raise ValidationError("A deadline has no count of runs. Give it an end instead.")
+        raise ValidationError(_("A deadline has no count of runs. Give it an end instead."))
     if cycle := graph.find_cycle(definition.dependencies):
         raise graph.cycle_refusal(definition.tasks[task_id]["caption"] for task_id in cycle)
 

@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs import names
 from batchjobs.jobs.defining import soundness, store
@@ -17,6 +18,7 @@ from batchjobs.jobs.defining.header import BatchHeader
 from batchjobs.jobs.defining.triggers import After
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.language import project_language
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.models import CALL, BatchJob, Origin
 from batchjobs.scheduling import timetable
@@ -28,6 +30,7 @@ DIGESTS_LAST_SECONDS = 300
 
 
 @db.bulk_operation
+@project_language()
 def sync(*, by: Actor, check: bool = False) -> list[str]:
     """Save all the jobs that the code defines, or none of them. Return a line for each job that changed.
 
@@ -49,10 +52,12 @@ def sync(*, by: Actor, check: bool = False) -> list[str]:
     return lines
 
 
+@project_language()
 def differing_names() -> list[str]:
     """Return the names of some jobs that `sync` would change. A page calls this, so it locks and stores nothing.
 
-    Only the first few jobs whose digest has changed since the last `sync` are compared in full.
+    Only the first few jobs whose digest has changed since the last `sync` are compared in full. Captions may be
+    translated, so the jobs are built in the language in which `sync` stores them.
     """
     stored = dict(BatchJob.named().filter(origin=Origin.CODE).values_list("name", "code_digest"))
     spell = int(time.monotonic() // DIGESTS_LAST_SECONDS)
@@ -161,7 +166,7 @@ def _with_stored_start(rule: Recurrence | None, stored: Columns | None) -> Recur
 
 
 def _retire(job_id: int, by: Actor) -> str:
-    job, said = BatchJob.locked(job_id), "It has left the code, and is withheld."
+    job, said = BatchJob.locked(job_id), _("It has left the code, and is withheld.")
     # "retired" means that this sync withheld the job, and "left" that it was withheld already. See `_bring_back`.
     job.record("retired" if not job.held else "left", by=by, detail=said)
     store.set_origin(job, Origin.RETIRED)
@@ -175,6 +180,6 @@ def _bring_back(job: BatchJob, by: Actor) -> str:
     store.set_origin(job, Origin.CODE)
     if job.held and holds.first() == "retired":
         timetable.release(job)
-    said = "It is back in the code, and stays withheld." if job.held else "It is back in the code."
+    said = _("It is back in the code, and stays withheld.") if job.held else _("It is back in the code.")
     job.record("returned", by=by, detail=said)
     return said

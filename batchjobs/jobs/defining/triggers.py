@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db.models import Count, QuerySet
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.jobs import names
 from batchjobs.kit import db
@@ -17,12 +20,6 @@ from batchjobs.scheduling.joins import Join
 from batchjobs.tasks import graph
 
 logger = logging.getLogger("batchjobs")
-
-_WANTED = {
-    Condition.FINISHED: "ended",
-    Condition.ERROR: "failed",
-    Condition.FINISHED_OR_ERROR: "ended or failed",
-}
 
 
 class Cause(NamedTuple):
@@ -35,11 +32,23 @@ class Cause(NamedTuple):
     def in_words(self, companies: Collection[str]) -> str:
         """Describe the trigger for a job of these companies. A job that their users may not see is named by id."""
         if self.event:
-            return f"on the event {self.event}"
-        jobs = " and ".join(
-            title_among(job, companies) for job in BatchJob.objects.filter(pk__in=self.after).order_by("pk")
-        )
-        return f"after {jobs} {'have each' if len(self.after) > 1 else 'has'} {_WANTED[Condition(self.condition)]}"
+            # Translators: This says when a trigger starts its job. It stands alone, or follows a colon.
+            return _("on the event {event}").format(event=self.event)
+        titles = [title_among(job, companies) for job in BatchJob.objects.filter(pk__in=self.after).order_by("pk")]
+        count = len(self.after)
+        words = {
+            # Translators: This says when a trigger starts its job. It may stand alone. To end is to succeed.
+            Condition.FINISHED: ngettext("after {jobs} has ended", "after {jobs} have each ended", count),
+            # Translators: This says when a trigger starts its job. It stands alone, or follows a colon.
+            Condition.ERROR: ngettext("after {jobs} has failed", "after {jobs} have each failed", count),
+            Condition.FINISHED_OR_ERROR: ngettext(
+                # Translators: This says when a trigger starts its job. It may stand alone. To end is to succeed.
+                "after {jobs} has ended or failed",
+                "after {jobs} have each ended or failed",
+                count,
+            ),
+        }
+        return words[Condition(self.condition)].format(jobs=get_text_list(list(titles), _("and")))
 
 
 class After:
@@ -123,4 +132,5 @@ def _refuse_circle(job: BatchJob) -> None:
     if circle := graph.find_cycle(Trigger.objects.exclude(after=None).values_list("job", "after")):
         jobs = BatchJob.objects.in_bulk(circle)
         path = " → ".join(title_among(jobs[pk], job.companies) for pk in circle)
-        raise ValidationError(f"The triggers would form a circle, in which each job runs after the next: {path}")
+        message = _("The triggers would form a circle, in which each job runs after the next: {path}")
+        raise ValidationError(message.format(path=path))

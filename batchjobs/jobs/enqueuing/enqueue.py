@@ -8,16 +8,17 @@ from typing import Any, NamedTuple, cast
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs.causes import lineage_of_new_work
-from batchjobs.jobs.defining.definition import Columns
+from batchjobs.jobs.defining.definition import Columns, caption_to_store
 from batchjobs.jobs.defining.header import BatchHeader, group_id
 from batchjobs.jobs.enqueuing import unique_keys
 from batchjobs.kit import db
 from batchjobs.kit.refusals import blamed_on
-from batchjobs.kit.text import checked_key, storable
+from batchjobs.kit.text import checked_key
 from batchjobs.models import BatchJob
-from batchjobs.models.job import CAPTION_LENGTH, KEY_LENGTH
+from batchjobs.models.job import KEY_LENGTH
 from batchjobs.scheduling import serial
 from batchjobs.scheduling.wakeups import CHANNEL, Topic
 from batchjobs.tasks.registry import RegisteredTask
@@ -64,7 +65,7 @@ def enqueue(
     task: RegisteredTask, params: Params, unique_key: str | None, settings: dict[str, Any], task_caption: str = ""
 ) -> BatchJob:
     columns, key = _shared_columns(task, settings, task_caption), _checked_unique_key(unique_key)
-    with blamed_on(f"Task “{task.caption}”"):
+    with blamed_on(_("Task “{task}”").format(task=task.caption)):
         new = NewJob(task.store(params), key)
     while True:
         ids, group, now = _insert(columns, [new])
@@ -82,11 +83,11 @@ def enqueue_many(
     task: RegisteredTask, all_params: Iterable[Params], keys: Iterable[str | None] | None, settings: dict[str, Any]
 ) -> list[int]:
     columns, stored = _shared_columns(task, settings, ""), []
-    for number, params in enumerate(all_params, 1):
+    for position, params in enumerate(all_params, 1):
         try:
             stored.append(task.store(params))
         except ValidationError:
-            with blamed_on(f"Task “{task.caption}”, job {number} of the list"):
+            with blamed_on(_("Task “{task}”, job {position} of the list").format(task=task.caption, position=position)):
                 raise
     checked = None if keys is None else [_checked_unique_key(key) for key in keys]
     if checked is not None and (len(checked) != len(stored) or isinstance(keys, str)):
@@ -130,7 +131,7 @@ def _insert_all(columns: Columns, jobs: list[NewJob]) -> list[int]:
 
 
 def _checked_unique_key(unique_key: object) -> str:
-    return checked_key(unique_key, KEY_LENGTH, "A unique key")
+    return checked_key(unique_key, KEY_LENGTH, _("A unique key is plain text of at most {limit} characters."))
 
 
 def _shared_columns(task: RegisteredTask, settings: dict[str, Any], task_caption: str) -> Columns:
@@ -143,7 +144,7 @@ def _shared_columns(task: RegisteredTask, settings: dict[str, Any], task_caption
         "task": task.name,
         "key_space": unique_keys.space_of(task.name, checked["companies"]),
         "lineage": lineage_of_new_work(checked["start"]),
-        "task_caption": storable(task_caption or task.caption, CAPTION_LENGTH),
+        "task_caption": caption_to_store(task_caption or task.caption),
         # A job with a serial key is marked as behind another until `serial.line_up` finds it first in line.
         "is_behind": bool(header.serial_key),
     }
@@ -157,7 +158,9 @@ def _insert(columns: Columns, jobs: list[NewJob]) -> tuple[list[int], int, datet
         "companies": db.to_json(columns["companies"]),
         "lineage": columns["lineage"] and db.to_json(columns["lineage"]),
     }
-    [(ids, group, now, _)] = db.query_often(_INSERT_JOBS, channel=CHANNEL, topic=Topic.JOBS.value, **columns | as_json)
+    [(ids, group, now, _notified)] = db.query_often(
+        _INSERT_JOBS, channel=CHANNEL, topic=Topic.JOBS.value, **columns | as_json
+    )
     if ids and columns["serial_key"]:
         serial.line_up(BatchJob(pk=min(ids), serial_key=columns["serial_key"]))
     return ids or [], group, now

@@ -4,9 +4,11 @@ from collections.abc import Collection
 from hashlib import sha256
 
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs.defining.definition import Columns
 from batchjobs.kit import db
+from batchjobs.kit.language import project_language
 from batchjobs.models import BatchJob, Priority, Status
 from batchjobs.scheduling import timetable
 
@@ -60,16 +62,26 @@ def bring_forward(job_ids: Collection[int], wanted: Columns) -> None:
     asked = {name: wanted[name] for name in ("start", "priority", "group")} | {"ids": db.id_array(job_ids)}
     for job_id, start, priority, own_priority in db.query(_LATER_OR_LOWER_THAN_WANTED, **asked):
         with transaction.atomic():
-            job, changes = BatchJob.locked(job_id), []
-            if job.next_occurrence and job.next_occurrence > start:
+            job = BatchJob.locked(job_id)
+            if is_earlier := bool(job.next_occurrence and job.next_occurrence > start):
                 job.start = job.next_occurrence = start
-                changes.append("an earlier start")
-            if priority > max(own_priority, job.priority or 0):
+            if is_higher := priority > max(own_priority, job.priority or 0):
                 job.priority = priority
-                changes.append(f"the priority {Priority(priority).label}")
                 if job.status == Status.READY:
                     db.query(_RAISE_PRIORITY_OF_READY_TASKS, priority=priority, run_id=job.last_run_id)
-            if changes:
+            if is_earlier or is_higher:
                 job.save(update_fields=["start", "priority"])
-                job.note("brought forward", f"It was enqueued again, with {' and '.join(changes)}.")
+                job.note("brought forward", _what_changed(priority if is_higher else None, is_earlier=is_earlier))
                 timetable.reschedule(job)
+
+
+@project_language()
+def _what_changed(priority: int | None, *, is_earlier: bool) -> str:
+    if priority is None:
+        return _("It was enqueued again, with an earlier start.")
+    words = (
+        _("It was enqueued again, with an earlier start and the priority {priority}.")
+        if is_earlier
+        else _("It was enqueued again, with the priority {priority}.")
+    )
+    return words.format(priority=Priority(priority).label)

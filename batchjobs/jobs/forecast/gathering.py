@@ -9,6 +9,8 @@ from django.db.models import Q
 
 from batchjobs.conf import setting
 from batchjobs.engine.lifecycle import deadlines
+from batchjobs.jobs.forecast import obstacles
+from batchjobs.jobs.forecast.obstacles import Obstacle
 from batchjobs.jobs.forecast.simulation import Work, play
 from batchjobs.jobs.forecast.steps import Steps
 from batchjobs.kit import business_days, db
@@ -106,7 +108,7 @@ class _Night:
         if not (job.is_held_by_failure or (is_recent and (job.on_request or run.is_dated))):
             return None
         steps, _ = self._steps.of_run(run.pk)
-        obstacle = f"someone to mend its failed run for {run.date}"
+        obstacle = obstacles.FAILURE.about(date=run.date)
         return Work(job, run.date, steps, run.pk, self._occurrence_of(run), obstacle=obstacle, is_blocked=True)
 
     def _due(self, job: BatchJob) -> Work | None:
@@ -165,7 +167,7 @@ class _Night:
             if (source_job := self._jobs.get(row.after_id or 0)) and not self._works.get(source_job.pk):
                 work.after.append(self._awaited(source_job, day))
             else:
-                work.obstacle, work.is_blocked = f"a run of a job before it for {work.day}", True
+                work.obstacle, work.is_blocked = obstacles.EARLIER_RUN.about(date=work.day), True
         return work
 
     def _awaited(self, job: BatchJob, day: date | None) -> Work:
@@ -174,13 +176,13 @@ class _Night:
         if not (work := self._following(job, joins[0], day) if joins else None):
             events = [rows[0].event for rows in self._timetables.triggers(job.pk) if rows[0].event]
             work = self._next_run(job, day or business_days.today())
-            work.obstacle, work.is_blocked = f"the event {' or '.join(events)}" if events else "a request", True
+            work.obstacle, work.is_blocked = obstacles.EVENT.about(events=events) if events else obstacles.REQUEST, True
         self._works[job.pk] = work
         return work
 
     def _next_run(self, job: BatchJob, day: date, *, is_urgent: bool = False) -> Work:
         steps, obstacle = self._steps.of_next_run(job.pk)
-        halt = "someone to release it" if job.takes_only_urgent_requests and not is_urgent else self._pause_of(job)
+        halt = obstacles.RELEASE if job.takes_only_urgent_requests and not is_urgent else self._pause_of(job)
         work = Work(job, day, steps, serial_key=job.serial_key, obstacle=halt or obstacle, is_blocked=bool(halt))
         if job.active_period and not is_urgent:
             work.allowed_start = period_from(job.active_period).next_open
@@ -201,8 +203,8 @@ class _Night:
     def _occurrence_of(self, run: Run) -> datetime | None:
         return self._timetables.began_for(run) if run.is_dated else None
 
-    def _pause_of(self, job: BatchJob) -> str:
-        return f"the paused group “{job.group}”" if job.group.paused else ""
+    def _pause_of(self, job: BatchJob) -> Obstacle | None:
+        return obstacles.PAUSE.about(group=job.group) if job.group.paused else None
 
     def _has_deadline_ahead(self, job: BatchJob) -> bool:
         deadline = getattr(job, "deadline", None)

@@ -13,6 +13,8 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from batchjobs.jobs.forecast.obstacles import Obstacle
+
 
 @dataclass(eq=False)
 class Step:
@@ -41,8 +43,8 @@ class Work:
     # Given the time at which the run could start, this returns the time at which it may.
     allowed_start: Callable[[datetime], datetime] = lambda moment: moment
     is_active: bool = False
-    # What it waits for that has no known time, such as "the event bank-file".
-    obstacle: str = ""
+    # What it waits for that has no known time, such as an event.
+    obstacle: Obstacle | None = None
     # Such work may not start tonight at all, so it takes no thread or serial key from other work.
     is_blocked: bool = False
     deadline: datetime | None = None

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from django.db.models import F
 
 from batchjobs.jobs import sign_offs
+from batchjobs.jobs.forecast import obstacles
+from batchjobs.jobs.forecast.obstacles import Obstacle
 from batchjobs.jobs.forecast.simulation import Step
 from batchjobs.kit import db
 from batchjobs.models import RUNNING, BatchTask, Condition, Dependency, RunDependency, RunRequest, Status, TaskRun
@@ -39,7 +41,7 @@ GROUP BY t.definition_id, t.name
 class Remainder(NamedTuple):
     steps: list[Step]
     # Why the time that they take cannot be known, if it cannot.
-    obstacle: str
+    obstacle: Obstacle | None
 
 
 class Steps:
@@ -79,7 +81,7 @@ class Steps:
         steps: dict[int, Step] = {}
         # The forecast is of a good run, in which the tasks that run on an error do not.
         unlikely: set[int] = set()
-        obstacles: list[str] = []
+        unknowns: list[Obstacle] = []
         for pk in order:
             task = by_id[pk]
             on_error = [
@@ -89,14 +91,14 @@ class Steps:
             if on_error and all(on_error):
                 unlikely.add(pk)
             elif task["name"] == sign_offs.TASK:
-                obstacles.insert(0, f"a person to sign off “{task['caption']}”")
+                unknowns.insert(0, obstacles.SIGN_OFF.about(task=task["caption"]))
             elif "run_id" in task and task["id"] in self._calling_a_person:
-                obstacles.insert(0, f"a person to sign off in the job that “{task['caption']}” has called")
+                unknowns.insert(0, obstacles.CALLED_SIGN_OFF.about(task=task["caption"]))
             elif usual := self._usual.get((task["definition_id"], task["name"])):
                 self._fill_in(step, task, *usual)
             elif not task.get("is_skipped"):
-                obstacles.append(f"a first good run of “{task['caption']}”, which has no history to go by")
-        return Remainder(list(steps.values()), obstacles[0] if obstacles else "")
+                unknowns.append(obstacles.NO_HISTORY.about(task=task["caption"]))
+        return Remainder(list(steps.values()), unknowns[0] if unknowns else None)
 
     def _fill_in(self, step: Step, task: Any, seconds: float, threads: int) -> None:
         if task.get("is_skipped"):

@@ -1,18 +1,36 @@
 """The forecast in words. A job that the reader may not see is not described."""
 
+from django.utils.translation import gettext as _
+
 from batchjobs.jobs.forecast.simulation import Work
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.language import untranslated
 from batchjobs.kit.scopes import is_within_reach
 from batchjobs.kit.text import moment
 
 
 def waits_for(work: Work, by: Actor) -> str:
-    """Say why the work has no estimate, or return "" if it has one."""
-    if work.blocker is None or work.blocker is work:
-        return work.obstacle
-    if not is_within_reach(work.blocker.job, by):
-        return title_of(work.blocker, by)
-    return f"{title_of(work.blocker, by)}, which waits for {work.blocker.obstacle}"
+    """Say why the work has no estimate, or return "" if it has one. This is for JSON, and so always in English."""
+    blocker = work.blocker or work
+    if not (obstacle := blocker.obstacle):
+        return ""
+    with untranslated():
+        phrase = obstacle.filled_in(obstacle.phrase)
+        if blocker is work:
+            return phrase
+        title = title_of(blocker, by)
+    return f"{title}, which waits for {phrase}" if is_within_reach(blocker.job, by) else title
+
+
+def _why_no_estimate(work: Work, by: Actor) -> str:
+    blocker = work.blocker or work
+    if not (obstacle := blocker.obstacle):
+        return _("It has no estimate.")
+    if blocker is work:
+        return obstacle.filled_in(obstacle.of_own)
+    if is_within_reach(blocker.job, by):
+        return obstacle.filled_in(obstacle.of_earlier, job=title_of(blocker, by))
+    return _("It has no estimate, because it waits for {job}.").format(job=title_of(blocker, by))
 
 
 def holder_of(work: Work) -> Work:
@@ -23,20 +41,21 @@ def holder_of(work: Work) -> Work:
 def outlook_in_words(work: Work, by: Actor) -> str:
     zone = work.deadline.tzinfo if work.deadline else None
     if work.expected_end:
-        said = [f"It is expected to end at {moment(work.expected_end, zone)}."]
+        said = [_("It is expected to end at {time}.").format(time=moment(work.expected_end, zone))]
     else:
-        said = [f"It has no estimate, because it waits for {waits_for(work, by)}."]
+        said = [_why_no_estimate(work, by)]
     if work.is_at_risk and work.deadline:
-        said.append(
-            f"That is too late for its deadline of {moment(work.deadline, zone)}."
+        too_late = (
+            _("That is too late for its deadline of {time}.")
             if work.expected_end
-            else f"What is left no longer fits before its deadline of {moment(work.deadline, zone)}."
+            else _("What is left no longer fits before its deadline of {time}.")
         )
-        said.append(f"The job that holds things up is {title_of(holder_of(work), by)}.")
+        said.append(too_late.format(time=moment(work.deadline, zone)))
+        said.append(_("The job that holds things up is {job}.").format(job=title_of(holder_of(work), by)))
     return " ".join(said)
 
 
 def title_of(work: Work, by: Actor) -> str:
     if not is_within_reach(work.job, by):
-        return f"job {work.job.pk}"
+        return _("job {number}").format(number=work.job.pk)
     return f"“{work.job}” ({work.job.name})" if work.job.name else f"“{work.job}”"

@@ -11,6 +11,7 @@ from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import IO
 
 from django.db import connection
+from django.utils.translation import gettext as _
 
 from batchjobs.engine.attempts.reporter import OUTPUT_LINE_LIMIT
 from batchjobs.kit import db
@@ -47,7 +48,7 @@ def run_to_its_end(
                 if reader.is_alive() and _says_yes(is_canceled):
                     _signal(guard.pid, signal.SIGTERM)
                     reader.join(SECONDS_TO_STOP)
-                    raise Canceled("The program was stopped, because the run was canceled.")
+                    raise Canceled(_("The program was stopped, because the run was canceled."))
         except BaseException:
             _signal(guard.pid, signal.SIGKILL)
             program.wait()

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.db import connection
+from django.utils.translation import gettext as _
 
 from batchjobs.engine.attempts.running import RunningTask
 from batchjobs.jobs.programs.process_group import run_to_its_end
@@ -47,10 +48,18 @@ def _run(ctx: RunningTask, arguments: list[str], cwd: str, env: Mapping[str, str
     try:
         status = run_to_its_end(arguments, cwd or None, env, take, lambda: ctx.cancel_requested)
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
-        raise ValidationError(f"It cannot be started: {error}") from None
+        raise ValidationError(_("It cannot be started: {problem}").format(problem=error)) from None
     if status:
-        ending = f"exited with the status {status}" if status > 0 else f"was ended: {signal.strsignal(-status)}"
-        raise ValidationError("\n".join([*last_lines, f"(It {ending}.)"]))
+        # Translators: "It" is a program, which a signal of the operating system has ended.
+        ending = (
+            _exited(status) if status > 0 else _("(It was ended: {signal}.)").format(signal=signal.strsignal(-status))
+        )
+        raise ValidationError("\n".join([*last_lines, ending]))
+
+
+def _exited(status: object) -> str:
+    # Translators: "It" is a program, and the status is its exit code.
+    return _("(It exited with the status {status}.)").format(status=status)
 
 
 def _call_in_a_test(arguments: list[str]) -> None:
@@ -59,4 +68,4 @@ def _call_in_a_test(arguments: list[str]) -> None:
         call_command(*arguments)
     except SystemExit as ending:
         if ending.code:
-            raise ValidationError(f"(It exited with the status {ending.code}.)") from None
+            raise ValidationError(_exited(ending.code)) from None

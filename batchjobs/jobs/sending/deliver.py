@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 from django import forms
 from django.core.exceptions import ValidationError
 from django.core.files.base import ContentFile
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from batchjobs.conf import is_copy, setting
 from batchjobs.engine.attempts import outputs
@@ -21,20 +23,21 @@ State = SentFile.State
 
 class DeliverForm(forms.Form):
     to = forms.ChoiceField(
+        label=pgettext_lazy("where files are sent", "To"),
         choices=lambda: [(name, name) for name in setting("DESTINATIONS")],
-        error_messages={"invalid_choice": 'BATCHJOBS["DESTINATIONS"] has no %(value)s.'},
+        error_messages={"invalid_choice": gettext_lazy('BATCHJOBS["DESTINATIONS"] has no %(value)s.')},
     )
 
 
 def deliver(ctx: RunningTask, to: str) -> list[str]:
     """Sends the files of the tasks that it depends on."""
     if is_copy():
-        ctx.log("This system is a copy, and sends no files.")
+        ctx.log(_("This system is a copy, and sends no files."))
         return []
     if not (files := list(outputs.files_for(ctx.claim).defer("data"))):
-        ctx.log("The tasks before this one have attached no file.")
+        ctx.log(_("The tasks before this one have attached no file."))
     if len({file.name for file in files}) < len(files):
-        raise ValidationError("Two of the files have the same name, so one would take the other's place.")
+        raise ValidationError(_("Two of the files have the same name, so one would take the other's place."))
     places = []
     for file in files:
         if ctx.cancel_requested:
@@ -56,7 +59,7 @@ class _Sending:
         if sent and sent.state == State.AGAIN:
             sent = None
         if sent is None and len(self._file.data) != self._file.size:
-            raise ValidationError(f"“{self._file.name}” held personal data and has been erased, so it cannot be sent.")
+            self._refuse(_("“{file}” held personal data and has been erased, so it cannot be sent."))
         if sent is None and folder:
             sent = self._prepare_in(folder)
         if sent is None:
@@ -74,9 +77,11 @@ class _Sending:
         same = {"run_id": self._ctx.run_id, "name": self._file.name, "destination": self._destination.name}
         if SentFile.objects.filter(**same).exclude(file=self._file).exists():
             self._begin(State.IN_DOUBT, "")
-            raise ValidationError(
-                f"This run has sent an earlier “{self._file.name}” to {self._destination.name}. Say on the run's page "
-                "whether that one is enough, or the new one is to be sent too."
+            self._refuse(
+                _(
+                    "This run has sent an earlier “{file}” to {destination}. Say on the run's page "
+                    "whether that one is enough, or the new one is to be sent too."
+                )
             )
 
     def _prepare_in(self, folder: Path) -> SentFile:
@@ -130,16 +135,23 @@ class _Sending:
         self._record.update(state=State.DELIVERED, at=db.now(), **changes)
         self._ctx.count("files delivered")
 
+    def _refuse(self, message: str) -> NoReturn:
+        raise ValidationError(message.format(file=self._file.name, destination=self._destination.name))
+
     def _refuse_to_overwrite(self) -> NoReturn:
-        raise ValidationError(
-            f"{self._destination.name} already has a file named “{self._file.name}”, and nothing is overwritten. "
-            "Resume the run once that one has been collected."
+        self._refuse(
+            _(
+                "{destination} already has a file named “{file}”, and nothing is overwritten. "
+                "Resume the run once that one has been collected."
+            )
         )
 
     def _ask_a_person(self) -> NoReturn:
         with self._ctx.checkpoint(None):
             self._record.update(state=State.IN_DOUBT, run_id=self._ctx.run_id, at=db.now())
-        raise ValidationError(
-            f"It is not known whether “{self._file.name}” has reached {self._destination.name}. Ask the receiver, "
-            "and say on the run's page whether it has arrived or is to be sent again."
+        self._refuse(
+            _(
+                "It is not known whether “{file}” has reached {destination}. Ask the receiver, "
+                "and say on the run's page whether it has arrived or is to be sent again."
+            )
         )

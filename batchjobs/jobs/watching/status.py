@@ -7,12 +7,14 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db.models import Count, Q, Sum
+from django.utils.translation import pgettext, pgettext_lazy
 
 from batchjobs.engine import hooks
 from batchjobs.engine.hooks import Tally
 from batchjobs.jobs import names
 from batchjobs.kit import db
 from batchjobs.kit.business_days import checked_date
+from batchjobs.kit.text import number
 from batchjobs.models import (
     ACTIVE,
     RUNNING,
@@ -28,6 +30,17 @@ from batchjobs.models import (
 from batchjobs.scheduling import requests
 
 MOST_REQUESTS = 1000
+# These mark the names of the built-in counts, which `_shown` looks up at run time.
+_OWN_COUNT_NAMES = (
+    # Translators: The name of a count follows its number, as in "3 files delivered".
+    pgettext_lazy("count", "files delivered"),
+    pgettext_lazy("count", "file delivered"),
+    pgettext_lazy("count", "runs deleted"),
+    pgettext_lazy("count", "run deleted"),
+    pgettext_lazy("count", "alerts, events and spent jobs deleted"),
+    # Translators: This follows the number of times that a run found nothing to do.
+    pgettext_lazy("count", "idle"),
+)
 _TASK_COLUMNS = ("caption", "status", "attempt", "result", "reason", "replaced")
 _LIVE_COUNTS = """
 SELECT run_id, key, sum(value::bigint)::bigint FROM batchjobs_taskrun, jsonb_each_text(counts)
@@ -130,7 +143,7 @@ def live_counts(run_ids: list[int]) -> dict[int, dict[str, int]]:
 def tally_for(counts: Mapping[str, int]) -> Tally | None:
     """Return the tally that has the most names in common with the counts, or None if no tally has any."""
     shared = {tally: len(counts.keys() & {tally.total, *tally.done}) for tally in hooks.tallies}
-    matching = [tally for tally, number in shared.items() if number]
+    matching = [tally for tally, in_common in shared.items() if in_common]
     return max(matching, key=lambda tally: shared[tally], default=None)
 
 
@@ -145,7 +158,12 @@ def each_count_in_words(counts: Mapping[str, int]) -> dict[str, str]:
     unlisted = tally.unlisted if tally else ()
     in_order = dict.fromkeys([*first, *sorted(counts)])
     listed = (name for name in in_order if name in counts and name not in unlisted)
-    return {name: f"{counts[name]:,} {_singular(name) if counts[name] == 1 else name}" for name in listed}
+    return {name: f"{number(counts[name])} {_shown(_singular(name) if counts[name] == 1 else name)}" for name in listed}
+
+
+def _shown(count_name: str) -> str:
+    """Any app may translate the names of its counts, in the context "count". Other names are shown as they are."""
+    return pgettext("count", count_name)
 
 
 def _singular(count_name: str) -> str:
@@ -153,14 +171,14 @@ def _singular(count_name: str) -> str:
 
 
 def progress_of(run: Run) -> tuple[int, int, str]:
-    """Return how much of the run is done, the total, and the unit of both.
+    """Return how much of the run is done, the total, and the unit of both in the reader's language.
 
     The figures come from the run's counts if a tally fits them, or else from the progress that the tasks report if all
     of them do, or else from the number of finished tasks.
     """
     counts = counts_of(run)
     if (tally := tally_for(counts)) and (total := tally.size(run.pk) if tally.size else counts.get(tally.total)):
-        return sum(counts.get(name, 0) for name in tally.done), total, tally.total
+        return sum(counts.get(name, 0) for name in tally.done), total, _shown(tally.total)
     reported = Progress.objects.filter(task__run=run, task__replaced=False, total__gt=0).aggregate(
         done=Sum("done"), total=Sum("total"), tasks=Count("*")
     )
@@ -168,5 +186,5 @@ def progress_of(run: Run) -> tuple[int, int, str]:
         total=Count("*"), open=Count("pk", filter=Q(status__in=[*UNSTARTED, *RUNNING]))
     )
     if reported["tasks"] == tasks["total"] > 0:
-        return reported["done"], reported["total"], "steps"
-    return tasks["total"] - tasks["open"], tasks["total"], "tasks"
+        return reported["done"], reported["total"], pgettext("count", "steps")
+    return tasks["total"] - tasks["open"], tasks["total"], pgettext("count", "tasks")

@@ -4,9 +4,10 @@ from collections import defaultdict
 
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs.controlling import moves
-from batchjobs.kit.text import first_of, moment, sentence
+from batchjobs.kit.text import first_of, moment, number, sentence
 from batchjobs.models import (
     ACTIVE,
     RUNNING,
@@ -28,8 +29,10 @@ def is_served(group_name: str) -> bool:
 
 def _why_unserved(group_name: str) -> str:
     if drained := first_of((f"“{server}”" for server in _servers_taking(group_name).alive()), 3):
-        return f"Every server that takes the group “{group_name}” is draining: {drained}."
-    return f"No live server takes the group “{group_name}”."
+        # Translators: A server that is draining finishes its tasks, and takes no new ones.
+        words = _("Every server that takes the group “{group}” is draining: {servers}.")
+        return words.format(group=group_name, servers=drained)
+    return _("No live server takes the group “{group}”.").format(group=group_name)
 
 
 def _servers_taking(group_name: str) -> ServerQuerySet:
@@ -38,7 +41,7 @@ def _servers_taking(group_name: str) -> ServerQuerySet:
 
 def why_job_waits(job: BatchJob) -> str:
     if job.problem:
-        return f"It cannot be started: {job.problem}"
+        return _("It cannot be started: {problem}").format(problem=job.problem)
     if job.status in ACTIVE and job.last_run_id:
         return _why_run_waits(job.last_run_id)
     if job.status != Status.WAITING or job.due_at is None:
@@ -47,14 +50,15 @@ def why_job_waits(job: BatchJob) -> str:
     if job.active_period and not requests.first(job, only_urgent=True):
         earliest = now if job.requested_at else max(now, job.next_occurrence or now)
         if (opening := period_from(job.active_period).next_open(earliest)) > earliest:
-            return f"Its active period “{job.active_period.name}” opens at {moment(opening)}."
+            words = _("Its active period “{period}” opens at {time}.")
+            return words.format(period=job.active_period.name, time=moment(opening))
     if job.due_at > now:
-        return f"Its start time is {moment(job.due_at)}."
+        return _("Its start time is {time}.").format(time=moment(job.due_at))
     if job.serial_key:
         ahead = Q(status=Status.WAITING) & (Q(due_at__lt=job.due_at) | Q(due_at=job.due_at, pk__lt=job.pk))
         rivals = BatchJob.objects.filter(ahead | Q(status__in=ACTIVE), serial_key=job.serial_key)
         if rival := rivals.order_by("status", "due_at").first():
-            return f"On the serial key “{job.serial_key}”, job {rival.pk} comes first."
+            return _("On the serial key “{key}”, job {id} comes first.").format(key=job.serial_key, id=rival.pk)
     return _why_group_waits(job.group)
 
 
@@ -65,9 +69,10 @@ def why_tasks_wait(tasks: list[TaskRun]) -> dict[int, str]:
     by_group = {group.pk: _why_group_waits(group) for group in groups}
     for task in ready:
         if task.ready_at and task.ready_at > timezone.now():
-            reasons[task.pk] = f"It {'is tried again' if task.attempt else 'can start'} at {moment(task.ready_at)}."
+            words = _("It is tried again at {time}.") if task.attempt else _("It can start at {time}.")
+            reasons[task.pk] = words.format(time=moment(task.ready_at))
         else:
-            reasons[task.pk] = by_group.get(task.group_id, "Its group has been deleted.")
+            reasons[task.pk] = by_group.get(task.group_id, _("Its group has been deleted."))
     return reasons
 
 
@@ -88,16 +93,17 @@ def _awaited_parents(task_ids: list[int]) -> dict[int, str]:
     edges = RunDependency.objects.filter(task__in=task_ids, state=RunDependency.State.OPEN).order_by("depends_on_id")
     for task_id, caption in edges.values_list("task_id", "depends_on__caption")[:5000]:
         parents[task_id].append(f"“{caption}”")
-    return {task_id: f"It waits for {first_of(parents[task_id], 3) or 'a dependency'}." for task_id in task_ids}
+    named, unnamed = _("It waits for {tasks}."), _("It waits for a dependency.")
+    return {pk: named.format(tasks=first_of(parents[pk], 3)) if parents[pk] else unnamed for pk in task_ids}
 
 
 def _why_group_waits(group: BatchGroup) -> str:
     if group.paused:
-        return f"The group “{group}” is paused."
+        return _("The group “{group}” is paused.").format(group=group)
     if not is_served(group.name):
         return _why_unserved(group.name)
     if not _servers_taking(group.name).serving().exclude(max_threads=0).exists():
-        return f"The servers that take the group “{group}” are set to use no threads."
+        return _("The servers that take the group “{group}” are set to use no threads.").format(group=group)
     if group.limit and TaskRun.objects.filter(group=group, worker_id__isnull=False).count() >= group.limit:
-        return f"The group “{group}” is full: its limit is {group.limit}."
-    return "It waits for a free thread."
+        return _("The group “{group}” is full: its limit is {limit}.").format(group=group, limit=number(group.limit))
+    return _("It waits for a free thread.")

@@ -60,7 +60,7 @@ class Command(RefusingCommand):
         else:
             made = backfill.request(job.pk, first, last, params, redo=options["redo"], by=by)
         if options["json"]:
-            left_out = {why.lower(): list(map(str, days)) for why, days in made.left_out.items()}
+            left_out = {why: list(map(str, days)) for why, days in made.left_out.items()}
             followers = [follower.name or follower.pk for follower in made.followers]
             self.write_json(
                 {

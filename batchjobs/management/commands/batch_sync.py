@@ -8,7 +8,7 @@ from batchjobs.jobs.defining.soundness import broken_jobs
 from batchjobs.jobs.defining.sync import sync
 from batchjobs.jobs.defining.triggers import ambiguities
 from batchjobs.kit.commands import RefusingCommand, operator
-from batchjobs.kit.text import counted
+from batchjobs.management.output import english_count
 from batchjobs.models import BatchJob
 
 
@@ -32,4 +32,5 @@ class Command(RefusingCommand):
         if check and broken and not lines:
             raise CommandError(f"The code could not run every stored job. {broken[0]}")
         if check and lines:
-            raise CommandError(f"batch_sync would change {counted(len(lines), 'job')} as above. Nothing was changed.")
+            jobs = english_count(len(lines), "job", "jobs")
+            raise CommandError(f"batch_sync would change {jobs} as above. Nothing was changed.")

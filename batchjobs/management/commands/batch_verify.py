@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from batchjobs.kit.commands import RefusingCommand
-from batchjobs.kit.text import counted
+from batchjobs.management.output import english_count
 from batchjobs.monitoring.verify import broken_guarantees
 
 
@@ -14,4 +14,4 @@ class Command(RefusingCommand):
         broken = broken_guarantees()
         self.stdout.write("\n".join(broken) or "All guarantees hold.")
         if broken:
-            raise CommandError(f"{counted(len(broken), 'check')} failed.")
+            raise CommandError(f"{english_count(len(broken), 'check', 'checks')} failed.")
