@@ -38,6 +38,8 @@ from batchjobs.scheduling.wakeups import Topic, wake
 
 TASK = APPROVAL
 MOST_OFFERED = 20
+# This marks the docstring of `approval`, which the list of tasks shows.
+_SUMMARY = gettext_lazy("Waits, with no thread, until a member of a group approves or rejects.")
 # The keys are the codes of `People.involved`.
 _WHY_NOT = {
     "author": gettext_lazy("{user} made, changed or released this job, so another member must approve it."),

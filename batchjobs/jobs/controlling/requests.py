@@ -33,7 +33,11 @@ def run_job_now(
     job: names.JobRef, params: Params = None, key: str | None = None, *, date: Day = None, by: By = None
 ) -> int:
     """Request a separate run, even if the job is withheld or running. Return the request's id."""
-    found, key, by = names.find(job), checked_key(key, KEY_LENGTH, _("A key is plain text of at most {limit} characters.")), actor_for(by)
+    found, key, by = (
+        names.find(job),
+        checked_key(key, KEY_LENGTH, _("A key is plain text of at most {limit} characters.")),
+        actor_for(by),
+    )
     Rights.on(found, by).require(CONTROL, to_run=True)
     day = checked_date(date)
     if earlier := _id_with_key(found, "", key):

@@ -8,11 +8,12 @@ from typing import Any, Self
 from batchjobs.jobs.defining import triggers
 from batchjobs.jobs.defining.triggers import Cause
 from batchjobs.kit import db
-from batchjobs.kit.language import Words, project_language
+from batchjobs.kit.language import Words
 from batchjobs.kit.text import storable
 from batchjobs.models import CAPTION_LENGTH, BatchJob, BatchTask, Dependency, JobDeadline, JobRecurrence
 from batchjobs.scheduling.recurrence import Recurrence
 from batchjobs.scheduling.stored import RULE_COLUMNS, rule_from
+from batchjobs.tasks.registry import as_stored
 
 Columns = dict[str, Any]
 SETTINGS = (
@@ -96,10 +97,7 @@ def columns(instance: object, names: Iterable[str]) -> Columns:
 
 
 def caption_to_store(caption: Words) -> str:
-    if isinstance(caption, str):
-        return storable(caption, CAPTION_LENGTH)
-    with project_language():
-        return storable(str(caption), CAPTION_LENGTH)
+    return storable(as_stored(caption), CAPTION_LENGTH)
 
 
 def new_task_ids(number: int) -> list[int]:

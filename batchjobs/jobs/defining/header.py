@@ -260,7 +260,9 @@ class BatchHeader(Plan):
             raise ValidationError(f"“keep_days” is a whole number from 0 to {MOST_DAYS_KEPT:,}.")
         if not str(self.caption).strip():
             raise ValidationError(_("A job needs a caption."))
-        serial_key = checked_key(self.serial_key or None, 100, _("A serial key is plain text of at most {limit} characters."))
+        serial_key = checked_key(
+            self.serial_key or None, 100, _("A serial key is plain text of at most {limit} characters.")
+        )
         if "\0" in (group := str(self.group or DEFAULT_GROUP)):
             raise ValidationError("Group: A group's name cannot hold a NUL character.")
         return {
