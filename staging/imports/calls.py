@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from batchjobs.extension import actor_for, companies_to_work_on, current_task
 from batchjobs.kit.actors import Actor, user_named
 from batchjobs.kit.refusals import Refusal
@@ -38,7 +40,7 @@ def summary(source: Import | None, reading: Reading) -> dict[str, Any]:
     found: dict[str, Any] = {"totals": reading.totals, "warnings": reading.warnings, "problems": problems}
     waits = {"waits_for_approval": True} if source and source.status != ImportStatus.STAGED else {}
     found["recognised"] = reading.recognised or None
-    found["created"] = {plural: names for plural, (_, names) in reading.created.items()}
+    found["created"] = {plural: names for plural, (_count, names) in reading.created.items()}
     return {"import": source and source.pk, **counts, **found, **waits}
 
 
@@ -63,7 +65,8 @@ def _options(kind: RegisteredKind, given: dict[str, Any]) -> ImportOptions:
     }
     mapping = saved.mapping | _mapping_as_dict(given.pop("mapping", {})) | _mapping_as_dict(given.pop("map", {}))
     if unknown := sorted(given.keys() - saved.as_json().keys()):
-        raise Refusal(f"{flag_for(unknown[0])} does not apply to {kind}.")
+        # Translators: {kind} is the name of a kind of staged rows.
+        raise Refusal(_("{option} does not apply to {kind}.").format(option=flag_for(unknown[0]), kind=kind))
     given |= {name: [given[name]] for name in ("fill_down", "skip") if isinstance(given.get(name), str)}
     given |= {name: str(given[name]) for name in ("posting_date", "expect_total", "scale") if name in given}
     return ImportOptions.from_json(saved.as_json() | given | {"flags": sorted(flags), "mapping": mapping})
@@ -73,7 +76,8 @@ def _profile(kind: RegisteredKind, name: str) -> ImportOptions:
     if not name:
         return ImportOptions()
     if not (profile := ImportProfile.objects.filter(kind=kind.name, name=name).first()):
-        raise Refusal(f"There is no profile “{name}” for {kind}.")
+        # Translators: {kind} is the name of a kind of staged rows.
+        raise Refusal(_("There is no profile “{name}” for {kind}.").format(name=name, kind=kind))
     return ImportOptions.from_json(profile.options)
 
 

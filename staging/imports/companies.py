@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit import scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal
@@ -20,8 +22,12 @@ def note(source: Import, first_lines: Iterable[tuple[str | None, int]], by: Acto
     lines = [(company or scopes.UNKNOWN, line) for company, line in first_lines]
     foreign = {line: company for company, line in lines if not by.may_see([company])}
     if named := [line for line, company in foreign.items() if company != scopes.UNKNOWN]:
-        own = scopes.in_words(by.companies or ()) or "none"
-        raise OtherCompany(f"Line {min(named)} is of another company, so the file is refused. Yours: {own}.")
+        refusal = _("Line {line} is of another company, so the file is refused.").format(line=min(named))
+        own = scopes.in_words(by.companies or ())
+        raise OtherCompany(
+            # Translators: "Yours" are the companies that the user may see.
+            " ".join([refusal, _("Yours: {companies}.").format(companies=own) if own else _("Yours: none.")])
+        )
     if foreign:
-        raise Refusal(f"Line {min(foreign)} names no company that can be read.")
-    source.companies = sorted({company for company, _ in lines}) or None
+        raise Refusal(_("Line {line} names no company that can be read.").format(line=min(foreign)))
+    source.companies = sorted({company for company, _line in lines}) or None

@@ -9,6 +9,8 @@ from typing import Any
 
 from django.db.models import Q
 from django.db.models.functions import Round
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
 from psycopg.sql import SQL, Composable, Identifier
 
 from batchjobs.kit import db
@@ -21,6 +23,7 @@ from staging.kinds.reasons import RowError, invalid_value
 from staging.models import Import, RowStatus
 from staging.models.row import OWN_LINE_FIELDS
 from staging.readers import Problem, Table, currency_digits
+from staging.readers.messages import on_line
 
 # Creates the table that the file's lines are copied into. The header's fields are the columns h0, h1…, and the line's
 # own fields are l0, l1…. The columns `number` and q0, q1… hold the `Identity` of the line's document. `apart` is 0,
@@ -103,7 +106,7 @@ def with_sides(kind: RegisteredDocumentKind, records: Iterable[Record]) -> Itera
         if problems:
             problems = [each._replace(field="debit") if each.field == "amount" else each for each in problems]
         elif record[debit] is None and record[credit] is None:
-            problems = [Problem("debit", "", "The line has neither a debit nor a credit.")]
+            problems = [Problem("debit", "", _("The line has neither a debit nor a credit."))]
         for index in sides:
             record[index] = record[index] or Decimal(0)
         yield line, record, problems
@@ -205,15 +208,19 @@ class _Gathering:
         problems: dict[str, Problem] = {}
         for line, of_line in unread:
             for field, cell, message in of_line:
-                problems.setdefault(field, Problem(field, cell, f"Line {line}: {message}"))
+                problems.setdefault(field, Problem(field, cell, on_line(line, message)))
         for column, found in zip(self._kind.columns, distinct, strict=True):
             if found and len(found) > 1:
-                both = " and ".join(f"“{values.spelled(value)}”" for value in found)
-                message = f"The lines of this document differ in their {self._kind.label_of(column.name)}: {both}."
+                both = get_text_list([_("“{text}”").format(text=values.spelled(value)) for value in found], _("and"))
+                message = _("The lines of this document differ in “{field}”: {values}.").format(
+                    field=self._kind.label_of(column.name), values=both
+                )
                 if column.name in self._kind.key and not column.required:
-                    message += " If these are several documents, withdraw the file and state it on every line."
+                    message += " " + _("If these are several documents, withdraw the file and state it on every line.")
             elif not found and column.required and column.type != "currency" and column.name not in given:
-                message = f"No line of this document has its {self._kind.label_of(column.name)}."
+                message = _("No line of this document has a value for “{field}”.").format(
+                    field=self._kind.label_of(column.name)
+                )
             else:
                 continue
             problems.setdefault(column.name, Problem(column.name, "", message))

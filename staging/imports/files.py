@@ -8,12 +8,14 @@ from typing import Any
 from django.db import DataError, IntegrityError, transaction
 from django.db.models import Min, Q
 from django.db.models.functions import Abs
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.scopes import is_within_reach
-from batchjobs.kit.text import counted, moment, storable
+from batchjobs.kit.text import moment, number, storable
 from staging import approvals
 from staging.errors import errorlog
 from staging.imports import companies
@@ -27,16 +29,17 @@ from staging.mapping.reading import advice_on_vouchers, read_table
 from staging.mending import export
 from staging.models import Import, ImportStatus, Reading, RowStatus, SourceFile
 from staging.readers import Questions, Table
+from staging.readers.messages import on_line
 
 MOST_LISTED = 1000
 SAMPLE_ROWS = 10
 
 
 def reading_of(table: Table) -> Reading:
-    listed = [(line, reason, storable(text, 300)) for line, reason, text in table.skipped[:MOST_LISTED]]
+    listed = [(line, str(reason), storable(text, 300)) for line, reason, text in table.skipped[:MOST_LISTED]]
     return Reading(
         mapping=table.mapping,
-        recognised=table.options.export.name,
+        recognised=str(table.options.export.name),
         lines=table.lines,
         skipped=len(table.skipped),
         skipped_lines=listed,
@@ -55,8 +58,14 @@ def open_table(
     except Refusal as refusal:
         questions = Questions.of(refusal)
         raise Questions([*asked, *questions.asked], questions.proposal, questions.columns) from refusal
-    if options.expect_lines not in (None, table.lines):
-        asked.append(f"The file has {counted(table.lines, 'data line')}, and {options.expect_lines:,} were expected.")
+    if options.expect_lines is not None and options.expect_lines != table.lines:
+        asked.append(
+            ngettext(
+                "The file has {count} data line, and {expected} were expected.",
+                "The file has {count} data lines, and {expected} were expected.",
+                table.lines,
+            ).format(count=number(table.lines), expected=number(options.expect_lines))
+        )
     if asked:
         raise Questions(asked, columns=table.first_values)
     return table
@@ -73,9 +82,10 @@ def is_export(kind: RegisteredKind, table: Table) -> bool:
     ours = [name for name in headers if name in export.OWN_COLUMNS and name not in kind.stored_columns]
     if len(ours) > 1 or any(name.startswith("staged_") for name in ours):
         raise Refusal(
-            f"This file has columns of an export ({', '.join(ours)}), but no column {export.ROW_ID_COLUMN.name}. "
-            "Its lines would be posted as new rows, beside those that they were exported from. "
-            "Export the rows again, and keep that column."
+            _(
+                "This file has columns of an export ({columns}), but no column {column}. Its lines would be posted as "
+                "new rows, beside those that they were exported from. Export the rows again, and keep that column."
+            ).format(columns=", ".join(ours), column=export.ROW_ID_COLUMN.name)
         )
     return False
 
@@ -87,9 +97,22 @@ def _ask_if_repeated(source: Import, options: ImportOptions, by: Actor) -> list[
     same = Import.objects.filter(is_taken, kind=source.kind, sha256=source.sha256)
     if options.again or not (earlier := same.exclude(pk=source.pk).order_by("id").first()):
         return []
-    when = f"on {moment(earlier.created_at)} as {earlier}" if is_within_reach(earlier, by) else "before"
-    waits = "" if earlier.status == ImportStatus.STAGED else ", and waits for approval"
-    return [f"This file was imported {when}{waits}. To repeat it, use --again."]
+    is_staged = earlier.status == ImportStatus.STAGED
+    if not is_within_reach(earlier, by):
+        said = (
+            _("This file was imported before.")
+            if is_staged
+            else _("This file was imported before, and waits for approval.")
+        )
+    elif is_staged:
+        said = _("This file was imported on {time} as {import_name}.").format(
+            time=moment(earlier.created_at), import_name=earlier
+        )
+    else:
+        said = _("This file was imported on {time} as {import_name}, and waits for approval.").format(
+            time=moment(earlier.created_at), import_name=earlier
+        )
+    return [" ".join([said, _("To repeat it, use --again.")])]
 
 
 def stage(
@@ -112,7 +135,7 @@ def stage(
             if options.group_lines:
                 group_lines(kind, source)
     except (IntegrityError, DataError) as error:
-        raise Refusal(f"The staging table refuses the file: {error}") from None
+        raise Refusal(_("The staging table refuses the file: {error}").format(error=error)) from None
     if options.group_lines:
         unsummed = money.add(kind.totals(rows), money.negated(totals))
         source.corrections = money.as_text({currency: amount for currency, amount in unsummed.items() if amount})
@@ -125,11 +148,17 @@ def stage(
         reading.warnings.append(storable(advice))
     reading.totals = money.as_text(totals)
     reading.rows = rows.count() if options.group_lines or isinstance(kind, RegisteredDocumentKind) else table.lines
-    if options.expect_rows not in (None, reading.rows):
-        raise Refusal(f"The file has {counted(reading.rows, 'document')}, and {options.expect_rows:,} were expected.")
+    if options.expect_rows is not None and options.expect_rows != reading.rows:
+        raise Refusal(
+            ngettext(
+                "The file has {count} document, and {expected} were expected.",
+                "The file has {count} documents, and {expected} were expected.",
+                reading.rows,
+            ).format(count=number(reading.rows), expected=number(options.expect_rows))
+        )
     reading.errors = rows.filter(status=RowStatus.ERROR).count()
     reading.sample, reading.problems = _sample(kind, source), _problems(kind, source)
-    reading.new_names = {heading: names for heading, names in new_names.items() if names}
+    reading.new_names = {str(heading): names for heading, names in new_names.items() if names}
     for plural, names in created.items() if isinstance(created, dict) else ():
         if isinstance(names, list) and names:
             reading.created[str(plural)] = [len(names), [storable(str(name), 200) for name in names[:MOST_LISTED]]]
@@ -144,7 +173,11 @@ def check_total(totals: money.Totals, options: ImportOptions) -> None:
     """
     if options.expect_total and sum(totals.values()) != Decimal(options.expect_total):
         found = money.in_words(totals) or "0"
-        raise Refusal(f"The file's total is {found}, and {Decimal(options.expect_total):,f} was expected.")
+        raise Refusal(
+            _("The file's total is {total}, and {expected} was expected.").format(
+                total=found, expected=number(Decimal(options.expect_total))
+            )
+        )
 
 
 def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
@@ -189,5 +222,5 @@ def _problems(kind: RegisteredKind, source: Import) -> list[Any]:
     problems = []
     for entry in entries[: MOST_LISTED * len(kind.file_columns)]:
         line = entry.line or lines[entry.row_id]
-        problems.append([line, entry.code, storable(entry.message.removeprefix(f"Line {line}: "), 300)])
+        problems.append([line, entry.code, storable(entry.message.removeprefix(on_line(line, "")), 300)])
     return problems

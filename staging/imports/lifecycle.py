@@ -9,11 +9,14 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.api import BatchHeader, TaskContext, batch_task
 from batchjobs.kit import db, scopes, watched
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import counted, storable
+from batchjobs.kit.language import Words, project_language
+from batchjobs.kit.text import number, spaced, storable
 from batchjobs.models import FINISHED, BatchJob
 from staging import approvals, history, mending
 from staging.conf import setting
@@ -80,9 +83,9 @@ def confirm(import_id: int, *, post: bool, by: Actor) -> None:
     if post or source.mends:
         kind_named(source.kind).require(by, "change")
     if not source.found:
-        raise ValidationError("Only a file with a clean preview can be confirmed.")
+        raise ValidationError(_("Only a file with a clean preview can be confirmed."))
     if not source.found.lines:
-        raise ValidationError("This file has a header and no data lines, so there is nothing to stage.")
+        raise ValidationError(_("This file has a header and no data lines, so there is nothing to stage."))
     _require_flags(source, by)
     if kind_named(source.kind).needs_approval:
         source.save()
@@ -106,9 +109,9 @@ def post_import(source: Import, *, by: Actor) -> BatchJob:
     if source.mends:
         job: BatchJob = mending.repost(kind, kind.rows_mended_by(source), by=by, always_start=True).started
     else:
-        job = start_posting(
-            kind, kind.rows_of(source), by=by, caption=_caption("Post", source), source_import=source.pk
-        )
+        # Translators: This is a job's caption, and starts with a verb.
+        caption = _caption(source, gettext_lazy("Post {import_name}"), gettext_lazy("Post import {id}"))
+        job = start_posting(kind, kind.rows_of(source), by=by, caption=caption, source_import=source.pk)
     Import.objects.filter(pk=source.pk).update(job_id=job.pk)
     return job
 
@@ -119,15 +122,26 @@ def withdraw(import_id: int, reason: str, *, by: Actor) -> None:
     kind = kind_named(Import.objects.get(pk=import_id).kind)
     kind.lock_for_bulk_change()
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
-    if source.status in (ImportStatus.WITHDRAWN, ImportStatus.REJECTED):
-        raise ValidationError(f"{source} has been {source.status} already.")
+    if source.status == ImportStatus.WITHDRAWN:
+        raise ValidationError(_("{import_name} has been withdrawn already.").format(import_name=source))
+    if source.status == ImportStatus.REJECTED:
+        raise ValidationError(_("{import_name} has been rejected already.").format(import_name=source))
     if source.status == ImportStatus.STAGED and source.mends:
-        raise ValidationError(f"{source} has corrected rows in place, which cannot be withdrawn.")
+        raise ValidationError(
+            _("{import_name} has corrected rows in place, which cannot be withdrawn.").format(import_name=source)
+        )
     mending.discard(kind, kind.rows_of(source), reason, by=by)
     if posted := kind.rows_of(source).exclude(status=RowStatus.DISCARDED).count():
-        raise ValidationError(f"{source} cannot be withdrawn: it has {counted(posted, 'row')} posted or being posted.")
+        raise ValidationError(
+            ngettext(
+                "{import_name} cannot be withdrawn: it has {count} row posted or being posted.",
+                "{import_name} cannot be withdrawn: it has {count} rows posted or being posted.",
+                posted,
+            ).format(import_name=source, count=number(posted))
+        )
     approvals.close(source.approvals.all(), ApprovalStatus.WITHDRAWN, reason, by=by)
-    void(source, f"Withdrawn by {by}: {reason}", by=by)
+    with project_language():
+        void(source, _("Withdrawn by {user}: {reason}").format(user=by, reason=reason), by=by)
 
 
 def void(source: Import, note: str, *, by: Actor, status: ImportStatus = ImportStatus.WITHDRAWN) -> None:
@@ -147,30 +161,40 @@ def save_profile(import_id: int, name: str, *, by: Actor, replace: bool = False)
     """Save the options of an upload whose preview is clean as a named profile."""
     source = Import.objects.get(pk=import_id)
     if not source.found:
-        raise ValidationError(f"The profile “{name}” is not saved. Save it once the preview is clean.")
+        raise ValidationError(
+            _("The profile “{name}” is not saved. Save it once the preview is clean.").format(name=name)
+        )
     options = ImportOptions.from_json(source.options).as_profile()
     by.require("staging.add_importprofile")
-    profile, _ = ImportProfile.objects.get_or_create(kind=source.kind, name=name, defaults={"options": options})
+    profile, _created = ImportProfile.objects.get_or_create(kind=source.kind, name=name, defaults={"options": options})
     if ImportOptions.from_json(profile.options).as_profile() != options:
         if not replace:
-            raise ValidationError(f"The profile “{name}” is not saved: another has that name.")
+            raise ValidationError(_("The profile “{name}” is not saved: another has that name.").format(name=name))
         by.require("staging.change_importprofile")
         profile.options = options
         profile.save()
 
 
-@batch_task(name="staging.read_upload", caption="Read an uploaded file", listed=False, permission="staging.add_import")
+@batch_task(
+    name="staging.read_upload",
+    caption=gettext_lazy("Read an uploaded file"),
+    listed=False,
+    permission="staging.add_import",
+)
 def read_upload(ctx: TaskContext, import_id: int, stage: bool, post: bool, by: str) -> None:
     source = Import.objects.select_for_update(no_key=True).get(pk=import_id)
     if source.job_id != ctx.job_id or source.status != (ImportStatus.STAGING if stage else ImportStatus.UPLOADED):
-        ctx.log("The upload has been changed or withdrawn since this job was made.")
+        ctx.log(_("The upload has been changed or withdrawn since this job was made."))
         return
     if approval := approvals.being_read(source):
         actor = approvals.asker_of(approval)
     else:
         actor = Actor.of(ctx.run_by) if ctx.run_by else Actor.program(by)
     _read(source, actor, ctx.progress, stage=stage, post=post)
-    ctx.log("It is refused. The import's page says why." if source.refusal or source.is_void else "It has been read.")
+    ctx.log(
+        # Translators: "It" is the uploaded file, here and in "It has been read."
+        _("It is refused. The import's page says why.") if source.refusal or source.is_void else _("It has been read.")
+    )
 
 
 def has_live_job(source: Import) -> bool:
@@ -183,10 +207,15 @@ def _lock_unconfirmed(import_id: int, by: Actor) -> Import:
     kind_named(source.kind).require(by, "add")
     staging_failed = source.status == ImportStatus.STAGING and not has_live_job(source)
     if source.status != ImportStatus.UPLOADED and not staging_failed:
-        raise ValidationError(f"{source} has been confirmed or withdrawn already.")
+        raise ValidationError(_("{import_name} has been confirmed or withdrawn already.").format(import_name=source))
     if approvals.waiting().filter(source_import=source).exists():
-        raise ValidationError(f"{source} waits for approval, and stays as it is. Withdraw it to start again.")
-    approvals.lapse(source.approvals.all(), "The job that was to stage the file has failed.")
+        raise ValidationError(
+            _("{import_name} waits for approval, and stays as it is. Withdraw it to start again.").format(
+                import_name=source
+            )
+        )
+    with project_language():
+        approvals.lapse(source.approvals.all(), _("The job that was to stage the file has failed."))
     source.status = ImportStatus.UPLOADED
     return source
 
@@ -197,16 +226,19 @@ def _stage(source: Import, by: Actor, *, post: bool) -> None:
     _read_now_or_later(source, by, stage=True, post=post)
 
 
-def _caption(verb: str, source: Import) -> str:
+@project_language()
+def _caption(source: Import, with_name: Words, with_id: Words) -> str:
     """Return a job's caption. For a kind with companies it omits the file's name, which others are not meant to see."""
-    return f"{verb} import {source.pk}" if kind_named(source.kind).scope_field else f"{verb} {source}"
+    return with_id.format(id=source.pk) if kind_named(source.kind).scope_field else with_name.format(import_name=source)
 
 
 def _require_flags(source: Import, by: Actor) -> None:
     kind = kind_named(source.kind)
     for flag in source.options.get("flags", ()):
         if flag in kind.code.import_flags and flag not in kind.flags_for(by):
-            raise ValidationError(f"You do not have the permission for the option “{flag.replace('_', ' ')}”.")
+            raise ValidationError(
+                _("You do not have the permission for the option “{option}”.").format(option=spaced(flag))
+            )
 
 
 def _read_now_or_later(source: Import, by: Actor, *, stage: bool, post: bool) -> None:
@@ -216,7 +248,13 @@ def _read_now_or_later(source: Import, by: Actor, *, stage: bool, post: bool) ->
             _read(source, by, _ignore_progress, stage=stage, post=post, deadline=time.monotonic() + INLINE_SECONDS)
             return
     kind = kind_named(source.kind)
-    header = BatchHeader(_caption("Stage" if stage else "Preview", source), group=kind.code.group, run_by=by.user)
+    if stage:
+        # Translators: This is a job's caption, and starts with a verb.
+        caption = _caption(source, gettext_lazy("Stage {import_name}"), gettext_lazy("Stage import {id}"))
+    else:
+        # Translators: This is a job's caption, and starts with a verb.
+        caption = _caption(source, gettext_lazy("Preview {import_name}"), gettext_lazy("Preview import {id}"))
+    header = BatchHeader(caption, group=kind.code.group, run_by=by.user)
     if kind.scope_field:
         header.companies = (stage and source.companies) or sorted(by.companies or [scopes.UNKNOWN])
     header.add_task(read_upload, params={"import_id": source.pk, "stage": stage, "post": post, "by": by.name})
@@ -227,25 +265,29 @@ def _read_now_or_later(source: Import, by: Actor, *, stage: bool, post: bool) ->
 def _read(
     source: Import, by: Actor, progress: OnProgress, *, stage: bool, post: bool, deadline: float = math.inf
 ) -> None:
-    try:
-        with transaction.atomic(), originals.on_disk(source) as path:
-            reading = _take_in(source, path, by, progress, deadline, stage=stage, then_post=post)
-    except OtherCompany as refusal:
-        source.refresh_from_db()
-        source.parts.all().delete()
-        source.headers = source.first_values = []
-        void(source, str(refusal), by=by)
-        return
-    except ValidationError as refusal:
-        questions = Questions.of(refusal)
-        if questions.columns:
-            _note_columns(source, questions.columns)
-        proposal = asdict(questions.proposal) if questions.proposal else None
-        _leave_unconfirmed(
-            source, refusal=storable("\n".join(questions.asked), MOST_REFUSAL_CHARACTERS), proposal=proposal
-        )
-        approvals.lapse(source.approvals.all(), f"The file was refused when it was read again: {source.refusal}")
-        return
+    with project_language():  # A refusal is stored, and the import's page shows it to everyone.
+        try:
+            with transaction.atomic(), originals.on_disk(source) as path:
+                reading = _take_in(source, path, by, progress, deadline, stage=stage, then_post=post)
+        except OtherCompany as refusal:
+            source.refresh_from_db()
+            source.parts.all().delete()
+            source.headers = source.first_values = []
+            void(source, str(refusal), by=by)
+            return
+        except ValidationError as refusal:
+            questions = Questions.of(refusal)
+            if questions.columns:
+                _note_columns(source, questions.columns)
+            proposal = asdict(questions.proposal) if questions.proposal else None
+            _leave_unconfirmed(
+                source, refusal=storable("\n".join(questions.asked), MOST_REFUSAL_CHARACTERS), proposal=proposal
+            )
+            approvals.lapse(
+                source.approvals.all(),
+                _("The file was refused when it was read again: {reason}").format(reason=source.refusal),
+            )
+            return
     if source.status == ImportStatus.STAGED:
         history.of_import(source, "staged", by=by)
         if post and reading.lines:
@@ -267,6 +309,7 @@ def _note_columns(source: Import, first_values: dict[str, str]) -> None:
     source.first_values = [storable(value) for value in first_values.values()]
 
 
+@project_language()
 def _take_in(
     source: Import,
     path: Path,
@@ -305,7 +348,7 @@ def _take_in(
     _leave_unconfirmed(source, reading=asdict(reading))
     if stage:
         approvals.lapse(
-            source.approvals.all(), "The file would no longer do what was shown, so it waits for approval again."
+            source.approvals.all(), _("The file would no longer do what was shown, so it waits for approval again.")
         )
         approvals.ask_about_file(source, by=by, then_post=then_post)
     return reading

@@ -9,8 +9,10 @@ from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import IO, Any
 
+from django.core.exceptions import ValidationError
 from django.db import connection, models
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from psycopg.sql import SQL, Identifier
 
 from batchjobs.kit import db
@@ -100,8 +102,11 @@ def load(kind: RegisteredKind, records: Iterable[Record], source: Import) -> dic
                 spool.write(json.dumps(problems) + "\n")
             lane = ""
             if has_lanes:
-                with blamed_on(f"Line {line}"):
+                try:
                     lanes.add(lane := kind.lane_key(kind.model(**dict(zip(names, record, strict=True)))))
+                except ValidationError:  # Translating the subject for every good line would slow the import.
+                    with blamed_on(_("Line {line}").format(line=line)):
+                        raise
             record += ("error" if problems else "to_be_processed", import_id, line, lane)
             if hidden:
                 record += [hidden_value(field, blank) for field in hidden]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext as _
 
-from batchjobs.kit.text import spaced
-from staging.imports.options import ImportOptions
+from staging.imports.options import ImportOptions, label_for
 
 _WORD = r"""(?:"[^"]*"|'[^']*')+|[^\s"']*[^\s"'.,;]"""
 _PAIR = rf"(?=\S*=|[\"'])(?:{_WORD})"
@@ -18,7 +18,7 @@ _VALUES = {
     "sign": f"none|{_PAIR}",
     "skip": f"none|{_PAIR}",
     "scale": r"-?[0-9]+(?:\.[0-9]+)?",
-    "sheet": r""""[^"]*"|'[^']*'|\S+(?=\.$)""",
+    "sheet": r""""[^"]*"|'[^']*'""",  # A bare word after the flag may be the sentence's own.
     "date-order": "dmy|mdy",
     "decimal-mark": "[.,]",
     "fill-down": r"\w+(?= --|\.?$)",
@@ -53,24 +53,34 @@ def _renaming(message: str, controls: Collection[str], name_of: Callable[[str, s
 
 def _inbox_option(option: str, value: str) -> str:
     setting: object = dict([value.partition("=")[::2]]) if option == "map" else value
-    return f'the inbox\'s option "{option}"' + (f": {json.dumps(setting, ensure_ascii=False)}" if value else "")
+    # Translators: This replaces an option such as --map within any sentence, so it is best without an article.
+    name = _('the inbox\'s option "{option}"').format(option=option)
+    return f"{name}: {json.dumps(setting, ensure_ascii=False)}" if value else name
 
 
 def _control(fields: dict[str, Any], option: str, value: str) -> str:
     if option == "map":
-        field, _, value = value.partition("=")
+        field, _equals, value = value.partition("=")
         if not field:
-            return "the choice of columns"
-        option, value = f"map_{field}", value or "Do not read"
+            # Translators: This replaces an option such as --map within any sentence, so it is best without an article.
+            return _("the choice of columns")
+        # Translators: This is the choice to read no column for a field.
+        option, value = f"map_{field}", value or _("Do not read")
     control = fields.get(option) or fields.get(f"flag_{option}")
-    label = getattr(control, "label", "") or spaced(option).capitalize()
+    label = getattr(control, "label", "") or label_for(option)
     if option == "sign" and "=" in value and "sign_value" in fields:
-        column, _, negative = value.rpartition("=")
+        column, _equals, negative = value.rpartition("=")
         second = fields["sign_value"].label
         return (
-            f"“{label}” and “{second}”"
+            _("“{label}” and “{other_label}”").format(label=label, other_label=second)
             if value in _PLACEHOLDERS
-            else f"“{label}: {column}” with “{second}: {negative}”"
+            else _("“{label}: {column}” with “{other_label}: {value}”").format(
+                label=label, column=column, other_label=second, value=negative
+            )
         )
     shown = value if option.startswith("map_") else dict(getattr(control, "choices", ())).get(value, value)
-    return f"“{label}: {shown}”" if value and value not in _PLACEHOLDERS else f"“{label}”"
+    return (
+        _("“{label}: {value}”").format(label=label, value=shown)
+        if value and value not in _PLACEHOLDERS
+        else _("“{text}”").format(text=label)
+    )

@@ -4,6 +4,8 @@ from typing import Any, Self
 
 from django.core.exceptions import ValidationError
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext_lazy
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import blamed_on
@@ -16,6 +18,25 @@ from staging.readers import Limits, Proposal, ReadOptions, currency_digits
 
 # These options describe one particular file, so a profile does not keep them.
 _OF_ONE_FILE = ("posting_date", "expect_lines", "expect_rows", "expect_total", "again", "accept_lost_zeros")
+_LABELS = {
+    "currency": pgettext_lazy("import option", "Currency"),
+    "posting_date": pgettext_lazy("import option", "Posting date"),
+    "group_lines": pgettext_lazy("import option", "Group lines"),
+    "date_order": pgettext_lazy("import option", "Date order"),
+    "decimal_mark": pgettext_lazy("import option", "Decimal mark"),
+    "encoding": pgettext_lazy("import option", "Encoding"),
+    "sheet": pgettext_lazy("import option", "Sheet"),
+    "sign": pgettext_lazy("import option", "Sign"),
+    "scale": pgettext_lazy("import option", "Scale"),
+    "skip": pgettext_lazy("import option", "Skip"),
+    "no_header": pgettext_lazy("import option", "No header"),
+    "fill_down": pgettext_lazy("import option", "Fill down"),
+    "expect_lines": pgettext_lazy("import option", "Expect lines"),
+    "expect_rows": pgettext_lazy("import option", "Expect rows"),
+    "expect_total": pgettext_lazy("import option", "Expect total"),
+    "again": pgettext_lazy("import option", "Again"),
+    "accept_lost_zeros": pgettext_lazy("import option", "Accept lost zeros"),
+}
 
 
 @dataclass(kw_only=True)
@@ -56,27 +77,38 @@ class ImportOptions:
         """Describe each option that is set."""
         label = kind.label_of if kind else str
         said = [
-            f"{capfirst(label(name))} from the column “{header}”" for name, header in self.mapping.items() if header
+            _("{field} from the column “{column}”").format(field=capfirst(label(name)), column=header)
+            for name, header in self.mapping.items()
+            if header
         ]
-        said += [f"{capfirst(label(name))} is not read" for name, header in self.mapping.items() if not header]
-        said += [f"{capfirst(label(name))} is filled down" for name in self.fill_down]
-        said += [f"Lines to skip: {rule}" for rule in self.skip]
-        said += [capfirst(spaced(flag)) for flag in self.flags]
+        said += [
+            _("{field} is not read").format(field=capfirst(label(name)))
+            for name, header in self.mapping.items()
+            if not header
+        ]
+        # Translators: To fill down is to repeat a value in the empty cells below it.
+        said += [_("{field} is filled down").format(field=capfirst(label(name))) for name in self.fill_down]
+        said += [_("Lines to skip: {rule}").format(rule=rule) for rule in self.skip]
+        said += [label_for(flag) for flag in self.flags]
         for name, value in self.as_json().items():
             if not isinstance(value, list | dict) and value not in ("", None) and value is not False:
-                said.append(capfirst(spaced(name)) + ("" if value is True else f": {value}"))
+                said.append(label_for(name) + ("" if value is True else f": {value}"))
         return said
 
     def check(self, kind: RegisteredKind) -> None:
         unfit = [flag for flag in self.flags if flag not in kind.code.import_flags]
         unfit += [name for name in options_not_for(kind) if getattr(self, name)]
         if unfit:
-            raise ValidationError(f"{flag_for(unfit[0])} does not apply to {kind}.")
+            # Translators: {kind} is the name of a kind of staged rows.
+            raise ValidationError(_("{option} does not apply to {kind}.").format(option=flag_for(unfit[0]), kind=kind))
         if self.posting_date:
-            with blamed_on(f"The posting date {self.posting_date}"):
+            # Translators: A colon and an error follow this.
+            with blamed_on(_("The posting date {date}").format(date=self.posting_date)):
                 kind.fields["posting_date"].clean(self.posting_date, None)
         if self.currency and currency_digits(self.currency.upper()) is None:
-            raise ValidationError(f"“{self.currency}” is not a currency code. Use one such as EUR.")
+            raise ValidationError(
+                _("“{value}” is not a currency code. Use one such as EUR.").format(value=self.currency)
+            )
 
     def for_reader(self, kind: RegisteredKind, deadline: float, by: Actor) -> ReadOptions:
         return ReadOptions(
@@ -131,3 +163,8 @@ def options_not_for(kind: RegisteredKind) -> list[str]:
 
 def flag_for(option: str) -> str:
     return f"--{option.replace('_', '-')}"
+
+
+def label_for(option: str) -> str:
+    """Return what pages call an option. A kind's own flag has only the name that its programmer gave it."""
+    return str(_LABELS.get(option) or capfirst(spaced(option)))

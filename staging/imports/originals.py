@@ -8,10 +8,11 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import number, storable
 from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.models import Import, ImportStatus, SourceFile
@@ -24,7 +25,11 @@ _INSERT_PART = "INSERT INTO staging_filepart (source_import_id, deflated) VALUES
 
 def check_size(size: int) -> None:
     if size > (limit := setting("MAX_FILE_BYTES")):
-        raise ValidationError(f"The file has {size:,} bytes, and the limit is {limit:,}. Split it.")
+        raise ValidationError(
+            _("The file has {size} bytes, and the limit is {limit}. Split it.").format(
+                size=number(size), limit=number(limit)
+            )
+        )
 
 
 def describe(kind: RegisteredKind, path: Path, name: str, by: Actor) -> Import:
@@ -49,7 +54,7 @@ def keep(source: Import, path: Path) -> None:
 
 def refuse_if_changed(source: Import, path: Path) -> None:
     if digest_of(path) != source.sha256:
-        raise ValidationError("The file changed while it was being read. Import it once it is complete.")
+        raise ValidationError(_("The file changed while it was being read. Import it once it is complete."))
 
 
 def content(source: Import) -> Iterator[bytes]:
@@ -76,12 +81,12 @@ def has_several_sheets(source: Import) -> bool:
 def digest_of(path: Path) -> str:
     try:
         if path.exists() and not path.is_file():
-            raise ValidationError(f"{path} is not a regular file.")
+            raise ValidationError(_("{file} is not a regular file.").format(file=path))
         check_size(path.stat().st_size)
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise ValidationError(f"Cannot read {path}: {error.strerror}.") from None
+        raise ValidationError(_("Cannot read {file}: {error}.").format(file=path, error=error.strerror)) from None
 
 
 def member_content(member: SourceFile) -> bytes:

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from django.utils.translation import gettext as _
+
+from batchjobs.kit.text import number
 from staging.mapping.trial import Trial
 from staging.readers.contract import DATE_TYPES, NUMBER_TYPES, Column, Proposal, ReadOptions
 from staging.readers.currencies import currency_named
@@ -41,7 +44,7 @@ class FileColumn:
         return f"{quote(self.name)} ({samples})"
 
     def counts_lines(self) -> bool:
-        return self.values == [str(number) for number in range(1, len(self.values) + 1)]
+        return self.values == [str(line) for line in range(1, len(self.values) + 1)]
 
     def share(self, test: Callable[[str], object]) -> float:
         return sum(map(bool, map(test, self.values))) / len(self.values) if self.values else 0
@@ -127,14 +130,31 @@ class Proposer:
                 continue
             candidates = self._rivals.get(column.name) or self._candidates(column, proposal)
             candidates = [*self._doubted.get(column.name, ()), *candidates]
-            remedy = f"It could be {', '.join(map(str, candidates))}. Name it with --map {column.name}=COLUMN."
+            if candidates:
+                remedies = [
+                    # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                    _("It could be {columns}. Name it with --map {field}=COLUMN.").format(
+                        columns=", ".join(map(str, candidates)), field=column.name
+                    )
+                ]
+            else:
+                remedies = [
+                    # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                    _("No column seems to hold it. Add one, or name it with --map {field}=COLUMN.").format(
+                        field=column.name
+                    )
+                ]
             if column.type != "money" and any(map(self._is_heading, candidates)):
-                remedy += f" If it stands only above or beside the first of its lines, add --fill-down {column.name}."
-            if not candidates:
-                remedy = f"No column seems to hold it. Add one, or name it with --map {column.name}=COLUMN."
+                remedies.append(
+                    # Translators: End the sentence with the option and its value.
+                    _("If it stands only above or beside the first of its lines, add --fill-down {field}.").format(
+                        field=column.name
+                    )
+                )
             if column.name == "credit" and any(each.name == "amount" for each in self._columns):
-                remedy += " If one column has the amounts of both sides, name it with --map amount=COLUMN."
-            yield " ".join(filter(None, [f"{column.name}:", column.help, remedy]))
+                # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                remedies.append(_("If one column has the amounts of both sides, name it with --map amount=COLUMN."))
+            yield " ".join(filter(None, [f"{column.name}:", str(column.help), *remedies]))
 
     def _try(self, proposal: Proposal, most_batches: int | None = None) -> Trial:
         return Trial(self._found, self._columns, replace(self._options, most_batches=most_batches), proposal)
@@ -162,8 +182,11 @@ class Proposer:
                 if each.values
             }
             if len(known := [each for each in distinct if shares.get(each.name, 0) >= MOST_VALUES_EXIST]) == 1:
-                share = f"{shares[known[0].name]:.0%} of the first values in {quote(known[0].name)}"
-                return known[0], f"{share} are existing {master.plural}"
+                share = _("{percent}%").format(percent=number(shares[known[0].name] * 100, 0))
+                # Translators: This is a reason for a proposal. {records} is a plural such as "vendors".
+                return known[0], _("{percentage} of the first values in {column} exist already ({records})").format(
+                    percentage=share, column=quote(known[0].name), records=master.plural
+                )
             titled = [each for each in titled if each in known or not known]
         if len(titled) == 1 and (column.type != "identifier" or not titled[0].counts_lines()):
             return titled[0], ""
@@ -174,7 +197,10 @@ class Proposer:
         plain = [each for each in candidates if OTHER_MEANINGS.isdisjoint(words_of(each.title))]
         if len(plain) != 1 or (column.type == "money" and plain[0] is not max(candidates, key=_sum_of_amounts)):
             return None
-        return plain[0], f"no other column than {quote(plain[0].name)} can be the {column.name.replace('_', ' ')}"
+        # Translators: This is one of a list of reasons for a proposal.
+        return plain[0], _("no other column than {column} can be {field}").format(
+            column=quote(plain[0].name), field=column.name
+        )
 
     def _choose_voucher(self, column: Column, proposal: Proposal) -> None:
         """Add the column of voucher numbers to the proposal: the one that yields the most vouchers, if they balance.
@@ -201,7 +227,7 @@ class Proposer:
                 if trial.vouchers and column.name not in trial.disproved and not is_coarse:
                     ranked.append(((len(trial.vouchers), is_titled), guess))
                     break
-        best = [guess for rank, guess in ranked if rank == max(rank for rank, _ in ranked)]
+        best = [guess for rank, guess in ranked if rank == max(rank for rank, _guess in ranked)]
         if len(best) == 1:
             proposal.mapping, proposal.fill_down = best[0].mapping, best[0].fill_down
 

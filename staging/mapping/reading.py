@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.spelling.dates import ORDERS, is_date
 from batchjobs.kit.spelling.numbers import MARKS
@@ -29,7 +31,9 @@ def read_table(path: Path, columns: Sequence[Column], options: ReadOptions, read
     matcher = HeaderMatcher(columns, options.mapping)
     found = locate_header(grids, matcher, options)
     if is_headless := not options.no_header and lacks_header(found, matcher):
-        doubt = f"The file seems to have no header: line {found.line} is {quote(line_text(found.row))}."
+        doubt = _("The file seems to have no header: line {line} is {text}.").format(
+            line=found.line, text=quote(line_text(found.row))
+        )
         found = locate_header(grids, matcher, replace(options, no_header=True))
         found.asked.append(doubt)
     options = _with_sides(found, matcher, _without_value_date(found, matcher, options))
@@ -58,7 +62,12 @@ def advice_on_vouchers(table: Table) -> str:
     proposal.reasons = trial.reasons[-1:]
     if not trial.vouchers or any(voucher.balance or len(voucher.dates) > 1 for voucher in trial.vouchers):
         return ""
-    return " ".join([f"Some vouchers seem to span several values of {', '.join(unread)}.", *advice_on(proposal)])
+    return " ".join(
+        [
+            _("Some vouchers seem to span several values of {fields}.").format(fields=", ".join(unread)),
+            *advice_on(proposal),
+        ]
+    )
 
 
 def _unlike_last_time(table: Table, recalled: Proposal) -> list[str]:
@@ -72,7 +81,10 @@ def _unlike_last_time(table: Table, recalled: Proposal) -> list[str]:
     if not changed:
         return []
     return [
-        f"{recalled.origin} took {changed[0]} from another column. Say which is right with --map {changed[0]}=COLUMN."
+        # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+        _("{import_name} took {field} from another column. Say which is right with --map {field}=COLUMN.").format(
+            import_name=recalled.origin, field=changed[0]
+        )
     ]
 
 
@@ -97,27 +109,47 @@ def _with_proposal(
     else:
         proposal, trial = proposer.propose()
     proposal.no_header = is_headless
-    recognised = [f"The file was recognised as {options.export.name}."] if options.export.name else []
+    recognised = (
+        [_("The file was recognised as {export}.").format(export=options.export.name)] if options.export.name else []
+    )
     everything = [*recognised, *asked, *proposer.open_fields(proposal), *trial.asked]
     return Questions(everything, proposal, found.first_values())
 
 
 def _check_options(options: ReadOptions, columns: Sequence[Column]) -> None:
     if options.date_order not in ("", *ORDERS):
-        raise Refusal(f"--date-order must be dmy or mdy, not {quote(options.date_order)}.")
+        raise Refusal(_("--date-order must be dmy or mdy, not {value}.").format(value=quote(options.date_order)))
     if options.decimal_mark not in ("", *MARKS):
-        raise Refusal(f"--decimal-mark must be a point or a comma, not {quote(options.decimal_mark)}.")
-    for source, code in (("--currency", options.currency), ("The default currency", options.fallback_currency)):
-        if code and currency_named(code) is None:
-            raise Refusal(f"{source} {quote(code)} is not a currency code such as EUR.")
-    for name, rule in (("--sign", options.sign), *(("--skip", each) for each in options.skip)):
+        raise Refusal(
+            _("--decimal-mark must be a point or a comma, not {value}.").format(value=quote(options.decimal_mark))
+        )
+    if options.currency and currency_named(options.currency) is None:
+        raise Refusal(_("--currency {value} is not a currency code such as EUR.").format(value=quote(options.currency)))
+    if options.fallback_currency and currency_named(options.fallback_currency) is None:
+        raise Refusal(
+            _("The default currency {value} is not a currency code such as EUR.").format(
+                value=quote(options.fallback_currency)
+            )
+        )
+    for option, rule in (("--sign", options.sign), *(("--skip", each) for each in options.skip)):
         if rule not in ("", NONE) and "=" not in rule:
-            raise Refusal(f"{name} must be COLUMN=VALUE or none, not {quote(rule)}.")
+            raise Refusal(
+                # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                _("{option} must be COLUMN=VALUE or none, not {value}.").format(option=option, value=quote(rule))
+            )
     if options.scale not in ("", *SCALES):
-        raise Refusal(f"--scale must be one of {', '.join(SCALES)}, not {quote(options.scale)}.")
+        raise Refusal(
+            _("--scale must be one of {values}, not {value}.").format(
+                values=", ".join(SCALES), value=quote(options.scale)
+            )
+        )
     fillable = [column.name for column in columns if column.type != "money"]
     if unfit := [name for name in options.fill_down if name not in fillable]:
-        raise Refusal(f"--fill-down cannot repeat {quote_all(unfit)}. It can repeat: {', '.join(fillable)}.")
+        raise Refusal(
+            _("--fill-down cannot repeat {names}. It can repeat: {fields}.").format(
+                names=quote_all(unfit), fields=", ".join(fillable)
+            )
+        )
 
 
 def _without_value_date(found: Candidate, matcher: HeaderMatcher, options: ReadOptions) -> ReadOptions:

@@ -7,7 +7,10 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import number
 from staging.readers.contract import DATE_TYPES, Column, Proposal, ReadOptions
 from staging.readers.layout.headers import HeaderMatcher
 from staging.readers.layout.locate import Candidate
@@ -58,7 +61,7 @@ class Trial:
         names, clues = [column.name for column in self._columns], self._options.clues
         lines: list[dict[str, Any]] = []
         faults: Counter[str] = Counter()
-        for _, values, problems in islice(table.records(), MOST_LINES_TRIED):
+        for _line, values, problems in islice(table.records(), MOST_LINES_TRIED):
             # A line that lacks a currency says nothing against the columns, unless one of them is the currency's.
             problems = [each for each in problems if each.field != "currency" or "currency" in table.mapping]
             lines.append(dict(zip(names, values, strict=True), has_problems=bool(problems)))
@@ -67,9 +70,14 @@ class Trial:
             if faults[column.name] > (0 if column.type == "currency" else len(lines) / 2):
                 self.disproved.add(column.name)
         is_part = table.lines > len(lines) or bool(self._options.most_batches)
-        among = f"of the first {len(lines):,} lines" if is_part else "lines"
         sound = sum(not line["has_problems"] for line in lines)
-        self.reasons.append(f"{_share(sound, len(lines))} {among} can be read")
+        if is_part:
+            # Translators: This is one of a list of reasons for a proposal.
+            of_all = of_some = _("{part} of the first {whole} lines can be read")
+        else:
+            # Translators: This is one of a list of reasons for a proposal.
+            of_all, of_some = _("all {whole} lines can be read"), _("{part} of {whole} lines can be read")
+        self._note_share(sound, len(lines), of_all, of_some)
         if clues.row_key and clues.row_key[-1] in names:
             self._judge_numbers(lines, [name for name in clues.row_key if name in names])
         if clues.voucher_key and any(
@@ -89,34 +97,46 @@ class Trial:
         # A second row with the key of master data would overwrite the first. A second invoice would only be in Error.
         needed = 1 if len(self._options.clues.row_key) == 1 else NEARLY_ALL
         if len(dates) >= needed * numbered:
-            self.reasons.append(f"{_share(len(dates), numbered)} numbers are distinct")
+            self._note_share(
+                # Translators: This is one of a list of reasons for a proposal.
+                len(dates),
+                numbered,
+                _("all {whole} numbers are distinct"),
+                _("{part} of {whole} numbers are distinct"),
+            )
         elif self._options.group_lines and all(len(set(each)) == 1 for each in dates.values()):
-            self.reasons.append("lines with the same number have the same date")
+            # Translators: This is one of a list of reasons for a proposal.
+            self.reasons.append(_("lines with the same number have the same date"))
         else:
             self.disproved.add(key[-1])
 
     def _judge_vouchers(self, lines: list[dict[str, Any]], key: list[str]) -> None:
         """Check that nearly all vouchers balance. While their numbers have no column, the other key fields are used."""
-        number = self._options.clues.voucher_key[-1]
+        numbered_by = self._options.clues.voucher_key[-1]
         by_key: dict[tuple[Any, ...], _Voucher] = defaultdict(_Voucher)
-        for line in (line for line in lines if line.get(number, True)):
+        for line in (line for line in lines if line.get(numbered_by, True)):
             amount = (line.get("debit") or 0) - (line.get("credit") or 0) + (line.get("amount") or 0)
             is_new = (identity := tuple(line[name] for name in key)) not in by_key
             voucher = by_key[identity]
             voucher.could_be_split |= bool(amount) and not is_new and voucher.balance == 0
             voucher.balance += amount
-            voucher.dates |= self._dates_of(line) if number in key else set()
+            voucher.dates |= self._dates_of(line) if numbered_by in key else set()
             voucher.has_problems |= line["has_problems"]
         self.vouchers = [each for each in by_key.values() if not each.has_problems]
         sound = sum(each.balance == 0 and len(each.dates) <= 1 for each in self.vouchers)
         if not sound or sound < NEARLY_ALL * len(self.vouchers):
             self.disproved |= {*key, "debit", "credit", "amount"}
-        elif number in key:
-            self.reasons.append(f"{_share(sound, len(self.vouchers))} vouchers balance")
+        elif numbered_by in key:
+            self._note_share(
+                # Translators: This is one of a list of reasons for a proposal.
+                sound,
+                len(self.vouchers),
+                _("all {whole} vouchers balance"),
+                _("{part} of {whole} vouchers balance"),
+            )
 
-
-def _share(part: int, whole: int) -> str:
-    return f"all {whole:,}" if part == whole > 1 else f"{part:,} of {whole:,}"
+    def _note_share(self, part: int, whole: int, of_all: str, of_some: str) -> None:
+        self.reasons.append((of_all if part == whole > 1 else of_some).format(part=number(part), whole=number(whole)))
 
 
 def _as_proposed(options: ReadOptions, proposal: Proposal) -> ReadOptions:

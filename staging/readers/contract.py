@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
+from batchjobs.kit.language import Words
+
 MEGABYTE = 1024 * 1024
 DATE_TYPES = ("date", "datetime")
 NUMBER_TYPES = ("money", "decimal", "integer")
@@ -25,7 +27,7 @@ class Column:
     max_length: int | None = None
     max_digits: int | None = None
     decimal_places: int | None = None
-    help: str = ""
+    help: Words = field(default="", compare=False)  # A column is a key of dicts, whatever the language.
     carried: bool = False  # A document's header field is carried: it may be empty if another line has the value.
 
     def __post_init__(self) -> None:
@@ -73,7 +75,7 @@ class Proposal:
 class Export:
     """A file that another program is known to write, and how to read it. docs/file-formats.md explains each field."""
 
-    name: str = ""
+    name: Words = ""
     kind: str = ""
     source: str = ""
     map: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
@@ -94,7 +96,7 @@ class Export:
 
 
 class MasterData(NamedTuple):
-    plural: str
+    plural: Words
     count_existing: Callable[[set[str]], int]
 
 
@@ -154,5 +156,5 @@ class Problem(NamedTuple):
 
 class Skipped(NamedTuple):
     line: int
-    reason: str
+    reason: Words
     text: str

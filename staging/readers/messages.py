@@ -6,9 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import Refusal, message_of
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 
 from .contract import MEGABYTE, Proposal
 
@@ -16,21 +19,34 @@ MOST_LINES_NAMED = 10
 
 
 class Unreadable(Exception):
-    """One cell has no value. The message completes the sentence 'Column "X" holds "y", which ...'."""
+    """One cell has no value. The message has the placeholders {column} and {cell}, and one for each of `values`."""
+
+    def __init__(self, message: Words, **values: object) -> None:
+        self._message, self._values = message, values
+
+    def about(self, title: str, cell: str) -> str:
+        return self._message.format(column=quote(title), cell=quote(cell), **self._values)
 
 
 @dataclass
 class _Warning:
-    message: str
+    message: Words
     count: int = 0
     lines: list[int] = field(default_factory=list)
     last_line: int = 0
 
     def __str__(self) -> str:
         if not self.count:
-            return self.message
-        more = f" and {self.count - len(self.lines):,} more" if self.count > len(self.lines) else ""
-        return f"{self.message} ({counted(self.count, 'line')}: {', '.join(map(str, self.lines))}{more})"
+            return str(self.message)
+        lines = ", ".join(map(str, self.lines))
+        if more := self.count - len(self.lines):
+            lines = ngettext("{lines} and {count} more", "{lines} and {count} more", more).format(
+                lines=lines, count=number(more)
+            )
+        # Translators: {message} is a whole warning, and {lines} lists line numbers.
+        return ngettext("{message} ({count} line: {lines})", "{message} ({count} lines: {lines})", self.count).format(
+            message=self.message, count=number(self.count), lines=lines
+        )
 
 
 class Warnings:
@@ -47,7 +63,7 @@ class Warnings:
         """Add a warning about the file as a whole, unless it has been added already."""
         self._by_topic.setdefault(message, _Warning(message))
 
-    def on_lines(self, topic: str, message: str, lines: Iterable[int]) -> None:
+    def on_lines(self, topic: str, message: Words, lines: Iterable[int]) -> None:
         """Add lines to a topic's warning. They must come in rising order, so that a later pass counts none twice."""
         for line in lines:
             warning = self._by_topic.get(topic) or self._by_topic.setdefault(topic, _Warning(message))
@@ -80,20 +96,30 @@ def advice_on(proposal: Proposal) -> list[str]:
     flags += [flag("fill-down", name) for name in proposal.fill_down]
     flags += [flag("skip", rule) for rule in proposal.skip]
     flags += [flag(name, value) for name, value in (("sign", proposal.sign), ("scale", proposal.scale)) if value]
-    introduction = "Check this proposal. If it is right, add:"
+    introduction = _("Check this proposal. If it is right, add:")
     if proposal.origin:
-        introduction = f"{proposal.origin} had the same headers. If its options are right for this file too, add:"
-    reasons = [f"What speaks for the proposal: {'; '.join(proposal.reasons)}."] if proposal.reasons else []
+        introduction = _("{import_name} had the same headers. If its options are right for this file too, add:").format(
+            import_name=proposal.origin
+        )
+    reasons = (
+        [_("What speaks for the proposal: {reasons}.").format(reasons="; ".join(proposal.reasons))]
+        if proposal.reasons
+        else []
+    )
     return [*reasons, " ".join([introduction, *flags])]
 
 
-def flag(name: str, value: str) -> str:
+def flag(name: str, value: str, *, always_quoted: bool = False) -> str:
     """Write an option with its value so that it is safe to paste into a shell, whatever the file's headers hold."""
     value = " ".join(value.split())
     quoted = shlex.quote(value)
-    if quoted != value and not re.search(r'["$`\\!]', value):
+    if (always_quoted or quoted != value) and not re.search(r'["$`\\!]', value):
         quoted = f'"{value}"'
     return f"--{name}={quoted}" if value.startswith("-") else f"--{name} {quoted}"
+
+
+def on_line(line: int | str, message: str) -> str:
+    return _("Line {line}: {message}").format(line=line, message=message)
 
 
 def shorten(text: str, length: int) -> str:
@@ -113,4 +139,7 @@ def line_text(row: Iterable[str]) -> str:
 
 
 def size_text(size: int) -> str:
-    return f"{size / MEGABYTE:,.1f} MB".replace(".0 ", " ") if size >= MEGABYTE else f"{size:,} bytes"
+    if size < MEGABYTE:
+        return ngettext("{count} byte", "{count} bytes", size).format(count=number(size))
+    megabytes = round(size / MEGABYTE, 1)
+    return _("{megabytes} MB").format(megabytes=number(megabytes, 0 if megabytes.is_integer() else 1))

@@ -3,11 +3,14 @@
 import re
 from decimal import Decimal
 
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
 from batchjobs.kit.spelling import numbers
 from batchjobs.kit.spelling.dates import is_date
 from batchjobs.kit.spelling.numbers import MARKS, Number
 from staging.readers.contract import Column
-from staging.readers.currencies import VAGUE_SIGNS, currency_named
+from staging.readers.currencies import VAGUE_SIGNS, currency_digits, currency_named
 from staging.readers.formats.grid import NumberCell
 from staging.readers.messages import Unreadable
 
@@ -47,8 +50,10 @@ def read_number(cell: str, mark: str) -> Number:
     if number := parse_number(cell, mark):
         return number
     if is_number(cell):
-        raise Unreadable(f'is not a number with "{mark}" as the decimal mark')
-    raise Unreadable("is not a number")
+        raise Unreadable(
+            _('Column {column} holds {cell}, which is not a number with "{mark}" as the decimal mark.'), mark=mark
+        )
+    raise Unreadable(_("Column {column} holds {cell}, which is not a number."))
 
 
 def whole_digits(column: Column) -> int:
@@ -63,16 +68,39 @@ def plain_pattern(column: Column, mark: str, places: int | None) -> re.Pattern[s
     return re.compile(rf"(?:-(?=[0.]*[1-9]))?[0-9]{{1,{whole_digits(column)}}}{fraction}")
 
 
-def fit(value: Decimal, cell: str, column: Column, places: int | None, too_precise: str) -> Decimal:
+def fit(value: Decimal, cell: str, column: Column, places: int | None, currency: str | None = None) -> Decimal:
     """Return the value within the column's digits, or raise Unreadable. Only a workbook's float noise is rounded."""
-    whole, _, fraction = format(value, "f").partition(".")
+    whole, _point, fraction = format(value, "f").partition(".")
     if places is not None and len(fraction) > places:
         rounded = Decimal(format(value, f".{places}f"))
         noise = Decimal(10) ** -max(places + 5, 7) if isinstance(cell, NumberCell) else 0
         if abs(value - rounded) > noise:
-            raise Unreadable(too_precise)
+            raise _too_precise(column, places, currency)
         value = rounded or rounded.copy_abs()
         whole = format(value, "f").partition(".")[0]
-    if len(whole.lstrip("-0")) > whole_digits(column):
-        raise Unreadable(f"is too large: it may have {whole_digits(column)} digits before the decimal mark")
+    if len(whole.lstrip("-0")) > (digits := whole_digits(column)):
+        raise Unreadable(
+            ngettext(
+                "Column {column} holds {cell}, which is too large: it may have {count} digit before the decimal mark.",
+                "Column {column} holds {cell}, which is too large: it may have {count} digits before the decimal mark.",
+                digits,
+            ),
+            count=digits,
+        )
     return value
+
+
+def _too_precise(column: Column, places: int, currency: str | None) -> Unreadable:
+    if currency and places == currency_digits(currency):
+        message = _("Column {column} holds {cell}, which has more decimals than the {count} that {currency} has.")
+    elif column.type == "money":
+        message = _("Column {column} holds {cell}, which has more decimals than the {count} that the column has.")
+    elif places:
+        message = ngettext(
+            "Column {column} holds {cell}, which has more than {count} decimal.",
+            "Column {column} holds {cell}, which has more than {count} decimals.",
+            places,
+        )
+    else:
+        message = _("Column {column} holds {cell}, which is not a whole number.")
+    return Unreadable(message, count=places, currency=currency)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.spelling.numbers import unambiguous
 from staging.readers.formats.records import RecordGrid
 from staging.readers.layout.block import Block
@@ -70,7 +72,7 @@ class Table:
         if not (offset := self.options.export.offset):
             return records
         # A line with two accounts is read once for each. The second gets the opposite amount.
-        positions = {name: position_named(title, block.header, "The export") for name, title in offset.items()}
+        positions = {name: position_named(title, block.header) for name, title in offset.items()}
         header = replace(block.header, positions=block.header.positions | positions)
         return chain.from_iterable(zip(records, self._read(replace(block, header=header), opposite=True), strict=True))
 
@@ -100,8 +102,13 @@ class Table:
             for position in positions_named(title, block.header.cells):
                 for index, cell in enumerate(block.at(position)):
                     if re.fullmatch(pattern, cell.strip()):
-                        said = f"Column {quote(title)} holds {quote(cell)}, which changes what the line means."
-                        yield index, f"{said} Enter the amounts that are to be posted."
+                        yield (
+                            index,
+                            _(
+                                "Column {column} holds {cell}, which changes what the line means. "
+                                "Enter the amounts that are to be posted."
+                            ).format(column=quote(title), cell=quote(cell)),
+                        )
 
     def _clear_doubtful_lines(self, block: Block, values: dict[str, list[Any]], problems: Problems) -> None:
         """Clear all but the texts of doubtful lines, whose cells may have shifted. The texts show which line it is."""

@@ -63,7 +63,7 @@ def test_a_header_field_may_stand_on_one_line_only_and_the_default_does_not_cont
 @pytest.mark.parametrize(
     ("second", "reason"),
     [
-        ("GL,1,2026-03-03,4000,,10,", "differ in their posting date: “2026-03-02” and “2026-03-03”"),
+        ("GL,1,2026-03-03,4000,,10,", "differ in “posting date”: “2026-03-02” and “2026-03-03”"),
         ("GL,1,soon,4000,,10,", 'Line 3: Column "posting_date" holds "soon"'),
         ("GL,1,,4000,,ten,", 'Line 3: Column "credit" holds "ten"'),
         ("GL,1,,,,10,", 'Line 3: Column "account" is empty'),
@@ -92,7 +92,7 @@ def test_a_line_that_says_total_is_not_skipped_from_a_document(orders):
 def test_a_document_needs_its_date_and_a_currency(journal):
     journal("GL,1,,1000,10,,", "GL,1,,4000,,10,", currency="")
     assert [message for _, message in errors_of(staged_vouchers()[0])] == [
-        "No line of this document has its posting date.",
+        "No line of this document has a value for “posting date”.",
         "No currency is given. Use one such as EUR.",
     ]
     assert journal("GL,2,,1000,10,,", "GL,2,,4000,,10,", posting_date="2026-03-31")["errors"] == 0

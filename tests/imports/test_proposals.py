@@ -32,7 +32,7 @@ def test_master_data_tells_the_vendor_from_the_number(file):
     Vendor.objects.bulk_create([Vendor(account="1", name="Heron Tools"), Vendor(account="2", name="Marsh Papers")])
     refusal = asked("vendor-invoices", path)
     assert refusal.proposal.mapping == {"vendor": "b"}
-    assert '100% of the first values in "b" are existing vendors' in str(refusal)
+    assert '100% of the first values in "b" exist already (vendors)' in str(refusal)
 
 
 def test_numbers_that_repeat_are_not_proposed_whatever_their_title(file):

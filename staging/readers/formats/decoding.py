@@ -7,12 +7,16 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import number
 from staging.readers.formats.grid import LONGEST_LINE
 
 BLOCK = 64 * 1024
 ENCODINGS = ["utf-8", "windows-1252"]
-NOT_TEXT = (
+NOT_TEXT = gettext_lazy(
     "The file is not a workbook, nor text in UTF-8, UTF-16 or Windows-1252. "
     "Save it as CSV or XLSX, or name its encoding with --encoding."
 )
@@ -33,7 +37,11 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
         while block := file.read(BLOCK):
             rest_of_line = file.readline(LONGEST_LINE)
             if len(rest_of_line) == LONGEST_LINE:
-                raise Refusal(f"The file has a line of over {LONGEST_LINE:,} characters, so it is not a table.")
+                raise Refusal(
+                    _("The file has a line of over {limit} characters, so it is not a table.").format(
+                        limit=number(LONGEST_LINE)
+                    )
+                )
             if rest_of_line.endswith("\r"):  # Some programs end their lines with CR CR LF.
                 rest_of_line += file.readline(LONGEST_LINE)
             text = block + rest_of_line if stated else _decoded((block + rest_of_line).encode("latin-1"))
@@ -46,7 +54,7 @@ def _decoded(lines: bytes) -> str:
 
     result = UnicodeDammit(lines, ENCODINGS)
     if result.original_encoding not in ENCODINGS or result.contains_replacement_characters:
-        raise Refusal(NOT_TEXT)
+        raise Refusal(str(NOT_TEXT))
     return str(result.unicode_markup)
 
 
@@ -60,11 +68,15 @@ def opened(path: Path, encoding: str) -> Iterator[IO[str]]:
         with path.open(encoding=encoding, newline="") as file:
             yield file
     except LookupError:
-        raise Refusal(f'The encoding "{encoding}" is not a known encoding. Examples: utf-8, cp1250.') from None
+        raise Refusal(
+            _('The encoding "{encoding}" is not a known encoding. Examples: utf-8, cp1250.').format(encoding=encoding)
+        ) from None
     except UnicodeError:
         raise Refusal(
-            f"The file is not all {encoding.replace('_', '-')} text: it is cut off, or in another encoding. "
-            "Export it again, or name its encoding with --encoding."
+            _(
+                "The file is not all {encoding} text: it is cut off, or in another encoding. "
+                "Export it again, or name its encoding with --encoding."
+            ).format(encoding=encoding.replace("_", "-"))
         ) from None
 
 

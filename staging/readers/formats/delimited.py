@@ -8,6 +8,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
 from staging.readers.contract import ReadOptions
 from staging.readers.formats.decoding import NOT_TEXT, text_blocks
@@ -67,7 +69,7 @@ class DelimitedText(Grid):
         """Return the line on which each row starts, followed by the line after the last row."""
         starts = [line]
         for row in rows:
-            _, *further_lines = LINE_BREAK.split("\0".join(row))
+            _first_line, *further_lines = LINE_BREAK.split("\0".join(row))
             if any(text.count(self.delimiter) >= max(len(row) - 1, 2) for text in further_lines):
                 self.swallowing_line = self.swallowing_line or line
             line += 1 + len(further_lines)
@@ -99,19 +101,25 @@ class DelimitedText(Grid):
 
 def _broken_quoting(error: csv.Error, line: int) -> Refusal:
     if "end of data" in str(error):
-        cause = "opens a quoted cell that is never closed: the file is cut off, or has a stray quotation mark"
+        cause = _(
+            "Line {line} opens a quoted cell that is never closed: the file is cut off, or has a stray quotation mark."
+        ).format(line=line)
     elif "field limit" in str(error):
-        cause = "has a cell longer than the limit, or a quotation mark that is never closed"
+        cause = _("Line {line} has a cell longer than the limit, or a quotation mark that is never closed.").format(
+            line=line
+        )
     else:
-        cause = "has a quoted cell with text after its closing quotation mark, so its end is unclear"
-    return Refusal(f"Line {line} {cause}. Correct the line, or export the file again.")
+        cause = _(
+            "Line {line} has a quoted cell with text after its closing quotation mark, so its end is unclear."
+        ).format(line=line)
+    return Refusal(" ".join([cause, _("Correct the line, or export the file again.")]))
 
 
 def possible_readings(path: Path, options: ReadOptions) -> list[DelimitedText]:
     """Return a grid for each delimiter that the file could have. The caller picks the one that shows the header."""
     start = next(text_blocks(path, options.encoding), "")
     if "\0" in LINE_BREAK.split(start, maxsplit=1)[0]:
-        raise Refusal(NOT_TEXT)
+        raise Refusal(str(NOT_TEXT))
     declaration = SEP_LINE.match(start)
     delimiters = declaration[1] if declaration and declaration[1] not in '" ' else ONE_COLUMN + DELIMITERS
     return [DelimitedText(path, options.encoding, delimiter) for delimiter in delimiters]

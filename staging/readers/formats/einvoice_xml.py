@@ -9,9 +9,13 @@ from decimal import Decimal
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import number
 from staging.readers.contract import Limits
-from staging.readers.formats.sniffing import HEAD_BYTES, known_format
+from staging.readers.formats.sniffing import HEAD_BYTES, refusal_of_known_format
 from staging.readers.messages import quote
 
 # These type codes of UNTDID 1001 mark credit notes. They state positive amounts, which the seller owes.
@@ -23,7 +27,13 @@ INVOICE_TYPES = set(
 )
 SELF_BILLED_TYPES = {"261", "389", "471", "473", "500", "501", "502", "527"}
 CORRECTED_TYPES = {"384", "471", "472", "473"}
-NO_INVOICES = {"220": "an order", "231": "an order response", "310": "a quotation", "325": "a pro forma invoice"}
+NO_INVOICES = {
+    # Translators: "It" is an e-invoice, or the file that should hold one.
+    "220": gettext_lazy("It is an order (type {code}), which is not to be posted."),
+    "231": gettext_lazy("It is an order response (type {code}), which is not to be posted."),
+    "310": gettext_lazy("It is a quotation (type {code}), which is not to be posted."),
+    "325": gettext_lazy("It is a pro forma invoice (type {code}), which is not to be posted."),
+}
 _AMOUNT = re.compile(r"[-+]?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})")
 _DAY = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:Z|[-+][0-9:]{5})?|([0-9]{8})")
 
@@ -106,15 +116,21 @@ class OlderZugferd(Refusal):
 
 
 def invoice_in_xml(content: bytes, limits: Limits) -> Invoice:
-    if name := known_format(content[:HEAD_BYTES]):
-        raise Refusal(f"It is {name}, and this kind has no reader for it.")
+    if refusal := refusal_of_known_format(content[:HEAD_BYTES]):
+        raise Refusal(refusal)
     root = _parsed(content, limits)
     if _name(root) == "StandardBusinessDocument" and len(root) == 2:  # Peppol's envelope: a header, and the document
         root = root[1]
     if _name(root) == "CrossIndustryDocument":
-        raise OlderZugferd("It is a ZUGFeRD 1 invoice, which is older than EN 16931. Ask for ZUGFeRD 2 or Factur-X.")
+        # Translators: "It" is an e-invoice, or the file that should hold one.
+        raise OlderZugferd(_("It is a ZUGFeRD 1 invoice, which is older than EN 16931. Ask for ZUGFeRD 2 or Factur-X."))
     if root.tag not in _SYNTAXES:
-        raise Refusal(f"It is XML, but not an e-invoice in UBL or CII: its root element is {quote(_name(root))}.")
+        raise Refusal(
+            # Translators: "It" is an e-invoice, or the file that should hold one.
+            _("It is XML, but not an e-invoice in UBL or CII: its root element is {element}.").format(
+                element=quote(_name(root))
+            )
+        )
     return _Document(root).invoice()
 
 
@@ -124,12 +140,15 @@ def _parsed(content: bytes, limits: Limits) -> Element:
     try:
         elements = ElementTree.iterparse(io.BytesIO(content), events=["start"], forbid_dtd=True)
         root: Element = next(elements)[1]
-        if any(count > limits.elements for count, _ in enumerate(elements, start=2)):
-            raise Refusal(f"Its XML has more than the limit of {limits.elements:,} elements.")
+        if any(count > limits.elements for count, _element in enumerate(elements, start=2)):
+            raise Refusal(
+                # Translators: "It" is an e-invoice, or the file that should hold one.
+                _("Its XML has more than the limit of {limit} elements.").format(limit=number(limits.elements))
+            )
     except DefusedXmlException:
-        raise Refusal("Its XML has a DOCTYPE, which may declare entities. An e-invoice has none.") from None
+        raise Refusal(_("Its XML has a DOCTYPE, which may declare entities. An e-invoice has none.")) from None
     except (ParseError, LookupError, ValueError) as error:  # A bad encoding raises LookupError or ValueError.
-        raise Refusal(f"Its XML is damaged or cut off: {error}.") from None
+        raise Refusal(_("Its XML is damaged or cut off: {error}.").format(error=error)) from None
     return root
 
 
@@ -140,51 +159,80 @@ def _name(element: Element) -> str:
 class _Document:
     def __init__(self, root: Element) -> None:
         self._root, self._paths = root, _SYNTAXES[root.tag]
-        self._currency = self._required(self._paths.currency, "currency (BT-5)").upper()
+        self._currency = self._required(self._paths.currency, _("The invoice has no currency (BT-5).")).upper()
 
     def invoice(self) -> Invoice:
         paths = self._paths
         if (code := self._text(paths.type)) in NO_INVOICES:
-            raise Refusal(f"It is {NO_INVOICES[code]} (type {code}), which is not to be posted.")
-        seller = self._text(paths.seller) or self._required(paths.trading_name, "seller's name (BT-27)")
-        number = self._required(paths.number, "number (BT-1)")
+            raise Refusal(NO_INVOICES[code].format(code=code))
+        seller = self._text(paths.seller) or self._required(
+            paths.trading_name, _("The invoice has no seller's name (BT-27).")
+        )
+        invoice_number = self._required(paths.number, _("The invoice has no number (BT-1)."))
         if (gross := self._amount(paths.gross)) is None:
-            raise Refusal(f"The invoice has no total with VAT (BT-112) in its currency, {self._currency}.")
+            raise Refusal(
+                _("The invoice has no total with VAT (BT-112) in its currency, {currency}.").format(
+                    currency=self._currency
+                )
+            )
         is_credit = self._root.tag == _CREDIT_NOTE or code in CREDIT_TYPES
         preceding = ", ".join(self._texts(paths.preceding))
         doubts = " ".join([*self._doubts_of_type(code, preceding), *self._doubts_of_amount(gross, is_credit)])
-        due = self._amount(paths.due)
-        said = f"Invoice {quote(number)} of {quote(seller)} is for {gross:f} {self._currency}."
+        warning = ""
+        if (due := self._amount(paths.due)) is not None and due != gross:
+            warning = _(
+                "Invoice {invoice_number} of {seller} is for {total} {currency}. It says that {due} is due."
+            ).format(
+                invoice_number=quote(invoice_number),
+                seller=quote(seller),
+                total=number(gross),
+                currency=self._currency,
+                due=number(due),
+            )
         return Invoice(
             vendor=seller,
-            invoice_number=number,
+            invoice_number=invoice_number,
             invoice_date=self._day(),
             amount=-gross if is_credit else gross,
             currency=self._currency,
             buyer=self._text(paths.buyer),
             buyer_vat_number=next((each for each in self._texts(paths.buyer_tax_numbers) if each[:2].isalpha()), ""),
             preceding_invoice=preceding,
-            hold=doubts and f"{doubts} If it is to be posted, enter its amount again. If not, discard it.",
-            warning="" if due in (None, gross) else f"{said} It says that {due:f} is due.",
+            hold=doubts and " ".join([doubts, _("If it is to be posted, enter its amount again. If not, discard it.")]),
+            warning=warning,
         )
 
     def _doubts_of_type(self, code: str, preceding: str) -> Iterator[str]:
         if code in SELF_BILLED_TYPES:
-            yield f"It is self-billed (type {code}): the buyer issued it, so whoever received it may not owe it."
-        if code in CORRECTED_TYPES:
-            earlier = f"invoice {quote(preceding)}" if preceding else "an earlier invoice"
-            yield f"It is a corrected invoice (type {code}). If it replaces {earlier}, reverse that one first."
+            yield _(
+                # Translators: "It" is an e-invoice, or the file that should hold one.
+                "It is self-billed (type {code}): the buyer issued it, so whoever received it may not owe it."
+            ).format(code=code)
+        if code in CORRECTED_TYPES and preceding:
+            yield _(
+                "It is a corrected invoice (type {code}). "
+                "If it replaces invoice {invoice_number}, reverse that one first."
+            ).format(code=code, invoice_number=quote(preceding))
+        elif code in CORRECTED_TYPES:
+            yield _(
+                "It is a corrected invoice (type {code}). If it replaces an earlier invoice, reverse that one first."
+            ).format(code=code)
         if code not in INVOICE_TYPES | CREDIT_TYPES:
-            yield f"Its type code {quote(code)} is not one that EN 16931 allows, so its meaning is unknown."
+            yield _("Its type code {code} is not one that EN 16931 allows, so its meaning is unknown.").format(
+                code=quote(code)
+            )
         elif self._root.tag == _CREDIT_NOTE and code not in CREDIT_TYPES:
-            yield f"It is a credit note with the type code of an invoice ({code})."
+            yield _("It is a credit note with the type code of an invoice ({code}).").format(code=code)
 
     def _doubts_of_amount(self, gross: Decimal, is_credit: bool) -> Iterator[str]:
         net, tax = self._amount(self._paths.net), self._amount(self._paths.tax)
         if net is not None and tax is not None and net + tax != gross:
-            yield f"Its total is {gross:f}, but its net amount and its VAT add up to {net + tax:f}."
+            # Translators: "It" is an e-invoice, or the file that should hold one.
+            yield _("Its total is {total}, but its net amount and its VAT add up to {sum}.").format(
+                total=number(gross), sum=number(net + tax)
+            )
         if is_credit and gross < 0:
-            yield "It is a credit note with a negative total, which makes it a charge."
+            yield _("It is a credit note with a negative total, which makes it a charge.")
 
     def _texts(self, path: str) -> list[str]:
         return [" ".join("".join(element.itertext()).split()) for element in self._elements(path)]
@@ -196,12 +244,16 @@ class _Document:
         found = self._elements(path) if elements is None else elements
         texts = {" ".join("".join(element.itertext()).split()) for element in found}
         if len(texts) > 1:
-            raise Refusal(f"The invoice has {path.rpartition('/')[2]} more than once, with different values.")
+            raise Refusal(
+                _("The invoice has {element} more than once, with different values.").format(
+                    element=path.rpartition("/")[2]
+                )
+            )
         return texts.pop() if texts else ""
 
-    def _required(self, path: str, what: str) -> str:
+    def _required(self, path: str, refusal: str) -> str:
         if not (text := self._text(path)):
-            raise Refusal(f"The invoice has no {what}.")
+            raise Refusal(refusal)
         return text
 
     def _amount(self, path: str) -> Decimal | None:
@@ -209,12 +261,16 @@ class _Document:
             each for each in self._elements(path) if each.get("currencyID", self._currency).upper() == self._currency
         ]
         if (text := self._text(path, ours)) and not _AMOUNT.fullmatch(text):
-            raise Refusal(f"The invoice's {path.rpartition('/')[2]} is {quote(text)}, which is not an amount.")
+            raise Refusal(
+                _("The invoice's {element} is {text}, which is not an amount.").format(
+                    element=path.rpartition("/")[2], text=quote(text)
+                )
+            )
         return Decimal(text) if text else None
 
     def _day(self) -> date:
-        text = self._required(self._paths.day, "date (BT-2)")
+        text = self._required(self._paths.day, _("The invoice has no date (BT-2)."))
         with suppress(ValueError):
             if found := _DAY.fullmatch(text):
                 return date.fromisoformat(found[1] or found[2])
-        raise Refusal(f"The invoice's date is {quote(text)}, which is not a date.")
+        raise Refusal(_("The invoice's date is {text}, which is not a date.").format(text=quote(text)))

@@ -4,8 +4,11 @@ import io
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
+
 from batchjobs.kit.refusals import Refusal
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import number, storable
 from staging.readers.contract import Limits, ReadOptions, Skipped
 from staging.readers.formats.einvoice_xml import Invoice, OlderZugferd, invoice_in_xml
 from staging.readers.formats.grid import Spool
@@ -27,7 +30,7 @@ class EInvoices(BuiltInReader):
 
     def read(self, path: Path, options: ReadOptions) -> list[Record]:
         if options.group_lines:  # Grouping would add up two copies of the same invoice.
-            raise Refusal("An e-invoice is a whole invoice, with no lines to add up. Leave out --group-lines.")
+            raise Refusal(_("An e-invoice is a whole invoice, with no lines to add up. Leave out --group-lines."))
         return isolated(_unpack, options, path)[1]
 
 
@@ -49,47 +52,55 @@ def _unpack(spool: Spool, limits: Limits, path: Path) -> list[Record]:
         _check_size(path.stat().st_size, limits)
         return [_record(1, _invoice_in(path.read_bytes(), limits))]
     except Refusal as refusal:
-        raise Refusal(f"The file cannot be read as an e-invoice. {refusal}") from None
+        raise Refusal(_("The file cannot be read as an e-invoice. {reason}").format(reason=refusal)) from None
 
 
 def _from_archive(path: Path, limits: Limits) -> list[Record]:
     try:
         archive = ZipFile(path)
     except (BadZipFile, ValueError, NotImplementedError, OSError):
-        raise Refusal("The ZIP file is damaged or cut off. Save or download it again.") from None
+        raise Refusal(_("The ZIP file is damaged or cut off. Save or download it again.")) from None
     with archive:
         members = _members_of(archive)
         if len(members) > limits.members:
-            raise Refusal(f"The ZIP file holds more than the limit of {limits.members:,} files. Split it.")
+            raise Refusal(
+                _("The ZIP file holds more than the limit of {limit} files. Split it.").format(
+                    limit=number(limits.members)
+                )
+            )
         if sum(member.file_size for member in members) > limits.unpacked_bytes:
             raise Refusal(
-                f"The ZIP file unpacks to more than the limit of {size_text(limits.unpacked_bytes)}. Split it."
+                _("The ZIP file unpacks to more than the limit of {limit}. Split it.").format(
+                    limit=size_text(limits.unpacked_bytes)
+                )
             )
         records = [_from_member(line, archive, member, limits) for line, member in enumerate(members, start=1)]
     if not any(
         record.member.lower().endswith((".xml", ".pdf")) or not record.fault for record in records if record.member
     ):
-        raise Refusal("The file is a ZIP archive with no e-invoice in it. To import a table, unpack it first.")
+        raise Refusal(_("The file is a ZIP archive with no e-invoice in it. To import a table, unpack it first."))
     return records
 
 
 def _from_member(line: int, archive: ZipFile, member: ZipInfo, limits: Limits) -> Record:
     name = storable(member.filename, 255)
     if name.startswith("__MACOSX/") or name.lower().rpartition("/")[2] in _SYSTEM_FILES:
-        return Record(line, skipped=Skipped(line, "system file", name))
+        return Record(line, skipped=Skipped(line, pgettext("why a line is skipped", "system file"), name))
     try:
         return _record(line, _invoice_in(_content(archive, member, limits), limits), name)
     except Refusal as refusal:
-        fault = f"{name} cannot be read as an e-invoice. {refusal}"
+        fault = _("{file} cannot be read as an e-invoice. {reason}").format(file=name, reason=refusal)
         return Record(line, dict.fromkeys(FIELDS) | {"description": name}, fault=fault, member=name)
 
 
 def _content(archive: ZipFile, member: ZipInfo, limits: Limits) -> bytes:
     _check_size(member.file_size, limits)
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # Python unpacks the others without a bound
-        raise Refusal("It is packed in a way that is not supported. Pack it as an ordinary ZIP file.")
+        # Translators: "It" is an e-invoice, or the file that should hold one.
+        raise Refusal(_("It is packed in a way that is not supported. Pack it as an ordinary ZIP file."))
     if member.flag_bits & 1:
-        raise Refusal("It is encrypted.")
+        # Translators: "It" is an e-invoice, or the file that should hold one.
+        raise Refusal(_("It is encrypted."))
     try:
         with archive.open(member) as file:
             # Without a limit, a file that understates its size is unpacked whole.
@@ -97,12 +108,18 @@ def _content(archive: ZipFile, member: ZipInfo, limits: Limits) -> bytes:
     except MemoryError:
         raise
     except Exception:  # Each compression method raises its own exceptions.
-        raise Refusal("It is damaged.") from None
+        # Translators: "It" is an e-invoice, or the file that should hold one.
+        raise Refusal(_("It is damaged.")) from None
 
 
 def _check_size(size: int, limits: Limits) -> None:
     if size > limits.part_bytes:
-        raise Refusal(f"It is {size_text(size)}, over the limit of {size_text(limits.part_bytes)}.")
+        raise Refusal(
+            # Translators: "It" is an e-invoice, or the file that should hold one.
+            _("It is {size}, over the limit of {limit}.").format(
+                size=size_text(size), limit=size_text(limits.part_bytes)
+            )
+        )
 
 
 def _record(line: int, invoice: Invoice, member: str = "") -> Record:
@@ -116,7 +133,8 @@ def _invoice_in(content: bytes, limits: Limits) -> Invoice:
     if is_xml(content[:HEAD_BYTES]):
         return invoice_in_xml(content, limits)
     if not is_pdf(content[:HEAD_BYTES]):
-        raise Refusal("It is neither XML nor a PDF." if content else "It is empty.")
+        # Translators: "It" is an e-invoice, or the file that should hold one.
+        raise Refusal(_("It is neither XML nor a PDF.") if content else _("It is empty."))
     invoices, older = set(), None
     for attached in _attached_invoices(content, limits):
         try:
@@ -127,11 +145,14 @@ def _invoice_in(content: bytes, limits: Limits) -> Invoice:
         raise older
     if not invoices:
         raise Refusal(
-            "It is a plain PDF, with no invoice data inside it as Factur-X and ZUGFeRD have. "
-            "Ask the vendor for an e-invoice, or enter it in a table."
+            _(
+                # Translators: "It" is an e-invoice, or the file that should hold one.
+                "It is a plain PDF, with no invoice data inside it as Factur-X and ZUGFeRD have. "
+                "Ask the vendor for an e-invoice, or enter it in a table."
+            )
         )
     if len(invoices) > 1:
-        raise Refusal("It is a PDF that carries several different invoices.")
+        raise Refusal(_("It is a PDF that carries several different invoices."))
     return invoices.pop()
 
 
@@ -148,6 +169,6 @@ def _attached_invoices(pdf: bytes, limits: Limits) -> list[bytes]:
     except MemoryError:
         raise
     except Exception:  # pypdf fails in many ways
-        raise Refusal("It is a PDF that is damaged or encrypted, or whose attachment is too large.") from None
+        raise Refusal(_("It is a PDF that is damaged or encrypted, or whose attachment is too large.")) from None
     _check_size(sum(map(len, contents)), limits)
     return contents

@@ -5,6 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext_lazy
+
 from staging.readers.contract import ReadOptions, Skipped
 from staging.readers.formats.decoding import text_lines
 from staging.readers.formats.delimited import DELIMITERS
@@ -32,7 +35,7 @@ class FixedWidth(BuiltInReader):
     ) -> None:
         self._columns, self._decimals, self._encoding = dict(columns), dict(decimals or {}), encoding
         self._skip = (skip,) if isinstance(skip, str) else tuple(skip)
-        self._length = length or max(last for _, last in columns.values())
+        self._length = length or max(last for _first, last in columns.values())
         if not all(1 <= first <= last <= self._length for first, last in columns.values()):
             raise ValueError("Each column needs a first and a last place, counted from 1 and within the line.")
         if unknown := self._decimals.keys() - columns.keys():
@@ -51,7 +54,12 @@ class FixedWidth(BuiltInReader):
         texts = text_lines(path, options.encoding or self._encoding)
         for line, text in enumerate((text.rstrip("\r\n") for text in texts), start=1):
             if self._skip and text.startswith(self._skip):
-                yield Record(line, skipped=Skipped(line, "header or trailer", line_text([text])))
+                yield Record(
+                    line,
+                    skipped=Skipped(
+                        line, pgettext_lazy("why a line is skipped", "header or trailer"), line_text([text])
+                    ),
+                )
             elif text.strip():
                 values = {
                     name: self._value(name, text[first - 1 : last]) for name, (first, last) in self._columns.items()
@@ -70,8 +78,8 @@ class FixedWidth(BuiltInReader):
             for name, (first, last) in self._columns.items()
         )
         if is_cut or len(text.rstrip()) > self._length:
-            return (
-                f"The line has {len(text)} characters where {self._length} are expected, "
-                f'so its values may be out of place: "{line_text([text])}".'
-            )
+            return _(
+                "The line has {count} characters where {expected} are expected, so its values may be out of place: "
+                '"{text}".'
+            ).format(count=len(text), expected=self._length, text=line_text([text]))
         return ""

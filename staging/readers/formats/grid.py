@@ -11,7 +11,10 @@ from itertools import islice
 from tempfile import TemporaryFile
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import number
 from staging.readers.contract import Limits
 
 BATCH_ROWS = 500  # This is enough to work a column at a time, and few enough to stay in the processor's cache.
@@ -90,10 +93,16 @@ def check_sizes(batch: Batch, limits: Limits) -> None:
         return
     for line, row in zip(lines, rows, strict=True):
         if len(row) > limits.columns:
-            raise Refusal(f"Line {line} has more than the limit of {limits.columns:,} cells, so it is not a table.")
+            raise Refusal(
+                _("Line {line} has more than the limit of {limit} cells, so it is not a table.").format(
+                    line=line, limit=number(limits.columns)
+                )
+            )
         if any(len(cell) > limits.cell_length for cell in row):
             raise Refusal(
-                f"Line {line} has a cell longer than the limit of {limits.cell_length:,} characters. Shorten it."
+                _("Line {line} has a cell longer than the limit of {limit} characters. Shorten it.").format(
+                    line=line, limit=number(limits.cell_length)
+                )
             )
 
 
@@ -119,7 +128,11 @@ class Spool:
         places, lines, batch, characters = [], [], [], 0
         for line, row in rows:
             if (length := sum(map(len, row))) > LONGEST_LINE:
-                raise Refusal(f"Line {line} has more than the limit of {LONGEST_LINE:,} characters.")
+                raise Refusal(
+                    _("Line {line} has more than the limit of {limit} characters.").format(
+                        line=line, limit=number(LONGEST_LINE)
+                    )
+                )
             lines.append(line)
             batch.append(row)
             characters += length + len(row)

@@ -7,7 +7,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import number
 from staging.readers.contract import ReadOptions
 from staging.readers.formats.decoding import BLOCK, marked_encoding, opened, opening_of, text_lines
 from staging.readers.formats.grid import LONGEST_LINE
@@ -15,7 +18,6 @@ from staging.readers.formats.records import BuiltInReader, Record
 from staging.readers.formats.sniffing import head_of
 from staging.readers.messages import quote
 
-SHAPES = "It must be an array of objects, or have one object on each line."
 _OPENING = re.compile(r'\[\s*([{\]]|\[\s*["\d]|$)|\{\s*["}]')
 # Only the group matches half a surrogate pair. The other two branches step over a backslash and over a whole pair.
 _LONE_SURROGATE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
@@ -65,13 +67,19 @@ def _array(file: IO[str]) -> Iterator[Record]:
         try:
             parser.send(text.encode()) if text else parser.close()
         except (*_FAILURES, ijson.JSONError) as error:
-            raise Refusal(
-                f"The JSON is cut off or not valid after record {done + len(items):,}: {_cause(error)}. {SHAPES}"
+            raise _wrong_shape(
+                _("The JSON is cut off or not valid after record {record}: {error}.").format(
+                    record=number(done + len(items)), error=_cause(error)
+                )
             ) from None
         pending_characters = 0 if items else pending_characters + len(text)
         if pending_characters > LONGEST_LINE:
-            raise Refusal(f"Record {done + 1:,} has more than the limit of {LONGEST_LINE:,} characters.")
-        yield from (_record(number, item) for number, item in enumerate(items, start=done + 1))
+            raise Refusal(
+                _("Record {record} has more than the limit of {limit} characters.").format(
+                    record=number(done + 1), limit=number(LONGEST_LINE)
+                )
+            )
+        yield from (_record(place, item) for place, item in enumerate(items, start=done + 1))
         done += len(items)
         items.clear()
         if not text:
@@ -87,10 +95,17 @@ def _json_lines(path: Path, encoding: str) -> Iterator[Record]:
             item = _DECODER.decode(text)
         except _FAILURES as error:
             if is_first:
-                raise Refusal(f"The file is JSON, but line {line} is not a whole object. {SHAPES}") from None
+                raise _wrong_shape(
+                    _("The file is JSON, but line {line} is not a whole object.").format(line=line)
+                ) from None
             if not text.endswith(("\n", "\r")):
-                raise Refusal(f"The file seems cut off: it stops in the middle of line {line}.") from None
-            yield Record(line, fault=f"The line is not valid JSON ({_cause(error)}): {quote(text)}.")
+                raise Refusal(
+                    _("The file seems cut off: it stops in the middle of line {line}.").format(line=line)
+                ) from None
+            yield Record(
+                line,
+                fault=_("The line is not valid JSON ({error}): {text}.").format(error=_cause(error), text=quote(text)),
+            )
         else:
             yield _record(line, item)
         is_first = False
@@ -99,15 +114,22 @@ def _json_lines(path: Path, encoding: str) -> Iterator[Record]:
 def _record(line: int, item: Any) -> Record:
     if not isinstance(item, _Object):
         if line == 1:
-            raise Refusal(f"The file is JSON, but its first record is not an object. {SHAPES}")
-        return Record(line, fault="The record is not a JSON object.")
+            raise _wrong_shape(_("The file is JSON, but its first record is not an object."))
+        return Record(line, fault=_("The record is not a JSON object."))
     if line == 1 and len(item) == 1 and isinstance(next(iter(item.values())), list):
-        raise Refusal(f"The file is JSON, but its records are wrapped in the key {quote(next(iter(item)))}. {SHAPES}")
-    fault = f"The record has the key {quote(item.repeated_key)} twice." if item.repeated_key else ""
+        raise _wrong_shape(
+            _("The file is JSON, but its records are wrapped in the key {key}.").format(key=quote(next(iter(item))))
+        )
+    fault = _("The record has the key {key} twice.").format(key=quote(item.repeated_key)) if item.repeated_key else ""
     return Record(line, item, fault=fault)
+
+
+def _wrong_shape(fault: str) -> Refusal:
+    return Refusal(" ".join([fault, _("It must be an array of objects, or have one object on each line.")]))
 
 
 def _cause(error: Exception) -> str:
     if isinstance(error, ArithmeticError | RecursionError):
-        return "it is nested too deeply, or a number is too large"
+        # Translators: This follows a colon, and "it" is the JSON.
+        return _("it is nested too deeply, or a number is too large")
     return error.msg if isinstance(error, json.JSONDecodeError) else str(error).partition("\n")[0].rstrip(".")

@@ -7,12 +7,13 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import DatabaseError
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.refusals import Refusal, message_of
-from batchjobs.kit.text import describe_error
+from batchjobs.kit.text import describe_error, number
 from staging.readers.contract import Column, ReadOptions, Skipped
 from staging.readers.formats.grid import Batch, Grid, Row, Spool, cell_of
-from staging.readers.messages import Warnings
+from staging.readers.messages import Warnings, on_line
 
 MOST_KEYS = 1000
 MOST_SINGLE_WARNINGS = 100
@@ -52,7 +53,7 @@ class BuiltInReader(Reader):
     def records(self, path: Path) -> Iterator[Mapping[str, Any]]:
         for record in self.read(path, ReadOptions()):
             if record.fault or record.hold:
-                raise Refusal(f"Line {record.line}: {record.fault or record.hold}")
+                raise Refusal(on_line(record.line, record.fault or record.hold))
             if not record.skipped:
                 yield record.values
 
@@ -102,7 +103,11 @@ class RecordGrid(Grid):
                 for name in record.values:
                     positions.setdefault(name, len(positions))
                 if len(positions) > MOST_KEYS:
-                    raise Refusal(f"The file's records have more than the limit of {MOST_KEYS:,} different keys.")
+                    raise Refusal(
+                        _("The file's records have more than the limit of {limit} different keys.").format(
+                            limit=number(MOST_KEYS)
+                        )
+                    )
             yield record.line, [cell_of(record.values.get(name)) for name in positions]
 
     def _note(self, record: Record) -> None:
@@ -117,7 +122,7 @@ class RecordGrid(Grid):
             if self._warned <= MOST_SINGLE_WARNINGS:
                 self._warnings.on_lines(f"record {record.line}", record.warning, [record.line])
             else:
-                self._warnings.on_lines("records", "There are further warnings like those.", [record.line])
+                self._warnings.on_lines("records", _("There are further warnings like those."), [record.line])
 
 
 def _records_of(reader: Reader, path: Path, options: ReadOptions) -> Iterator[Record]:
@@ -136,19 +141,23 @@ def _records_of(reader: Reader, path: Path, options: ReadOptions) -> Iterator[Re
         raise
     except Exception as error:  # A programmer's reader may raise anything on a file that it did not expect.
         name = type(reader).__name__
-        raise Refusal(f"The reader {name} failed on record {done + 1:,}: {describe_error(error)}") from error
+        raise Refusal(
+            _("The reader {reader} failed on record {record}: {error}").format(
+                reader=name, record=number(done + 1), error=describe_error(error)
+            )
+        ) from error
 
 
 def _flattened(records: Iterable[Record]) -> Iterator[Record]:
     """Turn a record with nested `lines` into one record for each line, as in a table, and renumber the records."""
-    number = 0
+    place = 0
     for record in records:
         header = dict(record.values)
         if not isinstance(lines := header.pop("lines", None), list):
-            yield replace(record, line=(number := max(number + 1, record.line)))
+            yield replace(record, line=(place := max(place + 1, record.line)))
             continue
         for line in lines or [None]:
             own = {f"line_{k}" if k in header else k: v for k, v in line.items()} if isinstance(line, Mapping) else {}
-            twice = getattr(line, "repeated_key", "") and "The line has a key twice."
-            fault = record.fault or twice or ("" if own else "The document has no lines, or one that is no object.")
-            yield replace(record, line=(number := number + 1), values=header | own, fault=fault)
+            twice = getattr(line, "repeated_key", "") and _("The line has a key twice.")
+            fault = record.fault or twice or ("" if own else _("The document has no lines, or one that is no object."))
+            yield replace(record, line=(place := place + 1), values=header | own, fault=fault)

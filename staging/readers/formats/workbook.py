@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from django.utils.translation import gettext as _
 from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import number
 from staging.readers.contract import Limits, ReadOptions
 from staging.readers.formats.grid import Batch, Grid, MergedCell, NumberCell, Place, Row, Spool, cell_of, is_empty
 from staging.readers.formats.isolation import isolated
@@ -71,7 +73,11 @@ def _unpack(spool: Spool, limits: Limits, path: Path, wanted: str) -> list[Sheet
         chosen = [sheet for sheet in every if wanted.strip().casefold() in ("", sheet.name.strip().casefold())]
         if wanted and not chosen:
             names = quote_all(sheet.name for sheet in every)
-            raise Refusal(f"The workbook has no sheet {quote(wanted)}. Use --sheet with one of: {names}.")
+            raise Refusal(
+                _("The workbook has no sheet {sheet}. Use --sheet with one of: {sheets}.").format(
+                    sheet=quote(wanted), sheets=names
+                )
+            )
         for sheet in chosen:
             unpacker.fill(sheet, book)
     return chosen
@@ -98,7 +104,11 @@ class _Unpacker:
         for line, row in rows:
             self._characters += sum(map(len, row))
             if self._characters > most:
-                raise Refusal(f"The workbook's cells hold more than the limit of {most:,} characters. Split it.")
+                raise Refusal(
+                    _("The workbook's cells hold more than the limit of {limit} characters. Split it.").format(
+                        limit=number(most)
+                    )
+                )
             yield line, row
 
 
@@ -116,14 +126,14 @@ def _marked(rows: Iterator[tuple[int, Row]], errors: Marks, currencies: Marks) -
 def _merged(rows: Iterator[tuple[int, Row]], cells: CalamineSheet, sheet: Sheet) -> Iterator[tuple[int, Row]]:
     """Repeat the text of a cell that is merged over several lines on each of those lines that has other content."""
     starting = defaultdict(list)
-    for (top, left), (bottom, _) in cells.merged_cell_ranges or ():
+    for (top, left), (bottom, _right) in cells.merged_cell_ranges or ():
         if bottom > top and cells.end and left <= cells.end[1]:
             starting[top + 1].append((left, bottom + 1))
     reaching: dict[int, tuple[str, int]] = {}  # This holds each open merge's text and last line, by position.
     for line, row in rows:
         if reaching := {position: merge for position, merge in reaching.items() if merge[1] >= line}:
             has_own = not is_empty([cell for position, cell in enumerate(row) if position not in reaching])
-            for position, (text, _) in reaching.items():
+            for position, (text, _last_line) in reaching.items():
                 row[position] = MergedCell(text) if has_own and text else ""
             sheet.has_merged_cells = True
         for position, last_line in starting.get(line, ()):
@@ -141,5 +151,7 @@ def _refusing_damage(path: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
         if isinstance(error, PasswordError) or ENCRYPTED_XLSX in path.read_bytes():
-            raise Refusal("The workbook is encrypted. Save a copy without a password, and import that.") from error
-        raise Refusal("The file is damaged, cut off, or not an Excel workbook. Save or download it again.") from error
+            raise Refusal(_("The workbook is encrypted. Save a copy without a password, and import that.")) from error
+        raise Refusal(
+            _("The file is damaged, cut off, or not an Excel workbook. Save or download it again.")
+        ) from error

@@ -10,7 +10,10 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 from zipfile import ZipFile
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
+from batchjobs.kit.text import number
 from staging.readers.contract import Limits
 from staging.readers.currencies import currency_in_format
 from staging.readers.formats.grid import UNCALCULATED
@@ -23,8 +26,10 @@ Marks = dict[int, dict[int, str]]  # The keys are the line, and then the index o
 def check_span(sheet: str, cells: int, limits: Limits) -> None:
     if cells > limits.cells:
         raise Refusal(
-            f"Sheet {quote(sheet)} spans more than the limit of {limits.cells:,} cells. "
-            "Delete stray cells far from the table, or save it as CSV."
+            _(
+                "Sheet {sheet} spans more than the limit of {limit} cells. "
+                "Delete stray cells far from the table, or save it as CSV."
+            ).format(sheet=quote(sheet), limit=number(limits.cells))
         )
 
 
@@ -51,11 +56,14 @@ class XlsxMarks:
         self._archive, self.limits = ZipFile(path), limits
         self._members = {name.lower().replace("\\", "/"): name for name in self._archive.namelist()}
         if "xl/workbook.xml" not in self._members:
-            raise Refusal("The file is an archive or a document, not an XLSX workbook. Save the table as XLSX or CSV.")
+            raise Refusal(
+                _("The file is an archive or a document, not an XLSX workbook. Save the table as XLSX or CSV.")
+            )
         if sum(member.file_size for member in self._archive.infolist()) > limits.unpacked_bytes:
             raise Refusal(
-                f"The workbook unpacks to more than the limit of {size_text(limits.unpacked_bytes)}. "
-                "Save it as CSV, or split it."
+                _("The workbook unpacks to more than the limit of {limit}. Save it as CSV, or split it.").format(
+                    limit=size_text(limits.unpacked_bytes)
+                )
             )
         self._workbook = self._parsed("xl/workbook.xml")
         settings = {name: value for each in self._workbook for name, value in each.attrib.items()}

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
 from staging.readers.contract import NUMBER_TYPES, Column
 from staging.readers.currencies import currency_named
@@ -57,9 +59,14 @@ def positions_named(name: str, row: Row) -> list[int]:
     return [position for position, cell in enumerate(row) if key(name) and key(name) in _keys(cell, False)]
 
 
-def position_named(name: str, header: Header, option: str) -> int:
+def position_named(name: str, header: Header, option: str = "") -> int:
+    """Return the position of the one column that an option names or, if there is no option, a known export."""
     if len(found := positions_named(name.strip(), header.cells)) != 1:
-        raise Questions([f"{option} needs one column {quote(name)}. The file has: {quote_all(header.names)}."])
+        if option:
+            need = _("{option} needs one column {column}.").format(option=option, column=quote(name))
+        else:
+            need = _("The export needs one column {column}.").format(column=quote(name))
+        raise Questions([" ".join([need, _("The file has: {columns}.").format(columns=quote_all(header.names))])])
     return found[0]
 
 
@@ -99,12 +106,19 @@ class HeaderMatcher:
     def __init__(self, columns: Sequence[Column], mapping: Mapping[str, str]) -> None:
         names = [column.name for column in columns]
         if unknown := [field for field in mapping if field not in names]:
-            raise Refusal(f"--map names {quote_all(unknown)}, which is not a field. The fields: {', '.join(names)}.")
+            raise Refusal(
+                _("--map names {names}, which is not a field. The fields: {fields}.").format(
+                    names=quote_all(unknown), fields=", ".join(names)
+                )
+            )
         self.mapping = {field: title.strip() for field, title in mapping.items()}
         self.required = [column for column in columns if column.required and column.type != "currency"]
         for column in self.required:
             if self.mapping.get(column.name) == "":
-                raise Refusal(f"{column.name} is required. Name its column with --map {column.name}=COLUMN.")
+                raise Refusal(
+                    # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                    _("{field} is required. Name its column with --map {field}=COLUMN.").format(field=column.name)
+                )
         self.columns = [column for column in columns if self.mapping.get(column.name) != ""]
         self.by_place = {field for field, title in self.mapping.items() if PLACE.fullmatch(title)}
         self._own = {
@@ -163,20 +177,28 @@ class HeaderMatcher:
                 f"{each} ({quote(self.mapping[each])})" if self.mapping.get(each, each) != each else each
                 for each in missing
             )
-            yield f"The file has no column for {', '.join(wanted)}. Columns found: {quote_all(titles(row))}."
+            yield _("The file has no column for {fields}. Columns found: {columns}.").format(
+                fields=", ".join(wanted), columns=quote_all(titles(row))
+            )
         for field, positions in found.items():
             if len(positions) > 1:
-                yield f"More than one column could be {field}: {quote_all(row[each] for each in positions)}."
+                yield _("More than one column could be {field}: {columns}.").format(
+                    field=field, columns=quote_all(row[each] for each in positions)
+                )
         for one, other in combinations([column for column in self.columns if len(found.get(column.name, ())) == 1], 2):
             if found[one.name] != found[other.name]:
                 continue
             name = names[found[one.name][0]]
             if one.name not in self.mapping and other.name not in self.mapping:
-                yield f"Column {quote(name)} could be {one.name} or {other.name}. Say which with --map."
+                yield _("Column {column} could be {field} or {other_field}. Say which with --map.").format(
+                    column=quote(name), field=one.name, other_field=other.name
+                )
             elif "text" not in (one.type, other.type) and (one.type in NUMBER_TYPES) != (other.type in NUMBER_TYPES):
                 yield (
-                    f"Column {quote(name)} cannot be both {one.name} and {other.name}. "
-                    "Choose another column for one of them."
+                    _(
+                        "Column {column} cannot be both {field} and {other_field}. "
+                        "Choose another column for one of them."
+                    ).format(column=quote(name), field=one.name, other_field=other.name)
                 )
 
 

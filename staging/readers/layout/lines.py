@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from enum import Enum
+from enum import Enum, auto
 from operator import itemgetter
+
+from django.utils.translation import pgettext_lazy
 
 from batchjobs.kit.spelling.dates import is_date
 from staging.readers.contract import DATE_TYPES, NUMBER_TYPES, Column
@@ -56,18 +58,27 @@ CELL_WITHOUT_DIGITS = re.compile(r"\0[^0-9\0]*\0")
 
 
 class Line(Enum):
-    DATA = "data"
-    NOTE = "title or note"
-    TOTAL = "total"
-    HEADING = "heading, filled down"
-    GROUP = "heading of a group"
-    UNREAD = "nothing in the columns that are read"
-    MERGED = "merged with the line above"
-    TOTAL_IF_SUM = "a total if it equals the sum of the lines above it, and otherwise data"
-    DATA_THAT_SAYS_TOTAL = "data, with a question if it equals the sum of some lines above it"
+    DATA = auto()
+    NOTE = auto()
+    TOTAL = auto()
+    HEADING = auto()
+    GROUP = auto()
+    UNREAD = auto()
+    MERGED = auto()
+    TOTAL_IF_SUM = auto()  # This is a total if it equals the sum of the lines above it, and otherwise data.
+    DATA_THAT_SAYS_TOTAL = auto()  # This is data, with a question if it equals the sum of some lines above it.
 
 
-SKIPPED = (Line.NOTE, Line.TOTAL, Line.HEADING, Line.GROUP, Line.UNREAD, Line.MERGED)
+# These lines are skipped, each for the reason that is shown beside it.
+SKIPPED = {
+    Line.NOTE: pgettext_lazy("why a line is skipped", "title or note"),
+    Line.TOTAL: pgettext_lazy("why a line is skipped", "total"),
+    # Translators: To fill down is to repeat a value in the empty cells below it.
+    Line.HEADING: pgettext_lazy("why a line is skipped", "heading, filled down"),
+    Line.GROUP: pgettext_lazy("why a line is skipped", "heading of a group"),
+    Line.UNREAD: pgettext_lazy("why a line is skipped", "nothing in the columns that are read"),
+    Line.MERGED: pgettext_lazy("why a line is skipped", "merged with the line above"),
+}
 
 
 class LineJudge:

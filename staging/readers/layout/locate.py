@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.spelling.dates import is_date
 from staging.readers.contract import Column, ReadOptions
@@ -12,13 +14,11 @@ from staging.readers.formats.delimited import possible_readings
 from staging.readers.formats.grid import Grid, Row
 from staging.readers.formats.json_files import Json
 from staging.readers.formats.records import BuiltInReader, Reader, RecordGrid, reader_for
-from staging.readers.formats.sniffing import head_of, known_format, refuse_other_formats
+from staging.readers.formats.sniffing import head_of, refusal_of_known_format, refuse_other_formats
 from staging.readers.formats.workbook import Sheet, is_workbook, sheets
 from staging.readers.layout.headers import HeaderMatcher, names_of, titles
 from staging.readers.messages import Warnings, flag, quote, shorten, size_text
 from staging.readers.numbers import has_fraction, is_written_date
-
-EMPTY = "The file is empty."
 
 
 @dataclass
@@ -55,16 +55,20 @@ def open_grids(
     try:
         head, size = head_of(path), path.stat().st_size
     except OSError as error:
-        raise Refusal(f"The file {quote(path.name)} cannot be opened: {error.strerror}.") from error
+        raise Refusal(
+            _("The file {file} cannot be opened: {error}.").format(file=quote(path.name), error=error.strerror)
+        ) from error
     if size > options.limits.file_bytes:
         raise Refusal(
-            f"The file is {size_text(size)}, over the limit of {size_text(options.limits.file_bytes)}. Split it."
+            _("The file is {size}, over the limit of {limit}. Split it.").format(
+                size=size_text(size), limit=size_text(options.limits.file_bytes)
+            )
         )
     if not size:
-        raise Refusal(EMPTY)
+        raise Refusal(_("The file is empty."))
     reader = reader_for(head, [*readers, Json()])
-    if (reader is None or isinstance(reader, BuiltInReader)) and (name := known_format(head)):
-        raise Refusal(f"The file is {name}, and this kind has no reader for it.")
+    if (reader is None or isinstance(reader, BuiltInReader)) and (refusal := refusal_of_known_format(head)):
+        raise Refusal(refusal)
     if reader:
         return [RecordGrid(reader, path, columns, options, warnings)]
     if is_workbook(head):
@@ -76,7 +80,11 @@ def open_grids(
 def locate_header(grids: Sequence[Grid], matcher: HeaderMatcher, options: ReadOptions) -> Candidate:
     candidates = [found for grid in grids if (found := _likeliest_header(grid, matcher, options))]
     if not candidates:
-        raise Refusal(f"Sheet {quote(options.sheet)} is empty." if options.sheet else EMPTY)
+        raise Refusal(
+            _("Sheet {sheet} is empty.").format(sheet=quote(options.sheet))
+            if options.sheet
+            else _("The file is empty.")
+        )
     best = max(candidates, key=Candidate.rank)
     if isinstance(best.grid, Sheet):
         best.asked = list(_doubts_of_sheet(best.grid, best, candidates, options))
@@ -87,7 +95,7 @@ def _likeliest_header(grid: Grid, matcher: HeaderMatcher, options: ReadOptions) 
     """Return the first row that names every required field, or else the closest, whose titles a refusal can list."""
     head, rows = grid.head(), possible_headers(grid)
     if options.no_header and head and not isinstance(grid, RecordGrid):
-        widths = Counter(len(row) for _, row in head)
+        widths = Counter(len(row) for _line, row in head)
         width = max(widths, key=lambda each: each * widths[each])
         rows = [(0, [f"#{place}" for place in range(1, width + 1)])]
     candidates = []
@@ -122,18 +130,23 @@ def lacks_header(found: Candidate, matcher: HeaderMatcher) -> bool:
 
 def _doubts_of_sheet(sheet: Sheet, best: Candidate, every: list[Candidate], options: ReadOptions) -> Iterator[str]:
     if len(complete := [each for each in every if each.complete]) > 1:
-        yield f"Several sheets have the columns: {_labels(complete)}. Choose one with --sheet."
+        yield _("Several sheets have the columns: {sheets}. Choose one with --sheet.").format(sheets=_labels(complete))
     elif complete and sheet.hidden and not options.sheet:
-        yield f"Only a hidden sheet has the columns. To read it, give {flag('sheet', sheet.name)}."
+        yield _("Only a hidden sheet has the columns. To read it, give {option}.").format(
+            option=flag("sheet", sheet.name, always_quoted=True)
+        )
     elif not complete and len(every) > 1:
         yield (
-            f"No sheet has all the columns needed: {_labels(every)}. "
-            f"The nearest is {_labels([best])}; choose any other with --sheet."
+            _(
+                "No sheet has all the columns needed: {sheets}. The nearest is {sheet}; choose any other with --sheet."
+            ).format(sheets=_labels(every), sheet=_labels([best]))
         )
     elif others := [each for each in every if each is not best and _holds_records(each)]:
         yield (
-            f"Sheet {quote(sheet.name)} has the columns. These have dates and amounts too, and would not be read: "
-            f"{_labels(others)}. Give them the same headers in files of their own, and choose this one with --sheet."
+            _(
+                "Sheet {sheet} has the columns. These have dates and amounts too, and would not be read: {sheets}. "
+                "Give them the same headers in files of their own, and choose this one with --sheet."
+            ).format(sheet=quote(sheet.name), sheets=_labels(others))
         )
 
 
@@ -145,4 +158,6 @@ def _holds_records(candidate: Candidate) -> bool:
 
 def _labels(candidates: list[Candidate]) -> str:
     found = (each.grid for each in candidates if isinstance(each.grid, Sheet))
-    return ", ".join(quote(sheet.name) + (" (hidden)" if sheet.hidden else "") for sheet in found)
+    return ", ".join(
+        _("{sheet} (hidden)").format(sheet=quote(sheet.name)) if sheet.hidden else quote(sheet.name) for sheet in found
+    )

@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from django.utils.translation import gettext as _
+
 from staging.readers.contract import Column
 from staging.readers.formats.grid import is_empty
 from staging.readers.layout.block import Block
@@ -52,8 +54,10 @@ class ShiftFinder:
             text = line_text(block.rows[index])
             block.doubts.setdefault(
                 index,
-                f'The line\'s cells seem to have shifted, so its values may be in the wrong columns: "{text}". '
-                "If they have not, see that every column has a header.",
+                _(
+                    'The line\'s cells seem to have shifted, so its values may be in the wrong columns: "{text}". '
+                    "If they have not, see that every column has a header."
+                ).format(text=text),
             )
 
     def _plainly_shifted(self, block: Block) -> Iterator[int]:

@@ -9,7 +9,7 @@ from staging.readers.contract import Column, Skipped
 from staging.readers.formats.grid import Row
 from staging.readers.layout.block import Block
 from staging.readers.layout.headers import Header
-from staging.readers.layout.lines import Line
+from staging.readers.layout.lines import SKIPPED, Line
 from staging.readers.messages import line_text
 from staging.readers.numbers import parse_number
 
@@ -35,7 +35,7 @@ def confirmed_totals(
                 continues = not candidates[line] and recent_lines > 0 and candidates.get(previous_line) is False
                 adds_up = any(number.value == round(total, 6) and count + candidates[line] > 1 for total, count in sums)
                 if adds_up and not continues:
-                    totals.append(Skipped(line, Line.TOTAL.value, line_text(row)))
+                    totals.append(Skipped(line, SKIPPED[Line.TOTAL], line_text(row)))
                     recent, recent_lines, previous_line = Decimal(0), 0, line
                     continue
             if any(skipped in breaks for skipped in range(previous_line + 1, line)):

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
 from staging.readers.contract import DATE_TYPES, NUMBER_TYPES, Column, Skipped
 from staging.readers.layout.block import Block
-from staging.readers.layout.lines import NOTE_OPENING, Line
+from staging.readers.layout.lines import NOTE_OPENING, SKIPPED, Line
 from staging.readers.layout.walk import Layout
 from staging.readers.messages import quote
 
@@ -22,8 +24,10 @@ def check_ending(
     """Say what is odd about the file's end, or return "". A missing last line break alone is common, and not odd."""
     if layout.short_lines == [unterminated]:
         raise Refusal(
-            f"The file seems cut off: it stops in the middle of line {unterminated}. "
-            "Export it again or, if it is whole, end that line with a line break."
+            _(
+                "The file seems cut off: it stops in the middle of line {line}. "
+                "Export it again or, if it is whole, end that line with a line break."
+            ).format(line=unterminated)
         )
     if unterminated is None or not last_blocks:
         return ""
@@ -31,12 +35,18 @@ def check_ending(
         suspect = _odd_last_cell(last_blocks, columns)
     else:
         suspect = _stub(layout.skipped[-1:], unterminated)
-    return "" if suspect is None else f"The file may be cut off: it ends in {quote(suspect)} on line {unterminated}."
+    return (
+        ""
+        if suspect is None
+        else _("The file may be cut off: it ends in {cell} on line {line}.").format(
+            cell=quote(suspect), line=unterminated
+        )
+    )
 
 
 def _stub(skipped: Sequence[Skipped], line: int) -> str | None:
     """Return the last line's text if it was skipped as a short note, since a line cut in its first cell looks so."""
-    notes = (each.text for each in skipped if each.line == line and each.reason == Line.NOTE.value)
+    notes = (each.text for each in skipped if each.line == line and each.reason is SKIPPED[Line.NOTE])
     return next((text for text in notes if len(text.split()) < 4 and not NOTE_OPENING.match(text)), None)
 
 

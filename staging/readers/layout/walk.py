@@ -4,6 +4,10 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from copy import copy
 
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext, pgettext_lazy
+
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import Refusal
 from staging.readers.contract import NONE, NUMBER_TYPES, Column, ReadOptions, Skipped
 from staging.readers.formats.grid import MERGED, Batch, Grid, MergedCell, Row, is_empty
@@ -69,19 +73,24 @@ class Layout:
             self.labelled_totals.discard(block.lines[index])
         return block.without(reasons)
 
-    def _unwanted(self, block: Block) -> Iterator[tuple[int, str]]:
+    def _unwanted(self, block: Block) -> Iterator[tuple[int, Words]]:
         """Yield the index and reason of each line that --skip names, or that its export is known not to need."""
         for name, value in self._skip_rules:
+            reason = pgettext("why a line is skipped", "{column} is {value}").format(column=name, value=value)
             for index, cell in enumerate(block.at(position_named(name, block.header, "--skip"))):
                 if cell.strip().casefold() == value.strip().casefold():
-                    yield index, f"{name} is {value}"
+                    yield index, reason
         for index, row in enumerate(block.rows if self._export.repeats_totals else ()):
             if (values := [row[position] for position in block.header.positions.values()]) == self._last_values:
-                yield index, "further line of the document above"
+                yield index, pgettext_lazy("why a line is skipped", "further line of the document above")
             self._last_values = values
         if self._export.skips_lines_without_amounts:
             amounts = zip(*(block.cells(each) for each in self._matcher.columns if each.type == "money"), strict=True)
-            yield from ((index, "no amount") for index, cells in enumerate(amounts) if not "".join(cells).strip())
+            yield from (
+                (index, pgettext_lazy("why a line is skipped", "no amount"))
+                for index, cells in enumerate(amounts)
+                if not "".join(cells).strip()
+            )
 
     def _fill(self, block: Block, lines: Sequence[int], rows: list[Row]) -> int:
         """Take the data among these rows, as far as the next different header. Returns how many were used up."""
@@ -118,7 +127,7 @@ class Layout:
             return
         if (verdict := self._verdict(line, row)) in SKIPPED:
             self._last_gap = line
-            self.skipped.append(Skipped(line, verdict.value, line_text(row)))
+            self.skipped.append(Skipped(line, SKIPPED[verdict], line_text(row)))
             return
         if verdict is Line.TOTAL_IF_SUM:
             self.possible_totals[line] = self._judge.has_only_label(row)
@@ -127,10 +136,10 @@ class Layout:
         elif verdict is Line.DATA_THAT_SAYS_TOTAL:
             self.labelled_totals.add(line)
         if len(cells) > self._width:
-            block.doubts[len(block.rows)] = (
-                f"The line has {len(cells)} cells where the header has {len(self._header.cells)}, so its values may be "
-                f'in the wrong columns: "{line_text(cells)}". A cell that holds the delimiter needs quotation marks.'
-            )
+            block.doubts[len(block.rows)] = _(
+                "The line has {count} cells where the header has {expected}, so its values may be in the wrong "
+                'columns: "{text}". A cell that holds the delimiter needs quotation marks.'
+            ).format(count=len(cells), expected=len(self._header.cells), text=line_text(cells))
         elif len(cells) < self._header.named_width:
             block.short[len(block.rows)] = self._header.named_width - len(cells)
             self.short_lines = [*self.short_lines, line][:2]
@@ -154,7 +163,9 @@ class Layout:
         found = self._matcher.candidates(cells) if self._matcher.may_be_header(cells) else {}
         if self._matcher.is_complete(found) and not self._is_namesake(cells):
             header = self._matcher.header(line, cells)
-            self.skipped.append(Skipped(line, "repeated header", line_text(cells)))
+            self.skipped.append(
+                Skipped(line, pgettext_lazy("why a line is skipped", "repeated header"), line_text(cells))
+            )
             if cells != self._header.cells:
                 self._adopt(header)
             return True
@@ -163,8 +174,10 @@ class Layout:
         after_gap = self._last_gap == line - 1 > 0
         if (is_heading and not self._is_namesake(cells)) or (after_gap and self._judge.could_be_header(row)):
             raise Refusal(
-                f"Line {line} starts another table, whose columns do not match the first: {quote(line_text(cells))}. "
-                "Give it the same headers, or move it to a file of its own."
+                _(
+                    "Line {line} starts another table, whose columns do not match the first: {text}. "
+                    "Give it the same headers, or move it to a file of its own."
+                ).format(line=line, text=quote(line_text(cells)))
             )
         return False
 
@@ -176,10 +189,12 @@ class Layout:
     def _skip_title(self, line: int, row: Row) -> None:
         if self._judge.is_record(row + [""] * len(self._header.cells)):
             raise Refusal(
-                f"Line {line} looks like data but stands above the header on line {self._header.line}. "
-                "Move the header to the top, or delete the line."
+                _(
+                    "Line {line} looks like data but stands above the header on line {header_line}. "
+                    "Move the header to the top, or delete the line."
+                ).format(line=line, header_line=self._header.line)
             )
-        self.skipped.append(Skipped(line, "above the header", line_text(row)))
+        self.skipped.append(Skipped(line, pgettext_lazy("why a line is skipped", "above the header"), line_text(row)))
 
 
 class RecordLayout(Layout):

@@ -8,6 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, combinations
 
+from django.utils.text import format_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from staging.readers.contract import NONE, Column, ReadOptions, Skipped
 from staging.readers.currencies import currency_named, may_stand_for
 from staging.readers.formats.grid import NumberCell
@@ -61,10 +65,14 @@ class Doubts(Check):
 
     def observe_titles(self, above: Iterable[Skipped]) -> None:
         """Look above the header for a title such as "All amounts in thousands of USD"."""
-        for line, _, text in above:
+        for line, _reason, text in above:
             units = [word.strip(".,;:()") for word in STATES_UNIT.findall(text)]
             if any(map(SCALED.match, units)) or re.search(r"[£€$] ?'?000", text):
-                self._ask_for_scale(f"The title on line {line} says {quote(text)}")
+                self._ask_for_scale(
+                    _("The title on line {line} says {text}, so the amounts may be in cents or thousands.").format(
+                        line=line, text=quote(text)
+                    )
+                )
             if self._header and not (self._currency and self._currency.name in self._header.positions):
                 for unit in units:
                     if currency_named(unit) and not unit.istitle():
@@ -80,11 +88,15 @@ class Doubts(Check):
         for amount in self._amounts:
             title, cells = block.header.title(amount), titles(block.cells(amount))
             if SCALED.search(title) or (cells and all(map(PADDED.fullmatch, cells))):
-                self._ask_for_scale(f"Column {quote(title)} holds {quote(''.join(cells[:1]))}")
+                self._ask_for_scale(
+                    _("Column {column} holds {cell}, so the amounts may be in cents or thousands.").format(
+                        column=quote(title), cell=quote("".join(cells[:1]))
+                    )
+                )
 
     def _ask_for_scale(self, evidence: str) -> None:
         if not self._options.scale:
-            self._ask("scale", f"{evidence}, so the amounts may be in cents or thousands. Give --scale to say which.")
+            self._ask("scale", " ".join([evidence, _("Give --scale to say which.")]))
 
     def _doubt_net(self, block: Block, amount: Column) -> None:
         if amount.name in self._options.mapped_by_user or self._options.export.name:
@@ -92,8 +104,11 @@ class Doubts(Check):
         if gross := next(_gross_columns(block, amount), ""):
             self._ask(
                 "net",
-                f"Column {quote(block.header.title(amount))} may be without tax, since {quote(gross)} is larger by "
-                f"about that much. Say which is to be posted with --map {amount.name}=COLUMN.",
+                _(
+                    # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                    "Column {column} may be without tax, since {other_column} is larger by about that much. "
+                    "Say which is to be posted with --map {field}=COLUMN."
+                ).format(column=quote(block.header.title(amount)), other_column=quote(gross), field=amount.name),
                 amount.name,
             )
 
@@ -106,8 +121,16 @@ class Doubts(Check):
             for void in sorted(cell for cell in set(cells) if any(says(cell.strip().lower()) for says in patterns)):
                 self._ask(
                     (name, void.strip().lower()),
-                    f"Column {quote(name)} says {quote(void)}, as on line {block.lines[cells.index(void)]}. Leave "
-                    f"those lines out with {flag('skip', f'{name}={void.strip()}')}, or give --skip none to post them.",
+                    _(
+                        # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                        "Column {column} says {cell}, as on line {line}. "
+                        "Leave those lines out with {option}, or give --skip none to post them."
+                    ).format(
+                        column=quote(name),
+                        cell=quote(void),
+                        line=block.lines[cells.index(void)],
+                        option=flag("skip", f"{name}={void.strip()}"),
+                    ),
                 )
 
     def _doubt_unread_currencies(self, block: Block, column: Column) -> None:
@@ -121,10 +144,15 @@ class Doubts(Check):
             if (others := sorted(cell for cell in found if currency_named(cell) != assumed)) and (
                 is_titled or all(map(_is_currency, found))
             ):
-                remedy = f"Give --map {column.name}=COLUMN if so, or else --map {column.name}= to leave it unread."
+                # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                remedy = _("Give --map {field}=COLUMN if so, or else --map {field}= to leave it unread.").format(
+                    field=column.name
+                )
                 if not currency_named(others[0]):
-                    remedy = "That is no currency code, so give the right one with --currency."
-                text = f"Column {quote(name)} holds {quote(others[0])}, and may say which currency the amounts are in."
+                    remedy = _("That is no currency code, so give the right one with --currency.")
+                text = _("Column {column} holds {cell}, and may say which currency the amounts are in.").format(
+                    column=quote(name), cell=quote(others[0])
+                )
                 self._ask(("currencies", name), f"{text} {remedy}")
 
     def _doubt_currency_marks(self, block: Block, amount: Column) -> None:
@@ -147,9 +175,14 @@ class Doubts(Check):
         if not (mark and code) or may_stand_for(mark.upper(), currency_named(code) or ""):
             return
         if self._options.currency:
-            self._warnings.on_lines(mark, f"The file shows amounts as {mark}. They were read as {code}.", [line])
-        else:
-            text = f"Line {line} shows amounts as {mark}, but they would be read as {code}. Say which with --currency."
+            # This is lazy because it is made for every line, and only the first is shown.
+            warning = gettext_lazy("The file shows amounts as {symbol}. They were read as {currency}.")
+            self._warnings.on_lines(mark, format_lazy(warning, symbol=mark, currency=code), [line])
+        elif ("mark", mark) not in self._asked:
+            text = _(
+                "Line {line} shows amounts as {symbol}, but they would be read as {currency}. "
+                "Say which with --currency."
+            ).format(line=line, symbol=mark, currency=code)
             self._ask(("mark", mark), text)
 
 
@@ -190,9 +223,9 @@ class VoucherNumbers(Check):
 
     def questions(self) -> Iterator[Question]:
         if self._title and not self._has_numbers:
-            text = (
-                f"Column {quote(self._title)} is 0 or empty on every line, so it cannot tell one voucher from the next."
-            )
+            text = _(
+                "Column {column} is 0 or empty on every line, so it cannot tell one voucher from the next."
+            ).format(column=quote(self._title))
             yield Question(text, self._number.name)
 
 

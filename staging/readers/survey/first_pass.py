@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.spelling.dates import lacks_year
 from batchjobs.kit.text import first_of
@@ -72,18 +74,23 @@ class Survey:
                 self.conventions[column.name] = evidence.choices[0]
                 self.questions.append(Question(str(refusal)))
         if doubt := check_ending(self._grid.unterminated_line, self._layout, last_blocks, self._columns):
-            self._ask_for_control(f"{doubt} If it is whole, end that line with a line break")
+            self._ask_for_control(" ".join([doubt, _("If it is whole, end that line with a line break.")]))
         if line := self._grid.swallowing_line:
             self._ask_for_control(
-                f"A quoted cell on line {line} runs on over what looks like another line of the table. "
-                "Remove any stray quotation mark"
+                _(
+                    "A quoted cell on line {line} runs on over what looks like another line of the table. "
+                    "Remove any stray quotation mark."
+                ).format(line=line)
             )
 
     def _ask_for_control(self, doubt_and_remedy: str) -> None:
         """Ask about the doubt, unless the user gave a control total or count, which will reveal missing lines."""
         if not (self._options.has_control_total or self._options.has_control_count):
-            option = "total with --expect-total" if self._amounts else "number of lines with --expect-lines"
-            self.questions.append(Question(f"{doubt_and_remedy}, or give the right {option}."))
+            if self._amounts:
+                control = _("Or give the right total with --expect-total.")
+            else:
+                control = _("Or give the right number of lines with --expect-lines.")
+            self.questions.append(Question(f"{doubt_and_remedy} {control}"))
 
     def _checked_batches(self) -> Iterator[Batch]:
         for batch in islice(self._grid.batches(), self._options.most_batches):
@@ -118,7 +125,7 @@ class Survey:
             return
         yield Doubts(amounts, self._columns, options, warnings)
         if len(amounts) > 1 and options.sign not in ("", NONE):
-            raise Questions(["The file has a column for debits and one for credits, so --sign does not apply."])
+            raise Questions([_("The file has a column for debits and one for credits, so --sign does not apply.")])
         if len(amounts) == 1 and options.sign != NONE:
             yield SignSearch(amounts[0], options, warnings)
         if len(amounts) == 2 and options.clues.voucher_key:
@@ -133,8 +140,9 @@ class Survey:
         for column in self._columns:
             if column.type in DATE_TYPES and (cells := titles(block.cells(column))) and all(map(lacks_year, cells)):
                 yield Question(
-                    f"The dates in column {quote(block.header.title(column))} have no year, as in {quote(cells[0])}. "
-                    "Export the file with whole dates."
+                    _(
+                        "The dates in column {column} have no year, as in {cell}. Export the file with whole dates."
+                    ).format(column=quote(block.header.title(column)), cell=quote(cells[0]))
                 )
 
     def _arguments_for_sums(self) -> tuple[Iterator[Block], Column, str]:
@@ -154,16 +162,21 @@ class Survey:
             # Where cells are filled down, an amount alone is what a further line of a document looks like.
             if options.fill_down and (bare := sorted(line for line in layout.totals if not possible[line])):
                 self._ask_for_control(
-                    f"The amount on line {bare[0]} is the sum of the lines above, and would be skipped as their total. "
-                    "If it is a line of its own, fill in its other cells"
+                    _(
+                        "The amount on line {line} is the sum of the lines above, and would be skipped as their "
+                        "total. If it is a line of its own, fill in its other cells."
+                    ).format(line=bare[0])
                 )
         if layout.labelled_totals:
             doubtful += sums_among(*self._arguments_for_sums(), layout.labelled_totals)
         if doubtful and NONE not in options.skip:
             self.questions.append(
                 Question(
-                    f"Line {first_of(sorted(doubtful), 10)} looks like a total, but has all that a row needs. "
-                    "Leave it out with --skip COLUMN=VALUE, or give --skip none to post it."
+                    _(
+                        # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                        "Line {lines} looks like a total, but has all that a row needs. "
+                        "Leave it out with --skip COLUMN=VALUE, or give --skip none to post it."
+                    ).format(lines=first_of(sorted(doubtful), 10))
                 )
             )
         # The file's own totals may or may not count signs and lines in the way that the options do.
@@ -172,6 +185,8 @@ class Survey:
             false = false_totals(*self._arguments_for_sums(), layout.stated_totals)
             if false:
                 self._ask_for_control(
-                    f"The total on line {false[0]} is not the sum of the amounts above it. "
-                    "See that no line is missing and that the right column is read"
+                    _(
+                        "The total on line {line} is not the sum of the amounts above it. "
+                        "See that no line is missing and that the right column is read."
+                    ).format(line=false[0])
                 )

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, combinations
 
+from django.utils.translation import gettext as _
+
 from staging.readers.contract import Column
 from staging.readers.formats.grid import Row
 from staging.readers.layout.block import Block, Check, Question
@@ -40,19 +42,34 @@ class RepeatedTotal(Check):
         repeating = [rows for rows in several if len({row[position] for row in rows.values()}) == 1]
         for rows in repeating if len(repeating) * 2 > len(several) else ():
             if parts := self._parts_of(list(rows.values()), position):
-                yield Question(
-                    f"Column {quote(title)} repeats one total on each line of a document, as on line {min(rows)}, and "
-                    f"{' with '.join(map(quote, parts))} adds up to it. Grouping would count the total on each line. "
-                    "Leave out --group-lines, or name a column that has each line's own amount with --map.",
-                    self._amount.name,
+                if len(parts) == 1:
+                    doubt = _(
+                        "Column {column} repeats one total on each line of a document, as on line {line}, and "
+                        "{part_column} adds up to it."
+                    ).format(column=quote(title), line=min(rows), part_column=quote(parts[0]))
+                else:
+                    doubt = _(
+                        "Column {column} repeats one total on each line of a document, as on line {line}, and "
+                        "{part_column} with {other_part_column} adds up to it."
+                    ).format(
+                        column=quote(title),
+                        line=min(rows),
+                        part_column=quote(parts[0]),
+                        other_part_column=quote(parts[1]),
+                    )
+                remedy = _(
+                    "Grouping would count the total on each line. "
+                    "Leave out --group-lines, or name a column that has each line's own amount with --map."
                 )
+                yield Question(f"{doubt} {remedy}", self._amount.name)
                 return
         is_always_repeated = bool(several) and len(repeating) == len(several)
         if is_always_repeated and (len(several) > 2 or TOTAL_WORD.search(title)) and not self._has_control_total:
             yield Question(
-                f"Column {quote(title)} is the same on all the lines of each document, as on line {min(repeating[0])}. "
-                "If it is the document's total, leave out --group-lines. "
-                "If it is not, confirm the sum with --expect-total.",
+                _(
+                    "Column {column} is the same on all the lines of each document, as on line {line}. If it is the "
+                    "document's total, leave out --group-lines. If it is not, confirm the sum with --expect-total."
+                ).format(column=quote(title), line=min(repeating[0])),
                 self._amount.name,
             )
 

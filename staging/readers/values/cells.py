@@ -7,7 +7,11 @@ from decimal import Decimal
 from typing import Any
 from unicodedata import is_normalized, normalize
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from batchjobs.kit.spelling.dates import EPOCH_1904, SERIAL_EPOCH, is_date, parse_datetime
+from batchjobs.kit.text import number
 from staging.readers.contract import DATE_TYPES, Column, Problem, ReadOptions
 from staging.readers.formats.grid import MERGED, NESTED, NUL, UNCALCULATED, DateCell, Grid
 from staging.readers.layout.block import Block
@@ -22,9 +26,12 @@ BOOLEANS = dict.fromkeys(("yes", "y", "true", "t", "1", "x", "ja", "wahr", "oui"
 )
 SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|DIV/0!|NAME\?|[A-Z_]{3,}!|#{3,})")
 NO_VALUE = {
-    UNCALCULATED: "is a formula that was never calculated. Open the workbook in a spreadsheet and save it",
-    MERGED: "is merged with the line above, where it has been counted",
-    NESTED: "is a list or an object, not a value",
+    UNCALCULATED: gettext_lazy(
+        "The cell in column {column} is a formula that was never calculated. "
+        "Open the workbook in a spreadsheet and save it."
+    ),
+    MERGED: gettext_lazy("The cell in column {column} is merged with the line above, where it has been counted."),
+    NESTED: gettext_lazy("The cell in column {column} is a list or an object, not a value."),
 }
 GUARDED = re.compile(r"'(?=[-=+@])")  # Exports add this apostrophe so that a text is not taken for a formula.
 TEXT_FORMULA = re.compile(r'="([^"]*)"')  # Exports write ="007" to keep leading zeros.
@@ -40,19 +47,22 @@ def read_cell(block: Block, index: int, column: Column, problems: Problems, read
     try:
         if cell.strip():
             if cell in NO_VALUE:
-                message = f"The cell in column {quote(block.header.title(column))} {NO_VALUE[cell]}."
+                message = NO_VALUE[cell].format(column=quote(block.header.title(column)))
                 problems.setdefault(index, []).append(Problem(column.name, cell, message))
                 return None
             if NUL in cell:
-                raise Unreadable(f"has a NUL or half a Unicode character, shown as {NUL}")
+                raise Unreadable(
+                    _("Column {column} holds {cell}, which has a NUL or half a Unicode character, shown as {symbol}."),
+                    symbol=NUL,
+                )
             if cell.lstrip()[0] == "#" and SPREADSHEET_ERROR.fullmatch(cell.strip()):
-                raise Unreadable("is a spreadsheet error, not a value")
+                raise Unreadable(_("Column {column} holds {cell}, which is a spreadsheet error, not a value."))
             return read(cell)
         if not column.required or column.carried:
             return None
-        message = f"Column {quote(block.header.title(column))} is empty, but it needs a value."
+        message = _("Column {column} is empty, but it needs a value.").format(column=quote(block.header.title(column)))
     except Unreadable as reason:
-        message = f"Column {quote(block.header.title(column))} holds {quote(cell)}, which {reason}."
+        message = reason.about(block.header.title(column), cell)
     problems.setdefault(index, []).append(Problem(column.name, str(cell), message))
     return None
 
@@ -102,40 +112,57 @@ class ColumnReader:
         elif formula := TEXT_FORMULA.fullmatch(text):
             text = formula[1].strip()
             if not text and self._column.required and not self._column.carried:
-                raise Unreadable("is empty")
+                raise Unreadable(_("Column {column} holds {cell}, which is empty."))
         if self._column.max_length is not None and len(text) > self._column.max_length:
-            raise Unreadable(f"has {len(text):,} characters, where {self._column.max_length:,} are allowed")
+            raise Unreadable(
+                _("Column {column} holds {cell}, which has {length} characters, where {limit} are allowed."),
+                length=number(len(text)),
+                limit=number(self._column.max_length),
+            )
         return text or None
 
     def _warn_of_spreadsheet_damage(self, block: Block, cells: list[str], joined: str) -> None:
         if "+" in joined and ROUNDED.search(joined):
-            self._warn_of(block, cells, "rounded a long number", lambda cell: bool(ROUNDED.match(cell.strip())))
+            self._warn_of(
+                block,
+                cells,
+                "rounded",
+                _(
+                    "Column {column} holds {cell}: a spreadsheet seems to have rounded a long number. "
+                    "It is kept as text, as are any like it."
+                ),
+                lambda cell: bool(ROUNDED.match(cell.strip())),
+            )
         if DateCell in set(map(type, cells)) or any(map(_is_day_and_month, DAY_AND_MONTH.findall(joined))):
             self._warn_of(
                 block,
                 cells,
-                "turned a code into a date",
+                "dated",
+                _(
+                    "Column {column} holds {cell}: a spreadsheet seems to have turned a code into a date. "
+                    "It is kept as text, as are any like it."
+                ),
                 lambda cell: isinstance(cell, DateCell) or _is_day_and_month(cell),
             )
 
-    def _warn_of(self, block: Block, cells: list[str], damage: str, is_damaged: Callable[[str], bool]) -> None:
+    def _warn_of(
+        self, block: Block, cells: list[str], damage: str, message: str, is_damaged: Callable[[str], bool]
+    ) -> None:
         damaged = {line: cell for line, cell in zip(block.lines, cells, strict=True) if is_damaged(cell)}
         self._warnings.on_lines(
             f"{self._column.name} {damage}",
-            f"Column {quote(block.header.title(self._column))} holds {quote(damaged[min(damaged)])}: a spreadsheet "
-            f"seems to have {damage}. It is kept as text, as are any like it.",
+            message.format(column=quote(block.header.title(self._column)), cell=quote(damaged[min(damaged)])),
             damaged,
         )
 
     def _numbers(self, block: Block, cells: list[str], problems: Problems) -> list[Any]:
         column = self._column
         places, build = (0, int) if column.type == "integer" else (column.decimal_places, Decimal)
-        too_precise = f"has more than {places} decimals" if places else "is not a whole number"
         is_plain = plain_pattern(column, self._convention, places).fullmatch
 
         def read(cell: str) -> Any:
             value = read_number(cell, self._convention).value
-            return build(fit(value, cell, column, places, too_precise))
+            return build(fit(value, cell, column, places))
 
         return [
             build(cell) if is_plain(cell) else read_cell(block, index, column, problems, read)
@@ -158,8 +185,11 @@ class ColumnReader:
             cell = f"{start.year + ((month, day) < (start.month, start.day))}-{month:02}-{day:02}"
         moment = parse_datetime(cell, self._convention, self._epoch)
         if moment is None:
-            first = "day" if self._convention == "dmy" else "month"
-            raise Unreadable(f"is not a date with the {first} first" if is_date(cell) else "is not a date")
+            if not is_date(cell):
+                raise Unreadable(_("Column {column} holds {cell}, which is not a date."))
+            if self._convention == "dmy":
+                raise Unreadable(_("Column {column} holds {cell}, which is not a date with the day first."))
+            raise Unreadable(_("Column {column} holds {cell}, which is not a date with the month first."))
         return moment if self._column.type == "datetime" else moment.date()
 
 
@@ -171,5 +201,5 @@ def _is_day_and_month(cell: str) -> bool:
 def _boolean(cell: str) -> bool:
     value = BOOLEANS.get(cell.strip().casefold())
     if value is None:
-        raise Unreadable("is neither yes nor no")
+        raise Unreadable(_("Column {column} holds {cell}, which is neither yes nor no."))
     return value

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.spelling.dates import ORDERS, YEAR_LAST, parse_day, split_time
 from batchjobs.kit.spelling.numbers import MARKS
@@ -19,8 +23,9 @@ class Evidence:
     """Decides between two conventions from a column's cells. A cell that can be read under only one settles it."""
 
     choices: tuple[str, str]
-    subject: str
-    remedy: str
+    option: str
+    when_mixed: Words
+    when_open: Words
 
     def __init__(self, title: str) -> None:
         self.title = title
@@ -34,16 +39,17 @@ class Evidence:
     def decide(self) -> str:
         if len(self._examples) == 2:
             first, second = self._examples.values()
-            raise Refusal(
-                f"Column {quote(self.title)} mixes two {self.subject}s: {first} and {second}. "
-                f"Correct the file, or give {self.remedy}, which puts the lines that do not fit in Error."
+            doubt = self.when_mixed.format(column=quote(self.title), example=first, other_example=second)
+            remedy = _(
+                "Correct the file, or give {option} or {other_option}, which puts the lines that do not fit in Error."
             )
-        if self._ambiguous and not self._examples:
-            raise Refusal(
-                f"Column {quote(self.title)} leaves the {self.subject} open: {self._ambiguous} can be read in two "
-                f"ways, and no other line settles it. Give {self.remedy}."
-            )
-        return next(iter(self._examples), self.choices[0])
+        elif self._ambiguous and not self._examples:
+            doubt = self.when_open.format(column=quote(self.title), example=self._ambiguous)
+            remedy = _("Give {option} or {other_option}.")
+        else:
+            return next(iter(self._examples), self.choices[0])
+        option, other_option = (f"{self.option} {choice}" for choice in self.choices)
+        raise Refusal(f"{doubt} {remedy.format(option=option, other_option=other_option)}")
 
     def _unseen(self, texts: list[str]) -> list[str]:
         if self._seen.issuperset(texts):
@@ -57,17 +63,24 @@ class Evidence:
     def _note_readings(self, readings: Sequence[object], line: int, cell: str) -> None:
         first, second = readings
         if first != second:
-            example = f"{quote(cell)} on line {line}"
             if first and second:
-                self._ambiguous = self._ambiguous or example
-            else:
-                self._examples.setdefault(self.choices[0 if first else 1], example)
+                self._ambiguous = self._ambiguous or _example(cell, line)
+            elif (choice := self.choices[0 if first else 1]) not in self._examples:
+                self._examples[choice] = _example(cell, line)
+
+
+def _example(cell: str, line: int) -> str:
+    # Translators: This quotes a cell as an example. Other messages hold it as {example}.
+    return _("{cell} on line {line}").format(cell=quote(cell), line=line)
 
 
 class DecimalMark(Evidence):
     choices = MARKS
-    subject = "decimal mark"
-    remedy = "--decimal-mark . or --decimal-mark ,"
+    option = "--decimal-mark"
+    when_mixed = gettext_lazy("Column {column} mixes two decimal marks: {example} and {other_example}.")
+    when_open = gettext_lazy(
+        "Column {column} leaves the decimal mark open: {example} can be read in two ways, and no other line settles it."
+    )
 
     def observe(self, lines: Sequence[int], cells: list[str]) -> None:
         # A million amounts have a few hundred shapes, and the shape is all that matters here.
@@ -79,8 +92,11 @@ class DecimalMark(Evidence):
 
 class DateOrder(Evidence):
     choices = ORDERS
-    subject = "date order"
-    remedy = "--date-order dmy or --date-order mdy"
+    option = "--date-order"
+    when_mixed = gettext_lazy("Column {column} mixes two date orders: {example} and {other_example}.")
+    when_open = gettext_lazy(
+        "Column {column} leaves the date order open: {example} can be read in two ways, and no other line settles it."
+    )
 
     def __init__(self, title: str) -> None:
         super().__init__(title)
@@ -105,19 +121,23 @@ class DateOrder(Evidence):
         order = super().decide()
         if order == "dmy" and self._examples and self._year_may_be_first():
             raise Refusal(
-                f"Column {quote(self.title)} may have the year first, as in {self._examples[order]}. "
-                "Save the dates with four-digit years, or give --date-order dmy if the day is first."
+                _(
+                    "Column {column} may have the year first, as in {example}. "
+                    "Save the dates with four-digit years, or give --date-order dmy if the day is first."
+                ).format(column=quote(self.title), example=self._examples[order])
             )
         if self._examples and self._date_cells_swap == {True}:
             raise Refusal(
-                f"Column {quote(self.title)} has both date cells and dates as text, such as "
-                f"{self._examples[order]}. The spreadsheet may have swapped day and month in the date cells. "
-                f"Check them, and then give {self.remedy} for the dates that are text."
+                _(
+                    "Column {column} has both date cells and dates as text, such as {example}. The spreadsheet may "
+                    "have swapped day and month in the date cells. "
+                    "Check them, and then give --date-order dmy or --date-order mdy for the dates that are text."
+                ).format(column=quote(self.title), example=self._examples[order])
             )
         return order
 
     def _year_may_be_first(self) -> bool:
-        firsts, lasts = {first for first, _ in self._short_dates}, {last for _, last in self._short_dates}
+        firsts, lasts = {first for first, _last in self._short_dates}, {last for _first, last in self._short_dates}
         this_year = datetime.now(UTC).year % 100
         if not 0 < len(firsts) <= 2 or max(firsts) > this_year + 1 or max(lasts) > 31:
             return False

@@ -6,6 +6,8 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.spelling.numbers import Number
 from staging.readers.contract import NONE, Column, Problem, ReadOptions
@@ -59,8 +61,10 @@ class MoneyReader:
         self._currencies_seen.update(filter(None, codes))
         if len(self._currencies_seen) > 1:
             raise Refusal(
-                f"Column {quote(block.header.title(self._amount))} mixes currencies, "
-                "but these rows have no field to keep a currency in. Split the file by currency."
+                _(
+                    "Column {column} mixes currencies, but these rows have no field to keep a currency in. "
+                    "Split the file by currency."
+                ).format(column=quote(block.header.title(self._amount)))
             )
 
     def _plain_code(self, currency_cell: str, in_header: str) -> str | None:
@@ -111,21 +115,30 @@ class MoneyReader:
     def _checked(self, value: Decimal, code: str | None, signed: str | None, in_header: str, cell: str) -> Decimal:
         for marked in (signed, in_header):
             if code and marked and marked != code:
-                raise Unreadable(f"is in {marked}, but the line's currency is {code}")
-        places = self._places(code)
-        owner = code if code and places == currency_digits(code) else "the column"
-        return fit(value, cell, self._amount, places, f"has more decimals than the {places} that {owner} has")
+                raise Unreadable(
+                    _(
+                        "Column {column} holds {cell}, which is in {marked_currency}, but the line's currency is "
+                        "{currency}."
+                    ),
+                    marked_currency=marked,
+                    currency=code,
+                )
+        return fit(value, cell, self._amount, self._places(code), code)
 
     def _no_currency(self, block: Block, column: Column) -> Problem:
-        found = column.name in block.header.positions
-        cause = f"Column {quote(block.header.title(column))} is empty" if found else "The file has no currency column"
-        return Problem(column.name, "", f"{cause}, so the line has no currency. Fill it in, or give the import one.")
+        if column.name in block.header.positions:
+            cause = _("Column {column} is empty, so the line has no currency.").format(
+                column=quote(block.header.title(column))
+            )
+        else:
+            cause = _("The file has no currency column, so the line has no currency.")
+        return Problem(column.name, "", " ".join([cause, _("Fill it in, or give the import one.")]))
 
 
 def read_currency(cell: str) -> str:
     code = currency_named(cell)
     if code is None:
-        raise Unreadable("is not a currency code such as EUR")
+        raise Unreadable(_("Column {column} holds {cell}, which is not a currency code such as EUR."))
     return code
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from staging.readers.contract import Column, Problem, ReadOptions
 from staging.readers.layout.block import Block, Check, Question
 from staging.readers.layout.headers import Header, key, position_named, words_of
@@ -63,7 +65,7 @@ def _is_negative(cell: str) -> bool:
 
 def _parts_of(sign: str, header: Header) -> tuple[int, set[str]]:
     """The position of the column that --sign names, and the values that make an amount negative."""
-    name, _, values = sign.rpartition("=")
+    name, _equals, values = sign.rpartition("=")
     return position_named(name, header, "--sign"), {_word(values), *map(_word, values.split(","))}
 
 
@@ -142,20 +144,26 @@ class SignSearch(Check):
 
     def questions(self) -> Iterator[Question]:
         for name, column in self._columns.items():
-            holds = f"Column {quote(name)} holds {quote_all(column.spellings.values())}"
             if self._negatives.intersection(column.spellings) or len(column.spellings) > MOST_VALUES:
                 continue
             if self._sign and not column.gives_sign():  # The file may just have no credit notes.
                 self._warnings.once(
-                    f"{holds}, and never {quote(self._sign.rpartition('=')[2])}. No amount was made negative."
+                    _("Column {column} holds {values}, and never {value}. No amount was made negative.").format(
+                        column=quote(name),
+                        values=quote_all(column.spellings.values()),
+                        value=quote(self._sign.rpartition("=")[2]),
+                    )
                 )
             elif column.may_give_sign(of_vouchers=self._of_vouchers):
                 if value := column.known_negative(of_vouchers=self._of_vouchers):
                     self.likely_sign = f"{name}={value}"
                 yield Question(
-                    f"{holds}, and may give the amounts their sign. Say which values make an amount negative with "
-                    "--sign COLUMN=VALUE, or give --sign none. "
-                    "Lines of other types can be left out with --skip."
+                    _(
+                        # Translators: Keep the options as they are, with COLUMN, VALUE and none.
+                        "Column {column} holds {values}, and may give the amounts their sign. Say which values make "
+                        "an amount negative with --sign COLUMN=VALUE, or give --sign none. "
+                        "Lines of other types can be left out with --skip."
+                    ).format(column=quote(name), values=quote_all(column.spellings.values()))
                 )
 
 
@@ -171,10 +179,10 @@ def apply_sign(sign: str, amount: Column, block: Block, amounts: list[Any], prob
             amounts[index] = -amounts[index]
         elif words[cell] in negatives or (words[cell] in alike and amounts[index] > 0) or cell.startswith("#"):
             text, amounts[index] = block.rows[index][block.header.positions[amount.name]], None
-            message = (
-                f"The amount is {quote(text)} and column {quote(block.header.names[position])} holds {quote(cell)}"
+            message = _("The amount is {amount} and column {column} holds {cell}, so its sign is unclear.").format(
+                amount=quote(text), column=quote(block.header.names[position]), cell=quote(cell)
             )
-            problems.setdefault(index, []).append(Problem(amount.name, text, f"{message}, so its sign is unclear."))
+            problems.setdefault(index, []).append(Problem(amount.name, text, message))
 
 
 def distrust_other_side(amount: Column, block: Block, amounts: list[Any], problems: Problems) -> None:
@@ -189,6 +197,8 @@ def distrust_other_side(amount: Column, block: Block, amounts: list[Any], proble
         if sides(name := block.header.names[position]) == (is_credit, is_debit):
             for index, cell in enumerate(block.at(position)):
                 if amounts[index] is not None and cell.strip("0.,- ") and is_number(cell):
-                    message = f"Column {quote(name)} holds {quote(cell)}, which was not read. Enter the signed amount."
+                    message = _("Column {column} holds {cell}, which was not read. Enter the signed amount.").format(
+                        column=quote(name), cell=quote(cell)
+                    )
                     amounts[index] = None
                     problems.setdefault(index, []).append(Problem(amount.name, cell, message))
