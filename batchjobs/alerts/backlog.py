@@ -4,11 +4,14 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.conf import settings
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.alerts.raising import raise_alert
 from batchjobs.conf import setting
 from batchjobs.kit import db
-from batchjobs.kit.text import counted, moment
+from batchjobs.kit.language import project_language, untranslated
+from batchjobs.kit.text import moment, number
 from batchjobs.models import AlertKind, AlertRule, Channel, Delivery
 
 STUCK_AFTER = timedelta(minutes=10)
@@ -34,8 +37,14 @@ class Backlog(NamedTuple):
         return _name_of(self.channel, self.receiver)
 
     def in_words(self) -> str:
-        waiting = f"Waiting: {counted(self.messages, 'message')}, the oldest since {moment(self.since)}."
-        return f"{waiting} An answer was: {self.failure}" if self.failure else waiting
+        waiting = ngettext(
+            "Waiting: {count} message, the oldest since {time}.",
+            "Waiting: {count} messages, the oldest since {time}.",
+            self.messages,
+        ).format(count=number(self.messages), time=moment(self.since))
+        return (
+            " ".join([waiting, _("An answer was: {answer}").format(answer=self.failure)]) if self.failure else waiting
+        )
 
 
 def backlogs() -> list[Backlog]:
@@ -50,30 +59,51 @@ def stuck() -> list[Backlog]:
 
 def alert_on_stuck() -> None:
     for one in stuck():
-        _alert_once_a_day("stuck", one.channel, one.receiver, "are not getting through", one.in_words())
+        _alert_once_a_day("stuck", one.channel, one.receiver, one.in_words())
 
 
+@project_language()
 def alert_on_given_up(delivery: Delivery, answer: str) -> None:
-    why = f"They were tried for a day. The last answer was: {answer}"
-    _alert_once_a_day("given up", delivery.channel, delivery.receiver, "have been given up", why)
+    why = _("They were tried for a day. The last answer was: {answer}").format(answer=answer)
+    _alert_once_a_day("given up", delivery.channel, delivery.receiver, why)
 
 
+@project_language()
 def alert_on_gone(delivery: Delivery) -> None:
-    why = "It answered HTTP 410 Gone. Nothing is sent to it until its url changes, or someone sends a test or resends."
-    _alert_once_a_day("gone", delivery.channel, delivery.receiver, "have been stopped", why)
+    why = _(
+        "It answered HTTP 410 Gone. Nothing is sent to it until its url changes, or someone sends a test or resends."
+    )
+    _alert_once_a_day("gone", delivery.channel, delivery.receiver, why)
 
 
 def _name_of(channel: str, receiver: str) -> str:
-    return f"Webhooks for {receiver}" if channel == Channel.WEBHOOK else f"{Channel(channel).label}s"
+    if channel == Channel.WEBHOOK:
+        return _("Webhooks for {receiver}").format(receiver=receiver)
+    return _("E-mails") if channel == Channel.MAIL else _("Signals")
 
 
-def _alert_once_a_day(trouble: str, channel: str, receiver: str, what: str, why: str) -> None:
+def _subject(trouble: str, channel: str, receiver: str) -> str:
+    subjects: dict[tuple[str, str], str] = {
+        ("stuck", Channel.WEBHOOK): _("Webhooks for {receiver} are not getting through"),
+        ("stuck", Channel.MAIL): _("E-mails are not getting through"),
+        ("stuck", Channel.SIGNAL): _("Signals are not getting through"),
+        ("given up", Channel.WEBHOOK): _("Webhooks for {receiver} have been given up"),
+        ("given up", Channel.MAIL): _("E-mails have been given up"),
+        ("given up", Channel.SIGNAL): _("Signals have been given up"),
+        ("gone", Channel.WEBHOOK): _("Webhooks for {receiver} have been stopped"),
+    }
+    return subjects[trouble, channel].format(receiver=receiver)
+
+
+def _alert_once_a_day(trouble: str, channel: str, receiver: str, why: str) -> None:
     """The alert goes every way but the one that is in trouble."""
-    name = _name_of(channel, receiver)
+    # The name is a part of the alert's key, which must not change with the language.
+    with untranslated():
+        name = _name_of(channel, receiver)
     raise_alert(
         [AlertRule(popup=True, email=bool(settings.ADMINS) and channel != Channel.MAIL)],
         f"{name} {trouble} {db.now():%F}",
-        subject=f"{name} {what}",
+        subject=_subject(trouble, channel, receiver),
         message=why,
         kind=AlertKind.ERROR,
         page="batchjobs_delivery_changelist",

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
+from django.utils.translation import gettext as _
 
 from batchjobs.alerts import backlog, raising, webhooks
 from batchjobs.alerts.channels import mail, signal, webhook
@@ -97,7 +98,7 @@ def renew(being_sent: Iterable[Delivery]) -> None:
 def prepare(delivery: Delivery) -> Send:
     """Return the function that sends the message. It never raises, and uses the database only to send a signal."""
     if is_copy():
-        return partial(Answer, "Not sent, because this system is a copy.", is_final=True)
+        return partial(Answer, _("Not sent, because this system is a copy."), is_final=True)
 
     def failed(error: Exception) -> Answer:
         return Answer(describe_error(error))

@@ -9,12 +9,15 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Now
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from batchjobs.alerts import webhooks
 from batchjobs.alerts.channels import signal
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import duration, storable
+from batchjobs.kit.language import Words, project_language
+from batchjobs.kit.text import calendar_date, duration, moment, storable
 from batchjobs.models import (
     ACTIVE,
     DJANGO_TASK,
@@ -31,13 +34,22 @@ from batchjobs.models import (
     companies_of_job,
 )
 
-_VERBS = {Status.ENDED: "ended", Status.ERROR: "ended in Error", Status.CANCELED: "was canceled"}
+_ENDINGS = {
+    Status.ENDED: gettext_lazy("“{job}” ended"),
+    Status.ERROR: gettext_lazy("“{job}” ended in Error"),
+    Status.CANCELED: gettext_lazy("“{job}” was canceled"),
+}
 
 
-def raise_alert(receivers: Iterable[Any], event: str, *, subject: str, no_webhook_for: str = "", **fields: Any) -> None:
+@project_language()
+def raise_alert(
+    receivers: Iterable[Any], event: str, *, subject: Words, no_webhook_for: str = "", **fields: Any
+) -> None:
     """Alert each receiver, which has `user`, `popup` and `email`, unless this event has reached it before."""
     companies = fields.setdefault("companies", companies_of_job(fields["job"]) if "job" in fields else [])
     subject, deliveries = storable(" ".join(subject.split()), 300), []
+    if "message" in fields:
+        fields["message"] = str(fields["message"])
     with transaction.atomic(savepoint=False):
         for receiver in receivers:
             if companies and not _may_see(receiver, companies):
@@ -84,8 +96,9 @@ def _deliveries_of(alert: Alert, *, by_mail: bool) -> list[Delivery]:
     return [Delivery(channel=channel, receiver=receiver, type="alert", alert=alert) for channel, receiver in ways]
 
 
+@project_language()
 def run_finished(job: BatchJob, run: Run, *, has_alert_rules: bool) -> None:
-    subject = f"“{job}” {_VERBS[Status(run.status)]}"
+    subject = _ENDINGS[Status(run.status)].format(job=job)
     webhooks.run_finished(job, run, subject)
     if job.is_enqueued and run.status == Status.ERROR and not has_alert_rules:
         _enqueued_job_failed(job, run)
@@ -93,8 +106,8 @@ def run_finished(job: BatchJob, run: Run, *, has_alert_rules: bool) -> None:
         return
     failed = run.failures().values_list("caption", "reason")[:10]
     lines = [f"{caption}: {reason}" for caption, reason in failed]
-    lines += [f"Business date: {run.date}"] if run.is_dated else []
-    lines += [f"{name}: {number:,}" for name, number in run.counts.items()]
+    lines += [_("Business date: {date}").format(date=calendar_date(run.date))] if run.is_dated else []
+    lines += webhooks.lines_of_counts(run)
     about: dict[str, Any] = {"kind": run.status, "job": job, "run_id": run.pk}
     raise_alert(rules, run.name_of_ending(), subject=subject, message="\n".join(lines), **about)
 
@@ -107,27 +120,32 @@ def _enqueued_job_failed(job: BatchJob, run: Run) -> None:
     prefix, hour = f"failures {sha256(burst.encode()).hexdigest()}", int((now := db.now()).timestamp() // 3600)
     if Alert.objects.filter(key=f"{prefix} {hour - 1}:None", raised_at__gt=now - timedelta(hours=1)).exists():
         return
+    further = _("Further failures of this task raise no alert for an hour. They are listed under Runs.")
     raise_alert(
         [AlertRule(popup=True, email=bool(settings.ADMINS))],
         f"{prefix} {hour}",
-        subject=f"An enqueued job of “{task}” ended in Error",
-        message=f"{task.reason}\nFurther failures of this task raise no alert for an hour. They are listed under Runs.",
+        subject=_("An enqueued job of “{task}” ended in Error").format(task=task),
+        message=f"{task.reason}\n{further}",
         kind=AlertKind.ERROR,
         job=job,
         run_id=run.pk,
     )
 
 
+@project_language()
 def ran_away(job: BatchJob, run_id: int, why: str) -> None:
     about: dict[str, Any] = {"kind": AlertKind.ERROR, "job": job, "run_id": run_id}
-    raise_alert(_those_to_warn(job), f"run {run_id} ran away", subject=f"“{job}” has run away", message=why, **about)
+    # Translators: The job keeps starting further jobs or tasks without end.
+    subject = _("“{job}” has run away").format(job=job)
+    raise_alert(_those_to_warn(job), f"run {run_id} ran away", subject=subject, message=why, **about)
 
 
+@project_language()
 def cannot_start(job: BatchJob, problem: str) -> None:
     raise_alert(
         job.alert_rules.filter(error=True),
         f"job {job.pk} broken {job.due_at}",
-        subject=f"“{job}” cannot be started",
+        subject=_("“{job}” cannot be started").format(job=job),
         message=problem,
         kind=AlertKind.ERROR,
         job=job,
@@ -148,6 +166,7 @@ def _those_to_warn(job: BatchJob) -> list[AlertRule]:
     )
 
 
+@project_language()
 def dates_dropped(job: BatchJob, days: list[date], **kwargs: Any) -> None:
     """Alert that occurrences will not run, and offer the backfill. Dates that have been seen to are left out."""
     within = {"date__range": (days[0], days[-1]), "is_dated": True}
@@ -160,24 +179,30 @@ def dates_dropped(job: BatchJob, days: list[date], **kwargs: Any) -> None:
         return
     first, last = missed[0], missed[-1]
     command = f"batch_run {job.name or job.pk} --from {first} --to {last}"
-    which = str(first) if first == last else f"the dates from {first} to {last}"
+    if first == last:
+        subject = _("“{job}” has missed {date}").format(job=job, date=calendar_date(first))
+    else:
+        subject = _("“{job}” has missed the dates from {first} to {last}").format(
+            job=job, first=calendar_date(first), last=calendar_date(last)
+        )
     raise_alert(
         _those_to_warn(job),
         f"job {job.pk} missed {first} {last}",
-        subject=f"“{job}” has missed {which}",
-        message=f"To make that up, backfill it in the admin, or run: {command}",
+        subject=subject,
+        message=_("To make that up, backfill it in the admin, or run: {command}").format(command=command),
         kind=AlertKind.ERROR,
         job=job,
         page=f"batchjobs_batchjob_backfill {job.pk} {first} {last}",
     )
 
 
+@project_language()
 def deadline_at_risk(job: BatchJob, due: datetime, why: str) -> None:
     """`due` is in the zone of the deadline's rule."""
     raise_alert(
         _those_to_warn(job),
         f"job {job.pk} at risk {due.astimezone(UTC)}",
-        subject=f"“{job}” may miss its deadline of {due:%Y-%m-%d %H:%M %Z}",
+        subject=_("“{job}” may miss its deadline of {time}").format(job=job, time=moment(due, due.tzinfo)),
         message=why,
         kind=AlertKind.AT_RISK,
         job=job,
@@ -185,19 +210,24 @@ def deadline_at_risk(job: BatchJob, due: datetime, why: str) -> None:
     )
 
 
+@project_language()
 def called_off(job: BatchJob) -> None:
     about: dict[str, Any] = {"kind": AlertKind.CANCELED, "job": job}
     rules = job.alert_rules.filter(canceled=True)
-    raise_alert(rules, f"job {job.pk} called off {db.now()}", subject=f"“{job}” was canceled", **about)
+    subject = _ENDINGS[Status.CANCELED].format(job=job)
+    raise_alert(rules, f"job {job.pk} called off {db.now()}", subject=subject, **about)
 
 
+@project_language()
 def deadline_missed(job: BatchJob, due: datetime) -> None:
     """`due` is in the zone of the deadline's rule."""
     raise_alert(
         _those_to_warn(job),
         f"job {job.pk} deadline {due.astimezone(UTC)}",
-        subject=f"“{job}” has missed its deadline",
-        message=f"No run had Ended by {due:%Y-%m-%d %H:%M %Z}. The job's status is {job.get_status_display()}.",
+        subject=_("“{job}” has missed its deadline").format(job=job),
+        message=_("No run had Ended by {time}. The job's status is {status}.").format(
+            time=moment(due, due.tzinfo), status=job.get_status_display()
+        ),
         kind=AlertKind.DEADLINE,
         job=job,
     )
@@ -212,10 +242,12 @@ def raise_overdue() -> None:
     # Waiting or Ready, and the alert is raised only once.
     for rule in rules.filter(job__status__in=UNSTARTED, job__due_at__lt=Now() - F("late_after")):
         job = rule.job
-        subject = f"“{job}” has not started {duration(rule.late_after)} after it was due"
+        subject = _("“{job}” has not started {duration} after it was due").format(
+            job=job, duration=duration(rule.late_after)
+        )
         raise_alert([rule], f"job {job.pk} late {job.due_at}", subject=subject, kind=AlertKind.LATE, job=job)
     long_ago = Now() - F("long_after") - Coalesce("job__last_run__idle", timedelta(0))
     for rule in rules.filter(job__status__in=ACTIVE, job__last_run__started_at__lt=long_ago):
         job, run_id = rule.job, rule.job.last_run_id
-        subject = f"“{job}” has been running for over {duration(rule.long_after)}"
+        subject = _("“{job}” has been running for over {duration}").format(job=job, duration=duration(rule.long_after))
         raise_alert([rule], f"run {run_id} long", subject=subject, kind=AlertKind.LONG, job=job, run_id=run_id)

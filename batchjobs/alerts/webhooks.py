@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 from uuid import UUID, uuid5
 
 from django.conf import settings
+from django.utils.translation import pgettext
 
 from batchjobs.conf import setting
 from batchjobs.kit import db
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import number, storable
 from batchjobs.models import BatchJob, Delivery, Run, RunFile, RunRequest
 
 OWN_EVENTS = ("run.ended", "run.error", "run.canceled", "alert")
@@ -132,9 +133,12 @@ def run_finished(job: BatchJob, run: Run, subject: str) -> None:
         "files": list(RunFile.current(run.pk).values_list("name", flat=True)[:MOST_TASKS]),
     }
     reasons = [f"{task['caption']}: {task['reason']}" for task in tasks if task["status"] == "error"]
-    counts = [f"{name}: {number:,}" for name, number in run.counts.items()]
     _cut_down(data)
-    save(to, event, "\n".join([subject, *reasons[:10], *counts]), data, about=run.name_of_ending())
+    save(to, event, "\n".join([subject, *reasons[:10], *lines_of_counts(run)]), data, about=run.name_of_ending())
+
+
+def lines_of_counts(run: Run) -> list[str]:
+    return [": ".join([pgettext("count", name), number(count)]) for name, count in run.counts.items()]
 
 
 def _cut_down(data: dict[str, Any]) -> None:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, Protocol
 from django.db.models import Model, QuerySet
 from django.dispatch import Signal
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.engine.connections.side import SideConnection
+from batchjobs.kit.language import Words
 from batchjobs.kit.panels import Panel
 
 # Sent with `run`, in the transaction that finishes the run. It is not sent for a run that Ended and counted nothing.
@@ -43,11 +45,11 @@ class Measure(NamedTuple):
 class Store(NamedTuple):
     """Tables that grow together."""
 
-    title: str
+    title: Words
     # The first is the one that is counted.
     models: Sequence[type[Model]]
     # What keeps them from growing for ever, in a sentence.
-    bound: str
+    bound: Words
     # The first model's field that gives a record's age.
     time_field: str = ""
     # Given a time, this returns those of the first model's records that a retention up to then would delete.
@@ -87,7 +89,7 @@ tallies: list[Tally] = []
 count_links: list[Callable[[HttpRequest, int], Mapping[str, str]]] = []
 # For the home page: its panels, and its buttons, each with a label and the name of an admin URL.
 panels: list[Callable[[HttpRequest], Iterable[Panel]]] = []
-shortcuts = [("Start a job", "batchjobs_batchjob_add")]
+shortcuts: list[tuple[Words, str]] = [(_("Start a job"), "batchjobs_batchjob_add")]
 # Modules that add routes to the HTTP API when they are imported.
 routes: list[str] = []
 # For the page that shows what takes the space.

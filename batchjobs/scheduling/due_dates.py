@@ -10,6 +10,7 @@ from typing import Self
 
 from django.core.exceptions import ValidationError
 from django.db.models import F, QuerySet
+from django.utils.translation import gettext as _
 
 from batchjobs.conf import setting
 from batchjobs.kit import business_days
@@ -113,12 +114,12 @@ class Timetables:
         ]
         for (early, first), (late, second) in (pair for both in combinations(times, 2) for pair in product(*both)):
             if abs(late - early) > _HALF_A_DAY:
-                clocks = " and ".join(f"{dates.time_of_day(rule):%H:%M}" for rule in (first, second))
-                return (
-                    f"It follows jobs that run at {clocks}, on opposite sides of the day's start at "
-                    f"{setting('DAY_STARTS')}, so it is ambiguous which of their runs belong to one date. Set "
+                one, other = (f"{dates.time_of_day(rule):%H:%M}" for rule in (first, second))
+                return _(
+                    "It follows jobs that run at {one} and {other}, on opposite sides of the day's start at "
+                    "{start}, so it is ambiguous which of their runs belong to one date. Set "
                     'BATCHJOBS["DAY_STARTS"] to a time between two nights. Until then, runs pair as they come.'
-                )
+                ).format(one=one, other=other, start=setting("DAY_STARTS"))
         return ""
 
     def _is_due_after(self, rows: list[Trigger], day: date) -> bool | None:

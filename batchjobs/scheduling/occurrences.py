@@ -8,9 +8,11 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from django.dispatch import Signal
+from django.utils.translation import ngettext, pgettext_lazy
 
 from batchjobs.kit import business_days
-from batchjobs.kit.text import counted
+from batchjobs.kit.language import Words, project_language
+from batchjobs.kit.text import moment, number
 from batchjobs.models import BatchJob
 from batchjobs.scheduling.recurrence import Recurrence, dates
 from batchjobs.scheduling.recurrence.rule import TICK
@@ -22,6 +24,13 @@ MOST_COUNTED = 1000
 # Sent with `job` and `days` when occurrences of a daily or rarer rule are dropped, in the transaction that drops them.
 dates_dropped = Signal()
 
+# Translators: This says what became of a job's missed occurrences, as in "3 occurrences from 06:00: skipped."
+SKIPPED = pgettext_lazy("missed occurrences", "skipped")
+COLLAPSED = pgettext_lazy("missed occurrences", "collapsed into one run")
+RULE_CHANGED = pgettext_lazy("missed occurrences", "dropped, because the rule was changed")
+WITHHELD = pgettext_lazy("missed occurrences", "skipped while the job was withheld")
+OVERLAPPED = pgettext_lazy("missed occurrences", "skipped, because the job was still running")
+
 
 class Due(NamedTuple):
     first: datetime
@@ -30,11 +39,11 @@ class Due(NamedTuple):
     is_to_run: bool
 
 
-def after(job: BatchJob, rule: Recurrence, moment: datetime | None) -> datetime | None:
-    """Return the first occurrence that is after both `moment` and the job's last one, and not before its start."""
+def after(job: BatchJob, rule: Recurrence, since: datetime | None) -> datetime | None:
+    """Return the first occurrence that is after both `since` and the job's last one, and not before its start."""
     if rule.count is not None and job.scheduled_runs >= rule.count:
         return None
-    bounds = [moment, job.last_occurrence, job.start and job.start - TICK]
+    bounds = [since, job.last_occurrence, job.start and job.start - TICK]
     return next(rule.after(max(filter(None, bounds), default=None)), None)
 
 
@@ -58,22 +67,34 @@ def take(job: BatchJob, rule: Recurrence, now: datetime) -> datetime | None:
     """Move the job past the occurrence whose turn it is, and return that unless it is skipped."""
     rule.validate()
     move_past(job, rule, due := due_now(job, rule, now))
-    fate = "skipped" if rule.missed == "skip" else "collapsed into one run"
+    fate = SKIPPED if rule.missed == "skip" else COLLAPSED
     drop(job, rule, due.first, due.chosen - TICK if due.is_to_run else due.chosen, fate)
     return due.chosen if due.is_to_run else None
 
 
-def drop(job: BatchJob, rule: Recurrence, first: datetime, until: datetime, fate: str, *, tells: bool = True) -> None:
+def drop(job: BatchJob, rule: Recurrence, first: datetime, until: datetime, fate: Words, *, tells: bool = True) -> None:
     """Record that the occurrences from `first` to `until` will not run."""
     if first > until:
         return
     dropped = [first, *islice(takewhile(lambda occurrence: occurrence <= until, rule.after(first)), MOST_COUNTED)]
     is_cut = len(dropped) > MOST_COUNTED
-    number = f"Over {MOST_COUNTED:,} occurrences" if is_cut else counted(len(dropped), "occurrence")
-    job.note("missed", f"{number} from {first.astimezone(rule.zone):%Y-%m-%d %H:%M %Z}: {fate}.")
+    job.note("missed", _in_words(len(dropped), first, rule, fate))
     if tells and dates.is_dated(rule):
         dropped += [rule.latest(dropped[-1], until)] if is_cut else []
         dates_dropped.send(BatchJob, job=job, days=[dates.date_of(rule, occurrence) for occurrence in dropped])
+
+
+@project_language()
+def _in_words(count: int, first: datetime, rule: Recurrence, fate: Words) -> str:
+    if count > MOST_COUNTED:
+        count = MOST_COUNTED
+        words = ngettext(
+            "Over {count} occurrence from {time}: {fate}.", "Over {count} occurrences from {time}: {fate}.", count
+        )
+    else:
+        # Translators: The time is that of the first one. The fate is a text with the context "missed occurrences".
+        words = ngettext("{count} occurrence from {time}: {fate}.", "{count} occurrences from {time}: {fate}.", count)
+    return words.format(count=number(count), time=moment(first, rule.zone), fate=fate)
 
 
 def first_of_new_rule(job: BatchJob, rule: Recurrence, now: datetime) -> datetime | None:

@@ -18,6 +18,7 @@ from django.db.models import QuerySet
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.language import Words, project_language
 from batchjobs.kit.text import storable
 from batchjobs.models import BatchJob, Lineage, RunRequest, Status
 
@@ -63,7 +64,7 @@ class Pending(NamedTuple):
 
 def add(
     job_id: int,
-    cause: str,
+    cause: Words,
     *,
     params: Mapping[str, Any] | None = None,
     event: str = "",
@@ -79,7 +80,8 @@ def add(
     Unless `day` names its date, it has that of the run which caused it.
     """
     inherited = Lineage.from_stored(lineage)
-    values = {"params": db.to_json(params or {}), "cause": storable(cause), "event": event, "key": key}
+    with project_language():
+        values = {"params": db.to_json(params or {}), "cause": storable(str(cause)), "event": event, "key": key}
     added = db.query(
         _ADD,
         job=job_id,

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.clock import zone_named
 from batchjobs.models import ActivePeriod, BatchJob, Calendar, JobRecurrence, StoredRule
@@ -28,7 +29,9 @@ RULE_COLUMNS = (*PLAIN_FIELDS, "skipped_start", "weekdays", "calendar_id")
 
 def named(model: type[Calendar | ActivePeriod], name: str) -> Any:
     if not (found := model.objects.filter(name=name).first()):
-        raise ValidationError(f"There is no {model._meta.verbose_name} named “{name}”.")
+        if model is Calendar:
+            raise ValidationError(_("There is no calendar named “{name}”.").format(name=name))
+        raise ValidationError(_("There is no active period named “{name}”.").format(name=name))
     return found
 
 

@@ -96,7 +96,7 @@ def note_lost_by_change(
     elif job.next_occurrence:
         until = min(until, job.next_occurrence - TICK)
     if old_next:
-        occurrences.drop(job, old_rule, old_next, until, "dropped, because the rule was changed", tells=not job.held)
+        occurrences.drop(job, old_rule, old_next, until, occurrences.RULE_CHANGED, tells=not job.held)
 
 
 def drop_rule(job: BatchJob) -> None:
@@ -166,7 +166,7 @@ def release(job: BatchJob) -> None:
             job, rule, missed_from - TICK if missed_from and rule.missed == "each" else now
         )
         if missed_from and rule.missed != "each":
-            occurrences.drop(job, rule, missed_from, now, "skipped while the job was withheld", tells=False)
+            occurrences.drop(job, rule, missed_from, now, occurrences.WITHHELD, tells=False)
     elif job.on_request:
         job.next_occurrence = job.next_occurrence or (job.start if job.start and job.start > now else None)
     elif job.status not in ACTIVE and not job.requested_at:
@@ -281,5 +281,5 @@ def _skip_overlapped(job: BatchJob, first: datetime, now: datetime) -> None:
     except Exception:
         # The rule is broken. The next start will find that too, and set the job aside.
         return
-    occurrences.drop(job, rule, first, now, "skipped, because the job was still running")
+    occurrences.drop(job, rule, first, now, occurrences.OVERLAPPED)
     job.next_occurrence = following

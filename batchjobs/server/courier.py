@@ -11,6 +11,7 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 
 from django.db import connection
+from django.utils.translation import gettext as _
 
 from batchjobs.alerts import outbox
 from batchjobs.alerts.channels.answer import Answer, Send
@@ -33,7 +34,7 @@ class _Try(threading.Thread):
     def __init__(self, delivery: Delivery, send: Send, report: Callable[["_Try"], None]) -> None:
         super().__init__(name="sending", daemon=True)
         self.delivery, self._send, self._report = delivery, send, report
-        self.answer = Answer(f"No answer within {LONGEST_TRY_SECONDS} s.")
+        self.answer = Answer(_("No answer within {seconds} s.").format(seconds=LONGEST_TRY_SECONDS))
         self._began = time.monotonic()
 
     @property

@@ -11,11 +11,12 @@ from datetime import timedelta
 from django.db import connection, connections, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
+from django.utils.translation import gettext, gettext_lazy
 
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
 from batchjobs.engine.attempts import finish
-from batchjobs.engine.attempts.execute import NotCompleted, execute
+from batchjobs.engine.attempts.execute import NotCompleted, execute, own_language
 from batchjobs.engine.attempts.quick import execute_batch
 from batchjobs.engine.attempts.running import HandBack
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
@@ -131,7 +132,7 @@ class WorkerLoop:
                 wake(Topic.TASKS)
             higher = [queue for queue in self._claimer.queues() if queue.priority > claim.priority]
         if any(queue.ready_at < timezone.now() - _UNCLAIMED for queue in higher):
-            raise HandBack("It gave its thread to work of a higher priority.")
+            raise HandBack(gettext_lazy("It gave its thread to work of a higher priority."))
         self._next_urgent_check = 0 if higher else time.monotonic() + _URGENT_CHECK_SECONDS
 
     def step(self) -> bool:
@@ -220,7 +221,8 @@ class WorkerLoop:
 
     def _work(self, source: hooks.Source) -> bool:
         try:
-            worked = source.work(self.side)
+            with own_language():
+                worked = source.work(self.side)
             self._must_be_replaced |= worked and _is_too_large()
             if (due_in := source.due_in()) is not None:
                 self._next_poll = min(self._next_poll, time.monotonic() + due_in)
@@ -260,7 +262,7 @@ class WorkerLoop:
     def _release_held(self) -> None:
         """Hand back this worker's tasks. A commit may have claimed one although its answer never arrived."""
         for task_id, attempt in TaskRun.objects.filter(worker_id=self._worker_id).values_list("pk", "attempt"):
-            finish.settle(task_id, attempt, finish.Ending(Outcome.HANDED_BACK, "The connection was lost."))
+            finish.settle(task_id, attempt, finish.Ending(Outcome.HANDED_BACK, gettext("The connection was lost.")))
 
     def _sleep(self, seconds: float) -> bool:
         """Sleep for the given time or until the server asks its workers to stop, and return whether it has asked."""

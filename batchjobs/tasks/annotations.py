@@ -14,6 +14,7 @@ from uuid import UUID
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import Model
+from django.utils.translation import gettext
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import within_reach
@@ -28,7 +29,7 @@ class _YesOrNo(forms.BooleanField):
     def to_python(self, value: Any) -> bool:
         # Django's own field takes "no" for true.
         if not isinstance(value, bool | None):
-            raise ValidationError("Give True or False.")
+            raise ValidationError(gettext("Give True or False."))
         return bool(value)
 
 
@@ -72,7 +73,7 @@ class DerivedForm(PersonalForm):
             if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
                 field.queryset = within_reach(field.queryset, Actor.of(user))
                 if field.queryset[MOST_CHOICES:].exists() and not isinstance(field, forms.ModelMultipleChoiceField):
-                    field.widget, field.help_text = forms.TextInput(), "Its id."
+                    field.widget, field.help_text = forms.TextInput(), gettext("Its id.")
 
 
 def form_for(function: Callable[..., Any]) -> type[DerivedForm] | None:

@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.text import Truncator, capfirst
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.admin import KeepsOthersChanges
 from batchjobs.kit.text import spaced
@@ -61,6 +62,6 @@ def params_in_words(task: TaskSettings) -> str:
         if value in (None, "", []) or value is False or field.widget.is_hidden:
             continue
         choices = dict(field.choices) if type(field) is forms.ChoiceField else {}  # type: ignore[arg-type]
-        shown = "yes" if value is True else choices.get(str(value), value)
+        shown = _("yes") if value is True else choices.get(str(value), value)
         said.append(f"{capfirst(field.label or spaced(name))}: {Truncator(shown).chars(200)}")
     return "; ".join(said)

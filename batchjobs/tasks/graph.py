@@ -7,7 +7,9 @@ from itertools import groupby
 from typing import TypeVar
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext, gettext_lazy
 
+from batchjobs.kit.language import Words, project_language
 from batchjobs.models import Condition, Constraint, Status
 
 Task = TypeVar("Task", bound=Hashable)
@@ -19,17 +21,22 @@ CONDITIONS_MET: dict[str, list[str]] = {
     Status.CANCELED: [],
     Status.DID_NOT_RUN: [],
 }
-_NEEDS = {
-    Condition.FINISHED: "to finish",
-    Condition.ERROR: "to fail",
-    Condition.FINISHED_OR_ERROR: "to finish or fail",
+# These are the reasons of a task that cannot run, by its condition and by what became of the task that it depends on.
+_UNMET: dict[tuple[str, str], Words] = {
+    (Condition.FINISHED, Status.ERROR): gettext_lazy("It needs “{task}” to finish, which failed."),
+    (Condition.FINISHED, Status.CANCELED): gettext_lazy("It needs “{task}” to finish, which was canceled."),
+    (Condition.FINISHED, Status.DID_NOT_RUN): gettext_lazy("It needs “{task}” to finish, which didn't run."),
+    (Condition.ERROR, Status.ENDED): gettext_lazy("It needs “{task}” to fail, which finished."),
+    (Condition.ERROR, Status.CANCELED): gettext_lazy("It needs “{task}” to fail, which was canceled."),
+    (Condition.ERROR, Status.DID_NOT_RUN): gettext_lazy("It needs “{task}” to fail, which didn't run."),
+    (Condition.FINISHED_OR_ERROR, Status.CANCELED): gettext_lazy(
+        "It needs “{task}” to finish or fail, which was canceled."
+    ),
+    (Condition.FINISHED_OR_ERROR, Status.DID_NOT_RUN): gettext_lazy(
+        "It needs “{task}” to finish or fail, which didn't run."
+    ),
 }
-_DID = {
-    Status.ENDED: "finished",
-    Status.ERROR: "failed",
-    Status.CANCELED: "was canceled",
-    Status.DID_NOT_RUN: "didn't run",
-}
+_UNMET_OTHERWISE = gettext_lazy("Its dependency on “{task}” was not met.")
 
 
 def verdict(constraint: str, *, met: bool, unmet: bool, open_: bool) -> Status:
@@ -41,8 +48,9 @@ def verdict(constraint: str, *, met: bool, unmet: bool, open_: bool) -> Status:
     return Status.WAITING if open_ else Status.READY
 
 
+@project_language()
 def unmet_reason(parent_caption: str, condition: str, outcome: str) -> str:
-    return f"It needs “{parent_caption}” {_NEEDS[Condition(condition)]}, which {_DID[Status(outcome)]}."
+    return _UNMET.get((condition, outcome), _UNMET_OTHERWISE).format(task=parent_caption)
 
 
 def find_cycle(dependencies: Iterable[tuple[Task, Task]], families: Iterable[tuple[Task, Task]] = ()) -> list[Task]:
@@ -66,4 +74,5 @@ def find_cycle(dependencies: Iterable[tuple[Task, Task]], families: Iterable[tup
 
 def cycle_refusal(cycle: Iterable[object]) -> ValidationError:
     path = " → ".join(map(str, cycle))
-    return ValidationError(f"The dependencies form a cycle, in which each waits for the next: {path}")
+    refusal = gettext("The dependencies form a cycle, in which each waits for the next: {tasks}")
+    return ValidationError(refusal.format(tasks=path))

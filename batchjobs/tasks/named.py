@@ -8,14 +8,17 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import transaction
-from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.kit import db
 from batchjobs.kit.functions import is_deferred
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import message_of
+from batchjobs.kit.text import number
 from batchjobs.models import validate_name
 from batchjobs.tasks import params as parameters
-from batchjobs.tasks.registry import origin_of
+from batchjobs.tasks.registry import caption_or, origin_of
 
 MOST_PARAMS_BYTES = 100_000
 # A job function is given a BatchHeader, and fills it in.
@@ -27,7 +30,7 @@ named_jobs: dict[str, "NamedJob"] = {}
 class NamedJob:
     function: JobFunction
     name: str
-    caption: str
+    caption: Words
     form: type[forms.BaseForm] | None
 
     def __str__(self) -> str:
@@ -38,7 +41,7 @@ class NamedJob:
 
 
 def batch_job(
-    name: str, *, caption: str = "", form: type[forms.BaseForm] | None = None
+    name: str, *, caption: Words = "", form: type[forms.BaseForm] | None = None
 ) -> Callable[[JobFunction], NamedJob]:
     """Register a function `(header)` that defines a job. `batch_sync` saves it."""
     try:
@@ -51,7 +54,7 @@ def batch_job(
             raise ImproperlyConfigured(f"{function.__name__} must be a plain function.")
         if (other := named_jobs.get(name)) and origin_of(other.function) != origin_of(function):
             raise ImproperlyConfigured(f"{origin_of(other.function)} and {origin_of(function)} are both named {name}.")
-        named_jobs[name] = NamedJob(function, name, caption or str(capfirst(name.replace("-", " "))), form)
+        named_jobs[name] = NamedJob(function, name, caption_or(caption, name.replace("-", " ")), form)
         return named_jobs[name]
 
     return register
@@ -75,11 +78,16 @@ def as_far_as_clean(job_name: str, stored: Mapping[str, Any]) -> dict[str, Any]:
 def store_params(job_name: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
     """Check a run's parameters against the job's form, and return them as JSON values to store."""
     if not (params is None or (isinstance(params, Mapping) and all(isinstance(name, str) for name in params))):
-        raise ValidationError("Parameters are a dict of names and values.")
+        raise ValidationError(_("Parameters are a dict of names and values."))
     form = form_of(job_name)
     stored = parameters.to_json(form, parameters.from_typed(form, params or {}))
     if len(db.to_json(stored)) > MOST_PARAMS_BYTES:
-        raise ValidationError(f"A run's parameters may have {MOST_PARAMS_BYTES:,} bytes of JSON.")
+        refusal = ngettext(
+            "A run's parameters may have {count} byte of JSON.",
+            "A run's parameters may have {count} bytes of JSON.",
+            MOST_PARAMS_BYTES,
+        )
+        raise ValidationError(refusal.format(count=number(MOST_PARAMS_BYTES)))
     clean_params(job_name, stored := with_defaults(job_name, stored))
     return stored
 

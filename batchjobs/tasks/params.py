@@ -13,7 +13,11 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
 from django.utils.duration import duration_string
+from django.utils.text import format_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import Refusal, message_of
 from batchjobs.kit.spelling import typed
 from batchjobs.kit.spelling.dates import is_date
@@ -21,6 +25,8 @@ from batchjobs.kit.text import storable
 
 _CHOICES = (forms.MultipleChoiceField, forms.ModelMultipleChoiceField)
 _YES_OR_NO = dict.fromkeys(("yes", "true", "on", "1"), True) | dict.fromkeys(("no", "false", "off", "0"), False)
+_NAME_IS_NOT_PLAIN = gettext_lazy("A parameter's name must be plain JSON, and {value} is not.")
+_VALUE_IS_NOT_PLAIN = gettext_lazy("The parameter “{name}” must be plain JSON, and {value} is not.")
 
 
 class PersonalForm(forms.Form):
@@ -34,12 +40,15 @@ class AsGiven(forms.Field):
     """A parameter that takes any JSON, and is not converted."""
 
 
-def plain_json(value: Any, what: str) -> Any:
-    """Return the value as plain JSON, or raise ValidationError if the database would not give it back unchanged."""
+def plain_json(value: Any, refusal: Words, name: str = "") -> Any:
+    """Return the value as plain JSON, or raise ValidationError if the database would not give it back unchanged.
+
+    `refusal` is the error's message, which may have the placeholders `value` and `name`.
+    """
     if isinstance(value, list | tuple):
-        return [plain_json(item, what) for item in value]
+        return [plain_json(item, refusal, name) for item in value]
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {plain_json(key, what): plain_json(item, what) for key, item in value.items()}
+        return {plain_json(key, refusal, name): plain_json(item, refusal, name) for key, item in value.items()}
     if (
         value is None
         or isinstance(value, int)
@@ -47,20 +56,20 @@ def plain_json(value: Any, what: str) -> Any:
         or (isinstance(value, str) and storable(value, len(value)) == value)
     ):
         return value
-    raise ValidationError(f"{what} must be plain JSON, and {storable(repr(value), 80)} is not.")
+    raise ValidationError(format_lazy(refusal, name=name, value=storable(repr(value), 80)))
 
 
 def to_json(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any]) -> dict[str, Any]:
     fields = form_class().fields if form_class else {}
     try:
         return {
-            plain_json(name, "A parameter's name"): plain_json(
-                _as_form_input(fields[name], value) if name in fields else value, f"The parameter “{name}”"
+            plain_json(name, _NAME_IS_NOT_PLAIN): plain_json(
+                _as_form_input(fields[name], value) if name in fields else value, _VALUE_IS_NOT_PLAIN, name
             )
             for name, value in params.items()
         }
     except RecursionError:
-        raise ValidationError("The parameters are nested too deeply.") from None
+        raise ValidationError(_("The parameters are nested too deeply.")) from None
 
 
 def defaults(form_class: type[forms.BaseForm]) -> dict[str, Any]:
@@ -77,12 +86,13 @@ def from_typed(form_class: type[forms.BaseForm] | None, params: Mapping[str, Any
     for name, value in params.items():
         field = fields.get(name)
         if isinstance(value, list) and type(field) in (forms.CharField, forms.BooleanField):
-            raise ValidationError(f"{name}: Give one value.")
+            raise ValidationError(_("{name}: Give one value.").format(name=name))
         if not isinstance(value, str):
             continue
         if isinstance(field, forms.BooleanField) and value:
             if value.lower() not in _YES_OR_NO:
-                raise ValidationError(f"{name}: Give yes or no.")
+                # Translators: Only the English words "yes" and "no" are understood, so keep them.
+                raise ValidationError(_("{name}: Give yes or no.").format(name=name))
             read[name] = _YES_OR_NO[value.lower()]
         elif isinstance(field, forms.DateField | forms.DateTimeField) and "input_formats" not in vars(field):
             read[name] = _typed_date(name, field, value)
@@ -135,9 +145,14 @@ def bound(form_class: type[forms.BaseForm], stored: Mapping[str, Any]) -> forms.
     data = dict(stored)
     form = form_class(data=data)
     if unknown := sorted(set(stored) - set(form.fields)):
+        refusal = (
+            _("Unknown parameter {unknown}. It takes: {known}.")
+            if form.fields
+            else _("Unknown parameter {unknown}. It takes: none.")
+        )
         raise Refusal(
-            f"Unknown parameter {', '.join(unknown)}. It takes: {', '.join(form.fields) or 'none'}.",
-            faults=[{"field": storable(name, 100), "message": "Unknown parameter."} for name in unknown],
+            refusal.format(unknown=", ".join(unknown), known=", ".join(form.fields)),
+            faults=[{"field": storable(name, 100), "message": _("Unknown parameter.")} for name in unknown],
         )
     for name, field in form.fields.items():
         field.widget, field.localize = _AsStored(), False

@@ -9,7 +9,11 @@ from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
+from django.utils.text import format_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.text import storable
 from batchjobs.models import APPROVAL, CALL, COMMAND, PROGRAM_TASK, Condition, Constraint
@@ -18,6 +22,8 @@ from batchjobs.tasks import registry
 from batchjobs.tasks.named import form_of
 from batchjobs.tasks.params import to_json
 
+_TASK = gettext_lazy("Task “{task}”")
+
 
 @dataclass(eq=False, kw_only=True)
 class PlannedTask:
@@ -25,7 +31,7 @@ class PlannedTask:
 
     task: registry.RegisteredTask | str
     params: Mapping[str, Any] | None = None
-    caption: str = ""
+    caption: Words = ""
     constraint: str = Constraint.ALL
     ignore_failure: bool = False
     retries: int | None = None
@@ -39,21 +45,24 @@ class PlannedTask:
         return self.task if isinstance(self.task, str) else getattr(self.task, "name", repr(self.task))
 
     def __str__(self) -> str:
-        return self.caption or self.name
+        return str(self.caption or self.name)
 
     def checked(self) -> dict[str, Any]:
         """Check the task's settings and parameters, and return the columns of its row."""
-        with blamed_on(f"Task “{self}”"):
+        with blamed_on(format_lazy(_TASK, task=self)):
             registered = registry.lookup(self.task)
             timeout = registry.as_timedelta(self.timeout)
             if self.constraint not in Constraint.values:
-                raise ValidationError(f"The constraint “{self.constraint}” is neither ALL nor ANY.")
+                refusal = _("The constraint “{constraint}” is neither ALL nor ANY.")
+                raise ValidationError(refusal.format(constraint=self.constraint))
             if self.retries is not None and self.retries not in range(32_768):
-                raise ValidationError("Retries must be a whole number from 0 to 32,767.")
+                raise ValidationError(_("Retries must be a whole number from 0 to 32,767."))
             if timeout is not None and not (isinstance(timeout, timedelta) and timeout > timedelta(0)):
-                raise ValidationError("A timeout must be a positive number of seconds or a timedelta.")
+                raise ValidationError(_("A timeout must be a positive number of seconds or a timedelta."))
             stored = registered.store(self.params)
-            self.caption = storable(str(self.caption or registered.caption_for(stored)), CAPTION_LENGTH)
+            self.caption = storable(
+                registry.as_stored(self.caption or "") or registered.caption_for(stored), CAPTION_LENGTH
+            )
             return {
                 "name": registered.name,
                 "caption": self.caption,
@@ -74,19 +83,21 @@ class Plan:
         self.tasks: list[PlannedTask] = []
         self._dependencies: Edges = {}
 
-    def add_task(self, task: registry.RegisteredTask | str, *, params: Mapping[str, Any], caption: str) -> PlannedTask:
+    def add_task(
+        self, task: registry.RegisteredTask | str, *, params: Mapping[str, Any], caption: Words
+    ) -> PlannedTask:
         raise NotImplementedError
 
-    def add_approval(self, caption: str, *, group: str, **settings: Any) -> PlannedTask:
+    def add_approval(self, caption: Words, *, group: str, **settings: Any) -> PlannedTask:
         """Add a sign-off: a task that waits until a member of that group of users approves or rejects it."""
         return self.add_task(APPROVAL, params={"group": group}, caption=caption, **settings)
 
-    def add_command(self, name: str, *arguments: object, caption: str = "", **settings: Any) -> PlannedTask:
+    def add_command(self, name: str, *arguments: object, caption: Words = "", **settings: Any) -> PlannedTask:
         """Add a management command, which runs in a process of its own, as under cron."""
         params = _launch([name, *arguments], settings)
         return self.add_task(COMMAND, params=params, caption=caption or str(name), **settings)
 
-    def add_program(self, arguments: Sequence[object], *, caption: str = "", **settings: Any) -> PlannedTask:
+    def add_program(self, arguments: Sequence[object], *, caption: Words = "", **settings: Any) -> PlannedTask:
         """Add a program. No shell reads its arguments. `settings` may have `cwd` and `env`."""
         if not (isinstance(arguments, list | tuple) and arguments):
             raise ValidationError('A program is a list of its name and arguments, such as ["gzip", "report.csv"].')
@@ -96,7 +107,7 @@ class Plan:
         )
 
     def add_job(
-        self, job: object, *, params: Mapping[str, Any] | None = None, caption: str = "", **settings: Any
+        self, job: object, *, params: Mapping[str, Any] | None = None, caption: Words = "", **settings: Any
     ) -> PlannedTask:
         """Add a task that requests a run of a named job, waits for it, and takes its status and results."""
         name = str(getattr(job, "name", job))

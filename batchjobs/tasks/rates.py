@@ -10,8 +10,10 @@ from typing import Any
 
 import psycopg
 from django.core.exceptions import ImproperlyConfigured
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
-from batchjobs.kit.text import moment
+from batchjobs.kit.text import moment, number
 from batchjobs.tasks.retry import Retry
 
 # Such a function runs one statement and commits it at once. It must not use the connection of the work itself, because
@@ -20,7 +22,12 @@ Execute = Callable[..., list[Any]]
 
 # A wait this short is not worth giving up the thread.
 MOMENT_SECONDS = 0.1
-_UNITS = {"s": ("second", 1), "m": ("minute", 60), "h": ("hour", 3600)}
+_UNITS = {
+    # Translators: This is a rate: so many starts in each second.
+    "s": (gettext_lazy("{count} a second"), 1),
+    "m": (gettext_lazy("{count} a minute"), 60),
+    "h": (gettext_lazy("{count} an hour"), 3600),
+}
 # A service counts calls when they reach it, which is a little after they start. So a rate's window is made longer by
 # this share of its length, and a slot is freed up to so many seconds later if its work was slow.
 _MARGIN = 0.02
@@ -64,23 +71,27 @@ _FREE_SLOT_LATER = "UPDATE batchjobs_rateslot SET free_at = free_at + :late WHER
 
 class RateReached(Exception):
     def __init__(self, rate: "Rate", seconds: float, paused_until: datetime | None = None) -> None:
-        if paused_until:
-            super().__init__(f"It waits until {moment(paused_until)}, because the service has asked for a pause.")
-        else:
-            super().__init__(f"It waits for its rate of {rate}.")
-        self.rate, self.seconds = rate, seconds
+        super().__init__(rate, seconds, paused_until)
+        self.rate, self.seconds, self._paused_until = rate, seconds, paused_until
+
+    def __str__(self) -> str:
+        if self._paused_until:
+            words = _("It waits until {time}, because the service has asked for a pause.")
+            return words.format(time=moment(self._paused_until))
+        # Translators: The rate is a text such as "20 a second".
+        return _("It waits for its rate of {rate}.").format(rate=self.rate)
 
 
 class Rate:
     def __init__(self, name: str, text: str) -> None:
         if not (found := re.fullmatch(r"([1-9][0-9]{0,5}) ?/ ?([smh])", str(text))):
             raise ImproperlyConfigured(f'The rate of {name} is {text!r}. Give one such as "20/s", "100/m" or "500/h".')
-        self._name, self.starts, (self._unit, self._seconds) = name, int(found[1]), _UNITS[found[2]]
+        self._name, self.starts, (self._words, self._seconds) = name, int(found[1]), _UNITS[found[2]]
         self.window = timedelta(seconds=self._seconds + min(self._seconds * _MARGIN, 1))
         self._quickest = inf
 
     def __str__(self) -> str:
-        return f"{self.starts:,} {'an' if self._unit == 'hour' else 'a'} {self._unit}"
+        return self._words.format(count=number(self.starts))
 
     @contextmanager
     def turn(self, execute: Execute, patience: float = MOMENT_SECONDS) -> Iterator[None]:

@@ -10,9 +10,12 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from django import forms
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.utils.functional import Promise
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.functions import is_deferred
+from batchjobs.kit.language import Words, project_language
 from batchjobs.models import COMMAND, PROGRAM_TASK
 from batchjobs.tasks import annotations
 from batchjobs.tasks import params as parameters
@@ -33,7 +36,7 @@ class Options(TypedDict, total=False):
     """The keywords of `@batch_task`."""
 
     name: str
-    caption: str
+    caption: Words
     form: type[forms.BaseForm] | None
     atomic: bool
     quick: bool
@@ -49,14 +52,14 @@ class Options(TypedDict, total=False):
     replans: bool
     offered_to: Callable[[Any], bool] | None
     preview: Preview | None
-    titled: Callable[[Mapping[str, Any]], str] | None
+    titled: Callable[[Mapping[str, Any]], Words] | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class RegisteredTask:
     function: TaskFunction
     name: str
-    caption: str
+    caption: Words
     form: type[forms.BaseForm] | None = None
     atomic: bool = True
     quick: bool = False
@@ -77,7 +80,7 @@ class RegisteredTask:
     offered_to: Callable[[Any], bool] | None = None
     preview: Preview | None = None
     # This makes a caption from the stored parameters.
-    titled: Callable[[Mapping[str, Any]], str] | None = None
+    titled: Callable[[Mapping[str, Any]], Words] | None = None
     do_not_call_in_templates = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +88,7 @@ class RegisteredTask:
 
     @property
     def summary(self) -> str:
-        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+        return _((inspect.getdoc(self.function) or "").partition("\n")[0])
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -94,7 +97,7 @@ class RegisteredTask:
     def store(self, params: Mapping[str, Any] | None) -> dict[str, Any]:
         """Check the parameters against the task's form and signature, and return them as JSON values to store."""
         if not isinstance(params, Mapping | None):
-            raise ValidationError("Parameters are a dict of names and values.")
+            raise ValidationError(_("Parameters are a dict of names and values."))
         stored = parameters.to_json(self._form_for(params or {}), params or {})
         self.accepted(stored)
         return stored
@@ -107,7 +110,8 @@ class RegisteredTask:
                 self.signature.bind(None, **arguments)
             except TypeError as error:
                 unknown = ", ".join(name for name in arguments if name not in self.signature.parameters)
-                raise ValidationError(f"Wrong parameters{f' ({unknown})' if unknown else ''}: {error}.") from None
+                refusal = _("Wrong parameters ({unknown}): {error}.") if unknown else _("Wrong parameters: {error}.")
+                raise ValidationError(refusal.format(unknown=unknown, error=error)) from None
         return arguments
 
     @cached_property
@@ -126,7 +130,11 @@ class RegisteredTask:
         return self.form
 
     def caption_for(self, stored: Mapping[str, Any]) -> str:
-        return self.titled(stored) if self.titled else self.caption
+        """Return the caption to store, which is in the project's language."""
+        if not self.titled:
+            return as_stored(self.caption)
+        with project_language():
+            return str(self.titled(stored))
 
     def arguments(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
         if not (form := self._form_for(stored)):
@@ -162,10 +170,24 @@ def lookup(task: RegisteredTask | str) -> RegisteredTask:
     name = task.name if isinstance(task, RegisteredTask) else task
     if not isinstance(name, str) or name not in tasks:
         raise ValidationError(
-            f"“{getattr(name, '__name__', name)}” is not a registered task. "
-            "Decorate it with @batch_task in an installed app's batch_tasks module."
+            _(
+                "“{task}” is not a registered task. "
+                "Decorate it with @batch_task in an installed app's batch_tasks module."
+            ).format(task=getattr(name, "__name__", name))
         )
     return tasks[name]
+
+
+def caption_or(caption: Words, name: str) -> Words:
+    """Return the caption if one is given. A lazy one is not looked into, since apps may still be loading."""
+    return caption if isinstance(caption, Promise) or caption else str(capfirst(name))
+
+
+def as_stored(caption: Words) -> str:
+    if not isinstance(caption, Promise):
+        return str(caption)
+    with project_language():
+        return str(caption)
 
 
 def as_timedelta(span: timedelta | float | None) -> timedelta | None:
@@ -188,7 +210,7 @@ def register(task_class: type[T], function: TaskFunction, **options: Unpack[Opti
     fields: dict[str, Any] = {
         **options,
         "name": name,
-        "caption": options.get("caption") or str(capfirst(function.__name__.replace("_", " "))),
+        "caption": caption_or(options.get("caption", ""), function.__name__.replace("_", " ")),
         "timeout": as_timedelta(options.get("timeout")),
         "rate": Rate(f"task {name}", rate) if (rate := options.get("rate")) else None,
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
+from batchjobs.kit.language import Words, project_language
 from batchjobs.models import Constraint
 from batchjobs.tasks import graph
 from batchjobs.tasks.plan import Edges, Plan, PlannedTask, check_dependencies
@@ -32,7 +33,7 @@ class RunHeader(Plan):
         task: RegisteredTask | str,
         *,
         params: Mapping[str, Any] | None = None,
-        caption: str = "",
+        caption: Words = "",
         inherit_from: PlannedTask | None = None,
         constraint: str = Constraint.ALL,
         ignore_failure: bool | None = None,
@@ -55,6 +56,7 @@ class RunHeader(Plan):
 
     add_task = add_runtime_task
 
+    @project_language()
     def save(self) -> None:
         """Check what was added since the last save. If any of it is refused, all of it is forgotten."""
         added, edges = self.tasks[len(self.saved) :], self._dependencies

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from django.utils.translation import gettext
+
 from batchjobs.kit import db
+from batchjobs.kit.language import project_language
 from staging.each.keys import SomeFailed
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import Verdicts
@@ -63,6 +66,9 @@ def close(
         # A block that failed as a whole is tried again key by key, so nothing is known of its records yet.
         elif row_id not in blocks or isinstance(reason, GaveUp):
             has_failed[earlier_key] = reason is not None
+    with project_language():
+        # Translators: This names the run that closed an error, as in "Processed by run 7".
+        by = gettext("run {run}").format(run=run_id)
     db.fetch_by_index(
         _CLOSE,
         kind=kind.name,
@@ -70,5 +76,5 @@ def close(
         failed_again=db.id_array(key for key, again in has_failed.items() if again),
         failed_again_text=FAILED_AGAIN,
         processed_text=PROCESSED_LATER,
-        by=f"run {run_id}",
+        by=by,
     )

@@ -8,6 +8,8 @@ the unused ids that follow the block's id.
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from django.utils.translation import gettext_lazy as _
+
 from batchjobs.kit import db
 from staging.each.records import keys_in_order
 from staging.kinds import RegisteredKind, Rows
@@ -67,7 +69,7 @@ class SomeFailed(RowError):
     """The reason of a block in which some records failed and the others were processed."""
 
     def __init__(self) -> None:
-        super().__init__(UNEXPECTED_ERROR, "Some records of this block failed.")
+        super().__init__(UNEXPECTED_ERROR, _("Some records of this block failed."))
         # The reasons of each failed record, by the id that its key will get when the block is taken apart.
         self.verdicts: dict[int, Sequence[RowError]] = {}
 

@@ -13,11 +13,13 @@ from uuid import NAMESPACE_OID, uuid5
 
 from django.core.exceptions import ValidationError
 from django.db.models import Model
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext, pgettext_lazy
 
 from batchjobs.extension import RegisteredTask
 from batchjobs.kit import db, internals, scopes
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import describe_error
+from batchjobs.kit.text import describe_error, number
 from staging.each import earlier_errors, keys, records
 from staging.errors import errorlog
 from staging.kinds import Kind, RegisteredKind, Rows
@@ -27,6 +29,13 @@ from staging.models import RecordKey, Selection, StagedRow
 
 PREFIX, CHOSEN_TASK = "each:", "staging.process_chosen"
 PROCESSED, SKIPPED = "processed", "skipped"
+# Pages translate the names of counts when they show them.
+_SHOWN = (
+    pgettext_lazy("count", "records"),
+    pgettext_lazy("count", "record"),
+    pgettext_lazy("count", "processed"),
+    pgettext_lazy("count", "skipped"),
+)
 _SELECTION_OF = """
 SELECT model, params, companies, key, last_id FROM staging_selection
 WHERE id = (SELECT selection_id FROM staging_recordkey WHERE id = :row_id)
@@ -98,15 +107,18 @@ class RecordKind(RegisteredKind):
         self.each, self.threads, self.error_limit = each, threads, error_limit
 
     def __str__(self) -> str:
-        return self.task.caption
+        return str(self.task.caption)
 
     @property
     def plural(self) -> str:
-        return self.task.caption
+        return str(self.task.caption)
 
     @property
     def rows(self) -> Rows:
         return super().rows.filter(kind=self.name)
+
+    def how_many(self, count: int) -> str:
+        return ngettext("{count} record", "{count} records", count).format(count=number(count))
 
     def allows(self, by: Actor, action: str) -> bool:
         """Return whether the user has the task's permission.
@@ -201,7 +213,8 @@ class RecordKind(RegisteredKind):
         except Exception as error:
             if db.is_transient(error):
                 raise
-            raise NoRowsFault(f"select failed: {describe_error(error)}") from error
+            # Translators: "select" is the name of a method, and is not translated.
+            raise NoRowsFault(_("select failed: {error}").format(error=describe_error(error))) from error
 
     def before_marking(self, ids: Sequence[int], failed: Verdicts) -> None:
         earlier_errors.close(self, ids, failed, _ctx.get().run_id, self._is_same_work)

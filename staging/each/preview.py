@@ -7,11 +7,12 @@ from uuid import uuid4
 
 from django.db import transaction
 from django.utils import timezone
+from django.utils.translation import ngettext
 
 from batchjobs.extension import PlannedTask, RunHeader
 from batchjobs.kit import business_days
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 from staging.each import keys, records
 from staging.each.kind import RecordKind
 from staging.kinds import Rows
@@ -47,7 +48,7 @@ def describe(kind: RecordKind, stored: Mapping[str, Any], tries: bool, by: Actor
     selected = kind.select(stored, by.companies)[1]
     records.refuse_unlockable(selected.model)
     count = records.count(selected)
-    said = [f"{counted(count, 'record')} match{'es' if count == 1 else ''} now."]
+    said = [ngettext("{count} record matches now.", "{count} records match now.", count).format(count=number(count))]
     return [*said, *try_first(kind, stored, selected, by)] if tries and count else said
 
 
@@ -63,5 +64,10 @@ def try_first(kind: RecordKind, stored: Mapping[str, Any], selected: Rows, by: A
     names = records.names_of(selected.model, [record_keys[pk] for pk in failures])
     reasons = [f"{names[record_keys[pk]]}: {error}" for pk, errors in failures.items() for error in errors]
     transaction.set_rollback(True)
-    summary = f"A dry run of the first {tried:,}: {len(failures):,} would fail. Nothing was changed."
+    summary = ngettext(
+        # Translators: Both numbers count records. The plural goes by {count}.
+        "A dry run of the first {tried}: {count} would fail. Nothing was changed.",
+        "A dry run of the first {tried}: {count} would fail. Nothing was changed.",
+        len(failures),
+    ).format(tried=number(tried), count=number(len(failures)))
     return [summary, *reasons[:MOST_CAUSES]]

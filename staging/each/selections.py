@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 from batchjobs.api import BatchHeader
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.language import project_language
 from batchjobs.models import BatchJob, companies_of_job
 from staging.each import keys, records
 from staging.each.kind import RecordKind
@@ -39,10 +41,12 @@ def start_for(
     if permission := kind.task.permission_for(stored):
         by.require(permission)
     started = []
+    with project_language():
+        caption = kind.label
     for companies, theirs in _by_company(kind, chosen, by, company):
-        header = BatchHeader(kind.label, run_by=by.user, owner=by.user)
+        header = BatchHeader(caption, run_by=by.user, owner=by.user)
         header.companies = companies
-        header.add_task(kind.coordinator, params={"kind": kind.name}, caption=kind.label)
+        header.add_task(kind.coordinator, params={"kind": kind.name}, caption=caption)
         job = header.save(by=by)
         started.append((job, keys.copy(kind, new_selection(kind, stored, theirs, job), theirs, job.pk, None).records))
     return started
@@ -58,5 +62,5 @@ def _by_company(kind: RecordKind, chosen: Rows, by: Actor, company: str) -> list
     if by.companies is None:
         return [([], chosen)]
     if len(own := [one for one in by.companies if company in ("", one)]) != 1:
-        raise ValidationError("This task may work on any company's data, so its job must belong to one of yours.")
+        raise ValidationError(_("This task may work on any company's data, so its job must belong to one of yours."))
     return [(own, chosen)]

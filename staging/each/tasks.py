@@ -7,12 +7,14 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, Sum
 from django.utils.text import camel_case_to_spaces, capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.api import batch_task
 from batchjobs.extension import MAX_TRIES, RegisteredTask, RunningTask, Tally, companies_to_work_on
 from batchjobs.kit import db
 from batchjobs.kit.functions import is_deferred
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 from batchjobs.models import TaskRun
 from staging.each import keys, preview
 from staging.each.kind import CHOSEN_TASK, PREFIX, PROCESSED, SKIPPED, RecordKind
@@ -22,7 +24,7 @@ from staging.kinds.registered import FETCH_TIMEOUT_SECONDS
 from staging.models import RecordKey, RowStatus, Selection
 from staging.posting.backlog import WORKER_TASK, Slice
 from staging.posting.chunk_size import MOST_ROWS
-from staging.posting.coordinator import MOST_THREADS, add_workers
+from staging.posting.coordinator import MOST_THREADS, THREAD, add_workers
 from staging.posting.counts import IN_ERROR
 
 _DONE = (PROCESSED, SKIPPED, IN_ERROR)
@@ -107,10 +109,13 @@ def _permission(kind: str) -> str | None:
     return found.task.permission if isinstance(found, RecordKind) and isinstance(found.task.permission, str) else None
 
 
-@batch_task(name=CHOSEN_TASK, caption="Process chosen records", listed=False, replans=True, permission=_permission)
+@batch_task(
+    name=CHOSEN_TASK, caption=gettext_lazy("Process chosen records"), listed=False, replans=True, permission=_permission
+)
 def process_chosen(ctx: RunningTask, kind: str, **of_posting: Any) -> None:
     if not isinstance(found := record_kinds.get(kind), RecordKind):
-        raise ValidationError(f"The task {kind.removeprefix(PREFIX)} is not registered on this server.")
+        refusal = _("The task {task} is not registered on this server.")
+        raise ValidationError(refusal.format(task=kind.removeprefix(PREFIX)))
     _start_workers(ctx, found, _take(ctx, found, found.rows))
 
 
@@ -130,7 +135,8 @@ def _start_workers(ctx: RunningTask, kind: RecordKind, taken: keys.Taken) -> Non
     earlier = ctx.family_counts(ctx.claim.id)
     for name in _DONE:
         ctx.count(name, 0)
-    ctx.log(f"{counted(taken.records, 'record')} to process.")
+    words = ngettext("{count} record to process.", "{count} records to process.", taken.records)
+    ctx.log(words.format(count=number(taken.records)))
     if threads := min(kind.threads, taken.rows):
         params = {
             "kind": kind.name,
@@ -140,7 +146,7 @@ def _start_workers(ctx: RunningTask, kind: RecordKind, taken: keys.Taken) -> Non
             "earlier_errors": earlier[IN_ERROR],
             "most_rows": MOST_ROWS * taken.rows // taken.records,
         }
-        add_workers(ctx, "thread", [Slice(taken.rows, taken.first_id, taken.last_id)] * threads, params)
+        add_workers(ctx, THREAD, [Slice(taken.rows, taken.first_id, taken.last_id)] * threads, params)
 
 
 def _workers_of(run_ids: Sequence[int]) -> Rows:

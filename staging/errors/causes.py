@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Count, Max, QuerySet, TextField
+from django.db.models.expressions import RawSQL
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
@@ -13,22 +14,30 @@ from staging.kinds import RegisteredKind
 from staging.kinds.money import Sums
 from staging.models import ErrorEntry, RowStatus
 
+# Entries are grouped by this text, which is the same whatever language the project had when they were written.
+_KEY_SQL = "coalesce(nullif(english_cause, ''), cause)"
+_KEY = RawSQL(_KEY_SQL, [], TextField())
+
 # Groups a kind's open errors by code and cause. For each group it returns the number of rows, the oldest row's arrival,
 # the newest entry, and the totals by currency. The errors that a row can have several times are first reduced to one.
-_CAUSES = """
-WITH failed(id, received_at, currency, amount) AS MATERIALIZED (:failed)
-SELECT code, cause, sum(rows)::bigint, min(oldest), max(entry_id), array_agg(currency), array_agg(total)
-FROM (
-    SELECT e.code, e.cause, r.currency, count(*) AS rows, sum(r.amount) AS total,
-           min(r.received_at) AS oldest, max(e.id) AS entry_id
-    FROM (SELECT code, cause, row_id, id FROM staging_errorentry
-          WHERE kind = :kind AND resolved_at IS NULL AND code <> 'INVALID_VALUE' AND line_id IS NULL
-          UNION ALL  -- several lines of one row can fail in the same way
-          SELECT code, cause, row_id, min(id) FROM staging_errorentry
-          WHERE kind = :kind AND resolved_at IS NULL AND (code = 'INVALID_VALUE' OR line_id IS NOT NULL)
-          GROUP BY row_id, code, cause) e
-    JOIN failed r ON r.id = e.row_id GROUP BY 1, 2, 3) by_currency
-GROUP BY code, cause ORDER BY 3 DESC, code, cause LIMIT :limit
+# The cause that it returns is the newest entry's.
+_CAUSES = f"""
+WITH failed(id, received_at, currency, amount) AS MATERIALIZED (:failed),
+grouped(code, key, rows, oldest, entry_id, currencies, totals) AS (
+    SELECT code, key, sum(rows)::bigint, min(oldest), max(entry_id), array_agg(currency), array_agg(total)
+    FROM (
+        SELECT e.code, e.key, r.currency, count(*) AS rows, sum(r.amount) AS total,
+               min(r.received_at) AS oldest, max(e.id) AS entry_id
+        FROM (SELECT code, {_KEY_SQL} AS key, row_id, id FROM staging_errorentry
+              WHERE kind = :kind AND resolved_at IS NULL AND code <> 'INVALID_VALUE' AND line_id IS NULL
+              UNION ALL  -- several lines of one row can fail in the same way
+              SELECT code, {_KEY_SQL} AS key, row_id, min(id) FROM staging_errorentry
+              WHERE kind = :kind AND resolved_at IS NULL AND (code = 'INVALID_VALUE' OR line_id IS NOT NULL)
+              GROUP BY row_id, code, key) e
+        JOIN failed r ON r.id = e.row_id GROUP BY 1, 2, 3) by_currency
+    GROUP BY code, key ORDER BY 3 DESC, code, key LIMIT :limit)
+SELECT code, (SELECT cause FROM staging_errorentry WHERE id = entry_id), rows, oldest, entry_id, currencies, totals
+FROM grouped ORDER BY rows DESC, code, key
 """
 
 
@@ -60,4 +69,17 @@ def same_cause(kind: RegisteredKind, entry_id: int, by: Actor) -> QuerySet[Error
     """Return the open entries that have the same code and cause as this entry."""
     entries = within_reach(ErrorEntry.objects.filter(kind=kind.name), by)
     like = entries.filter(pk=entry_id).first()
-    return entries.filter(resolved_at=None, code=like.code, cause=like.cause) if like else entries.none()
+    return alike(entries.filter(resolved_at=None), like) if like else entries.none()
+
+
+def alike(entries: QuerySet[ErrorEntry], like: ErrorEntry) -> QuerySet[ErrorEntry]:
+    """Return those of the entries that have this entry's kind, code and cause."""
+    return entries.alias(key=_KEY).filter(kind=like.kind, code=like.code, key=like.english_cause or like.cause)
+
+
+def commonest(entries: QuerySet[ErrorEntry], limit: int) -> list[tuple[str, int]]:
+    """Return the commonest causes among the entries, each as its newest entry has it and with its number of entries."""
+    groups = entries.values(key=_KEY).annotate(rows=Count("*"), newest=Max("pk")).order_by("-rows")[:limit]
+    sizes = {group["newest"]: group["rows"] for group in groups}
+    causes = dict(ErrorEntry.objects.filter(pk__in=sizes).values_list("pk", "cause"))
+    return [(causes[newest], rows) for newest, rows in sizes.items() if newest in causes]

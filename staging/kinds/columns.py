@@ -6,6 +6,7 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models
 
+from batchjobs.kit.language import Words, project_language, untranslated
 from staging.readers import Column
 
 Fields = dict[str, "models.Field[Any, Any]"]
@@ -29,6 +30,14 @@ def fields_of(model: Any, own: Collection[str]) -> Fields:
     return {f.name: f for f in model._meta.concrete_fields if f.name not in own and f.editable and not f.generated}
 
 
+def spellings_of(label: Words) -> list[str]:
+    """Return a label as files may have it, whoever reads them: in English, and in the project's language."""
+    with untranslated():
+        english = str(label)
+    with project_language():
+        return list(dict.fromkeys([english, str(label)]))
+
+
 def column_for(name: str, field: "models.Field[Any, Any]", synonyms: Sequence[str], column_type: str = "") -> Column:
     if not (column_type := column_type or next((each for cls, each in _TYPES if isinstance(field, cls)), "")):
         raise ImproperlyConfigured(
@@ -43,5 +52,5 @@ def column_for(name: str, field: "models.Field[Any, Any]", synonyms: Sequence[st
         max_length=None if isinstance(field, models.UUIDField) else field.max_length,
         max_digits=getattr(field, "max_digits", None),
         decimal_places=getattr(field, "decimal_places", None),
-        help=str(field.help_text),
+        help=field.help_text,
     )

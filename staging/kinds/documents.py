@@ -13,10 +13,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import models, transaction
 from django.db.models import Count, OuterRef, Subquery, Sum
 from django.db.models.functions import Abs, Greatest
+from django.utils.translation import ngettext
 
-from batchjobs.kit import db
-from batchjobs.kit.text import counted
-from staging.kinds.columns import Fields, column_for, fields_of
+from batchjobs.kit import db, text
+from staging.kinds.columns import Fields, column_for, fields_of, spellings_of
 from staging.kinds.kind import DocumentKind, Rows
 from staging.kinds.registered import RegisteredKind
 from staging.models import StagedLine
@@ -142,7 +142,7 @@ class RegisteredDocumentKind(RegisteredKind):
             column_for(
                 name,
                 field,
-                [*([str(field.verbose_name)] if name == field.name else []), *self.code.synonyms.get(name, ())],
+                [*(spellings_of(field.verbose_name) if name == field.name else []), *self.code.synonyms.get(name, ())],
                 "money" if name in self.money_fields else "",
             )
             for name, field in self.line_fields.items()
@@ -204,8 +204,19 @@ class RegisteredDocumentKind(RegisteredKind):
         with self.adding_up():
             return int(rows.aggregate(all_lines=Sum(self.line_count, default=0))["all_lines"])
 
-    def size_of(self, rows: Rows, adjective: str = "") -> str:
-        return f"{super().size_of(rows, adjective)} with {counted(self.count_lines(rows), 'line')}"
+    def how_many(self, count: int) -> str:
+        return ngettext("{count} document", "{count} documents", count).format(count=text.number(count))
+
+    def size_of(self, rows: Rows, unposted: bool = False) -> str:
+        documents, lines = rows.count(), self.count_lines(rows)
+        if unposted:
+            words = ngettext("{count} unposted document", "{count} unposted documents", documents)
+            size = words.format(count=text.number(documents))
+        else:
+            size = self.how_many(documents)
+        # Translators: {documents} is a text such as "3 documents", and the count is that of all their lines.
+        words = ngettext("{documents} with {count} line", "{documents} with {count} lines", lines)
+        return words.format(documents=size, count=text.number(lines))
 
     def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
         """Return the first documents that have at most LINES_IN_A_CHUNK lines together, and at least one document.

@@ -9,6 +9,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from copy import deepcopy
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -16,12 +17,17 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.signals import connection_created
 from django.db.models.fields.files import FieldFile
 from django.dispatch import receiver
+from django.utils.functional import lazy
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.api import Retry
+from batchjobs.kit.text import number
 from staging.kinds.reasons import TIMED_OUT, RowError
 from staging.models.row import OWN_FIELDS, StagedRow
 
 _is_fetching = ContextVar("staging_is_fetching", default=False)
+_lazy_number = lazy(number, str)
 
 
 class Fetch:
@@ -56,9 +62,10 @@ class Fetch:
     def result_for(self, subject: Any) -> Any:
         """Return or raise what the call did. `subject` is the row or record as it is now, under its lock."""
         if self.future.cancelled():
-            raise RowError(TIMED_OUT, f"Fetching for it took longer than {self._timeout:g} s.")
+            seconds = _lazy_number(Decimal(f"{self._timeout:g}"))
+            raise RowError(TIMED_OUT, format_lazy(_("Fetching for it took longer than {seconds} s."), seconds=seconds))
         if _values_of(subject) != self._values:
-            raise Retry("It was changed while it was being fetched for.", after=0)
+            raise Retry(_("It was changed while it was being fetched for."), after=0)
         return self.future.result()
 
     async def _await(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from django.db import models
 from django.db.models import Expression, QuerySet
 
+from batchjobs.kit.language import Words
 from staging.kinds.reasons import Verdicts
 from staging.models import RowStatus, StagedLine
 
@@ -27,7 +28,7 @@ class Kind:
     # The values that these fields are set back to when a row is corrected.
     reset_on_correction: ClassVar[Mapping[str, Any]] = {}
     # The help text of each flag that an import may set, by name. `after_import` gets the flags that were set.
-    import_flags: ClassVar[Mapping[str, str]] = {}
+    import_flags: ClassVar[Mapping[str, Words]] = {}
 
     def post(self, row: Any) -> object:
         """Post one row, or raise RowError."""
@@ -72,7 +73,7 @@ class Kind:
         """Return the totals in the ledger, by currency. Unless a kind defines this, its Processed rows are added up."""
         return {}
 
-    def mend_link(self, code: str, row: Any) -> tuple[str, str] | None:
+    def mend_link(self, code: str, row: Any) -> tuple[Words, str] | None:
         """Return the label and URL of the page where errors like this row's are mended, or None.
 
         A DocumentKind may give this method a further parameter, `line`, which gets the line at fault or None.

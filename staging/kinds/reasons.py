@@ -1,9 +1,14 @@
 """Why a row cannot be posted."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
+
 from batchjobs.kit.language import Words
+from batchjobs.kit.text import spaced
 from staging.models import StagedLine
 
 INVALID_VALUE = "INVALID_VALUE"
@@ -18,8 +23,10 @@ class RowError(Exception):
     """Rejects a row. Errors are grouped by `cause`, so give one if the message differs from row to row."""
 
     # These defaults serve a subclass whose `__init__` does not set every attribute.
-    code, message = UNEXPECTED_ERROR, "The row was rejected without a reason."
-    cause = wrong_field = cell = traceback = ""
+    code = UNEXPECTED_ERROR
+    message: Words = _("The row was rejected without a reason.")
+    cause: Words = ""
+    wrong_field = cell = traceback = ""
     line_id: int | None = None
 
     def __init__(self, code: str, message: Words, *, cause: Words = "", line: StagedLine | int | None = None) -> None:
@@ -51,10 +58,14 @@ def as_reasons(verdict: Any) -> list[RowError]:
     return reasons
 
 
-def invalid_value(field: str, cell: str, message: str, line: int | None = None) -> RowError:
+def invalid_value(field: str, cell: str, message: Words, line: int | None = None) -> RowError:
     """Return the reason for a value that cannot be taken. The row cannot be re-posted until that field is corrected."""
-    error = RowError(
-        INVALID_VALUE, message, cause=f"The {field.replace('_', ' ')} is missing or cannot be taken.", line=line
-    )
+    error = RowError(INVALID_VALUE, message, cause=_cause_for(field), line=line)
     error.wrong_field, error.cell = field, cell
     return error
+
+
+@cache
+def _cause_for(field: str) -> Words:
+    # Translators: The field is the name of a column, such as "invoice date". It is not translated, so set it in quotes.
+    return format_lazy(_("The {field} is missing or cannot be taken."), field=spaced(field))

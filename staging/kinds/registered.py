@@ -17,14 +17,17 @@ from django.db import models
 from django.db.models import F, Func, Q, Sum, Value
 from django.db.models.functions import Cast, Left
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 from psycopg.sql import Composable
 
 from batchjobs.extension import MAX_TRIES, Rate, RunningTask, wake_sources
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import counted, describe_error, spaced, storable
+from batchjobs.kit.language import Words
+from batchjobs.kit.text import describe_error, number, spaced, storable
 from staging.conf import setting
-from staging.kinds.columns import Fields, column_for, fields_of
+from staging.kinds.columns import Fields, column_for, fields_of, spellings_of
 from staging.kinds.fetches import Fetch
 from staging.kinds.kind import Kind, Rows
 from staging.kinds.reasons import Verdicts
@@ -45,6 +48,7 @@ FETCH_TIMEOUT_SECONDS, MOST_FETCHES = 60, 1000
 
 
 class RegisteredKind:
+    # What one row is: "row", "document" or "record". It is a code, by which whole sentences are chosen.
     noun = "row"
     # Whether rows stay in the table once they are posted.
     keeps_rows = True
@@ -107,7 +111,7 @@ class RegisteredKind:
     def permission(self, action: str) -> str:
         return f"{self.model._meta.app_label}.{action}_{self.model._meta.model_name}"
 
-    def flags_for(self, by: Actor) -> dict[str, str]:
+    def flags_for(self, by: Actor) -> dict[str, Words]:
         """The import flags that the user may set, with their help."""
         needed = self.flag_permissions
         return {
@@ -169,7 +173,9 @@ class RegisteredKind:
         """One column for each of the kind's own fields."""
         types = {"amount": "money" if self.has_amount else "", "currency": "currency" if self.has_currency else ""}
         return [
-            column_for(name, field, [str(field.verbose_name), *self.code.synonyms.get(name, ())], types.get(name, ""))
+            column_for(
+                name, field, [*spellings_of(field.verbose_name), *self.code.synonyms.get(name, ())], types.get(name, "")
+            )
             for name, field in self.fields.items()
         ]
 
@@ -254,8 +260,14 @@ class RegisteredKind:
             found = list(by_currency.annotate(total=Sum(self.money_columns[1])))
         return {code or "": total for code, total in found if total is not None}
 
-    def size_of(self, rows: Rows, adjective: str = "") -> str:
-        return counted(rows.count(), adjective + self.noun)
+    def how_many(self, count: int) -> str:
+        return ngettext("{count} row", "{count} rows", count).format(count=number(count))
+
+    def size_of(self, rows: Rows, unposted: bool = False) -> str:
+        count = rows.count()
+        if unposted:
+            return ngettext("{count} unposted row", "{count} unposted rows", count).format(count=number(count))
+        return self.how_many(count)
 
     def one_chunk_of(self, ids: Sequence[int]) -> Sequence[int]:
         """Return as many of these ids, from the first on, as one transaction can post."""
@@ -310,7 +322,8 @@ class RegisteredKind:
             if db.is_transient(error):
                 raise
             if all(getattr(row, column.name) is not None for column in self.columns if column.required):
-                raise ValidationError(f"The lane of a row of {self} cannot be told: {describe_error(error)}") from error
+                refusal = _("The lane of a row of {kind} cannot be told: {error}")
+                raise ValidationError(refusal.format(kind=self, error=describe_error(error))) from error
             # A required value is missing, so the row is in Error. It gets its lane when it is corrected.
             lane = None
         key = NO_LANE if lane is None or lane == "" else str(lane)

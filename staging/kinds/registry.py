@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from batchjobs.extension import hooks
 from batchjobs.kit import scopes
@@ -25,7 +26,7 @@ K = TypeVar("K", bound=type[Kind])
 
 class _Kinds(dict[str, RegisteredKind]):
     def __missing__(self, name: str) -> NoReturn:
-        raise UnknownHere(f"The kind {name} is not registered on this server.")
+        raise UnknownHere(_("The kind {kind} is not registered on this server.").format(kind=name))
 
 
 class _EveryKind(ChainMap[str, RegisteredKind]):
@@ -121,7 +122,12 @@ def _may_be_personal(kind: RegisteredKind, name: str) -> bool:
 
 def kind_named(name: str) -> RegisteredKind:
     if name not in kinds:
-        raise ValidationError(f"There is no kind “{name}”. The kinds are: {', '.join(sorted(kinds)) or 'none'}.")
+        refusal = (
+            _("There is no kind “{kind}”. The kinds are: {kinds}.")
+            if kinds
+            else _("There is no kind “{kind}”. The kinds are: none.")
+        )
+        raise ValidationError(refusal.format(kind=name, kinds=", ".join(sorted(kinds))))
     return kinds[name]
 
 

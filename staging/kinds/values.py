@@ -1,5 +1,6 @@
 """Judging values that have been read, by the rules of the kind's model. Files, HTTP and corrections share this."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
@@ -11,12 +12,15 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast
-from django.utils import timezone
+from django.utils import formats, timezone
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import internals
 from batchjobs.kit.audit import AuditEntry
+from batchjobs.kit.refusals import message_of
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
-from staging.kinds.columns import Fields
+from staging.kinds.columns import Fields, spellings_of
 from staging.models.row import is_text
 from staging.readers import Problem, currency_digits
 
@@ -53,19 +57,20 @@ def judge_for(field: Any) -> Callable[[Any], Any] | None:
         try:
             return field.clean(_choice_meant(field, value), None)
         except ValidationError as error:
-            return Problem(
-                field.name, str(value), f"{field.verbose_name.capitalize()} “{value}”: {' '.join(error.messages)}"
+            message = _("{field} “{value}”: {reason}").format(
+                field=capfirst(field.verbose_name), value=value, reason=message_of(error)
             )
+            return Problem(field.name, str(value), message)
 
     return judge
 
 
 def _choice_meant(field: Any, value: Any) -> Any:
     """Return the key of the choice that was meant. People type a label as often as a key, in capitals or not."""
-    if not field.choices or any(key == value for key, _ in field.flatchoices):
+    if not field.choices or any(key == value for key, _label in field.flatchoices):
         return value
     typed = str(value).casefold()
-    meant = [key for key, label in field.flatchoices if typed in (str(key).casefold(), str(label).casefold())]
+    meant = [key for key, label in field.flatchoices if typed in map(str.casefold, [str(key), *spellings_of(label)])]
     return meant[0] if len(meant) == 1 else value
 
 
@@ -87,8 +92,11 @@ def currency_problems(kind: RegisteredKind, values: Mapping[str, Any]) -> Iterat
     if not kind.has_currency:
         return
     if currency_digits(currency := values["currency"] or "") is None:
-        why = f"“{currency}” is not a currency code." if currency else "No currency is given."
-        yield Problem("currency", currency, f"{why} Use one such as EUR.")
+        if currency:
+            message = _("“{currency}” is not a currency code. Use one such as EUR.").format(currency=currency)
+        else:
+            message = _("No currency is given. Use one such as EUR.")
+        yield Problem("currency", currency, message)
     elif kind.has_amount:
         yield from too_precise({"amount": values["amount"]}, currency)
 
@@ -97,7 +105,9 @@ def too_precise(amounts: Mapping[str, Decimal | None], currency: str) -> Iterato
     digits = currency_digits(currency)
     for name, amount in amounts.items():
         if digits is not None and amount is not None and amount != amount.quantize(Decimal(1).scaleb(-digits)):
-            message = f"The amount {amount.normalize():f} has more decimals than the {digits} of {currency}."
+            message = _("The amount {amount} has more decimals than the {digits} of {currency}.").format(
+                amount=formats.number_format(f"{amount.normalize():f}"), digits=digits, currency=currency
+            )
             yield Problem(name, f"{amount.normalize():f}", message)
 
 
@@ -129,16 +139,26 @@ def changes_in_words(kind: RegisteredKind, event: AuditEntry) -> list[tuple[str,
     """Return each change in the event as the field's label, the old value and the new value."""
     said = []
     for key, old, new in event.listed_changes:
-        line, _, column = key.rpartition(": ")
-        field = getattr(getattr(kind.model, column, None), "field", None)
+        line, _colon, column = key.rpartition(": ")
+        field = kind.all_fields.get(column) if line else getattr(getattr(kind.model, column, None), "field", None)
         # A bulk change stores booleans as PostgreSQL spells them.
-        if not line and isinstance(field, models.BooleanField):
-            old, new = ({"true": "yes", "false": "no"}.get(value, value) for value in (old, new))
-        said.append((": ".join(filter(None, [line, kind.label_of(column)])), old, new))
+        if isinstance(field, models.BooleanField):
+            words = {"true": _("yes"), "yes": _("yes"), "false": _("no"), "no": _("no")}
+            old, new = (words.get(value, value) for value in (old, new))
+        label = _line_in_words(column) or kind.label_of(column)
+        said.append((f"{_line_in_words(line) or line}: {label}" if line else label, old, new))
     return said
 
 
+def _line_in_words(key: str) -> str:
+    """Translate a stored key such as "line 7" or "new line 1". Any other key gives ""."""
+    if not (found := re.fullmatch(r"(new )?line (\d+)", key)):
+        return ""
+    return (_("new line {line}") if found[1] else _("line {line}")).format(line=found[2])
+
+
 def spelled(value: Any) -> str:
+    """Return the value as exports and the history keep it, which is the same in every language."""
     if isinstance(value, datetime):
         return timezone.localtime(value).isoformat(" ")
     if isinstance(value, bool):

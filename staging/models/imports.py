@@ -3,16 +3,19 @@ from typing import Any
 
 from django.db import models
 from django.db.models.functions import Now
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit.actors import ID_LENGTH
+from batchjobs.kit.text import number
 
 
 class ImportStatus(models.TextChoices):
-    UPLOADED = "uploaded", "Not confirmed"
-    STAGING = "staging", "Being staged"
-    STAGED = "staged", "Staged"
-    WITHDRAWN = "withdrawn", "Withdrawn"
-    REJECTED = "rejected", "Rejected"
+    UPLOADED = "uploaded", pgettext_lazy("status", "Not confirmed")
+    STAGING = "staging", pgettext_lazy("status", "Being staged")
+    STAGED = "staged", pgettext_lazy("status", "Staged")
+    WITHDRAWN = "withdrawn", pgettext_lazy("status", "Withdrawn")
+    REJECTED = "rejected", pgettext_lazy("status", "Rejected")
 
 
 @dataclass
@@ -47,24 +50,30 @@ class Reading:
     @property
     def created_in_words(self) -> list[str]:
         """What the import created, in lines such as "vendors (2): Acme; Birch"."""
-        return [
-            f"{plural} ({number:,}): {'; '.join(names)}{'; and more' if number > len(names) else ''}"
-            for plural, (number, names) in self.created.items()
-        ]
+        said = []
+        for plural, (count, names) in self.created.items():
+            # Translators: An example is "vendors (120): Acme; Birch; and more".
+            words = (
+                gettext("{things} ({count}): {names}; and more")
+                if count > len(names)
+                else gettext("{things} ({count}): {names}")
+            )
+            said.append(words.format(things=gettext(plural), count=number(count), names="; ".join(names)))
+        return said
 
 
 class Import(models.Model):
     """A file. It has no rows until it is confirmed and staged."""
 
-    kind = models.CharField(max_length=60)
-    file_name = models.CharField("file", max_length=255)
-    size = models.BigIntegerField()
+    kind = models.CharField(_("kind"), max_length=60)
+    file_name = models.CharField(_("file"), max_length=255)
+    size = models.BigIntegerField(_("size"))
     sha256 = models.CharField("SHA-256", max_length=64, db_index=True)
-    status = models.CharField(max_length=10, choices=ImportStatus)
-    options = models.JSONField(default=dict)
+    status = models.CharField(_("status"), max_length=10, choices=ImportStatus)
+    options = models.JSONField(_("options"), default=dict)
     # The last try at reading the file gave either a Reading, which for an upload is its preview, or a refusal.
     reading = models.JSONField(null=True)
-    refusal = models.TextField(blank=True, db_default="", default="")
+    refusal = models.TextField(_("refusal"), blank=True, db_default="", default="")
     # The options that a refusal proposes, for the user to confirm.
     proposal = models.JSONField(null=True)
     # The file's headers, if the last try got far enough to find them.
@@ -77,17 +86,19 @@ class Import(models.Model):
     first_row_id = models.BigIntegerField(default=0)
     last_row_id = models.BigIntegerField(default=0)
     job_id = models.BigIntegerField(null=True)
-    created_at = models.DateTimeField("received", db_default=Now())
-    created_by = models.CharField("by", max_length=200, blank=True)
-    created_by_id = models.CharField("user id", max_length=ID_LENGTH, blank=True, default="", db_default="")
+    created_at = models.DateTimeField(pgettext_lazy("column", "received"), db_default=Now())
+    created_by = models.CharField(pgettext_lazy("column", "by"), max_length=200, blank=True)
+    created_by_id = models.CharField(_("user id"), max_length=ID_LENGTH, blank=True, default="", db_default="")
     # The companies of the file's lines. Until they are known, a user who is limited to companies sees only their own
     # upload.
-    companies = models.JSONField(null=True)
-    note = models.TextField(blank=True)
+    companies = models.JSONField(_("companies"), null=True)
+    note = models.TextField(_("note"), blank=True)
     # Whether the kind has reversed the import's postings.
-    reversed = models.BooleanField(default=False, db_default=False)
+    reversed = models.BooleanField(pgettext_lazy("column", "reversed"), default=False, db_default=False)
 
     class Meta:
+        verbose_name = _("import")
+        verbose_name_plural = _("imports")
         default_permissions = ("add", "change", "view")
         permissions = [
             ("view_audittrail", "Can see and export the audit trail"),
@@ -95,7 +106,7 @@ class Import(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.file_name} (import {self.pk})"
+        return gettext("{file} (import {number})").format(file=self.file_name, number=self.pk)
 
     @property
     def is_void(self) -> bool:
@@ -148,11 +159,13 @@ class SourceLine(models.Model):
 
 
 class ImportProfile(models.Model):
-    name = models.CharField(max_length=100)
-    kind = models.CharField(max_length=60)
-    options = models.JSONField(default=dict)
+    name = models.CharField(_("name"), max_length=100)
+    kind = models.CharField(_("kind"), max_length=60)
+    options = models.JSONField(_("options"), default=dict)
 
     class Meta:
+        verbose_name = _("import profile")
+        verbose_name_plural = _("import profiles")
         ordering = ["kind", "name"]
         constraints = [models.UniqueConstraint(fields=["kind", "name"], name="staging_profile_once")]
 

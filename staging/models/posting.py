@@ -5,6 +5,8 @@ from collections.abc import Collection
 from django.conf import settings
 from django.db import models
 from django.db.models.functions import Now
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 
 class StopCause(models.TextChoices):
@@ -82,14 +84,16 @@ class ErrorNotice(models.Model):
 
 
 class Subscription(models.Model):
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
-    kind = models.CharField(max_length=60)
-    popup = models.BooleanField("pop-up", default=False)
-    email = models.BooleanField("e-mail", default=False)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", verbose_name=_("user"))
+    kind = models.CharField(_("kind"), max_length=60)
+    popup = models.BooleanField(_("pop-up"), default=False)
+    email = models.BooleanField(_("e-mail"), default=False)
 
     class Meta:
-        verbose_name = "error subscription"
+        verbose_name = _("error subscription")
+        verbose_name_plural = _("error subscriptions")
         constraints = [models.UniqueConstraint(fields=["kind", "user"], name="staging_subscription_once")]
 
     def __str__(self) -> str:
-        return f"{self.kind.replace('-', ' ')} for {self.user}"
+        # Translators: This names a user's subscription to the errors of one kind of rows.
+        return gettext("{kind} for {user}").format(kind=self.kind.replace("-", " "), user=self.user)

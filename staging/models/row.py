@@ -8,14 +8,17 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.db.models.signals import class_prepared
 from django.dispatch import receiver
+from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 
 class RowStatus(models.TextChoices):
-    TO_BE_PROCESSED = "to_be_processed", "To be processed"
-    IN_PROCESSING = "in_processing", "In processing"
-    PROCESSED = "processed", "Processed"
-    ERROR = "error", "Error"
-    DISCARDED = "discarded", "Discarded"
+    TO_BE_PROCESSED = "to_be_processed", pgettext_lazy("status", "To be processed")
+    IN_PROCESSING = "in_processing", pgettext_lazy("status", "In processing")
+    PROCESSED = "processed", pgettext_lazy("status", "Processed")
+    ERROR = "error", pgettext_lazy("status", "Error")
+    DISCARDED = "discarded", pgettext_lazy("status", "Discarded")
 
 
 PENDING = (RowStatus.TO_BE_PROCESSED.value, RowStatus.IN_PROCESSING.value)
@@ -38,13 +41,13 @@ class StagedRow(models.Model):
     )
     # These are plain ids. Foreign keys would double the snapshot's time, keep history from being pruned, and make a
     # circle of migrations for an app that also holds the user model.
-    source_import_id = models.BigIntegerField("import", null=True, editable=False)
+    source_import_id = models.BigIntegerField(_("import"), null=True, editable=False)
     run_id = models.BigIntegerField(null=True, editable=False)
     chosen_for_job = models.BigIntegerField(null=True, editable=False)
-    source_line = models.IntegerField("line", null=True, editable=False)
-    lane_key = models.CharField("lane", max_length=200, default="", db_default="", editable=False)
-    received_at = models.DateTimeField("received", db_default=Now(), editable=False)
-    processed_at = models.DateTimeField("processed", null=True, editable=False)
+    source_line = models.IntegerField(_("line"), null=True, editable=False)
+    lane_key = models.CharField(_("lane"), max_length=200, default="", db_default="", editable=False)
+    received_at = models.DateTimeField(pgettext_lazy("column", "received"), db_default=Now(), editable=False)
+    processed_at = models.DateTimeField(pgettext_lazy("column", "processed"), null=True, editable=False)
 
     objects = StagedRowQuerySet.as_manager()
 
@@ -55,7 +58,7 @@ class StagedRow(models.Model):
         abstract = True
 
     def __str__(self) -> str:
-        return f"{self._meta.verbose_name} {self.pk}".capitalize()
+        return f"{capfirst(self._meta.verbose_name)} {self.pk}"
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         with transaction.atomic(savepoint=False):
@@ -64,11 +67,15 @@ class StagedRow(models.Model):
             super().save(*args, **kwargs)
 
 
+# As an argument of the field, this would call for a migration in every app that has a staging model.
+StagedRow._meta.get_field("status").verbose_name = _("status")
+
+
 class StagedLine(models.Model):
     """The abstract model of a document's lines. It needs a foreign key to the header, which has the status."""
 
     id = models.BigAutoField(primary_key=True)
-    source_line = models.IntegerField("line", null=True, editable=False)
+    source_line = models.IntegerField(_("line"), null=True, editable=False)
 
     class Meta:
         abstract = True

@@ -12,11 +12,12 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
+from django.utils.translation import gettext as _
 
 from batchjobs.extension import RateReached, SideConnection, StopWorker, waits_for_a_lock
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import duration
+from batchjobs.kit.language import project_language
 from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.models import ChunkInFlight, StopCause
@@ -108,11 +109,15 @@ def slow_chunks(kind: RegisteredKind, by: Actor) -> list[ChunkInFlight]:
 def abort(kind: RegisteredKind, chunk_id: int, *, by: Actor) -> None:
     """Ask for a chunk that is being posted on arrival to be stopped. `stop_overdue` then kills its worker."""
     kind.require(by, "change")
-    message = f"Posting this row was aborted by {by.name or 'a program'}."
+    with project_language():
+        words = (
+            _("Posting this row was aborted by {user}.") if by.name else _("Posting this row was aborted by a program.")
+        )
+        message = words.format(user=by.name)
     chunk = _in_flight().filter(pk=chunk_id, kind=kind.name, stop_cause="")
     is_theirs = all(_is_within_reach(kind, found, by) for found in chunk)
     if not (is_theirs and chunk.update(stop_cause=StopCause.ABORT, stop_message=message)):
-        raise ValidationError("That posting has ended, or is being stopped already.")
+        raise ValidationError(_("That posting has ended, or is being stopped already."))
 
 
 def stop_overdue(stop_worker: StopWorker) -> None:
@@ -133,7 +138,7 @@ def _stop(chunk: ChunkInFlight, stop_worker: StopWorker, timeout: timedelta | No
         return
     if not chunk.stop_cause:
         chunk.stop_cause = StopCause.TIMEOUT
-        chunk.stop_message = f"Posting this row took longer than the timeout of {duration(timeout)}."
+        chunk.stop_message = str(suspects.too_long(timeout))
     chunk.crashed = True
     chunk.save()
 

@@ -6,6 +6,9 @@ from math import inf
 
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
+from django.utils.functional import lazy
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.api import Retry
 from batchjobs.kit import db, internals
@@ -23,6 +26,7 @@ Results = dict[int, Sequence[RowError]]
 # What has been fetched for each row, by its id, if the kind fetches.
 Fetches = Mapping[int, Fetch]
 _NO_FETCHES: Fetches = {}
+_lazy_message_of = lazy(message_of, str)
 # Django defers foreign keys until the commit, where one bad row would fail the whole chunk. This checks them now.
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 
@@ -143,13 +147,16 @@ def _reasons(error: BaseException) -> list[RowError]:
         return [reason for reason in reasons if not isinstance(reason, Postponed)] or reasons[:1]
     if db.has_state(error, db.CANCELED):
         said = str(error).partition("\n")[0]
-        return [RowError(TIMED_OUT, f"The database stopped the posting of this row: {said}")]
+        message = format_lazy(_("The database stopped the posting of this row: {error}"), error=said)
+        return [RowError(TIMED_OUT, message)]
     if isinstance(error, ValidationError):
-        return [RowError(INVALID_VALUE, message_of(error))]
+        return [RowError(INVALID_VALUE, _lazy_message_of(error))]
     reason = RowError(
         UNEXPECTED_ERROR,
-        f"The posting code failed on this row. Tell its programmers: {describe_error(error)}",
-        cause=f"The posting code failed with {type(error).__name__}.",
+        format_lazy(
+            _("The posting code failed on this row. Tell its programmers: {error}"), error=describe_error(error)
+        ),
+        cause=format_lazy(_("The posting code failed with {error}."), error=type(error).__name__),
     )
     reason.traceback = traceback_of(error)
     return [reason]

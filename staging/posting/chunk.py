@@ -8,7 +8,10 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.db import connection, transaction
+from django.utils import translation
+from django.utils.translation import gettext_lazy
 
 from batchjobs.extension import SideConnection
 from batchjobs.kit import db, internals
@@ -105,7 +108,12 @@ def _post_and_mark(
         results: Results = {chunk.ids[0]: [chunk.blame]}
         _mark(kind, results)
     else:
-        with connection.execute_wrapper(count), _exit_if_out_of_memory(side):
+        # The kind's code may activate a language, which must not outlast its chunk.
+        with (
+            translation.override(settings.LANGUAGE_CODE),
+            connection.execute_wrapper(count),
+            _exit_if_out_of_memory(side),
+        ):
             results = attempt(kind, chunk.ids, partial(_mark, kind), time.monotonic() + 1.5 * TARGET_SECONDS, fetches)
     return results, statements
 
@@ -129,7 +137,7 @@ def _mark(kind: RegisteredKind, results: Results) -> None:
     bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
     of_kind = {"table": kind.table, "kind": kind.name, "keeps_rows": kind.keeps_rows}
     if db.fetch(_MARK, failed=db.id_array(rejected), **of_kind, **bounds) != [(len(ids),)]:
-        message = "The posting code changed the status of its row, or deleted it. Tell its programmers."
+        message = gettext_lazy("The posting code changed the status of its row, or deleted it. Tell its programmers.")
         raise RowError(UNEXPECTED_ERROR, message)
 
 

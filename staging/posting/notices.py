@@ -4,15 +4,17 @@ from collections import defaultdict
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Count, Max, Min, Q
+from django.db.models import Max, Min, Q
 from django.db.models.functions import Now
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.extension import raise_alert
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.text import counted, first_of
+from batchjobs.kit.text import first_of, number
 from staging.conf import setting
-from staging.errors import errorlog
+from staging.errors import causes, errorlog
 from staging.kinds import RegisteredKind, kinds
 from staging.models import ErrorNotice, Subscription
 from staging.posting.lanes import lanes_of
@@ -54,19 +56,23 @@ def _tell(
     """
     entries = scopes.within_reach(errorlog.open_entries(kind), Actor.program(companies=companies))
     if companies is None:
-        number = sum(notice.rows for notice in notices)
+        count = sum(notice.rows for notice in notices)
     else:
         burst_began = min(notice.at for notice in notices)
-        number = entries.filter(at__gte=burst_began).values("row_id").distinct().count()
-        if not number:
+        count = entries.filter(at__gte=burst_began).values("row_id").distinct().count()
+        if not count:
             return
-    causes = entries.values_list("cause").annotate(rows=Count("*")).order_by("-rows")[:5]
-    lines = [f"{cause} ({counted(rows, 'row')})" for cause, rows in causes]
-    subject = f"{kind.label}: {counted(number, 'new error')}"
+    lines = [
+        ngettext("{cause} ({count} row)", "{cause} ({count} rows)", rows).format(cause=cause, count=number(rows))
+        for cause, rows in causes.commonest(entries, 5)
+    ]
+    words = ngettext("{kind}: {count} new error", "{kind}: {count} new errors", count)
+    subject = words.format(kind=kind.label, count=number(count))
     may_be_held = kind.code.errors_hold_lane and companies is None
     if held := [lane.key for lane in (lanes_of(kind) if may_be_held else ()) if lane.is_held]:
-        subject += f", {counted(len(held), 'lane')} held up"
-        lines.append(f"Held up: {first_of(held, 20)}")
+        words = ngettext("{count} lane held up", "{count} lanes held up", len(held))
+        subject += f", {words.format(count=number(len(held)))}"
+        lines.append(_("Held up: {lanes}").format(lanes=first_of(held, 20)))
     raise_alert(
         subscriptions,
         f"rows {kind} {notices[-1].pk}",

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.extension import HandBack, SideConnection
 from batchjobs.kit import db
@@ -138,7 +139,7 @@ class LanePicker(LaneRounds):
         # Another worker may have posted this run's last row just now, so check that there still are rows.
         if self._run_id not in runs_at_heads and self._rows.exists():
             raise HandBack(
-                "Its rows wait in their lanes behind those of another run.", delay=self._delay_behind(runs_at_heads)
+                _("Its rows wait in their lanes behind those of another run."), delay=self._delay_behind(runs_at_heads)
             )
 
     def _delay_behind(self, runs_at_heads: set[int]) -> float:
@@ -159,4 +160,9 @@ def _hand_back_until_due(kind: RegisteredKind, ids: Rows) -> None:
     with transaction.atomic(), db.indexes_preferred():
         first = waits.of(kind).filter(db.among("row_id", ids)).order_by("until").first()
     if first and (seconds := (first.until - db.now()).total_seconds()) > 0:
-        raise HandBack(f"Its {kind.noun}s wait for another try. The next failed with: {first.cause}", delay=seconds)
+        words = {
+            "row": _("Its rows wait for another try. The next failed with: {cause}"),
+            "document": _("Its documents wait for another try. The next failed with: {cause}"),
+            "record": _("Its records wait for another try. The next failed with: {cause}"),
+        }
+        raise HandBack(words[kind.noun].format(cause=first.cause), delay=seconds)

@@ -5,9 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
 from batchjobs.extension import webhooks
 from batchjobs.kit import db
-from batchjobs.kit.text import counted
+from batchjobs.kit.language import project_language
+from batchjobs.kit.text import number
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind
 from staging.models import ErrorEntry, Receipt, RowResult, RowStatus
@@ -60,6 +64,12 @@ def _described(kind: RegisteredKind, status: RowStatus, keys: dict[int, str | No
         yield {"id": row_id, "idempotency_key": key, "status": status.value, "errors": reasons[row_id], **result}
 
 
+@project_language()
 def _in_words(kind: RegisteredKind, status: RowStatus, rows: list[dict[str, Any]]) -> str:
-    reasons = [f"Row {row['id']}: {reason['message']}" for row in rows for reason in row["errors"]]
-    return "\n".join([f"{kind.label}: {counted(len(rows), 'row')} {status.label}", *reasons[:_MOST_REASONS_IN_TEXT]])
+    if status == RowStatus.ERROR:
+        words = ngettext("{kind}: {count} row Error", "{kind}: {count} rows Error", len(rows))
+    else:
+        words = ngettext("{kind}: {count} row Processed", "{kind}: {count} rows Processed", len(rows))
+    line = _("Row {row}: {message}")
+    reasons = [line.format(row=row["id"], message=reason["message"]) for row in rows for reason in row["errors"]]
+    return "\n".join([words.format(kind=kind.label, count=number(len(rows))), *reasons[:_MOST_REASONS_IN_TEXT]])

@@ -7,11 +7,19 @@ deaths would not do, since on a bad day workers die by chance again and again.
 """
 
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from django.utils.functional import lazy
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
+
 from batchjobs.extension import SideConnection
 from batchjobs.kit import db
+from batchjobs.kit.language import Words
+from batchjobs.kit.text import duration
+from staging.conf import setting
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import ABORTED, TIMED_OUT, WORKER_CRASHED, RowError
 from staging.models import ChunkInFlight, StopCause
@@ -19,6 +27,7 @@ from staging.models import ChunkInFlight, StopCause
 # Suspects are posted in chunks this many times smaller than the chunk whose worker died.
 SHRINK = 64
 DEATHS_ALONE = 5
+_lazy_duration = lazy(duration, str)
 _OVERLAPPING_CHUNKS = """
 SELECT id, first_id, last_id, row_ids, crashed, stop_cause, stop_message FROM staging_chunkinflight
 WHERE kind = :kind AND last_id >= :first AND first_id <= :last
@@ -67,13 +76,24 @@ def _apart_from(suspects: Collection[int], ids: Sequence[int]) -> Sequence[int]:
 
 def _blame(died_alone: list[ChunkInFlight]) -> RowError | None:
     for record in died_alone:
+        if record.stop_cause == StopCause.TIMEOUT:
+            seconds = setting("ARRIVAL_TIMEOUT_SECONDS")
+            return RowError(
+                TIMED_OUT, record.stop_message, cause=too_long(timedelta(seconds=seconds)) if seconds else ""
+            )
         if record.stop_cause:
-            return RowError(TIMED_OUT if record.stop_cause == StopCause.TIMEOUT else ABORTED, record.stop_message)
+            return RowError(ABORTED, record.stop_message, cause=_("Posting this row was aborted."))
     if len(died_alone) >= DEATHS_ALONE:
         return RowError(
-            WORKER_CRASHED, "Posting this row killed the worker each time it was tried. Tell its programmers."
+            WORKER_CRASHED, _("Posting this row killed the worker each time it was tried. Tell its programmers.")
         )
     return None
+
+
+def too_long(timeout: timedelta | None) -> Words:
+    return format_lazy(
+        _("Posting this row took longer than the timeout of {duration}."), duration=_lazy_duration(timeout)
+    )
 
 
 def clear(chunk: Chunk) -> None:

@@ -9,6 +9,8 @@ from math import inf
 from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy
 
 from batchjobs.extension import Rate, RateReached
 from batchjobs.kit import db
@@ -98,6 +100,7 @@ def _only_check(results: Results) -> None:
 
 
 def _as_reported(errors: Sequence[RowError]) -> Sequence[RowError]:
-    return (
-        [RowError("RETRY", f"It would be tried again later: {errors[0].message}")] if is_postponed(errors) else errors
-    )
+    if not is_postponed(errors):
+        return errors
+    message = format_lazy(gettext_lazy("It would be tried again later: {reason}"), reason=errors[0].message)
+    return [RowError("RETRY", message)]

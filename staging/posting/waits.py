@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from operator import attrgetter
 
 from django.db.models import BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
+from django.utils.functional import lazy
+from django.utils.text import format_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from batchjobs.api import Retry
 from batchjobs.extension import pause_before_retry
 from batchjobs.kit import db
+from batchjobs.kit.language import project_language
 from batchjobs.kit.text import moment
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import GAVE_UP, RowError
@@ -26,13 +32,14 @@ _WAITING = """
 SELECT row_id, extract(epoch FROM until - clock_timestamp())::float8 FROM staging_rowwait
 WHERE kind = :kind AND row_id BETWEEN :first AND :last AND until > clock_timestamp()
 """
+_lazy_cause_of = lazy(attrgetter("cause"), str)
 
 
 class Postponed(RowError):
     """Stands for a Retry among the results of an attempt. The row is neither posted nor in Error."""
 
     def __init__(self, retry: Retry) -> None:
-        super().__init__(GAVE_UP, retry.cause)
+        super().__init__(GAVE_UP, _lazy_cause_of(retry))
         self.after = retry.after
 
 
@@ -40,7 +47,8 @@ class GaveUp(RowError):
     """The reason of a row that raised Retry on its last try."""
 
     def __init__(self, tries: int, last: Postponed) -> None:
-        super().__init__(GAVE_UP, f"It gave up after try {tries}: {last.message}")
+        words = gettext_lazy("It gave up after try {number}: {reason}")
+        super().__init__(GAVE_UP, format_lazy(words, number=tries, reason=last.message))
         self.after = last.after
 
 
@@ -72,6 +80,7 @@ def of(kind: RegisteredKind) -> QuerySet[RowWait]:
     return RowWait.objects.filter(kind=kind.name)
 
 
+@project_language()
 def postpone(kind: RegisteredKind, asked: Mapping[int, Postponed]) -> dict[int, Sequence[RowError]]:
     """Store when each row is to be tried next. Return the reasons of the rows that have had their last try."""
     tried = dict(db.with_ids(of(kind), sorted(asked), "row_id").values_list("row_id", "tries"))
@@ -80,7 +89,7 @@ def postpone(kind: RegisteredKind, asked: Mapping[int, Postponed]) -> dict[int, 
     for row_id, retry in asked.items():
         if (tries := tried.get(row_id, 0) + 1) < kind.max_tries:
             until = now + timedelta(seconds=pause_before_retry(tries, retry.after))
-            waits.append(RowWait(kind=kind.name, row_id=row_id, until=until, tries=tries, cause=retry.message))
+            waits.append(RowWait(kind=kind.name, row_id=row_id, until=until, tries=tries, cause=str(retry.message)))
         else:
             given_up[row_id] = [GaveUp(tries, retry)]
     RowWait.objects.bulk_create(
@@ -90,4 +99,5 @@ def postpone(kind: RegisteredKind, asked: Mapping[int, Postponed]) -> dict[int, 
 
 
 def in_words(kind: RegisteredKind, wait: RowWait) -> str:
-    return f"It waits until {moment(wait.until)} for try {wait.tries + 1} of {kind.max_tries}: {wait.cause}"
+    words = _("It waits until {time} for try {number} of {total}: {cause}")
+    return words.format(time=moment(wait.until), number=wait.tries + 1, total=kind.max_tries, cause=wait.cause)

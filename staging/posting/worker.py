@@ -5,10 +5,11 @@ from collections.abc import Callable
 from contextlib import closing
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.api import Canceled, batch_task
 from batchjobs.extension import HandBack, RateReached, RunningTask
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 from staging.kinds import RegisteredKind, kind_named, record_kinds
 from staging.posting.backlog import WORKER_TASK, Slice
 from staging.posting.chunk_size import MOST_ROWS
@@ -23,7 +24,7 @@ class _NothingUnlocked(Exception):
     pass
 
 
-@batch_task(name=WORKER_TASK, caption="Post rows", atomic=False, listed=False)
+@batch_task(name=WORKER_TASK, caption=gettext_lazy("Post rows"), atomic=False, listed=False)
 def post_rows(
     ctx: RunningTask,
     kind: str,
@@ -120,4 +121,21 @@ def _check_error_limit(ctx: RunningTask, kind: RegisteredKind, limit: int | None
         return
     failed = ctx.family_counts(ctx.claim.parent_id or ctx.claim.id)[IN_ERROR] - earlier_errors
     if failed > limit:
-        raise ValidationError(f"{counted(failed, kind.noun)} failed, and the limit is {limit:,}.")
+        words = {
+            "row": ngettext(
+                "{count} row failed, and the limit is {limit}.",
+                "{count} rows failed, and the limit is {limit}.",
+                failed,
+            ),
+            "document": ngettext(
+                "{count} document failed, and the limit is {limit}.",
+                "{count} documents failed, and the limit is {limit}.",
+                failed,
+            ),
+            "record": ngettext(
+                "{count} record failed, and the limit is {limit}.",
+                "{count} records failed, and the limit is {limit}.",
+                failed,
+            ),
+        }
+        raise ValidationError(words[kind.noun].format(count=number(failed), limit=number(limit)))

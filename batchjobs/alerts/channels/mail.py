@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core import mail
 from django.urls import NoReverseMatch
+from django.utils.translation import gettext as _
 
 from batchjobs.alerts.channels import answer
 from batchjobs.alerts.channels.answer import Answer, Send
@@ -18,7 +19,7 @@ from batchjobs.models import Alert, Delivery
 def prepare(delivery: Delivery) -> Send:
     assert delivery.alert
     if not delivery.receiver:
-        return partial(Answer, "There is no e-mail address to send to.", is_final=True)
+        return partial(Answer, _("There is no e-mail address to send to."), is_final=True)
     alert = delivery.alert
     body = "\n\n".join(filter(None, [alert.subject, alert.message, _link_for(alert)]))
     return partial(_send, mail.EmailMessage(alert.subject, body, to=[delivery.receiver]))
@@ -47,13 +48,13 @@ def _send(message: mail.EmailMessage) -> Answer:
     # Django raises ValueError for an address that cannot be one.
     except ValueError as error:
         return Answer(describe_error(error), is_final=True)
-    return Answer("The mail server took it.", is_accepted=True)
+    return Answer(_("The mail server took it."), is_accepted=True)
 
 
 def _refused(code: int, text: bytes | str) -> Answer:
     """A code from 500 up is permanent. A refused login or sender does not come here, since it can be mended."""
     words = text if isinstance(text, str) else text.decode(errors="replace")
-    return Answer(f"The mail server answered {code} {words}", is_final=code >= 500)
+    return Answer(_("The mail server answered {code} {answer}").format(code=code, answer=words), is_final=code >= 500)
 
 
 def _backend_with_timeout() -> Any:

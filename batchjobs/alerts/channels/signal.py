@@ -4,6 +4,8 @@ from functools import partial
 
 from django.db import transaction
 from django.dispatch import Signal
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from batchjobs.alerts.channels.answer import Answer, Send
 from batchjobs.kit import db
@@ -12,7 +14,8 @@ from batchjobs.models import Alert, Delivery, DeliveryStatus
 
 # A batch server sends this signal once for each alert, with the argument `alert`.
 alert_raised = Signal()
-NAME = "the project's code"
+# It is stored as the receiver, by which messages are queued, so it is translated only where it is shown.
+NAME = gettext_noop("the project's code")
 
 
 def prepare(delivery: Delivery) -> Send:
@@ -25,11 +28,11 @@ def _send(delivery: Delivery) -> Answer:
     this_try = Delivery.objects.filter(pk=delivery.pk, tries=delivery.tries, status=DeliveryStatus.PENDING)
     if not alert_raised.has_listeners(Alert):
         this_try.delete()
-        return Answer("Nothing listens to the signal.", is_final=True)
+        return Answer(_("Nothing listens to the signal."), is_final=True)
     db.lift_timeouts()
     # If a receiver's query fails, this savepoint lets the message still be marked.
     with transaction.atomic():
-        results = [result for _, result in alert_raised.send_robust(Alert, alert=delivery.alert)]
+        results = [result for _receiver, result in alert_raised.send_robust(Alert, alert=delivery.alert)]
         if db.transaction_is_broken():
             transaction.set_rollback(True)
     errors = [describe_error(result) for result in results if isinstance(result, Exception)]

@@ -12,6 +12,7 @@ from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from standardwebhooks import Webhook
 
 from batchjobs.alerts.channels import answer
@@ -35,7 +36,7 @@ def prepare(delivery: Delivery) -> Send:
     receiver = receivers()[delivery.receiver]
     state = ReceiverState.objects.filter(channel=Channel.WEBHOOK, receiver=receiver.name)
     if state.filter(gone_address=_digest_of(receiver)).exists():
-        return partial(Answer, "Not sent, because the receiver has answered HTTP 410 Gone.", is_final=True)
+        return partial(Answer, _("Not sent, because the receiver has answered HTTP 410 Gone."), is_final=True)
     return partial(_post, receiver, delivery)
 
 
@@ -52,16 +53,16 @@ def _post(receiver: Receiver, delivery: Delivery) -> Answer:
     except Exception as error:
         cause = getattr(error, "reason", None) if isinstance(getattr(error, "reason", None), OSError) else error
         if isinstance(cause, TimeoutError):
-            return Answer(f"No answer within {answer.TIMEOUT_SECONDS} s.")
+            return Answer(_("No answer within {seconds} s.").format(seconds=answer.TIMEOUT_SECONDS))
         return Answer(f"{getattr(cause, 'strerror', None) or type(cause).__name__}.")
 
 
 def _refused(receiver: Receiver, status: int, retry_after: str) -> Answer:
     if status == HTTPStatus.GONE:
         return Answer("HTTP 410 Gone.", is_final=True, gone_address=_digest_of(receiver))
-    remark = " Redirects are not followed." if 300 <= status < 400 else ""
+    remark = _("Redirects are not followed.") if 300 <= status < 400 else ""
     pause = _seconds_of(retry_after) or (_OVERLOADED_SECONDS if status in _OVERLOADED else 0)
-    return Answer(f"HTTP {status}.{remark}", pause=min(pause, _LONGEST_RETRY_AFTER_SECONDS))
+    return Answer(f"HTTP {status}. {remark}".strip(), pause=min(pause, _LONGEST_RETRY_AFTER_SECONDS))
 
 
 def _seconds_of(retry_after: str) -> float:

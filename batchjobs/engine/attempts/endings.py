@@ -1,11 +1,13 @@
 """Turning an exception that a task raised into the ending of its attempt."""
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 from batchjobs.engine.attempts import finish
 from batchjobs.engine.attempts.finish import Ending
 from batchjobs.engine.attempts.running import HandBack, Park
 from batchjobs.kit import db
+from batchjobs.kit.language import project_language
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.text import describe_error, storable, traceback_of
 from batchjobs.models import Outcome, Runaway
@@ -14,9 +16,10 @@ from batchjobs.tasks.rates import RateReached
 from batchjobs.tasks.retry import Retry
 
 
+@project_language()
 def ending_for(error: BaseException) -> Ending:
     if isinstance(error, Canceled):
-        return Ending(Outcome.CANCELED, storable(str(error)) or "The task stopped when it was asked to.")
+        return Ending(Outcome.CANCELED, storable(str(error)) or _("The task stopped when it was asked to."))
     if isinstance(error, HandBack):
         return Ending(Outcome.HANDED_BACK, str(error), delay=error.delay)
     if isinstance(error, Park):

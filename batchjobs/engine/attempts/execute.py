@@ -4,13 +4,16 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
+from django.utils import translation
+from django.utils.translation import gettext as _
 
 from batchjobs import logs
 from batchjobs.engine.attempts import coroutines, finish, other_code
@@ -24,6 +27,7 @@ from batchjobs.engine.claiming.claimer import Claim, mark_started
 from batchjobs.engine.lifecycle import closing
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db, internals
+from batchjobs.kit.language import project_language
 from batchjobs.kit.refusals import UnknownHere, message_of
 from batchjobs.models import BatchJob, Outcome
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -62,7 +66,7 @@ class NotCompleted(Exception):
 def execute(claim: Claim, host: Host) -> list[Claim]:
     """Run the task, and return the next claims, which were made in the transaction that completed it."""
     try:
-        with traced(claim):
+        with own_language(), traced(claim):
             return _run(claim, host)
     except BaseException as error:
         raised = error
@@ -72,13 +76,19 @@ def execute(claim: Claim, host: Host) -> list[Claim]:
     raise NotCompleted from raised
 
 
+def own_language() -> AbstractContextManager[None]:
+    """Begin the block in the project's language, and afterwards undo any language that users' code has activated."""
+    return translation.override(settings.LANGUAGE_CODE)
+
+
 def _run(claim: Claim, host: Host) -> list[Claim]:
     prepare([claim])
     if (task := registry.tasks.get(claim.name)) is None:
         _heed_cancel(claim)
         if host.is_known_elsewhere(claim):
-            raise HandBack("This server lacks the task, and left it to one that has it.")
-        raise LookupError(f"The task {claim.name} is not registered on this server. Has its code been removed?")
+            raise HandBack(_("This server lacks the task, and left it to one that has it."))
+        unknown = _("The task {task} is not registered on this server. Has its code been removed?")
+        raise LookupError(unknown.format(task=claim.name))
     ctx = RunningTask(claim, host, atomic=task.atomic)
     if not task.atomic:
         run_body(task, ctx)
@@ -121,7 +131,12 @@ def run_body(task: RegisteredTask, ctx: RunningTask) -> None:
             raise Unaccepted(message_of(refusal)) from None
         turn = task.rate.turn(ctx.side.execute) if task.rate and ctx.side.token else nullcontext()
         with turn, Captured(ctx.reporter, task.function.__module__):
-            ctx.keep_result(coroutines.call(task.function, ctx, arguments))
+            try:
+                result = coroutines.call(task.function, ctx, arguments)
+            finally:
+                # A language that the task has activated must reach neither stored texts nor the batch's next task.
+                translation.deactivate()
+            ctx.keep_result(result)
     finally:
         current_task.reset(outer)
         ctx.reporter.flush()
@@ -155,12 +170,14 @@ def complete(done: Sequence[RunningTask], host: Host, *, may_claim_next: bool = 
     return following
 
 
+@project_language()
 def settle_failure(claim: Claim, raised: BaseException, host: Host) -> None:
     ending = ending_for(raised)
     if isinstance(raised, Unaccepted | UnknownHere) and host.side.token and other_code.leave_to_others(claim):
-        ending = Ending(Outcome.HANDED_BACK, f"It is left to a server with other code. {ending.message}")
+        ending = Ending(Outcome.HANDED_BACK, " ".join([_("It is left to a server with other code."), ending.message]))
     if ending.outcome == Outcome.ERROR and host.is_terminated:
-        ending = replace(ending, outcome=Outcome.HANDED_BACK, message=f"Its server was stopped. {ending.message}")
+        message = " ".join([_("Its server was stopped."), ending.message])
+        ending = replace(ending, outcome=Outcome.HANDED_BACK, message=message)
     if ending.outcome == Outcome.ERROR:
         with logs.about(claim.job_id, claim.id, claim.attempt):
             logger.error("“%s” failed\n%s", claim.caption, ending.traceback)
@@ -175,7 +192,7 @@ def settle(claim: Claim, ending: Ending) -> None:
 
 def _heed_cancel(claim: Claim) -> None:
     if claim.run_is_canceling:
-        raise Canceled("The run was canceled as this task was about to start.")
+        raise Canceled(_("The run was canceled as this task was about to start."))
 
 
 def _advance_runs(finished: list[Finished], claims: dict[int, Claim], following: list[Claim]) -> set[int]:

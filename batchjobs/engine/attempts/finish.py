@@ -6,6 +6,8 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.alerts import raising
 from batchjobs.conf import setting
@@ -146,7 +148,8 @@ def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
         task.crashes += 1
         if task.crashes < MAX_CRASHES:
             return Status.READY, ending
-        return Status.ERROR, replace(ending, message=f"Its worker was lost {MAX_CRASHES} times. {ending.message}")
+        lost = ngettext("Its worker was lost {count} time.", "Its worker was lost {count} times.", MAX_CRASHES)
+        return Status.ERROR, replace(ending, message=f"{lost.format(count=MAX_CRASHES)} {ending.message}")
     if ending.outcome == Outcome.CONTENDED:
         task.contentions += 1
         if task.contentions < MAX_CONTENTIONS:
@@ -156,7 +159,8 @@ def _decide(task: TaskRun, ending: Ending) -> tuple[Status, Ending]:
         task.postponements += 1
         if registered and task.postponements < registered.max_tries:
             return Status.READY, replace(ending, delay=pause_before_retry(task.postponements, ending.delay))
-        return Status.ERROR, replace(ending, message=f"It gave up after try {task.postponements}: {ending.message}")
+        message = _("It gave up after try {number}: {reason}").format(number=task.postponements, reason=ending.message)
+        return Status.ERROR, replace(ending, message=message)
     if ending.outcome == Outcome.ERROR:
         task.failures += 1
         if registered and task.failures <= (registered.retries if task.retries is None else task.retries):

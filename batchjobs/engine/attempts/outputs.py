@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.conf import setting
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.kit import db
-from batchjobs.kit.text import storable
+from batchjobs.kit.language import project_language
+from batchjobs.kit.text import calendar_date, number, storable
 from batchjobs.models import APPROVAL, CALL, JobRecurrence, Run, RunFile, RunRequest, TaskRun, Trigger
 
 _KEEP = """
@@ -27,15 +30,21 @@ class Attachment(NamedTuple):
         db.query(_KEEP, run_id=claim.run_id, task_id=claim.id, name=self.name, size=len(self.data), data=self.data)
 
 
+@project_language()
 def checked(name: str, data: bytes | str) -> Attachment:
     if not isinstance(data, bytes | bytearray | memoryview | str):
         raise TypeError(f"A file's data is bytes or text, and not {type(data).__name__}.")
     last_part = re.sub(r"[\x00-\x1f\x7f]", "_", re.split(r"[/\\]", str(name))[-1]).strip()
     if not last_part.strip("."):
-        raise ValidationError("A file needs a name.")
+        raise ValidationError(_("A file needs a name."))
     content = data.encode() if isinstance(data, str) else bytes(data)
     if len(content) > (limit := setting("MAX_ATTACHMENT_MB")) * 2**20:
-        raise ValidationError(f"“{last_part}” has {len(content):,} bytes, and a file may have {limit} MB.")
+        refusal = ngettext(
+            "“{file}” has {count} byte, and a file may have {limit} MB.",
+            "“{file}” has {count} bytes, and a file may have {limit} MB.",
+            len(content),
+        )
+        raise ValidationError(refusal.format(file=last_part, count=number(len(content)), limit=number(limit)))
     return Attachment(storable(last_part, RunFile.NAME_LENGTH), content)
 
 
@@ -98,13 +107,16 @@ def _date_without_inputs(claim: Claim) -> date | None:
     return run.date if events == {""} and not JobRecurrence.objects.filter(job=run.job_id).exists() else None
 
 
+@project_language()
 def _runs_followed_by(claim: Claim) -> list[int]:
     ids = [] if claim.parent_id else Run.objects.values_list("follows", flat=True).get(pk=claim.run_id) or []
     if not (ids or claim.parent_id) and (day := _date_without_inputs(claim)):
         raise ValidationError(
-            f"The jobs before this one had not all done {day} when it was requested. "
-            "Run those for that date, and it will follow."
+            _(
+                "The jobs before this one had not all done {date} when it was requested. "
+                "Run those for that date, and it will follow."
+            ).format(date=calendar_date(day))
         )
     if gone := sorted(set(ids) - set(Run.objects.filter(pk__in=ids).values_list("pk", flat=True))):
-        raise ValidationError(f"This run follows run {gone[0]}, whose results have been cleaned up.")
+        raise ValidationError(_("This run follows run {run}, whose results have been cleaned up.").format(run=gone[0]))
     return list(ids)

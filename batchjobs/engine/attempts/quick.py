@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.engine.attempts import execute, finish
 from batchjobs.engine.attempts.running import Host, RunningTask
@@ -46,7 +47,7 @@ def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
     """Like `execute`, for several claims of one task."""
     try:
         execute.prepare(claims, lock_timeout_sql=_SHORT_LOCK_TIMEOUT)
-        with transaction.atomic():
+        with execute.own_language(), transaction.atomic():
             batch = _run_in_turn(claims, host)
             completing = time.monotonic()
             may_claim_next = len(batch.done) == len(claims) and not batch.hooks
@@ -118,7 +119,7 @@ def _adjust_batch_size(task_name: str, host: Host, batch: _Batch) -> None:
 
 def _run_hooks(claim: Claim, hooks: Sequence[internals.CommitHook]) -> None:
     """Run one task's on_commit hooks. As in Django, a failure skips its later hooks unless the hook is robust."""
-    with on_behalf_of(claim):
+    with execute.own_language(), on_behalf_of(claim):
         for hook, is_robust in hooks:
             try:
                 hook()
@@ -131,5 +132,6 @@ def _run_hooks(claim: Claim, hooks: Sequence[internals.CommitHook]) -> None:
 def _hand_back(claims: Sequence[Claim], error: BaseException) -> None:
     if not (db.is_transient(error) or isinstance(error, finish.Superseded)):
         logger.warning("A batch of “%s” failed, so its tasks run singly: %r", claims[0].caption, error)
+    ending = finish.Ending(Outcome.HANDED_BACK, _("Its batch could not commit. It runs alone next."))
     for claim in claims:
-        execute.settle(claim, finish.Ending(Outcome.HANDED_BACK, "Its batch could not commit. It runs alone next."))
+        execute.settle(claim, ending)

@@ -7,11 +7,13 @@ from collections import deque
 from typing import Any
 
 import psycopg
+from django.utils.translation import ngettext
 
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit import db
-from batchjobs.kit.text import counted, storable
+from batchjobs.kit.language import project_language
+from batchjobs.kit.text import number, storable
 
 logger = logging.getLogger("batchjobs.task")
 
@@ -38,6 +40,11 @@ _PROGRESS = """
 INSERT INTO batchjobs_progress (task_id, done, total) VALUES (:task, :done, :total)
 ON CONFLICT (task_id) DO UPDATE SET done = excluded.done, total = excluded.total
 """
+
+
+@project_language()
+def _note_of(left_out: int) -> str:
+    return ngettext("[{count} line left out]", "[{count} lines left out]", left_out).format(count=number(left_out))
 
 
 class Reporter:
@@ -99,7 +106,7 @@ class Reporter:
             waiting.clear()
             self._write(_OUTPUT, run=self._claim.run_id, lines=lines, is_tail=is_tail, **attempt)
             if (left_out := self._printed - 2 * LINES_KEPT) > 0 and is_tail:
-                self._write(_TRIM, kept=LINES_KEPT, note=f"[{counted(left_out, 'line')} left out]", **attempt)
+                self._write(_TRIM, kept=LINES_KEPT, note=_note_of(left_out), **attempt)
 
     def _write(self, sql: str, **params: Any) -> None:
         try:

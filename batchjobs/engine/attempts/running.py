@@ -14,6 +14,8 @@ from zoneinfo import ZoneInfo
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from batchjobs.engine.attempts import finish, outputs, runtime_tasks
 from batchjobs.engine.attempts.other_code import Unaccepted
@@ -22,6 +24,7 @@ from batchjobs.engine.claiming.batch_sizes import BatchSizes
 from batchjobs.engine.claiming.claimer import Claim, Claimer
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.kit import db
+from batchjobs.kit.language import Words, project_language
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.results import NotStorable, as_json
 from batchjobs.kit.scopes import limit_of
@@ -48,10 +51,16 @@ GROUP BY key
 """
 
 
+# These are lazy, because they are raised while the task's own language may be active.
+_NO_SCOPE = gettext_lazy("This job is of several companies, so it has no scope. Start a job for each.")
+_STOPPED = gettext_lazy("The server was stopped.")
+_STATE_IS_NOT_PLAIN = gettext_lazy("A checkpoint's state must be plain JSON, and {value} is not.")
+
+
 class HandBack(BaseException):
     """Raised to free the thread without using up a retry. The task later goes on from its last checkpoint."""
 
-    def __init__(self, reason: str, delay: float = 0) -> None:
+    def __init__(self, reason: Words, delay: float = 0) -> None:
         super().__init__(reason)
         self.delay = delay
 
@@ -126,16 +135,17 @@ class RunningTask(TaskContext):
     def scope(self) -> str | None:
         if len(limit_of(self.job.companies) or ()) > 1:
             # None would tell the task to work on all companies.
-            raise ValidationError("This job is of several companies, so it has no scope. Start a job for each.")
+            raise ValidationError(_NO_SCOPE)
         return self.job.scope
 
     @cached_property
+    @project_language()
     def run_params(self) -> dict[str, Any]:
         job_name, stored = Run.objects.values_list("job__name", "params").get(pk=self.run_id)
         try:
             return named.clean_params(job_name, stored)
         except ValidationError as refusal:
-            raise Unaccepted(f"The run's parameters: {message_of(refusal)}") from None
+            raise Unaccepted(_("The run's parameters: {reason}").format(reason=message_of(refusal))) from None
 
     @cached_property
     def header(self) -> RunHeader:
@@ -177,7 +187,7 @@ class RunningTask(TaskContext):
         try:
             self.result = None if value is None else as_json(value, outputs.MOST_BYTES)
         except NotStorable as error:
-            self.log(f"What the task returned is not kept as its result. {error}")
+            self.log(" ".join([_("What the task returned is not kept as its result."), str(error)]))
 
     @contextmanager
     def checkpoint(self, state: Any) -> Iterator[None]:
@@ -203,7 +213,7 @@ class RunningTask(TaskContext):
                     yield
                 finally:
                     db.refuse_if_closed(link)
-                stored = plain_json(state, "A checkpoint's state")
+                stored = plain_json(state, _STATE_IS_NOT_PLAIN)
                 self._pass_fence(stored)
             # Inside a test's transaction no on_commit hook runs.
             note_commit()
@@ -254,8 +264,9 @@ class RunningTask(TaskContext):
 
     def _heed_stop(self) -> None:
         if self._host.is_stopping():
-            raise HandBack("The server was stopped.")
+            raise HandBack(_STOPPED)
 
+    @project_language()
     def _pass_fence(self, state: Any) -> None:
         self.header.save()
         has_children = bool(self.header.saved)

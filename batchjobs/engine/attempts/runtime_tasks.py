@@ -1,9 +1,12 @@
 """Writing the tasks that a running task has added to its run."""
 
+from django.utils.translation import ngettext
+
 from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.engine.lifecycle import opening
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db
+from batchjobs.kit.text import number
 from batchjobs.models import BatchJob, Runaway, Status, TaskRun
 from batchjobs.models.lineage import circle_in
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -57,9 +60,12 @@ def _refuse_endless_run(header: RunHeader, claim: Claim) -> None:
         path = [f"“{caption}”" for (caption,) in db.query(_ANCESTORS, task=claim.id)] + [
             f"“{next(iter(header.saved))}”"
         ]
-        raise Runaway(
-            f"A run may have {MOST_TASKS:,} tasks. In this one, each of these adds the next: {circle_in(path)}."
+        refusal = ngettext(
+            "A run may have {count} task. In this one, each of these adds the next: {tasks}.",
+            "A run may have {count} tasks. In this one, each of these adds the next: {tasks}.",
+            MOST_TASKS,
         )
+        raise Runaway(refusal.format(count=number(MOST_TASKS), tasks=circle_in(path)))
 
 
 def _insert(header: RunHeader, claim: Claim) -> None:

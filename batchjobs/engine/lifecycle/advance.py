@@ -7,8 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from django.utils.translation import gettext as _
+
 from batchjobs.engine.lifecycle import closing, copies
 from batchjobs.kit import db
+from batchjobs.kit.language import project_language
 from batchjobs.models import BatchJob, Status
 from batchjobs.tasks import graph
 
@@ -69,7 +72,7 @@ RETURNING id, parent_id, has_dependants, family_status
 # Its worker finds the run canceling, and drops the task.
 _DROP_UNSTARTED = """
 UPDATE batchjobs_taskrun SET status = CASE WHEN attempt = 0 THEN 'did_not_run' ELSE 'canceled' END,
-    reason = 'The run was canceled.', ended_at = clock_timestamp(),
+    reason = :reason, ended_at = clock_timestamp(),
     family_status = CASE WHEN has_children THEN '' ELSE 'canceled' END
 WHERE status IN ('waiting', 'ready') AND id = ANY(ARRAY(
     SELECT id FROM batchjobs_taskrun WHERE run_id = :run_id AND family_status = '' AND status IN ('waiting', 'ready')
@@ -87,7 +90,8 @@ def advance(job: BatchJob, run_id: int, finished: Iterable[Finished] = (), reche
     finished, to_check = list(finished), set(recheck)
     ready: list[int] = []
     if job.status == Status.CANCELING:
-        finished += map(Finished._make, db.query(_DROP_UNSTARTED, run_id=run_id))
+        with project_language():
+            finished += map(Finished._make, db.query(_DROP_UNSTARTED, run_id=run_id, reason=_("The run was canceled.")))
     # A task that is ruled out, or whose family closes, counts as finished in the next round.
     while finished or to_check:
         to_check |= _mark_dependencies(finished)

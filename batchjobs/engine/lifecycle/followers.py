@@ -5,8 +5,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.db.models import Q
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.actors import PROGRAM
+from batchjobs.kit.language import project_language
 from batchjobs.models import BatchJob, Lineage, Origin, People, Run, Trigger, TriggerMark, title_among
 from batchjobs.scheduling import requests, timetable
 from batchjobs.scheduling.due_dates import Timetables
@@ -104,13 +107,19 @@ def _mark(row: Trigger, run: Run, lineage: Lineage, *, is_met: bool) -> TriggerM
     return mark
 
 
+@project_language()
 def _request(rows: list[Trigger], firing: Firing, last: TriggerMark) -> None:
     follower, by_row = rows[0].job, {mark.trigger_id: mark for mark in firing.marks}
     sources = [(by_row[row.pk].run_id, row.after) for row in rows if row.after]
-    cause = " and ".join(f"run {run_id} of {title_among(job, follower.companies)}" for run_id, job in sources)
+    runs = [
+        # Translators: This is an item of the list in "After {runs}". The job is a name in quotes, or "job 5".
+        _("run {run} of {job}").format(run=run_id, job=title_among(job, follower.companies))
+        for run_id, job in sources
+    ]
     request_id = requests.add(
         follower.pk,
-        f"After {cause}",
+        # Translators: This says why a run was requested. The list has items such as "run 7 of “Backup”".
+        _("After {runs}").format(runs=get_text_list([*runs], _("and"))),
         params=firing.params,
         by=PROGRAM,
         by_trigger=True,
@@ -119,8 +128,8 @@ def _request(rows: list[Trigger], firing: Firing, last: TriggerMark) -> None:
     )
     assert request_id
     timetable.notice_on_commit(follower.pk, request_id)
-    if firing.params and not follower.companies and any(job.companies for _, job in sources):
-        follower.hide_from_single_companies("A company's job gave it parameters.")
+    if firing.params and not follower.companies and any(job.companies for _run_id, job in sources):
+        follower.hide_from_single_companies(_("A company's job gave it parameters."))
 
 
 def _lineage_of(firing: Firing, last: TriggerMark) -> Lineage:

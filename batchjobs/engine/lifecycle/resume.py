@@ -14,6 +14,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError
 from django.db.models import Case, F, TextField, Value, When
 from django.db.models.functions import Coalesce, Now
+from django.utils.translation import gettext as _
 
 from batchjobs.engine.lifecycle import copies, followers, present_definition
 from batchjobs.engine.lifecycle.advance import advance
@@ -88,7 +89,7 @@ class Repair:
         if self.skipped:
             skipped = db.with_ids(self._stored, sorted(self.skipped)).filter(status__in=UNSTARTED)
             if skipped.update(status=Status.WAITING, is_skipped=True, reason=skip_reason) < len(self.skipped):
-                raise ValidationError("The task has just started, so it cannot be skipped.")
+                raise ValidationError(_("The task has just started, so it cannot be skipped."))
         present_definition.move_unstarted_tasks(job, self.run.pk)
         advance(job, self.run.pk, recheck=to_check | self.skipped)
         wake(Topic.TASKS)
@@ -150,7 +151,8 @@ def _reopen_run(job: BatchJob, run: Run) -> None:
     try:
         Run.objects.filter(pk=run.pk).update(status=Status.READY, resumes=F("resumes") + 1, **changes, **_REOPENED)
     except IntegrityError:
-        raise ValidationError(f"Another job with the serial key “{job.serial_key}” is running.") from None
+        refusal = _("Another job with the serial key “{key}” is running.").format(key=job.serial_key)
+        raise ValidationError(refusal) from None
     job.status, job.last_run = Status.READY, run
     # Resuming the run of a one-off job that was called off is that job's one run.
     job.is_stopped = job.is_stopped and hasattr(job, "recurrence")

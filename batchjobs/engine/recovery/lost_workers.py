@@ -4,6 +4,7 @@ import logging
 from datetime import timedelta
 
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
@@ -57,7 +58,7 @@ def recover_lost_workers() -> None:
             _recover(worker_id)
     for task_id, attempt in db.query(_ORPHANS):
         with left_for_next_pass_if_it_fails(f"hand back task {task_id}"):
-            finish.settle(task_id, attempt, Ending(Outcome.HANDED_BACK, "Its worker had been given up."))
+            finish.settle(task_id, attempt, Ending(Outcome.HANDED_BACK, _("Its worker had been given up.")))
 
 
 @transaction.atomic
@@ -65,13 +66,14 @@ def _recover(worker_id: int) -> None:
     if not (worker := Worker.objects.select_for_update(skip_locked=True).filter(pk=worker_id).first()):
         return
     crashed = worker.fate == Fate.CRASHED
-    excused = any(answer for _, answer in hooks.worker_lost.send(Worker, token=worker.token, crashed=crashed))
-    ending = Ending(Outcome.HANDED_BACK, "Its server stopped its worker.")
+    excused = any(answer for _receiver, answer in hooks.worker_lost.send(Worker, token=worker.token, crashed=crashed))
+    ending = Ending(Outcome.HANDED_BACK, _("Its server stopped its worker."))
     held = TaskRun.objects.filter(worker_id=worker_id).order_by("run", "pk").values_list("pk", "attempt")
     if crashed:
         # Nobody knows which task of a batch caused the crash, so none is blamed.
         excused |= len(held) > 1
-        ending = Ending(Outcome.CRASHED, f"Process {worker.pid} died or stopped answering.", excused=excused)
+        reason = _("Process {pid} died or stopped answering.").format(pid=worker.pid)
+        ending = Ending(Outcome.CRASHED, reason, excused=excused)
         logger.warning("Worker %s was lost", worker.pid)
     for task_id, attempt in held:
         finish.settle(task_id, attempt, ending)

@@ -7,6 +7,7 @@ from functools import partial
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils.translation import gettext
 
 from batchjobs.engine import hooks
 from batchjobs.engine.attempts import finish
@@ -38,11 +39,11 @@ def stop_overdue(server_id: int, kill: Kill) -> None:
     held = Counter(worker_id for *_, worker_id, _, _ in running)
     for task_id, attempt, name, timeout, aborting, worker_id, token, elapsed in running:
         timeout = timeout or getattr(registry.tasks.get(name), "timeout", None)
-        ending = Ending(Outcome.TIMED_OUT, f"Timed out after {duration(timeout)}.")
+        ending = Ending(Outcome.TIMED_OUT, gettext("Timed out after {duration}.").format(duration=duration(timeout)))
         # The worker runs a batch, and nobody knows which of its tasks hangs.
         if held[worker_id] > 1:
             timeout = min(timeout or LONGEST_BATCH, LONGEST_BATCH)
-            ending = Ending(Outcome.HANDED_BACK, "Its batch hung. It runs alone next.")
+            ending = Ending(Outcome.HANDED_BACK, gettext("Its batch hung. It runs alone next."))
         if not (aborting or (timeout and elapsed > timeout)):
             continue
         with left_for_next_pass_if_it_fails(f"stop task {task_id}"), transaction.atomic():

@@ -5,11 +5,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
 
 from batchjobs.alerts import raising
 from batchjobs.engine.lifecycle import opening
 from batchjobs.kit import db
-from batchjobs.kit.text import describe_error
+from batchjobs.kit.language import project_language
+from batchjobs.kit.text import calendar_date, describe_error
 from batchjobs.models import BatchJob, Status
 from batchjobs.scheduling import requests, timetable
 from batchjobs.scheduling.stored import rule_of
@@ -71,7 +73,9 @@ class Started(NamedTuple):
 
 def start_some(server_id: int) -> Started:
     """Start the oldest due jobs, in the caller's transaction. Indexes are preferred for the rest of it."""
-    _, due = db.in_one_trip(db.PREFER_INDEXES, db.Statement(_LOCK_DUE, {"server": server_id, "most": MOST_OPENED}))
+    _nothing, due = db.in_one_trip(
+        db.PREFER_INDEXES, db.Statement(_LOCK_DUE, {"server": server_id, "most": MOST_OPENED})
+    )
     ready = opening.open_runs([job_id for job_id, has_choice in due if not has_choice])
     with_choice = [job_id for job_id, has_choice in due if has_choice]
     # Each of these takes a savepoint.
@@ -88,6 +92,7 @@ def start_due_jobs(server_id: int) -> bool:
     return started.more_may_be_due
 
 
+@project_language()
 def start_job(job_id: int, now: datetime) -> int:
     """Let the timetable choose what the job runs for, and open that run. Returns how many tasks became ready."""
     job = BatchJob.locked(job_id)
@@ -110,6 +115,7 @@ def start_job(job_id: int, now: datetime) -> int:
 
 def _is_seen_to(job: BatchJob, turn: timetable.Turn) -> bool:
     """Whether someone has asked by name for this occurrence's date, so that running it would do that date twice."""
+    assert turn.day
     alike = {"date": turn.day, "is_dated": True, "params": opening.params_for(job, turn)}
     pending = requests.pending(job.pk).filter(**alike, by_trigger=False, lineage__date="")
     pending |= requests.pending(job.pk).filter(**alike, by_trigger=False, lineage__isnull=True)
@@ -117,11 +123,15 @@ def _is_seen_to(job: BatchJob, turn: timetable.Turn) -> bool:
         # The request takes the occurrence's place, and so no longer gives way as a backfill does.
         job.requests.filter(pk=request_id).update(is_backfill=False, lineage=None)
         job.request_floor = min(job.request_floor, request_id)
-        job.note("left out", f"The occurrence of {turn.day}, because request {request_id} is for that date.")
+        # Translators: This follows "Left out" in a job's history.
+        detail = _("The occurrence of {date}, because request {request} is for that date.")
+        job.note("left out", detail.format(date=calendar_date(turn.day), request=request_id))
         return True
     for run in job.runs.filter(**alike, is_occurrence=False, status=Status.ENDED):
         if not run.has_inherited_date:
-            job.note("left out", f"The occurrence of {turn.day}, because run {run.pk} has done that date.")
+            # Translators: This follows "Left out" in a job's history.
+            detail = _("The occurrence of {date}, because run {run} has done that date.")
+            job.note("left out", detail.format(date=calendar_date(turn.day), run=run.pk))
             return True
     return False
 

@@ -5,6 +5,7 @@ No worker claims a task whose `start_by` has passed. This duty then lets the tas
 
 from django.db import transaction
 from django.db.models.functions import Now
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db
 from batchjobs.models import UNSTARTED, BatchJob, Status, TaskRun
@@ -26,7 +27,9 @@ def _put_off(job: BatchJob, run_id: int) -> None:
     tasks = TaskRun.objects.filter(run=run_id, start_by__isnull=False)
     if job.active_period and not TaskRun.objects.filter(run=run_id, attempt__gt=0).exists():
         opens, closes = period_from(job.active_period).next_span(db.now())
-        reason = f"The active period “{job.active_period.name}” closed before the run could start."
+        reason = _("The active period “{period}” closed before the run could start.").format(
+            period=job.active_period.name
+        )
         tasks.filter(status=Status.READY).update(ready_at=opens, start_by=closes, reason=reason)
     else:
         # A run that has started goes on to its end.

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 
 @cache
@@ -19,7 +20,7 @@ def public_holidays(country: str, subdivision: str) -> Any:
     except (NotImplementedError, TypeError):
         place = f"{country}-{subdivision}" if subdivision else country
         raise ValidationError(
-            f"No public holidays are known for “{place}”. Use ISO codes, such as DE and BY."
+            _("No public holidays are known for “{place}”. Use ISO codes, such as DE and BY.").format(place=place)
         ) from None
 
 

@@ -11,7 +11,6 @@ SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-FIELDS = "minute, hour, day of the month, month and day of the week"
 
 
 def spelled_out(expression: str) -> str:

@@ -2,6 +2,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 
+from django.utils.translation import gettext as _
+
 from batchjobs.kit.clock import instant, zone_named
 
 
@@ -27,4 +29,4 @@ class Period:
             closes = instant(datetime.combine(day + timedelta(days=self.end <= self.start), self.end), zone)
             if day.weekday() in self.weekdays and max(opens, moment) < closes:
                 return max(opens, moment), closes
-        raise ValueError("The active period never opens.")
+        raise ValueError(_("The active period never opens."))

@@ -6,6 +6,7 @@ from itertools import islice
 from cronsim import CronSim, CronSimError
 from django.core.exceptions import ValidationError
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.clock import instant
 from batchjobs.scheduling.recurrence import cron, steps, words
@@ -66,52 +67,64 @@ class Recurrence(Pattern):
             try:
                 CronSim(cron.spelled_out(self.cron), self.start)
             except CronSimError as error:
-                problem = f"The cron expression “{self.cron}” is wrong or never fires: {error}."
-                raise ValidationError(f"{problem} Its fields are {cron.FIELDS}, and a range goes upward.") from None
+                problem = _(
+                    "The cron expression “{expression}” is wrong or never fires: {error}. Its fields are minute, hour, "
+                    "day of the month, month and day of the week, and a range goes upward."
+                )
+                raise ValidationError(problem.format(expression=self.cron, error=error)) from None
         if next(self.after(None), None) is None:
-            raise ValidationError(f"This recurrence never fires: {self.describe()}")
+            raise ValidationError(_("This recurrence never fires: {rule}").format(rule=self.describe()))
 
     def _check_arguments(self) -> None:
         if bool(self.unit) == bool(self.cron):
-            raise ValidationError("A recurrence needs either a unit or a cron expression.")
+            raise ValidationError(_("A recurrence needs either a unit or a cron expression."))
         if self.unit and self.unit not in UNITS:
             raise ValidationError(f"The unit “{self.unit}” is not one of {', '.join(UNITS)}.")
         if self.cron and len(cron.spelled_out(self.cron).split()) != 5:
             raise ValidationError(
-                f"The cron expression “{self.cron}” must have five fields ({cron.FIELDS}), "
-                f"or be one of {', '.join(cron.SHORTHANDS)}."
+                _(
+                    "The cron expression “{expression}” must have five fields (minute, hour, day of the month, "
+                    "month and day of the week), or be one of {shorthands}."
+                ).format(expression=self.cron, shorthands=", ".join(cron.SHORTHANDS))
             )
         if not _within(self.every, 1, 100_000):
-            raise ValidationError(f"“Every” must be a whole number of 1 or more, not {self.every}.")
+            raise ValidationError(
+                _("“Every” must be a whole number of 1 or more, not {value}.").format(value=self.every)
+            )
         if self.cron and (self.every != 1 or self.weekdays):
-            raise ValidationError("A cron expression takes no interval or weekdays.")
+            raise ValidationError(_("A cron expression takes no interval or weekdays."))
         if self.count is not None and not _within(self.count, 1, 10**9):
-            raise ValidationError("The count of runs must be 1 or more.")
+            raise ValidationError(_("The count of runs must be 1 or more."))
         for name, moment in (("start", self.start), ("until", self.until or self.start)):
             aware = isinstance(moment, datetime) and timezone.is_aware(moment)
             if not aware:
                 raise ValidationError(f"“{name}” must be a datetime with a time zone.")
             if not 1900 < moment.year < steps.LAST_YEAR:
-                raise ValidationError(f"“{name}” must lie between 1900 and {steps.LAST_YEAR}.")
+                refusal = (
+                    _("“start” must lie between 1900 and {year}.")
+                    if name == "start"
+                    else _("“until” must lie between 1900 and {year}.")
+                )
+                raise ValidationError(refusal.format(year=steps.LAST_YEAR))
         monthly = self.unit in ("month", "year")
         if (self.nth or self.working_day) and not monthly:
-            raise ValidationError("An nth day needs the unit month or year.")
+            raise ValidationError(_("An nth day needs the unit month or year."))
         if self.nth and self.working_day:
-            raise ValidationError("Choose an nth weekday or an nth working day, not both.")
+            raise ValidationError(_("Choose an nth weekday or an nth working day, not both."))
         if self.nth not in (None, -1, 1, 2, 3, 4, 5):
-            raise ValidationError("The nth weekday is 1 to 5, or -1 for the last.")
+            raise ValidationError(_("The nth weekday is 1 to 5, or -1 for the last."))
         if monthly and bool(self.nth) != bool(self.weekdays):
-            raise ValidationError("Give both the weekday and which of them, or neither.")
+            raise ValidationError(_("Give both the weekday and which of them, or neither."))
         if self.working_day is not None and not (self.working_day and _within(self.working_day, -31, 31)):
-            raise ValidationError("The working day counts from 1, or from -1 at the month's end.")
+            raise ValidationError(_("The working day counts from 1, or from -1 at the month's end."))
         if self.on_holiday not in HOLIDAY_RULES:
             raise ValidationError(f"“on_holiday” is one of {', '.join(HOLIDAY_RULES)}.")
         if self.missed not in MISSED_RULES:
             raise ValidationError(f"“missed” is one of {', '.join(MISSED_RULES)}.")
         if (self.working_day or self.on_holiday != "run") and not self.calendar:
-            raise ValidationError("Working days need a calendar.")
+            raise ValidationError(_("Working days need a calendar."))
         if self.on_holiday in ("next", "previous") and self.unit not in DAY_UNITS:
-            raise ValidationError("Only a daily or longer rule can move to another working day.")
+            raise ValidationError(_("Only a daily or longer rule can move to another working day."))
 
 
 def _within(number: object, low: int, high: int) -> bool:

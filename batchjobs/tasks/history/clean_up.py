@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.conf import setting
 from batchjobs.kit import db
@@ -36,16 +37,18 @@ RUNS_WORTH_A_WARNING = 10_000
 # These entries say who may see a job, who made it, and why it is withheld. They stay for as long as the job does.
 _NEEDED_BY_JOB = (SPANNED, "created", "flagged")
 _RUNS, _OTHERS = "runs deleted", "alerts, events and spent jobs deleted"
+# Pages translate the first line of a task's docstring when they show it.
+_SUMMARY = _("Deletes old runs and alerts, and nothing that tasks have written.")
 
 
 class CleanUpForm(forms.Form):
-    days = forms.IntegerField(min_value=0, max_value=MOST_DAYS_KEPT, initial=90, label="Days of history to keep")
+    days = forms.IntegerField(min_value=0, max_value=MOST_DAYS_KEPT, initial=90, label=_("Days of history to keep"))
 
 
 def clean_up(ctx: TaskContext, days: int) -> None:
     """Deletes old runs and alerts, and nothing that tasks have written."""
     if ctx.scope:
-        raise ValidationError("The history of all companies is cleaned up together, by a job that has no company.")
+        raise ValidationError(_("The history of all companies is cleaned up together, by a job that has no company."))
     for count, deleted in _steps(timezone.now() - timedelta(days=days)):
         if deleted:
             with ctx.checkpoint(None):
