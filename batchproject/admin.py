@@ -6,12 +6,13 @@ from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
 from django.contrib.auth.models import User
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.admin import arrange_navigation
 from batchjobs.kit.actors import Actor
 
 admin.site.site_header = admin.site.site_title = "Batchjobs"
-admin.site.index_title = "Overview"
+admin.site.index_title = _("Overview")
 admin.site.index_template = "batchproject/index.html"
 admin.site.site_url = None
 arrange_navigation(admin.site)

@@ -11,6 +11,7 @@ from typing import Any, Self
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils.module_loading import import_string
+from django.utils.translation import gettext as _
 
 from batchjobs.conf import setting
 from batchjobs.kit.text import storable
@@ -52,7 +53,8 @@ class Actor:
         return cls(Sort.PROGRAM, storable(name, NAME_LENGTH), held_to, user)
 
     def __str__(self) -> str:
-        return self.name or "a program"
+        # Translators: This stands in place of a user's name, mostly after “by”.
+        return self.name or _("a program")
 
     @property
     def user_id(self) -> str:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from batchjobs.conf import setting
 from batchjobs.kit.clock import instant, zone_named
@@ -45,5 +46,7 @@ def checked_date(given: object) -> date | None:
         day = None
     # A datetime is a date too, but which business day it lies in would be a guess.
     if not isinstance(day, date) or isinstance(day, datetime) or not 1902 <= day.year < 8999:
-        raise ValidationError(f"“{storable(str(given), 40)}” is not a business date. Give one such as 2026-03-14.")
+        # Translators: The example must keep its form.
+        message = _("“{text}” is not a business date. Give one such as 2026-03-14.")
+        raise ValidationError(message.format(text=storable(str(given), 40)))
     return day

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 WEEKDAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -13,7 +14,9 @@ def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValidationError(f"“{name}” is not a time zone. Use a name such as Europe/Berlin.") from None
+        raise ValidationError(
+            _("“{name}” is not a time zone. Use a name such as Europe/Berlin.").format(name=name)
+        ) from None
 
 
 def instant(wall: datetime, zone: ZoneInfo) -> datetime:
@@ -32,4 +35,5 @@ def weekday_number(day: int | str) -> int:
     for number, name in enumerate(WEEKDAY_NAMES):
         if day == number or str(day).lower() in (WEEKDAYS[number], name.lower()):
             return number
-    raise ValidationError(f"“{day}” is not a weekday. Use mon to sun.")
+    # Translators: “mon” and “sun” are codes, and stay as they are.
+    raise ValidationError(_("“{day}” is not a weekday. Use mon to sun.").format(day=day))

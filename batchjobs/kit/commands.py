@@ -11,6 +11,7 @@ from typing import Any
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db, watched
 from batchjobs.kit.actors import Actor, Sort
@@ -58,9 +59,9 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
 def operator() -> Actor:
     """Whoever runs this command, under the name of their account on the machine."""
     try:
-        name = f"{getpass.getuser()} (command line)"
+        name = _("{account} (command line)").format(account=getpass.getuser())
     except (KeyError, OSError):
-        name = "command line"
+        name = _("command line")
     return Actor(Sort.COMMAND, name, companies=None)
 
 

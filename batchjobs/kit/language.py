@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 else:
     Words = str | Promise
 
-__all__ = ["Words", "project_language", "untranslated"]
+__all__ = ["Words", "project_language", "source_of", "untranslated"]
 
 
 @contextmanager
@@ -34,3 +34,9 @@ def project_language() -> Iterator[None]:
 def untranslated() -> AbstractContextManager[None]:
     """Make the texts of a block as the source has them, so that they are the same whatever the project's language."""
     return translation.override(None)
+
+
+def source_of(text: Words) -> str:
+    """Return a lazy text as the source has it, by which code can recognise it in any language."""
+    with untranslated():
+        return str(text)

@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from batchjobs.kit.language import Words
 
 
 class Refusal(ValidationError):
     """A ValidationError that can carry `details` which help to mend the input, such as the headers of a file."""
 
-    def __init__(self, message: str, *, code: str | None = None, **details: Any) -> None:
+    def __init__(self, message: Words, *, code: str | None = None, **details: Any) -> None:
         super().__init__(message, code=code)
         self.details = details
 
@@ -27,14 +30,19 @@ def details_of(refusal: ValidationError) -> dict[str, Any]:
 
 
 @contextmanager
-def blamed_on(subject: str) -> Iterator[None]:
+def blamed_on(subject: Words) -> Iterator[None]:
     """Puts the subject before the message of any refusal in the block."""
     try:
         yield
     except Refusal as refusal:
-        raise Refusal(f"{subject}: {refusal}", code=refusal.code, **refusal.details) from None
+        raise Refusal(_blamed(subject, str(refusal)), code=refusal.code, **refusal.details) from None
     except ValidationError as error:
-        raise ValidationError([f"{subject}: {message}" for message in error.messages]) from None
+        raise ValidationError([_blamed(subject, message) for message in error.messages]) from None
+
+
+def _blamed(subject: Words, message: str) -> str:
+    # Translators: The subject names what is wrong, such as a line of a file, and the message says why.
+    return _("{subject}: {message}").format(subject=subject, message=message)
 
 
 class UnknownHere(KeyError):

@@ -3,8 +3,9 @@
 import json
 
 from django.core.serializers.json import DjangoJSONEncoder
+from django.utils.translation import gettext as _
 
-from batchjobs.kit.text import describe_error
+from batchjobs.kit.text import describe_error, number
 
 
 class NotStorable(Exception):
@@ -19,5 +20,6 @@ def as_json(value: object, most_bytes: int) -> str:
     except Exception as error:
         raise NotStorable(describe_error(error)) from None
     if size > most_bytes or "\\u0000" in text:
-        raise NotStorable(f"It has over {most_bytes:,} bytes, or a NUL.")
+        # Translators: This says why a task's result cannot be stored. NUL is the name of a character.
+        raise NotStorable(_("It has over {limit} bytes, or a NUL.").format(limit=number(most_bytes)))
     return text

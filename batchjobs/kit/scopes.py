@@ -10,6 +10,8 @@ from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext
 
 from batchjobs.conf import setting
 from batchjobs.kit.actors import UNKNOWN as UNKNOWN
@@ -71,16 +73,16 @@ def limit_of(companies: Iterable[str]) -> Companies:
 
 def checked_name(company: object) -> str:
     if not (isinstance(company, str) and company.strip() and storable(company, NAME_LENGTH) == company):
-        raise ValidationError(f"A company is a plain text of at most {NAME_LENGTH} characters.")
+        raise ValidationError(_("A company is a plain text of at most {limit} characters.").format(limit=NAME_LENGTH))
     return company
 
 
 def in_words(companies: Iterable[str]) -> str:
-    return "All" if UNKNOWN in (names := sorted(companies)) else ", ".join(names)
+    return pgettext("companies", "All") if UNKNOWN in (names := sorted(companies)) else ", ".join(names)
 
 
 def companies_field(**options: Any) -> Any:
-    return models.JSONField("company", default=list, db_default=[], blank=True, **options)
+    return models.JSONField(gettext_lazy("company"), default=list, db_default=[], blank=True, **options)
 
 
 def open_unless_linked(model: Any, companies: frozenset[str], by: Actor) -> Q:

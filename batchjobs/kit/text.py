@@ -25,10 +25,13 @@ def storable(text: str, limit: int = MESSAGE_LIMIT) -> str:
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
-def checked_key(key: object, limit: int, what: str) -> str:
-    """Return the key as text, or refuse it if it cannot be stored unchanged. A changed key could equal another."""
+def checked_key(key: object, limit: int, refusal: str) -> str:
+    """Return the key as text, or refuse it if it cannot be stored unchanged. A changed key could equal another.
+
+    `refusal` is the message, with the placeholder `{limit}`.
+    """
     if storable(text := "" if key is None else str(key), limit) != text:
-        raise ValidationError(f"{what} is plain text of at most {limit} characters.")
+        raise ValidationError(refusal.format(limit=limit))
     return text
 
 

@@ -12,9 +12,12 @@ from typing import Any, NamedTuple
 from django.contrib.admin import AdminSite
 from django.db.models.signals import m2m_changed, post_delete, post_save, pre_save
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from batchjobs.kit import audit
 from batchjobs.kit.actors import PROGRAM, Actor
+from batchjobs.kit.language import project_language
 from batchjobs.kit.text import storable
 
 Values = Mapping[str, str]
@@ -86,6 +89,7 @@ def _actor() -> Actor:
     return (_acting.get() or fallbacks[-1])()
 
 
+@project_language()
 def _values_of(record: Any) -> Values:
     fields = [field for field in record._meta.concrete_fields if field.name in _watches[type(record)].fields]
     return {field.name: _as_text(getattr(record, field.attname)) for field in fields}
@@ -93,12 +97,13 @@ def _values_of(record: Any) -> Values:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, bool):
-        return "yes" if value else "no"
+        return _("yes") if value else _("no")
     if isinstance(value, dict):
         return "; ".join(f"{name}: {', '.join(listed)}" for name, listed in sorted(value.items()))
     return "" if value is None else storable(str(value))
 
 
+@project_language()
 def _entry(record: Any, old: Values | None, new: Values | None, by: Actor) -> audit.AuditEntry | None:
     """Describe how the record's values went from `old` to `new`. None stands for a record that does not exist."""
     if old == new:
@@ -107,7 +112,10 @@ def _entry(record: Any, old: Values | None, new: Values | None, by: Actor) -> au
     for name in old or new or ():
         pair = [(old or {}).get(name, ""), (new or {}).get(name, "")]
         if pair[0] != pair[1] and (name not in how.secrets or (old and new)):
-            changes[str(record._meta.get_field(name).verbose_name)] = ["old", "new"] if name in how.secrets else pair
+            if name in how.secrets:
+                # Translators: These two stand for the values of a secret before and after a change.
+                pair = [pgettext("secret", "old"), pgettext("secret", "new")]
+            changes[str(record._meta.get_field(name).verbose_name)] = pair
     action = "created" if old is None else "deleted" if new is None else "changed"
     return audit.entry(how.topic, action, record, by=by, changes=changes, companies=how.companies(record))
 
@@ -138,15 +146,24 @@ def _after_delete(sender: Any, instance: Any, using: str, **kwargs: Any) -> None
 
 def _on_links_changed(sender: Any, instance: Any, action: str, model: Any, pk_set: Any, **kwargs: Any) -> None:
     """Record links that are added or removed, such as a group's permissions. `instance` may be at either end."""
-    verb = {"post_add": "Added", "post_remove": "Removed", "pre_clear": "Removed all"}.get(action)
-    if not verb or kwargs["using"] != "default" or pk_set == set():
+    if action not in ("post_add", "post_remove", "pre_clear") or kwargs["using"] != "default" or pk_set == set():
         return
     others = model._base_manager.filter(pk__in=pk_set or ())
     # A permission's name includes its content type.
     links = [field.name for field in others.model._meta.concrete_fields if field.many_to_one]
-    named = sorted(map(str, (others.select_related(*links) if links else others) if pk_set else ()))
-    detail = f"{verb} {model._meta.verbose_name_plural}{': ' if named else ''}{'; '.join(named)}."
+    detail = _links_in_words(action, others.select_related(*links) if links else others)
     how = _watches.get(type(instance)) or _watches[model]
     entry = audit.entry(how.topic, "changed", instance, by=_actor(), companies=how.companies(instance))
     entry.detail = storable(detail, 100_000)
     entry.save()
+
+
+@project_language()
+def _links_in_words(action: str, others: Any) -> str:
+    records = others.model._meta.verbose_name_plural
+    if action == "pre_clear":
+        # Translators: “records” is a plural such as “groups”. Set it off with a colon if its gender would matter.
+        return _("Removed all {records}.").format(records=records)
+    # Translators: “records” is a plural such as “groups”. Set it off with brackets if its gender would matter.
+    said = _("Added {records}: {names}.") if action == "post_add" else _("Removed {records}: {names}.")
+    return said.format(records=records, names="; ".join(sorted(map(str, others))))

@@ -11,10 +11,13 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Coalesce, Now
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.kit.audit import JOB, AuditEntry
+from batchjobs.kit.language import Words, project_language
 from batchjobs.kit.scopes import UNKNOWN, companies_field
 from batchjobs.models.calendar import ActivePeriod
 from batchjobs.models.server import BatchGroup
@@ -32,9 +35,10 @@ def validate_name(name: object) -> None:
     """Refuse a name for a job or an event that could be mistaken for an id, or could not be part of a URL."""
     is_plain = isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name)
     if not is_plain or str(name).isdigit() or len(str(name)) > NAME_LENGTH:
-        raise ValidationError(
-            f"A name has up to {NAME_LENGTH} letters, digits, hyphens, dots and underscores, and not digits alone."
+        message = gettext(
+            "A name has up to {limit} letters, digits, hyphens, dots and underscores, and not digits alone."
         )
+        raise ValidationError(message.format(limit=NAME_LENGTH))
 
 
 class Origin(models.TextChoices):
@@ -44,60 +48,87 @@ class Origin(models.TextChoices):
 
 
 class History(models.TextChoices):
-    ALWAYS = "always", "Always"
-    ERRORS_ONLY = "errors_only", "Errors only"
+    ALWAYS = "always", _("Always")
+    ERRORS_ONLY = "errors_only", _("Errors only")
 
 
 class OnError(models.TextChoices):
-    CONTINUE = "continue", "Go on with later runs"
-    HOLD = "hold", "Hold later runs back until it is mended"
+    CONTINUE = "continue", _("Go on with later runs")
+    HOLD = "hold", _("Hold later runs back until it is mended")
 
 
 class BatchJob(models.Model):
-    caption = models.CharField(max_length=CAPTION_LENGTH)
+    caption = models.CharField(_("caption"), max_length=CAPTION_LENGTH)
     name = models.CharField(
+        _("name"),
         max_length=NAME_LENGTH,
         blank=True,
         default="",
         db_default="",
         validators=[validate_name],
-        help_text="For commands and triggers, such as month-end. With no start or recurrence, it runs on request.",
+        help_text=_("For commands and triggers, such as month-end. With no start or recurrence, it runs on request."),
     )
-    group = models.ForeignKey(BatchGroup, models.PROTECT, related_name="jobs", db_index=False)
-    priority = models.SmallIntegerField(choices=Priority, null=True, blank=True, help_text="Empty for the group's.")
+    group = models.ForeignKey(BatchGroup, models.PROTECT, verbose_name=_("group"), related_name="jobs", db_index=False)
+    priority = models.SmallIntegerField(
+        _("priority"), choices=Priority, null=True, blank=True, help_text=_("Empty for the group's.")
+    )
+    # Translators: Jobs that share this key run one after another.
     serial_key = models.CharField(
-        max_length=100, blank=True, help_text="Jobs with the same key run one at a time, in the order they fell due."
+        _("serial key"),
+        max_length=100,
+        blank=True,
+        help_text=_("Jobs with the same key run one at a time, in the order they fell due."),
     )
-    start = models.DateTimeField(null=True, blank=True, help_text="Empty to start at once.")
+    start = models.DateTimeField(
+        pgettext_lazy("column", "start"), null=True, blank=True, help_text=_("Empty to start at once.")
+    )
     active_period = models.ForeignKey(
         ActivePeriod,
         models.PROTECT,
+        verbose_name=_("active period"),
         null=True,
         blank=True,
         related_name="jobs",
         db_index=False,
-        help_text="When a run may start.",
+        help_text=_("When a run may start."),
     )
     # Only a job that reads or posts a file of several companies has more than one.
     companies = companies_field()
-    history = models.CharField("keep history", max_length=12, choices=History, default=History.ALWAYS)
+    history = models.CharField(_("keep history"), max_length=12, choices=History, default=History.ALWAYS)
     keep_days = models.IntegerField(
-        "days of history",
+        _("days of history"),
         null=True,
         blank=True,
         validators=[MinValueValidator(0), MaxValueValidator(MOST_DAYS_KEPT)],
-        help_text="How long the clean-up leaves this job's runs. Empty for its own number of days.",
+        help_text=_("How long the clean-up leaves this job's runs. Empty for its own number of days."),
     )
     on_error = models.CharField(
-        "after a failed run", max_length=8, choices=OnError, default=OnError.CONTINUE, db_default=OnError.CONTINUE.value
+        _("after a failed run"),
+        max_length=8,
+        choices=OnError,
+        default=OnError.CONTINUE,
+        db_default=OnError.CONTINUE.value,
     )
     owner = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        verbose_name=_("owner"),
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
     )
+    # Translators: This is the user in whose name a job runs.
     run_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        verbose_name=_("run by"),
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
     )
-    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    created_at = models.DateTimeField(_("created at"), db_default=Now(), editable=False)
     origin = models.CharField(max_length=7, choices=Origin, blank=True, default="", db_default="", editable=False)
     # A job runs on request if it has a name or a trigger.
     on_request = models.BooleanField(default=False, db_default=False, editable=False)
@@ -113,7 +144,7 @@ class BatchJob(models.Model):
     code_digest = models.CharField(max_length=64, blank=True, default="", db_default="", editable=False)
 
     # The remaining fields belong to the engine, which writes them under this row's lock.
-    status = models.CharField(max_length=12, choices=Status, default=Status.WAITING, editable=False)
+    status = models.CharField(_("status"), max_length=12, choices=Status, default=Status.WAITING, editable=False)
     held = models.BooleanField(default=False, editable=False)
     # Its schedule has been ended, or its one run called off. Until it is released, it collects no events or triggers.
     is_stopped = models.BooleanField(default=False, db_default=False, editable=False)
@@ -127,7 +158,7 @@ class BatchJob(models.Model):
     requested_at = models.DateTimeField(null=True, editable=False)
     # No pending request that has been noticed has a lower id. The search for the next one starts here.
     request_floor = models.BigIntegerField(default=0, db_default=0, editable=False)
-    due_at = models.DateTimeField("next run", null=True, editable=False)
+    due_at = models.DateTimeField(_("next run"), null=True, editable=False)
     # The job queues behind another job with the same serial key.
     is_behind = models.BooleanField(default=False, db_default=False, editable=False)
     # The job holds its unique key until it starts. Meanwhile no other job is enqueued with that key and task.
@@ -142,9 +173,11 @@ class BatchJob(models.Model):
         db_constraint=False,
         db_index=False,
     )
-    problem = models.TextField(blank=True, editable=False)
+    problem = models.TextField(_("problem"), blank=True, editable=False)
 
     class Meta:
+        verbose_name = _("batch job")
+        verbose_name_plural = _("batch jobs")
         permissions = [
             ("control_batchjob", "Can withhold, release, run, cancel, abort and resume batch jobs"),
             (
@@ -195,7 +228,7 @@ class BatchJob(models.Model):
         A job has at most one active run, so this lock is the run's lock too.
         """
         if not (found := db.query(_LOCK, job_id=job_id)):
-            raise cls.DoesNotExist(f"There is no job {job_id}.")
+            raise cls.DoesNotExist(gettext("There is no job {job}.").format(job=job_id))
         return cls._from_row(found[0])
 
     @classmethod
@@ -264,20 +297,25 @@ class BatchJob(models.Model):
         action: str,
         *,
         by: Actor,
-        detail: str = "",
+        detail: Words = "",
         run_id: int | None = None,
         changes: Mapping[str, list[str]] | None = None,
         is_routine: bool = False,
     ) -> None:
+        """Add an entry to the job's history. A detail that is lazy is stored in the project's language."""
+        with project_language():
+            detail = str(detail)
         about = {"job_id": self.pk, "run_id": run_id, "subject": self.caption, "companies": db.to_json(self.companies)}
         what = {"action": action, "detail": detail, "changes": db.to_json(changes) if changes else None}
         db.query(_RECORD, actor=by.name, actor_id=by.user_id, is_routine=is_routine, **about, **what)
 
-    def hide_from_single_companies(self, why: str, execute: Callable[..., object] = db.query) -> None:
+    def hide_from_single_companies(self, why: Words, execute: Callable[..., object] = db.query) -> None:
         """Record, once, that this job has no company and has been given some company's data."""
+        with project_language():
+            why = str(why)
         execute(_RECORD_SPANNED, job_id=self.pk, caption=self.caption, detail=why)
 
-    def note(self, action: str, detail: str, *, run_id: int | None = None) -> None:
+    def note(self, action: str, detail: Words, *, run_id: int | None = None) -> None:
         """Add what the engine has done to the job's history. It is no part of the audit trail."""
         self.record(action, by=PROGRAM, detail=detail, run_id=run_id, is_routine=True)
 
@@ -314,19 +352,28 @@ WHERE NOT EXISTS (SELECT FROM batchjobs_auditentry WHERE job_id = :job_id AND ac
 class TaskSettings(models.Model):
     """What a task run copies from its task."""
 
-    name = models.CharField("task", max_length=200)
-    caption = models.CharField(max_length=CAPTION_LENGTH)
-    params = models.JSONField("parameters", default=dict, blank=True)
-    constraint = models.CharField("needs", max_length=3, choices=Constraint, default=Constraint.ALL)
-    ignore_failure = models.BooleanField(default=False, help_text="An error here does not fail the run.")
+    name = models.CharField(_("task"), max_length=200)
+    caption = models.CharField(_("caption"), max_length=CAPTION_LENGTH)
+    params = models.JSONField(_("parameters"), default=dict, blank=True)
+    # Translators: “All dependencies” or “Any dependency” follows.
+    constraint = models.CharField(
+        pgettext_lazy("column", "needs"), max_length=3, choices=Constraint, default=Constraint.ALL
+    )
+    ignore_failure = models.BooleanField(
+        _("ignore failure"), default=False, help_text=_("An error here does not fail the run.")
+    )
     retries = models.PositiveSmallIntegerField(
-        null=True, blank=True, help_text="More attempts after an error. Empty for the task's own setting."
+        _("retries"),
+        null=True,
+        blank=True,
+        help_text=_("More attempts after an error. Empty for the task's own setting."),
     )
     timeout = models.DurationField(
+        _("timeout"),
         null=True,
         blank=True,
         validators=[MinValueValidator(timedelta(milliseconds=1))],
-        help_text="As hh:mm or hh:mm:ss. Empty for the task's own setting.",
+        help_text=_("As hh:mm or hh:mm:ss. Empty for the task's own setting."),
     )
 
     class Meta:
@@ -337,34 +384,43 @@ class TaskSettings(models.Model):
 
 
 class BatchTask(TaskSettings):
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="tasks", db_constraint=False)
+    job = models.ForeignKey(BatchJob, models.CASCADE, verbose_name=_("job"), related_name="tasks", db_constraint=False)
     group = models.ForeignKey(
         BatchGroup,
         models.PROTECT,
+        verbose_name=_("group"),
         null=True,
         blank=True,
         related_name="+",
         db_index=False,
-        help_text="Empty for the job's.",
+        help_text=_("Empty for the job's."),
     )
 
     class Meta:
-        verbose_name = "task"
+        verbose_name = _("task")
+        verbose_name_plural = _("tasks")
         ordering = ["id"]
 
 
 class Dependency(models.Model):
     task = models.ForeignKey(
-        BatchTask, models.CASCADE, related_name="dependencies", db_index=False, db_constraint=False
+        BatchTask,
+        models.CASCADE,
+        verbose_name=_("task"),
+        related_name="dependencies",
+        db_index=False,
+        db_constraint=False,
     )
     depends_on = models.ForeignKey(
-        BatchTask, models.CASCADE, related_name="dependants", verbose_name="runs after", db_constraint=False
+        BatchTask, models.CASCADE, related_name="dependants", verbose_name=_("runs after"), db_constraint=False
     )
-    condition = models.CharField("expected status", max_length=20, choices=Condition, default=Condition.FINISHED)
+    condition = models.CharField(_("expected status"), max_length=20, choices=Condition, default=Condition.FINISHED)
 
     class Meta:
-        verbose_name_plural = "dependencies"
+        verbose_name = _("dependency")
+        verbose_name_plural = _("dependencies")
         constraints = [models.UniqueConstraint(fields=["task", "depends_on"], name="batchjobs_dependency_once")]
 
     def __str__(self) -> str:
-        return f"{self.task} after {self.depends_on}"
+        # Translators: Both are tasks, and the first runs after the second.
+        return gettext("{task} after {other}").format(task=self.task, other=self.depends_on)

@@ -5,6 +5,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from batchjobs.kit.text import number
 
 LONGEST_CHAIN = 1000
 _STEPS_KEPT = 20
@@ -47,10 +50,11 @@ class Lineage:
 
     def refuse_if_endless(self) -> None:
         if self.depth > LONGEST_CHAIN:
-            raise Runaway(
-                f"More than {LONGEST_CHAIN:,} runs have each started the next at once: {circle_in(self.steps)}. "
+            message = _(
+                "More than {limit} runs have each started the next at once: {steps}. "
                 "Break the circle, or give the next job a later start."
             )
+            raise Runaway(message.format(limit=number(LONGEST_CHAIN), steps=circle_in(self.steps)))
 
 
 def circle_in(steps: list[str]) -> str:

@@ -7,7 +7,10 @@ that it imports.
 from dataclasses import replace
 from functools import cached_property
 
+from django.utils.translation import gettext
+
 from batchjobs.kit.actors import Actor, user_with_id
+from batchjobs.kit.language import project_language
 from batchjobs.models.lineage import Lineage
 from batchjobs.models.request import RunRequest
 from batchjobs.models.run import Run
@@ -21,13 +24,13 @@ class People:
 
     @cached_property
     def involved(self) -> dict[str, str]:
-        """Map the id of each user who has had a hand in the run to what they did."""
+        """Map the id of each user who has had a hand in the run to a code for their part in it."""
         run_by = [str(self._run.run_by_id)] if self._run.run_by_id else []
         return {
-            **{user_id: "made, changed or released this job" for _, user_id in self._authors if user_id},
-            **dict.fromkeys(run_by, "is this job's run-by user"),
-            **dict.fromkeys(self._lineage.people, "requested the work that led to this run"),
-            **dict.fromkeys(self.direct_requester.people if self.direct_requester else (), "requested this run"),
+            **{user_id: "author" for _name, user_id in self._authors if user_id},
+            **dict.fromkeys(run_by, "run_by"),
+            **dict.fromkeys(self._lineage.people, "earlier_requester"),
+            **dict.fromkeys(self.direct_requester.people if self.direct_requester else (), "requester"),
         }
 
     @cached_property
@@ -40,7 +43,10 @@ class People:
     def actor(self) -> Actor:
         """For whom the run works: its requester, or else its run-by user, or else its job's latest author."""
         name, user_id = self._requester() or self._run_by_or_author()
-        actor = Actor.program(name or f"job {self._run.job_id}", user=user_with_id(user_id))
+        if not name:
+            with project_language():
+                name = gettext("job {number}").format(number=self._run.job_id)
+        actor = Actor.program(name, user=user_with_id(user_id))
         return replace(actor, helpers=frozenset(self.involved))
 
     def lineage_for_its_tasks(self) -> Lineage:

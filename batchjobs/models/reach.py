@@ -10,6 +10,8 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, Subquery
 from django.db.models.lookups import IsNull
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from batchjobs.kit import audit, scopes
 from batchjobs.kit.actors import Actor
@@ -34,8 +36,9 @@ def companies_of_job(job: BatchJob) -> list[str]:
 def title_among(job: BatchJob, companies: Iterable[str]) -> str:
     """Name the job for users of these companies: by its caption if they may see the job, and otherwise by its id."""
     if not scopes.are_set_up() or scopes.UNKNOWN in companies or set(companies_of_job(job)) <= set(companies):
-        return f"“{job}”"
-    return f"job {job.pk}"
+        # Translators: Only the quotation marks change.
+        return _("“{job}”").format(job=job)
+    return _("job {number}").format(number=job.pk)
 
 
 def _jobs(companies: frozenset[str], by: Actor) -> Q:
@@ -59,7 +62,7 @@ def _audit_entries(companies: frozenset[str], by: Actor) -> Q:
     return Q(Exists(its_job)) | (scopes.only_of(companies) & ~Q(companies=[]))
 
 
-audit.topics[audit.JOB] = audit.Topic("Jobs", _audit_entries)
+audit.topics[audit.JOB] = audit.Topic(gettext_lazy("Jobs"), _audit_entries)
 scopes.shared.update(
     f"batchjobs.{name}" for name in ("BatchGroup", "BatchServer", "Worker", "Calendar", "CalendarDay", "ActivePeriod")
 )

@@ -4,6 +4,8 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.models.client import Client
 from batchjobs.models.job import KEY_LENGTH, NAME_LENGTH, BatchJob
@@ -13,8 +15,8 @@ from batchjobs.models.states import Condition, Status
 class RunRequest(models.Model):
     """A request for exactly one run. It is inserted without the job's lock: see scheduling/requests.py."""
 
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="requests", db_index=False)
-    params = models.JSONField("parameters", db_default={})
+    job = models.ForeignKey(BatchJob, models.CASCADE, verbose_name=_("job"), related_name="requests", db_index=False)
+    params = models.JSONField(_("parameters"), db_default={})
     cause = models.TextField()
     # The same key may be used once for each event.
     event = models.CharField(max_length=NAME_LENGTH, blank=True, db_default="")
@@ -46,6 +48,8 @@ class RunRequest(models.Model):
     final_status = models.CharField(max_length=12, choices=Status, blank=True, db_default="")
 
     class Meta:
+        verbose_name = _("run request")
+        verbose_name_plural = _("run requests")
         default_permissions = ()
         constraints = [
             models.UniqueConstraint(fields=["job", "event", "key"], condition=~Q(key=""), name="batchjobs_key_once")
@@ -68,13 +72,19 @@ class RunRequest(models.Model):
 class Trigger(models.Model):
     """A job waits for an event, or for runs of other jobs. The rows of one `After` share a number."""
 
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="triggers", db_constraint=False)
+    job = models.ForeignKey(
+        BatchJob, models.CASCADE, verbose_name=_("job"), related_name="triggers", db_constraint=False
+    )
     number = models.PositiveIntegerField()
-    event = models.CharField(max_length=NAME_LENGTH, blank=True, db_index=True)
-    after = models.ForeignKey(BatchJob, models.PROTECT, null=True, related_name="followers")
-    condition = models.CharField(max_length=20, choices=Condition, blank=True)
+    event = models.CharField(_("event"), max_length=NAME_LENGTH, blank=True, db_index=True)
+    after = models.ForeignKey(
+        BatchJob, models.PROTECT, verbose_name=pgettext_lazy("column", "after"), null=True, related_name="followers"
+    )
+    condition = models.CharField(_("condition"), max_length=20, choices=Condition, blank=True)
 
     class Meta:
+        verbose_name = _("trigger")
+        verbose_name_plural = _("triggers")
         default_permissions = ()
         constraints = [
             models.CheckConstraint(
@@ -84,7 +94,8 @@ class Trigger(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"of “{self.job}”"
+        # Translators: This follows a label, as in “Deadline: of ‘Month end’”.
+        return gettext("of “{job}”").format(job=self.job)
 
 
 class TriggerMark(models.Model):
@@ -106,5 +117,8 @@ class TriggerMark(models.Model):
     at = models.DateTimeField()
 
     class Meta:
+        # Translators: This is what a trigger has noted about a run that it waits for.
+        verbose_name = _("trigger mark")
+        verbose_name_plural = _("trigger marks")
         default_permissions = ()
         indexes = [models.Index(fields=["trigger", "date"], name="batchjobs_mark_of_date")]

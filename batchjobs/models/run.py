@@ -7,6 +7,8 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.models.job import BatchJob, TaskSettings
 from batchjobs.models.server import BatchGroup
@@ -22,8 +24,8 @@ _ACTIVE = Q(status__in=["ready", "executing", "canceling"])
 
 
 class Timed(models.Model):
-    started_at = models.DateTimeField("started", null=True)
-    ended_at = models.DateTimeField("ended", null=True)
+    started_at = models.DateTimeField(pgettext_lazy("column", "started"), null=True)
+    ended_at = models.DateTimeField(pgettext_lazy("column", "ended"), null=True)
 
     class Meta:
         abstract = True
@@ -47,13 +49,15 @@ class Resumable(Timed):
 
 
 class Run(Resumable):
-    job = models.ForeignKey(BatchJob, models.CASCADE, related_name="runs", db_index=False, db_constraint=False)
+    job = models.ForeignKey(
+        BatchJob, models.CASCADE, verbose_name=_("job"), related_name="runs", db_index=False, db_constraint=False
+    )
     key = models.UUIDField(db_default=models.Func(function="gen_random_uuid", output_field=models.UUIDField()))
-    status = models.CharField(max_length=12, choices=Status)
-    scheduled_for = models.DateTimeField("due")
-    time_zone = models.CharField(max_length=60)
+    status = models.CharField(_("status"), max_length=12, choices=Status)
+    scheduled_for = models.DateTimeField(pgettext_lazy("column", "due"))
+    time_zone = models.CharField(_("time zone"), max_length=60)
     is_occurrence = models.BooleanField()
-    date = models.DateField("business date")
+    date = models.DateField(_("business date"))
     # A run is dated if it is an occurrence of a rule that fires at most daily, was given its date, or was caused by a
     # dated run. Only dated runs are matched by date.
     is_dated = models.BooleanField(db_default=False)
@@ -64,16 +68,20 @@ class Run(Resumable):
     # It has failed, and has not yet been resumed, done again or dismissed.
     needs_someone = models.BooleanField(db_default=False)
     serial_key = models.CharField(max_length=100, blank=True)
-    run_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
+    run_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, verbose_name=_("run by"), null=True, related_name="+", db_index=False
+    )
     # The tasks' counts are summed into this field when the run finishes.
     counts = models.JSONField(default=dict, db_default={})
-    params = models.JSONField("parameters", default=dict, db_default={})
+    params = models.JSONField(_("parameters"), default=dict, db_default={})
     lineage = models.JSONField(null=True)
     resumes = models.IntegerField(db_default=0)
     # Someone has approved or rejected one of its sign-offs. The run is then evidence, and is never cleaned up.
     is_signed = models.BooleanField(db_default=False)
 
     class Meta:
+        verbose_name = _("run")
+        verbose_name_plural = _("runs")
         default_permissions = ("view",)
         indexes = [
             models.Index(fields=["job", "-id"], name="batchjobs_run_history"),
@@ -92,7 +100,7 @@ class Run(Resumable):
         ]
 
     def __str__(self) -> str:
-        return f"Run {self.pk} of {self.job}"
+        return gettext("Run {run} of {job}").format(run=self.pk, job=self.job)
 
     @property
     def was_idle(self) -> bool:
@@ -148,28 +156,35 @@ class DoneDate(models.Model):
     date = models.DateField()
 
     class Meta:
+        # Translators: This records a business date that a job has completed.
+        verbose_name = _("done date")
+        verbose_name_plural = _("done dates")
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["job", "date"], name="batchjobs_date_done_once")]
 
 
 class TaskRun(TaskSettings, Resumable):
-    run = models.ForeignKey(Run, models.CASCADE, related_name="tasks", db_index=False, db_constraint=False)
+    run = models.ForeignKey(
+        Run, models.CASCADE, verbose_name=_("run"), related_name="tasks", db_index=False, db_constraint=False
+    )
     # These two references have no constraint, because checking one would lock the same row for all of a run's tasks.
     parent = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, related_name="children", db_constraint=False, db_index=False
     )
-    group = models.ForeignKey(BatchGroup, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
+    group = models.ForeignKey(
+        BatchGroup, models.DO_NOTHING, verbose_name=_("group"), related_name="+", db_constraint=False, db_index=False
+    )
     definition_id = models.BigIntegerField(null=True)
-    priority = models.SmallIntegerField(choices=Priority)
-    status = models.CharField(max_length=12, choices=Status)
+    priority = models.SmallIntegerField(_("priority"), choices=Priority)
+    status = models.CharField(_("status"), max_length=12, choices=Status)
     # Dependants go by this status. It is empty until this task and all the tasks that it added have finished.
     family_status = models.CharField(max_length=12, choices=Status, blank=True, db_default="")
-    reason = models.TextField(blank=True, db_default="")
+    reason = models.TextField(_("reason"), blank=True, db_default="")
     has_children = models.BooleanField(db_default=False)
     has_dependants = models.BooleanField(db_default=False)
     # The run has no other task, apart from any that this one adds.
     is_only_task = models.BooleanField(db_default=False)
-    ready_at = models.DateTimeField(null=True)
+    ready_at = models.DateTimeField(_("ready at"), null=True)
     worker_id = models.BigIntegerField(null=True)
     aborting = models.BooleanField(db_default=False)
     # A task is replaced when a repair runs it afresh, or its parent adds new tasks in its place. It stays as history,
@@ -177,7 +192,7 @@ class TaskRun(TaskSettings, Resumable):
     replaced = models.BooleanField(db_default=False)
     # The counters are not PositiveIntegerFields, because PostgreSQL reads each check constraint anew for every
     # statement.
-    attempt = models.IntegerField("attempts", db_default=0)
+    attempt = models.IntegerField(_("attempts"), db_default=0)
     # Each cause of a retry is counted apart, and has its own limit. See engine/attempts/finish.py.
     failures = models.IntegerField(db_default=0)
     crashes = models.IntegerField(db_default=0)
@@ -185,7 +200,7 @@ class TaskRun(TaskSettings, Resumable):
     postponements = models.IntegerField(db_default=0)
     state = models.JSONField(null=True)
     counts = models.JSONField(null=True)
-    result = models.JSONField(null=True)
+    result = models.JSONField(_("result"), null=True)
     # This names the code of a server that could not accept the task. See engine/attempts/other_code.py.
     refused_by = models.CharField(max_length=16, null=True)
     # A Waiting task that is parked waits for a person or for a job that it has called, and not for a dependency.
@@ -196,6 +211,8 @@ class TaskRun(TaskSettings, Resumable):
     start_by = models.DateTimeField(null=True)
 
     class Meta:
+        verbose_name = _("task run")
+        verbose_name_plural = _("task runs")
         default_permissions = ("view",)
         indexes = [
             models.Index(fields=["run", "parent"], name="batchjobs_task_family"),
@@ -232,21 +249,25 @@ class RunDependency(models.Model):
     state = models.CharField(max_length=5, choices=State, default=State.OPEN)
 
     class Meta:
+        verbose_name = _("run dependency")
+        verbose_name_plural = _("run dependencies")
         default_permissions = ()
         indexes = [models.Index(fields=["task", "state"], name="batchjobs_dependency_state")]
 
 
 class Attempt(Timed):
     task = models.ForeignKey(TaskRun, models.CASCADE, related_name="attempts", db_index=False, db_constraint=False)
-    number = models.IntegerField()
-    server = models.CharField(max_length=100)
-    pid = models.IntegerField("process id")
-    outcome = models.CharField(max_length=12, choices=Outcome, blank=True, db_default="")
-    message = models.TextField(blank=True, db_default="")
+    number = models.IntegerField(_("number"))
+    server = models.CharField(_("server"), max_length=100)
+    pid = models.IntegerField(_("process id"))
+    outcome = models.CharField(_("outcome"), max_length=12, choices=Outcome, blank=True, db_default="")
+    message = models.TextField(_("message"), blank=True, db_default="")
     error_class = models.TextField(blank=True, db_default="")
     traceback = models.TextField(blank=True, db_default="")
 
     class Meta:
+        verbose_name = _("attempt")
+        verbose_name_plural = _("attempts")
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["task", "number"], name="batchjobs_attempt_once")]
 
@@ -295,12 +316,13 @@ class SentFile(models.Model):
 
     class State(models.TextChoices):
         # It lies under a hidden name in the destination's folder.
-        PREPARED = "prepared", "On its way"
+        PREPARED = "prepared", pgettext_lazy("status", "On its way")
         # It has been, or is about to be, handed to a storage.
-        SENDING = "sending", "On its way"
-        IN_DOUBT = "in_doubt", "In doubt"
-        AGAIN = "again", "To be sent again"
-        DELIVERED = "delivered", "Delivered"
+        SENDING = "sending", pgettext_lazy("status", "On its way")
+        # Translators: It is not known whether a file has arrived.
+        IN_DOUBT = "in_doubt", pgettext_lazy("status", "In doubt")
+        AGAIN = "again", pgettext_lazy("status", "To be sent again")
+        DELIVERED = "delivered", pgettext_lazy("status", "Delivered")
 
     # This is the run that sends it, which may follow the one that made it.
     run_id = models.BigIntegerField(db_index=True)

@@ -5,31 +5,46 @@ from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.conf import setting
 from batchjobs.models.states import Priority
 
 DEFAULT_GROUP = "default"
+_STATE_LABELS = {
+    # Translators: A batch server is running, and takes work.
+    "alive": pgettext_lazy("status", "Alive"),
+    # Translators: A batch server finishes its tasks, and takes no new ones.
+    "draining": pgettext_lazy("status", "Draining"),
+    # Translators: A batch server has not been heard from.
+    "missing": pgettext_lazy("status", "Missing"),
+    "stopped": pgettext_lazy("status", "Stopped"),
+}
 
 
 class BatchGroup(models.Model):
     name = models.CharField(
-        max_length=60, unique=True, validators=[RegexValidator(",", "No commas.", inverse_match=True)]
+        _("name"), max_length=60, unique=True, validators=[RegexValidator(",", _("No commas."), inverse_match=True)]
     )
-    description = models.CharField(max_length=200, blank=True)
+    description = models.CharField(_("description"), max_length=200, blank=True)
     priority = models.SmallIntegerField(
-        choices=Priority, default=Priority.NORMAL, help_text="For jobs that set none of their own."
+        _("priority"), choices=Priority, default=Priority.NORMAL, help_text=_("For jobs that set none of their own.")
     )
     limit = models.PositiveIntegerField(
-        "concurrency limit",
+        _("concurrency limit"),
         null=True,
         blank=True,
         validators=[MinValueValidator(1)],
-        help_text="Most tasks executing at once, over all servers. Empty for no limit.",
+        help_text=_("Most tasks executing at once, over all servers. Empty for no limit."),
     )
-    paused = models.BooleanField(default=False, help_text="Executing tasks finish, and no more start.")
+    paused = models.BooleanField(
+        pgettext_lazy("column", "paused"), default=False, help_text=_("Executing tasks finish, and no more start.")
+    )
 
     class Meta:
+        verbose_name = _("batch group")
+        verbose_name_plural = _("batch groups")
         ordering = ["name"]
 
     def __str__(self) -> str:
@@ -39,7 +54,7 @@ class BatchGroup(models.Model):
     def named(cls, name: str) -> "BatchGroup":
         """Return the group with this name, and create it if it does not exist."""
         if "\0" in name:
-            raise ValidationError("A group's name cannot hold a NUL character.")
+            raise ValidationError(gettext("A group's name cannot hold a NUL character."))
         if group := cls.objects.filter(name=name).first():
             return group
         cls(name=name).clean_fields()
@@ -55,30 +70,42 @@ class ServerQuerySet(models.QuerySet["BatchServer"]):
 
 
 class BatchServer(models.Model):
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(_("name"), max_length=100, unique=True)
     # This id tells the current start of the server apart from other starts under the same name.
     instance = models.UUIDField(editable=False)
-    host = models.CharField(max_length=255, editable=False)
-    pid = models.IntegerField("process id", editable=False)
-    threads = models.PositiveSmallIntegerField(editable=False)
+    host = models.CharField(_("host"), max_length=255, editable=False)
+    pid = models.IntegerField(_("process id"), editable=False)
+    threads = models.PositiveSmallIntegerField(_("threads"), editable=False)
     # These are the names of the tasks that the server's code has registered.
-    tasks = models.JSONField(default=list, db_default=[], editable=False)
+    tasks = models.JSONField(_("tasks"), default=list, db_default=[], editable=False)
     # This sums up what its code accepts. During a deploy, servers differ in it.
     code = models.CharField(max_length=16, blank=True, db_default="", editable=False)
     max_threads = models.PositiveSmallIntegerField(
-        "maximum of threads", null=True, blank=True, help_text="Use fewer threads than the server was started with."
+        _("maximum of threads"),
+        null=True,
+        blank=True,
+        help_text=_("Use fewer threads than the server was started with."),
     )
-    groups = models.ManyToManyField(BatchGroup, blank=True, help_text="Empty for all groups.")
-    draining = models.BooleanField(default=False, help_text="Executing tasks finish, and no more are taken.")
-    stopped = models.BooleanField(default=False, editable=False)
+    groups = models.ManyToManyField(
+        BatchGroup, verbose_name=_("groups"), blank=True, help_text=_("Empty for all groups.")
+    )
+    # Translators: The server finishes its tasks, and takes no new ones.
+    draining = models.BooleanField(
+        pgettext_lazy("column", "draining"),
+        default=False,
+        help_text=_("Executing tasks finish, and no more are taken."),
+    )
+    stopped = models.BooleanField(pgettext_lazy("column", "stopped"), default=False, editable=False)
     # A newer server has taken this one's name.
     is_replaced = models.BooleanField(default=False, db_default=False, editable=False)
-    started_at = models.DateTimeField(db_default=Now(), editable=False)
-    last_seen = models.DateTimeField(db_default=Now(), editable=False)
+    started_at = models.DateTimeField(_("started at"), db_default=Now(), editable=False)
+    last_seen = models.DateTimeField(_("last seen"), db_default=Now(), editable=False)
 
     objects = ServerQuerySet.as_manager()
 
     class Meta:
+        verbose_name = _("batch server")
+        verbose_name_plural = _("batch servers")
         ordering = ["name"]
 
     def __str__(self) -> str:
@@ -91,6 +118,10 @@ class BatchServer(models.Model):
         if timezone.now() - self.last_seen > timedelta(seconds=setting("LEASE_SECONDS")):
             return "missing"
         return "draining" if self.draining else "alive"
+
+    @property
+    def state_label(self) -> str:
+        return str(_STATE_LABELS[self.state])
 
 
 class Fate(models.TextChoices):
@@ -109,6 +140,9 @@ class Worker(models.Model):
     fate = models.CharField(max_length=10, choices=Fate, blank=True)
 
     class Meta:
+        # Translators: This is a process that executes tasks.
+        verbose_name = _("worker")
+        verbose_name_plural = _("workers")
         default_permissions = ()
 
 

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from django.db.models import Max, Q
+from django.utils.translation import pgettext_lazy
 
 from batchjobs.kit import business_days, db
 from batchjobs.models import ACTIVE, BatchJob, DoneDate, Run, RunRequest, Status
@@ -13,14 +14,14 @@ from batchjobs.scheduling.due_dates import Timetables
 
 # Each state of a cell has a label, and the status whose colour and sign it takes.
 STATES = {
-    "ended": ("Ended", Status.ENDED),
-    "failed": ("Failed", Status.ERROR),
-    "missed": ("Missed", "late"),
-    "running": ("Running", Status.EXECUTING),
-    "waiting": ("Waiting", Status.WAITING),
-    "accepted": ("Failed, and dismissed", Status.DID_NOT_RUN),
-    "canceled": ("Canceled", Status.CANCELED),
-    "not_due": ("Not due", "not_due"),
+    "ended": (pgettext_lazy("status", "Ended"), Status.ENDED),
+    "failed": (pgettext_lazy("status", "Failed"), Status.ERROR),
+    "missed": (pgettext_lazy("status", "Missed"), "late"),
+    "running": (pgettext_lazy("status", "Running"), Status.EXECUTING),
+    "waiting": (pgettext_lazy("status", "Waiting"), Status.WAITING),
+    "accepted": (pgettext_lazy("status", "Failed, and dismissed"), Status.DID_NOT_RUN),
+    "canceled": (pgettext_lazy("status", "Canceled"), Status.CANCELED),
+    "not_due": (pgettext_lazy("status", "Not due"), "not_due"),
 }
 _COMPLETE = ("ended", "accepted", "not_due")
 

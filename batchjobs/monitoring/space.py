@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from batchjobs import models
 from batchjobs.engine import hooks
@@ -28,52 +29,55 @@ class Usage(NamedTuple):
 def stores() -> Iterator[Store]:
     of_runs = [models.TaskRun, models.RunDependency, models.Attempt, models.Progress, models.LogLine]
     yield Store(
-        "Runs, with their logs",
+        _("Runs, with their logs"),
         [models.Run, *of_runs],
-        "The clean-up. Signed runs, open failures and runs with unsent files stay.",
+        _("The clean-up. Signed runs, open failures and runs with unsent files stay."),
         "ended_at",
         choosing.old_runs,
     )
     yield Store(
-        "Files of runs",
+        _("Files of runs"),
         [models.RunFile, models.SentFile],
-        "They go with their runs.",
+        _("They go with their runs."),
         deleted=lambda before: models.RunFile.objects.filter(run_id__in=choosing.old_runs(before).values("pk")),
     )
     yield Store(
-        "Jobs",
+        _("Jobs"),
         [models.BatchJob, models.BatchTask, models.Dependency, models.AlertRule],
-        "The clean-up deletes finished one-off jobs that programs made.",
+        _("The clean-up deletes finished one-off jobs that programs made."),
         "created_at",
         lambda before: models.BatchJob.objects.filter(
             Q(owner=None) | Q(is_enqueued=True), on_request=False, status__in=models.FINISHED, created_at__lt=before
         ),
     )
     yield Store(
-        "Requests",
+        _("Requests"),
         [models.RunRequest],
-        "The clean-up. One with a key stays, so that the key still counts.",
+        _("The clean-up. One with a key stays, so that the key still counts."),
         "requested_at",
         lambda before: models.RunRequest.objects.filter(key="", is_pending=False, requested_at__lt=before),
     )
     yield Store(
-        "Alerts and the outbox",
+        _("Alerts and the outbox"),
         [models.Alert, models.Delivery],
-        "The clean-up, once they have been sent.",
+        _("The clean-up, once they have been sent."),
         "raised_at",
         lambda before: models.Alert.objects.filter(raised_at__lt=before),
     )
     yield Store(
-        "The audit trail and jobs' events",
+        _("The audit trail and jobs' events"),
         [models.AuditEntry],
-        "The clean-up deletes routine events. The trail is evidence, and stays.",
+        _("The clean-up deletes routine events. The trail is evidence, and stays."),
         "at",
         lambda before: models.AuditEntry.objects.filter(is_routine=True, at__lt=before),
     )
     yield Store(
-        "Done dates", [models.DoneDate, models.TriggerMark], "One for each job and date. Triggers keep 400 days."
+        # Translators: These are the records of the business dates that each job has completed.
+        _("Done dates"),
+        [models.DoneDate, models.TriggerMark],
+        _("One for each job and date. Triggers keep 400 days."),
     )
-    yield Store("Sent forms", [Submission], "Batch servers delete them after 30 days.")
+    yield Store(_("Sent forms"), [Submission], _("Batch servers delete them after 30 days."))
     timing = [models.JobRecurrence, models.JobDeadline, models.Trigger, models.Calendar, models.CalendarDay]
     machinery = [
         models.BatchServer,
@@ -84,7 +88,7 @@ def stores() -> Iterator[Store]:
         models.ProjectApp,
     ]
     yield Store(
-        "The set-up", [models.BatchGroup, models.ActivePeriod, *timing, *machinery], "It does not grow with work."
+        _("The set-up"), [models.BatchGroup, models.ActivePeriod, *timing, *machinery], _("It does not grow with work.")
     )
     for more in hooks.stores:
         yield from more()

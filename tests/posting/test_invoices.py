@@ -105,7 +105,7 @@ def test_a_processed_row_can_be_neither_corrected_nor_discarded():
     with pytest.raises(ValidationError, match="no longer in Error"):
         mending.correct(KIND, row.pk, {"amount": Decimal(1)}, by=PROGRAM)
     outcome = mending.discard(KIND, KIND.rows, "No", by=PROGRAM)
-    assert outcome.in_words("Discarded").startswith("Discarded 0 rows. Left alone: 1 row")
+    assert outcome.in_words("Discarded {count} rows.").startswith("Discarded 0 rows. Left alone: 1 row")
     assert mending.change(KIND, KIND.rows, "vendor", "V2", by=PROGRAM).done == 0
 
 

@@ -16,6 +16,8 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods
 
 from batchjobs.kit import db, scopes, shown_zone
@@ -27,6 +29,7 @@ from batchjobs.kit.admin.once import once
 from batchjobs.kit.admin.questions import CHECKSUM, OF_OBJECT, ListedForm, Question, checksum, not_newer, sent_number
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.html import status_of
+from batchjobs.kit.language import Words
 from batchjobs.kit.panels import Panel
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.site import admin_url
@@ -47,7 +50,7 @@ class BaseAdmin(ModelAdmin):
     change_form_template = "batchjobs/change_form.html"
     change_list_template = "batchjobs/list.html"
     # The title of the list, if the model's plural name will not do.
-    list_title = ""
+    list_title: Words = ""
     # Whether other tables decide who may see an object, which makes counting slow.
     reach_needs_lookups = False
     # These actions are offered only on lists for which `fitting_actions` returns them.
@@ -97,7 +100,7 @@ class BaseAdmin(ModelAdmin):
         guarded = self.admin_site.admin_view(require_http_methods(methods)(checked))
         return path(pattern, guarded, name=f"{self.opts.app_label}_{self.opts.model_name}_{name}")
 
-    def page(self, request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:
+    def page(self, request: HttpRequest, template: str, title: Words, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
         common = {"title": title, "opts": self.opts, "media": self.media}
         return TemplateResponse(request, template, self.admin_site.each_context(request) | common | context)
@@ -112,7 +115,7 @@ class BaseAdmin(ModelAdmin):
     def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         """Fetch, in a query or two, what the page's columns would fetch row by row."""
 
-    @admin.display(description="status", ordering="status")
+    @admin.display(description=gettext_lazy("status"), ordering="status")
     def state(self, obj: Any) -> str:
         """A column for a model with a `status`."""
         return status_of(obj)
@@ -125,24 +128,24 @@ class BaseAdmin(ModelAdmin):
         """The total of the listed objects, in words, or None if this list has no total."""
         return None
 
-    def buttons_of(self, obj: Any) -> dict[str, str]:
+    def buttons_of(self, obj: Any) -> Mapping[str, Words]:
         """The list actions that fit this object, each with the label of its button on the object's page."""
         return {}
 
     def panels_of(self, request: HttpRequest, obj: Any) -> list[Panel]:
         return []
 
-    def offered_buttons(self, request: HttpRequest, obj: Any) -> dict[str, str]:
+    def offered_buttons(self, request: HttpRequest, obj: Any) -> Mapping[str, Words]:
         allowed = self.get_actions(request)
         return {action: label for action, label in self.buttons_of(obj).items() if action in allowed}
 
-    def fitting_actions(self, request: HttpRequest) -> Mapping[str, str | None]:
+    def fitting_actions(self, request: HttpRequest) -> Mapping[str, Words | None]:
         """Return those of `narrowed_actions` that can apply to this list, each mapped to a new label or to None."""
         return {}
 
     def get_action_choices(
         self, request: HttpRequest, default_choices: Any = None, action_location: Any = None
-    ) -> list[tuple[str, str]]:
+    ) -> list[tuple[str, Any]]:
         # Django 6.1 added the last argument, and the earlier versions do not take it.
         given = {"default_choices": default_choices, "action_location": action_location}
         choices = super().get_action_choices(
@@ -177,7 +180,7 @@ class BaseAdmin(ModelAdmin):
         is_about_all = request.POST.get("select_across", "0") not in ("0", "", "False")
         listed = request.POST.get(CHECKSUM) if is_about_all and not self._only_reads(request) else None
         if listed and listed != checksum(queryset)[0]:
-            messages.error(request, "The list has changed since you opened it, so nothing was done. Look again.")
+            messages.error(request, _("The list has changed since you opened it, so nothing was done. Look again."))
             return None
         response = super().response_action(request, queryset, *args, **kwargs)
         is_done = isinstance(response, HttpResponseRedirect) and response.url == request.get_full_path()
@@ -202,7 +205,8 @@ class BaseAdmin(ModelAdmin):
             stored = scopes.within_reach(self.model._base_manager.filter(pk=object_id), Actor.of(request.user))
             found = stored.select_for_update(no_key=True).first()
             if found and not self.has_change_permission(request, found):
-                messages.error(request, f"You may not change “{found}” as it is now. Nothing was saved.")
+                refusal = _("You may not change “{name}” as it is now. Nothing was saved.")
+                messages.error(request, refusal.format(name=found))
                 return HttpResponseRedirect(request.path)
         return super().changeform_view(request, object_id, *args, **kwargs)
 
@@ -215,7 +219,7 @@ class BaseAdmin(ModelAdmin):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django lists the objects that block a deletion, whatever their company. Hide them from limited users."""
         *doomed, protected = super().get_deleted_objects(objs, request)
-        return *doomed, protected if Actor.of(request.user).sees_all or not protected else ["It is in use."]
+        return *doomed, protected if Actor.of(request.user).sees_all or not protected else [_("It is in use.")]
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         stored = {field.name for field in self.opts.concrete_fields}
@@ -286,7 +290,7 @@ def refusals_shown(request: HttpRequest) -> Iterator[None]:
         messages.error(request, message_of(refusal))
 
 
-def report(request: HttpRequest, verb: str, effect: Effect, sequel: str = "") -> None:
-    """Tell the user what an action did. `sequel` is added to the message, and may be safe HTML."""
+def report(request: HttpRequest, said: Words, effect: Effect, sequel: Words = "", **values: object) -> None:
+    """Tell the user what an action did, as `Effect.in_words` does. `sequel` is added, and may be safe HTML."""
     level = messages.SUCCESS if effect.is_whole else messages.WARNING
-    messages.add_message(request, level, format_html("{} {}", effect.in_words(verb), sequel))
+    messages.add_message(request, level, format_html("{} {}", effect.in_words(said, **values), sequel))

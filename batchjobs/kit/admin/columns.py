@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 
 from batchjobs.kit.html import when
+from batchjobs.kit.text import calendar_date
 
 Column = Callable[[models.Model], str]
 
@@ -46,7 +47,7 @@ def _dated(field: Any) -> Column:
 
 
 def _day(day: Any) -> str:
-    return format_html('<span class="nowrap">{}</span>', day.isoformat() if day else "–")
+    return format_html('<span class="nowrap">{}</span>', calendar_date(day) if day else "–")
 
 
 def _column(field: Any, show: Callable[[Any], str]) -> Column:

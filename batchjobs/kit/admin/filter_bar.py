@@ -7,6 +7,8 @@ from django.contrib import admin
 from django.contrib.admin.views.main import PAGE_VAR, SEARCH_VAR
 from django.http import HttpRequest
 
+from batchjobs.kit.language import Words, source_of
+
 
 class FilterWithDefault(admin.SimpleListFilter):
     """A filter that applies its first lookup when the URL does not choose one."""
@@ -20,8 +22,8 @@ class FilterWithDefault(admin.SimpleListFilter):
 
 
 class Menu(NamedTuple):
-    title: str
-    chosen: str
+    title: Words
+    chosen: Words
     choices: list[Any]
 
 
@@ -38,7 +40,7 @@ def of(request: HttpRequest, changelist: Any) -> dict[str, Any]:
             form = spec.form
         elif spec.template != admin.ListFilter.template:  # The filter has its own template.
             others.append(spec)
-        elif spec.title == "status":
+        elif source_of(spec.title) == "status":
             tabs = list(spec.choices(changelist))
         else:
             choices = list(spec.choices(changelist))

@@ -14,6 +14,9 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Model, QuerySet
 from django.utils import timezone
+from django.utils.text import format_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from batchjobs.kit import shown_zone
 from batchjobs.kit.admin.typed_fields import DateText, TypedValues
@@ -125,18 +128,21 @@ def _spelled(value: Any) -> str:
 def _conflict(field: forms.BoundField) -> str:
     value = field.initial
     if isinstance(value, bool):
-        value = "yes" if value else "no"
+        value = _("yes") if value else _("no")
     choices = {str(key): label for key, label in getattr(field.field, "choices", ())}
     now = ", ".join(
         str(choices.get(_spelled(one), one))
         for one in (value if isinstance(value, list) else [value])
         if one is not None
     )
-    return f"Someone else has changed this to “{now}” since you opened the page. Save again to overwrite that."
+    message = _("Someone else has changed this to “{value}” since you opened the page. Save again to overwrite that.")
+    return message.format(value=now)
 
 
 class CommentForm(forms.Form):
-    comment = forms.CharField(required=False, max_length=MESSAGE_LIMIT, widget=forms.Textarea)
+    comment = forms.CharField(
+        label=gettext_lazy("Comment"), required=False, max_length=MESSAGE_LIMIT, widget=forms.Textarea
+    )
 
 
 class MomentField(forms.DateTimeField):
@@ -144,7 +150,9 @@ class MomentField(forms.DateTimeField):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, widget=DateText(has_time=True))
-        self.help_text = f"In {shown_zone.current()}. {self.help_text}".strip()
+        # Translators: This names the time zone in which a time is typed, such as Europe/Berlin.
+        in_zone = format_lazy(gettext_lazy("In {zone}."), zone=shown_zone.current())
+        self.help_text = format_lazy("{} {}", in_zone, self.help_text) if self.help_text else in_zone
 
     def prepare_value(self, value: Any) -> Any:
         with timezone.override(shown_zone.current()):
@@ -167,10 +175,11 @@ class SpanField(forms.DurationField):
             if re.fullmatch(r"\d+:\d\d", value):
                 value += ":00"
             elif not re.fullmatch(r"(\d+ )?\d+:\d\d:\d\d(\.\d+)?", value):
-                raise ValidationError("Give hours and minutes, such as 00:30, or add seconds, as in 00:00:45.")
+                raise ValidationError(_("Give hours and minutes, such as 00:30, or add seconds, as in 00:00:45."))
         span: timedelta | None = super().to_python(value)
         if span is not None and span <= timedelta(0):
-            raise ValidationError("It must be longer than nothing.")
+            # Translators: “It” is a duration.
+            raise ValidationError(_("It must be longer than nothing."))
         return span
 
 

@@ -9,7 +9,7 @@ from django.db import DataError, transaction
 from django.db.models import Max
 from django.http import HttpRequest
 
-from batchjobs.kit import db, internals
+from batchjobs.kit import db, internals, text
 from batchjobs.kit.admin.questions import CHECKSUM, UP_TO, checksum_of_ids
 
 
@@ -17,7 +17,7 @@ class AtLeast(int):
     """A count that was stopped early. It prints as "1,000+"."""
 
     def __str__(self) -> str:
-        return f"{int(self):,}+"
+        return f"{text.number(int(self))}+"
 
 
 class BoundedChangeList(ChangeList):

@@ -9,6 +9,7 @@ from django.db.models import Model
 from django.http import HttpRequest
 from django.utils.text import slugify
 
+from batchjobs.kit.language import Words, source_of
 from batchjobs.kit.site import admin_url
 
 
@@ -16,7 +17,7 @@ from batchjobs.kit.site import admin_url
 class Page:
     """An entry in the navigation that is not a model's list."""
 
-    title: str
+    title: Words
     url_name: str
     is_for: Callable[[HttpRequest], object]
 
@@ -24,7 +25,9 @@ class Page:
 @dataclass(order=True)
 class Section:
     rank: int
-    title: str
+    # This is the untranslated title, which is the same for all readers.
+    name: str
+    title: Words = field(compare=False)
     entries: list[type[Model] | Page] = field(default_factory=list, compare=False)
 
 
@@ -33,8 +36,9 @@ _sections: dict[str, Section] = {}
 in_use: dict[type[Model], Callable[[], object]] = {}
 
 
-def add(rank: int, title: str, *entries: type[Model] | Page) -> None:
-    _sections.setdefault(title, Section(rank, title)).entries.extend(entries)
+def add(rank: int, title: Words, *entries: type[Model] | Page) -> None:
+    name = source_of(title)
+    _sections.setdefault(name, Section(rank, name, title)).entries.extend(entries)
 
 
 def arrange_navigation(site: AdminSite) -> None:
@@ -69,4 +73,4 @@ def _section_as_app(section: Section, site: AdminSite, request: HttpRequest, lis
     for link in sorted(marked, key=lambda link: len(link["admin_url"]))[:-1]:
         link["admin_url"] += "?"
     first_url = entries[0]["admin_url"] if entries else ""
-    return {"name": section.title, "app_label": slugify(section.title), "app_url": first_url, "models": entries}
+    return {"name": section.title, "app_label": slugify(section.name), "app_url": first_url, "models": entries}

@@ -16,6 +16,7 @@ from django.http.response import HttpResponseBase
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils.html import conditional_escape
 from django.utils.safestring import mark_safe
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db
 from batchjobs.kit.submissions import Submission
@@ -56,7 +57,7 @@ def _key(request: HttpRequest) -> str:
     if not request.user.is_authenticated or len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
         return ""
     digest = hashlib.sha256(ascii([request.user.pk, request.get_full_path(), sorted(request.POST.lists())]).encode())
-    for _, files in sorted(request.FILES.lists()):
+    for _name, files in sorted(request.FILES.lists()):
         for file in files:
             for chunk in file.chunks():
                 digest.update(chunk)
@@ -79,7 +80,9 @@ def _record(key: str, response: HttpResponseBase, said: list[Any]) -> None:
 
 def _repeat_outcome(request: HttpRequest, first: Submission) -> HttpResponseBase:
     """Repeat the first request's messages and redirect. After a double click the browser shows only this response."""
-    messages.info(request, mark_safe(" ".join(["That was sent twice, and done once.", *first.said])))
+    # Translators: “That” is a form, which was submitted twice.
+    notice = conditional_escape(_("That was sent twice, and done once."))
+    messages.info(request, mark_safe(" ".join([notice, *first.said])))
     return HttpResponseRedirect(first.location)
 
 

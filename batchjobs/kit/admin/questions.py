@@ -11,6 +11,7 @@ from django.http import HttpRequest
 
 from batchjobs.kit import db
 from batchjobs.kit.admin.typed_fields import read_as_typed
+from batchjobs.kit.language import Words
 
 UP_TO, CHECKSUM = "up_to", "checksum"
 # This input holds the id of the object on whose page the action began. The user returns to that page.
@@ -56,8 +57,8 @@ class Question:
     def __init__(
         self,
         request: HttpRequest,
-        title: str,
-        intro: str,
+        title: Words,
+        intro: Words,
         *,
         about: QuerySet[Any] | None = None,
         form: Callable[[Any], forms.BaseForm] = forms.Form,

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit.spelling import numbers, typed
 
@@ -34,7 +35,9 @@ class DateText(forms.TextInput):
 
     def __init__(self, attrs: dict[str, Any] | None = None, *, has_time: bool = False) -> None:
         self.has_time = has_time
-        calendar, example = ("datetime-local", "YYYY-MM-DD hh:mm") if has_time else ("date", "YYYY-MM-DD")
+        # Translators: This shows how to type a date. Change the letters only, and keep their order and the marks.
+        example = _("YYYY-MM-DD hh:mm") if has_time else _("YYYY-MM-DD")
+        calendar = "datetime-local" if has_time else "date"
         own = {name: value for name, value in (attrs or {}).items() if name not in ("class", "size", "type")}
         super().__init__({"data-typed": calendar, "placeholder": example, "autocomplete": "off"} | own)
 
@@ -54,7 +57,7 @@ class _ReadsNumbers(forms.Field):
             return super().to_python(value)
         if not value.strip():
             return None
-        whole, _, fraction = f"{typed.read_number(value, self.may_stand_beside):f}".partition(".")
+        whole, _point, fraction = f"{typed.read_number(value, self.may_stand_beside):f}".partition(".")
         # Zeros that were added to make the spelling clear must not count as decimals.
         places = getattr(self, "decimal_places", None)
         if places is not None and not fraction[places:].strip("0"):
