@@ -4,6 +4,7 @@ from typing import Any
 from django.contrib import messages
 from django.db import Error
 from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db
 from batchjobs.kit.html import link
@@ -60,4 +61,5 @@ class DatabaseOutages:
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not db.is_outage(error):
             return None
-        return unavailable(HttpResponse("The database is away. Try again in a moment.\n", "text/plain"), error)
+        told = _("The database is away. Try again in a moment.")
+        return unavailable(HttpResponse(f"{told}\n", "text/plain; charset=utf-8"), error)

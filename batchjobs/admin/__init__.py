@@ -1,3 +1,5 @@
+from django.utils.translation import gettext_lazy
+
 from batchjobs import models
 from batchjobs.admin import alerts, clients, deliveries, jobs, runs, setup, space
 from batchjobs.conf import setting
@@ -23,21 +25,27 @@ for model, model_admin in {
 
 watched.name_users_of(admin_site())
 
-_SIGN_OFFS = navigation.Page("Sign-offs", "batchjobs_alert_sign_offs", lambda request: offered_to(request.user))
+_SIGN_OFFS = navigation.Page(
+    gettext_lazy("Sign-offs"), "batchjobs_alert_sign_offs", lambda request: offered_to(request.user)
+)
 _NIGHTS = [
     navigation.Page(
-        title, f"batchjobs_batchjob_{title.lower()}", lambda request: request.user.has_perm("batchjobs.view_batchjob")
+        title, f"batchjobs_batchjob_{name}", lambda request: request.user.has_perm("batchjobs.view_batchjob")
     )
-    for title in ("Tonight", "Calendar")
+    # Translators: Tonight is the page that forecasts the coming runs.
+    for name, title in (("tonight", gettext_lazy("Tonight")), ("calendar", gettext_lazy("Calendar")))
 ]
-navigation.add(30, "Batch jobs", models.BatchJob, *_NIGHTS, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert)
-navigation.add(60, "Setup", models.BatchServer, models.BatchGroup, models.Calendar, models.ActivePeriod)
+navigation.add(
+    30, gettext_lazy("Batch jobs"), models.BatchJob, *_NIGHTS, models.Run, models.TaskRun, _SIGN_OFFS, models.Alert
+)
+navigation.add(60, gettext_lazy("Setup"), models.BatchServer, models.BatchGroup, models.Calendar, models.ActivePeriod)
 navigation.add(
     60,
-    "Setup",
+    gettext_lazy("Setup"),
     models.Client,
     models.Delivery,
-    navigation.Page("Space", "batchjobs_batchjob_space", space.may_see_space),
+    # Translators: This page shows what takes the space in the database.
+    navigation.Page(gettext_lazy("Space"), "batchjobs_batchjob_space", space.may_see_space),
 )
 navigation.in_use[models.Delivery] = lambda: setting("WEBHOOKS") or models.Delivery.objects.exists()
 

@@ -7,6 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext_lazy, pgettext, pgettext_lazy
 from django.views.decorators.http import require_POST
 
 from batchjobs.admin.sign_offs import SignOffPages
@@ -23,10 +25,10 @@ from batchjobs.models import Alert, Channel, DeliveryStatus, Run
 
 
 class ReadFilter(FilterWithDefault):
-    title, parameter_name = "status", "read"
+    title, parameter_name = gettext_lazy("status"), "read"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("all", "All"), ("no", "Unread"), ("yes", "Read")]
+        return [("all", _("All")), ("no", pgettext("status", "Unread")), ("yes", pgettext("status", "Read"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Alert]) -> QuerySet[Alert]:
         return queryset if self.value() == "all" else queryset.filter(read_at__isnull=self.value() == "no")
@@ -53,20 +55,23 @@ class AlertAdmin(DeletedWithUsers, SignOffPages, ReadOnlyAdmin):
         view = self.admin_site.admin_view(require_POST(self.read_view))
         return [path("<int:alert_id>/read/", view, name="batchjobs_alert_read"), *super().get_urls()]
 
-    @admin.display(description="alert")
+    @admin.display(description=gettext_lazy("alert"))
     def title(self, alert: Alert) -> str:
         return alert.subject if alert.read_at else format_html("● {}", alert.subject)
 
-    @admin.display(description="kind", ordering="kind")
+    @admin.display(description=pgettext_lazy("sort of alert", "kind"), ordering="kind")
     def sort(self, alert: Alert) -> str:
         return badge(alert.kind, alert.get_kind_display())
 
-    @admin.action(description="Mark as read")
+    @admin.action(description=pgettext_lazy("button", "Mark as read"))
     def mark_read(self, request: HttpRequest, alerts: QuerySet[Alert]) -> None:
         unread = alerts.filter(read_at=None)
         shared = 0 if _may_mark_shared_alerts(request) else unread.filter(user=None).count()
         done = (unread.exclude(user=None) if shared else unread).update(read_at=Now())
-        report(request, "Marked as read:", Effect("alert", done, {"for everyone, which an operator marks": shared}))
+        said = ngettext_lazy("Marked as read: {count} alert.", "Marked as read: {count} alerts.")
+        # Translators: This says why some alerts were not marked as read.
+        left = {_("for everyone, which an operator marks"): shared}
+        report(request, said, Effect(ngettext_lazy("{count} alert", "{count} alerts"), done, left))
 
     def read_view(self, request: HttpRequest, alert_id: int) -> HttpResponse:
         self.mark_read(request, self.get_queryset(request).filter(pk=alert_id))

@@ -11,6 +11,8 @@ from django.db.models import Max, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext_lazy, pgettext, pgettext_lazy
 
 from batchjobs.admin.editing import to_job
 from batchjobs.jobs import sign_offs
@@ -23,13 +25,14 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, POST, BaseAdmin, Question, refusals_shown, report, sent_number
 from batchjobs.kit.admin.questions import ListedForm
 from batchjobs.kit.effects import Effect
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import Refusal, details_of, message_of
 from batchjobs.kit.site import admin_url
 from batchjobs.models import BatchJob, Run, Status
 from batchjobs.tasks.named import form_of
 
 
-def buttons_for(user: Any, job: BatchJob) -> list[tuple[str, str]]:
+def buttons_for(user: Any, job: BatchJob) -> list[tuple[str, Words]]:
     """Return the moves that fit the job and that the user may make, each with its label."""
     rights = Rights.on(job, Actor.of(user))
     permitted = (name for name in moves.fitting(job) if rights.has(ADD if name == "copy" else CONTROL))
@@ -42,10 +45,10 @@ def _apply(request: HttpRequest, job: BatchJob, move: str) -> BatchJob:
     if move == "copy":
         return editing.copy(job.pk, by=by)
     if move == "call_off" and moves.recurs(job):
-        raise Refusal(f"“{job}” repeats. Use End the schedule.", why="it repeats")
+        raise Refusal(_("“{job}” repeats. Use End the schedule.").format(job=job), why=_("it repeats"))
     if move == "run" and form_of(job.name):
         Rights.on(job, by).require(CONTROL, to_run=True)
-        controls.refuse(job, "run", "it has parameters, so run it from its own page")
+        controls.refuse(job, "run", _("it has parameters, so run it from its own page"))
     if move == "cancel":
         controls.cancel_seen_run(job.pk, sent_number(request, "newest_run"), by=by)
     elif move == "resume":
@@ -58,15 +61,15 @@ def _apply(request: HttpRequest, job: BatchJob, move: str) -> BatchJob:
 def _resume_latest_failure(job: BatchJob, newest_seen: int | None, by: Actor) -> None:
     Rights.on(job, by).require(CONTROL, to_run=True)
     if not (run := repairs.resumable_run(job)):
-        controls.refuse(job, "resume", "it has no failed or canceled run")
+        controls.refuse(job, "resume", _("it has no failed or canceled run"))
     if newest_seen is not None and run.pk > newest_seen:
-        controls.refuse(job, "resume", "the run that you saw has ended, and another has started since")
+        controls.refuse(job, "resume", _("the run that you saw has ended, and another has started since"))
     if run.tasks.filter(name=sign_offs.TASK, status=Status.ERROR, replaced=False).exists():
-        controls.refuse(job, "resume", "its sign-off was rejected, so resume it from its own page")
+        controls.refuse(job, "resume", _("its sign-off was rejected, so resume it from its own page"))
     repairs.resume(run.pk, by=by)
 
 
-def _list_action(move: str, label: str) -> Callable[..., None]:
+def _list_action(move: str, label: Words) -> Callable[..., None]:
     def apply(model_admin: BaseAdmin, request: HttpRequest, jobs: QuerySet[BatchJob]) -> None:
         done, left = 0, Counter[str]()
         for job in jobs.order_by("pk"):
@@ -74,10 +77,12 @@ def _list_action(move: str, label: str) -> Callable[..., None]:
                 _apply(request, job, "call_off" if move == "cancel" and moves.fits("call_off", job) else move)
                 done += 1
             except ValidationError as refusal:
-                left[f"({details_of(refusal).get('why') or message_of(refusal)})"] += 1
+                left[str(details_of(refusal).get("why") or message_of(refusal))] += 1
             except PermissionDenied:
-                left["(you do not have the permission for its tasks)"] += 1
-        report(request, f"{label}:", Effect("job", done, left))
+                left[_("you do not have the permission for its tasks")] += 1
+        # Translators: The action is the label of a button, such as “Withhold”.
+        said = ngettext_lazy("{action}: {count} job.", "{action}: {count} jobs.")
+        report(request, said, Effect(ngettext_lazy("{count} job", "{count} jobs"), done, left), action=label)
 
     apply.__name__ = move
     return admin.action(apply, description=label, permissions=["add" if move == "copy" else "control"])
@@ -96,7 +101,7 @@ class JobButtons(BaseAdmin):
     action_form = ListedJobsForm
     actions = [
         *(_list_action(name, move.label) for name, move in MOVES.items() if name not in ("call_off", "end")),
-        _list_action("resume", "Resume from failed tasks"),
+        _list_action("resume", pgettext_lazy("button", "Resume from failed tasks")),
     ]
 
     def has_control_permission(self, request: HttpRequest) -> bool:
@@ -124,11 +129,11 @@ class JobButtons(BaseAdmin):
     def end_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
         Rights.on(job, Actor.of(request.user)).require(CONTROL)
-        intro = (
-            f"“{job}” will not run again, by its schedule or by a trigger, until someone releases it. "
-            f"Its schedule is: {outlook_of(job).rule}"
-        )
-        if not (question := Question(request, "End the schedule", intro)).is_confirmed:
+        intro = _(
+            "“{job}” will not run again, by its schedule or by a trigger, until someone releases it. "
+            "Its schedule is: {rule}"
+        ).format(job=job, rule=outlook_of(job).rule)
+        if not (question := Question(request, pgettext("button", "End the schedule"), intro)).is_confirmed:
             return self.ask(request, question)
         with refusals_shown(request):
             controls.call_off(job_id, by=Actor.of(request.user))

@@ -7,17 +7,21 @@ from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext_lazy, pgettext_lazy
 
 from batchjobs.alerts import backlog, outbox, webhooks
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import POST, report
 from batchjobs.kit.admin.base import DeletedWithUsers
 from batchjobs.kit.effects import Effect
+from batchjobs.kit.language import project_language
 from batchjobs.kit.site import admin_url
 from batchjobs.models import Channel, Delivery, DeliveryStatus
 
 
 class DeliveryAdmin(DeletedWithUsers):
+    # Translators: This column says what a message is about.
     list_display = ["about", "channel", "receiver", "state", "created_at", "tries", "answer"]
     list_filter = ["status", "channel", "type"]
     search_fields = ["text", "receiver"]
@@ -37,18 +41,23 @@ class DeliveryAdmin(DeletedWithUsers):
             *super().get_urls(),
         ]
 
+    @admin.display(description=pgettext_lazy("column", "about"))
     def about(self, delivery: Delivery) -> str:
         """An alert may be for one user alone, so its text is not shown here."""
-        return f"Alert {delivery.alert_id}" if delivery.alert_id else delivery.text.partition("\n")[0][:120]
+        if delivery.alert_id:
+            # Translators: Alert is a noun here.
+            return _("Alert {id}").format(id=delivery.alert_id)
+        return delivery.text.partition("\n")[0][:120]
 
-    @admin.action(description="Resend", permissions=["send"])
+    @admin.action(description=pgettext_lazy("button", "Resend"), permissions=["send"])
     def resend(self, request: HttpRequest, deliveries: QuerySet[Delivery]) -> None:
         known = deliveries.filter(~Q(channel=Channel.WEBHOOK) | Q(receiver__in=webhooks.receivers()))
-        left = {"for a receiver that has left the settings": deliveries.count() - known.count()}
-        report(request, "To be sent again:", Effect("message", outbox.resend(known), left))
+        left = {_("for a receiver that has left the settings"): deliveries.count() - known.count()}
+        said = ngettext_lazy("To be sent again: {count} message.", "To be sent again: {count} messages.")
+        report(request, said, Effect(ngettext_lazy("{count} message", "{count} messages"), outbox.resend(known), left))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        context = {"title": "Outbox", "receivers": webhooks.receivers().values(), "backlogs": backlog.backlogs()}
+        context = {"title": _("Outbox"), "receivers": webhooks.receivers().values(), "backlogs": backlog.backlogs()}
         return super().changelist_view(request, context | (extra_context or {}))
 
     def change_view(
@@ -71,8 +80,9 @@ class DeliveryAdmin(DeletedWithUsers):
             receiver := webhooks.receivers().get(request.POST.get("receiver", ""))
         ):
             raise Http404
-        text, data = f"A test, sent by {request.user}", {"by": str(request.user)}
+        with project_language():
+            text, data = _("A test, sent by {user}").format(user=request.user), {"by": str(request.user)}
         [delivery] = webhooks.save([receiver], "test", text, data, about=str(uuid4()))
         outbox.end_pauses([receiver.name])
-        messages.success(request, "A batch server sends the test within a second or so.")
+        messages.success(request, _("A batch server sends the test within a second or so."))
         return redirect(admin_url("batchjobs_delivery_change", delivery.pk))

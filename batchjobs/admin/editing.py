@@ -1,7 +1,7 @@
 """The pages that start a job, and change its tasks and its recurrence."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.contrib import messages
@@ -10,6 +10,8 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from batchjobs.admin import forms, previews
 from batchjobs.admin.recurrence_form import DeadlineForm, RecurrenceForm
@@ -20,6 +22,7 @@ from batchjobs.jobs.defining.header import Alerts, BatchHeader
 from batchjobs.jobs.defining.outlook import outlook_of, outlook_of_deadline, outlook_of_new, outlook_with_rule
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, POST, BaseAdmin, refusals_shown
+from batchjobs.kit.language import project_language, untranslated
 from batchjobs.kit.site import admin_url
 from batchjobs.models import BatchJob, BatchTask, JobDeadline, JobRecurrence
 from batchjobs.scheduling.stored import columns_of
@@ -59,14 +62,15 @@ class JobEditing(BaseAdmin):
         if not self.has_add_permission(request):
             raise PermissionDenied
         if not (task := _chosen_task(request, ADD)):
-            return self._pick_task(request, "Start a job", ADD)
+            return self._pick_task(request, _("Start a job"), ADD)
         data = request.POST if request.method == "POST" else None
         dialog, settings = dialog_of(task, data, {}, request.user), forms.StartForm(data, request.user)
         recurrence, alerts = RecurrenceForm(data), forms.MyAlertsForm(data)
         parts = [dialog, settings, recurrence, alerts]
         if all([part.is_valid() for part in parts]) and not previews.is_asked_for(request):  # noqa: C419 (every form shows its errors)
             chosen = dict(settings.cleaned_data)
-            withheld, _ = chosen.pop("withhold"), chosen.pop("when")
+            withheld = chosen.pop("withhold")
+            del chosen["when"]
             names = {key: chosen[key] and chosen[key].name for key in ("group", "active_period")}
             companies = chosen.pop("companies", [])
             header = BatchHeader(**chosen | names, owner=request.user, run_by=request.user)
@@ -79,28 +83,36 @@ class JobEditing(BaseAdmin):
                 job = editing.create(
                     header.as_definition(), by=Actor.of(request.user), withheld=withheld, catch_up=recurrence.catches_up
                 )
-                tell_outlook(request, job.pk, f"“{job}” is saved as job {job.pk}.")
+                tell_outlook(request, job.pk, _("“{job}” is saved as job {id}.").format(job=job, id=job.pk))
                 return to_job(job.pk)
-        title, preview = f"Start “{task.caption}”", previews.of(request, task, dialog, settings.chosen_companies())
-        return self.page(request, "batchjobs/task_form.html", title, forms=parts, submit="Save job", preview=preview)
+        title = pgettext("button", "Start “{task}”").format(task=task.caption)
+        preview = previews.of(request, task, dialog, settings.chosen_companies())
+        return self.page(
+            request,
+            "batchjobs/task_form.html",
+            title,
+            forms=parts,
+            submit=pgettext("button", "Save job"),
+            preview=preview,
+        )
 
     def task_view(self, request: HttpRequest, job_id: int, task_id: int | None = None) -> HttpResponse:
         job = job_to_edit(request, job_id)
         if task_id is None:
             if not (chosen := _chosen_task(request, CHANGE)):
-                return self._pick_task(request, f"Add a task to “{job}”", CHANGE)
+                return self._pick_task(request, _("Add a task to “{job}”").format(job=job), CHANGE)
             task = BatchTask(job=job, name=chosen.name)
         elif stored := job.tasks.filter(pk=task_id).first():
             task = stored
         else:
-            messages.error(request, "That task has been removed.")
+            messages.error(request, _("That task has been removed."))
             return to_job(job_id)
         registered, data = registry.tasks.get(task.name), request.POST if request.method == "POST" else None
         dialog, settings = dialog_of(registered, data, task.params, request.user), forms.TaskForm(data, instance=task)
         if all([dialog.is_valid(), settings.is_valid()]) and not previews.is_asked_for(request):
             with _refusals_and_denials_shown(request), _warn_if_run_by_changes(request, job):
                 if registered and registered.form and (task_id is None or dialog.changed_data):
-                    had_own_caption = task.caption not in ("", _default_caption(task))
+                    had_own_caption = _has_own_caption(task, registered)
                     task.params = registered.store(answers_of(dialog, task.params))
                     task.caption = task.caption if had_own_caption else ""
                 task.caption = task.caption or _default_caption(task)
@@ -108,7 +120,7 @@ class JobEditing(BaseAdmin):
                     task_id = task_id or new_task_ids(1)[0]
                     definition.tasks[task_id] = columns(task, TASK_COLUMNS)
                     definition.set_parents(task_id, settings.parents)
-                messages.success(request, f"The task “{task}” is saved.")
+                messages.success(request, _("The task “{task}” is saved.").format(task=task))
                 return to_job(job_id)
         context = {
             "forms": [dialog, settings],
@@ -117,15 +129,15 @@ class JobEditing(BaseAdmin):
         return self.page(
             request,
             "batchjobs/task_form.html",
-            f"{task.caption or _default_caption(task)}, in “{job}”",
-            submit="Save task",
+            _("{task}, in “{job}”").format(task=task.caption or _default_caption(task), job=job),
+            submit=pgettext("button", "Save task"),
             **context,
         )
 
     def remove_view(self, request: HttpRequest, job_id: int, task_id: int) -> HttpResponse:
         with refusals_shown(request), _warn_if_run_by_changes(request, job_to_edit(request, job_id)):
             editing.remove_task(job_id, task_id, by=Actor.of(request.user))
-            messages.success(request, "The task is removed.")
+            messages.success(request, _("The task is removed."))
         return to_job(job_id)
 
     def recurrence_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
@@ -136,10 +148,19 @@ class JobEditing(BaseAdmin):
             with refusals_shown(request):
                 with editing.changing(job_id, by=Actor.of(request.user), catch_up=form.catches_up) as definition:
                     definition.recurrence = columns_of(form.rule) if form.rule else None
-                tell_outlook(request, job_id, "The recurrence is saved." if form.rule else "It no longer repeats.")
+                tell_outlook(
+                    request, job_id, _("The recurrence is saved.") if form.rule else _("It no longer repeats.")
+                )
                 return to_job(job_id)
-        title, carried = f"Recurrence of “{job}”", [("job", str(job_id))]
-        return self.page(request, "batchjobs/form.html", title, forms=[form], carried=carried, submit="Save recurrence")
+        title, carried = _("Recurrence of “{job}”").format(job=job), [("job", str(job_id))]
+        return self.page(
+            request,
+            "batchjobs/form.html",
+            title,
+            forms=[form],
+            carried=carried,
+            submit=pgettext("button", "Save recurrence"),
+        )
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
         """What saving the start form, or a job's recurrence or deadline, would lead to."""
@@ -189,17 +210,26 @@ def _refusals_and_denials_shown(request: HttpRequest) -> Iterator[None]:
 def _warn_if_run_by_changes(request: HttpRequest, job: BatchJob) -> Iterator[None]:
     yield
     if not BatchJob.objects.filter(pk=job.pk, run_by=job.run_by).exists():
-        told = f"You changed the job's tasks. It is now run by {request.user}, and no longer by {job.run_by}."
-        messages.warning(request, told)
+        told = _("You changed the job's tasks. It is now run by {user}, and no longer by {former_user}.")
+        messages.warning(request, told.format(user=request.user, former_user=job.run_by))
 
 
+def _has_own_caption(task: BatchTask, registered: RegisteredTask) -> bool:
+    # A default caption may have been stored in English, before the project had another language.
+    with untranslated(), suppress(KeyError):
+        if task.caption == str(registered.titled(task.params) if registered.titled else registered.caption):
+            return False
+    return task.caption not in ("", _default_caption(task))
+
+
+@project_language()
 def _default_caption(task: BatchTask) -> str:
     """The caption that the task has unless someone gives it another."""
     try:
         return registry.tasks[task.name].caption_for(task.params)
     # The task is no longer registered, or has no parameters yet.
     except KeyError:
-        return registry.tasks[task.name].caption if task.name in registry.tasks else task.name
+        return str(registry.tasks[task.name].caption) if task.name in registry.tasks else task.name
 
 
 def _chosen_task(request: HttpRequest, permission: str) -> RegisteredTask | None:
@@ -210,4 +240,6 @@ def _chosen_task(request: HttpRequest, permission: str) -> RegisteredTask | None
 def _errors_of(form: RecurrenceForm) -> Iterator[str]:
     for name, errors in form.errors.items():
         for error in errors:
-            yield f"{form[name].label}: {error}" if name in form.fields else str(error)
+            yield (
+                _("{field}: {error}").format(field=form[name].label, error=error) if name in form.fields else str(error)
+            )

@@ -6,12 +6,15 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext, pgettext, pgettext_lazy
 
 from batchjobs.jobs import names
 from batchjobs.jobs.access.rights import could_start
 from batchjobs.kit import scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import ModelForm, MomentField, SpanField
+from batchjobs.kit.text import number
 from batchjobs.models import AlertRule, BatchJob, BatchTask, Condition, Dependency
 from batchjobs.tasks import registry
 from batchjobs.tasks.registry import RegisteredTask
@@ -25,12 +28,12 @@ class CompanyField(forms.CharField):
     def __init__(self, user: Any) -> None:
         self._own = Actor.of(user).companies
         if self._own is None:
-            super().__init__(label="Company", required=False, help_text="Empty for a job that is no company's.")
+            super().__init__(label=_("Company"), required=False, help_text=_("Empty for a job that is no company's."))
             return
         if not self._own:
             super().__init__(required=False, widget=forms.HiddenInput)
             return
-        super().__init__(label="Company", widget=forms.Select(choices=[(name, name) for name in sorted(self._own)]))
+        super().__init__(label=_("Company"), widget=forms.Select(choices=[(name, name) for name in sorted(self._own)]))
 
     def prepare_value(self, value: Any) -> Any:
         return scopes.in_words(value) if isinstance(value, list) else value
@@ -41,7 +44,7 @@ class CompanyField(forms.CharField):
     def clean(self, value: Any) -> list[str]:
         name = super().clean(self.prepare_value(value))
         if name and self._own is not None and name not in self._own:
-            raise ValidationError("Choose one of your companies.")
+            raise ValidationError(_("Choose one of your companies."))
         return [scopes.checked_name(name)] if name else []
 
 
@@ -53,17 +56,26 @@ class JobForm(ModelForm):
 
 
 class StartForm(JobForm):
-    legend = "Job"
+    legend = gettext_lazy("Job")
     folded_fields = ("caption", "name", "group", "priority", "serial_key", "active_period", "history", "withhold")
 
     when = forms.ChoiceField(
-        label="Run",
-        choices=[("now", "Now"), ("later", "Later"), ("repeatedly", "Repeatedly")],
+        # Translators: This labels the choice between Now, Later and Repeatedly.
+        label=pgettext_lazy("button", "Run"),
+        choices=[
+            ("now", gettext_lazy("Now")),
+            ("later", gettext_lazy("Later")),
+            ("repeatedly", gettext_lazy("Repeatedly")),
+        ],
         initial="now",
         required=False,
         widget=forms.RadioSelect,
     )
-    withhold = forms.BooleanField(required=False, help_text="Save it without starting, to add tasks first.")
+    withhold = forms.BooleanField(
+        label=pgettext_lazy("button", "Withhold"),
+        required=False,
+        help_text=gettext_lazy("Save it without starting, to add tasks first."),
+    )
 
     class Meta:
         model = BatchJob
@@ -71,12 +83,16 @@ class StartForm(JobForm):
 
     def __init__(self, data: Any, user: Any) -> None:
         super().__init__(data)
-        self.fields["start"] = MomentField(label="At", required=False)
+        self.fields["start"] = MomentField(label=pgettext("date and time", "At"), required=False)
         if scopes.are_set_up():
             self.fields["companies"] = CompanyField(user)
-        self.fields["name"].help_text = "For commands and triggers. With a name, Now only saves it, to run on request."
+        self.fields["name"].help_text = _(
+            # Translators: Now is a choice in the same form.
+            "For commands and triggers. With a name, Now only saves it, to run on request."
+        )
         self.order_fields(["companies", "when", "start"])
-        for name, meaning in (("caption", "Empty for its task's."), ("group", "Empty for the default group.")):
+        # Translators: A job whose caption is left empty takes that of its task.
+        for name, meaning in (("caption", _("Empty for its task's.")), ("group", _("Empty for the default group."))):
             self.fields[name].required, self.fields[name].help_text = False, meaning
 
     def clean(self) -> None:
@@ -84,12 +100,12 @@ class StartForm(JobForm):
         if self.cleaned_data.get("when") == "later" and not (
             self.cleaned_data.get("start") or self.errors.get("start")
         ):
-            self.add_error("start", "Say when it is to run.")
+            self.add_error("start", _("Say when it is to run."))
         start = self.cleaned_data.get("start")
         if self.cleaned_data.get("when") == "later" and start and start < timezone.now() - timedelta(minutes=1):
-            self.add_error("start", "That time has passed. Choose a later one, or Now.")
+            self.add_error("start", _("That time has passed. Choose a later one, or Now."))
         if self.cleaned_data.get("when") == "repeatedly" and not self.data.get("recurrence-repeat"):
-            self.add_error("when", "Choose how it repeats.")
+            self.add_error("when", _("Choose how it repeats."))
 
     def chosen_companies(self) -> list[str]:
         return list(getattr(self, "cleaned_data", {}).get("companies", ()))
@@ -104,7 +120,7 @@ class StartForm(JobForm):
 
 class MyAlertsForm(ModelForm):
     prefix = "alerts"
-    legend = "Alert me"
+    legend = gettext_lazy("Alert me")
     folded_fields = ("ended", "error", "canceled", "late_after", "long_after", "popup", "email")
 
     class Meta:
@@ -116,7 +132,7 @@ class MyAlertsForm(ModelForm):
 class TaskForm(ModelForm):
     """A task's settings, with a field for each task that it could run after."""
 
-    legend = "Order and settings"
+    legend = gettext_lazy("Order and settings")
     folded_fields = ("caption", "group", "retries", "timeout", "ignore_failure", "constraint")
 
     class Meta:
@@ -126,7 +142,8 @@ class TaskForm(ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["caption"].required, self.fields["caption"].help_text = False, "Empty for the task's own."
+        # Translators: If the caption is left empty, the task keeps its default one.
+        self.fields["caption"].required, self.fields["caption"].help_text = False, _("Empty for the task's own.")
         task = self.instance
         current = dict(
             Dependency.objects.filter(task=task.pk).order_by("depends_on_id").values_list("depends_on", "condition")
@@ -137,13 +154,17 @@ class TaskForm(ModelForm):
         self._kept = {pk: condition for pk, condition in current.items() if pk not in self._offered}
         for pk in self._offered:
             self.fields[f"after_{pk}"] = forms.ChoiceField(
-                label=f"After “{others[pk]}”",
-                choices=[("", "No dependency"), *Condition.choices],
+                label=_("After “{task}”").format(task=others[pk]),
+                choices=[("", _("No dependency")), *Condition.choices],
                 initial=current.get(pk),
                 required=False,
             )
         if self._kept:
-            unshown = f"{len(self._kept):,} further dependencies are not shown, and stay."
+            unshown = ngettext(
+                "{count} further dependency is not shown, and stays.",
+                "{count} further dependencies are not shown, and stay.",
+                len(self._kept),
+            ).format(count=number(len(self._kept)))
             self.fields[f"after_{self._offered[-1]}"].help_text = unshown
 
     @property
@@ -163,4 +184,4 @@ def startable_tasks(user: Any, permission: str) -> list[RegisteredTask]:
         except ValidationError:
             return False
 
-    return sorted(filter(is_startable, registry.tasks.values()), key=lambda task: task.caption)
+    return sorted(filter(is_startable, registry.tasks.values()), key=lambda task: str(task.caption))

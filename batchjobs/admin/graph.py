@@ -7,22 +7,32 @@ from typing import Any
 
 from django.db.models import Count
 from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext, pgettext, pgettext_lazy
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import look
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import number
 from batchjobs.models import BatchJob, Dependency, Run, RunDependency, Status, TaskRun, Trigger
 
 MOST_NODES = 150
 MOST_UNFOLDED = 8
 WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN = 190, 44, 110, 14, 10
 _LABELS = {
-    "error": "on error",
-    "finished_or_error": "either way",
-    "all_finished": "all finished",
-    "all_error": "all failed",
-    "all_finished_or_error": "all, either way",
+    # Translators: The task adds other tasks while it runs. All these labels have room for about 16 characters.
+    "adds": pgettext_lazy("arrow in a graph", "adds"),
+    # Translators: The job starts when the event is raised.
+    "raised": pgettext_lazy("arrow in a graph", "raised"),
+    # Translators: The next one starts when this one has succeeded.
+    "finished": pgettext_lazy("arrow in a graph", "finished"),
+    "error": pgettext_lazy("arrow in a graph", "on error"),
+    # Translators: The next one starts whether this one succeeds or fails.
+    "finished_or_error": pgettext_lazy("arrow in a graph", "either way"),
+    "all_finished": pgettext_lazy("arrow in a graph", "all finished"),
+    "all_error": pgettext_lazy("arrow in a graph", "all failed"),
+    "all_finished_or_error": pgettext_lazy("arrow in a graph", "all, either way"),
 }
 # A family of more than MOST_UNFOLDED run-time tasks is folded into one node. That node shows the first of these
 # statuses that any of its tasks has.
@@ -85,7 +95,7 @@ def of_run(run: Run) -> dict[str, Any] | None:
         nodes[task.pk] = Node(
             task.caption,
             task.status,
-            "Skipped" if task.is_skipped else task.get_status_display(),
+            pgettext("status", "Skipped") if task.is_skipped else task.get_status_display(),
             admin_url("batchjobs_taskrun_change", task.pk),
         )
         if children[task.pk] and len(tasks) < MOST_NODES:
@@ -93,9 +103,11 @@ def of_run(run: Run) -> dict[str, Any] | None:
             edges += [(task.pk, child.pk, "adds") for child in children[task.pk]]
         elif tally := families.get(task.pk):
             status = next(status for status in _URGENCY if tally[status])
-            detail, listed = f"{status.label}: {tally[status]:,}", admin_url("batchjobs_taskrun_changelist")
+            title = ngettext("{count} run-time task", "{count} run-time tasks", tally.total())
+            detail = _("{status}: {count}").format(status=status.label, count=number(tally[status]))
+            listed = admin_url("batchjobs_taskrun_changelist")
             nodes["folded", task.pk] = Node(
-                f"{tally.total():,} run-time tasks", status, detail, f"{listed}?run={run.pk}"
+                title.format(count=number(tally.total())), status, detail, f"{listed}?run={run.pk}"
             )
             edges.append((task.pk, ("folded", task.pk), "adds"))
     ids = [task.pk for task in tasks]
@@ -117,7 +129,7 @@ def of_triggers(user: Any) -> dict[str, Any] | None:
             url = admin_url("batchjobs_batchjob_change", job.pk)
             nodes[job.pk] = Node(job.caption, job.status, job.get_status_display(), url)
         if row.event:
-            nodes[row.event] = Node(row.event, "event", "Event")
+            nodes[row.event] = Node(row.event, "event", _("Event"))
         together = "all_" if sizes[row.job_id, row.number] > 1 else ""
         edges.append((row.event or row.after_id, row.job_id, together + (row.condition or "raised")))
     return _draw(nodes, edges) if len(rows) <= MOST_NODES * 4 else None
@@ -126,7 +138,7 @@ def of_triggers(user: Any) -> dict[str, Any] | None:
 def _draw(nodes: dict[Any, Node], edges: list[tuple[Any, Any, str]]) -> dict[str, Any]:
     _place(nodes, edges)
     arriving = defaultdict(set)
-    for _, target, kind in edges:
+    for _source, target, kind in edges:
         arriving[target].add(kind)
     return {
         "nodes": list(nodes.values()),
@@ -143,15 +155,15 @@ def _draw(nodes: dict[Any, Node], edges: list[tuple[Any, Any, str]]) -> dict[str
 def _families(run: Run) -> dict[int, Counter[str]]:
     families: dict[int, Counter[str]] = defaultdict(Counter)
     members = TaskRun.objects.filter(run=run).exclude(parent=None).values_list("parent", "status")
-    for parent, status, number in members.annotate(number=Count("*")).order_by("parent")[: MOST_NODES * 20]:
-        families[parent][status] = number
+    for parent, status, count in members.annotate(number=Count("*")).order_by("parent")[: MOST_NODES * 20]:
+        families[parent][status] = count
     return families
 
 
 def _place(nodes: dict[Any, Node], edges: list[tuple[Any, Any, str]]) -> None:
     """Set each node's position: one column after its rightmost parent, and near its parents' height."""
     parents: dict[Any, list[Any]] = {key: [] for key in nodes}
-    for source, target, _ in edges:
+    for source, target, _kind in edges:
         parents[target].append(source)
     columns: dict[Any, int] = {}
     for key in TopologicalSorter(parents).static_order():

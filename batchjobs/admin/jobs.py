@@ -9,6 +9,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import URLPattern
 from django.utils.html import format_html
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext, pgettext_lazy
 
 from batchjobs.admin import graph, triggers
 from batchjobs.admin.buttons import JobButtons, buttons_for
@@ -42,7 +44,7 @@ EVENTS_ON_A_PAGE = 20
 
 class AlertRuleInline(BaseInline):
     model = AlertRule
-    verbose_name_plural = "Alerts"
+    verbose_name_plural = gettext_lazy("Alerts")
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         """Alert rules are a part of the job, so whoever may change the job may change them."""
@@ -61,10 +63,15 @@ class AlertRuleInline(BaseInline):
 class MadeFilter(FilterWithDefault):
     """Enqueued jobs can be millions. They are left out unless someone asks or searches for them."""
 
-    title, parameter_name = "made", "made"
+    title, parameter_name = pgettext_lazy("how a job was made", "made"), "made"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("set-up", "Set up"), ("enqueued", "Enqueued by a program"), ("all", "All")]
+        return [
+            # Translators: These are the jobs that someone has set up, unlike those that a program has enqueued.
+            ("set-up", pgettext("how a job was made", "Set up")),
+            ("enqueued", _("Enqueued by a program")),
+            ("all", _("All")),
+        ]
 
     def value(self) -> str:
         return "all" if self.request.GET.get(SEARCH_VAR) and not self.used_parameters else super().value()
@@ -74,10 +81,11 @@ class MadeFilter(FilterWithDefault):
 
 
 class RepeatsFilter(admin.SimpleListFilter):
-    title = parameter_name = "repeats"
+    # Translators: This says whether, or how often, a job repeats.
+    title, parameter_name = pgettext_lazy("column", "repeats"), "repeats"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("yes", "Yes"), ("no", "No")]
+        return [("yes", _("Yes")), ("no", _("No"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[BatchJob]) -> QuerySet[BatchJob]:
         return queryset.filter(recurrence__isnull=self.value() == "no") if self.value() else queryset
@@ -133,18 +141,24 @@ class JobAdmin(JobButtons, JobEditing, NightPages, SpacePage, JobRequests, trigg
             if job.last_run and job.last_run.pk in live:
                 job.last_run.counts = live[job.last_run.pk]
 
-    @admin.display(description="ID and name", ordering="id")
+    @admin.display(description=gettext_lazy("ID and name"), ordering="id")
     def id_and_name(self, job: BatchJob) -> str:
-        return f"{job.pk} {job.name}{' (code)' if job.is_from_code else ''}".strip()
+        named = f"{job.pk} {job.name}".strip()
+        # Translators: The job is defined in source code.
+        return _("{job} (code)").format(job=named) if job.is_from_code else named
 
-    @admin.display(description="state", ordering="status")
+    @admin.display(description=pgettext_lazy("column", "state"), ordering="status")
     def state(self, job: BatchJob) -> str:
         why = why_job_waits(job) if job.status == Status.READY or job.problem else ""
         return format_html('{}<div class="quiet">{}</div>', _badge_of(job), why) if why else _badge_of(job)
 
+    @admin.display(description=pgettext_lazy("column", "repeats"))
     def repeats(self, job: BatchJob) -> str:
-        return _in_words(getattr(job, "recurrence", None)) or ("On request" if job.on_request else "")
+        return _in_words(getattr(job, "recurrence", None)) or (
+            pgettext("status", "On request") if job.on_request else ""
+        )
 
+    @admin.display(description=gettext_lazy("latest run"))
     def latest_run(self, job: BatchJob) -> str:
         if not (run := job.last_run):
             return ""
@@ -170,13 +184,16 @@ class JobAdmin(JobButtons, JobEditing, NightPages, SpacePage, JobRequests, trigg
     def get_list_display(self, request: HttpRequest) -> Any:
         return [*super().get_list_display(request), *(["company"] if scopes.are_set_up() else [])]
 
+    @admin.display(description=gettext_lazy("company"))
     def company(self, job: BatchJob) -> str:
         return scopes.in_words(job.companies)
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
         if "start" in form.base_fields:
-            form.base_fields["start"] = MomentField(required=False, help_text="Empty to start at once.")
+            form.base_fields["start"] = MomentField(
+                label=pgettext("time", "Start"), required=False, help_text=_("Empty to start at once.")
+            )
         if "companies" in form.base_fields:
             form.base_fields["companies"] = CompanyField(request.user)
         for name in {"owner", "run_by"} & form.base_fields.keys():
@@ -240,10 +257,11 @@ class JobAdmin(JobButtons, JobEditing, NightPages, SpacePage, JobRequests, trigg
     def events_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
         events = Paginator(job.events, 5 * EVENTS_ON_A_PAGE).get_page(request.GET.get("page"))
-        return self.page(request, "batchjobs/job_events.html", f"Who did what to “{job}”", job=job, events=events)
+        title = _("Who did what to “{job}”").format(job=job)
+        return self.page(request, "batchjobs/job_events.html", title, job=job, events=events)
 
     def overview_view(self, request: HttpRequest) -> HttpResponse:
-        return self.page(request, "batchjobs/overview_page.html", "Overview")
+        return self.page(request, "batchjobs/overview_page.html", _("Overview"))
 
     def _state_context(self, request: HttpRequest, job: BatchJob) -> dict[str, Any]:
         history = list(job.runs.order_by("-id")[:RUNS_IN_STRIP])[::-1]
@@ -290,4 +308,4 @@ def _in_words(stored: StoredRule | None) -> str:
     try:
         return rule_from(stored).describe() if stored else ""
     except Exception:  # a broken rule must not take down the page
-        return "The rule is broken."
+        return _("The rule is broken.")

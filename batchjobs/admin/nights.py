@@ -10,6 +10,9 @@ from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
+from django.utils.formats import date_format
+from django.utils.translation import gettext as _
+from django.utils.translation import npgettext, pgettext
 
 from batchjobs.jobs.access.rights import CONTROL, Rights
 from batchjobs.jobs.forecast import gathering, words
@@ -20,6 +23,7 @@ from batchjobs.kit.admin import GET, BaseAdmin
 from batchjobs.kit.html import badge, look, status_of
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import number
 from batchjobs.models import FINISHED, BatchJob, BatchTask, Status
 from batchjobs.monitoring import calendar
 
@@ -63,12 +67,12 @@ class NightPages(BaseAdmin):
         return self.page(
             request,
             "batchjobs/calendar.html",
-            "Calendar",
+            _("Calendar"),
             month=month,
             earlier=month - relativedelta(months=1),
             later=month + relativedelta(months=1),
             page=page,
-            gaps=[(calendar.STATES[state][0].lower(), gaps[state]) for state in calendar.STATES if gaps[state]],
+            gaps=[_gap_in_words(state, gaps[state]) for state in calendar.STATES if gaps[state]],
             needs_someone=bool(gaps["failed"] or gaps["missed"] or gaps["canceled"]),
             rows=[
                 (row.job, [_shown(request, row.job, cell, may_run=row.job.pk in runnable) for cell in row.cells])
@@ -113,8 +117,24 @@ class NightPages(BaseAdmin):
             for work in night
             if work.is_at_risk
         ]
-        context = {"bars": shown, "now": place(now), "ticks": [f"{tick:%a %H:%M}" for tick in ticks], "risks": risks}
-        return self.page(request, "batchjobs/tonight.html", "Tonight", **context)
+        context = {
+            "bars": shown,
+            "now": place(now),
+            "ticks": [date_format(tick, "D H:i") for tick in ticks],
+            "risks": risks,
+        }
+        return self.page(request, "batchjobs/tonight.html", _("Tonight"), **context)
+
+
+def _gap_in_words(state: str, count: int) -> str:
+    words = {
+        "failed": npgettext("runs in a month", "{count} failed", "{count} failed", count),
+        "missed": npgettext("runs in a month", "{count} missed", "{count} missed", count),
+        "running": npgettext("runs in a month", "{count} running", "{count} running", count),
+        "waiting": npgettext("runs in a month", "{count} waiting", "{count} waiting", count),
+        "canceled": npgettext("runs in a month", "{count} canceled", "{count} canceled", count),
+    }
+    return words[state].format(count=number(count))
 
 
 def _runnable_among(jobs: list[BatchJob], by: Actor) -> set[int]:
@@ -160,11 +180,15 @@ def _finished_bars(by: Actor, now: datetime, night: list[Work]) -> list[Bar]:
 def _bar_of(request: HttpRequest, work: Work, now: datetime, decides_the_end: bool) -> Bar:
     status: str
     if work.is_active:
-        status, label = Status.EXECUTING, "Running"
+        status, label = Status.EXECUTING, pgettext("status", "Running")
     else:
-        status, label = (Status.ERROR, "Failed") if work.run_id else (Status.WAITING, "To come")
+        status, label = (
+            (Status.ERROR, pgettext("status", "Failed"))
+            if work.run_id
+            else (Status.WAITING, pgettext("status", "To come"))
+        )
     if work.is_at_risk and status == Status.WAITING:
-        status, label = "at_risk", "At risk"
+        status, label = "at_risk", pgettext("status", "At risk")
     return Bar(
         work.job,
         work.day,

@@ -7,6 +7,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
@@ -37,7 +38,7 @@ def of(
     except ValidationError:
         return []
     if (permission := task.permission_for(params)) and not request.user.has_perm(permission):
-        return ["You do not have the permission that this task asks for."]
+        return [_("You do not have the permission that this task asks for.")]
     reach = scopes.limit_of(companies) or Actor.of(request.user).companies
     by = Actor.program(str(request.user), user=request.user, companies=reach)
     try:
@@ -49,4 +50,4 @@ def of(
     except Exception as error:
         if db.is_outage(error):
             raise
-        return [f"The task cannot say what it would do: {describe_error(error)}"]
+        return [_("The task cannot say what it would do: {error}").format(error=describe_error(error))]

@@ -8,10 +8,14 @@ from zoneinfo import ZoneInfo, available_timezones
 from django import forms
 from django.core.exceptions import ValidationError
 from django.utils import timezone
+from django.utils.dates import WEEKDAYS
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext, pgettext_lazy
 
 from batchjobs.kit import shown_zone
 from batchjobs.kit.admin import ModelForm
-from batchjobs.kit.clock import WEEKDAY_NAMES, zone_named
+from batchjobs.kit.clock import zone_named
+from batchjobs.kit.language import Words
 from batchjobs.models import JobDeadline, JobRecurrence
 from batchjobs.models.calendar import monday_to_friday, project_time_zone
 from batchjobs.scheduling.recurrence import Recurrence
@@ -31,10 +35,18 @@ _APPLIES = {
     "at": (WEEKDAY, *UNITS),
     "cron": ("cron",),
 }
+_BY_UNIT = {
+    "minute": pgettext_lazy("how a job repeats", "By the minute"),
+    "hour": pgettext_lazy("how a job repeats", "By the hour"),
+    "day": pgettext_lazy("how a job repeats", "By the day"),
+    "week": pgettext_lazy("how a job repeats", "By the week"),
+    "month": pgettext_lazy("how a job repeats", "By the month"),
+    "year": pgettext_lazy("how a job repeats", "By the year"),
+}
 
 
-def weekdays_field(label: str, *, required: bool) -> forms.Field:
-    choices = list(enumerate(WEEKDAY_NAMES))
+def weekdays_field(label: Words, *, required: bool) -> forms.Field:
+    choices = list(WEEKDAYS.items())
     return forms.TypedMultipleChoiceField(
         label=label, choices=choices, coerce=int, required=required, widget=forms.CheckboxSelectMultiple
     )
@@ -58,35 +70,47 @@ def _usual_on_holiday(repeat: str, data: dict[str, Any]) -> str:
 
 class RecurrenceForm(ModelForm):
     prefix = "recurrence"
-    legend = "Recurrence"
+    legend = gettext_lazy("Recurrence")
     folded_fields = ("nth", "working_day", "calendar", "on_holiday", "count", "last", "missed", "catch_up")
 
     repeat = forms.ChoiceField(
+        # Translators: This labels the choice of how often a job runs.
+        label=gettext_lazy("Repeat"),
         required=False,
         choices=[
-            ("", "Does not repeat"),
-            (WEEKDAY, "Every weekday, Monday to Friday"),
-            *((unit, f"By the {unit}") for unit in UNITS),
-            ("cron", "By a cron expression"),
+            ("", gettext_lazy("Does not repeat")),
+            (WEEKDAY, gettext_lazy("Every weekday, Monday to Friday")),
+            *((unit, _BY_UNIT[unit]) for unit in UNITS),
+            ("cron", gettext_lazy("By a cron expression")),
         ],
     )
     at = forms.TimeField(
+        label=pgettext_lazy("time of day", "At"),
         required=False,
         widget=forms.TimeInput({"type": "time"}, "%H:%M"),
-        help_text="Empty for the present time, or on a later day for midnight.",
+        help_text=gettext_lazy("Empty for the present time, or on a later day for midnight."),
     )
     first = forms.DateField(
-        label="First day", required=False, help_text="Empty for today. Weeks and months count from it."
+        label=gettext_lazy("First day"),
+        required=False,
+        help_text=gettext_lazy("Empty for today. Weeks and months count from it."),
     )
-    last = forms.DateField(label="Last day", required=False)
-    catch_up = forms.BooleanField(required=False, help_text="If the start has passed, run at once for what was missed.")
-    weekdays = weekdays_field("On weekdays", required=False)
-    time_zone = forms.ChoiceField(choices=_zones)
+    last = forms.DateField(label=gettext_lazy("Last day"), required=False)
+    catch_up = forms.BooleanField(
+        # Translators: This labels a tick box for making up missed runs.
+        label=gettext_lazy("Catch up"),
+        required=False,
+        help_text=gettext_lazy("If the start has passed, run at once for what was missed."),
+    )
+    # Translators: This labels tick boxes for the seven days of the week.
+    weekdays = weekdays_field(gettext_lazy("On weekdays"), required=False)
+    time_zone = forms.ChoiceField(label=gettext_lazy("Time zone"), choices=_zones)
     on_holiday = forms.ChoiceField(
-        label="On a day off",
+        label=gettext_lazy("On a day off"),
         required=False,
         choices=[
-            ("", "Skip it, or move a weekly or rarer run on"),
+            # Translators: A run that falls on a day off is skipped, or moved to the next working day.
+            ("", gettext_lazy("Skip it, or move a weekly or rarer run on")),
             *JobRecurrence._meta.get_field("on_holiday").choices,
         ],  # type: ignore[misc]
     )
@@ -174,12 +198,13 @@ class RecurrenceForm(ModelForm):
         )
         rule.validate()
         if self.changed_data and next(rule.after(timezone.now()), None) is None:
-            raise ValidationError(f"This recurrence has already ended: {rule.describe()}")
+            raise ValidationError(_("This recurrence has already ended: {rule}").format(rule=rule.describe()))
         self.rule = rule
 
 
 class DeadlineForm(RecurrenceForm):
-    legend = "A run must have Ended by"
+    # Translators: This heads the form of a deadline. Ended is the status of a run that has succeeded.
+    legend = gettext_lazy("A run must have Ended by")
 
     class Meta(RecurrenceForm.Meta):
         model = JobDeadline  # type: ignore[assignment]
@@ -189,5 +214,6 @@ class DeadlineForm(RecurrenceForm):
         for name in ("catch_up", "count", "missed"):
             del self.fields[name]
         repeat: Any = self.fields["repeat"]
-        repeat.choices = [("", "No deadline"), *repeat.choices[1:]]
-        self.fields["at"].label, self.fields["at"].help_text = "By", ""
+        repeat.choices = [("", _("No deadline")), *repeat.choices[1:]]
+        # Translators: This labels the time by which a run must have ended.
+        self.fields["at"].label, self.fields["at"].help_text = pgettext("time of day", "By"), ""

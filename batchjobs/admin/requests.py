@@ -9,6 +9,8 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import URLPattern
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext, pgettext, pgettext_lazy
 
 from batchjobs.admin.editing import to_job
 from batchjobs.jobs.access.rights import CONTROL, Rights
@@ -17,7 +19,7 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, POST, BaseAdmin, Question, TypedForm, refusals_shown
 from batchjobs.kit.admin.typed_fields import read_as_typed
 from batchjobs.kit.business_days import checked_date
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import calendar_date, number
 from batchjobs.models import BatchJob
 from batchjobs.tasks.dialogs import answers_of
 from batchjobs.tasks.named import form_of
@@ -29,14 +31,18 @@ def _check_date(day: date) -> None:
 
 class DateForm(TypedForm):
     date = forms.DateField(
-        label="Business date", required=False, validators=[_check_date], help_text="Empty for an extra run today."
+        label=gettext_lazy("Business date"),
+        required=False,
+        validators=[_check_date],
+        help_text=gettext_lazy("Empty for an extra run today."),
     )
 
 
 class BackfillForm(TypedForm):
-    first = forms.DateField(label="From", validators=[_check_date])
-    last = forms.DateField(label="To", validators=[_check_date])
-    redo = forms.BooleanField(label="Also dates that have Ended", required=False)
+    first = forms.DateField(label=pgettext_lazy("range of dates", "From"), validators=[_check_date])
+    last = forms.DateField(label=pgettext_lazy("range of dates", "To"), validators=[_check_date])
+    # Translators: Ended is the status of a run that has succeeded.
+    redo = forms.BooleanField(label=gettext_lazy("Also dates that have Ended"), required=False)
 
 
 class JobRequests(BaseAdmin):
@@ -59,9 +65,18 @@ class JobRequests(BaseAdmin):
             with refusals_shown(request):
                 day = when.cleaned_data["date"]
                 request_id = controls.run(job_id, answers_of(dialog), day=day, by=Actor.of(request.user))
-                messages.success(request, f"A run is requested{f' for {day}' if day else ''}, as request {request_id}.")
+                if day:
+                    told = _("A run is requested for {date}, as request {id}.").format(
+                        date=calendar_date(day), id=request_id
+                    )
+                else:
+                    told = _("A run is requested, as request {id}.").format(id=request_id)
+                messages.success(request, told)
                 return to_job(job_id)
-        return self.page(request, "batchjobs/form.html", f"Run “{job}”", forms=[dialog, when], submit="Run now")
+        title = pgettext("button", "Run “{job}”").format(job=job)
+        return self.page(
+            request, "batchjobs/form.html", title, forms=[dialog, when], submit=pgettext("button", "Run now")
+        )
 
     def backfill_view(self, request: HttpRequest, job_id: int, first: str = "", last: str = "") -> HttpResponse:
         """First the range, and then a question that lists its dates and the jobs that will follow."""
@@ -72,7 +87,10 @@ class JobRequests(BaseAdmin):
                 return self._ask_or_backfill(request, job, _given(dialog), **form.cleaned_data)
             except ValidationError as refusal:
                 form.add_error(None, refusal)
-        return self.page(request, "batchjobs/form.html", f"Backfill “{job}”", forms=[form, dialog], submit="Preview")
+        title = pgettext("button", "Backfill “{job}”").format(job=job)
+        return self.page(
+            request, "batchjobs/form.html", title, forms=[form, dialog], submit=pgettext("button", "Preview")
+        )
 
     def _ask_or_backfill(
         self, request: HttpRequest, job: BatchJob, params: dict[str, Any], first: date, last: date, redo: bool
@@ -81,7 +99,8 @@ class JobRequests(BaseAdmin):
         preview = backfill.preview(BatchJob.locked(job.pk), first, last, params, redo=redo)
         if not preview.days:
             raise ValidationError(" ".join(preview.in_words(by)))
-        if not (question := Question(request, "Backfill", "\n".join(preview.in_words(by)))).is_confirmed:
+        question = Question(request, pgettext("button", "Backfill"), "\n".join(preview.in_words(by)))
+        if not question.is_confirmed:
             fields = (
                 (name, values)
                 for name, values in request.POST.lists()
@@ -93,14 +112,15 @@ class JobRequests(BaseAdmin):
                 carried=[*question.carried, *((name, one) for name, values in fields for one in values)],
             )
         made = backfill.request(job.pk, first, last, params, redo=redo, by=by)
-        messages.success(request, f"Requested: {counted(len(made.days), 'run')}.")
+        told = ngettext("Requested: {count} run.", "Requested: {count} runs.", len(made.days))
+        messages.success(request, told.format(count=number(len(made.days))))
         return to_job(job.pk)
 
     def withdraw_view(self, request: HttpRequest, job_id: int, request_id: int) -> HttpResponse:
         job = get_object_or_404(BatchJob, pk=job_id)
         with refusals_shown(request):
             requests.withdraw(job.pk, request_id, by=Actor.of(request.user))
-            messages.success(request, f"Request {request_id} is withdrawn.")
+            messages.success(request, _("Request {id} is withdrawn.").format(id=request_id))
         return to_job(job_id)
 
 

@@ -10,6 +10,8 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from batchjobs.admin import graph, timeline
 from batchjobs.admin.buttons import buttons_for
@@ -36,15 +38,17 @@ MOST_LOG_LINES = 200
 class HistoryAdmin(ReadOnlyAdmin):
     reach_needs_lookups = True
 
+    # Translators: This column shows how long a run or a task took.
+    @admin.display(description=pgettext_lazy("column", "took"))
     def took(self, instance: Run | TaskRun) -> str:
         return duration(instance.elapsed)
 
 
 class FailuresFilter(admin.SimpleListFilter):
-    title = parameter_name = "failures"
+    title, parameter_name = gettext_lazy("failures"), "failures"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("open", "Those that need someone")]
+        return [("open", _("Those that need someone"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Run]) -> QuerySet[Run]:
         return queryset.filter(needs_someone=True) if self.value() else queryset
@@ -83,11 +87,11 @@ class RunAdmin(RunRepairs, HistoryAdmin):
         for run in objects:
             run.counts, run.reason = live.get(run.pk, run.counts), reasons.get(run.pk, "")
 
-    @admin.display(description="job")
+    @admin.display(description=gettext_lazy("job"))
     def of_job(self, run: Run) -> str:
         return link_to(run.job)
 
-    @admin.display(description="outcome")
+    @admin.display(description=gettext_lazy("outcome"))
     def counted(self, run: Any) -> str:
         return ". ".join(filter(None, [counts_in_words(run.counts), Truncator(run.reason).chars(200)]))
 
@@ -120,7 +124,7 @@ class TaskRunAdmin(HistoryAdmin):
             *super().get_urls(),
         ]
 
-    @admin.display(description="run")
+    @admin.display(description=gettext_lazy("run"))
     def in_run(self, task: TaskRun) -> str:
         return link_to(task.run)
 
@@ -144,14 +148,15 @@ class TaskRunAdmin(HistoryAdmin):
         task = get_object_or_404(TaskRun, pk=task_id)
         with refusals_shown(request):
             controls.abort(task_id, sent_number(request, "attempt"), by=Actor.of(request.user))
-            messages.success(request, f"“{task}” is being aborted. What it has not committed is rolled back.")
+            told = _("“{task}” is being aborted. What it has not committed is rolled back.")
+            messages.success(request, told.format(task=task))
         return redirect(admin_url("batchjobs_run_change", task.run_id))
 
 
 def cause_of(run: Run) -> str:
     if request := RunRequest.objects.filter(run_id=run.pk).first():
-        return f"{request.cause} (request {request.pk})"
-    return "Started by its recurrence" if run.is_occurrence else "Started by its start time"
+        return _("{cause} (request {id})").format(cause=request.cause, id=request.pk)
+    return _("Started by its recurrence") if run.is_occurrence else _("Started by its start time")
 
 
 def _as_a_tree(tasks: list[TaskRun]) -> Iterator[tuple[TaskRun, int]]:

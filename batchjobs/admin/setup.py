@@ -6,14 +6,17 @@ from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext, pgettext_lazy
 
 from batchjobs.admin.recurrence_form import users_zone, weekdays_field
 from batchjobs.engine.lifecycle import deadlines
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import BaseAdmin, BaseInline, ModelForm
 from batchjobs.kit.html import badge
+from batchjobs.kit.language import Words, project_language
 from batchjobs.kit.scopes import within_reach
-from batchjobs.kit.text import first_of
+from batchjobs.kit.text import first_of, number
 from batchjobs.models import (
     DEFAULT_GROUP,
     ActivePeriod,
@@ -40,10 +43,12 @@ class WakingAdmin(BaseAdmin):
         super().save_model(request, obj, form, change)
         wake(Topic.CONTROL)
 
-    def switch(self, request: HttpRequest, chosen: QuerySet[Any], done: str, **values: bool) -> None:
-        for instance in chosen:
-            self.log_change(request, instance, f"{done}.")
-        messages.success(request, f"{done}: {', '.join(map(str, chosen))}.")
+    def switch(self, request: HttpRequest, chosen: QuerySet[Any], done: Words, **values: bool) -> None:
+        """`done` is lazy, since the history takes it in the project's language and the message in the user's."""
+        with project_language():
+            for instance in chosen:
+                self.log_change(request, instance, f"{done}.")
+        messages.success(request, _("{label}: {names}.").format(label=done, names=", ".join(map(str, chosen))))
         chosen.update(**values)
         wake(Topic.CONTROL)
 
@@ -73,26 +78,32 @@ class GroupAdmin(WakingAdmin):
             for group in objects:
                 setattr(group, f"{name}_tasks", numbers.get(group.pk, 0))
 
-    @admin.display(description="status")
+    @admin.display(description=gettext_lazy("status"))
     def state(self, group: BatchGroup) -> str:
-        return badge("withhold", "Paused") if group.paused else badge("alive", "Open")
+        if group.paused:
+            return badge("withhold", pgettext("status", "Paused"))
+        # Translators: The batch group is not paused.
+        return badge("alive", pgettext("status", "Open"))
 
+    @admin.display(description=pgettext_lazy("column", "executing"))
     def executing(self, group: Any) -> str:
-        return f"{group.executing_tasks:,}"
+        return number(group.executing_tasks)
 
+    @admin.display(description=pgettext_lazy("column", "ready"))
     def ready(self, group: Any) -> str:
-        return f"{group.ready_tasks:,}"
+        return number(group.ready_tasks)
 
     def buttons_of(self, group: BatchGroup) -> dict[str, str]:
-        return {"unpause": "Let go on"} if group.paused else {"pause": "Pause"}
+        return {"unpause": pgettext("button", "Let go on")} if group.paused else {"pause": pgettext("button", "Pause")}
 
-    @admin.action(description="Pause", permissions=["change"])
+    @admin.action(description=pgettext_lazy("button", "Pause"), permissions=["change"])
     def pause(self, request: HttpRequest, groups: QuerySet[BatchGroup]) -> None:
-        self.switch(request, groups, "Paused", paused=True)
+        self.switch(request, groups, pgettext_lazy("status", "Paused"), paused=True)
 
-    @admin.action(description="Let go on", permissions=["change"])
+    # Translators: This ends the pause of a batch group.
+    @admin.action(description=pgettext_lazy("button", "Let go on"), permissions=["change"])
     def unpause(self, request: HttpRequest, groups: QuerySet[BatchGroup]) -> None:
-        self.switch(request, groups, "No longer paused", paused=False)
+        self.switch(request, groups, pgettext_lazy("status", "No longer paused"), paused=False)
 
 
 class ServerAdmin(WakingAdmin):
@@ -111,27 +122,34 @@ class ServerAdmin(WakingAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[BatchServer]:
         return super().get_queryset(request).prefetch_related("groups")
 
+    @admin.display(description=gettext_lazy("status"))
     def status(self, server: BatchServer) -> str:
-        return badge(server.state, server.state.capitalize())
+        return badge(server.state, server.state_label)
 
-    @admin.display(description="groups")
+    @admin.display(description=gettext_lazy("groups"))
     def takes(self, server: BatchServer) -> str:
-        return ", ".join(map(str, server.groups.all())) or "All"
+        return ", ".join(map(str, server.groups.all())) or _("All")
 
     def buttons_of(self, server: BatchServer) -> dict[str, str]:
-        return {"undrain": "Take work again"} if server.draining else {"drain": "Drain"}
+        return (
+            {"undrain": pgettext("button", "Take work again")}
+            if server.draining
+            else {"drain": pgettext("button", "Drain")}
+        )
 
-    @admin.action(description="Drain", permissions=["change"])
+    # Translators: A server that drains finishes its tasks and takes no new ones.
+    @admin.action(description=pgettext_lazy("button", "Drain"), permissions=["change"])
     def drain(self, request: HttpRequest, servers: QuerySet[BatchServer]) -> None:
-        self.switch(request, servers, "Draining", draining=True)
+        self.switch(request, servers, pgettext_lazy("status", "Draining"), draining=True)
 
-    @admin.action(description="Take work again", permissions=["change"])
+    @admin.action(description=pgettext_lazy("button", "Take work again"), permissions=["change"])
     def undrain(self, request: HttpRequest, servers: QuerySet[BatchServer]) -> None:
-        self.switch(request, servers, "Taking work again", draining=False)
+        self.switch(request, servers, pgettext_lazy("status", "Taking work again"), draining=False)
 
 
 class WeekdaysForm(ModelForm):
-    weekdays = weekdays_field("Weekdays", required=True)
+    # Translators: This labels tick boxes for the seven days of the week.
+    weekdays = weekdays_field(gettext_lazy("Weekdays"), required=True)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -147,7 +165,8 @@ class CalendarForm(WeekdaysForm):
         super().clean()
         country, subdivision = self.cleaned_data.get("country", ""), self.cleaned_data.get("subdivision", "")
         if subdivision and not country:
-            raise ValidationError("A subdivision needs its country.")
+            # Translators: A subdivision is a state or region with public holidays of its own.
+            raise ValidationError(_("A subdivision needs its country."))
         public_holidays(country, subdivision)
 
 
@@ -187,8 +206,10 @@ class CalendarAdmin(TimetableAdmin):
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
         if not obj.subdivision and (regions := regions_of(obj.country)):
-            hint = f"Only the holidays that all of {obj.country} shares are counted. For the rest, give a subdivision:"
-            messages.warning(request, f"{hint} {first_of(regions, 20)}.")
+            hint = _(
+                "Only the holidays that all of {country} shares are counted. For the rest, give a subdivision: {names}."
+            )
+            messages.warning(request, hint.format(country=obj.country, names=first_of(regions, 20)))
 
 
 class ActivePeriodAdmin(TimetableAdmin):
@@ -198,5 +219,9 @@ class ActivePeriodAdmin(TimetableAdmin):
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         return {"time_zone": users_zone(), **super().get_changeform_initial_data(request)}
 
+    # Translators: This column shows a span of the day, such as 08:00 to 17:00.
+    @admin.display(description=pgettext_lazy("column", "hours"))
     def hours(self, period: ActivePeriod) -> str:
-        return f"{period.start:%H:%M} to {period.end:%H:%M}"
+        return pgettext("time of day", "{start} to {end}").format(
+            start=f"{period.start:%H:%M}", end=f"{period.end:%H:%M}"
+        )

@@ -5,6 +5,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
+from django.utils.translation import gettext as _
 
 from batchjobs.admin.runs import cause_of
 from batchjobs.jobs import sign_offs
@@ -29,7 +30,7 @@ class SignOffPages(BaseAdmin):
         ]
 
     def sign_offs_view(self, request: HttpRequest) -> HttpResponse:
-        return self.page(request, "batchjobs/sign_offs.html", "Sign-offs", panel=home.sign_offs_for(request.user))
+        return self.page(request, "batchjobs/sign_offs.html", _("Sign-offs"), panel=home.sign_offs_for(request.user))
 
     def sign_off_view(self, request: HttpRequest, task_id: int) -> HttpResponse:
         task = _sign_off_for(request, task_id)
@@ -38,7 +39,8 @@ class SignOffPages(BaseAdmin):
             with refusals_shown(request):
                 answer = {"comment": form.cleaned_data["comment"], "attempt": sent_number(request, "attempt") or 0}
                 sign_offs.decide(task_id, request.user, approve=approve, **answer)
-                messages.success(request, f"You have {'approved' if approve else 'rejected'} “{task}”.")
+                told = _("You have approved “{task}”.") if approve else _("You have rejected “{task}”.")
+                messages.success(request, told.format(task=task))
             return redirect(admin_url("batchjobs_alert_sign_off", task_id))
         earlier = (
             sign_offs.tasks_before(task).exclude(result__isnull=True, status="ended", is_skipped=False).order_by("pk")

@@ -6,6 +6,8 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.admin.editing import tell_outlook, to_job
 from batchjobs.jobs.defining import editing
@@ -14,6 +16,8 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, BaseAdmin, refusals_shown
 from batchjobs.kit.admin.typed_fields import read_as_typed
+from batchjobs.kit.language import project_language
+from batchjobs.kit.text import number
 from batchjobs.models import Priority
 from batchjobs.monitoring import space
 from batchjobs.scheduling.recurrence import Recurrence
@@ -39,12 +43,15 @@ class SpacePage(BaseAdmin):
         if request.method == "POST" and form.is_valid():
             with refusals_shown(request):
                 job_id = _schedule(days, Actor.of(request.user))
-                tell_outlook(request, job_id, f"The clean-up keeps {days:,} days of history.")
+                told = ngettext(
+                    "The clean-up keeps {count} day of history.", "The clean-up keeps {count} days of history.", days
+                )
+                tell_outlook(request, job_id, told.format(count=number(days)))
                 return to_job(job_id)
         usage = space.usage(timezone.now() - timedelta(days=days))
         freed = sum(one.freed or 0 for one in usage if not one.store.task)
         context = {"usage": usage, "total": sum(one.size for one in usage), "freed": freed, "scheduled": scheduled}
-        return self.page(request, "batchjobs/space.html", "Space", form=form, days=days, **context)
+        return self.page(request, "batchjobs/space.html", _("Space"), form=form, days=days, **context)
 
 
 @db.operation
@@ -55,7 +62,9 @@ def _schedule(days: int, by: Actor) -> int:
         with editing.changing(task.job_id, by=by) as definition:
             definition.tasks[task.pk]["params"] = {"days": days}
         return task.job_id
-    header = BatchHeader("Clean up batch history", owner=by.user, run_by=by.user, priority=Priority.LOW)
+    with project_language():
+        caption = _("Clean up batch history")
+    header = BatchHeader(caption, owner=by.user, run_by=by.user, priority=Priority.LOW)
     header.add_task(clean_up.TASK, params={"days": days})
     header.recurrence, header.alerts = Recurrence(cron="0 12 * * *"), Alerts()
     return editing.create(header.as_definition(), by=by).pk

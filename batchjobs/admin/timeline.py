@@ -5,11 +5,13 @@ from typing import Any
 
 from django.db.models import Count, DurationField, F, Max, Min, Q, Sum
 from django.db.models.functions import Coalesce, Now
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.kit import db
 from batchjobs.kit.html import look
-from batchjobs.kit.text import counted, duration
-from batchjobs.models import Attempt, Outcome, Run
+from batchjobs.kit.text import duration, number
+from batchjobs.models import Attempt, Outcome, Run, Status
 
 LEFT, WIDTH, ROW = 170, 830, 22
 MOST_BARS = 600
@@ -49,10 +51,15 @@ def lay_out(run: Run) -> dict[str, Any] | None:
     found = db.fetch(_BARS, run=run.pk, merged_within=merged_within, origin=whole["first"])
     rows: dict[str, int] = {}
     bars = []
-    for server, pid, outcome, started, ended, number, caption, task_id in found:
+    for server, pid, outcome, started, ended, count, caption, task_id in found:
         if (row := rows.setdefault(f"{server[:16]} · {pid}", len(rows))) >= MOST_WORKERS:
             continue
-        title = caption if number == 1 else counted(number, "attempt")
+        title = (
+            caption
+            if count == 1
+            else ngettext("{count} attempt", "{count} attempts", count).format(count=number(count))
+        )
+        status = Outcome(outcome).label if outcome else Status.EXECUTING.label
         width = max(WIDTH * ((ended - started) / elapsed), 2)
         style, sign = look(outcome)
         bars.append(
@@ -62,7 +69,9 @@ def lay_out(run: Run) -> dict[str, Any] | None:
                 "width": round(width, 1),
                 "style": style,
                 "text": f"{sign} {title}"[: int(width / 7)] if width > 14 else "",
-                "title": f"{title}: {Outcome(outcome).label if outcome else 'Executing'}, {duration(ended - started)}",
+                "title": _("{task}: {status}, {duration}").format(
+                    task=title, status=status, duration=duration(ended - started)
+                ),
                 "task_id": task_id,
             }
         )

@@ -8,6 +8,8 @@ from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext, pgettext_lazy
 
 from batchjobs.admin import graph
 from batchjobs.admin.editing import job_to_edit, to_job
@@ -27,18 +29,25 @@ MOST_OPEN_DATES = 14
 
 class JobsField(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
     def label_from_instance(self, job: Any) -> str:
-        return f"{job} ({job.name or f'job {job.pk}'})"
+        return f"{job} ({job.name})" if job.name else _("{job} (job {id})").format(job=job, id=job.pk)
 
 
 class TriggerForm(forms.Form):
     after = JobsField(
         BatchJob.objects.none(),
+        label=pgettext_lazy("before a list of jobs", "After"),
         required=False,
-        help_text="It fires once when each has had a run. Those with a name, trigger or recurrence are offered.",
+        help_text=gettext_lazy(
+            "It fires once when each has had a run. Those with a name, trigger or recurrence are offered."
+        ),
     )
-    condition = forms.ChoiceField(label="Expected status", choices=Condition, initial=Condition.FINISHED)
+    condition = forms.ChoiceField(label=gettext_lazy("Expected status"), choices=Condition, initial=Condition.FINISHED)
     event = forms.CharField(
-        label="Or on the event", required=False, validators=[validate_name], help_text="Such as bank-file."
+        label=gettext_lazy("Or on the event"),
+        required=False,
+        validators=[validate_name],
+        # Translators: The example is the name of an event, which has no spaces or accents.
+        help_text=gettext_lazy("Such as bank-file."),
     )
 
     def __init__(self, data: Any, job: BatchJob, user: Any) -> None:
@@ -48,7 +57,7 @@ class TriggerForm(forms.Form):
 
     def clean(self) -> None:
         if not self.errors and bool(self.cleaned_data["after"]) == bool(self.cleaned_data["event"]):
-            raise ValidationError("Choose either jobs or an event. For both, add two triggers.")
+            raise ValidationError(_("Choose either jobs or an event. For both, add two triggers."))
 
     def cause(self) -> Cause:
         data = self.cleaned_data
@@ -70,7 +79,7 @@ class JobTriggers(BaseAdmin):
 
     def picture_view(self, request: HttpRequest) -> HttpResponse:
         return self.page(
-            request, "batchjobs/triggers.html", "How jobs feed one another", graph=graph.of_triggers(request.user)
+            request, "batchjobs/triggers.html", _("How jobs feed one another"), graph=graph.of_triggers(request.user)
         )
 
     def add_trigger_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
@@ -80,18 +89,23 @@ class JobTriggers(BaseAdmin):
             with refusals_shown(request):
                 with editing.changing(job_id, by=Actor.of(request.user)) as definition:
                     definition.triggers.add(cause := form.cause())
-                held = " It is withheld, so it keeps its requests until you release it." if job.held else ""
-                messages.success(request, f"It now runs {cause.in_words(job.companies)}.{held}")
+                held = _("It is withheld, so it keeps its requests until you release it.") if job.held else ""
+                added = _("Added a trigger: {trigger}.").format(trigger=cause.in_words(job.companies))
+                messages.success(request, f"{added} {held}".strip())
                 return to_job(job_id)
         return self.page(
-            request, "batchjobs/form.html", f"Add a trigger to “{job}”", forms=[form], submit="Add trigger"
+            request,
+            "batchjobs/form.html",
+            _("Add a trigger to “{job}”").format(job=job),
+            forms=[form],
+            submit=pgettext("button", "Add trigger"),
         )
 
     def remove_trigger_view(self, request: HttpRequest, job_id: int, row_id: int) -> HttpResponse:
         job_to_edit(request, job_id)
         with refusals_shown(request):
             editing.remove_trigger(job_id, row_id, by=Actor.of(request.user))
-            messages.success(request, "The trigger is removed.")
+            messages.success(request, _("The trigger is removed."))
         return to_job(job_id)
 
     def deadline_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
@@ -102,10 +116,17 @@ class JobTriggers(BaseAdmin):
             with refusals_shown(request):
                 with editing.changing(job_id, by=Actor.of(request.user)) as definition:
                     definition.deadline = columns_of(form.rule) if form.rule else None
-                messages.success(request, "The deadline is saved." if form.rule else "It has no deadline.")
+                messages.success(request, _("The deadline is saved.") if form.rule else _("It has no deadline."))
                 return to_job(job_id)
-        title, carried = f"Deadline of “{job}”", [("job", str(job_id)), ("deadline", "1")]
-        return self.page(request, "batchjobs/form.html", title, forms=[form], carried=carried, submit="Save deadline")
+        title, carried = _("Deadline of “{job}”").format(job=job), [("job", str(job_id)), ("deadline", "1")]
+        return self.page(
+            request,
+            "batchjobs/form.html",
+            title,
+            forms=[form],
+            carried=carried,
+            submit=pgettext("button", "Save deadline"),
+        )
 
 
 def listed(job: BatchJob, user: Any) -> Iterator[dict[str, Any]]:

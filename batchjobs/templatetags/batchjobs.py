@@ -1,9 +1,11 @@
 import json
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 
 from django import template
 from django.forms import BaseForm, BoundField
 from django.http import HttpRequest
+from django.utils import formats
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
@@ -20,6 +22,7 @@ register.simple_tag(admin_url)
 register.simple_tag(html.badge)
 register.filter(html.status_of)
 register.filter(html.when)
+register.filter(html.link_to)
 register.filter(text.duration)
 register.filter(text.moment)
 register.filter(text.calendar_date)
@@ -29,7 +32,7 @@ register.filter(counts_in_words)
 
 @register.simple_tag
 def linked_counts(request: HttpRequest, run_id: int, counts: Mapping[str, int]) -> str:
-    urls = {name: url for links in hooks.count_links for name, url in links(request, run_id).items()}
+    urls = {name: url for of_app in hooks.count_links for name, url in of_app(request, run_id).items()}
     parts = [
         format_html('<a href="{}">{}</a>', urls[name], words) if name in urls and counts[name] else words
         for name, words in each_count_in_words(counts).items()
@@ -40,6 +43,37 @@ def linked_counts(request: HttpRequest, run_id: int, counts: Mapping[str, int]) 
 @register.filter
 def number(value: float) -> str:
     return text.number(int(value))
+
+
+@register.simple_tag
+def decimal_mark() -> str:
+    return str(formats.get_format("DECIMAL_SEPARATOR"))
+
+
+@register.filter(expects_localtime=True)
+def day_of(instant: datetime) -> str:
+    return text.calendar_date(instant.date())
+
+
+# These four put markup around a value of a translated sentence, so that the sentence itself needs none.
+@register.filter
+def strong(value: object) -> str:
+    return format_html("<strong>{}</strong>", value)
+
+
+@register.filter
+def code(value: object) -> str:
+    return format_html("<code>{}</code>", value)
+
+
+@register.filter
+def linked(value: object, url: str) -> str:
+    return format_html('<a href="{}">{}</a>', url, value)
+
+
+@register.filter
+def links(instances: Iterable[object]) -> str:
+    return format_html_join(", ", "{}", ((html.link_to(instance),) for instance in instances))
 
 
 @register.filter
