@@ -11,6 +11,7 @@ from batchjobs import models as batch
 from batchjobs.kit.submissions import Submission
 from staging import models
 from staging.erasing.scrubber import Scrubber
+from staging.history import APPROVAL
 
 # Users' code chooses the keys in these JSON columns, so a key may be a value too.
 _FREE_JSON = ("result", "value", "data", "params", "state", "counts")
@@ -40,13 +41,15 @@ def places(links: Links) -> list[Place]:
     of_imports = Q(source_import__in=links.imports)
     # One that still waits is about other rows by now, and must do what it shows.
     proposing = Q(pk__in=links.approvals) & ~Q(status=models.ApprovalStatus.WAITING)
-    of_approvals = Q(Q(pk=None), *(Q(subject__startswith=f"Approval {pk}:") for pk in links.approvals), _connector=Q.OR)
+    # In any language, the first number in the subject of an approval's entry is that approval's id.
+    ids = "|".join(map(str, links.approvals))
+    of_approvals = Q(topic=APPROVAL, subject__regex=rf"^[^0-9]*({ids})[^0-9]") if ids else Q(pk=None)
     # What work that is still to come has been given stays, or that work would go wrong without a word.
     over = batch.Run.objects.filter(status__in=batch.FINISHED)
     spent = batch.BatchJob.objects.filter(status__in=batch.FINISHED, on_request=False, recurrence=None)
     tasks = batch.TaskRun.objects
     return [
-        Place(_all(models.ErrorEntry), ("message", "cause", "cell", "traceback")),
+        Place(_all(models.ErrorEntry), ("message", "cause", "english_cause", "cell", "traceback")),
         Place(_all(models.RowResult), ("value",), of_rows),
         Place(_all(models.RowWait), ("cause",), of_rows),
         Place(_all(models.SourceLine), ("values",), of_rows),

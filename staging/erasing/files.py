@@ -9,10 +9,12 @@ from zipfile import ZipFile, is_zipfile
 
 from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, QuerySet
+from django.utils.translation import gettext as _
 from pypdf import PdfReader
 
 from batchjobs.extension import is_copy
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.language import project_language
 from batchjobs.models import ACTIVE, Run, RunFile
 from staging import history
 from staging.conf import setting
@@ -56,7 +58,9 @@ def drop_original(import_id: int, why: str, *, by: Actor) -> bool:
     source.reading = source.reading and source.reading | {part: [] for part in _SAMPLES}
     source.save()
     if source.status in (ImportStatus.UPLOADED, ImportStatus.STAGING):
-        lifecycle.void(source, f"Withdrawn, because its file was dropped. {why}", by=by)
+        with project_language():
+            note = _("Withdrawn, because its file was dropped. {reason}").format(reason=why)
+        lifecycle.void(source, note, by=by)
     history.of_import(source, "dropped the original", by=by, detail=why)
     return True
 
@@ -67,8 +71,10 @@ def erase_files_of_runs(among: QuerySet[RunFile], scrubber: Scrubber) -> int:
         if holds(bytes(file.data), scrubber):
             if Run.objects.filter(pk=file.run_id, status__in=ACTIVE).exists():
                 raise ValidationError(
-                    f"A file of run {file.run_id} holds these values, and that run may still sign or send it. "
-                    "Nothing is erased. Try again once the run is over."
+                    _(
+                        "A file of run {run} holds these values, and that run may still sign or send it. "
+                        "Nothing is erased. Try again once the run is over."
+                    ).format(run=file.run_id)
                 )
             erased += RunFile.objects.filter(pk=file.pk).update(data=b"")
     return erased
@@ -84,14 +90,18 @@ def delete_from_inboxes(import_ids: list[int], scrubber: Scrubber | None) -> lis
     for record in records.select_related("source_import").order_by("pk"):
         try:
             if record.source_import and (not record.moved_to or record.is_left_behind):
-                staying.append(f"{record.name} in the inbox {record.inbox}")
+                staying.append(_in_inbox(record.name, record))
             if record.moved_to and _is_doomed(record, known[record.inbox].read_moved(record.moved_to), scrubber):
                 known[record.inbox].delete_moved(record.moved_to)
         # Each storage has exceptions of its own, and none may keep the database from being erased.
         except Exception:
             logger.exception("Inbox file %s could not be read or deleted", record.pk)
-            staying.append(f"{record.moved_to} in the inbox {record.inbox}")
+            staying.append(_in_inbox(record.moved_to, record))
     return staying
+
+
+def _in_inbox(name: str, record: InboxFile) -> str:
+    return _("{file} in the inbox {inbox}").format(file=name, inbox=record.inbox)
 
 
 def _is_doomed(record: InboxFile, content: bytes, scrubber: Scrubber | None) -> bool:

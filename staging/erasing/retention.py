@@ -8,12 +8,15 @@ from django.core.exceptions import ValidationError
 from django.db.models import Max
 from django.db.models.functions import Coalesce
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.api import Canceled, batch_task
 from batchjobs.extension import RunningTask, companies_to_work_on
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.text import number
 from batchjobs.models import People, Run
 from staging import approvals, history
 from staging.erasing import erasure, files
@@ -22,26 +25,39 @@ from staging.models import ImportStatus, RowStatus
 
 ROWS_IN_A_STEP, IDS_IN_A_SEARCH = 500, 20_000
 _FINISHED = (RowStatus.PROCESSED, RowStatus.DISCARDED)
+# This marks the docstring of `retention`, which the list of tasks shows.
+_SUMMARY = gettext_lazy(
+    "Erases the personal values of finished rows, and drops the originals of finished imports, by their age."
+)
 
 
 class RetentionForm(forms.Form):
-    kind = forms.ChoiceField(label="Rows", choices=lambda: [(kind.name, kind.label) for kind in kinds.values()])
-    erase_after_days = forms.IntegerField(
-        min_value=0, max_value=36_500, required=False, help_text="For personal values. Their originals go with them."
+    kind = forms.ChoiceField(
+        label=gettext_lazy("Rows"), choices=lambda: [(kind.name, kind.label) for kind in kinds.values()]
     )
-    originals_after_days = forms.IntegerField(min_value=0, max_value=36_500, required=False)
+    erase_after_days = forms.IntegerField(
+        label=gettext_lazy("Erase after days"),
+        min_value=0,
+        max_value=36_500,
+        required=False,
+        help_text=gettext_lazy("For personal values. Their originals go with them."),
+    )
+    # Translators: This is the number of days after which the original files of imports are dropped.
+    originals_after_days = forms.IntegerField(
+        label=gettext_lazy("Originals after days"), min_value=0, max_value=36_500, required=False
+    )
 
     def clean(self) -> None:
         given = self.cleaned_data
         if not self.errors and given["erase_after_days"] is None and given["originals_after_days"] is None:
-            raise ValidationError("Give at least one of the two numbers of days.")
+            raise ValidationError(_("Give at least one of the two numbers of days."))
         if not self.errors and given["erase_after_days"] is not None:
             erasure.require_personal_fields(kinds[given["kind"]])
 
 
 @batch_task(
     name="staging.retention",
-    caption="Erase old personal data and originals",
+    caption=gettext_lazy("Erase old personal data and originals"),
     form=RetentionForm,
     atomic=False,
     permission=erasure.PERMISSION,
@@ -67,12 +83,11 @@ def _erase_old_rows(ctx: RunningTask, kind: RegisteredKind, days: int, by: Actor
                 kind.lock_for_bulk_change()
                 # A row may have been restored since it was found.
                 ids = history.not_erased(kind, db.with_ids(old, ids))
-                why = f"Retention of {days:,} days."
-                done = erasure.erase_rows(kind, ids, why, by=by, everywhere=False)
+                done = erasure.erase_rows(kind, ids, _reason(days), by=by, everywhere=False)
                 ctx.count("rows erased", done.rows)
                 ctx.count("originals dropped", done.originals)
             for remark in done.remarks:
-                ctx.log(remark)
+                ctx.log(str(remark))
             ctx.give_way()
 
 
@@ -91,9 +106,13 @@ def _drop_old_originals(ctx: RunningTask, kind: RegisteredKind, days: int, by: A
         # Whoever mends a row may need to look at its file.
         if not kind.rows_of(source).exclude(status__in=_FINISHED).exists():
             with ctx.checkpoint(ctx.state):
-                ctx.count("originals dropped", files.drop_original(source.pk, f"Retention of {days:,} days.", by=by))
+                ctx.count("originals dropped", files.drop_original(source.pk, _reason(days), by=by))
                 for name in files.delete_from_inboxes([source.pk], None):
-                    ctx.log(f"This could not be deleted: {name}.")
+                    ctx.log(_("This could not be deleted: {file}.").format(file=name))
+
+
+def _reason(days: int) -> str:
+    return ngettext("Retention of {count} day.", "Retention of {count} days.", days).format(count=number(days))
 
 
 def _ago(days: int) -> datetime:

@@ -5,8 +5,11 @@ from typing import Any
 
 from django.db.models import Case, CharField, F, Q, QuerySet, Value, When
 from django.db.models.functions import Cast, Concat, Left
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from batchjobs.kit import db
+from batchjobs.kit.language import project_language
 from batchjobs.models import Delivery
 from staging.erasing import copies
 from staging.erasing.scrubber import Scrubber
@@ -15,7 +18,7 @@ from staging.kinds.columns import Fields
 from staging.models import ERASED, Approval, ErrorEntry, Import, ImportStatus, RowEvent, SourceLine
 from staging.models.row import is_text
 
-_ERASED_MESSAGE = "Its text has been erased."
+_ERASED_MESSAGE = gettext_noop("Its text has been erased.")
 
 
 def erase(kind: RegisteredKind, ids: list[int]) -> set[str]:
@@ -25,7 +28,9 @@ def erase(kind: RegisteredKind, ids: list[int]) -> set[str]:
     errors = db.with_ids(ErrorEntry.objects.filter(kind=kind.name), ids, "row_id")
     found += errors.filter(wrong_field__in=_names(kind)).values_list("cell", flat=True)
     # A message may quote a value in part, and no search would find that.
-    errors.update(message=_ERASED_MESSAGE, cause=_ERASED_MESSAGE, cell="", traceback="")
+    message = _erased_message()
+    english = "" if message == _ERASED_MESSAGE else _ERASED_MESSAGE
+    errors.update(message=message, cause=message, english_cause=english, cell="", traceback="")
     return {str(value) for value in found if value not in (None, "") and not isinstance(value, bool)}
 
 
@@ -69,17 +74,22 @@ def held_elsewhere(kind: RegisteredKind, ids: list[int], values: set[str]) -> se
 
 def erase_from_webhooks(links: copies.Links, scrubber: Scrubber) -> int:
     """One webhook tells a client of many rows. Only what it says of the erased ones changes."""
-    ids, changed = set(links.rows), 0
+    ids, changed, message = set(links.rows), 0, _erased_message()
     for delivery in Delivery.objects.filter(data__kind=links.kind, created_at__range=links.span).order_by("pk"):
         if ours := [row for row in delivery.data["rows"] if row["id"] in ids]:
             for row in ours:
-                row["errors"] = [error | {"message": _ERASED_MESSAGE} for error in row["errors"]]
+                row["errors"] = [error | {"message": message} for error in row["errors"]]
                 row.update(scrubber.scrubbed({"result": row["result"]}, keys_too=True) if "result" in row else {})
             # The lines after the first are the errors of some of the rows.
             changed += Delivery.objects.filter(pk=delivery.pk).update(
                 data=delivery.data, text=delivery.text.partition("\n")[0]
             )
     return changed
+
+
+@project_language()
+def _erased_message() -> str:
+    return _(_ERASED_MESSAGE)
 
 
 def _texts_among(fields: Fields) -> list[str]:
@@ -131,7 +141,10 @@ def _of_proposals(kind: RegisteredKind, ids: list[int]) -> Iterator[Any]:
     """What is proposed for other rows as well is left for the search, which knows whether those hold the value."""
     for approval in Approval.objects.filter(kind=kind.name, correction__isnull=False, row_ids__contained_by=ids):
         assert approval.correction
-        for new in (approval.correction["new"], *(new for _, new in approval.correction.get("lines", ()) if new)):
+        for new in (
+            approval.correction["new"],
+            *(new for _line_id, new in approval.correction.get("lines", ()) if new),
+        ):
             yield from _take_from(new, _names(kind))
         approval.save(update_fields=["correction"])
 

@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from batchjobs.extension.http import RefusalBody, api, body_of, client_for
 from batchjobs.kit import db
+from batchjobs.kit.language import project_language, untranslated
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.scopes import within_reach
 from staging.errors import errorlog
@@ -21,19 +22,26 @@ def _add_routes(kind: RegisteredKind) -> None:
     one = schemas.described(schema)
     body = {"anyOf": [one, {"type": "array", "items": one, "minItems": 1, "maxItems": schemas.MOST_ROWS}]}
 
+    with untranslated():
+        tags = [str(kind.label)]
+
     @api.post(
         f"/staging/{kind}",
         operation_id=f"send-{kind}",
         summary="Send one row or many, stored all or nothing",
         description="They are posted after the answer. In a refusal, rows count from 0, and a document's lines from 1.",
-        tags=[kind.label],
+        tags=tags,
         response={202: schemas.Accepted, frozenset({400, 401, 403, 409, 413, 422, 503}): RefusalBody},
         openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}},
     )
     def send(request: HttpRequest) -> HttpResponse:
         client = client_for(request, "kinds", kind.name)
+        # The API's own refusals are in English, and the errors that it stores are in the project's language.
+        with untranslated():
+            messages = schemas.parse(kind, schema, body_of(request))
         try:
-            answers = receive(kind, client, schemas.parse(kind, schema, body_of(request)))
+            with project_language():
+                answers = receive(kind, client, messages)
         except (IntegrityError, DataError) as error:
             raise Refusal(f"The staging table refuses the rows: {str(error).splitlines()[0]}") from None
         db.outage.ends()
@@ -43,7 +51,7 @@ def _add_routes(kind: RegisteredKind) -> None:
         f"/staging/{kind}/{{int:row_id}}",
         operation_id=f"read-{kind}",
         summary="See what became of a row that this client sent",
-        tags=[kind.label],
+        tags=tags,
         response={200: schemas.RowState, frozenset({401, 403, 404, 503}): RefusalBody},
     )
     def read(request: HttpRequest, row_id: int) -> HttpResponse:

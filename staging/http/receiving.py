@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 
 from batchjobs.kit import db, scopes
+from batchjobs.kit.language import Words
 from batchjobs.kit.refusals import Refusal
 from batchjobs.kit.text import storable
 from batchjobs.models import Client
@@ -40,10 +41,10 @@ class Answer(NamedTuple):
     replayed: bool
 
 
-def fault(row: int, field: str, message: str, line: int | None = None) -> dict[str, Any]:
+def fault(row: int, field: str, message: Words, line: int | None = None) -> dict[str, Any]:
     """Return one item for the `errors` of a refusal."""
     about = {"row": row} | ({"line": line} if line else {})
-    return about | {"field": storable(field, 100), "message": storable(message.removeprefix("Value error, "))}
+    return about | {"field": storable(field, 100), "message": storable(str(message).removeprefix("Value error, "))}
 
 
 def build_row(kind: RegisteredKind, sent: Mapping[str, Any]) -> tuple[Any, list[Problem]]:

@@ -20,6 +20,7 @@ from django.core.exceptions import ValidationError
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, Storage, storages
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.scopes import UNKNOWN
 from staging.conf import setting
@@ -135,7 +136,9 @@ class Inbox:
         try:
             listed = self._storage.listdir(self._folder)[1]
         except OSError as error:
-            raise ValidationError(f"The inbox {self.name} cannot be read: {error}") from None
+            raise ValidationError(
+                _("The inbox {inbox} cannot be read: {error}").format(inbox=self.name, error=error)
+            ) from None
         # Azure lists whole paths, and those in subfolders too. Google lists the folder itself, with an empty name.
         whole_folder = f"{getattr(self._storage, 'location', '')}/{self._folder}".strip("/")
         return {name for folder, name in map(posixpath.split, listed) if name and folder in ("", whole_folder)}
@@ -173,7 +176,12 @@ def inboxes() -> dict[str, Inbox]:
 
 def inbox_named(name: str) -> Inbox:
     if name not in (known := inboxes()):
-        raise ValidationError(f"There is no inbox {name}. STAGING['INBOXES'] has: {', '.join(known) or 'none'}.")
+        refusal = (
+            _("There is no inbox {inbox}. STAGING['INBOXES'] has: {inboxes}.")
+            if known
+            else _("There is no inbox {inbox}. STAGING['INBOXES'] has: none.")
+        )
+        raise ValidationError(refusal.format(inbox=name, inboxes=", ".join(known)))
     return known[name]
 
 

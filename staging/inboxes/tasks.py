@@ -11,6 +11,8 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.api import Canceled, Condition, TaskContext, batch_task
 from batchjobs.extension import (
@@ -26,7 +28,7 @@ from batchjobs.extension import (
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import message_of
-from batchjobs.kit.text import counted, describe_error, storable
+from batchjobs.kit.text import describe_error, number, storable
 from batchjobs.models import AlertRule, Attempt, Outcome
 from staging import approvals
 from staging.imports import lifecycle, originals
@@ -42,10 +44,13 @@ _NOT_STAGED = (ImportStatus.UPLOADED, ImportStatus.STAGING)
 FILES_IN_A_PASS = 200
 MOST_DEATHS = 2
 _ROWS_FOR_A_THREAD, _MOST_THREADS = 5000, 4
+# This marks the docstring of `pass_over`, which the list of tasks shows.
+# Translators: "done" and "failed" are the names of folders, and stay as they are.
+_SUMMARY = gettext_lazy("Imports and posts the files in an inbox, and moves them to done or failed.")
 
 
 class InboxForm(PersonalForm):
-    name = forms.ChoiceField(label="Inbox", choices=lambda: [(name, name) for name in inboxes()])
+    name = forms.ChoiceField(label=gettext_lazy("Inbox"), choices=lambda: [(name, name) for name in inboxes()])
 
     def offer_to(self, user: Any) -> None:
         field: Any = self.fields["name"]
@@ -59,12 +64,12 @@ def _permission(params: Mapping[str, Any]) -> str | None:
 
 @batch_task(
     name="staging.inbox",
-    caption="Import an inbox",
+    caption=gettext_lazy("Import an inbox"),
     form=InboxForm,
     atomic=False,
     permission=_permission,
     offered_to=lambda user: any(kinds[inbox.kind].allows(Actor.of(user), "change") for inbox in inboxes().values()),
-    titled=lambda params: f"Import the inbox {params['name']}",
+    titled=lambda params: _("Import the inbox {inbox}").format(inbox=params["name"]),
     replans=True,
 )
 def pass_over(ctx: RunningTask, name: str) -> None:
@@ -72,9 +77,9 @@ def pass_over(ctx: RunningTask, name: str) -> None:
     inbox = inbox_named(name)
     reach = companies_to_work_on(ctx) if inbox.companies else None
     if not Actor.program(companies=reach).may_see(inbox.companies):
-        raise ValidationError(f"The inbox {name} is not this job's company's alone.")
+        raise ValidationError(_("The inbox {inbox} is not this job's company's alone.").format(inbox=name))
     if is_copy():
-        ctx.log("The inbox is left alone, because this system is a copy.")
+        ctx.log(_("The inbox is left alone, because this system is a copy."))
         ctx.count(IDLE)
         return
     _remove_left_behind(inbox)
@@ -116,23 +121,25 @@ def _take_in_new_files(ctx: RunningTask, inbox: Inbox) -> tuple[int, bool]:
             with ctx.checkpoint(after := {"reading": "", "deaths": deaths}):
                 taken_in += _take_in(ctx, inbox, file, is_deadly=deaths[name] >= MOST_DEATHS)
         except _Changed:
-            ctx.log(f"{file.name} is still being written, and is left for the next pass.")
+            ctx.log(_("{file} is still being written, and is left for the next pass.").format(file=file.name))
         except (_CannotFetch, MemoryError) as trouble:
             with ctx.checkpoint(after):
                 ctx.count("files left unread")
                 about = f"unread {file.size} {file.modified_at}"
-                _alert(ctx, inbox, about, f"cannot read {name}", storable(str(trouble) or repr(trouble)))
+                subject = _("The inbox {inbox} cannot read {file}").format(inbox=inbox.name, file=name)
+                _alert(ctx, inbox, about, subject, storable(str(trouble) or repr(trouble)))
     return taken_in, False
 
 
-@batch_task(name="staging.file_away", caption="File away", listed=False)
+# Translators: This is the task that moves a file from an inbox to its folder "done" or "failed".
+@batch_task(name="staging.file_away", caption=gettext_lazy("File away"), listed=False)
 def file_away(ctx: TaskContext, file: int) -> None:
     record = InboxFile.objects.select_for_update(no_key=True).get(pk=file)
     if record.finished_at or _has_rows_to_post(record, ctx.run_id):
-        ctx.log("Another pass sees to this file.")
+        ctx.log(_("Another pass sees to this file."))
         return
     if is_copy():
-        ctx.log("The file is left alone, because this system is a copy.")
+        ctx.log(_("The file is left alone, because this system is a copy."))
         return
     inbox, seen = inbox_named(record.inbox), _as_seen(record)
     if record.source_import_id and not record.is_repeat:
@@ -141,7 +148,7 @@ def file_away(ctx: TaskContext, file: int) -> None:
         if _waits_to_be_staged(source) or _has_rows_to_post(record, ctx.run_id):
             return
         if source.status in _NOT_STAGED:
-            why = source.refusal or "It was approved, and the job that was to stage it has failed."
+            why = source.refusal or _("It was approved, and the job that was to stage it has failed.")
             lifecycle.void(source, why, by=_actor_of(inbox))
     # A file that was never staged, such as a rejected one, counts as refused.
     if (taken := record.source_import) and taken.is_void and not taken.found:
@@ -152,10 +159,15 @@ def file_away(ctx: TaskContext, file: int) -> None:
     record.moved_to = storable(inbox.copy_into(seen, FAILED if record.refusal else DONE))
     record.finished_at, record.is_left_behind = db.now(), not inbox.remove(seen)
     if record.is_left_behind and not InboxFile.objects.filter(inbox=inbox.name, is_left_behind=True).exists():
-        why = f"It has been copied to {record.moved_to}, and is not read again. Allow the inbox to delete its files."
-        _alert(ctx, inbox, f"{record.pk} left behind", f"cannot remove {record.name}", why)
+        subject = _("The inbox {inbox} cannot remove {file}").format(inbox=inbox.name, file=record.name)
+        why = _("It has been copied to {path}, and is not read again. Allow the inbox to delete its files.")
+        _alert(ctx, inbox, f"{record.pk} left behind", subject, why.format(path=record.moved_to))
     record.save(update_fields=["moved_to", "finished_at", "refusal", "is_left_behind"])
-    ctx.log(f"Moved to {record.moved_to}." if record.moved_to else "The file has gone or changed, so it was not moved.")
+    ctx.log(
+        _("Moved to {path}.").format(path=record.moved_to)
+        if record.moved_to
+        else _("The file has gone or changed, so it was not moved.")
+    )
 
 
 def unfinished(inbox: Inbox) -> QuerySet[InboxFile]:
@@ -199,7 +211,7 @@ def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen, *, is_deadly: bool) -> 
     record = InboxFile(inbox=inbox.name, raw_name=os.fsencode(file.name), **identity)
     try:
         if is_deadly:
-            raise ValidationError("Reading this file killed the worker twice. Tell the programmers.")
+            raise ValidationError(_("Reading this file killed the worker twice. Tell the programmers."))
         with transaction.atomic():
             record.source_import, record.is_repeat = _import(inbox, file)
     # Any error refuses the file, because otherwise a file that breaks a reader would hold up all later files.
@@ -214,7 +226,8 @@ def _take_in(ctx: TaskContext, inbox: Inbox, file: Seen, *, is_deadly: bool) -> 
     ctx.count("files refused" if record.refusal else "files")
     ctx.log(f"{file.name}: {record.refusal or record.source_import}")
     if record.refusal:
-        _alert(ctx, inbox, str(record.pk), f"refused {record.name}", record.refusal)
+        subject = _("The inbox {inbox} refused {file}").format(inbox=inbox.name, file=record.name)
+        _alert(ctx, inbox, str(record.pk), subject, record.refusal)
     return True
 
 
@@ -229,29 +242,34 @@ def _import(inbox: Inbox, file: Seen) -> tuple[Import, bool]:
         try:
             path = inbox.copy(file, Path(folder))
         except Exception as error:
-            raise _CannotFetch(f"{file.name} cannot be read: {describe_error(error)}") from error
+            why = _("{file} cannot be read: {error}").format(file=file.name, error=describe_error(error))
+            raise _CannotFetch(why) from error
         same = InboxFile.objects.filter(
             inbox=inbox.name, name=storable(file.name, 255), source_import__sha256=originals.digest_of(path)
         )
         if (earlier := same.last()) and earlier.source_import and not earlier.source_import.is_void:
             return earlier.source_import, True
-        source, _ = import_by_name(inbox.kind, path, dict(inbox.options), by=_actor_of(inbox))
+        source, _reading = import_by_name(inbox.kind, path, dict(inbox.options), by=_actor_of(inbox))
     assert source
     if source.mends:
-        raise ValidationError("This is an export with corrections. Upload it in the admin, where they are shown first.")
+        raise ValidationError(
+            _("This is an export with corrections. Upload it in the admin, where they are shown first.")
+        )
     return source, False
 
 
 def _actor_of(inbox: Inbox) -> Actor:
     """Nobody knows who put a file in an inbox, so no user has had a hand in it."""
-    return Actor.program(f"the inbox {inbox.name}", companies=scopes.limit_of(inbox.companies))
+    # Translators: This stands where a user's name would, as in "Uploaded by the inbox invoices".
+    name = _("the inbox {inbox}").format(inbox=inbox.name)
+    return Actor.program(name, companies=scopes.limit_of(inbox.companies))
 
 
-def _alert(ctx: TaskContext, inbox: Inbox, about: str, what: str, why: str) -> None:
+def _alert(ctx: TaskContext, inbox: Inbox, about: str, subject: str, why: str) -> None:
     raise_alert(
         [*Subscription.objects.filter(kind=inbox.kind)] or [AlertRule(popup=True)],
         f"inbox {inbox.name} {about}",
-        subject=f"The inbox {inbox.name} {what}",
+        subject=subject,
         message=why,
         kind=ALERT_KIND,
         run_id=ctx.run_id,
@@ -267,8 +285,13 @@ def _alert_if_all_failed(ctx: TaskContext, inbox: Inbox, record: InboxFile) -> N
     kind = kind_named(source.kind)
     rows = kind.rows_of(source)
     if (failed := rows.filter(status=RowStatus.ERROR).count()) and not rows.filter(status=RowStatus.PROCESSED).exists():
-        why = f"{source} has {counted(failed, kind.noun)} in Error, and none that was posted."
-        _alert(ctx, inbox, f"{record.pk} failed", f"could post nothing of {record.name}", why)
+        why = ngettext(
+            "{source} has {count} row in Error, and none that was posted.",
+            "{source} has {count} rows in Error, and none that was posted.",
+            failed,
+        ).format(source=source, count=number(failed))
+        subject = _("The inbox {inbox} could post nothing of {file}").format(inbox=inbox.name, file=record.name)
+        _alert(ctx, inbox, f"{record.pk} failed", subject, why)
 
 
 def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None) -> list[PlannedTask]:
@@ -281,9 +304,15 @@ def _add_steps(ctx: TaskContext, record: InboxFile, previous: PlannedTask | None
         threads = min(1 + (source.reading or {})["rows"] // _ROWS_FOR_A_THREAD, _MOST_THREADS)
         params = {"kind": source.kind, "source_import": source.pk, "threads": threads}
         steps.append(
-            ctx.header.add_runtime_task(kind_named(source.kind).coordinator, params=params, caption=f"Post {record}")
+            ctx.header.add_runtime_task(
+                kind_named(source.kind).coordinator, params=params, caption=_("Post {file}").format(file=record)
+            )
         )
-    steps.append(ctx.header.add_runtime_task(file_away, params={"file": record.pk}, caption=f"File away {record}"))
+    steps.append(
+        ctx.header.add_runtime_task(
+            file_away, params={"file": record.pk}, caption=_("File away {file}").format(file=record)
+        )
+    )
     if len(steps) > 1:
         ctx.header.add_dependency(steps[1], steps[0])
     if previous:

@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
 
 _MENDED = ("stagedinvoice", "stageditem", "stagedoutput", "vendor", "item", "location", "productionorder")
 _MENDED_IN_JOURNALS, _SEEN_IN_JOURNALS = ("stagedvoucher", "account"), ("stagedaccount", "voucher", "ledgerentry")
@@ -10,7 +11,7 @@ _SEEN = ("stagedvendor", "vendortransaction", "itemledgerentry", "stock", "close
 class LedgerConfig(AppConfig):
     name = "staging.ledger"
     label = "staging_ledger"
-    verbose_name = "Ledger"
+    verbose_name = _("Ledger")
     default_auto_field = "django.db.models.BigAutoField"
     finance_roles = {
         "Finance": [

@@ -4,6 +4,7 @@ from datetime import date
 
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import audit, db
 from batchjobs.kit.actors import Actor
@@ -36,7 +37,9 @@ def overlapping(start: date, end: date) -> QuerySet[ClosedPeriod]:
 
 def refuse_overlap(start: date, end: date) -> None:
     if closed := first_of(overlapping(start, end), 5):
-        raise ValidationError(f"This is closed already, wholly or in part: {closed}. Choose days that are open.")
+        raise ValidationError(
+            _("This is closed already, wholly or in part: {periods}. Choose days that are open.").format(periods=closed)
+        )
 
 
 def _lock_periods() -> None:

@@ -7,11 +7,14 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext, ngettext_lazy
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.effects import Effect
-from batchjobs.kit.text import counted
+from batchjobs.kit.language import project_language
+from batchjobs.kit.text import calendar_date, number
 from staging import history, mending
 from staging.kinds import kind_of, kinds
 from staging.kinds.money import Sums
@@ -22,7 +25,10 @@ from staging.models import Import, RowStatus
 
 Postings = QuerySet[Any]  # vendor transactions, or vouchers
 KINDS: dict[Any, str] = {VendorTransaction: "vendor-invoices", Voucher: "journals"}
-NOUNS = {VendorTransaction: "transaction", Voucher: "voucher"}
+_THINGS = {
+    VendorTransaction: ngettext_lazy("{count} transaction", "{count} transactions"),
+    Voucher: ngettext_lazy("{count} voucher", "{count} vouchers"),
+}
 
 # Each of these two statements inserts the opposites of the chosen postings, and frees the originals' numbers. It
 # returns how many it reversed, and the ids of their staged rows. The unique index on `reverses` ensures that a
@@ -93,7 +99,10 @@ def _reversed_among(postings: Postings) -> Postings:
 
 def sums_of(postings: Postings) -> Sums:
     by_currency = postings.order_by().values_list("currency").annotate(Count("pk"), Sum("amount"))
-    return Sums(sum(number for _, number, _ in by_currency), {currency: total for currency, _, total in by_currency})
+    return Sums(
+        sum(count for _currency, count, _total in by_currency),
+        {currency: total for currency, _count, total in by_currency},
+    )
 
 
 def in_closed_periods(periods: list[ClosedPeriod]) -> Q:
@@ -114,7 +123,7 @@ def reverse(postings: Postings, day: date | None, reason: str, *, by: Actor) -> 
     model = postings.model
     by.require(permission_for(model))
     if not reason.strip():
-        raise ValidationError("Give a reason for reversing.")
+        raise ValidationError(_("Give a reason for reversing."))
     periods = ClosedPeriod.frozen()
     duplicates.lock_invoice_numbers()
     chosen = standing(postings).order_by()
@@ -130,15 +139,17 @@ def reverse(postings: Postings, day: date | None, reason: str, *, by: Actor) -> 
     if kind := kind_of(model._meta.get_field("source").related_model):
         history.of_rows(kind, row_ids, "reversed", by=by, reason=reason)
     duplicates.guard_numbers(twins)
-    return Effect(NOUNS[model], done, {"reversed already, or a reversal": selected - done})
+    return Effect(_THINGS[model], done, {_("reversed already, or a reversal"): selected - done})
 
 
 def _check_date(day: date, latest_posting: date, periods: list[ClosedPeriod]) -> None:
     at_most_a_year_ahead(day)
     if period := period_covering(periods, day):
-        raise ValidationError(f"{day} lies in the closed period {period}. Choose a date in an open one.")
+        refusal = _("{day} lies in the closed period {period}. Choose a date in an open one.")
+        raise ValidationError(refusal.format(day=calendar_date(day), period=period))
     if day < latest_posting:
-        raise ValidationError(f"A reversal cannot come before its posting. Choose {latest_posting} or later.")
+        refusal = _("A reversal cannot come before its posting. Choose {day} or later.")
+        raise ValidationError(refusal.format(day=calendar_date(latest_posting)))
 
 
 @transaction.atomic
@@ -147,10 +158,18 @@ def reverse_import(source: Import, day: date | None, reason: str, *, by: Actor) 
     kind = kinds[source.kind]
     discarded = mending.discard(kind, kind.rows_of(source), reason, by=by).done
     if kind.rows_of(source).filter(status=RowStatus.IN_PROCESSING).exists():
-        raise ValidationError("This import is being posted. Wait for its job, or cancel that.")
-    note = f"Reversed by {by}{f' as of {day}' if day else ''}: {reason}"
+        raise ValidationError(_("This import is being posted. Wait for its job, or cancel that."))
+    note = _note(day, reason, by)
     if not Import.objects.filter(pk=source.pk, reversed=False).update(reversed=True, note=note):
-        raise ValidationError(f"{source} has been reversed already.")
+        raise ValidationError(_("{source} has been reversed already.").format(source=source))
     history.of_import(source, "reversed", by=by, detail=reason)
     effect = reverse(standing(postings_of(source)), day, reason, by=by)
-    return effect._replace(remark=f"Discarded {counted(discarded, 'unposted row')}." if discarded else "")
+    remark = ngettext("Discarded {count} unposted row.", "Discarded {count} unposted rows.", discarded)
+    return effect._replace(remark=remark.format(count=number(discarded)) if discarded else "")
+
+
+@project_language()
+def _note(day: date | None, reason: str, by: Actor) -> str:
+    if day:
+        return _("Reversed by {user} as of {day}: {reason}").format(user=by, day=calendar_date(day), reason=reason)
+    return _("Reversed by {user}: {reason}").format(user=by, reason=reason)

@@ -1,12 +1,18 @@
 """Imported once, when the app is ready: what the ledger puts into the audit trail, and who may see its books."""
 
 from django.apps import apps
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from batchjobs.kit import audit, scopes, watched
 from staging.ledger.models import Account, PeriodEvent, Vendor
 
-audit.topics[PeriodEvent.TOPIC] = audit.Topic("Periods")
-audit.topics.update(vendor=audit.Topic("Vendors"), account=audit.Topic("Accounts"))
+audit.topics[PeriodEvent.TOPIC] = audit.Topic(_("Periods"))
+# Translators: These two are done to an accounting period.
+audit.deeds.update(closed=pgettext_lazy("deed", "closed"), reopened=pgettext_lazy("deed", "reopened"))
+audit.topics.update(vendor=audit.Topic(_("Vendors")), account=audit.Topic(_("Accounts")))
+# Translators: Someone closed or reopened an accounting period.
+audit.deeds.update(closed=pgettext_lazy("deed", "closed"), reopened=pgettext_lazy("deed", "reopened"))
 watched.watch(Vendor, watched.Watch("vendor", ("account", "name", "blocked")))
 watched.watch(Account, watched.Watch("account", ("number", "name", "blocked")))
 

@@ -1,3 +1,5 @@
+from django.utils.translation import gettext_lazy as _
+
 from batchjobs.kit.admin import navigation
 from batchjobs.kit.site import admin_site
 from staging.kinds import kind_of
@@ -30,10 +32,12 @@ for model, model_admin in {
     admin_site().register(model, model_admin)
 
 _TRIAL_BALANCE = navigation.Page(
-    "Trial balance",
+    _("Trial balance"),
     "staging_ledger_ledgerentry_trial_balance",
     lambda request: request.user.has_perm("staging_ledger.view_ledgerentry"),
 )
-navigation.add(40, "Ledger", models.VendorTransaction, models.Voucher, models.LedgerEntry, _TRIAL_BALANCE)
-navigation.add(40, "Ledger", models.ClosedPeriod, models.PeriodEvent, models.ItemLedgerEntry, models.Stock)
-navigation.add(50, "Master data", models.Vendor, models.Account, models.Item, models.Location, models.ProductionOrder)
+navigation.add(40, _("Ledger"), models.VendorTransaction, models.Voucher, models.LedgerEntry, _TRIAL_BALANCE)
+navigation.add(40, _("Ledger"), models.ClosedPeriod, models.PeriodEvent, models.ItemLedgerEntry, models.Stock)
+navigation.add(
+    50, _("Master data"), models.Vendor, models.Account, models.Item, models.Location, models.ProductionOrder
+)

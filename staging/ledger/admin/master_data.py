@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
 
 from staging.admin.mend_links import MendsErrors
 from staging.ledger import master_data
@@ -30,7 +31,9 @@ class MasterDataAdmin(MendsErrors):
                 model_admin.refuse_twin(self)
                 for name in fixed:  # The page may have been opened before the first posting.
                     if self.data.get(name) not in (None, str(obj.serializable_value(name))):
-                        raise ValidationError(f"“{obj}” has postings now, so its {name} stays. Nothing was saved.")
+                        # Translators: The field is an account, a number, a code or an item. Set its name off.
+                        refusal = _("“{record}” has postings now, so its {field} stays. Nothing was saved.")
+                        raise ValidationError(refusal.format(record=obj, field=obj._meta.get_field(name).verbose_name))
 
         return Form
 
@@ -39,4 +42,6 @@ class MasterDataAdmin(MendsErrors):
         name = self.code_field
         if name in form.changed_data and (code := form.cleaned_data.get(name)):
             for twin in master_data.twins(self.model, name, [code], apart_from=form.instance.pk).values():
-                form.add_error(name, f"There is {twin} already, which differs only in case or spacing.")
+                form.add_error(
+                    name, _("There is {code} already, which differs only in case or spacing.").format(code=twin)
+                )

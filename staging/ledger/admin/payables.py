@@ -11,11 +11,13 @@ from django.db.models import Count, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import TruncMonth
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext, pgettext
 
 from batchjobs.kit import db
 from batchjobs.kit.admin import Question
 from batchjobs.kit.panels import Line, Panel
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 from staging.admin.actions import ExportActions, ReasonForm
 from staging.admin.filters import containing, filterset_of
 from staging.api import admin_url
@@ -60,6 +62,7 @@ class VendorAdmin(MasterDataAdmin, ExportActions):
         for vendor in objects:
             vendor._balance = money.in_words(balances[vendor.pk])
 
+    @admin.display(description=gettext_lazy("balance"))
     def balance(self, vendor: Any) -> str:
         return format_html('<a href="{}">{}</a>', _transactions_url(vendor), vendor._balance) if vendor._balance else ""
 
@@ -70,17 +73,21 @@ class VendorAdmin(MasterDataAdmin, ExportActions):
         months, whole = _by_month(posted), reversal.sums_of(posted)
         # A reversal in the same month cancels out in that month's figure. A reversal in another month is explained.
         reversed_later, of_earlier = map(_by_month, _reversed_across_months(posted))
-        lines = [Line("Balance", _transactions_url(vendor), counted(whole.rows, "transaction"), whole.amounts or "0")]
+        lines = [Line(_("Balance"), _transactions_url(vendor), _transactions(whole.rows), whole.amounts or "0")]
         for month in sorted(months, reverse=True)[:MOST_MONTHS]:
             url = _transactions_url(vendor, posting_date_from=month, posting_date_to=month + relativedelta(day=31))
-            detail, figure = counted(months[month].rows, "transaction"), months[month].amounts
+            details, figure = [_transactions(months[month].rows)], months[month].amounts
             if month in reversed_later:
-                detail += f". Of these, {reversed_later[month].amounts} was reversed in a later month"
+                words = _("Of these, {amounts} was reversed in a later month")
+                details.append(words.format(amounts=reversed_later[month].amounts))
                 figure = _before_and_after(months[month].totals, reversed_later[month].totals)
             if month in of_earlier:
-                detail += f". Of these, {of_earlier[month].amounts} reverses postings of earlier months"
-            lines.append(Line(f"{month:%Y-%m}", url, detail, figure))
-        return [Panel("months", "Transactions, by the month of their posting date", lines)]
+                words = _("Of these, {amounts} reverses postings of earlier months")
+                details.append(words.format(amounts=of_earlier[month].amounts))
+            # Translators: This is a month in figures, such as 2026-03. Write it as your language does.
+            title = _("{year}-{month}").format(year=month.year, month=f"{month.month:02}")
+            lines.append(Line(title, url, ". ".join(details), figure))
+        return [Panel("months", _("Transactions, by the month of their posting date"), lines)]
 
 
 class StagedInvoiceAdmin(ReversibleRowAdmin):
@@ -89,16 +96,17 @@ class StagedInvoiceAdmin(ReversibleRowAdmin):
 
     def buttons_of(self, row: StagedInvoice) -> dict[str, str]:
         is_duplicate = errorlog.open_entries(self.kind).filter(row_id=row.pk, code__in=DUPLICATES).exists()
-        return super().buttons_of(row) | ({"let_through": "Let through"} if is_duplicate else {})
+        return super().buttons_of(row) | ({"let_through": pgettext("button", "Let through")} if is_duplicate else {})
 
     def has_override_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("staging_ledger.override_duplicate")
 
-    @admin.action(description="Let a duplicate number through", permissions=["override"])
+    @admin.action(description=gettext_lazy("Let a duplicate number through"), permissions=["override"])
     def let_through(self, request: HttpRequest, chosen: QuerySet[StagedInvoice]) -> HttpResponse | None:
         duplicates = self.summary_of_change(self.failing_with(chosen, DUPLICATES), "duplicate_allowed")
-        intro = f"{duplicates} These are in Error as duplicates, and are posted though their numbers have been used."
-        if not (question := Question(request, "Let through", intro, about=chosen, form=ReasonForm)).is_confirmed:
+        meaning = _("These are in Error as duplicates, and are posted though their numbers have been used.")
+        title, intro = pgettext("button", "Let through"), f"{duplicates} {meaning}"
+        if not (question := Question(request, title, intro, about=chosen, form=ReasonForm)).is_confirmed:
             return self.ask(request, question)
         self.repost_changed(request, chosen, {"duplicate_allowed": True}, question.answers["reason"], code=DUPLICATES)
         return None
@@ -124,15 +132,19 @@ class TransactionAdmin(ReversibleAdmin):
 
     def filterset(self) -> Any:
         vendor = filters.CharFilter(
-            label="Vendor", method=lambda found, name, text: found.filter(vendor__in=_vendors_named(text))
+            label=_("Vendor"), method=lambda found, name, text: found.filter(vendor__in=_vendors_named(text))
         )
-        one = filters.NumberFilter("vendor_id", widget=forms.HiddenInput, label="Only those of one vendor.")
+        one = filters.NumberFilter("vendor_id", widget=forms.HiddenInput, label=_("Only those of one vendor."))
         return filterset_of({"vendor_text": vendor, "of_vendor": one} | self.common_filters("invoice_date"))
 
     def get_search_results(self, request: HttpRequest, queryset: Postings, search_term: str) -> tuple[Postings, bool]:
         if term := search_term.strip():
             queryset = queryset.filter(containing(["invoice_number"], term) | Q(vendor__in=_vendors_containing(term)))
         return queryset, False
+
+
+def _transactions(count: int) -> str:
+    return ngettext("{count} transaction", "{count} transactions", count).format(count=number(count))
 
 
 def _by_month(transactions: Postings) -> dict[date, Sums]:
@@ -149,7 +161,8 @@ def _before_and_after(posted: money.Totals, reversed_later: money.Totals) -> str
     for currency, amount in sorted(posted.items()):
         figures.append(money.in_words({currency: amount}))
         if currency in reversed_later:
-            figures[-1] += f" ({money.in_words({currency: amount - reversed_later[currency]})} after reversals)"
+            rest = money.in_words({currency: amount - reversed_later[currency]})
+            figures[-1] = _("{amount} ({rest} after reversals)").format(amount=figures[-1], rest=rest)
     return "; ".join(figures)
 
 
@@ -159,8 +172,8 @@ def _reversed_across_months(transactions: Postings) -> tuple[Postings, Postings]
     month_of_original = VendorTransaction.objects.filter(pk=OuterRef("reverses")).values_list(month)
     reversals = transactions.exclude(reverses=None).alias(month=month).exclude(month=Subquery(month_of_original[:1]))
     pairs = list(reversals.values_list("reverses", "pk"))
-    originals = db.with_ids(transactions, sorted(original_id for original_id, _ in pairs))
-    opposites = db.with_ids(transactions, sorted(reversal_id for _, reversal_id in pairs))
+    originals = db.with_ids(transactions, sorted(original_id for original_id, _reversal_id in pairs))
+    opposites = db.with_ids(transactions, sorted(reversal_id for _original_id, reversal_id in pairs))
     return originals, opposites
 
 

@@ -3,9 +3,13 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext
 
 from batchjobs.kit.admin import ReadOnlyAdmin
+from batchjobs.kit.language import Words
 from batchjobs.kit.panels import Line, Panel
+from batchjobs.kit.text import calendar_date, number
 from staging.admin.actions import ExportActions
 from staging.admin.mend_links import MendsErrors
 from staging.api import admin_url
@@ -17,10 +21,10 @@ MOST_ENTRIES = 20
 
 
 def _plain(quantity: Decimal) -> str:
-    return f"{Decimal(quantity).normalize():,f}"
+    return number(Decimal(quantity).normalize())
 
 
-def _quantity(field: str, description: str) -> Any:
+def _quantity(field: str, description: Words) -> Any:
     def column(instance: Any) -> str:
         return _plain(getattr(instance, field))
 
@@ -55,7 +59,13 @@ class LocationAdmin(MasterDataAdmin):
 
 class OrderAdmin(MasterDataAdmin):
     code_field, fixed_by_postings = "number", ("number", "item")
-    list_display = ["number", "item", "location", _quantity("finished_quantity", "finished quantity"), "finished"]
+    list_display = [
+        "number",
+        "item",
+        "location",
+        _quantity("finished_quantity", gettext_lazy("finished quantity")),
+        "finished",
+    ]
     list_select_related = ["item", "location"]
     list_filter = ["finished"]
     search_fields = ["number"]
@@ -65,28 +75,44 @@ class OrderAdmin(MasterDataAdmin):
         return order.itemledgerentry_set.exists()
 
     def panels_of(self, request: HttpRequest, order: ProductionOrder) -> list[Panel]:
-        lines = [Line("Made so far", figure=_plain(order.finished_quantity))]
+        lines = [Line(_("Made so far"), figure=_plain(order.finished_quantity))]
         if not request.user.has_perm("staging_ledger.view_itemledgerentry"):
-            return [Panel("output", "Output", lines)]
+            return [Panel("output", pgettext("production", "Output"), lines)]
         for entry in order.itemledgerentry_set.select_related("location").order_by("-pk")[:MOST_ENTRIES]:
             url = admin_url("staging_ledger_itemledgerentry_change", entry.pk)
-            lines.append(Line(entry.posting_date.isoformat(), url, f"Into {entry.location}", _plain(entry.quantity)))
-        more = "All its entries", f"{admin_url('staging_ledger_itemledgerentry_changelist')}?order={order.pk}"
-        return [Panel("output", "Output, the latest first", lines, more)]
+            into = _("Into {location}").format(location=entry.location)
+            lines.append(Line(calendar_date(entry.posting_date), url, into, _plain(entry.quantity)))
+        more = _("All its entries"), f"{admin_url('staging_ledger_itemledgerentry_changelist')}?order={order.pk}"
+        return [Panel("output", _("Output, the latest first"), lines, more)]
 
 
 class EntryAdmin(ReadOnlyAdmin, PostingAdmin, ExportActions):
-    list_display = ["id", "order", "item", "location", _quantity("quantity", "quantity"), "posting_date", "staged_row"]
+    list_display = [
+        "id",
+        "order",
+        "item",
+        "location",
+        _quantity("quantity", gettext_lazy("quantity")),
+        "posting_date",
+        "staged_row",
+    ]
     list_select_related = ["order", "item", "location"]
     search_fields = ["order__number", "item__number"]
-    fields = ["order", "item", "location", _quantity("quantity", "quantity"), "posting_date", "staged_row"]
+    fields = [
+        "order",
+        "item",
+        "location",
+        _quantity("quantity", gettext_lazy("quantity")),
+        "posting_date",
+        "staged_row",
+    ]
     actions = ["export_csv", "export_xlsx"]
 
 
 class StockAdmin(ReadOnlyAdmin, ExportActions):
-    list_title = "Stock on hand"
-    fields = ["item", "location", _quantity("quantity", "on hand")]
-    list_display = ["item", "location", _quantity("quantity", "on hand")]
+    list_title = gettext_lazy("Stock on hand")
+    fields = ["item", "location", _quantity("quantity", gettext_lazy("on hand"))]
+    list_display = ["item", "location", _quantity("quantity", gettext_lazy("on hand"))]
     list_select_related = ["item", "location"]
     search_fields = ["item__number", "item__description"]
     actions = ["export_csv", "export_xlsx"]

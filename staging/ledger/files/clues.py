@@ -4,6 +4,7 @@ import re
 
 from django.db.models import TextField
 from django.db.models.expressions import RawSQL
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit import db
 from staging.ledger.files import exports
@@ -45,7 +46,7 @@ OF_INVOICES = Clues(
             "amount including VAT, amount incl VAT, amount inc VAT, amount including tax, monto total, imp total",
         ),
     },
-    master_data={"vendor": MasterData("vendors", _count_vendors)},
+    master_data={"vendor": MasterData(_("vendors"), _count_vendors)},
     other_documents=re.compile(r"\b(?:sales?|customer|accrec\w*|out_invoice|out_refund|venta|vente|verkauf\w*)\b"),
     row_key=("vendor", "invoice_number"),
 )
@@ -60,7 +61,7 @@ OF_JOURNALS = Clues(
         "account": names("accnt, acct, account name, g/l account no, gl code, nominal code"),
         "description": names("label, narration"),
     },
-    master_data={"account": MasterData("accounts", _count_accounts)},
+    master_data={"account": MasterData(_("accounts"), _count_accounts)},
     voucher_key=("journal", "voucher"),
 )
 OF_VENDORS = Clues(

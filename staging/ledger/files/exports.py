@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from django.utils.translation import gettext_lazy as _
+
 from staging.readers import Export
 
 _ODOO_BILLS = Export(
-    name="Odoo's list of vendor bills",
+    # Translators: Each name in this file says what a file was recognised as. Products keep their names.
+    name=_("Odoo's list of vendor bills"),
     source="odoo/odoo: addons/account/views/account_move_views.xml and models/account_move.py",
     map={
         "vendor": ["Invoice Partner Display Name", "Partner"],
@@ -34,7 +37,7 @@ OF_INVOICES = [
         for number, sign, scale in _ODOO_SIGNS
     ),
     Export(
-        name="Xero's export of bills",
+        name=_("Xero's export of bills"),
         source="Sample exports, and readers of them, in public repositories",
         headers=["Type", "LineAmount"],
         when={"Type": "Bill"},
@@ -48,7 +51,7 @@ OF_INVOICES = [
         repeats_totals=True,
     ),
     Export(
-        name="Business Central's posted purchase invoices",
+        name=_("Business Central's posted purchase invoices"),
         source="Its base application: Purchases/History/PostedPurchaseInvoices.Page.al",
         map={
             "vendor": ["Vendor No.", "Buy-from Vendor No."],
@@ -58,7 +61,7 @@ OF_INVOICES = [
         },
     ),
     Export(
-        name="ERPNext's purchase register",
+        name=_("ERPNext's purchase register"),
         source="frappe/erpnext: erpnext/accounts/report/purchase_register/purchase_register.py",
         headers=["Payable Account"],
         map={
@@ -69,13 +72,13 @@ OF_INVOICES = [
         },
     ),
     Export(
-        name="ERPNext's export of purchase invoices",
+        name=_("ERPNext's export of purchase invoices"),
         source="frappe/erpnext: purchase_invoice.json, and frappe/frappe: core/doctype/data_import/exporter.py",
         when={"ID": ".*PINV-"},
         map={"vendor": "Supplier", "invoice_number": "ID", "invoice_date": "Date", "amount": "Grand Total"},
     ),
     Export(
-        name="Tally's purchase register",
+        name=_("Tally's purchase register"),
         source="Sample exports in public repositories",
         headers=["Voucher Type"],
         when={"Voucher Type": ".*Purchase"},
@@ -89,7 +92,7 @@ OF_INVOICES = [
 ]
 
 _FEC = Export(
-    name="a French FEC",
+    name=_("a French FEC"),
     source="Livre des procédures fiscales, article A47 A-1, parts VI to XII",
     headers=["JournalCode", "EcritureNum"],
     # Idevise is the currency of Montantdevise. The amounts that count are always in euros.
@@ -97,7 +100,7 @@ _FEC = Export(
     currency="EUR",
 )
 _BUSINESS_CENTRAL_ENTRIES = Export(
-    name="Business Central's general ledger entries",
+    name=_("Business Central's general ledger entries"),
     source="Its base application: Finance/GeneralLedger/Ledger/GeneralLedgerEntries.Page.al",
     headers=["G/L Account No."],
     map={"voucher": "Document No.", "posting_date": "Posting Date", "account": "G/L Account No.", "currency": ""},
@@ -107,7 +110,7 @@ OF_JOURNALS = [
     replace(_FEC, map={**_FEC.map, "debit": "Debit", "credit": "Credit"}),
     replace(_FEC, map={**_FEC.map, "amount": "Montant"}, headers=[*_FEC.headers, "Sens"], sign="Sens=C,-1"),
     Export(
-        name="a DATEV booking batch",
+        name=_("a DATEV booking batch"),
         source="ledermann/datev: lib/datev/base/header.rb and booking.rb, which follow DATEV's format description",
         headers=["Soll/Haben-Kennzeichen", "Gegenkonto (ohne BU-Schlüssel)"],
         map={
@@ -126,7 +129,7 @@ OF_JOURNALS = [
         currency_in=22,
     ),
     Export(
-        name="Odoo's list of journal items",
+        name=_("Odoo's list of journal items"),
         source="odoo/odoo: addons/account/models/account_move_line.py, and its list view",
         headers=["Label", "Partner"],
         # Its column Currency is that of Amount in Currency, and a number is unique across the journals.
@@ -142,7 +145,7 @@ OF_JOURNALS = [
         },
     ),
     Export(
-        name="QuickBooks Online's journal report",
+        name=_("QuickBooks Online's journal report"),
         source="Sample exports in public repositories",
         headers=["Transaction type", "Num"],
         when={"#1": "[0-9]+$"},
@@ -158,7 +161,7 @@ OF_JOURNALS = [
         skips_lines_without_amounts=True,
     ),
     Export(
-        name="QuickBooks Online's template for journal entries",
+        name=_("QuickBooks Online's template for journal entries"),
         source="Intuit's help article Import journal entries in QuickBooks Online",
         map={
             "voucher": "Journal No.",
@@ -170,7 +173,7 @@ OF_JOURNALS = [
         },
     ),
     Export(
-        name="Xero's journal report",
+        name=_("Xero's journal report"),
         source="One sample export in a public repository",
         headers=["Narration"],
         map={
@@ -187,7 +190,7 @@ OF_JOURNALS = [
         map={**_BUSINESS_CENTRAL_ENTRIES.map, "debit": "Debit Amount", "credit": "Credit Amount"},
     ),
     Export(
-        name="ERPNext's export of journal entries",
+        name=_("ERPNext's export of journal entries"),
         source="frappe/frappe: core/doctype/data_import/exporter.py, and a sample export in a public repository",
         map={
             "voucher": "ID",
@@ -202,13 +205,13 @@ OF_JOURNALS = [
 
 OF_VENDORS = [
     Export(
-        name="Business Central's list of vendors",
+        name=_("Business Central's list of vendors"),
         source="Its base application: Purchases/Vendor/VendorList.Page.al",
         headers=["Responsibility Center"],
         map={"account": "No.", "name": "Name"},
     ),
     Export(
-        name="ERPNext's export of suppliers",
+        name=_("ERPNext's export of suppliers"),
         source="frappe/erpnext: supplier.json",
         headers=["Supplier Group"],
         map={"account": "ID", "name": "Supplier Name", "blocked": "Disabled"},

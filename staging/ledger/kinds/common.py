@@ -4,19 +4,41 @@ from datetime import date
 from typing import Any
 
 from django.db.models import QuerySet
+from django.utils.functional import lazy
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop
 
 from batchjobs.kit import db, watched
+from batchjobs.kit.language import Words
+from batchjobs.kit.text import calendar_date, number
 from staging.api import RowError, admin_url
 from staging.ledger import master_data
-from staging.ledger.models import ClosedPeriod
+from staging.ledger.models import Account, ClosedPeriod, Vendor
 from staging.ledger.models.periods import period_covering
+
+# An error's text is made when it is stored or shown, so its values must wait for that language too.
+lazy_date, lazy_number = lazy(calendar_date, str), lazy(number, str)
+
+_TWIN_CAUSES = {
+    Vendor: _("It differs from another vendor only in case or spacing"),
+    Account: _("It differs from another account only in case or spacing"),
+}
+# An approval stores its headings and compares them later, so they are translated only when they are shown.
+_HEADINGS = {
+    Vendor: (gettext_noop("New vendors"), gettext_noop("Renamed vendors"), gettext_noop("Unblocked vendors")),
+    Account: (gettext_noop("New accounts"), gettext_noop("Renamed accounts"), gettext_noop("Unblocked accounts")),
+}
 
 
 def closed_on(day: date, periods: list[ClosedPeriod]) -> Iterator[RowError]:
     if period := period_covering(periods, day):
-        message = f"The posting date {day} lies in the closed period {period}."
-        remedy = "Re-post with another date, or reopen the period."
-        yield RowError("PERIOD_CLOSED", f"{message} {remedy}", cause=f"The period {period} is closed")
+        message = _(
+            "The posting date {day} lies in the closed period {period}. "
+            "Re-post with another date, or reopen the period."
+        )
+        cause = format_lazy(_("The period {period} is closed"), period=period)
+        yield RowError("PERIOD_CLOSED", format_lazy(message, day=lazy_date(day), period=period), cause=cause)
 
 
 def names(*lists: str) -> list[str]:
@@ -29,7 +51,7 @@ def upsert(model: Any, key: str, rows: Iterable[dict[str, Any]]) -> None:
     for row in rows:
         latest.setdefault(row[key], {}).update({name: value for name, value in row.items() if value not in (None, "")})
     by_fields = defaultdict(list)
-    for _, given in sorted(latest.items()):
+    for _code, given in sorted(latest.items()):
         by_fields[tuple(sorted(given))].append(model(**given))
     with watched.changes_among(model.objects.filter(db.among(key, latest))):
         for fields, objects in by_fields.items():
@@ -43,9 +65,9 @@ def upsert_unless_twins(model: Any, key: str, rows: dict[int, dict[str, Any]], c
     """
     twins = master_data.twins(model, key, [row[key] for row in rows.values()])
     upsert(model, key, (row for row in rows.values() if row[key] not in twins))
-    cause = f"It differs from another {model._meta.verbose_name} only in case or spacing"
+    message, cause = _("{code} differs from {other} only in case or spacing"), _TWIN_CAUSES[model]
     return {
-        pk: [RowError(code, f"{row[key]} differs from {twins[row[key]]} only in case or spacing", cause=cause)]
+        pk: [RowError(code, format_lazy(message, code=row[key], other=twins[row[key]]), cause=cause)]
         for pk, row in rows.items()
         if row[key] in twins
     }
@@ -65,9 +87,8 @@ def changes_to(model: Any, key: str, rows: QuerySet[Any]) -> dict[str, list[str]
             renamed.append(f"{code}: {one.name} → {name}")
         if one.blocked and blocked is False:
             unblocked.append(code)
-    plural = model._meta.verbose_name_plural
-    return {f"New {plural}": new, f"Renamed {plural}": renamed, f"Unblocked {plural}": unblocked}
+    return dict(zip(_HEADINGS[model], (new, renamed, unblocked), strict=True))
 
 
-def link_to_periods() -> tuple[str, str]:
-    return "Closed periods", admin_url("staging_ledger_closedperiod_changelist")
+def link_to_periods() -> tuple[Words, str]:
+    return _("Closed periods"), admin_url("staging_ledger_closedperiod_changelist")

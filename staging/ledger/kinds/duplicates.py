@@ -15,6 +15,9 @@ from typing import NamedTuple
 from django.db import IntegrityError, transaction
 from django.db.models import CharField, Count, Expression, F, QuerySet, Value, Window
 from django.db.models.functions import Cast, Coalesce, Collate, Concat, NullIf
+from django.utils.functional import lazy
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit import db
 from batchjobs.kit.text import first_of
@@ -24,7 +27,8 @@ from staging.ledger.kinds.vendor_match import VendorId
 from staging.ledger.models import StagedInvoice, VendorTransaction
 
 CODE, LOOKALIKE = "DUPLICATE_INVOICE", "POSSIBLE_DUPLICATE"
-LOOKALIKE_CAUSE = "The same invoice but for leading zeros in its number"
+LOOKALIKE_CAUSE = _("The same invoice but for leading zeros in its number")
+_lazy_first_of = lazy(first_of, str)
 
 # Finds the duplicates of the chosen transactions that were let through: standing ones with the same number that do not
 # hold it, and those with the same amount that do not hold their lookalikes. ORDER BY t.side makes the planner use the
@@ -138,7 +142,11 @@ def _judge(alike: list[Line]) -> dict[int, RowError]:
         [line for line in alike if line.pk not in errors], lambda line: (line.amount, line.currency)
     ):
         first = _winner(lookalikes)
-        message = f"Invoice {first.number} on line {first.line} of the same file is the same but for leading zeros."
+        message = format_lazy(
+            _("Invoice {number} on line {line} of the same file is the same but for leading zeros."),
+            number=first.number,
+            line=first.line,
+        )
         errors |= {
             line.pk: RowError(LOOKALIKE, message, cause=LOOKALIKE_CAUSE) for line in lookalikes if line is not first
         }
@@ -159,18 +167,23 @@ def _winner(lines: list[Line]) -> Line:
 
 def _judge_twins(lines: list[Line]) -> dict[int, RowError]:
     if len({(line.amount, line.currency) for line in lines}) > 1:
-        places = first_of((line.line for line in lines), 10)
+        message = _(
+            "Invoice {number} stands on lines {lines} with different amounts. "
+            "If these are the lines of one invoice, import the file with the option to group lines."
+        )
+        places = _lazy_first_of([line.line for line in lines], 10)
         error = RowError(
             CODE,
-            f"Invoice {lines[0].number} stands on lines {places} with different amounts. "
-            "If these are the lines of one invoice, import the file with the option to group lines.",
-            cause="One invoice number on several lines, with different amounts",
+            format_lazy(message, number=lines[0].number, lines=places),
+            cause=_("One invoice number on several lines, with different amounts"),
         )
         return dict.fromkeys((line.pk for line in lines), error)
     first = _winner(lines)
     error = RowError(
         CODE,
-        f"Invoice {first.number} is on line {first.line} of the same file too.",
-        cause="A line that is in its file twice",
+        format_lazy(
+            _("Invoice {number} is on line {line} of the same file too."), number=first.number, line=first.line
+        ),
+        cause=_("A line that is in its file twice"),
     )
     return {line.pk: error for line in lines if line is not first}

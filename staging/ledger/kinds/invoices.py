@@ -6,8 +6,12 @@ from urllib.parse import urlencode
 
 from django.db.models import Expression, F, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop
 
 from batchjobs.kit import db
+from batchjobs.kit.language import Words
 from staging.api import ERASED, Kind, RowError, admin_url
 from staging.ledger.keys import composed
 from staging.ledger.kinds import duplicates, vendor_match
@@ -58,7 +62,7 @@ class VendorInvoices(Kind):
     # A manager allowed the invoice as it was, so a correction takes that permission away.
     reset_on_correction = {"duplicate_allowed": False}
     bulk_fields = ("vendor",)
-    import_flags = {"create_vendors": "Create the vendors that do not exist yet."}
+    import_flags = {"create_vendors": _("Create the vendors that do not exist yet.")}
 
     def post_many(self, rows: QuerySet[StagedInvoice]) -> dict[int, list[RowError]]:
         periods = ClosedPeriod.frozen()
@@ -95,21 +99,21 @@ class VendorInvoices(Kind):
     def posted_totals(self) -> Mapping[str, Decimal]:
         return dict(VendorTransaction.objects.values_list("currency").annotate(total=Sum("amount")))
 
-    def mend_link(self, code: str, row: StagedInvoice) -> tuple[str, str] | None:
+    def mend_link(self, code: str, row: StagedInvoice) -> tuple[Words, str] | None:
         if code == "PERIOD_CLOSED":
             return link_to_periods()
         if code == "VENDOR_NOT_FOUND" and vendor_match.ambiguous({row.vendor}):
             return (
-                "See those vendors",
+                _("See those vendors"),
                 f"{admin_url('staging_ledger_vendor_changelist')}?{urlencode({'q': row.vendor})}",
             )
         if code == "VENDOR_NOT_FOUND":
             typed = {"name": row.vendor} if " " in row.vendor else {"account": row.vendor}
-            return "Add the vendor", f"{admin_url('staging_ledger_vendor_add')}?{urlencode(typed)}"
+            return _("Add the vendor"), f"{admin_url('staging_ledger_vendor_add')}?{urlencode(typed)}"
         if code == "VENDOR_BLOCKED" and (
             vendor_id := StagedInvoice.objects.filter(pk=row.pk).values_list(VendorId(), flat=True)[0]
         ):
-            return "Open the vendor", admin_url("staging_ledger_vendor_change", vendor_id)
+            return _("Open the vendor"), admin_url("staging_ledger_vendor_change", vendor_id)
         return None
 
     def erase(self, rows: QuerySet[Any]) -> None:
@@ -130,26 +134,36 @@ class VendorInvoices(Kind):
 
 
 def new_vendors(rows: QuerySet[StagedInvoice], flags: set[str]) -> dict[str, list[str]]:
-    heading = "New vendors, which approving creates" if "create_vendors" in flags else "New vendors, which do not exist"
+    heading = (
+        gettext_noop("New vendors, which approving creates")
+        if "create_vendors" in flags
+        else gettext_noop("New vendors, which do not exist")
+    )
     return {heading: sorted(vendor_match.missing(rows).values())}
 
 
 def _reasons(row: Rejected, periods: list[ClosedPeriod], ambiguous: set[str]) -> Iterator[RowError]:
     if row.vendor in ambiguous:
-        yield RowError(
-            "VENDOR_NOT_FOUND", f"Several vendors are named {row.vendor}. Change it to the right one's account"
-        )
+        message = _("Several vendors are named {vendor}. Change it to the right one's account")
+        yield RowError("VENDOR_NOT_FOUND", format_lazy(message, vendor=row.vendor))
     elif row.blocked is None:
-        yield RowError("VENDOR_NOT_FOUND", f"Vendor {row.vendor} not found")
+        yield RowError("VENDOR_NOT_FOUND", format_lazy(_("Vendor {vendor} not found"), vendor=row.vendor))
     if row.blocked:
-        yield RowError("VENDOR_BLOCKED", f"Vendor {row.vendor} is blocked")
+        yield RowError("VENDOR_BLOCKED", format_lazy(_("Vendor {vendor} is blocked"), vendor=row.vendor))
     yield from closed_on(row.day, periods)
 
 
 def _duplication(row: Rejected, is_posted: bool, lookalike: str | None) -> Iterator[RowError]:
     if lookalike and not is_posted:
-        message = f"Invoice {row.number} of vendor {row.vendor} may be {lookalike}, which is posted for the same amount"
+        message = format_lazy(
+            _("Invoice {number} of vendor {vendor} may be {other_number}, which is posted for the same amount"),
+            number=row.number,
+            vendor=row.vendor,
+            other_number=lookalike,
+        )
         yield RowError(duplicates.LOOKALIKE, message, cause=duplicates.LOOKALIKE_CAUSE)
     elif is_posted or row.collided:
-        message = f"Invoice {row.number} of vendor {row.vendor} has been posted already"
-        yield RowError(duplicates.CODE, message, cause="The invoice has been posted already")
+        message = format_lazy(
+            _("Invoice {number} of vendor {vendor} has been posted already"), number=row.number, vendor=row.vendor
+        )
+        yield RowError(duplicates.CODE, message, cause=_("The invoice has been posted already"))

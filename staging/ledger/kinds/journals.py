@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop
 
 from batchjobs.kit import db, watched
+from batchjobs.kit.language import Words
 from staging.api import ERASED, DocumentKind, RowError, admin_url
 from staging.ledger import master_data, voucher_numbers
-from staging.ledger.kinds.common import closed_on, link_to_periods
+from staging.ledger.kinds.common import closed_on, lazy_number, link_to_periods
 from staging.ledger.kinds.journal_headers import SYNONYMS
 from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedVoucher, StagedVoucherLine, Voucher
 from staging.ledger.models.journals import voucher_key
@@ -84,7 +88,7 @@ class Journals(DocumentKind):
     key = ("journal", "voucher")
     money = "debit"
     synonyms = SYNONYMS
-    import_flags = {"create_accounts": "Create the accounts that do not exist yet."}
+    import_flags = {"create_accounts": _("Create the accounts that do not exist yet.")}
 
     def post_many(self, rows: QuerySet[StagedVoucher]) -> dict[int, list[RowError]]:
         periods = ClosedPeriod.frozen()
@@ -132,7 +136,9 @@ class Journals(DocumentKind):
         standing = Sum("amount", filter=Q(holds_number=True), default=0)
         return dict(Voucher.objects.values_list("currency").annotate(total=standing))
 
-    def mend_link(self, code: str, row: StagedVoucher, line: StagedVoucherLine | None = None) -> tuple[str, str] | None:
+    def mend_link(
+        self, code: str, row: StagedVoucher, line: StagedVoucherLine | None = None
+    ) -> tuple[Words, str] | None:
         if code == "PERIOD_CLOSED":
             return link_to_periods()
         if not line or code not in ("ACCOUNT_NOT_FOUND", "ACCOUNT_BLOCKED"):
@@ -140,8 +146,8 @@ class Journals(DocumentKind):
         if account := Account.objects.filter(number=line.account).first():
             if not account.blocked:
                 return None
-            return "Open the account", admin_url("staging_ledger_account_change", account.pk)
-        return "Add the account", f"{admin_url('staging_ledger_account_add')}?{urlencode({'number': line.account})}"
+            return _("Open the account"), admin_url("staging_ledger_account_change", account.pk)
+        return _("Add the account"), f"{admin_url('staging_ledger_account_add')}?{urlencode({'number': line.account})}"
 
     def erase(self, rows: QuerySet[Any]) -> None:
         posted = list(Voucher.objects.filter(source__in=rows).values_list("pk", flat=True))
@@ -166,7 +172,9 @@ class Journals(DocumentKind):
 
 def new_accounts(rows: QuerySet[StagedVoucher], flags: set[str]) -> dict[str, list[str]]:
     heading = (
-        "New accounts, which approving creates" if "create_accounts" in flags else "New accounts, which do not exist"
+        gettext_noop("New accounts, which approving creates")
+        if "create_accounts" in flags
+        else gettext_noop("New accounts, which do not exist")
     )
     return {heading: _missing_accounts(rows)}
 
@@ -182,22 +190,37 @@ def _missing_accounts(rows: QuerySet[StagedVoucher]) -> list[str]:
 def _reasons(row: Rejected, periods: list[ClosedPeriod]) -> Iterator[RowError]:
     for line, account, blocked, is_empty in json.loads(row.faulty or "[]"):
         if blocked is None:
-            yield RowError("ACCOUNT_NOT_FOUND", f"Account {account} not found", line=line)
+            yield RowError(
+                "ACCOUNT_NOT_FOUND", format_lazy(_("Account {account} not found"), account=account), line=line
+            )
         elif blocked:
-            yield RowError("ACCOUNT_BLOCKED", f"Account {account} is blocked", line=line)
+            yield RowError(
+                "ACCOUNT_BLOCKED", format_lazy(_("Account {account} is blocked"), account=account), line=line
+            )
         if is_empty:
-            yield RowError("INVALID_VALUE", "The line has neither a debit nor a credit", line=line)
+            yield RowError("INVALID_VALUE", _("The line has neither a debit nor a credit"), line=line)
     if not (row.lines and row.currency):
-        yield RowError("INVALID_VALUE", "A voucher needs lines and a currency")
+        yield RowError("INVALID_VALUE", _("A voucher needs lines and a currency"))
     if row.debits != row.credits:
         debits, credits, gap = map(_plain, (row.debits, row.credits, abs(row.debits - row.credits)))
-        message = f"The debits are {debits} and the credits {credits} {row.currency}, which differ by {gap}"
-        yield RowError("UNBALANCED", message, cause="The debits and the credits differ")
+        message = format_lazy(
+            _("The debits are {debits} and the credits {credits} {currency}, which differ by {difference}"),
+            debits=debits,
+            credits=credits,
+            currency=row.currency,
+            difference=gap,
+        )
+        yield RowError("UNBALANCED", message, cause=_("The debits and the credits differ"))
     yield from closed_on(row.day, periods)
     if row.duplicate:
-        message = f"Voucher {row.number}{row.journal and f' of journal {row.journal}'} has been posted already"
-        yield RowError("DUPLICATE_VOUCHER", message, cause="The voucher has been posted already")
+        words = (
+            _("Voucher {number} of journal {journal} has been posted already")
+            if row.journal
+            else _("Voucher {number} has been posted already")
+        )
+        message = format_lazy(words, number=row.number, journal=row.journal)
+        yield RowError("DUPLICATE_VOUCHER", message, cause=_("The voucher has been posted already"))
 
 
-def _plain(amount: Decimal) -> str:
-    return f"{amount:,.4f}".removesuffix("0").removesuffix("0")
+def _plain(amount: Decimal) -> Words:
+    return lazy_number(Decimal(f"{amount:.4f}".removesuffix("0").removesuffix("0")))

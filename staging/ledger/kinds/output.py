@@ -7,10 +7,13 @@ from urllib.parse import urlencode
 
 from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit import db
+from batchjobs.kit.language import Words
 from staging.api import Kind, RowError, admin_url
-from staging.ledger.kinds.common import closed_on, link_to_periods
+from staging.ledger.kinds.common import closed_on, lazy_number, link_to_periods
 from staging.ledger.models import ClosedPeriod, ItemLedgerEntry, Location, ProductionOrder, StagedOutput
 
 _ADD_STOCK = """
@@ -35,7 +38,9 @@ class ProductionOutput(Kind):
         reports, periods = list(rows), ClosedPeriod.frozen()
         orders = ProductionOrder.objects.select_related("item").select_for_update(no_key=True, of=("self",))
         if not (order := orders.filter(number=reports[0].order).first()):
-            missing = RowError("ORDER_NOT_FOUND", f"Production order {reports[0].order} not found")
+            missing = RowError(
+                "ORDER_NOT_FOUND", format_lazy(_("Production order {order} not found"), order=reports[0].order)
+            )
             return {reports[0].pk: [missing, *closed_on(_posting_date(reports[0]), periods)]}
         codes = {report.location for report in reports} - {""}
         locations = {"": order.location_id, **dict(Location.objects.filter(code__in=codes).values_list("code", "pk"))}
@@ -66,21 +71,23 @@ class ProductionOutput(Kind):
             _add_stock(order, entries)
         return failures
 
-    def mend_link(self, code: str, row: StagedOutput) -> tuple[str, str] | None:
+    def mend_link(self, code: str, row: StagedOutput) -> tuple[Words, str] | None:
         if code == "PERIOD_CLOSED":
             return link_to_periods()
         if code == "ORDER_NOT_FOUND":
             return (
-                "Add the order",
+                _("Add the order"),
                 f"{admin_url('staging_ledger_productionorder_add')}?{urlencode({'number': row.order})}",
             )
         if code == "LOCATION_MISSING" and row.location:
-            return "Add the location", f"{admin_url('staging_ledger_location_add')}?{urlencode({'code': row.location})}"
+            return _(
+                "Add the location"
+            ), f"{admin_url('staging_ledger_location_add')}?{urlencode({'code': row.location})}"
         order = ProductionOrder.objects.filter(number=row.order).first()
         if order and code == "ITEM_BLOCKED":
-            return "Open the item", admin_url("staging_ledger_item_change", order.item_id)
+            return _("Open the item"), admin_url("staging_ledger_item_change", order.item_id)
         if order and code in ("ORDER_FINISHED", "LOCATION_MISSING"):
-            return "Open the order", admin_url("staging_ledger_productionorder_change", order.pk)
+            return _("Open the order"), admin_url("staging_ledger_productionorder_change", order.pk)
         return None
 
     def verify(self) -> Iterable[tuple[str, QuerySet[Any]]]:
@@ -108,19 +115,24 @@ def _reasons(
     periods: list[ClosedPeriod],
 ) -> Iterator[RowError]:
     if order.finished:
-        yield RowError("ORDER_FINISHED", f"Production order {order} is finished")
+        yield RowError("ORDER_FINISHED", format_lazy(_("Production order {order} is finished"), order=order.number))
     if location_id is None and report.location:
-        yield RowError("LOCATION_MISSING", f"Location {report.location} not found")
+        yield RowError("LOCATION_MISSING", format_lazy(_("Location {location} not found"), location=report.location))
     elif location_id is None:
-        yield RowError("LOCATION_MISSING", f"Production order {order} has no location, and the report names none")
+        message = _("Production order {order} has no location, and the report names none")
+        yield RowError("LOCATION_MISSING", format_lazy(message, order=order.number))
     made = order.finished_quantity if location_id is None else min(order.finished_quantity, made_there)
     if report.quantity < 0 and made + report.quantity < 0:
-        taken, only = (f"{number.normalize():,f}" for number in (-report.quantity, made))
-        there = f" at {report.location or order.location}" if made < order.finished_quantity else ""
-        message = f"It takes back {taken}, but production order {order} has made only {only}{there}"
-        yield RowError("NEGATIVE_OUTPUT", message, cause="A correction takes back more than its order has made")
+        taken, only = (lazy_number(quantity.normalize()) for quantity in (-report.quantity, made))
+        if made < order.finished_quantity:
+            words = _("It takes back {taken}, but production order {order} has made only {made} at {location}")
+            location = report.location or str(order.location)
+        else:
+            words, location = _("It takes back {taken}, but production order {order} has made only {made}"), ""
+        message = format_lazy(words, taken=taken, order=order.number, made=only, location=location)
+        yield RowError("NEGATIVE_OUTPUT", message, cause=_("A correction takes back more than its order has made"))
     if order.item.blocked:
-        yield RowError("ITEM_BLOCKED", f"Item {order.item.number} is blocked")
+        yield RowError("ITEM_BLOCKED", format_lazy(_("Item {item} is blocked"), item=order.item.number))
     yield from closed_on(_posting_date(report), periods)
 
 

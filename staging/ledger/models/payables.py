@@ -1,6 +1,8 @@
 from django.db import models
 from django.db.models import Case, Q, When
 from django.db.models.functions import Collate
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from staging.api import StagedRow
 from staging.ledger.keys import name_key, number_key, without_zeros
@@ -8,15 +10,17 @@ from staging.ledger.models.periods import at_most_a_year_ahead
 
 
 class Vendor(models.Model):
-    account = models.CharField(max_length=60, unique=True)
-    name = models.CharField(max_length=200)
-    blocked = models.BooleanField(default=False)
+    account = models.CharField(_("account"), max_length=60, unique=True)
+    name = models.CharField(_("name"), max_length=200)
+    blocked = models.BooleanField(_("blocked"), default=False)
     account_key = models.GeneratedField(
         expression=name_key("account"), output_field=models.TextField(), db_persist=True
     )
     name_key = models.GeneratedField(expression=name_key("name"), output_field=models.TextField(), db_persist=True)
 
     class Meta:
+        verbose_name = _("vendor")
+        verbose_name_plural = _("vendors")
         permissions = [("unblock_vendor", "Can unblock a vendor")]
         indexes = [
             models.Index(fields=["account_key"], name="ledger_vendor_account_key"),
@@ -28,41 +32,70 @@ class Vendor(models.Model):
 
 
 class StagedVendor(StagedRow):
-    account = models.CharField(max_length=60)
-    name = models.CharField(max_length=200)
-    blocked = models.BooleanField(null=True, blank=True)
+    account = models.CharField(_("account"), max_length=60)
+    name = models.CharField(_("name"), max_length=200)
+    blocked = models.BooleanField(_("blocked"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("staged vendor")
+        verbose_name_plural = _("staged vendors")
 
 
 class StagedInvoice(StagedRow):
-    vendor = models.CharField(max_length=200, help_text="An account, or a name that one vendor alone has.")
+    vendor = models.CharField(
+        _("vendor"), max_length=200, help_text=_("An account, or a name that one vendor alone has.")
+    )
     invoice_number = models.CharField(
-        max_length=100, help_text="Invoices need a number: it is what stops one from being posted twice."
+        _("invoice number"),
+        max_length=100,
+        help_text=_("Invoices need a number: it is what stops one from being posted twice."),
     )
-    invoice_date = models.DateField(validators=[at_most_a_year_ahead])
-    amount = models.DecimalField(max_digits=19, decimal_places=4, help_text="Negative for a credit note.")
-    currency = models.CharField(max_length=3, blank=True)
-    description = models.TextField(blank=True)
+    invoice_date = models.DateField(_("invoice date"), validators=[at_most_a_year_ahead])
+    amount = models.DecimalField(
+        _("amount"), max_digits=19, decimal_places=4, help_text=_("Negative for a credit note.")
+    )
+    currency = models.CharField(_("currency"), max_length=3, blank=True)
+    description = models.TextField(_("description"), blank=True)
     posting_date = models.DateField(
-        null=True, blank=True, validators=[at_most_a_year_ahead], help_text="Empty for the invoice date."
+        _("posting date"),
+        null=True,
+        blank=True,
+        validators=[at_most_a_year_ahead],
+        help_text=_("Empty for the invoice date."),
     )
-    duplicate_allowed = models.BooleanField(default=False, db_default=False, editable=False)
+    duplicate_allowed = models.BooleanField(_("duplicate allowed"), default=False, db_default=False, editable=False)
 
     class Meta:
+        verbose_name = _("staged invoice")
+        verbose_name_plural = _("staged invoices")
         permissions = [("override_duplicate", "Can let a duplicate invoice number through")]
 
 
 class VendorTransaction(models.Model):
     # The vendor needs no index of its own, because it is the first column of ledger_number_once.
-    vendor = models.ForeignKey(Vendor, models.PROTECT, db_index=False)
-    invoice_number = models.CharField(max_length=100)
-    invoice_date = models.DateField()
-    posting_date = models.DateField()
-    amount = models.DecimalField(max_digits=19, decimal_places=4)
-    currency = models.CharField(max_length=3)
-    description = models.TextField(blank=True, db_default="")
-    source = models.OneToOneField(StagedInvoice, models.PROTECT, null=True, related_name="transaction")
-    reverses = models.ForeignKey("self", models.PROTECT, null=True, related_name="reversals", db_index=False)
-    reversed_by = models.CharField(max_length=200, blank=True, db_default="")
+    vendor = models.ForeignKey(Vendor, models.PROTECT, db_index=False, verbose_name=_("vendor"))
+    invoice_number = models.CharField(_("invoice number"), max_length=100)
+    invoice_date = models.DateField(_("invoice date"))
+    posting_date = models.DateField(_("posting date"))
+    amount = models.DecimalField(_("amount"), max_digits=19, decimal_places=4)
+    currency = models.CharField(_("currency"), max_length=3)
+    description = models.TextField(_("description"), blank=True, db_default="")
+    source = models.OneToOneField(
+        StagedInvoice,
+        models.PROTECT,
+        null=True,
+        related_name="transaction",
+        verbose_name=pgettext_lazy("column", "source"),
+    )
+    reverses = models.ForeignKey(
+        "self",
+        models.PROTECT,
+        null=True,
+        related_name="reversals",
+        db_index=False,
+        verbose_name=pgettext_lazy("column", "reverses"),
+    )
+    reversed_by = models.CharField(_("reversed by"), max_length=200, blank=True, db_default="")
     # A transaction that holds its number keeps out duplicates. This is off for a reversal, for the transaction that it
     # reversed, and for a duplicate that was let through while another transaction holds the number.
     holds_number = models.BooleanField(db_default=True)
@@ -81,6 +114,8 @@ class VendorTransaction(models.Model):
     )
 
     class Meta:
+        verbose_name = _("vendor transaction")
+        verbose_name_plural = _("vendor transactions")
         default_permissions = ("view",)
         permissions = [("reverse_vendortransaction", "Can reverse a posting")]
         indexes = [models.Index(fields=["vendor"], condition=Q(holds_lookalikes=False), name="ledger_lookalikes")]
@@ -101,4 +136,6 @@ class VendorTransaction(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{'Reversal of ' if self.reverses_id else ''}{self.invoice_number} (transaction {self.pk})"
+        if self.reverses_id:
+            return gettext("Reversal of {number} (transaction {id})").format(number=self.invoice_number, id=self.pk)
+        return gettext("{number} (transaction {id})").format(number=self.invoice_number, id=self.pk)

@@ -6,21 +6,26 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit import db
 from batchjobs.kit.audit import AuditEntry
+from batchjobs.kit.text import calendar_date
 
 
 def at_most_a_year_ahead(day: date) -> None:
     if day > timezone.localdate() + relativedelta(years=1):
-        raise ValidationError("This is over a year ahead.")
+        raise ValidationError(gettext("This is over a year ahead."))
 
 
 class ClosedPeriod(models.Model):
-    start = models.DateField()
-    end = models.DateField(help_text="Inclusive.")
+    start = models.DateField(pgettext_lazy("first day of a period", "start"))
+    end = models.DateField(pgettext_lazy("last day of a period", "end"), help_text=_("Inclusive."))
 
     class Meta:
+        verbose_name = _("closed period")
+        verbose_name_plural = _("closed periods")
         ordering = ["-start"]
         default_permissions = ("add", "view")
         permissions = [("reopen_closedperiod", "Can reopen a closed period")]
@@ -28,12 +33,13 @@ class ClosedPeriod(models.Model):
             models.CheckConstraint(
                 condition=Q(end__gte=F("start")),
                 name="ledger_period_in_order",
-                violation_error_message="A period cannot end before it starts.",
+                violation_error_message=_("A period cannot end before it starts."),
             )
         ]
 
     def __str__(self) -> str:
-        return f"{self.start} to {self.end}"
+        # Translators: This names a period by its first and its last day.
+        return gettext("{start} to {end}").format(start=calendar_date(self.start), end=calendar_date(self.end))
 
     @classmethod
     def frozen(cls) -> list["ClosedPeriod"]:
@@ -61,7 +67,7 @@ class PeriodEvent(AuditEntry):
 
     class Meta:
         proxy = True
-        verbose_name, verbose_name_plural = "closing or reopening", "closings and reopenings"
+        verbose_name, verbose_name_plural = _("closing or reopening"), _("closings and reopenings")
         default_permissions = ("view",)
 
 

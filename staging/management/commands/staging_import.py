@@ -8,7 +8,6 @@ from django.core.exceptions import ValidationError
 from batchjobs.kit.commands import RefusingCommand, operator, whole_number
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.spelling import typed
-from batchjobs.kit.text import counted
 from staging import approvals
 from staging.imports import calls
 from staging.imports.options import ImportOptions, flag_for
@@ -42,8 +41,13 @@ def amount(text: str) -> str:
         raise ArgumentTypeError(message_of(refusal)) from None
 
 
+def _so_many(count: int, noun: str) -> str:
+    """A command's output is in English, whatever the project's language."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _flags_of_kinds() -> dict[str, str]:
-    return {flag: text for kind in kinds.values() for flag, text in kind.code.import_flags.items()}
+    return {flag: str(text) for kind in kinds.values() for flag, text in kind.code.import_flags.items()}
 
 
 class Command(RefusingCommand):
@@ -130,13 +134,15 @@ class Command(RefusingCommand):
     def _describe(self, title: str, reading: Reading, noun: str) -> None:
         if reading.recognised:
             self.stdout.write(f"Recognised as {reading.recognised}.")
-        lines = counted(reading.lines, "line")
+        lines = _so_many(reading.lines, "line")
         if reading.lines and not reading.rows:
             self.stdout.write(
-                f"{title}: {lines} of an export mended {counted(reading.mended, noun)}. Post them with staging_repost."
+                f"{title}: {lines} of an export mended {_so_many(reading.mended, noun)}. Post them with staging_repost."
             )
         else:
-            self.stdout.write(f"{title}: {lines} staged as {counted(reading.rows, noun)}, {reading.errors:,} in Error.")
+            self.stdout.write(
+                f"{title}: {lines} staged as {_so_many(reading.rows, noun)}, {reading.errors:,} in Error."
+            )
         if reading.totals:
             self.stdout.write(f"Total: {money.stored_in_words(reading.totals)}")
         for created in reading.created_in_words:
@@ -148,6 +154,6 @@ class Command(RefusingCommand):
         for line, row_id, label, old, new in reading.changes[:MOST_SHOWN]:
             self.stdout.write(f"Line {line}, row {row_id}, {label}: “{old}” → “{new}”")
         if (unshown := len(reading.changes) + reading.unlisted_changes - MOST_SHOWN) > 0:
-            self.stdout.write(f"And {counted(unshown, 'more change')}.")
+            self.stdout.write(f"And {_so_many(unshown, 'more change')}.")
         for warning in reading.warnings:
             self.stdout.write(f"Warning: {warning}")

@@ -40,12 +40,14 @@ class Command(PostingCommand):
         number = options["source_import"]
         rows = unposted_among(kind.rows_of(Import.objects.get(pk=number, kind=kind.name)) if number else kind.rows)
         tried, failures = dry_run(kind, rows)
-        reasons = [{"id": pk, "code": e.code, "message": e.message} for pk, errors in failures.items() for e in errors]
+        reasons = [
+            {"id": pk, "code": e.code, "message": str(e.message)} for pk, errors in failures.items() for e in errors
+        ]
         if options["json"]:
             lines = {"lines": kind.count_lines(rows)} if isinstance(kind, RegisteredDocumentKind) else {}
             self.write_json({"job": None, "rows": tried, **lines, "would_fail": len(failures), "errors": reasons})
             return
         for reason in reasons:
             self.stdout.write("Row {id}: {code}: {message}".format(**reason))
-        size = kind.size_of(rows, "unposted ")
+        size = kind.size_of(rows, unposted=True)
         self.stdout.write(f"Of {size}, {len(failures):,} would fail. Nothing was changed.")

@@ -21,7 +21,7 @@ class Command(RefusingCommand):
             return
         self.stdout.write(f"{'Received':<24}{report['received']:>12,}")
         for status in RowStatus:
-            self.stdout.write(f"  {status.label:<22}{report['status'][status.value]:>12,}")
+            self.stdout.write(f"  {status.label!s:<22}{report['status'][status.value]:>12,}")
             for code, rows in report["errors"].items() if status == RowStatus.ERROR else ():
                 self.stdout.write(f"    {code:<20}{rows:>12,}")
         if report["posted"]:

@@ -1,6 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.utils.translation import ngettext_lazy
+
 from batchjobs.kit.commands import operator
 from staging import mending
 from staging.errors import errorlog
@@ -22,4 +24,5 @@ class Command(PostingCommand):
         if options["code"]:
             rows = errorlog.failing(rows, errorlog.open_entries(kind).filter(code__iexact=options["code"]))
         effect = mending.repost(kind, rows, by=operator(), always_start=True, threads=options["threads"])
-        self.follow(effect.started, options, effect.in_words("Re-posting"))
+        said = ngettext_lazy("Re-posting {count} row.", "Re-posting {count} rows.")
+        self.follow(effect.started, options, effect.in_words(said))
