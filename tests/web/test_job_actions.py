@@ -175,7 +175,7 @@ def test_a_resumed_run_keeps_its_failure_its_limit_and_its_own_time(tab_of):
     run = run_job(job)
     assert reason == "1 row failed, and the limit is 0."
     assert {task.reason for task in run.failures()} == {reason}
-    assert "Finance-manager resumed" in tab.text
+    assert "Resumed, by finance-manager" in tab.text
     assert reason in tab.text
     assert "didnt_run" not in {task.status for task in run.tasks.filter(reason=reason)}
     assert max(one.elapsed for one in (run, *run.tasks.exclude(started_at=None))) < timedelta(minutes=1)

@@ -133,8 +133,8 @@ def test_the_preview_and_the_result_name_the_vendors_that_a_profile_creates(tab_
     with file("V10O1,1,2026-03-02,1.00,EUR", "V1,2,2026-03-02,1.00,EUR").open() as sent:
         form = tab_of("Finance")("/admin/staging/import/add/")
         preview = form.press("Upload and preview", kind="vendor-invoices", file=sent, profile=profile.pk)
-    assert "Confirming creates new vendors (1): V10O1" in preview.text and Vendor.objects.count() == 1
-    assert "It created new vendors (1): V10O1" in preview.press("Confirm").text
+    assert "Confirming creates new records: vendors (1): V10O1" in preview.text and Vendor.objects.count() == 1
+    assert "It created new records: vendors (1): V10O1" in preview.press("Confirm").text
 
 
 def test_a_question_counts_only_the_rows_that_its_action_will_reach(tab_of, file):

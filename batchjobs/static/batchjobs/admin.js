@@ -43,7 +43,7 @@ function guideRecurrence(preview) {
         if (ticket !== latest) return;
         preview.hidden = !words;
         preview.querySelector("strong").textContent = words;
-        preview.querySelector("span").textContent = runs.length ? `Next: ${runs.join(" · ")}` : note;
+        preview.querySelector("span").textContent = runs.length ? preview.dataset.next.replace("{times}", runs.join(" · ")) : note;
     }
     form.addEventListener("input", update);
     update();
@@ -61,7 +61,6 @@ function followWhen(form, repeat) {
 
 // The server shows times in the zone that this cookie names. The first page has been made without it.
 function tellZone() {
-    restoreMessages();
     const cookie = `batchjobs_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
     const isTold = () => document.cookie.split("; ").includes(cookie);
     if (isTold()) return;
@@ -74,20 +73,21 @@ function tellZone() {
 
 // The server shows a message only once, so those of this page are carried over the reload.
 function reloadWithMessages() {
-    sessionStorage.batchjobsMessages = document.querySelector(".messagelist")?.outerHTML ?? "";
+    sessionStorage.setItem(`messages ${location.href}`, document.querySelector(".messagelist")?.outerHTML ?? "");
     location.reload();
 }
 
 function restoreMessages() {
-    if (sessionStorage.batchjobsMessages) document.querySelector("#content").insertAdjacentHTML("beforebegin", sessionStorage.batchjobsMessages);
-    sessionStorage.removeItem("batchjobsMessages");
+    const kept = sessionStorage.getItem(`messages ${location.href}`);
+    sessionStorage.removeItem(`messages ${location.href}`);
+    if (kept) document.querySelector("#content").insertAdjacentHTML("beforebegin", kept);
 }
 
 async function copyBeside(button) {
     getSelection().selectAllChildren(button.previousElementSibling);
     // The clipboard's own interface is there only on HTTPS and localhost.
     await (navigator.clipboard?.writeText(String(getSelection())) ?? document.execCommand("copy"));
-    button.textContent = "Copied";
+    button.textContent = button.dataset.copy;
 }
 
 // A date is typed as text. The browser's own calendar lies over the end of the field, and writes its choice there.
@@ -100,22 +100,20 @@ function addCalendar(text) {
     calendar.addEventListener("input", () => (text.value = calendar.value.replace("T", " ")));
 }
 
+// The server renders the words that a list needs, in the page's language. A project's own template may lack them.
+function listWords() {
+    return document.querySelector("#list-words")?.dataset ?? {};
+}
+
 // A message has followed a job to its end, so the list below it is out of date. The messages outlive the reload.
 function refreshList() {
     const isUntouched = !document.querySelector("#changelist :is(:checked:not(option), :focus)");
     if (!isUntouched) {
-        const link = Object.assign(document.createElement("a"), {href: location.href, textContent: "Show the list as it is now"});
+        const link = Object.assign(document.createElement("a"), {href: location.href, textContent: listWords().refresh ?? "↻"});
         document.querySelector(".messagelist li:last-child").append(" ", link);
         return;
     }
-    sessionStorage.setItem(`messages ${location.href}`, document.querySelector(".messagelist").outerHTML);
-    location.reload();
-}
-
-function restoreMessages() {
-    const kept = sessionStorage.getItem(`messages ${location.href}`);
-    sessionStorage.removeItem(`messages ${location.href}`);
-    if (kept) document.querySelector("#content").insertAdjacentHTML("beforebegin", kept);
+    reloadWithMessages();
 }
 
 function equip(part) {
@@ -128,6 +126,7 @@ function equip(part) {
             cell.toggleAttribute("data-empty", /^[-–]?$/.test(cell.textContent.trim()) && !cell.querySelector("input, textarea, select, img"));
         }
     }
+    part.querySelector("#result_list .action-checkbox-column span")?.setAttribute("data-label", listWords().selectAll ?? "");
     // Django labels the controls of an inline table only by their column.
     for (const control of part.querySelectorAll(".tabular td :is(input, select):not([type=hidden])")) {
         const cell = control.closest("td");

@@ -14,9 +14,12 @@ function typedAmount(text) {
 function showTotal(cell, change) {
   if (!cell?.textContent) return;
   cell.dataset.stored ??= cell.textContent;
-  const places = cell.dataset.stored.split(".")[1]?.length ?? 0;
-  const amount = Number((Number(cell.dataset.stored.replaceAll(",", "")) + change).toFixed(places)) + 0;
-  cell.textContent = Number.isNaN(amount) ? "?" : amount.toLocaleString("en", { minimumFractionDigits: places });
+  // The server says which decimal mark it wrote, since the browser may expect another for the same language.
+  const [whole, fraction = ""] = cell.dataset.stored.split(cell.closest("table").dataset.decimalMark);
+  const stored = Number(`${whole.replace(/[^\d-]/g, "")}.${fraction}`);
+  const amount = Number((stored + change).toFixed(fraction.length)) + 0;
+  const style = { minimumFractionDigits: fraction.length, numberingSystem: "latn" };
+  cell.textContent = Number.isNaN(amount) ? "?" : amount.toLocaleString(document.documentElement.lang, style);
 }
 
 function addUpLines() {
