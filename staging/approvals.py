@@ -1,15 +1,19 @@
 """Asking for a second person's approval, and recording the outcome. `decisions` carries the answer out."""
 
+import re
 from dataclasses import asdict, replace
 from typing import Any
 
 from django.contrib.auth.backends import ModelBackend
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.extension import call_off, tell
 from batchjobs.kit import audit, db, scopes
 from batchjobs.kit.actors import PROGRAM, Actor, user_with_id
-from batchjobs.kit.text import counted, storable
+from batchjobs.kit.language import Words, project_language
+from batchjobs.kit.text import number, storable
 from batchjobs.models import Alert
 from staging import history
 from staging.kinds import RegisteredKind, kinds, money
@@ -17,13 +21,21 @@ from staging.models import Approval, ApprovalStatus, Import, Reading
 
 DECIDE, ALERT_KIND = "staging.decide_approval", "approval"
 _UNDECIDED = (ApprovalStatus.WAITING, ApprovalStatus.READING)
-_FACTS_SHOWN = ("mapping", "lines", "rows", "totals", "changes", "unlisted_changes", "largest")
+_FACTS_SHOWN = ("mapping", "lines", "rows", "totals", "unlisted_changes")
+_SUBJECTS = {
+    # Translators: The title is that of a file, or a text such as "The change of 3 rows of staged invoices".
+    ApprovalStatus.APPROVED: gettext_lazy("{user} has approved {title}"),
+    ApprovalStatus.REJECTED: gettext_lazy("{user} has rejected {title}"),
+    ApprovalStatus.WITHDRAWN: gettext_lazy("{user} has withdrawn {title}"),
+    ApprovalStatus.LAPSED: gettext_lazy("{title} has lapsed"),
+}
 
 
 def waiting() -> QuerySet[Approval]:
     return Approval.objects.filter(status=ApprovalStatus.WAITING)
 
 
+@project_language()
 def ask(kind: RegisteredKind, title: str, shown: Reading, *, by: Actor, **proposal: Any) -> Approval:
     asked = {"asked_by": by.name, "asked_by_id": by.user_id, "also_from": sorted(by.helpers - {""})}
     approval = Approval.objects.create(
@@ -31,11 +43,14 @@ def ask(kind: RegisteredKind, title: str, shown: Reading, *, by: Actor, **propos
     )
     record(approval, "proposed", approval.reason, by=by)
     approvers = [user for user in ModelBackend().with_perm(DECIDE) if not why_not(user, approval)]
-    subject, message = f"{approval} waits for approval", f"From {by}: {size_of(approval)}."
+    # Translators: The title is that of a file, or a text such as "The change of 3 rows of staged invoices".
+    subject = _("{title} waits for approval").format(title=approval)
+    message = f"{origin_of(approval)}."
     _tell(approvers, approval, "asked", subject, message, by_mail=approval.source_import is not None)
     return approval
 
 
+@project_language()
 def ask_about_file(source: Import, *, by: Actor, then_post: bool) -> Approval:
     assert source.found
     earlier = (one.people for one in source.approvals.defer("shown"))
@@ -47,7 +62,7 @@ def ask_about_file(source: Import, *, by: Actor, then_post: bool) -> Approval:
         source_import=source,
         companies=source.companies or [],
         then_post=then_post,
-        row_ids=sorted({row_id for _, row_id, *_ in source.found.changes}),
+        row_ids=sorted({row_id for _line, row_id, *_change in source.found.changes}),
         last_event_id=audit.newest_id(),
     )
 
@@ -60,7 +75,17 @@ def has_shown(approval: Approval, reading: Reading) -> bool:
     """Return whether the approver was shown what the file would do now."""
     seen = approval.found
     are_seen = (set(names) <= set(seen.new_names.get(heading, ())) for heading, names in reading.new_names.items())
-    return all(getattr(seen, fact) == getattr(reading, fact) for fact in _FACTS_SHOWN) and all(are_seen)
+    return _facts_of(seen) == _facts_of(reading) and all(are_seen)
+
+
+def _facts_of(reading: Reading) -> list[Any]:
+    """Leave out the labels of fields and the marks in amounts, since the project's language may have changed.
+
+    No fact is lost: a row that has been corrected since makes the approval lapse, and the totals are compared exactly.
+    """
+    changes = [(line, row_id, old, new) for line, row_id, _label, old, new in reading.changes]
+    largest = [(line, name, re.sub(r"[^\w-]", "", amount)) for line, name, amount in reading.largest]
+    return [changes, largest, *(getattr(reading, fact) for fact in _FACTS_SHOWN)]
 
 
 def why_not(user: Any, approval: Approval) -> str:
@@ -68,9 +93,9 @@ def why_not(user: Any, approval: Approval) -> str:
     kind, by = kinds.get(approval.kind), Actor.of(user)
     is_approver = user.is_active and by.may(DECIDE) and kind and kind.allows(by, "view")
     if not (is_approver and scopes.is_within_reach(approval, by)):
-        return f"{user} does not have the permission to decide this."
+        return _("{user} does not have the permission to decide this.").format(user=user)
     if is_own(user, approval):
-        return f"This comes from {user}, so someone else must decide it."
+        return _("This comes from {user}, so someone else must decide it.").format(user=user)
     return ""
 
 
@@ -97,26 +122,29 @@ def conclude(approval: Approval) -> None:
     close(Approval.objects.filter(pk=approval.pk), ApprovalStatus.APPROVED, approval.comment, by=approver)
 
 
-def lapse(approvals: QuerySet[Approval], why: str) -> None:
+def lapse(approvals: QuerySet[Approval], why: Words) -> None:
     close(approvals, ApprovalStatus.LAPSED, why, by=PROGRAM)
 
 
-def close(approvals: QuerySet[Approval], status: ApprovalStatus, comment: str, *, by: Actor) -> None:
+@project_language()
+def close(approvals: QuerySet[Approval], status: ApprovalStatus, comment: Words, *, by: Actor) -> None:
     """Give those that are undecided their outcome, and tell everyone else who had a hand in them."""
     for approval in approvals.filter(status__in=_UNDECIDED).order_by("pk").select_for_update(no_key=True):
         to_tell = (approval.people | {approval.decided_by_id}) - {"", by.user_id}
-        _store(approval, status, comment, by)
+        _store(approval, status, str(comment), by)
         record(approval, status, comment, by=by)
-        subject = f"{approval} has lapsed" if status == ApprovalStatus.LAPSED else f"{by} has {status} {approval}"
+        subject = _SUBJECTS[status].format(user=by, title=approval)
         by_mail = approval.source_import_id is not None or status != ApprovalStatus.APPROVED
         _tell(filter(None, map(user_with_id, to_tell)), approval, status, subject, approval.comment, by_mail=by_mail)
 
 
-def record(approval: Approval, action: str, detail: str, *, by: Actor) -> None:
+@project_language()
+def record(approval: Approval, action: str, detail: Words, *, by: Actor) -> None:
     audit.record(
         history.APPROVAL,
         action,
-        f"Approval {approval.pk}: {approval}",
+        # Translators: The number must stay before the title, because erasing finds these entries by it.
+        _("Approval {number}: {title}").format(number=approval.pk, title=approval),
         by=by,
         detail=detail,
         kind=approval.kind,
@@ -128,9 +156,23 @@ def record(approval: Approval, action: str, detail: str, *, by: Actor) -> None:
 
 
 def size_of(approval: Approval) -> str:
-    found, noun = approval.found, kinds[approval.kind].noun if approval.kind in kinds else "row"
-    size = counted(found.rows, noun) if found.rows else f"changes to {counted(found.mended, noun)}"
+    found = approval.found
+    count = found.rows or found.mended
+    if approval.kind in kinds and kinds[approval.kind].noun == "document":
+        new = ngettext("{count} document", "{count} documents", count)
+        changed = ngettext("changes to {count} document", "changes to {count} documents", count)
+    else:
+        new = ngettext("{count} row", "{count} rows", count)
+        changed = ngettext("changes to {count} row", "changes to {count} rows", count)
+    size = (new if found.rows else changed).format(count=number(count))
     return "; ".join(filter(None, [size, money.stored_in_words(found.totals)]))
+
+
+def origin_of(approval: Approval) -> str:
+    """Say who asks, and for how much."""
+    # Translators: The size is a text such as "3 rows; 120.00 EUR".
+    said = _("From {user}: {size}") if approval.asked_by else _("From a program: {size}")
+    return said.format(user=approval.asked_by, size=size_of(approval))
 
 
 def _store(approval: Approval, status: ApprovalStatus, comment: str, by: Actor) -> None:

@@ -3,11 +3,13 @@ from importlib import import_module
 from django.apps import AppConfig, apps
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import autodiscover_modules
+from django.utils.translation import gettext_lazy as _
 
 
 class StagingConfig(AppConfig):
     name = "staging"
-    verbose_name = "Staging"
+    # Translators: This is the part of the product that holds rows from files and clients until they are posted.
+    verbose_name = _("Staging")
     default_auto_field = "django.db.models.BigAutoField"
 
     finance_roles = {

@@ -4,12 +4,15 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.effects import Effect
+from batchjobs.kit.language import project_language
 from batchjobs.kit.refusals import message_of
-from batchjobs.kit.text import MESSAGE_LIMIT
+from batchjobs.kit.text import MESSAGE_LIMIT, number
 from staging import approvals, mending
 from staging.imports import lifecycle
 from staging.kinds import kind_named
@@ -29,7 +32,7 @@ def approve(
     """
     effect = _approve(approval_id, user, comment, rows_seen, in_a_job)
     if (approval := Approval.objects.defer("shown").get(pk=approval_id)).status == ApprovalStatus.LAPSED:
-        raise ValidationError(f"It is not approved. {approval.comment}")
+        raise ValidationError(_("It is not approved. {reason}").format(reason=approval.comment))
     return effect
 
 
@@ -45,14 +48,16 @@ def _approve(approval_id: int, user: Any, comment: str, rows_seen: int | None, i
     if approval.status == ApprovalStatus.LAPSED:
         return None
     if rows_seen not in (None, len(approval.row_ids)):
-        raise ValidationError("Some of its rows have been corrected or discarded since you looked. Look again.")
+        raise ValidationError(_("Some of its rows have been corrected or discarded since you looked. Look again."))
     its_row = Approval.objects.filter(pk=approval_id)
     try:
         with transaction.atomic():
             approvals.close(its_row, ApprovalStatus.APPROVED, comment, by=by)
             return mending.apply_approved(its_row.get())
     except ValidationError as refusal:
-        approvals.lapse(its_row, f"It can no longer be made. {message_of(refusal)}")
+        with project_language():
+            # Translators: "It" is a correction that waited for approval.
+            approvals.lapse(its_row, _("It can no longer be made. {reason}").format(reason=message_of(refusal)))
         return None
 
 
@@ -60,10 +65,12 @@ def _approve(approval_id: int, user: Any, comment: str, rows_seen: int | None, i
 def reject(approval_id: int, user: Any, comment: str) -> None:
     approval, by = _lock_to_decide(approval_id, user, comment), Actor.of(user)
     if not comment.strip():
-        raise ValidationError("Say in a comment why you reject it.")
+        raise ValidationError(_("Say in a comment why you reject it."))
     approvals.close(Approval.objects.filter(pk=approval_id), ApprovalStatus.REJECTED, comment, by=by)
     if approval.source_import:
-        lifecycle.void(approval.source_import, f"Rejected by {user}: {comment}", by=by, status=ImportStatus.REJECTED)
+        with project_language():
+            note = _("Rejected by {user}: {comment}").format(user=user, comment=comment)
+        lifecycle.void(approval.source_import, note, by=by, status=ImportStatus.REJECTED)
 
 
 @db.bulk_operation
@@ -74,7 +81,9 @@ def withdraw(approval_id: int, user: Any, comment: str = "") -> None:
         raise PermissionDenied
     approvals.close(Approval.objects.filter(pk=approval_id), ApprovalStatus.WITHDRAWN, comment, by=by)
     if approval.source_import:
-        lifecycle.void(approval.source_import, f"Withdrawn by {user}" + (f": {comment}" if comment else "."), by=by)
+        with project_language():
+            note = _("Withdrawn by {user}: {comment}") if comment else _("Withdrawn by {user}.")
+        lifecycle.void(approval.source_import, note.format(user=user, comment=comment), by=by)
 
 
 def _lock_to_decide(approval_id: int, user: Any, comment: str) -> Approval:
@@ -82,7 +91,10 @@ def _lock_to_decide(approval_id: int, user: Any, comment: str) -> Approval:
     if why := approvals.why_not(user, approval):
         raise ValidationError(why)
     if len(comment) > MESSAGE_LIMIT:
-        raise ValidationError(f"A comment may have {MESSAGE_LIMIT:,} characters.")
+        refusal = ngettext(
+            "A comment may have {count} character.", "A comment may have {count} characters.", MESSAGE_LIMIT
+        )
+        raise ValidationError(refusal.format(count=number(MESSAGE_LIMIT)))
     return approval
 
 
@@ -99,9 +111,20 @@ def _lock_waiting(approval_id: int) -> Approval:
         kind_named(approval.kind).lock_for_bulk_change()
     approval = Approval.objects.select_for_update(no_key=True).get(pk=approval_id)
     if approval.status == ApprovalStatus.LAPSED:
-        raise ValidationError(f"This has lapsed. {approval.comment}")
-    if approval.status == ApprovalStatus.READING:
-        raise ValidationError(f"{approval.decided_by} has said yes to this already, and the file is being read again.")
+        raise ValidationError(_("This has lapsed. {reason}").format(reason=approval.comment))
     if approval.status != ApprovalStatus.WAITING:
-        raise ValidationError(f"This has been {approval.status} already, by {approval.decided_by or 'a program'}.")
+        raise ValidationError(_decided_already(approval))
     return approval
+
+
+def _decided_already(approval: Approval) -> str:
+    # Only a person can approve or reject.
+    if approval.status == ApprovalStatus.WITHDRAWN and not approval.decided_by:
+        return _("This has been withdrawn already, by a program.")
+    said: dict[str, str] = {
+        ApprovalStatus.READING: _("{user} has said yes to this already, and the file is being read again."),
+        ApprovalStatus.APPROVED: _("This has been approved already, by {user}."),
+        ApprovalStatus.REJECTED: _("This has been rejected already, by {user}."),
+        ApprovalStatus.WITHDRAWN: _("This has been withdrawn already, by {user}."),
+    }
+    return said[approval.status].format(user=approval.decided_by)

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from batchjobs.kit import audit, db
 from batchjobs.kit.actors import UNKNOWN, Actor
+from batchjobs.kit.language import Words, project_language
 from batchjobs.kit.text import storable
 from staging.kinds import RegisteredKind, Rows, money
 from staging.models import ERASING, Import, RowEvent
@@ -48,7 +49,7 @@ def of_rows(
     action: str,
     *,
     by: Actor,
-    reason: str = "",
+    reason: Words = "",
     changes: Mapping[Any, Any] | None = None,
     job_id: int | None = None,
     export_id: int | None = None,
@@ -57,14 +58,16 @@ def of_rows(
     """Record what has just been done to the rows with these rising ids."""
     if not ids:
         return
-    what = {"action": action, "reason": storable(reason), "changes": db.to_json(changes or {}), "at": at}
+    with project_language():
+        reason = storable(str(reason))
+    what = {"action": action, "reason": reason, "changes": db.to_json(changes or {}), "at": at}
     about = {"kind": kind.name, "job_id": job_id, "export_id": export_id}
     with kind.adding_up():
         rows = _with_facts(kind, db.with_ids(kind.rows, ids))
         db.execute(_RECORD, rows=rows, actor=by.name, actor_id=by.user_id, **what, **about)
 
 
-def of_import(source: Import, action: str, *, by: Actor, detail: str = "", **facts: Any) -> None:
+def of_import(source: Import, action: str, *, by: Actor, detail: Words = "", **facts: Any) -> None:
     totals = source.found.totals if source.found else None
     about = {"kind": source.kind, "import_id": source.pk, "amounts": totals or None}
     audit.record(IMPORT, action, source.file_name, by=by, detail=detail, **about, **facts)
@@ -75,12 +78,14 @@ def of_upload(source: Import, *, by: Actor) -> None:
     of_import(source, "uploaded", by=by, detail=f"SHA-256 {source.sha256}.", at=source.created_at)
 
 
+@project_language()
 def of_posting(kind: RegisteredKind, run_id: int, companies: list[str], detail: str, *, by: Actor) -> None:
     """Record for whom a run posts its rows. Each posted row keeps the run's id, and never changes again."""
     about = {"kind": kind.name, "run_id": run_id, "companies": (companies or [UNKNOWN]) if kind.scope_field else []}
     audit.record(POSTING, "began posting", kind.label, by=by, detail=detail, **about)
 
 
+@project_language()
 def of_erasure(kind: RegisteredKind, companies: list[str], detail: str, *, by: Actor) -> None:
     audit.record(POSTING, "erased personal data", kind.label, by=by, detail=detail, kind=kind.name, companies=companies)
 

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, Subquery, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 from django.db.models.lookups import In
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit import audit, scopes
 from batchjobs.kit.actors import Actor
@@ -101,10 +102,10 @@ def _spanning_tasks() -> Q:
 
 scopes.rules[ErrorEntry] = _errors
 scopes.shared.update(["staging.ImportProfile", "staging.Subscription"])
-audit.topics[audit.ROW] = audit.Topic("Rows", _about_rows)
-audit.topics[history.IMPORT] = audit.Topic("Files", _about_imports)
-audit.topics[history.APPROVAL] = audit.Topic("Approvals", _approvals)
-audit.topics[history.POSTING] = audit.Topic("Postings", _approvals)
+audit.topics[audit.ROW] = audit.Topic(_("Rows"), _about_rows)
+audit.topics[history.IMPORT] = audit.Topic(_("Files"), _about_imports)
+audit.topics[history.APPROVAL] = audit.Topic(_("Approvals"), _approvals)
+audit.topics[history.POSTING] = audit.Topic(_("Postings"), _approvals)
 scopes.rules[RecordKey] = _keys
 scopes.rules[Import] = _imports
 scopes.rules[Approval] = _approvals

@@ -1,9 +1,11 @@
 """Connects staging to the batch engine's hooks. It is imported once, after all kinds have been registered."""
 
 from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from batchjobs.extension import Grant, grants, hooks, runs_deleting, webhooks
-from batchjobs.kit import roles
+from batchjobs.kit import audit, roles
 from batchjobs.kit.html import add_tones
 from batchjobs.models import ALERT_LABELS
 from staging import approvals, checks, reach  # noqa: F401 (the last two register themselves)
@@ -52,16 +54,47 @@ hooks.app_labels.extend(["staging", "staging_ledger"])
 hooks.modules.append("staging_kinds")
 hooks.routes.append("staging.http.api")
 grants["kinds"] = Grant(
-    "It may send rows of these, and ask about its own.",
+    _("It may send rows of these, and ask about its own."),
     lambda by: kinds,
     lambda name: kind_named(name).name,
     # Rows that come over HTTP are not approved by anyone, so a token would be a way around a kind's approval.
     may_give=lambda by, name: not (name in kinds and kinds[name].needs_approval),
+    label=_("Kinds"),
 )
 webhooks.EVENTS.extend(senders.EVENTS.values())
-ALERT_LABELS[inboxes.ALERT_KIND] = "File needs attention"
-ALERT_LABELS[notices.ALERT_KIND] = "Rows need attention"
-ALERT_LABELS[approvals.ALERT_KIND] = "Approval"
+ALERT_LABELS[inboxes.ALERT_KIND] = _("File needs attention")
+ALERT_LABELS[notices.ALERT_KIND] = _("Rows need attention")
+ALERT_LABELS[approvals.ALERT_KIND] = _("Approval")
+audit.deeds.update(
+    {
+        "uploaded": pgettext_lazy("deed", "uploaded"),
+        # Translators: A file's rows were stored, ready for posting.
+        "staged": pgettext_lazy("deed", "staged"),
+        # Translators: A file or a proposal was taken back.
+        "withdrawn": pgettext_lazy("deed", "withdrawn"),
+        # Translators: The stored copy of an uploaded file was deleted.
+        "dropped the original": pgettext_lazy("deed", "dropped the original"),
+        "corrected": pgettext_lazy("deed", "corrected"),
+        # Translators: Failed rows were sent to be posted again.
+        "re-posted": pgettext_lazy("deed", "re-posted"),
+        "discarded": pgettext_lazy("deed", "discarded"),
+        # Translators: Discarded rows were brought back.
+        "restored": pgettext_lazy("deed", "restored"),
+        # Translators: A posting was undone by an opposite one.
+        "reversed": pgettext_lazy("deed", "reversed"),
+        # Translators: A row's personal data was removed.
+        "erased": pgettext_lazy("deed", "erased"),
+        "erased personal data": pgettext_lazy("deed", "erased personal data"),
+        "began posting": pgettext_lazy("deed", "began posting"),
+        "proposed": pgettext_lazy("deed", "proposed"),
+        # Translators: Some rows were taken out of a proposal.
+        "narrowed": pgettext_lazy("deed", "narrowed"),
+        "approved": pgettext_lazy("deed", "approved"),
+        "rejected": pgettext_lazy("deed", "rejected"),
+        # Translators: A proposal can no longer be carried out.
+        "lapsed": pgettext_lazy("deed", "lapsed"),
+    }
+)
 add_tones(
     good=["processed", "staged", "approved"],
     bad=[inboxes.ALERT_KIND, "rejected"],

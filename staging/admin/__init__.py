@@ -1,6 +1,7 @@
 """Every kind gets its pages. To change them, unregister the kind's model and register a subclass of StagedRowAdmin."""
 
 from django.utils.module_loading import autodiscover_modules
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.extension import hooks
 from batchjobs.kit.admin import navigation
@@ -27,15 +28,17 @@ admin_site().register(models.Subscription, setup.SubscriptionAdmin)
 
 hooks.panels.append(home.panels)
 hooks.count_links.append(errors.errors_of_run)
-hooks.shortcuts.insert(0, ("Upload a file", "staging_import_add"))
+hooks.shortcuts.insert(0, (_("Upload a file"), "staging_import_add"))
 
-_CAUSES = navigation.Page("Errors by cause", "staging_errorentry_causes", kinds_in_log)
+_CAUSES = navigation.Page(_("Errors by cause"), "staging_errorentry_causes", kinds_in_log)
 navigation.add(
-    10, "Files and errors", models.Import, models.Approval, _CAUSES, models.ErrorEntry, models.InboxFile, AuditEntry
+    10, _("Files and errors"), models.Import, models.Approval, _CAUSES, models.ErrorEntry, models.InboxFile, AuditEntry
 )
 navigation.add(
-    20, "Staged rows", *sorted((kind.model for kind in kinds.values()), key=lambda model: str(model._meta.verbose_name))
+    20,
+    _("Staged rows"),
+    *sorted((kind.model for kind in kinds.values()), key=lambda model: str(model._meta.verbose_name)),
 )
-navigation.add(60, "Setup", models.ImportProfile, models.Subscription)
+navigation.add(60, _("Setup"), models.ImportProfile, models.Subscription)
 navigation.in_use[models.Approval] = lambda: setting("APPROVAL") or models.Approval.objects.exists()
 navigation.in_use[models.InboxFile] = lambda: setting("INBOXES")

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.site import admin_url
@@ -35,7 +36,7 @@ def failed_url(kind: RegisteredKind, **filtered: Any) -> str:
     return kind_url(kind, "changelist", query=urlencode(filtered or {"status": "error"}))
 
 
-@admin.display(description="kind", ordering="kind")
+@admin.display(description=_("kind"), ordering="kind")
 def of_kind(instance: Any) -> str:
     """A column, for a model that names a kind."""
     return kinds[instance.kind].label if instance.kind in kinds else str(instance.kind)

@@ -9,12 +9,15 @@ from django import forms
 from django.contrib import admin, messages
 from django.http import FileResponse, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
-from django.utils.text import slugify
+from django.utils.text import format_lazy, slugify
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext, ngettext_lazy, pgettext, pgettext_lazy
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import BaseAdmin, Question, refusals_shown, report
-from batchjobs.kit.effects import Effect
-from batchjobs.kit.text import counted
+from batchjobs.kit.effects import ROWS, Effect
+from batchjobs.kit.language import source_of
+from batchjobs.kit.text import number
 from staging import mending
 from staging.admin.outcomes import approval_outcome, job_outcome
 from staging.kinds import RegisteredKind, Rows, money, record_kinds
@@ -25,12 +28,28 @@ from staging.models import Approval, RowStatus
 
 Selection = list[tuple[RegisteredKind, Rows]]
 Operation = Callable[[RegisteredKind, Rows], Effect]
-_VERBS_FOR_RECORDS = {"Re-posting": "Retrying", "Discarded": "Dismissed"}
+# These map the `verb` of `RowActions.apply` to the sentence that reports it.
+_SAID_OF_ROWS = {
+    "Posting": ngettext_lazy("Posting {count} row.", "Posting {count} rows."),
+    "Re-posting": ngettext_lazy("Re-posting {count} row.", "Re-posting {count} rows."),
+    "Changed": ngettext_lazy("Changed {count} row.", "Changed {count} rows."),
+    "Discarded": ngettext_lazy("Discarded {count} row.", "Discarded {count} rows."),
+    "Restored": ngettext_lazy("Restored {count} row.", "Restored {count} rows."),
+}
+_SAID_OF_RECORDS = _SAID_OF_ROWS | {
+    "Re-posting": ngettext_lazy("Retrying {count} record.", "Retrying {count} records."),
+    "Discarded": ngettext_lazy("Dismissed {count} record.", "Dismissed {count} records."),
+    "Restored": ngettext_lazy("Restored {count} record.", "Restored {count} records."),
+}
+_PROPOSED = ngettext_lazy("Proposed a change to {count} row.", "Proposed a change to {count} rows.")
+_RECORDS = ngettext_lazy("{count} record", "{count} records")
 _STARTS_JOBS = ("Posting", "Re-posting")
 
 
 def reason_field(*, required: bool) -> forms.CharField:
-    return forms.CharField(label="Reason", required=required, max_length=1000, help_text="Kept in the history.")
+    return forms.CharField(
+        label=gettext_lazy("Reason"), required=required, max_length=1000, help_text=gettext_lazy("Kept in the history.")
+    )
 
 
 class ReasonForm(forms.Form):
@@ -38,7 +57,9 @@ class ReasonForm(forms.Form):
 
 
 def rows_in_words(kind: RegisteredKind, rows: Rows) -> str:
-    return ", ".join(filter(None, [f"{kind.size_of(rows)} of {kind.plural}", money.in_words(kind.totals(rows))]))
+    # Translators: An example is "3 rows of staged invoices". The kind may stand in brackets.
+    size = _("{size} of {kind}").format(size=kind.size_of(rows), kind=kind.plural)
+    return ", ".join(filter(None, [size, money.in_words(kind.totals(rows))]))
 
 
 def download(name: str, sheet: export.Sheet, extension: str) -> HttpResponseBase:
@@ -62,11 +83,11 @@ class ExportActions(BaseAdmin):
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
         return export.sheet_of_model(chosen, self.not_exported)
 
-    @admin.action(description="Export as CSV", permissions=["view"])
+    @admin.action(description=gettext_lazy("Export as CSV"), permissions=["view"])
     def export_csv(self, request: HttpRequest, chosen: Rows) -> HttpResponseBase | None:
         return self._export(request, chosen, "csv")
 
-    @admin.action(description="Export as XLSX", permissions=["view"])
+    @admin.action(description=gettext_lazy("Export as XLSX"), permissions=["view"])
     def export_xlsx(self, request: HttpRequest, chosen: Rows) -> HttpResponseBase | None:
         return self._export(request, chosen, "xlsx")
 
@@ -76,11 +97,13 @@ class ExportActions(BaseAdmin):
 
     def _export(self, request: HttpRequest, chosen: Rows, extension: str) -> HttpResponseBase | None:
         if caveat := self.export_caveat(chosen):
-            question = Question(request, "Export", caveat, about=chosen)
+            question = Question(request, pgettext("button", "Export"), caveat, about=chosen)
             if not question.is_confirmed:
-                return self.ask(request, question, submit="Export all the same")
+                return self.ask(request, question, submit=_("Export all the same"))
         with refusals_shown(request):
-            return download(slugify(str(self.opts.verbose_name_plural)), self.sheet(request, chosen), extension)
+            return download(
+                slugify(source_of(self.opts.verbose_name_plural or "")), self.sheet(request, chosen), extension
+            )
         return None
 
 
@@ -98,18 +121,19 @@ class RowActions(ExportActions):
     def has_mend_permission(self, request: HttpRequest) -> bool:
         return any(kind.allows(Actor.of(request.user), "change") for kind in self.kinds())
 
-    @admin.action(description="Re-post", permissions=["mend"])
+    @admin.action(description=pgettext_lazy("button", "Re-post"), permissions=["mend"])
     def repost(self, request: HttpRequest, chosen: Rows) -> None:
         self.apply(
             request, chosen, "Re-posting", lambda kind, rows: mending.repost(kind, rows, by=Actor.of(request.user))
         )
 
-    @admin.action(description="Discard, with a reason", permissions=["mend"])
+    @admin.action(description=gettext_lazy("Discard, with a reason"), permissions=["mend"])
     def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
-        chosen_words = self.summary(chosen, DISCARD.sources)
-        title, intro = "Discard", f"{chosen_words} Discarded rows are kept and not posted, and can be restored."
-        if {kind.name in record_kinds for kind, _ in self.rows_by_kind(chosen)} == {True}:
-            title, intro = "Dismiss", f"{chosen_words} Their errors are closed, and the records stay as they are."
+        title, sequel = pgettext("button", "Discard"), _("Discarded rows are kept and not posted, and can be restored.")
+        if {kind.name in record_kinds for kind, _rows in self.rows_by_kind(chosen)} == {True}:
+            title = pgettext("button", "Dismiss")
+            sequel = _("Their errors are closed, and the records stay as they are.")
+        intro = f"{self.summary(chosen, DISCARD.sources)} {sequel}"
         if not (question := Question(request, title, intro, about=chosen, form=ReasonForm)).is_confirmed:
             return self.ask(request, question)
         reason = question.answers["reason"]
@@ -127,24 +151,25 @@ class RowActions(ExportActions):
             selection = [(kind, theirs) for kind, rows in selection for theirs in kind.by_company(rows)]
         for kind, rows in selection:
             if not kind.allows(Actor.of(request.user), "change"):
-                messages.warning(request, f"Left alone: {kind.plural}, which you may not change.")
+                # Translators: The kind is a plural such as "vendor invoices".
+                messages.warning(request, _("Left alone: {kind}, which you may not change.").format(kind=kind.plural))
                 continue
             with refusals_shown(request):
                 effect = operation(kind, rows)
                 if isinstance(effect.started, Approval):
-                    report(request, "Proposed a change to", effect, approval_outcome(effect.started))
+                    report(request, _PROPOSED, effect, approval_outcome(effect.started))
                 else:
                     outcome = job_outcome(kind, effect.started, effect.done)
                     if kind.name in record_kinds:
-                        report(request, _VERBS_FOR_RECORDS.get(verb, verb), effect._replace(noun=kind.noun), outcome)
+                        report(request, _SAID_OF_RECORDS[verb], effect._replace(things=_RECORDS), outcome)
                     else:
-                        report(request, verb, effect, outcome)
+                        report(request, _SAID_OF_ROWS[verb], effect, outcome)
 
     def summary(self, chosen: Rows, statuses: Sequence[str] = (RowStatus.ERROR,)) -> str:
         """Say in a sentence how many of the chosen rows have one of these statuses, and so will be acted on."""
         selection = self.rows_by_kind(self.actionable(chosen))
         parts = [rows_in_words(kind, rows.filter(status__in=statuses)) for kind, rows in selection]
-        return f"It applies to {'; '.join(parts) or 'no row'}."
+        return _applies_to(parts)
 
     def summary_of_change(self, chosen: Rows, name: str, *, repost_is_optional: bool = False) -> str:
         """Say how many chosen rows will get a new value for this field and be re-posted, and how many will not."""
@@ -156,13 +181,41 @@ class RowActions(ExportActions):
                 unready += failed.count() - ready.count()
             else:
                 without_field += failed.count()
-        said = [f"It applies to {'; '.join(parts) or 'no row'}."]
+        said = [_applies_to(parts)]
         if unready:
-            unless = ", unless you untick “Re-post them now”" if repost_is_optional else ""
-            said.append(f"Left alone{unless}: {counted(unready, 'row')} with a value that must be corrected first.")
+            said.append(_left_unready(unready, repost_is_optional=repost_is_optional))
         if without_field:
-            said.append(f"Left alone: {without_field:,} of other kinds, which have no such field.")
+            # Translators: The count is of rows.
+            others = ngettext(
+                "Left alone: {count} of other kinds, which have no such field.",
+                "Left alone: {count} of other kinds, which have no such field.",
+                without_field,
+            )
+            said.append(others.format(count=number(without_field)))
         return " ".join(said)
+
+
+def _applies_to(parts: list[str]) -> str:
+    if not parts:
+        return _("It applies to no row.")
+    # Translators: "It" is an action. The rows are as in "3 rows of staged invoices, 10.00 EUR", and may follow a colon.
+    return _("It applies to {rows}.").format(rows="; ".join(parts))
+
+
+def _left_unready(count: int, *, repost_is_optional: bool) -> str:
+    if repost_is_optional:
+        said = ngettext(
+            "Left alone, unless you untick “Re-post them now”: {count} row with a value that must be corrected first.",
+            "Left alone, unless you untick “Re-post them now”: {count} rows with a value that must be corrected first.",
+            count,
+        )
+    else:
+        said = ngettext(
+            "Left alone: {count} row with a value that must be corrected first.",
+            "Left alone: {count} rows with a value that must be corrected first.",
+            count,
+        )
+    return said.format(count=number(count))
 
 
 def changeable_fields(kinds: Iterable[RegisteredKind]) -> Fields:
@@ -181,7 +234,11 @@ def change_actions(kinds: Iterable[RegisteredKind]) -> list[Callable[..., Any]]:
 
 def _change_action(name: str, field: Any) -> Callable[..., Any]:
     is_date = name == "posting_date"
-    title = "Re-post with another posting date" if is_date else f"Change the {field.verbose_name}"
+    if is_date:
+        title = gettext_lazy("Re-post with another posting date")
+    else:
+        # Translators: The field is a name of any gender, such as "vendor", so leave the article out or quote the name.
+        title = format_lazy(gettext_lazy("Change the {field}"), field=field.verbose_name)
 
     def change_form(data: Any) -> forms.Form:
         form = forms.Form(data)
@@ -189,12 +246,12 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
         form.fields["value"].validators += field.validators
         form.fields["reason"] = reason_field(required=False)
         if not is_date:
-            form.fields["repost"] = forms.BooleanField(label="Re-post them now", required=False, initial=True)
+            form.fields["repost"] = forms.BooleanField(label=_("Re-post them now"), required=False, initial=True)
         return form
 
     def action(model_admin: RowActions, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
         summary = model_admin.summary_of_change(chosen, name, repost_is_optional=not is_date)
-        intro = f"{summary} Only rows in Error are changed."
+        intro = " ".join([summary, _("Only rows in Error are changed.")])
         if not (question := Question(request, title, intro, about=chosen, form=change_form)).is_confirmed:
             return model_admin.ask(request, question)
         value, reason = question.answers["value"], question.answers["reason"]
@@ -202,9 +259,9 @@ def _change_action(name: str, field: Any) -> Callable[..., Any]:
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             if name not in changeable_fields([kind]):
-                return Effect(
-                    "row", 0, {f"of {kind.plural}, which have no {field.verbose_name} to change": rows.count()}
-                )
+                # Translators: This says why some rows were left alone. The kind is a plural such as "vendor invoices".
+                why = _("{kind}: there is no field “{field}” to change")
+                return Effect(ROWS, 0, {why.format(kind=kind.plural, field=field.verbose_name): rows.count()})
             if repost:
                 return mending.repost(kind, rows, by=Actor.of(request.user), changes={name: value}, reason=reason)
             return mending.change(kind, rows, name, value, by=Actor.of(request.user), reason=reason)

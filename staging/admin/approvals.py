@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from django.contrib import messages
+from django.contrib import admin, messages
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext_lazy
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import POST, CommentForm, ReadOnlyAdmin, refusals_shown, report, sent_number
@@ -46,6 +48,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<int:approval_id>/decide/", self.decide_view, "decide", "", POST), *super().get_urls()]
 
+    @admin.display(description=gettext_lazy("size"))
     def size(self, approval: Approval) -> str:
         return approvals.size_of(approval)
 
@@ -88,18 +91,23 @@ class ApprovalAdmin(ReadOnlyAdmin):
         with refusals_shown(request):
             if answer == "reject":
                 decisions.reject(approval_id, user, comment)
-                messages.success(request, "You have rejected it.")
+                messages.success(request, _("You have rejected it."))
             elif answer == "withdraw":
                 decisions.withdraw(approval_id, user, comment)
-                messages.success(request, "You have withdrawn it.")
+                messages.success(request, _("You have withdrawn it."))
             elif answer == "approve":
                 effect = decisions.approve(approval_id, user, comment, rows_seen=sent_number(request, "rows"))
                 if effect:
                     outcome = job_outcome(kinds[approval.kind], effect.started, effect.done)
-                    report(request, "You have approved it. Changed", effect, outcome)
+                    said = ngettext_lazy(
+                        "You have approved it. Changed {count} row.", "You have approved it. Changed {count} rows."
+                    )
+                    report(request, said, effect, outcome)
                 else:
                     is_done = Approval.objects.filter(pk=approval_id, status=ApprovalStatus.APPROVED).exists()
-                    later = "The file is being read again. If it does what you were shown, it is approved and staged."
-                    messages.success(request, "You have approved it." if is_done else later)
+                    later = _(
+                        "The file is being read again. If it does what you were shown, it is approved and staged."
+                    )
+                    messages.success(request, _("You have approved it.") if is_done else later)
                     return redirect(admin_url("staging_import_change", approval.source_import_id))
         return redirect(admin_url("staging_approval_change", approval_id))

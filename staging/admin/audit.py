@@ -10,9 +10,11 @@ from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern
-from django.utils import timezone
+from django.utils import formats, timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext, pgettext_lazy
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, BaseAdmin, ReadOnlyAdmin, TypedForm, may_open, refusals_shown
@@ -26,12 +28,14 @@ from staging.reports import audit
 
 
 class PeriodForm(TypedForm):
-    start = forms.DateField(label="From", initial=lambda: timezone.localdate().replace(day=1))
-    end = forms.DateField(label="To", initial=timezone.localdate)
+    start = forms.DateField(
+        label=pgettext_lazy("date range", "From"), initial=lambda: timezone.localdate().replace(day=1)
+    )
+    end = forms.DateField(label=pgettext_lazy("date range", "To"), initial=timezone.localdate)
 
     def clean(self) -> None:
         if not self.errors and self.cleaned_data["end"] < self.cleaned_data["start"]:
-            raise ValidationError("A period cannot end before it starts.")
+            raise ValidationError(_("A period cannot end before it starts."))
 
 
 class AuditExport(BaseAdmin):
@@ -46,11 +50,11 @@ class AuditExport(BaseAdmin):
                 return download(
                     f"audit-trail-{start}-{end}", audit.trail(start, end, Actor.of(request.user)), extension
                 )
-        return self.page(request, "staging/audit_trail.html", "Export the audit trail", form=form, forms=[form])
+        return self.page(request, "staging/audit_trail.html", _("Export the audit trail"), form=form, forms=[form])
 
 
 class AuditTrailAdmin(ReadOnlyAdmin):
-    list_title = "Audit trail"
+    list_title = gettext_lazy("Audit trail")
     list_display = ["at", "who", "what", "about", "amount", "details"]
     list_display_links = None
     list_filter = [InquiryFilter]
@@ -73,28 +77,29 @@ class AuditTrailAdmin(ReadOnlyAdmin):
             return queryset, False
         as_text = {f"{name}_text": Cast(name, TextField()) for name in ("changes", "amounts")}
         found = containing(["subject", "detail", "actor", "changes_text"], text)
-        return queryset.alias(**as_text).filter(found | Q(amounts_text__contains=text.replace(",", ""))), False
+        for digits in _as_stored(text):
+            found |= Q(amounts_text__contains=digits)
+        return queryset.alias(**as_text).filter(found), False
 
     def filterset(self) -> Any:
+        ids = {"row": _("Row number"), "import": _("Import number"), "job": _("Job number"), "run": _("Run number")}
         return filterset_of(
             {
                 "topic": filters.ChoiceFilter(
-                    label="About", choices=[(name, one.label) for name, one in topics.items()]
+                    label=pgettext("column", "About"), choices=[(name, one.label) for name, one in topics.items()]
                 ),
-                "user": filters.CharFilter("actor", "icontains", label="By"),
-                "at_from": filters.DateFilter("at", "date__gte", label="From"),
-                "at_to": filters.DateFilter("at", "date__lte", label="To"),
+                "user": filters.CharFilter("actor", "icontains", label=pgettext("column", "By")),
+                "at_from": filters.DateFilter("at", "date__gte", label=pgettext("date range", "From")),
+                "at_to": filters.DateFilter("at", "date__lte", label=pgettext("date range", "To")),
                 "deed": filters.CharFilter(
-                    label="Action", method=lambda found, _, words: found.filter(action__in=actions_called(words))
+                    label=_("Action"), method=lambda found, name, words: found.filter(action__in=actions_called(words))
                 ),
                 "kind": filters.ChoiceFilter(
-                    label="Kind", choices=[(kind.name, kind.label) for kind in kinds.values()]
+                    label=_("Kind"), choices=[(kind.name, kind.label) for kind in kinds.values()]
                 ),
                 **{
-                    name: filters.NumberFilter(
-                        f"{name}_id", label=f"{name.capitalize()} number", max_digits=18, decimal_places=0
-                    )
-                    for name in ("row", "import", "job", "run")
+                    name: filters.NumberFilter(f"{name}_id", label=label, max_digits=18, decimal_places=0)
+                    for name, label in ids.items()
                 },
             }
         )
@@ -103,32 +108,44 @@ class AuditTrailAdmin(ReadOnlyAdmin):
         for entry in objects:
             entry.links = [(url, label) for url, label in _links_of(entry) if may_open(request, url)]
 
-    @admin.display(description="by", ordering="actor")
+    @admin.display(description=pgettext_lazy("column", "by"), ordering="actor")
     def who(self, entry: AuditEntry) -> str:
-        return f"{entry.actor} ({entry.actor_id})" if entry.actor_id else entry.actor or "A program"
+        return f"{entry.actor} ({entry.actor_id})" if entry.actor_id else entry.actor or _("A program")
 
-    @admin.display(description="action")
+    @admin.display(description=gettext_lazy("action"))
     def what(self, entry: AuditEntry) -> str:
         return str(capfirst(entry.deed))
 
+    @admin.display(description=pgettext_lazy("column", "about"))
     def about(self, entry: Any) -> str:
         links = format_html_join(" ", '<a class="nowrap" href="{}">{}</a>', entry.links)
         topic = topics[entry.topic].label if entry.topic in topics else entry.topic
         return format_html('{}<div class="quiet">{} {}</div>', entry.subject, "" if links else topic, links)
 
+    @admin.display(description=gettext_lazy("amount"))
     def amount(self, entry: AuditEntry) -> str:
         return format_html('<span class="nowrap">{}</span>', audit.amount_of(entry))
 
+    @admin.display(description=gettext_lazy("details"))
     def details(self, entry: AuditEntry) -> str:
         return audit.detail_of(entry)
+
+
+def _as_stored(amount: str) -> set[str]:
+    """Return how an amount would be stored, if it was typed as pages show it or with a decimal point."""
+    grouping, mark = formats.get_format("THOUSAND_SEPARATOR"), formats.get_format("DECIMAL_SEPARATOR")
+    ungrouped = "".join(amount.split()) if grouping.isspace() else amount.replace(grouping, "")
+    return {ungrouped.replace(mark, "."), amount}
 
 
 def _links_of(entry: AuditEntry) -> list[tuple[str, str]]:
     links = []
     if entry.row_id and entry.kind in kinds:
-        links.append((kind_url(kinds[entry.kind], "change", entry.row_id), f"Row {entry.row_id}"))
+        links.append((kind_url(kinds[entry.kind], "change", entry.row_id), _("Row {row}").format(row=entry.row_id)))
     if entry.import_id and not entry.row_id:
-        links.append((admin_url("staging_import_change", entry.import_id), f"Import {entry.import_id}"))
+        # Translators: "Import" is a noun here, and is followed by its number.
+        label = _("Import {number}").format(number=entry.import_id)
+        links.append((admin_url("staging_import_change", entry.import_id), label))
     if entry.action in ("approve", "reject"):
-        links.append((admin_url("batchjobs_run_change", entry.run_id), f"Run {entry.run_id}"))
+        links.append((admin_url("batchjobs_run_change", entry.run_id), _("Run {run}").format(run=entry.run_id)))
     return links

@@ -11,8 +11,9 @@ from django import forms
 from django.conf import settings
 from django.core.paginator import Paginator
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
 
-from batchjobs.kit import db
+from batchjobs.kit import db, text
 from staging.admin.row_forms import ValuesForm, typed_currency
 from staging.kinds import RegisteredDocumentKind, money, values
 from staging.kinds.documents import number_lines
@@ -59,15 +60,15 @@ class DocumentLines:
         names = [field.name for field in kind.money_fields.values()]
         stored = list(kind.lines_of(row.pk).order_by("pk").values_list("pk", "source_line", *names))
         numbers = number_lines([line[:2] for line in stored])
-        all_lines = [(pk, numbers[pk], *amounts) for pk, _, *amounts in stored]
-        self.count, self.faulty = len(all_lines), sum(pk in self._reasons for pk, *_ in all_lines)
+        all_lines = [(pk, numbers[pk], *amounts) for pk, _line, *amounts in stored]
+        self.count, self.faulty = len(all_lines), sum(pk in self._reasons for pk, *_rest in all_lines)
         self.only_faulty = bool(self.faulty and request.GET.get("faulty"))
         self.page = self._page(
             request, [line for line in all_lines if not self.only_faulty or line[0] in self._reasons]
         )
         self.labels = [(kind.label_of(name), name in kind.money_fields) for name in kind.line_fields]
-        self.running_label = "Balance" if kind.has_sides else "Running total" if names else ""
-        sums = [Decimal(sum(amounts[n] or 0 for _, _, *amounts in all_lines)) for n in range(len(names))]
+        self.running_label = _("Balance") if kind.has_sides else _("Running total") if names else ""
+        sums = [Decimal(sum(amounts[n] or 0 for _pk, _number, *amounts in all_lines)) for n in range(len(names))]
         totals = dict(zip(kind.money_fields, sums, strict=True))
         self.totals = [(name, self._amount(totals[name]) if name in totals else "") for name in kind.line_fields]
         self.balance, self.currency = self._amount(self._net(sums)), values.currency_of(kind, row)
@@ -172,4 +173,4 @@ class DocumentLines:
         return Decimal(sum(sign * (amount or 0) for sign, amount in zip((1, -1), amounts, strict=False)))
 
     def _amount(self, amount: Decimal) -> str:
-        return f"{money.exact(amount, values.currency_of(self._kind, self._row)):,f}"
+        return text.number(money.exact(amount, values.currency_of(self._kind, self._row)))

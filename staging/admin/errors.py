@@ -1,5 +1,6 @@
 """The error log, and the rows in Error grouped by cause."""
 
+import re
 from typing import Any
 
 from django.contrib import admin, messages
@@ -8,20 +9,22 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext, pgettext
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import FORM, GET, ReadOnlyAdmin, not_newer
 from batchjobs.kit.html import badge, when
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 from batchjobs.models import ACTIVE, BatchTask, Status
 from staging.admin import actions, filters
 from staging.admin.access import failed_url, kind_url, kinds_in_log
 from staging.admin.failed_records import describe_records
 from staging.admin.mend_links import mend_link_for
 from staging.admin.outcomes import job_outcome
-from staging.each.earlier_errors import FAILED_AGAIN
+from staging.each.earlier_errors import FAILED_AGAIN, PROCESSED_LATER
 from staging.each.kind import CHOSEN_TASK
 from staging.errors import errorlog
 from staging.errors.causes import causes_of, same_cause
@@ -33,18 +36,42 @@ from staging.posting.counts import IN_ERROR
 
 MOST_CAUSES = 50
 _RETRY_OUTCOMES = {
-    RowStatus.TO_BE_PROCESSED: ("waiting", "Waits for its retry"),
-    RowStatus.IN_PROCESSING: ("executing", "Being retried"),
-    RowStatus.PROCESSED: ("processed", "No longer fails"),
-    RowStatus.ERROR: ("error", "Failed again"),
+    RowStatus.TO_BE_PROCESSED: ("waiting", gettext_lazy("Waits for its retry")),
+    RowStatus.IN_PROCESSING: ("executing", gettext_lazy("Being retried")),
+    RowStatus.PROCESSED: ("processed", gettext_lazy("No longer fails")),
+    RowStatus.ERROR: ("error", gettext_lazy("Failed again")),
 }
-_RECORD_RESOLUTIONS = {REPOST.action: "Retried", DISCARD.action: "Dismissed"}
+# What a user did about an error, and the same if a program did it.
+_ROW_RESOLUTIONS = {
+    REPOST.action: (gettext_lazy("Re-posted by {user}, {time}"), gettext_lazy("Re-posted by a program, {time}")),
+    DISCARD.action: (gettext_lazy("Discarded by {user}, {time}"), gettext_lazy("Discarded by a program, {time}")),
+}
+_RECORD_RESOLUTIONS = {
+    REPOST.action: (gettext_lazy("Retried by {user}, {time}"), gettext_lazy("Retried by a program, {time}")),
+    DISCARD.action: (gettext_lazy("Dismissed by {user}, {time}"), gettext_lazy("Dismissed by a program, {time}")),
+}
+# A later run closes a record's error, and stores its own name, such as "run 7", as who did so.
+_RUN_RESOLUTIONS = {
+    FAILED_AGAIN: gettext_lazy("Failed again in run {run}, {time}"),
+    PROCESSED_LATER: gettext_lazy("Processed by run {run}, {time}"),
+}
+
+
+def _resolution_of(entry: ErrorEntry) -> str:
+    time = when(entry.resolved_at)
+    if said := _RUN_RESOLUTIONS.get(entry.resolution):
+        if run := re.search(r"\d+", entry.resolved_by):
+            return format_html(str(said), run=run[0], time=time)
+        # A migration has closed some errors without naming the run.
+        return format_html(_("Failed again in a later run, {time}"), time=time)
+    by_user, by_program = (_RECORD_RESOLUTIONS if entry.kind in record_kinds else _ROW_RESOLUTIONS)[entry.resolution]
+    return format_html(str(by_user if entry.resolved_by else by_program), user=entry.resolved_by, time=time)
 
 
 class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
     list_display = ["code", "message", "staged_row", "at", "outcome"]
     list_filter = [filters.InquiryFilter, filters.LogTabs]
-    list_title = "Error log"
+    list_title = gettext_lazy("Error log")
     reach_needs_lookups = True
     search_fields = ["message"]
     fields = ["staged_row", "code", "message", "cell", "at", "outcome", "traceback"]
@@ -74,9 +101,9 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         fitting: dict[str, str | None] = dict.fromkeys(changes)
         are_records = {kind.name in record_kinds for kind in listed}
         if are_records == {True}:
-            fitting |= {"repost": "Retry", "discard": "Dismiss, with a reason"}
+            fitting |= {"repost": pgettext("button", "Retry"), "discard": _("Dismiss, with a reason")}
         elif are_records == {False}:
-            fitting |= {"repost": "Re-post", "discard": "Discard, with a reason"}
+            fitting |= {"repost": pgettext("button", "Re-post"), "discard": _("Discard, with a reason")}
         elif listed:
             fitting |= {"repost": None, "discard": None}
         return fitting
@@ -88,14 +115,17 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         return [kind for kind in kinds_in_log(request) if entries.filter(kind=kind.name).exists()]
 
     def buttons_of(self, entry: ErrorEntry) -> dict[str, str]:
-        labels = ("Retry", "Dismiss") if entry.kind in record_kinds else ("Re-post", "Discard")
-        return {} if entry.resolved_at else dict(zip(("repost", "discard"), labels, strict=True))
+        if entry.resolved_at:
+            return {}
+        if entry.kind in record_kinds:
+            return {"repost": pgettext("button", "Retry"), "discard": pgettext("button", "Dismiss")}
+        return {"repost": pgettext("button", "Re-post"), "discard": pgettext("button", "Discard")}
 
-    @admin.action(description="Re-post, or retry", permissions=["mend"])
+    @admin.action(description=gettext_lazy("Re-post, or retry"), permissions=["mend"])
     def repost(self, request: HttpRequest, chosen: Rows) -> None:
         super().repost(request, chosen)
 
-    @admin.action(description="Discard or dismiss, with a reason", permissions=["mend"])
+    @admin.action(description=gettext_lazy("Discard or dismiss, with a reason"), permissions=["mend"])
     def discard(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
         return super().discard(request, chosen)
 
@@ -139,7 +169,10 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
 
     def apply(self, request: HttpRequest, chosen: Rows, verb: str, operation: actions.Operation) -> None:
         if resolved := chosen.exclude(resolved_at=None).count():
-            messages.warning(request, f"Left alone: {counted(resolved, 'error')} resolved already.")
+            said = ngettext(
+                "Left alone: {count} error resolved already.", "Left alone: {count} errors resolved already.", resolved
+            )
+            messages.warning(request, said.format(count=number(resolved)))
         super().apply(request, chosen, verb, operation)
 
     def sheet(self, request: HttpRequest, chosen: Rows) -> export.Sheet:
@@ -150,35 +183,30 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         selection = self.rows_by_kind(chosen)
         if len(selection) == 1 and selection[0][0].name in kinds:
             return export.sheet_of(*selection[0])
-        return export.sheet_of_model(chosen, ["company"])
+        return export.sheet_of_model(chosen, ["company", "english_cause"])
 
     def export_caveat(self, chosen: Rows) -> str:
         if len(selection := self.rows_by_kind(chosen)) < 2:
             return ""
-        return (
-            f"These errors are of several kinds: {', '.join(kind.plural for kind, _ in selection)}. The file will list "
-            "the errors, and cannot be uploaded back. To correct rows in a spreadsheet, filter by one kind first."
-        )
+        return _(
+            "These errors are of several kinds: {kinds}. The file will list the errors, and cannot be uploaded back. "
+            "To correct rows in a spreadsheet, filter by one kind first."
+        ).format(kinds=", ".join(kind.plural for kind, _rows in selection))
 
-    @admin.display(description="row")
+    @admin.display(description=gettext_lazy("row"))
     def staged_row(self, entry: Any) -> str:
         if entry.kind in record_kinds:
             return str(entry.record_link)
         url = kind_url(kinds[entry.kind], "change", entry.row_id)
         return format_html('<a class="nowrap" href="{}">{}</a>', url, kinds[entry.kind].model(pk=entry.row_id))
 
+    @admin.display(description=gettext_lazy("outcome"))
     def outcome(self, entry: Any) -> str:
         if not entry.resolved_at:
-            return badge("error", "Open")
-        what, result = entry.resolution.capitalize(), ""
-        if entry.kind in record_kinds:
-            what = _RECORD_RESOLUTIONS.get(entry.resolution, what)
-            if entry.resolution == REPOST.action and entry.record_status in _RETRY_OUTCOMES:
-                result = badge(*_RETRY_OUTCOMES[entry.record_status])
-        by = "in" if entry.resolution == FAILED_AGAIN else "by"
-        return format_html(
-            "{} {} {}, {} {}", what, by, entry.resolved_by or "a program", when(entry.resolved_at), result
-        )
+            return badge("error", pgettext("status", "Open"))
+        is_retried = entry.kind in record_kinds and entry.resolution == REPOST.action
+        result = _RETRY_OUTCOMES.get(entry.record_status) if is_retried else None
+        return format_html("{} {}", _resolution_of(entry), badge(*result) if result else "")
 
     def retry_outcome_view(self, request: HttpRequest, job_id: int) -> HttpResponse:
         retries = BatchTask.objects.filter(name=CHOSEN_TASK, params__kind__in=[k.name for k in kinds_in_log(request)])
@@ -200,7 +228,9 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         reposts = within_reach(BatchTask.objects.all(), Actor.of(request.user)).filter(
             job__status__in=[Status.WAITING, *ACTIVE], name__in=["staging.post", CHOSEN_TASK], params__chosen=True
         )
-        return self.page(request, "staging/causes.html", "Errors by cause", sections=sections, is_live=reposts.exists())
+        return self.page(
+            request, "staging/causes.html", _("Errors by cause"), sections=sections, is_live=reposts.exists()
+        )
 
     def repost_cause_view(self, request: HttpRequest, entry_id: int) -> HttpResponse:
         kind = every_kind[get_object_or_404(self.get_queryset(request), pk=entry_id).kind]
@@ -210,7 +240,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         if (seen := not_newer(request, same_cause(kind, entry_id, Actor.of(request.user)))).exists():
             self.repost(request, seen)
         else:
-            messages.warning(request, "Those rows have been re-posted or discarded since. Nothing was done.")
+            messages.warning(request, _("Those rows have been re-posted or discarded since. Nothing was done."))
         return redirect(admin_url("staging_errorentry_causes"))
 
     def _offer_repost(self, request: HttpRequest, kind: RegisteredKind, entry_id: int) -> HttpResponse:
@@ -219,7 +249,7 @@ class ErrorLogAdmin(ReadOnlyAdmin, actions.RowActions):
         if not (newest := entries.order_by("pk").last()):
             return redirect(admin_url("staging_errorentry_causes"))
         context = {"entry": newest, "rows": actions.rows_in_words(kind, errorlog.failing(kind.rows, entries))}
-        return self.page(request, "staging/offer_repost.html", "Re-post them now?", **context)
+        return self.page(request, "staging/offer_repost.html", _("Re-post them now?"), **context)
 
 
 def errors_of_run(request: HttpRequest, run_id: int) -> dict[str, str]:

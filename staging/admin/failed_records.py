@@ -11,6 +11,7 @@ from django.contrib.admin.utils import quote
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
 from django.utils.html import format_html
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.admin import may_open
 from batchjobs.kit.site import admin_site
@@ -37,7 +38,7 @@ def describe_records(request: HttpRequest, entries: Iterable[Any]) -> None:
         for row_id, link in _links(request, label, model_keys).items()
     }
     for entry in entries:
-        entry.record_link = links.get(entry.row_id, "A record that has since been processed")
+        entry.record_link = links.get(entry.row_id, _("A record that has since been processed"))
         entry.record_status = keys[entry.row_id].status if entry.row_id in keys else RowStatus.PROCESSED
 
 

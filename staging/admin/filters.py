@@ -12,14 +12,19 @@ from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Collate, Upper
 from django.db.models.lookups import Contains
 from django.http import HttpRequest
+from django.utils.text import capfirst, format_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import TypedForm
 from batchjobs.kit.admin.filter_bar import FilterWithDefault
 from batchjobs.kit.admin.lists import AtLeast
+from batchjobs.kit.language import Words
 from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.text import number
 from staging.errors import errorlog
-from staging.errors.causes import same_cause
+from staging.errors.causes import alike, same_cause
 from staging.kinds import RegisteredKind, Rows, every_kind
 from staging.models import ErrorEntry, Import, RowStatus
 from staging.models.row import is_text
@@ -32,10 +37,10 @@ MOST_COUNTED = 25_000
 class StatusTabs(FilterWithDefault):
     """A tab with a count for each status. List this filter last, so that it counts the rows that the others leave."""
 
-    title = parameter_name = "status"
+    title, parameter_name = gettext_lazy("status"), "status"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [("all", "All"), *RowStatus.choices]
+        return [("all", _("All")), *RowStatus.choices]
 
     def queryset(self, request: HttpRequest, queryset: Rows) -> Rows:
         self._of_all_tabs = queryset
@@ -43,9 +48,9 @@ class StatusTabs(FilterWithDefault):
 
     def choices(self, changelist: Any) -> Any:
         counts = self._counts(changelist)
-        for (status, _), choice in zip(self.lookup_choices, super().choices(changelist), strict=True):
-            number = counts.get(status, 0)
-            yield choice | {"count": str(number) if isinstance(number, AtLeast) else f"{number:,}"}
+        for (status, _label), choice in zip(self.lookup_choices, super().choices(changelist), strict=True):
+            count = counts.get(status, 0)
+            yield choice | {"count": str(count) if isinstance(count, AtLeast) else number(count)}
 
     def _counts(self, changelist: Any) -> dict[str, int]:
         """Count the rows by status. Processed rows can be millions and have no index, so their count is capped."""
@@ -53,7 +58,7 @@ class StatusTabs(FilterWithDefault):
             counts = dict(changelist.matches.order_by().values_list("status").annotate(number=Count("*")))
             return counts | {"all": sum(counts.values())}
         search = changelist.model_admin.get_search_results
-        rows, _ = search(self.request, self._of_all_tabs.order_by(), changelist.query)
+        rows, _has_duplicates = search(self.request, self._of_all_tabs.order_by(), changelist.query)
         counts = dict(rows.exclude(status=RowStatus.PROCESSED).values_list("status").annotate(number=Count("*")))
         processed = rows.filter(status=RowStatus.PROCESSED).values("pk")[: MOST_COUNTED + 1].count()
         count_type = AtLeast if processed > MOST_COUNTED else int
@@ -65,10 +70,10 @@ class StatusTabs(FilterWithDefault):
 
 
 class LogTabs(FilterWithDefault):
-    title, parameter_name = "status", "state"
+    title, parameter_name = gettext_lazy("status"), "state"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("open", "Open"), ("resolved", "Resolved"), ("all", "All")]
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Words]]:
+        return [("open", pgettext("status", "Open")), ("resolved", pgettext("status", "Resolved")), ("all", _("All"))]
 
     def queryset(self, request: HttpRequest, queryset: Rows) -> Rows:
         return queryset if self.value() == "all" else queryset.filter(resolved_at__isnull=self.value() == "open")
@@ -77,7 +82,7 @@ class LogTabs(FilterWithDefault):
 class InquiryFilter(admin.ListFilter):
     """For a model admin with a `filterset()` method."""
 
-    title = "inquiry"
+    title = gettext_lazy("inquiry")
 
     def __init__(self, request: HttpRequest, params: dict[str, Any], model: Any, model_admin: Any) -> None:
         super().__init__(request, params, model, model_admin)
@@ -116,13 +121,17 @@ def containing(fields: list[str], text: str) -> Q:
     return Q(*(Contains(Upper(Collate(name, "C")), text.upper()) for name in fields), _connector=Q.OR)
 
 
-def ranges(name: str, label: str, field: object) -> dict[str, Any]:
+def ranges(name: str, label: Words, field: object) -> dict[str, Any]:
     is_number = isinstance(field, models.DecimalField)
     make = partial(filters.NumberFilter, max_digits=40) if is_number else filters.DateFilter
     path = f"{name}__date" if isinstance(field, models.DateTimeField) else name
+    # Translators: This labels the lower end of a range of dates or amounts, as in "Posting date from".
+    lowest = format_lazy(gettext_lazy("{field} from"), field=capfirst(label))
+    # Translators: This labels the upper end of a range of dates or amounts, as in "Posting date to".
+    highest = format_lazy(gettext_lazy("{field} to"), field=capfirst(label))
     return {
-        f"{name}_{end}": make(path, lookup_expr=lookup, label=f"{label.capitalize()} {end}")
-        for end, lookup in (("from", "gte"), ("to", "lte"))
+        f"{name}_from": make(path, lookup_expr="gte", label=lowest),
+        f"{name}_to": make(path, lookup_expr="lte", label=highest),
     }
 
 
@@ -133,8 +142,8 @@ class NarrowingFilter(filters.NumberFilter):  # type: ignore[misc]
         super().__init__(min_value=0, max_value=2**63 - 1, **options)
         self.narrow = narrow
 
-    def filter(self, rows: Rows, number: Any) -> Rows:
-        return rows if number is None else self.narrow(rows, int(number), self.parent.request.user)
+    def filter(self, rows: Rows, pk: Any) -> Rows:
+        return rows if pk is None else self.narrow(rows, int(pk), self.parent.request.user)
 
 
 def _by(narrow: Callable[[Rows, Any], Rows]) -> Callable[[Rows, str, Any], Rows]:
@@ -149,8 +158,8 @@ def row_filterset(kind: RegisteredKind) -> Any:
     def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:
         return errorlog.failing(rows.filter(status=RowStatus.ERROR), entries)
 
-    def of_import(rows: Rows, number: int, user: Any) -> Rows:
-        source = Import.objects.filter(pk=number, kind=kind.name).first()
+    def of_import(rows: Rows, import_id: int, user: Any) -> Rows:
+        source = Import.objects.filter(pk=import_id, kind=kind.name).first()
         if source is None:
             return rows.none()
         return rows & (kind.rows_mended_by(source) if source.mends else kind.rows_of(source))
@@ -158,20 +167,20 @@ def row_filterset(kind: RegisteredKind) -> Any:
     entries = errorlog.open_entries(kind)
     declared = {
         "error_code": filters.CharFilter(
-            label="Error code",
+            label=_("Error code"),
             method=_by(lambda rows, code: failing(rows, entries.filter(code=code.upper()) | entries.filter(code=code))),
         ),
         "like_entry": NarrowingFilter(
             lambda rows, pk, user: failing(rows, same_cause(kind, pk, Actor.of(user))),
             widget=forms.HiddenInput,
-            label="Only rows with one cause.",
+            label=_("Only rows with one cause."),
         ),
-        "import": NarrowingFilter(of_import, label="Import number"),
+        "import": NarrowingFilter(of_import, label=_("Import number")),
     }
     for name in filter(kind.fields.__contains__, [kind.scope_field, *kind.code.bulk_fields]):
         if is_text(field := kind.fields[name]):
             declared[name] = filters.CharFilter(
-                label=str(field.verbose_name).capitalize(),
+                label=capfirst(field.verbose_name),
                 # The match is exact, so that an action on all the rows of QA1 does not also take those of QA10.
                 lookup_expr="iexact",
             )
@@ -183,22 +192,25 @@ def row_filterset(kind: RegisteredKind) -> Any:
 
 def _like_entry(entries: Rows, entry_id: int, user: Any) -> Rows:
     like = within_reach(ErrorEntry.objects.filter(pk=entry_id), Actor.of(user)).first()
-    return entries.filter(kind=like.kind, code=like.code, cause=like.cause) if like else entries.none()
+    return alike(entries, like) if like else entries.none()
 
 
 def log_filterset() -> Any:
     return filterset_of(
         {
             "kind": filters.ChoiceFilter(
-                choices=[(k.name, k.label) for k in every_kind.values()], label="Kind", empty_label="Any"
+                choices=[(k.name, k.label) for k in every_kind.values()], label=_("Kind"), empty_label=_("Any")
             ),
-            "like_entry": NarrowingFilter(_like_entry, widget=forms.HiddenInput, label="Only errors with one cause."),
+            "like_entry": NarrowingFilter(
+                _like_entry, widget=forms.HiddenInput, label=_("Only errors with one cause.")
+            ),
             "of_run": NarrowingFilter(
                 lambda entries, run_id, user: entries.filter(run_id=run_id),
                 widget=forms.HiddenInput,
-                label="Only the errors of one run.",
+                label=_("Only the errors of one run."),
             ),
-            "code": filters.CharFilter(lookup_expr="iexact", label="Error code"),
-            **ranges("at", "failed", ErrorEntry._meta.get_field("at")),
+            "code": filters.CharFilter(lookup_expr="iexact", label=_("Error code")),
+            # Translators: This is the date on which a row failed. It labels a range, as in "Failed from".
+            **ranges("at", pgettext("column", "failed"), ErrorEntry._meta.get_field("at")),
         }
     )

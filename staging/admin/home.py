@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import when
 from batchjobs.kit.panels import Line, Panel
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 from staging import approvals
 from staging.admin import inboxes
 from staging.admin.access import failed_url, kind_url, kinds_for, kinds_in_log
@@ -24,15 +25,16 @@ MOST_ANALYSED = 5000
 
 def panels(request: HttpRequest) -> list[Panel]:
     in_log, to_decide, of_others = kinds_in_log(request), *_approvals(request)
-    by_cause = ("Errors by cause", admin_url("staging_errorentry_causes")) if in_log else None
+    by_cause = (_("Errors by cause"), admin_url("staging_errorentry_causes")) if in_log else None
     with_errors = dict.fromkeys([*kinds_for(request, "view"), *in_log])
     errors = [line for kind in with_errors for line in _errors(request, kind, with_causes=kind in in_log)]
-    all_waiting = "All that wait", f"{admin_url('staging_approval_changelist')}?status__exact=waiting"
+    # Translators: This links to all the approvals that wait.
+    all_waiting = _("All that wait"), f"{admin_url('staging_approval_changelist')}?status__exact=waiting"
     return [
-        Panel("approvals", "Waiting for your approval", to_decide, all_waiting, needs_someone=True),
-        Panel("errors", "In Error", errors, by_cause, needs_someone=True),
-        Panel("asked", "Waiting for someone else's approval", of_others, all_waiting),
-        Panel("unposted", "To be processed", list(_unposted(request))),
+        Panel("approvals", _("Waiting for your approval"), to_decide, all_waiting, needs_someone=True),
+        Panel("errors", _("In Error"), errors, by_cause, needs_someone=True),
+        Panel("asked", _("Waiting for someone else's approval"), of_others, all_waiting),
+        Panel("unposted", _("To be processed"), list(_unposted(request))),
         inboxes.last_files(request),
     ]
 
@@ -43,7 +45,7 @@ def _approvals(request: HttpRequest) -> tuple[list[Line], list[Line]]:
     seen = kinds_for(request, "view") if request.user.has_perm("staging.view_approval") else []
     waiting = within_reach(approvals.waiting().filter(kind__in=map(str, seen)), Actor.of(request.user))
     for one in waiting.select_related("source_import").defer("row_ids", "correction").order_by("pk"):
-        detail = f"From {one.asked_by or 'a program'}: {approvals.size_of(one)}"
+        detail = approvals.origin_of(one)
         line = Line(one, admin_url("staging_approval_change", one.pk), detail, when(one.asked_at), approvals.ALERT_KIND)
         (of_others if approvals.why_not(request.user, one) else to_decide).append(line)
     return to_decide[:MOST_APPROVALS], of_others[:MOST_APPROVALS]
@@ -53,8 +55,8 @@ def _errors(request: HttpRequest, kind: RegisteredKind, *, with_causes: bool) ->
     count, amounts = _size(request, kind, RowStatus.ERROR)
     if count:
         causes = causes_of(kind, MOST_CAUSES, Actor.of(request.user)) if with_causes and count <= MOST_ANALYSED else []
-        detail = "; ".join(f"{cause.cause[:120]} ({cause.tally.rows:,})" for cause in causes)
-        yield Line(f"{kind.label}: {counted(count, kind.noun)}", failed_url(kind), detail, amounts, RowStatus.ERROR)
+        detail = "; ".join(f"{cause.cause[:120]} ({number(cause.tally.rows)})" for cause in causes)
+        yield Line(_title(kind, count), failed_url(kind), detail, amounts, RowStatus.ERROR)
 
 
 def _unposted(request: HttpRequest) -> Iterator[Line]:
@@ -62,7 +64,12 @@ def _unposted(request: HttpRequest) -> Iterator[Line]:
         count, amounts = _size(request, kind, RowStatus.TO_BE_PROCESSED)
         if count:
             url = kind_url(kind, "changelist", query=f"status={RowStatus.TO_BE_PROCESSED}")
-            yield Line(f"{kind.label}: {counted(count, kind.noun)}", url, figure=amounts)
+            yield Line(_title(kind, count), url, figure=amounts)
+
+
+def _title(kind: RegisteredKind, count: int) -> str:
+    # Translators: An example is "Staged invoices: 3 rows".
+    return _("{kind}: {size}").format(kind=kind.label, size=kind.how_many(count))
 
 
 def _size(request: HttpRequest, kind: RegisteredKind, status: str) -> tuple[int, str]:

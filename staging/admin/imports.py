@@ -11,6 +11,8 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, St
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext
 
 from batchjobs.extension import progress_of, why_job_waits
 from batchjobs.kit.actors import Actor
@@ -19,6 +21,7 @@ from batchjobs.kit.html import badge, status_of
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import number
 from batchjobs.models import FINISHED, BatchJob
 from staging import approvals
 from staging.admin import actions
@@ -45,7 +48,7 @@ def _download(name: str, size: int, content: Iterable[bytes]) -> StreamingHttpRe
 
 
 class KindFilter(admin.SimpleListFilter):
-    title = parameter_name = "kind"
+    title, parameter_name = gettext_lazy("kind"), "kind"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [(kind.name, kind.label) for kind in kinds_for(request, "view")]
@@ -96,16 +99,17 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
             *super().get_urls(),
         ]
 
-    @admin.display(description="status", ordering="status")
+    @admin.display(description=gettext_lazy("status"), ordering="status")
     def state(self, source: Any) -> str:
         if source.approval_id:
-            return badge("waiting", "Waits for approval")
-        return badge("canceled", "Reversed") if source.reversed else status_of(source)
+            return badge("waiting", _("Waits for approval"))
+        return badge("canceled", pgettext("status", "Reversed")) if source.reversed else status_of(source)
 
+    @admin.display(description=gettext_lazy("rows"))
     def rows(self, source: Import) -> str:
-        return f"{source.found.rows:,}" if source.found else "0"
+        return number(source.found.rows if source.found else 0)
 
-    @admin.display(description="total")
+    @admin.display(description=gettext_lazy("total"))
     def money(self, source: Import) -> str:
         return money.stored_in_words(source.found.totals) if source.found else ""
 
@@ -123,7 +127,9 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
                 return to_import(
                     lifecycle.upload(kind, Path(file.name), sent.name, options, by=Actor.of(request.user)).pk
                 )
-        return self.page(request, "batchjobs/form.html", "Upload a file", forms=[form], submit="Upload and preview")
+        return self.page(
+            request, "batchjobs/form.html", _("Upload a file"), forms=[form], submit=_("Upload and preview")
+        )
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -131,17 +137,20 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
         return self._show(request, self.object_to_show(request, object_id))
 
     def live_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
-        source, _ = self._find(request, import_id, "view")
+        source = self._find(request, import_id, "view")[0]
         return render(request, "staging/import_state.html", self._state_context(request, source))
 
     def file_view(self, request: HttpRequest, import_id: int) -> HttpResponseBase:
-        source, _ = self._find(request, import_id, "view")
+        source = self._find(request, import_id, "view")[0]
         if source.size and not source.parts.exists():
             raise Http404
         by = Actor.of(request.user)
         if not by.sees_all and source.created_by_id != by.user_id and originals.has_several_sheets(source):
-            why = "This workbook has sheets that were not read, and those may be about any company."
-            messages.error(request, f"{why} Only its uploader, or someone who sees all companies, can download it.")
+            refusal = _(
+                "This workbook has sheets that were not read, and those may be about any company. "
+                "Only its uploader, or someone who sees all companies, can download it."
+            )
+            messages.error(request, refusal)
             return to_import(import_id)
         return _download(source.file_name, source.size, originals.content(source))
 
@@ -157,7 +166,7 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
     def options_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, kind = self._find(request, import_id, "add")
         if not (form := OptionsForm(request.POST, kind, source, Actor.of(request.user))).is_valid():
-            messages.error(request, "Nothing was done. See the options below.")
+            messages.error(request, _("Nothing was done. See the options below."))
             return self._show(request, source, form)
         options, confirmed = form.options(), {"_stage", "_post"} & set(request.POST)
         is_as_shown = options == ImportOptions.from_json(source.options)
@@ -165,12 +174,12 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
             if not is_as_shown:
                 lifecycle.preview(import_id, options, by=Actor.of(request.user))
                 if confirmed:
-                    messages.warning(request, "The options have changed. Check this new preview, and confirm again.")
+                    messages.warning(request, _("The options have changed. Check this new preview, and confirm again."))
             if name := form.cleaned_data.get("profile_name"):
                 lifecycle.save_profile(
                     import_id, name, by=Actor.of(request.user), replace="replace_profile" in form.fields
                 )
-                messages.success(request, f"The profile “{name}” is saved.")
+                messages.success(request, _("The profile “{name}” is saved.").format(name=name))
             if is_as_shown and confirmed:
                 lifecycle.confirm(import_id, post="_post" in confirmed, by=Actor.of(request.user))
             elif is_as_shown and not name:
@@ -178,11 +187,11 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
         return to_import(import_id)
 
     def post_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
-        source, _ = self._find(request, import_id, "change")
+        source = self._find(request, import_id, "change")[0]
         with refusals_shown(request):
             lifecycle.post_import(source, by=Actor.of(request.user))
             messages.success(
-                request, "Re-posting the rows that it mended." if source.mends else "Posting this import alone."
+                request, _("Re-posting the rows that it mended.") if source.mends else _("Posting this import alone.")
             )
         return to_import(import_id)
 
@@ -193,14 +202,14 @@ class ImportAdmin(ReadOnlyAdmin, AuditExport):
     def withdraw_view(self, request: HttpRequest, import_id: int) -> HttpResponse:
         source, kind = self._find(request, import_id, "change")
         rows = kind.rows_of(source)
-        intro = (
-            f"{source} has {rows_in_words(kind, rows)}. All are discarded for good, and the file can be imported again."
-        )
-        if not (question := Question(request, "Withdraw", intro, about=rows, form=actions.ReasonForm)).is_confirmed:
+        # Translators: The rows are given as in "3 rows of staged invoices, 10.00 EUR". They may follow a colon.
+        intro = _("{file} has {rows}. All are discarded for good, and the file can be imported again.")
+        title, intro = pgettext("button", "Withdraw"), intro.format(file=source, rows=rows_in_words(kind, rows))
+        if not (question := Question(request, title, intro, about=rows, form=actions.ReasonForm)).is_confirmed:
             return self.ask(request, question)
         with refusals_shown(request):
             lifecycle.withdraw(import_id, question.answers["reason"], by=Actor.of(request.user))
-            messages.success(request, f"{source} is withdrawn.")
+            messages.success(request, _("{file} is withdrawn.").format(file=source))
         return to_import(import_id)
 
     def _find(self, request: HttpRequest, import_id: int, action: str) -> tuple[Import, RegisteredKind]:

@@ -5,6 +5,8 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext, pgettext
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import ReadOnlyAdmin
@@ -12,6 +14,7 @@ from batchjobs.kit.html import badge, when
 from batchjobs.kit.panels import Line, Panel
 from batchjobs.kit.scopes import within_reach
 from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import number
 from staging.inboxes.folders import Inbox, inboxes
 from staging.kinds import kinds
 from staging.models import PENDING, ImportStatus, InboxFile, RowStatus
@@ -25,13 +28,17 @@ class InboxFileAdmin(ReadOnlyAdmin):
     search_fields = ["name"]
     fields = ["name", "inbox", "state", "its_rows", "outcome", "source_import", "moved_to", "found_at"]
 
-    @admin.display(description="status")
+    @admin.display(description=gettext_lazy("status"))
     def state(self, file: InboxFile) -> str:
         return _state_of(file)
 
-    @admin.display(description="rows")
+    @admin.display(description=gettext_lazy("rows"))
     def its_rows(self, file: InboxFile) -> str:
         return _counts_in_words(file)
+
+    @admin.display(description=gettext_lazy("outcome"))
+    def outcome(self, file: InboxFile) -> str:
+        return file.outcome
 
     def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
         _count_rows(objects)
@@ -56,8 +63,8 @@ def last_files(request: HttpRequest) -> Panel:
             detail = format_html("{} {} {}", file, _state_of(file), _counts_in_words(file))
             lines.append(Line(inbox.name, admin_url("staging_inboxfile_change", file.pk), detail, when(file.found_at)))
         else:
-            lines.append(Line(inbox.name, detail="No file yet."))
-    return Panel("inboxes", "Inboxes, and the last file of each", lines)
+            lines.append(Line(inbox.name, detail=_("No file yet.")))
+    return Panel("inboxes", _("Inboxes, and the last file of each"), lines)
 
 
 def _inboxes_for(request: HttpRequest) -> list[Inbox]:
@@ -73,29 +80,41 @@ def _count_rows(files: list[Any]) -> None:
 
 
 def _counts_in_words(file: Any) -> str:
-    posted = "posted and reversed" if file.source_import and file.source_import.reversed else "posted"
-    words = {
-        RowStatus.PROCESSED: posted,
-        RowStatus.ERROR: "in Error",
-        RowStatus.IN_PROCESSING: "being posted",
-        RowStatus.TO_BE_PROCESSED: "to be processed",
-        RowStatus.DISCARDED: "discarded",
-    }
-    return ", ".join(f"{file.row_counts[status]:,} {word}" for status, word in words.items() if file.row_counts[status])
+    statuses = RowStatus.PROCESSED, RowStatus.ERROR, RowStatus.IN_PROCESSING, RowStatus.TO_BE_PROCESSED
+    counts = [file.row_counts[status] for status in (*statuses, RowStatus.DISCARDED)]
+    posted, failed, busy, waiting, discarded = counts
+    words = [
+        ngettext("{count} posted and reversed", "{count} posted and reversed", posted)
+        if file.source_import and file.source_import.reversed
+        else ngettext("{count} posted", "{count} posted", posted),
+        ngettext("{count} in Error", "{count} in Error", failed),
+        ngettext("{count} being posted", "{count} being posted", busy),
+        ngettext("{count} to be processed", "{count} to be processed", waiting),
+        ngettext("{count} discarded", "{count} discarded", discarded),
+    ]
+    return ", ".join(said.format(count=number(count)) for said, count in zip(words, counts, strict=True) if count)
 
 
 def _state_of(file: Any) -> str:
     source, counts = file.source_import, file.row_counts
     if file.refusal:
-        return badge("error", "Refused")
+        return badge("error", pgettext("status", "Refused"))
     if source and source.is_void:
-        return badge("canceled", "Reversed" if source.reversed else "Withdrawn")
+        return badge("canceled", pgettext("status", "Reversed") if source.reversed else pgettext("status", "Withdrawn"))
     if source and source.status == ImportStatus.UPLOADED:
-        return badge("waiting", "Waits for approval")
+        return badge("waiting", _("Waits for approval"))
     if not file.finished_at:
-        return badge("executing", "Imported")
+        return badge("executing", pgettext("status", "Imported"))
     if counts[RowStatus.ERROR]:
-        return badge("withhold", "Partly posted") if counts[RowStatus.PROCESSED] else badge("error", "Nothing posted")
+        return (
+            badge("withhold", _("Partly posted"))
+            if counts[RowStatus.PROCESSED]
+            else badge("error", _("Nothing posted"))
+        )
     if counts[RowStatus.DISCARDED] and counts[RowStatus.DISCARDED] == counts.total():
-        return badge("canceled", "Discarded")
-    return badge("executing", "Being posted") if any(counts[status] for status in PENDING) else badge("ended", "Done")
+        return badge("canceled", pgettext("status", "Discarded"))
+    return (
+        badge("executing", _("Being posted"))
+        if any(counts[status] for status in PENDING)
+        else badge("ended", pgettext("status", "Done"))
+    )

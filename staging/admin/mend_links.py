@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import BaseAdmin, may_open
+from batchjobs.kit.language import Words
 from batchjobs.kit.site import admin_url
 from staging.kinds import RegisteredDocumentKind, RegisteredKind
 from staging.models import ErrorEntry
@@ -17,7 +18,7 @@ from staging.models import ErrorEntry
 MENDING = "mending"
 
 
-def mend_link_for(request: HttpRequest, kind: RegisteredKind, row: Any, entry: ErrorEntry) -> tuple[str, str] | None:
+def mend_link_for(request: HttpRequest, kind: RegisteredKind, row: Any, entry: ErrorEntry) -> tuple[Words, str] | None:
     at_fault = {}
     if isinstance(kind, RegisteredDocumentKind) and "line" in signature(kind.code.mend_link).parameters:
         at_fault["line"] = entry.line_id and kind.lines.filter(pk=entry.line_id).first()

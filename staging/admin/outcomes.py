@@ -1,17 +1,19 @@
 """Showing how a posting job ended, on the page where it was started."""
 
 from django.template.loader import render_to_string
-from django.utils.html import format_html
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from batchjobs.extension import why_job_waits
 from batchjobs.kit.html import link
 from batchjobs.kit.site import admin_url
+from batchjobs.kit.text import number
 from batchjobs.models import FINISHED, BatchJob
 from staging.admin.access import kind_url
 from staging.each.kind import SKIPPED
 from staging.kinds import RegisteredKind, record_kinds
 from staging.models import PENDING, Approval, RowStatus
-from staging.posting.counts import IN_ERROR
+from staging.posting.counts import IN_ERROR, POSTED
 
 
 def job_outcome(kind: RegisteredKind, job: BatchJob | None, chosen: int = 0) -> str:
@@ -32,7 +34,8 @@ def job_outcome(kind: RegisteredKind, job: BatchJob | None, chosen: int = 0) -> 
 
 
 def approval_outcome(approval: Approval) -> str:
-    return format_html("It {}.", link("waits for a second person's approval", "staging_approval_change", approval.pk))
+    # Translators: "It" is a proposed correction.
+    return link(_("It waits for a second person's approval."), "staging_approval_change", approval.pk)
 
 
 def _what_became_of_rows(kind: RegisteredKind, job: BatchJob, chosen: int) -> str:
@@ -44,7 +47,19 @@ def _what_became_of_rows(kind: RegisteredKind, job: BatchJob, chosen: int) -> st
         failed, waiting = unposted.filter(status=RowStatus.ERROR).count(), unposted.filter(status__in=PENDING).count()
         posted = max(chosen - unposted.count(), 0)
     failure = job.last_run and job.last_run.failures().first()
-    words = f"{posted:,} {kind.posted_as}, {failed:,} in Error" + (f", {waiting:,} waiting" if waiting else "")
+    if kind.posted_as == POSTED:
+        parts = [(ngettext("{count} posted", "{count} posted", posted), posted)]
+    else:
+        parts = [(ngettext("{count} processed", "{count} processed", posted), posted)]
+    parts.append((ngettext("{count} in Error", "{count} in Error", failed), failed))
+    if waiting:
+        parts.append((ngettext("{count} waiting", "{count} waiting", waiting), waiting))
     if skipped := counts.get(SKIPPED):
-        words += f", {skipped:,} skipped because the task no longer selects them"
+        said = ngettext(
+            "{count} skipped because the task no longer selects them",
+            "{count} skipped because the task no longer selects them",
+            skipped,
+        )
+        parts.append((said, skipped))
+    words = ", ".join(part.format(count=number(count)) for part, count in parts)
     return f"{words}. {failure.reason if failure else ''}".strip()

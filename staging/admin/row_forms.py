@@ -6,6 +6,8 @@ from typing import Any
 
 from django import forms
 from django.db import models
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.admin import KeepsOthersChanges, as_typed
 from staging.kinds import RegisteredKind, values
@@ -50,13 +52,13 @@ class ValuesForm(KeepsOthersChanges, forms.Form):
         self._names, self.unread, self.proposed = list(fields), unread, proposed or {}
         for name, field in fields.items():
             if isinstance(field, models.BooleanField) and field.has_default():
-                self.fields[name] = forms.BooleanField(label=field.verbose_name.capitalize(), required=False)
+                self.fields[name] = forms.BooleanField(label=capfirst(field.verbose_name), required=False)
             elif form_field := field.formfield():
                 form_field.validators += [rule for rule in field.validators if rule not in form_field.validators]
                 form_field.show_hidden_initial = False
                 self.fields[name] = amount_field(form_field, currency) if name in amounts else as_typed(form_field)
             if unread.get(name):
-                self.fields[name].help_text = f"It came as “{unread[name][:200]}”."
+                self.fields[name].help_text = _("It came as “{cell}”.").format(cell=unread[name][:200])
 
     @property
     def edited(self) -> list[str]:

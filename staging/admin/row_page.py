@@ -1,6 +1,7 @@
 """One row: where it came from, why it failed, its corrections and its posting."""
 
 import json
+from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any
@@ -10,6 +11,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.html import format_html
+from django.utils.translation import gettext as _
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.html import link_to
@@ -42,8 +44,9 @@ def _why_it_waits(kind: RegisteredKind, row: Any, user: Any) -> str:
     )
     first = pending.order_by("pk").values_list("pk", flat=True).first() if kind.defines("lane") else None
     if wait := waits.of(kind).filter(row_id=first or row.pk).first():
-        return ("" if wait.row_id == row.pk else f"It is behind row {first}. ") + waits.in_words(kind, wait)
-    return f"These rows are posted at a rate of {kind.rate}." if kind.rate else ""
+        behind = "" if wait.row_id == row.pk else _("It is behind row {row}.").format(row=first)
+        return f"{behind} {waits.in_words(kind, wait)}".lstrip()
+    return _("These rows are posted at a rate of {rate}.").format(rate=kind.rate) if kind.rate else ""
 
 
 def _abridged(history: list[Any]) -> list[Any]:
@@ -59,12 +62,28 @@ def _changes_in_words(kind: RegisteredKind, event: Any) -> list[tuple[str, str, 
     return values.changes_in_words(kind, event) if isinstance(event, RowEvent) else []
 
 
+def _listed(changes: Iterable[Sequence[Any]]) -> str:
+    """List changes that each end with a field's label, its old value and its new value."""
+    # Translators: This is one item in a list of changes.
+    change = _("{field} from “{old}” to “{new}”")
+    return first_of((change.format(field=name, old=old, new=new) for *_place, name, old, new in changes), 20)
+
+
+def _who_changed(user: str, changes: str) -> str:
+    if not changes:
+        return _("{user} changed nothing.").format(user=user) if user else _("A program changed nothing.")
+    # Translators: The changes are a list, such as: vendor from “V9” to “V1”. It may follow a colon.
+    said = _("{user} changed {changes}.") if user else _("A program changed {changes}.")
+    return said.format(user=user, changes=changes)
+
+
 def _show_others_proposal(request: HttpRequest, form: ValuesForm, proposed: Proposed | None) -> None:
     """Refuse the form if a correction has been proposed since its page was made, which saving would replace."""
     if proposed and request.POST.get("_proposal") not in (None, str(proposed.approval.pk)):
-        changes = (f"{name} from “{old}” to “{new}”" for *_, name, old, new in proposed.approval.found.changes)
-        form.add_error(None, f"{proposed.approval.asked_by} has since proposed to change {first_of(changes, 20)}.")
-        form.add_error(None, "Nothing of yours is saved yet. The page now has both. Check it, and save again.")
+        user, changes = proposed.approval.asked_by, _listed(proposed.approval.found.changes)
+        # Translators: The changes are a list, such as: vendor from “V9” to “V1”. It may follow a colon.
+        form.add_error(None, _("{user} has since proposed to change {changes}.").format(user=user, changes=changes))
+        form.add_error(None, _("Nothing of yours is saved yet. The page now has both. Check it, and save again."))
 
 
 class RowPage(actions.RowActions):
@@ -88,9 +107,8 @@ class RowPage(actions.RowActions):
         proposed = proposals.for_row(kind, row.pk)
         form = self._correction_form(request, row, reasons, proposed) if may_correct else None
         if request.method == "POST" and form is None:
-            messages.error(
-                request, f"Row {row.pk} is {row.get_status_display()}. Only a row in Error can be corrected."
-            )
+            refusal = _("Row {row} is {status}. Only a row in Error can be corrected.")
+            messages.error(request, refusal.format(row=row.pk, status=row.get_status_display()))
             return redirect(request.path)
         document = None
         if isinstance(kind, RegisteredDocumentKind):
@@ -172,13 +190,12 @@ class RowPage(actions.RowActions):
         """
         if (seen := request.POST.get("_seen") or version) == version:
             return
-        form.add_error(None, f"{row} has been corrected since you saw it. Nothing of yours is saved yet.")
+        form.add_error(
+            None, _("{row} has been corrected since you saw it. Nothing of yours is saved yet.").format(row=row)
+        )
         for event in errorlog.corrections_since(self.kind, row.pk, seen)[:MOST_REASONS]:
-            changes = [
-                f"{name} from “{old}” to “{new}”" for name, old, new in values.changes_in_words(self.kind, event)
-            ]
-            form.add_error(None, f"{event.actor or 'A program'} changed {first_of(changes, 20) or 'nothing'}.")
-        form.add_error(None, "The page now has those changes and yours. Check it, and save again.")
+            form.add_error(None, _who_changed(event.actor, _listed(values.changes_in_words(self.kind, event))))
+        form.add_error(None, _("The page now has those changes and yours. Check it, and save again."))
 
     def _correct(
         self, request: HttpRequest, row: Any, form: ValuesForm, document: DocumentLines | None, version: str
@@ -186,7 +203,7 @@ class RowPage(actions.RowActions):
         if not form.is_valid():
             return False
         if document and not document.is_valid():
-            form.add_error(None, "Nothing was saved. See the lines below.")
+            form.add_error(None, _("Nothing was saved. See the lines below."))
             return False
         data, new, edits = form.cleaned_data, form.new_values(), document.edits() if document else []
         if self.kind.has_currency and "currency" in new:
@@ -206,9 +223,9 @@ class RowPage(actions.RowActions):
             form.add_error(None, refusal)
             return False
         if isinstance(changed, Approval):
-            messages.success(request, format_html("The correction is proposed. {}", approval_outcome(changed)))
+            messages.success(request, format_html("{} {}", _("The correction is proposed."), approval_outcome(changed)))
             return True
-        messages.success(request, "The correction is saved." if changed else "Nothing was changed.")
+        messages.success(request, _("The correction is saved.") if changed else _("Nothing was changed."))
         if "_repost" in request.POST:
             self.repost(request, self.kind.rows.filter(pk=row.pk))
         return True

@@ -11,12 +11,17 @@ from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
+from django.utils.functional import lazy
 from django.utils.html import format_html, format_html_join
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext, pgettext
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import GET, POST, refusals_shown, sent_number
 from batchjobs.kit.effects import Effect
 from batchjobs.kit.scopes import within_reach
+from batchjobs.kit.text import number
 from batchjobs.models import BatchJob
 from staging import mending
 from staging.admin import actions, filters
@@ -109,9 +114,9 @@ class StagedRowAdmin(RowPage, EraseAction):
 
     def buttons_of(self, row: Any) -> dict[str, str]:
         by_status: dict[str, dict[str, str]] = {
-            RowStatus.TO_BE_PROCESSED: {"post": "Post now", "discard": "Discard"},
-            RowStatus.ERROR: {"repost": "Re-post as it is", "discard": "Discard"},
-            RowStatus.DISCARDED: {"restore": "Restore"},
+            RowStatus.TO_BE_PROCESSED: {"post": _("Post now"), "discard": pgettext("button", "Discard")},
+            RowStatus.ERROR: {"repost": _("Re-post as it is"), "discard": pgettext("button", "Discard")},
+            RowStatus.DISCARDED: {"restore": pgettext("button", "Restore")},
         }
         return by_status.get(row.status, {})
 
@@ -135,7 +140,8 @@ class StagedRowAdmin(RowPage, EraseAction):
     ) -> None:
         """For an action of a subclass: change and re-post those of the chosen rows that have this error code."""
         failing = self.failing_with(chosen, code)
-        others = {f"without the error {' or '.join(_as_codes(code))}": chosen.count() - failing.count()}
+        why = _("without the error {codes}").format(codes=get_text_list(list(_as_codes(code))))
+        others = {why: chosen.count() - failing.count()}
 
         def operation(kind: RegisteredKind, rows: Rows) -> Effect:
             effect = mending.repost(kind, rows, by=Actor.of(request.user), changes=changes, reason=reason)
@@ -184,9 +190,9 @@ class StagedRowAdmin(RowPage, EraseAction):
         corrections = RowEvent.objects.filter(kind=self.kind.name, row_id__in=failed_at, action="corrected")
         for row_id, corrected_at in corrections.values_list("row_id").annotate(latest=models.Max("at")):
             if corrected_at > failed_at[row_id]:
-                reasons[row_id].insert(0, "Corrected, and not yet re-posted. It failed with:")
+                reasons[row_id].insert(0, _("Corrected, and not yet re-posted. It failed with:"))
         for row_id in proposals.waiting_ids(self.kind).keys() & failed_at.keys():
-            reasons[row_id].insert(0, "A correction waits for approval. It failed with:")
+            reasons[row_id].insert(0, _("A correction waits for approval. It failed with:"))
         for wait in waits.of(self.kind).filter(row_id__in=[row.pk for row in objects if row.status in PENDING]):
             reasons[wait.row_id].append(waits.in_words(self.kind, wait))
         holders: dict[str, int] = {}
@@ -203,38 +209,43 @@ class StagedRowAdmin(RowPage, EraseAction):
             for row in objects:
                 row._line_count, row._total = sizes.get(row.pk, (0, None))
 
-    @admin.display(description="why")
+    @admin.display(description=gettext_lazy("why"))
     def why(self, row: Any) -> str:
         if row.status in PENDING and row._holder and row._holder < row.pk:
-            return format_html(
-                'Waits for <a href="{}">row {}</a>', kind_url(self.kind, "change", row._holder), row._holder
-            )
-        more = [f"And {len(row._reasons) - MOST_REASONS:,} more."] if len(row._reasons) > MOST_REASONS else []
+            said = _("Waits for row {row}").format(row=row._holder)
+            return format_html('<a href="{}">{}</a>', kind_url(self.kind, "change", row._holder), said)
+        more = []
+        if (further := len(row._reasons) - MOST_REASONS) > 0:
+            # Translators: The count is of further reasons why a row failed.
+            more.append(ngettext("And {count} more.", "And {count} more.", further).format(count=number(further)))
         return format_html_join("", "<div>{}</div>", ((each[:200],) for each in row._reasons[:MOST_REASONS] + more))
 
-    @admin.action(description="Post now", permissions=["mend"])
+    @admin.action(description=gettext_lazy("Post now"), permissions=["mend"])
     def post(self, request: HttpRequest, chosen: Rows) -> None:
         self.apply(request, chosen, "Posting", lambda kind, rows: post_chosen(kind, rows, by=Actor.of(request.user)))
 
-    @admin.action(description="Restore discarded rows", permissions=["mend"])
+    @admin.action(description=gettext_lazy("Restore discarded rows"), permissions=["mend"])
     def restore(self, request: HttpRequest, chosen: Rows) -> None:
         self.apply(
             request, chosen, "Restored", lambda kind, rows: mending.restore(kind, rows, by=Actor.of(request.user))
         )
 
-    @admin.action(description="Dry run: which would fail?", permissions=["mend"])
+    @admin.action(description=gettext_lazy("Dry run: which would fail?"), permissions=["mend"])
     def try_posting(self, request: HttpRequest, chosen: Rows) -> HttpResponse | None:
         with refusals_shown(request):
             if unposted_among(chosen)[MOST_TRIED : MOST_TRIED + 1].exists():
-                raise ValidationError(
-                    f"A page can try {MOST_TRIED:,} rows. Select fewer, or ask an operator to try them all."
-                )
+                refusal = _("A page can try {most} rows. Select fewer, or ask an operator to try them all.")
+                raise ValidationError(refusal.format(most=number(MOST_TRIED)))
             (count, failures), unposted = dry_run(self.kind, chosen, PAGE_SECONDS), unposted_among(chosen)
-            tried = self.kind.size_of(unposted, "unposted ")
+            tried = self.kind.size_of(unposted, unposted=True)
             if count < unposted.count():
-                tried = f"the first {count:,} of {tried}, which is what its rate allows a page"
+                # Translators: This follows "Tried:". The rows are a text such as "300 unposted rows" of one kind.
+                part = _("the first {count} of {rows}, which is what its rate allows a page")
+                tried = part.format(count=number(count), rows=tried)
             listed = [(pk, kind_url(self.kind, "change", pk), errors) for pk, errors in list(failures.items())[:1000]]
-            return self.page(request, "staging/trial.html", "Dry run", tried=tried, failed=len(failures), listed=listed)
+            return self.page(
+                request, "staging/trial.html", _("Dry run"), tried=tried, failed=len(failures), listed=listed
+            )
         return None
 
     def post_all_view(self, request: HttpRequest) -> HttpResponse:
@@ -243,9 +254,11 @@ class StagedRowAdmin(RowPage, EraseAction):
         with refusals_shown(request):
             for actor in (self.kind.scope_field and each_company) or [by]:
                 job = start_posting(self.kind, by=actor, up_to=sent_number(request, "up_to"))
-                of = f" of {job.scope}" if job.scope else ""
-                said = format_html("Posting all rows{} that were To be processed. {}", of, job_outcome(self.kind, job))
-                messages.success(request, said)
+                if job.scope:
+                    said = _("Posting all rows of {company} that were To be processed.").format(company=job.scope)
+                else:
+                    said = _("Posting all rows that were To be processed.")
+                messages.success(request, format_html("{} {}", said, job_outcome(self.kind, job)))
         return redirect(kind_url(self.kind, "changelist"))
 
     def outcome_view(self, request: HttpRequest, job_id: int, chosen: int) -> HttpResponse:
@@ -259,19 +272,22 @@ class StagedRowAdmin(RowPage, EraseAction):
             arrivals.abort(self.kind, chunk_id, by=Actor.of(request.user))
             messages.success(
                 request,
-                "The posting is being aborted. A single row ends in Error. Several are tried again in smaller sets.",
+                _("The posting is being aborted. A single row ends in Error. Several are tried again in smaller sets."),
             )
         return redirect(kind_url(self.kind, "changelist"))
 
     def _document_columns(self, kind: RegisteredDocumentKind) -> list[Callable[[Any], str]]:
+        @admin.display(description=gettext_lazy("lines"))
         def lines(row: Any) -> str:
-            return f"{row._line_count or 0:,}"
+            return number(row._line_count or 0)
 
         def total(row: Any) -> str:
             return "" if row._total is None else money.in_words({values.currency_of(kind, row): row._total})
 
         total.__name__ = "money"
-        return [lines, admin.display(total, description=kind.label_of(kind.money))] if kind.money else [lines]
+        # The columns are made once, for readers of every language.
+        label = lazy(kind.label_of, str)(kind.money)
+        return [lines, admin.display(total, description=label)] if kind.money else [lines]
 
     def _column(self, name: str) -> Callable[[Any], str]:
         is_money = name == "amount" and self.kind.has_amount

@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit.admin import BaseAdmin
 from batchjobs.kit.scopes import strangers_to
@@ -27,10 +28,11 @@ class ProfileAdmin(BaseAdmin):
         # A profile is replaced from an upload's preview.
         return False
 
-    @admin.display(description="kind")
+    @admin.display(description=_("kind"))
     def kind_label(self, profile: Any) -> str:
         return of_kind(profile)
 
+    @admin.display(description=_("settings"))
     def settings(self, profile: Any) -> str:
         return "; ".join(ImportOptions.from_json(profile.options).in_words(kinds.get(profile.kind)))
 
@@ -57,7 +59,7 @@ class SubscriptionAdmin(BaseAdmin):
         choices = [(kind.name, kind.label) for kind in kinds_for(request, "view") if kind.name not in taken]
         if "kind" in form.base_fields:
             form.base_fields["kind"] = forms.ChoiceField(
-                choices=choices, help_text="You get one alert for each burst of new errors."
+                label=_("Kind"), choices=choices, help_text=_("You get one alert for each burst of new errors.")
             )
         return form
 

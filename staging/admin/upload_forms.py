@@ -4,6 +4,9 @@ from itertools import zip_longest
 from typing import Any, cast
 
 from django import forms
+from django.utils.text import capfirst
+from django.utils.translation import gettext, pgettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import TypedForm
@@ -20,18 +23,24 @@ _NO_SIGN = "none"
 
 
 class UploadForm(forms.Form):
-    kind = forms.ChoiceField()
+    kind = forms.ChoiceField(label=_("Kind"))
     file = forms.FileField(
-        help_text="CSV, Excel or JSON. For invoices, also an e-invoice or a ZIP of them. "
-        "Nothing is staged until you have seen the preview and confirmed."
+        label=_("File"),
+        help_text=_(
+            "CSV, Excel or JSON. For invoices, also an e-invoice or a ZIP of them. "
+            "Nothing is staged until you have seen the preview and confirmed."
+        ),
     )
     profile = forms.ModelChoiceField(
-        ImportProfile.objects.all(), required=False, help_text="Columns and options saved from an earlier upload."
+        ImportProfile.objects.all(),
+        label=_("Profile"),
+        required=False,
+        help_text=_("Columns and options saved from an earlier upload."),
     )
 
     def __init__(self, *args: Any, kinds: list[RegisteredKind], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["kind"] = forms.ChoiceField(choices=[(kind.name, kind.label) for kind in kinds])
+        self.fields["kind"] = forms.ChoiceField(label=_("Kind"), choices=[(kind.name, kind.label) for kind in kinds])
 
     def clean_file(self) -> Any:
         check_size(self.cleaned_data["file"].size)
@@ -39,61 +48,92 @@ class UploadForm(forms.Form):
 
     def clean(self) -> None:
         if (profile := self.cleaned_data.get("profile")) and profile.kind != self.cleaned_data.get("kind"):
-            self.add_error("profile", f"This profile is for {profile.kind}.")
+            self.add_error("profile", gettext("This profile is for {kind}.").format(kind=profile.kind))
 
 
 class OptionsForm(TypedForm):
     """The options of `staging_import`. A proposal is filled in, and counts once the form is sent."""
 
-    no_header = forms.BooleanField(required=False, help_text="The first line is data.")
+    no_header = forms.BooleanField(label=_("No header"), required=False, help_text=_("The first line is data."))
+    # Translators: This labels the columns in which an empty cell takes the value above it.
     fill_down = forms.MultipleChoiceField(
-        required=False, widget=forms.CheckboxSelectMultiple, help_text="An empty cell takes the value above it."
+        label=_("Fill down"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text=_("An empty cell takes the value above it."),
     )
-    sign = forms.ChoiceField(label="Sign column", required=False, help_text="Such as Debit/Credit.")
+    # Translators: This is the column that says whether an amount is positive or negative.
+    sign = forms.ChoiceField(label=_("Sign column"), required=False, help_text=_("Such as Debit/Credit."))
     sign_value = forms.CharField(
-        label="Negative when", required=False, help_text="The values that make an amount negative, with commas between."
+        label=_("Negative when"),
+        required=False,
+        help_text=_("The values that make an amount negative, with commas between."),
     )
     scale = forms.ChoiceField(
         required=False,
         choices=[
-            ("", "From the file"),
-            ("1", "As they stand"),
-            ("-1", "With their signs turned"),
-            ("0.01", "In cents"),
-            ("1000", "In thousands"),
-            ("1000000", "In millions"),
+            ("", _("From the file")),
+            ("1", _("As they stand")),
+            ("-1", _("With their signs turned")),
+            ("0.01", _("In cents")),
+            ("1000", _("In thousands")),
+            ("1000000", _("In millions")),
         ],
-        label="Amounts are read",
+        label=_("Amounts are read"),
     )
     skip = forms.CharField(
-        label="Lines to skip",
+        label=_("Lines to skip"),
         required=False,
         widget=forms.Textarea({"rows": 2}),
-        help_text="One rule on each line, such as Status=Void. Write none to post lines that look void or like totals.",
+        # Translators: The word "none" is typed as it is, so it stays in English.
+        help_text=_(
+            "One rule on each line, such as Status=Void. Write none to post lines that look void or like totals."
+        ),
     )
-    currency = forms.CharField(required=False, max_length=3, help_text="For rows without one.")
-    posting_date = forms.DateField(required=False, help_text="For rows without one.")
-    group_lines = forms.BooleanField(required=False, help_text="Add up the lines of each document.")
+    currency = forms.CharField(label=_("Currency"), required=False, max_length=3, help_text=_("For rows without one."))
+    posting_date = forms.DateField(label=_("Posting date"), required=False, help_text=_("For rows without one."))
+    # Translators: "Group" is a verb here.
+    group_lines = forms.BooleanField(
+        label=_("Group lines"), required=False, help_text=_("Add up the lines of each document.")
+    )
+    # Translators: This is the order of the day and the month in a date.
     date_order = forms.ChoiceField(
-        required=False, choices=[("", "From the file"), ("dmy", "Day first"), ("mdy", "Month first")]
+        label=_("Date order"),
+        required=False,
+        choices=[("", _("From the file")), ("dmy", _("Day first")), ("mdy", _("Month first"))],
     )
-    decimal_mark = forms.ChoiceField(required=False, choices=[("", "From the file"), (".", "Point"), (",", "Comma")])
-    encoding = forms.CharField(required=False, max_length=40, help_text="If it is not UTF-8, UTF-16 or Windows-1252.")
-    sheet = forms.CharField(required=False, max_length=100)
-    expect_lines = forms.IntegerField(label="Expected lines", required=False, min_value=0)
-    expect_rows = forms.IntegerField(label="Expected documents", required=False, min_value=0)
-    expect_total = amount_field(forms.DecimalField(label="Expected total", required=False, max_digits=25))
-    again = forms.BooleanField(label="Import it again", required=False, help_text="If this file was imported before.")
+    decimal_mark = forms.ChoiceField(
+        label=_("Decimal mark"),
+        required=False,
+        choices=[
+            ("", _("From the file")),
+            (".", pgettext_lazy("decimal mark", "Point")),
+            (",", pgettext_lazy("decimal mark", "Comma")),
+        ],
+    )
+    encoding = forms.CharField(
+        label=_("Encoding"), required=False, max_length=40, help_text=_("If it is not UTF-8, UTF-16 or Windows-1252.")
+    )
+    # Translators: This is a sheet of a workbook.
+    sheet = forms.CharField(label=_("Sheet"), required=False, max_length=100)
+    expect_lines = forms.IntegerField(label=_("Expected lines"), required=False, min_value=0)
+    expect_rows = forms.IntegerField(label=_("Expected documents"), required=False, min_value=0)
+    expect_total = amount_field(forms.DecimalField(label=_("Expected total"), required=False, max_digits=25))
+    again = forms.BooleanField(
+        label=_("Import it again"), required=False, help_text=_("If this file was imported before.")
+    )
     accept_lost_zeros = forms.BooleanField(
-        required=False, help_text="Let 00042 become 42, or 3-4 become 04-Mar, which is usually a spreadsheet's doing."
+        label=_("Accept lost zeros"),
+        required=False,
+        help_text=_("Let 00042 become 42, or 3-4 become 04-Mar, which is usually a spreadsheet's doing."),
     )
     profile_name = forms.CharField(
-        label="Save as profile", required=False, max_length=100, help_text="For later uploads and commands."
+        label=_("Save as profile"), required=False, max_length=100, help_text=_("For later uploads and commands.")
     )
 
     def __init__(self, data: Any, kind: RegisteredKind, source: Import, by: Actor) -> None:
         options, self._kind, self._by = _with_proposal(source), kind, by
-        sign, _, sign_value = options.sign.rpartition("=")
+        sign, _equals, sign_value = options.sign.rpartition("=")
         initial = options.as_json() | {"sign": _one_line(sign) or sign_value, "sign_value": sign and sign_value}
         initial["skip"] = "\n".join(options.skip)
         initial["expect_total"] = options.expect_total and Decimal(options.expect_total)
@@ -116,21 +156,24 @@ class OptionsForm(TypedForm):
 
     def _add_columns(self, source: Import, options: ImportOptions, columns: list[tuple[str, str]]) -> None:
         matches, fields = source.found.mapping if source.found else {}, self.fields
-        labels = {column.name: self._kind.label_of(column.name).capitalize() for column in self._kind.file_columns}
+        labels = {column.name: capfirst(self._kind.label_of(column.name)) for column in self._kind.file_columns}
         for column in self._kind.file_columns:
             matched = matches.get(column.name)
-            automatic = f"Matched: {matched}" if matched and column.name not in options.mapping else "By its header"
-            choices = [("", automatic), *columns, *([] if column.required else [(_NOT_READ, "Do not read")])]
-            label = f"{labels[column.name]} column"
+            is_matched = matched and column.name not in options.mapping
+            automatic = gettext("Matched: {header}").format(header=matched) if is_matched else gettext("By its header")
+            choices = [("", automatic), *columns, *([] if column.required else [(_NOT_READ, _("Do not read"))])]
+            # Translators: This labels the choice of the file's column for a field, as in "Amount column".
+            label = gettext("{field} column").format(field=labels[column.name])
             fields[f"map_{column.name}"] = forms.ChoiceField(label=label, choices=choices, required=False)
         fillable = [(column.name, labels[column.name]) for column in self._kind.file_columns if column.type != "money"]
         cast(forms.ChoiceField, fields["fill_down"]).choices = fillable
-        cast(forms.ChoiceField, fields["sign"]).choices = [("", "From the file"), (_NO_SIGN, "None"), *columns]
+        without_column = [("", gettext("From the file")), (_NO_SIGN, pgettext("no column", "None"))]
+        cast(forms.ChoiceField, fields["sign"]).choices = [*without_column, *columns]
 
     def clean(self) -> None:
         """Check the sign column, and ask before replacing a profile, because all users share profiles."""
         if self.cleaned_data.get("sign_value") and self.cleaned_data.get("sign") in ("", _NO_SIGN):
-            self.add_error("sign", "Choose the column that holds this value.")
+            self.add_error("sign", _("Choose the column that holds this value."))
         name = self.cleaned_data.get("profile_name")
         other = ImportProfile.objects.filter(kind=self._kind.name, name=name).first()
         if (
@@ -140,14 +183,15 @@ class OptionsForm(TypedForm):
         ):
             return
         if not self._by.may("staging.change_importprofile"):
-            self.add_error("profile_name", "Another profile has this name. Choose another.")
+            self.add_error("profile_name", _("Another profile has this name. Choose another."))
             return
         # The checkbox's value is the profile's name, so that a tick for one profile cannot replace another.
         self.fields["replace_profile"] = forms.CharField(
-            label="Replace it", required=False, widget=forms.CheckboxInput({"value": name}, lambda value: False)
+            label=_("Replace it"), required=False, widget=forms.CheckboxInput({"value": name}, lambda value: False)
         )
         if self.data.get("replace_profile") != name:
-            self.add_error("profile_name", f"There is a profile “{name}” with other options. Replace it for everyone?")
+            question = gettext("There is a profile “{name}” with other options. Replace it for everyone?")
+            self.add_error("profile_name", question.format(name=name))
 
     def options(self) -> ImportOptions:
         data = self.cleaned_data

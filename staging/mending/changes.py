@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext_lazy
+
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.effects import Effect
+from batchjobs.kit.effects import ROWS, Effect
 from batchjobs.kit.scopes import within_reach
 from staging import approvals
 from staging.kinds import RegisteredKind, Rows, kind_named
@@ -47,14 +50,15 @@ def change(kind: RegisteredKind, rows: Rows, name: str, value: Any, *, by: Actor
         return proposals.of_many_rows(kind, rows, {name: value}, by=by, reason=reason, then_post=False)
     selected = rows.count()
     done = set_field(kind, rows, name, value, by, reason)
-    return Effect("row", done, {"not in Error": selected - done})
+    return Effect(ROWS, done, {_("not in Error"): selected - done})
 
 
 def apply_approved(approval: Approval) -> Effect:
     kind = kind_named(approval.kind)
     done = (rows := proposals.make(kind, approval)).count()
     if not approval.then_post:
-        return Effect("row", done, {})
+        return Effect(ROWS, done, {})
     reposted = repost(kind, rows, by=approvals.asker_of(approval))
-    remark = "" if reposted.is_whole else reposted.in_words("Re-posting")
-    return Effect("row", done, {}, started=reposted.started, remark=remark)
+    said = ngettext_lazy("Re-posting {count} row.", "Re-posting {count} rows.")
+    remark = "" if reposted.is_whole else reposted.in_words(said)
+    return Effect(ROWS, done, {}, started=reposted.started, remark=remark)

@@ -8,6 +8,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import connection
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
@@ -59,7 +60,7 @@ def correct_row(
     failed = scopes.within_reach(kind.rows, by).filter(status=RowStatus.ERROR)
     row = failed.select_for_update(no_key=True).filter(pk=row_id).first()
     if row is None:
-        raise ValidationError(f"Row {row_id} is no longer in Error, so it cannot be corrected.")
+        raise ValidationError(_("Row {row} is no longer in Error, so it cannot be corrected.").format(row=row_id))
     refuse_move_out_of_reach(kind, new, by)
     amount_before = _amount_of(kind, row)
     changes, has_vouched = _edit_fields(kind, row, new)
@@ -71,7 +72,9 @@ def correct_row(
     if not has_vouched and not changes:
         return None
     if seen and seen != errorlog.versions(kind, [row_id])[row_id]:
-        raise ValidationError(f"Row {row_id} has been corrected since you saw it, or is of another kind. Look again.")
+        raise ValidationError(
+            _("Row {row} has been corrected since you saw it, or is of another kind. Look again.").format(row=row_id)
+        )
     if set(changes) != {"posting_date"}:
         new = {**kind.code.reset_on_correction, **new}
     lane_key = kind.lane_key(row) if kind.has_lanes else ""
@@ -118,7 +121,7 @@ def _amount_of(kind: RegisteredKind, row: Any) -> money.Totals:
 
 def refuse_move_out_of_reach(kind: RegisteredKind, new: Mapping[str, Any], by: Actor) -> None:
     if kind.scope_field in new and not by.may_see([new[kind.scope_field] or scopes.UNKNOWN]):
-        raise ValidationError("A row cannot be moved to a company that you may not see.")
+        raise ValidationError(_("A row cannot be moved to a company that you may not see."))
 
 
 def set_field(kind: RegisteredKind, rows: Rows, name: str, value: Any, by: Actor, reason: str) -> int:

@@ -9,9 +9,11 @@ from decimal import Decimal
 from typing import IO, Any
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import ngettext
 
 from batchjobs.kit import db
 from batchjobs.kit.spelling.numbers import unambiguous
+from batchjobs.kit.text import number
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, values
 from staging.models.row import is_text
@@ -125,7 +127,13 @@ def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
         page.set_column(0, 30, 16)
         for line, row in enumerate(sheet):
             if line == SHEET_ROWS:
-                raise ValidationError(f"A sheet holds {SHEET_ROWS - 1:,} rows. Export these as CSV.")
+                most = SHEET_ROWS - 1
+                refusal = ngettext(
+                    "A sheet holds {count} row. Export these as CSV.",
+                    "A sheet holds {count} rows. Export these as CSV.",
+                    most,
+                )
+                raise ValidationError(refusal.format(count=number(most)))
             for column, value in enumerate(row):
                 if type(value) is date and value.year > 1900:
                     page.write_datetime(line, column, value, day)

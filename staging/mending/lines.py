@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import db
 from staging.errors import errorlog
@@ -22,7 +23,7 @@ def edit_lines(kind: RegisteredDocumentKind, row: Any, edits: Sequence[LineEdit]
     ids = sorted({edit.line_id for edit in edits if edit.line_id})
     stored = {line.pk: line for line in db.with_ids(kind.lines_of(row.pk), ids)}
     if len(stored) < len(ids):
-        raise ValidationError(f"A line is no longer one of row {row.pk}. Look again.")
+        raise ValidationError(_("A line is no longer one of row {row}. Look again.").format(row=row.pk))
     numbers, vouched = kind.line_numbers(ids), []
     changes: dict[str, list[str]] = {}
     entries = errorlog.open_entries(kind).filter(row_id=row.pk, line_id__isnull=False).exclude(wrong_field="")
@@ -35,11 +36,12 @@ def edit_lines(kind: RegisteredDocumentKind, row: Any, edits: Sequence[LineEdit]
                 before[name] = entry.cell or before[name]
                 vouched.append(entry.pk)
         after = _apply(kind, row, line, new)
+        # These keys are stored in English, and translated when they are shown.
         title = f"line {numbers[line_id]}" if line_id else f"new line {sum(not e.line_id for e in edits[:place])}"
         title += ", removed" if new is None else ""
         changes |= {f"{title}: {name}": [old, after[name]] for name, old in before.items() if old != after[name]}
     if edits and not kind.lines_of(row.pk).exists():
-        raise ValidationError("A document needs a line. To drop it whole, discard it.")
+        raise ValidationError(_("A document needs a line. To drop it whole, discard it."))
     return changes, bool(entries.filter(pk__in=vouched).update(wrong_field=""))
 
 
@@ -54,7 +56,8 @@ def refuse_excess_decimals(kind: RegisteredDocumentKind, row: Any) -> None:
         for pk, amount in kind.lines_of(row.pk).values_list("pk", field.name):
             for problem in values.too_precise({name: amount}, values.currency_of(kind, row)):
                 if (pk, name) not in unread:
-                    raise ValidationError(f"Line {kind.line_numbers([pk])[pk]}: {problem.message}")
+                    line = kind.line_numbers([pk])[pk]
+                    raise ValidationError(_("Line {line}: {message}").format(line=line, message=problem.message))
 
 
 def _apply(kind: RegisteredDocumentKind, row: Any, line: Any, new: Mapping[str, Any] | None) -> dict[str, str]:

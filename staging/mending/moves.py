@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.effects import Effect
+from batchjobs.kit.effects import ROWS, Effect
+from batchjobs.kit.language import project_language
 from batchjobs.kit.scopes import within_reach
-from batchjobs.kit.text import counted
+from batchjobs.kit.text import number
 from staging import history
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind, Rows
@@ -45,8 +48,8 @@ WITH chosen AS (
     WHERE status || '' /* hide from index */ = 'discarded' AND id = ANY(ARRAY(:selection)) FOR NO KEY UPDATE
 ), reasons AS (
     INSERT INTO staging_errorentry
-        (kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback)
-    SELECT kind, row_id, company, line_id, line, code, message, cause, wrong_field, cell, traceback
+        (kind, row_id, company, line_id, line, code, message, cause, english_cause, wrong_field, cell, traceback)
+    SELECT kind, row_id, company, line_id, line, code, message, cause, english_cause, wrong_field, cell, traceback
     FROM chosen, LATERAL (
         SELECT * FROM staging_errorentry WHERE row_id = chosen.id AND kind = :kind AND resolved_at = chosen.at
         OFFSET 0 /* do not flatten */) e
@@ -68,7 +71,7 @@ class Move(NamedTuple):
 
 REPOST = Move("re-posted", [RowStatus.ERROR], RowStatus.TO_BE_PROCESSED)
 DISCARD = Move("discarded", [RowStatus.ERROR, RowStatus.TO_BE_PROCESSED], RowStatus.DISCARDED)
-_NEEDS_CORRECTION = "with a value that must be corrected first"
+_NEEDS_CORRECTION = gettext_lazy("with a value that must be corrected first")
 
 
 def ready_to_repost(kind: RegisteredKind, rows: Rows, changed: Iterable[str]) -> Rows:
@@ -95,15 +98,16 @@ def repost(
     if changes and kind.needs_approval:
         ready = ready_to_repost(kind, rows, changes)
         effect = proposals.of_many_rows(kind, ready, changes, by=by, reason=reason, then_post=True)
-        return effect._replace(left={**effect.left, _NEEDS_CORRECTION: rows.count() - ready.count()})
+        return effect._replace(left={**effect.left, str(_NEEDS_CORRECTION): rows.count() - ready.count()})
     selected, proposed = rows.count(), 0
     if waiting := proposals.waiting_ids(kind):
         rows = rows.exclude(db.among("pk", db.with_ids(kind.rows, sorted(waiting)).values("pk")))
         proposed = selected - rows.count()
     keeping_their_company = None if kind.scope_field in (changes or ()) else rows
-    job = start_posting(
-        kind, keeping_their_company, by=by, caption=f"Re-post {kind.plural}", chosen=True, threads=threads
-    )
+    with project_language():
+        # Translators: This is a job's caption. The kind is a plural such as "vendor invoices", and may follow a colon.
+        caption = _("Re-post {kind}").format(kind=kind.plural)
+    job = start_posting(kind, keeping_their_company, by=by, caption=caption, chosen=True, threads=threads)
     in_error = choose(kind, rows, RowStatus.ERROR, job)
     # From here on the rows are found by `chosen_for_job`, because a change may take them out of the caller's filter.
     chosen = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.ERROR)
@@ -116,29 +120,28 @@ def repost(
     if sum(errorlog.screen(kind, kind.rows_of(source)) for source in sources):
         done = kind.rows.filter(chosen_for_job=job.pk, status=RowStatus.TO_BE_PROCESSED).count()
     left = {
-        "not in Error": selected - proposed - in_error,
-        _NEEDS_CORRECTION: in_error - moved,
-        "with a correction that waits for approval": proposed,
+        _("not in Error"): selected - proposed - in_error,
+        str(_NEEDS_CORRECTION): in_error - moved,
+        _("with a correction that waits for approval"): proposed,
     }
-    verb = "Changed, and back in Error" if changes else "Back in Error"
-    remark = f"{verb}: {counted(moved - done, 'row')} at odds with other lines of the file." if moved > done else ""
+    remark = _back_in_error(moved - done, are_changed=bool(changes)) if moved > done else ""
     if moved or always_start:
-        return Effect("row", done, left, started=job, remark=remark)
+        return Effect(ROWS, done, left, started=job, remark=remark)
     transaction.set_rollback(True)
-    return Effect("row", 0, left)
+    return Effect(ROWS, 0, left)
 
 
 @db.bulk_operation
 def discard(kind: RegisteredKind, rows: Rows, reason: str, *, by: Actor) -> Effect:
     kind.require(by, "change")
     if not reason.strip():
-        raise ValidationError("Give a reason for discarding.")
+        raise ValidationError(_("Give a reason for discarding."))
     kind.lock_for_bulk_change()
     selected = (rows := within_reach(rows, by)).count()
     done = _move(kind, rows, DISCARD, by, reason)
     proposals.catch_up(kind)
     kind.wake_lanes()
-    return Effect("row", done, {"being posted, posted or discarded already": selected - done})
+    return Effect(ROWS, done, {_("being posted, posted or discarded already"): selected - done})
 
 
 @db.bulk_operation
@@ -159,11 +162,27 @@ def restore(kind: RegisteredKind, rows: Rows, reason: str = "", *, by: Actor) ->
         errorlog.screen(kind, kind.rows_of(source))
     kind.wake_lanes()
     left = {
-        "not discarded": selected - wanted,
-        "erased": erased,
-        "of an import that was withdrawn or reversed": wanted - erased - done,
+        _("not discarded"): selected - wanted,
+        _("erased"): erased,
+        _("of an import that was withdrawn or reversed"): wanted - erased - done,
     }
-    return Effect("row", done, left)
+    return Effect(ROWS, done, left)
+
+
+def _back_in_error(count: int, *, are_changed: bool) -> str:
+    if are_changed:
+        said = ngettext(
+            "Changed, and back in Error: {count} row at odds with other lines of the file.",
+            "Changed, and back in Error: {count} rows at odds with other lines of the file.",
+            count,
+        )
+    else:
+        said = ngettext(
+            "Back in Error: {count} row at odds with other lines of the file.",
+            "Back in Error: {count} rows at odds with other lines of the file.",
+            count,
+        )
+    return said.format(count=number(count))
 
 
 def _imports_to_screen(kind: RegisteredKind, rows: Rows) -> list[Import]:

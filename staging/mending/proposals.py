@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.kit import audit, db, scopes
 from batchjobs.kit.actors import PROGRAM, Actor
-from batchjobs.kit.effects import Effect
-from batchjobs.kit.text import counted, storable
+from batchjobs.kit.effects import ROWS, Effect
+from batchjobs.kit.language import project_language
+from batchjobs.kit.text import number, storable
 from staging import approvals, history
 from staging.kinds import RegisteredKind, Rows, money, values
 from staging.mending.corrections import correct_row, refuse_move_out_of_reach, set_field
@@ -69,15 +72,21 @@ def of_one_row(
     earlier = _of_row_alone(kind, row_id)
     # The new proposal began with the earlier one's values, so whoever proposed those cannot approve it either.
     by = replace(by, helpers=by.helpers.union(*(approval.people for approval in earlier)))
-    why = "A later correction replaces it." if event else "Its changes were taken back on the row's page."
+    if event:
+        why = gettext_lazy("A later correction replaces it.")
+    else:
+        why = gettext_lazy("Its changes were taken back on the row's page.")
     approvals.close(earlier, ApprovalStatus.WITHDRAWN, why, by=by)
     if event is None:
         return None
-    changes = [[None, row_id, *change] for change in values.changes_in_words(kind, event)]
+    with project_language():
+        changes = [[None, row_id, *change] for change in values.changes_in_words(kind, event)]
+        # Translators: An example is "The correction of staged invoice 7". The name and number may follow a colon.
+        title = _("The correction of {name} {row}").format(name=kind.model._meta.verbose_name, row=row_id)
     edits = [[edit.line_id, None if edit.new is None else _stored(edit.new)] for edit in lines]
     return _ask(
         kind,
-        f"The correction of {str(rows.get()).lower()}",
+        title,
         _reading(changes, facts, totals),
         {"row_ids": [row_id], "correction": {"new": _stored(new), "lines": edits}, "companies": companies},
         by=by,
@@ -93,13 +102,12 @@ def of_many_rows(
     new = {name: fields[name].clean(value, None) if fields[name].editable else value for name, value in new.items()}
     refuse_move_out_of_reach(kind, new, by)
     ids = list(rows.filter(status=RowStatus.ERROR).order_by("pk").values_list("pk", flat=True))
-    left, chosen = {"not in Error": rows.count() - len(ids)}, db.with_ids(kind.rows, ids)
+    left, chosen = {_("not in Error"): rows.count() - len(ids)}, db.with_ids(kind.rows, ids)
     if not ids:
-        return Effect("row", 0, left)
+        return Effect(ROWS, 0, left)
     if len(ids) > MOST_ROWS:
-        raise ValidationError(
-            f"An approver is shown {MOST_ROWS:,} rows at most, and this has {len(ids):,}. Choose fewer."
-        )
+        refusal = _("An approver is shown {most} rows at most, and this has {count}. Choose fewer.")
+        raise ValidationError(refusal.format(most=number(MOST_ROWS), count=number(len(ids))))
     shown = _reading_of_many(kind, chosen, new)
     moved_to = [new[kind.scope_field] or scopes.UNKNOWN] if kind.scope_field in new else []
     title = _title_of_many(kind, len(ids))
@@ -109,10 +117,11 @@ def of_many_rows(
         "companies": sorted({*kind.companies_of(chosen), *moved_to}),
     }
     return Effect(
-        "row", len(ids), left, started=_ask(kind, title, shown, about, by=by, reason=reason, then_post=then_post)
+        ROWS, len(ids), left, started=_ask(kind, title, shown, about, by=by, reason=reason, then_post=then_post)
     )
 
 
+@project_language()
 def show_rows(reading: Reading, before: Mapping[int, history.Facts], totals_after: money.Totals) -> None:
     """Add what an approver needs to judge a correction: each row's name and amount, and the totals before and after."""
     reading.changed_rows = {str(pk): [facts.name, money.in_words(facts.amounts)] for pk, facts in before.items()}
@@ -126,6 +135,7 @@ def _reading(changes: list[Any], before: Mapping[int, history.Facts], totals_aft
     return reading
 
 
+@project_language()
 def _reading_of_many(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> Reading:
     changes = [
         [
@@ -141,8 +151,11 @@ def _reading_of_many(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -
     return _reading(changes, history.facts_of(kind, rows), _totals_after(kind, rows, new))
 
 
+@project_language()
 def _title_of_many(kind: RegisteredKind, rows: int) -> str:
-    return f"The change of {counted(rows, 'row')} of {kind.plural}"
+    # Translators: The kind is a plural such as "vendor invoices", and may stand in brackets.
+    title = ngettext("The change of {count} row of {kind}", "The change of {count} rows of {kind}", rows)
+    return title.format(count=number(rows), kind=kind.plural)
 
 
 def _totals_after(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> dict[str, Any]:
@@ -154,6 +167,7 @@ def _totals_after(kind: RegisteredKind, rows: Rows, new: Mapping[str, Any]) -> d
     return totals
 
 
+@project_language()
 def catch_up(kind: RegisteredKind) -> None:
     """Bring the waiting proposals up to date, after rows have been corrected or discarded.
 
@@ -168,23 +182,33 @@ def catch_up(kind: RegisteredKind) -> None:
         if (ids := sorted(set(failed) - set(corrected))) == approval.row_ids:
             continue
         if not ids or approval.source_import_id:
-            approvals.lapse(Approval.objects.filter(pk=approval.pk), "Its rows have been corrected or discarded since.")
+            why = _("Its rows have been corrected or discarded since.")
+            approvals.lapse(Approval.objects.filter(pk=approval.pk), why)
             continue
         shown = _reading_of_many(kind, db.with_ids(kind.rows, ids), _new_values(kind, approval))
-        detail = f"Left out: {counted(len(approval.row_ids) - len(ids), 'row')} corrected or discarded since."
+        gone = len(approval.row_ids) - len(ids)
+        detail = ngettext(
+            "Left out: {count} row corrected or discarded since.",
+            "Left out: {count} rows corrected or discarded since.",
+            gone,
+        ).format(count=number(gone))
         approval.row_ids, approval.shown, approval.title = ids, asdict(shown), _title_of_many(kind, len(ids))
         approval.save(update_fields=["row_ids", "shown", "title"])
         approvals.record(approval, "narrowed", detail, by=PROGRAM)
 
 
+@project_language()
 def make(kind: RegisteredKind, approval: Approval) -> Rows:
-    """Make an approved correction and return the rows that it changed."""
+    """Make an approved correction and return the rows that it changed.
+
+    A refusal is in the project's language too, because it is stored as the reason why the approval has lapsed.
+    """
     rows, asker, new = (
         db.with_ids(kind.rows, approval.row_ids),
         approvals.asker_of(approval),
         _new_values(kind, approval),
     )
-    reason = f"{approval.reason} (approved by {approval.decided_by})".strip()
+    reason = _("{reason} (approved by {user})").format(reason=approval.reason, user=approval.decided_by).strip()
     if "lines" in (approval.correction or ()):
         correct_row(kind, approval.row_ids[0], new, lines=_line_edits(kind, approval), by=asker, reason=reason)
     else:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models import Q, QuerySet
-from django.utils import timezone
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
 
 from batchjobs.kit import audit, db, scopes
 from batchjobs.kit.actors import Actor
@@ -20,6 +21,8 @@ from staging.models import RowStatus
 
 Period = tuple[datetime, datetime]
 _BATCH = 2000
+# Programs read exports, so their words and amounts are the same whoever asks for them.
+_EXPORT_LANGUAGE = "en"
 
 
 class Deed(NamedTuple):
@@ -48,9 +51,10 @@ def open_to(by: Actor) -> QuerySet[AuditEntry]:
 def detail_of(entry: AuditEntry) -> str:
     kind = every_kind.get(entry.kind) if entry.topic == audit.ROW else None
     changes = values.changes_in_words(kind, entry) if kind else entry.listed_changes
-    run = f"Run {entry.run_id} of {entry.subject}." if entry.topic == audit.JOB and entry.run_id else ""
-    said = [run, *(f"{name}: “{old}” → “{new}”." for name, old, new in changes), entry.detail]
-    return " ".join(filter(None, said))
+    is_of_run = entry.topic == audit.JOB and entry.run_id
+    run = _("Run {run} of {job}.").format(run=entry.run_id, job=entry.subject) if is_of_run else ""
+    changed = (_("{field}: “{old}” → “{new}”.").format(field=name, old=old, new=new) for name, old, new in changes)
+    return " ".join(filter(None, [run, *changed, entry.detail]))
 
 
 def amount_of(entry: AuditEntry) -> str:
@@ -73,11 +77,16 @@ def trail(start: date, end: date, by: Actor) -> Iterator[Any]:
 
 def _entries(period: Period, by: Actor) -> Iterator[Deed]:
     for ids in _ids_in_order(open_to(by).filter(at__range=period), "at"):
-        for one in db.with_ids(AuditEntry.objects.all(), ids).order_by("at", "pk"):
-            about = one.kind, one.import_id, one.row_id, amount_of(one)
-            title = sentence(one.subject) if one.topic in (history.IMPORT, history.APPROVAL) else ""
-            detail = f"{title} {detail_of(one)}".strip()
-            yield Deed(one.at, one.deed, one.actor, one.actor_id, *about, detail, one.topic, one.subject)
+        with translation.override(_EXPORT_LANGUAGE):
+            deeds = [_deed_of(one) for one in db.with_ids(AuditEntry.objects.all(), ids).order_by("at", "pk")]
+        yield from deeds
+
+
+def _deed_of(one: AuditEntry) -> Deed:
+    about = one.kind, one.import_id, one.row_id, amount_of(one)
+    title = sentence(one.subject) if one.topic in (history.IMPORT, history.APPROVAL) else ""
+    detail = f"{title} {detail_of(one)}".strip()
+    return Deed(one.at, str(one.deed), one.actor, one.actor_id, *about, detail, one.topic, one.subject)
 
 
 def _postings(kind: RegisteredKind, period: Period, by: Actor) -> Iterator[Deed]:
@@ -86,11 +95,13 @@ def _postings(kind: RegisteredKind, period: Period, by: Actor) -> Iterator[Deed]
         rows = db.with_ids(kind.rows, ids)
         facts = history.facts_of(kind, rows)
         batch = list(rows.order_by("processed_at", "pk").values_list("pk", "run_id", "processed_at"))
-        begun = AuditEntry.objects.filter(topic=history.POSTING, run_id__in={run_id for _, run_id, _ in batch})
+        begun = AuditEntry.objects.filter(topic=history.POSTING, run_id__in={run_id for _pk, run_id, _at in batch})
         posters = {run_id: who for run_id, *who in begun.values_list("run_id", "actor", "actor_id")}
+        with translation.override(_EXPORT_LANGUAGE):
+            amounts = {pk: money.in_words(row.amounts) for pk, row in facts.items()}
         for pk, run_id, at in batch:
             (name, user_id), row = posters.get(run_id, ("", "")), facts[pk]
-            about = kind.name, row.import_id, pk, money.in_words(row.amounts)
+            about = kind.name, row.import_id, pk, amounts[pk]
             yield Deed(
                 at, "posted", name, user_id, *about, f"Run {run_id}." if run_id else "On arrival.", audit.ROW, row.name
             )
