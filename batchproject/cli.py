@@ -21,7 +21,7 @@ from batchproject.home import batch_home
 from batchproject.private_db import PrivateDatabase, PrivateDatabaseError
 
 _NEED_NO_DATABASE = {
-    *("help", "version", "--version", "private_db", "test", "check", "diffsettings"),
+    *("help", "version", "--version", "private_db", "test", "translations", "check", "diffsettings"),
     *("startapp", "startproject", "collectstatic", "findstatic", "makemessages", "compilemessages", "sendtestemail"),
 }
 _LEAVE_UNMIGRATED = {"migrate", "makemigrations", "showmigrations", "sqlmigrate", "dbshell"}

@@ -84,6 +84,7 @@ AUTH_PASSWORD_VALIDATORS = [
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = env.str("TIME_ZONE", "UTC")
 USE_TZ = True
+LANGUAGE_CODE = env.str("LANGUAGE_CODE", "en-us")
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step

@@ -14,7 +14,7 @@ from staging.conf import setting
 
 
 def serve(host: str, port: int, threads: int, announce: Callable[[str], object]) -> None:
-    """Until Ctrl-C or SIGTERM, with one batch server beside it."""
+    """Until Ctrl-C or SIGTERM, with a batch server of so many threads beside it. With no threads there is none."""
     try:
         server = create_server(
             get_wsgi_application(),
@@ -28,9 +28,14 @@ def serve(host: str, port: int, threads: int, announce: Callable[[str], object])
     except (OSError, ValueError) as error:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --port.") from None
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    address = f"http://{host}:{getattr(server, 'effective_port', port)}/admin/"
+    if not threads:
+        announce(address)
+        server.run()
+        return
     with companion_server(threads, "--verbosity=0") as batch_server:
         threading.Thread(target=_stop_with, args=[batch_server.wait], daemon=True).start()
-        announce(f"http://{host}:{getattr(server, 'effective_port', port)}/admin/")
+        announce(address)
         server.run()
         if batch_server.returncode is not None:
             raise CommandError("The batch server stopped, so the web server stops too.")

@@ -45,10 +45,6 @@ def traceback_of(error: BaseException) -> str:
     return storable("".join(traceback.format_exception(error)), TRACEBACK_LIMIT)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def number(value: int | float | Decimal, places: int | None = None) -> str:
     """Write a number with the active locale's marks. Without `places`, it keeps the decimal places that it has."""
     plain = f"{value:.{places}f}" if places is not None else f"{value:f}" if isinstance(value, Decimal) else value

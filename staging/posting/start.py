@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy
 from batchjobs.api import BatchHeader
 from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
-from batchjobs.kit.effects import Effect
+from batchjobs.kit.effects import ROWS, Effect
 from batchjobs.kit.language import Words, project_language
 from batchjobs.models import BatchJob
 from staging.kinds import RegisteredKind, Rows
@@ -42,7 +42,7 @@ def post_chosen(kind: RegisteredKind, rows: Rows, *, by: Actor) -> Effect:
     selected, job = rows.count(), start_posting(kind, rows, by=by, caption=caption, chosen=True)
     done = choose(kind, rows, RowStatus.TO_BE_PROCESSED, job)
     transaction.set_rollback(not done)
-    return Effect("row", done, {"not To be processed": selected - done}, started=job if done else None)
+    return Effect(ROWS, done, {_("not To be processed"): selected - done}, started=job if done else None)
 
 
 def _companies_for(kind: RegisteredKind, rows: Rows | None, by: Actor) -> list[str]:

@@ -10,19 +10,14 @@ from urllib.parse import urlsplit
 import pytest
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
-from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
 from django.urls import resolve
 
-from batchjobs.api import BatchHeader, Recurrence
 from batchjobs.kit.admin import BaseAdmin
-from batchjobs.models import BatchJob, Calendar, CalendarDay, Client
-from batchjobs.testing import run_job
+from batchjobs.models import BatchJob, Calendar, Client
 from staging.ledger.models import StagedInvoice, StagedOutput, Vendor, VendorTransaction
-from staging.models import Import, Subscription
-from staging.testing import post_rows
 from tests.builders import invoice, staged
-from tests.web.sample import OURS, fill, snapshot, url
+from tests.web.sample import OURS, fill, fill_every_list, snapshot, url
 from tests.web.tabs import Tab, values_of
 
 TYPED = {"reason": "Why not", "name": "New", "account": "V77", "code": "C", "kinds": "items", "value": "2026-04-01"}
@@ -37,20 +32,7 @@ INTERNAL = [
 
 @pytest.fixture(autouse=True)
 def sample(vendor, file, member, tab_of):
-    fill("Sample", file)
-    owner = member("Finance manager")
-    header = BatchHeader("Posting", owner=owner, run_by=owner, group="night")
-    header.add_task("staging.post", params={"kind": "vendor-invoices"})
-    header.recurrence = Recurrence(unit="day")
-    run_job(header.save())
-    Vendor.objects.create(account="V2", name="Blocked", blocked=True)
-    staged(StagedOutput(order="Unknown", quantity=1))
-    post_rows("production-output")
-    staged(invoice("Waiting", description="Two\nlines"))
-    Subscription.objects.create(user=member("Finance"), kind="items")
-    CalendarDay.objects.create(calendar=Calendar.objects.get(), date="2026-05-01")
-    upload = SimpleUploadedFile("a.csv", file("V1,9,2026-03-02,1.00,EUR").read_bytes())
-    tab_of("Finance")(url(Import, "add")).press("Upload and preview", kind="vendor-invoices", file=upload)
+    fill_every_list(file, member, tab_of)
 
 
 def crawl(first, within=("/admin/batchjobs", "/admin/staging")):

@@ -3,14 +3,8 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
-from batchjobs.api import After, BatchHeader
-from batchjobs.kit.actors import PROGRAM
-from batchjobs.testing import run_job
-from staging import mending
-from staging.api import import_file
-from staging.kinds import kinds
-from staging.ledger.models import StagedInvoice
 from tests.web.browsers import LAPTOP, PHONE, needs_chromium
+from tests.web.sample import add_controls
 from tests.web.test_every_page import crawl, sample  # noqa: F401 (a fixture)
 
 pytestmark = [needs_chromium, pytest.mark.slow(once=True)]
@@ -24,25 +18,11 @@ CUT_AMOUNTS = """() => [...document.querySelectorAll('#result_list .field-money'
 
 @pytest.fixture
 def addresses(transactional_db, sample, tab_of, member, settings, file):  # noqa: F811
-    settings.STAGING = settings.STAGING | {"APPROVAL": ["vendor-invoices"]}
-    import_file("vendor-invoices", file("Newco,1,2026-03-02,1.00,EUR"))
-    mending.correct(
-        kinds["vendor-invoices"], StagedInvoice.objects.filter(status="error").first().pk, {"vendor": "V1"}, by=PROGRAM
-    )
-    header = BatchHeader("Month end", name="month-end")
-    header.add_dependency(header.add_approval("Sign", group="Finance manager"), header.add_task("shop.noop"))
-    header.triggers = [After(_close())]
-    run_job(header.save())
-    member("Superuser").groups.add(member("Finance manager").groups.get())
+    add_controls(file, member, settings)
     tabs = [tab for tab in crawl(tab_of("Superuser")("/admin/")) if not tab.answer.streaming]
     assert [tab.url for tab in tabs if tab.page.select(INLINE)] == []
     one_of_each = {(tab.view, tab.url.partition("?task=")[2], frozenset(tab.buttons())): tab.url for tab in tabs}
     return list(one_of_each.values())
-
-
-def _close():
-    (header := BatchHeader("Close", name="close")).add_task("shop.noop")
-    return header.save()
 
 
 @pytest.mark.parametrize(("device", "scheme"), [(LAPTOP, "light"), (PHONE, "dark")], ids=["laptop", "phone"])

@@ -30,6 +30,8 @@ class Grant(NamedTuple):
     checked: Callable[[str], str]
     # Says whether the given user may put the given name on a token.
     may_give: Callable[[Actor, str], bool] = lambda by, name: True
+    # The heading on a client's page. If it is empty, the sort's key is shown.
+    label: Words = ""
 
 
 @transaction.atomic
@@ -89,6 +91,7 @@ grants = {
         lambda by: scopes.within_reach(BatchJob.named(), by).values_list("name", flat=True),
         _job_name,
         lambda by, name: _may_run(by, BatchJob.named().filter(name=name)),
+        label=_("Jobs"),
     ),
     "events": Grant(
         # Translators: "It" is a client of the HTTP API, and "these" are events.
@@ -96,5 +99,6 @@ grants = {
         lambda by: scopes.within_reach(Trigger.objects.exclude(event=""), by).values_list("event", flat=True),
         _event_name,
         lambda by, name: _may_run(by, scopes.within_reach(BatchJob.set_up().filter(triggers__event=name), by)),
+        label=_("Events"),
     ),
 }

@@ -33,11 +33,7 @@ def run_job_now(
     job: names.JobRef, params: Params = None, key: str | None = None, *, date: Day = None, by: By = None
 ) -> int:
     """Request a separate run, even if the job is withheld or running. Return the request's id."""
-    found, key, by = (
-        names.find(job),
-        checked_key(key, KEY_LENGTH, _("A key is plain text of at most {limit} characters.")),
-        actor_for(by),
-    )
+    found, key, by = names.find(job), _checked(key), actor_for(by)
     Rights.on(found, by).require(CONTROL, to_run=True)
     day = checked_date(date)
     if earlier := _id_with_key(found, "", key):
@@ -64,7 +60,7 @@ def raise_event(
     """Request a run of each job that waits for the event. Returns the ids of the requests."""
     validate_name(name)
     day = checked_date(date)
-    key, by = checked_key(key, KEY_LENGTH, _("A key is plain text of at most {limit} characters.")), actor_for(by)
+    key, by = _checked(key), actor_for(by)
     jobs = _jobs_waiting_for(name, by)
     cause, ids = _event_in_words(name, by), []
     lineage = lineage_of_new_work() if jobs else None
@@ -145,6 +141,10 @@ def _params_by_job(jobs: list[BatchJob], params: Mapping[str, Any]) -> dict[Batc
         message = _("No job that waits for the event takes the parameter {names}.")
         raise ValidationError(message.format(names=", ".join(map(str, unknown))))
     return by_job
+
+
+def _checked(key: str | None) -> str:
+    return checked_key(key, KEY_LENGTH, _("A key is plain text of at most {limit} characters."))
 
 
 def _id_with_key(job: BatchJob, event: str, key: str) -> int:

@@ -19,6 +19,7 @@ class Command(BaseCommand):
         parser.add_argument("--port", type=whole_number(0, 65_535), default=8000)
         parser.add_argument("--host", default="127.0.0.1", help="The address to listen on. Default: loopback.")
         parser.add_argument("--threads", type=whole_number(1, 256), help="Of the batch server.")
+        parser.add_argument("--web-only", action="store_true", help="Run no batch server.")
 
     def handle(self, *args: Any, host: str, port: int, threads: int | None, **options: Any) -> None:
         try:
@@ -31,4 +32,4 @@ class Command(BaseCommand):
             self.stdout.write(f"The admin is at {url}{hint}")
             self.stdout.flush()
 
-        serve(host, port, threads or setting("THREADS"), announce)
+        serve(host, port, 0 if options["web_only"] else threads or setting("THREADS"), announce)
