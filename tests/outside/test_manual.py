@@ -1,4 +1,4 @@
-"""The examples of docs/other-systems.md."""
+"""The manual's examples of an inbox, a webhook and tracing."""
 
 import os
 import time
@@ -23,7 +23,9 @@ from tests.outside.test_inboxes import invoices
 from tests.processes import manage, until
 
 pytestmark = pytest.mark.slow
-SETTINGS, JOBS, *TRACING = blocks("other-systems.md")
+INBOX, JOBS = blocks("other-systems.md#take-in-a-banks-file")
+SETTINGS = INBOX + blocks("http-api.md#webhooks")[0]
+TRACING = blocks("reference-jobs.md#tracing-and-error-reports")
 
 
 def test_from_a_banks_file_to_the_receiver_and_from_no_file_to_the_deadline(servers, receiver, vendor, tmp_path):

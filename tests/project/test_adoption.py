@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.manual import DOCS
+from tests.manual import text_of
 from tests.processes import ROOT
 
 NEEDS_A_PERSON = ("pip install", "createsuperuser")
@@ -105,7 +105,7 @@ def test_the_tutorial_works_from_the_wheel_with_a_custom_user_model_and_admin_si
 
     def follow(page):
         said = ""
-        steps = re.findall(r"(?:(Add to|Write) `(\S+)`:\n\n)?```\w+\n(.*?)```", (DOCS / page).read_text(), re.S)
+        steps = re.findall(r"(?:(Add to|Write) `(\S+)`:\n\n)?```\w+\n(.*?)```", text_of(page), re.S)
         for verb, name, block in steps:
             if verb == "Write":
                 (project / name).write_text(block)
@@ -122,4 +122,4 @@ def test_the_tutorial_works_from_the_wheel_with_a_custom_user_model_and_admin_si
     assert "Posted: 60.50 EUR" in said
     assert said.count("Found 1 test") == 2
     assert shell("python manage.py shell -v 0", input=VISIT).strip() == "3 [('default', ('B-7',))]"
-    assert "Found 1 test" in follow("kinds.md")
+    assert "Found 1 test" in follow("kinds.md#go-on-with-the-expense-claims")

@@ -8,19 +8,29 @@ from unittest.mock import patch
 
 import pytest
 from django.contrib.auth.models import Group, User
+from django.core.management import get_commands, load_command_class
 
 from batchjobs.api import control_job, job_status
+from batchjobs.kit import scopes
 from batchjobs.models import BatchJob, Calendar
 from batchjobs.tasks.named import named_jobs
 from batchjobs.testing import run_job, sign_off, sync_jobs
-from staging.kinds import record_kinds
+from staging.kinds import kinds, record_kinds
 from staging.ledger.models import StagedInvoice, Vendor
 from staging.models import Import
 from staging.testing import post_rows, stage_file
 from tests import shop
 from tests.builders import codes, command, invoice, staged
-from tests.manual import DOCS, blocks, run_examples
+from tests.manual import DOCS, blocks, run_examples, sections, text_of
 from tests.processes import MANAGE, ROOT, manage, until
+
+PAGES = [ROOT / "README.md", *DOCS.glob("*.md")]
+
+
+def commands_in(page):
+    """Return the management commands in the page's shell blocks, each as its name and arguments."""
+    lines = re.findall(r"(?:manage\.py|\./run) ([^)&\n]*)", "".join(blocks(page, "sh")))
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 @pytest.mark.django_db
@@ -46,7 +56,7 @@ def test_each_payment_of_the_guide_is_in_one_file(admin_user, settings, monkeypa
     monkeypatch.setitem(sys.modules, "shop.models", shop.models)
     admin_user.groups.add(Group.objects.get(name="Finance manager"))
     with patch.dict(named_jobs, clear=True):
-        settings.BATCHJOBS = settings.BATCHJOBS | run_examples("payment-file.md")["BATCHJOBS"]
+        settings.BATCHJOBS = settings.BATCHJOBS | run_examples("other-systems.md#send-a-payment-file")["BATCHJOBS"]
         sync_jobs()
     for iban in ("DE1", "DE2"):
         shop.models.Transfer.objects.create(iban=iban, amount="9.50")
@@ -68,14 +78,53 @@ def test_the_night_example_runs():
 @pytest.mark.django_db
 def test_the_retention_example_runs():
     with patch.dict(named_jobs, clear=True):
-        run_examples("keep-and-erase.md")
+        run_examples("keep-and-erase.md#erase-by-age")
         sync_jobs()
     assert run_job("retention").status == "ended"
 
 
 @pytest.mark.django_db
 def test_the_examples_of_enqueued_jobs_run():
-    assert run_job(run_examples("enqueued-jobs.md")["first"]).tasks.get().log.get().text == "Receipt for order 7"
+    job = run_examples("batch-api.md#do-something-in-the-background")["first"]
+    assert run_job(job).tasks.get().log.get().text == "Receipt for order 7"
+
+
+def test_the_kind_of_the_erasing_guide_erases_what_it_posted(db, monkeypatch):
+    User.objects.create_superuser("ann")
+    monkeypatch.setattr(shop.models.StagedPayment, "admit", shop.models.StagedPayment.admit)
+    monkeypatch.setitem(sys.modules, "shop.models", shop.models)
+    with patch.dict(kinds, clear=True), patch.dict(scopes.rules):
+        run_examples("keep-and-erase.md#say-what-is-personal")
+        shop.models.StagedPayment.objects.create(payee="Jane Doe", amount=1)
+        post_rows("payments")
+        [erase] = commands_in("keep-and-erase.md")
+        command(*erase)
+        assert shop.models.Account.objects.get().name == "Jane Doe"
+        command(*(word for word in erase if word != "--dry-run"))
+    assert shop.models.Account.objects.get().name == shop.models.StagedPayment.objects.get().payee == "[erased]"
+
+
+def test_a_file_of_the_projects_own_export_needs_no_options(vendor, settings, tmp_path):
+    settings.STAGING = settings.STAGING | run_examples("file-formats.md")["STAGING"]
+    (path := tmp_path / "till.csv").write_text("LFNR,BLNR,BLDT,WRBT,Currency\nV1,7,2026-03-02,1250,EUR\n")
+    answer = command("staging_import", "vendor-invoices", path, "--json")
+    assert (answer["recognised"], answer["totals"]) == ("our till's daily file", {"EUR": "12.50"})
+
+
+@pytest.mark.django_db
+def test_the_crontab_of_the_guide_becomes_two_jobs(tmp_path):
+    (path := tmp_path / "crontab").write_text(blocks("coming-from.md#from-cron", "text")[0])
+    with patch.dict(named_jobs, clear=True):
+        exec(command("batch_crontab", path), {"__name__": "manual"})
+        sync_jobs()
+    assert BatchJob.objects.count() == 2
+
+
+def test_every_command_that_is_shown_exists_and_takes_those_arguments():
+    shown = [words for page in PAGES for words in commands_in(str(page)) if words[0].startswith(("batch_", "staging_"))]
+    assert len(shown) > 15
+    for name, *arguments in shown:
+        load_command_class(get_commands()[name], name).create_parser("manage.py", name).parse_args(arguments)
 
 
 @pytest.mark.django_db
@@ -149,16 +198,17 @@ def test_the_requests_of_the_http_guide_get_the_answers_shown(servers, monkeypat
 @pytest.mark.django_db
 def test_the_recurrence_examples_print_what_the_page_shows():
     Calendar.objects.create(name="Bavaria", country="DE", subdivision="BY")
-    failed, tried = doctest.testfile(str(DOCS / "recurrence.md"), module_relative=False)
+    failed, tried = doctest.testfile(str(DOCS / "batch-api.md"), module_relative=False)
     assert (failed, tried > 5) == (0, True)
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
+    for page in PAGES:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / name if name else page
             assert target.exists(), f"{page.name} links to {name}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-                assert anchor in anchors, f"{page.name} links to {name}#{anchor}"
+            assert not anchor or anchor in sections(target.read_text()), f"{page.name} links to {name}#{anchor}"
+
+
+def test_the_readme_links_to_every_page():
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in text_of("../README.md")] == []
