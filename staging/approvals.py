@@ -1,6 +1,5 @@
 """Asking for a second person's approval, and recording the outcome. `decisions` carries the answer out."""
 
-import re
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -21,7 +20,7 @@ from staging.models import Approval, ApprovalStatus, Import, Reading
 
 DECIDE, ALERT_KIND = "staging.decide_approval", "approval"
 _UNDECIDED = (ApprovalStatus.WAITING, ApprovalStatus.READING)
-_FACTS_SHOWN = ("mapping", "lines", "rows", "totals", "unlisted_changes")
+_FACTS_SHOWN = ("mapping", "lines", "rows", "totals", "changes", "unlisted_changes", "largest")
 _SUBJECTS = {
     # Translators: The title is that of a file, or a text such as "The change of 3 rows of staged invoices".
     ApprovalStatus.APPROVED: gettext_lazy("{user} has approved {title}"),
@@ -75,17 +74,7 @@ def has_shown(approval: Approval, reading: Reading) -> bool:
     """Return whether the approver was shown what the file would do now."""
     seen = approval.found
     are_seen = (set(names) <= set(seen.new_names.get(heading, ())) for heading, names in reading.new_names.items())
-    return _facts_of(seen) == _facts_of(reading) and all(are_seen)
-
-
-def _facts_of(reading: Reading) -> list[Any]:
-    """Leave out the labels of fields and the marks in amounts, since the project's language may have changed.
-
-    No fact is lost: a row that has been corrected since makes the approval lapse, and the totals are compared exactly.
-    """
-    changes = [(line, row_id, old, new) for line, row_id, _label, old, new in reading.changes]
-    largest = [(line, name, re.sub(r"[^\w-]", "", amount)) for line, name, amount in reading.largest]
-    return [changes, largest, *(getattr(reading, fact) for fact in _FACTS_SHOWN)]
+    return all(getattr(seen, fact) == getattr(reading, fact) for fact in _FACTS_SHOWN) and all(are_seen)
 
 
 def why_not(user: Any, approval: Approval) -> str:

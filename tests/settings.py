@@ -10,7 +10,10 @@ if env.bool("HOST_STYLE", False):  # a project that has said nothing about isola
 DATABASES["default"]["OPTIONS"]["server_side_binding"] = env.bool("SERVER_SIDE_BINDING", False)
 if env.bool("POOL", False):
     DATABASES["default"]["OPTIONS"]["pool"], DATABASES["default"]["CONN_MAX_AGE"] = {"min_size": 1, "max_size": 2}, 0
-MIDDLEWARE.insert(0, "tests.web.strict_policy.middleware")
+if env.bool("UNFOLD", False):  # The theme itself needs inline scripts and styles.
+    INSTALLED_APPS.insert(INSTALLED_APPS.index("django.contrib.admin"), "unfold")
+else:
+    MIDDLEWARE.insert(0, "tests.web.strict_policy.middleware")
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 BATCHJOBS["SCOPES"], STAGING["APPROVAL"] = env.str("SCOPES", ""), env.list("APPROVAL", default=[])
 BATCHJOBS["WEBHOOKS"] = env.json("WEBHOOKS", {})

@@ -10,7 +10,7 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext
 
 from batchjobs.alerts import raising
 from batchjobs.alerts.raising import address_of, raise_alert
@@ -20,7 +20,7 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import Actor, user_with_id
 from batchjobs.kit.language import project_language
 from batchjobs.kit.scopes import is_within_reach, within_reach
-from batchjobs.kit.text import MESSAGE_LIMIT, first_of, number, storable
+from batchjobs.kit.text import MESSAGE_LIMIT, first_of, number, quoted, storable
 from batchjobs.models import (
     APPROVAL,
     Alert,
@@ -154,8 +154,9 @@ def why_not(user: Any, task: TaskRun) -> str:
 def find(job: BatchJob, caption: str | None) -> TaskRun:
     tasks = list(waiting().filter(run__job=job))
     if len(chosen := [task for task in tasks if caption in (None, task.caption)]) != 1:
-        found = first_of((f"“{task}”" for task in tasks), 10) or "none"
-        raise ValidationError(f"Name one sign-off that “{job}” waits for. Waiting now: {found}.")
+        found = first_of((quoted(task) for task in tasks), 10) or pgettext("empty list of tasks", "none")
+        message = _("Name one sign-off that “{job}” waits for. Waiting now: {choices}.")
+        raise ValidationError(message.format(job=job, choices=found))
     return chosen[0]
 
 

@@ -71,7 +71,7 @@ class AuditEntry(models.Model):
     action = models.CharField(_("action"), max_length=30)
     # The sort of thing that it was done to, which is a key of `topics`, and that thing's name at the time.
     topic = models.CharField(max_length=20)
-    subject = models.TextField(_("subject"), blank=True, db_default="")
+    subject = models.TextField(pgettext_lazy("what a deed was done to", "subject"), blank=True, db_default="")
     detail = models.TextField(_("detail"), blank=True, db_default="")
     # This maps the name of each changed value to [old, new].
     changes = models.JSONField(null=True)

@@ -98,3 +98,8 @@ def names(text: str) -> list[str]:
 
 
 object_id = whole_number(0, 2**63 - 1)
+
+
+def english_count(count: int, noun: str) -> str:
+    """A command's output is in English, whatever the project's language."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 else:
     Words = str | Promise
 
-__all__ = ["Words", "project_language", "source_of", "untranslated"]
+__all__ = ["Words", "own_language", "project_language", "source_of", "untranslated"]
 
 
 @contextmanager
@@ -29,6 +29,11 @@ def project_language() -> Iterator[None]:
     else:
         with translation.override(settings.LANGUAGE_CODE):
             yield
+
+
+def own_language() -> AbstractContextManager[None]:
+    """Begin the block in the project's language, and afterwards undo any language that users' code has activated."""
+    return translation.override(settings.LANGUAGE_CODE)
 
 
 def untranslated() -> AbstractContextManager[None]:

@@ -6,12 +6,15 @@ from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from itertools import islice
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.utils import formats, translation
+from django.utils.functional import lazy
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from batchjobs.kit import shown_zone
+from batchjobs.kit.language import Words
 
 MESSAGE_LIMIT = 2_000
 TRACEBACK_LIMIT = 20_000
@@ -25,7 +28,7 @@ def storable(text: str, limit: int = MESSAGE_LIMIT) -> str:
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
-def checked_key(key: object, limit: int, refusal: str) -> str:
+def checked_key(key: object, limit: int, refusal: Words) -> str:
     """Return the key as text, or refuse it if it cannot be stored unchanged. A changed key could equal another.
 
     `refusal` is the message, with the placeholder `{limit}`.
@@ -47,8 +50,19 @@ def traceback_of(error: BaseException) -> str:
 
 def number(value: int | float | Decimal, places: int | None = None) -> str:
     """Write a number with the active locale's marks. Without `places`, it keeps the decimal places that it has."""
-    plain = f"{value:.{places}f}" if places is not None else f"{value:f}" if isinstance(value, Decimal) else value
-    return formats.number_format(plain, force_grouping=True)
+    style = f".{places}f" if places is not None else "f" if isinstance(value, Decimal) else ""
+    if _is_plain_english():
+        return format(value, f",{style}")
+    return formats.number_format(format(value, style), force_grouping=True)
+
+
+def quoted(name: object) -> str:
+    # Translators: Only the quotation marks change.
+    return _("“{name}”").format(name=name)
+
+
+def yes_or_no(value: bool) -> str:
+    return _("yes") if value else _("no")
 
 
 def first_of(things: Iterable[object], most: int) -> str:
@@ -80,9 +94,17 @@ def calendar_date(day: date) -> str:
     American English is also what a project has that chose no language, and most of the world misreads its 03/04/2026.
     So it gets 2026-03-04.
     """
-    if translation.get_language() in (None, "en", "en-us"):
+    if _is_plain_english():
         return f"{day:%Y-%m-%d}"
     return formats.date_format(day, "SHORT_DATE_FORMAT")
+
+
+def _is_plain_english() -> bool:
+    return not settings.USE_I18N or (translation.get_language() or "en").lower() in ("en", "en-us")
+
+
+# A lazy text is made when it is stored or shown, so its values must wait for that language too.
+lazy_date, lazy_number = lazy(calendar_date, str), lazy(number, str)
 
 
 def date_and_time(when: datetime, zone: tzinfo | None = None) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from django.utils.translation import pgettext
 from batchjobs.kit import audit
 from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.kit.language import project_language
-from batchjobs.kit.text import storable
+from batchjobs.kit.text import storable, yes_or_no
 
 Values = Mapping[str, str]
 # Says who is acting. It is a function, because finding that out may take queries and is seldom needed.
@@ -97,7 +97,7 @@ def _values_of(record: Any) -> Values:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, bool):
-        return _("yes") if value else _("no")
+        return yes_or_no(value)
     if isinstance(value, dict):
         return "; ".join(f"{name}: {', '.join(listed)}" for name, listed in sorted(value.items()))
     return "" if value is None else storable(str(value))

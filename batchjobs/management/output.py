@@ -4,12 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from batchjobs.jobs.watching.waiting import why_job_waits
+from batchjobs.kit.commands import english_count
 from batchjobs.kit.text import first_of
 from batchjobs.models import BatchJob, Status, TaskRun
-
-
-def english_count(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"
 
 
 def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
@@ -19,7 +16,7 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         tally = "".join(f", {name} {number:,}" for name, number in status["counts"].items())
         yield f"Run {run['id']}, for {run['date']}: {Status(run['status']).label}{tally}"
         for task in TaskRun.objects.filter(run_id=run["id"], replaced=False).defer("result").order_by("id"):
-            attempts = english_count(task.attempt, "attempt", "attempts")
+            attempts = english_count(task.attempt, "attempt")
             yield f"  {task.get_status_display():<10} {task.caption} ({attempts}) {task.reason}".rstrip()
     for label, name in (("Files", "files"), ("Pending requests", "requests")):
         if status[name]:

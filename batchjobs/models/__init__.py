@@ -9,15 +9,13 @@ from batchjobs.models.job import (
     DJANGO_TASK,
     KEY_LENGTH,
     BatchJob,
-    BatchTask,
-    Dependency,
     History,
     OnError,
     Origin,
-    TaskSettings,
     validate_name,
 )
 from batchjobs.models.lineage import Lineage, Runaway
+from batchjobs.models.output import LogLine, Progress, RunFile, SentFile
 from batchjobs.models.people import People
 from batchjobs.models.rate import RateSlot
 from batchjobs.models.reach import companies_of_job, companyless_tasks, spanning_tasks, title_among
@@ -33,12 +31,8 @@ from batchjobs.models.run import (
     UNDELIVERED,
     Attempt,
     DoneDate,
-    LogLine,
-    Progress,
     Run,
     RunDependency,
-    RunFile,
-    SentFile,
     TaskRun,
 )
 from batchjobs.models.server import DEFAULT_GROUP, BatchGroup, BatchServer, Fate, ProjectApp, Worker
@@ -53,6 +47,7 @@ from batchjobs.models.states import (
     Priority,
     Status,
 )
+from batchjobs.models.task import BatchTask, Dependency, TaskSettings
 
 __all__ = [
     "ACTIVE",

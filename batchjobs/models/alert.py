@@ -92,7 +92,7 @@ class Alert(models.Model):
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.CASCADE, verbose_name=_("user"), null=True, related_name="+"
     )
-    kind = models.CharField(_("kind"), max_length=10, choices=alert_kinds)
+    kind = models.CharField(pgettext_lazy("sort of alert", "kind"), max_length=10, choices=alert_kinds)
     job = models.ForeignKey(BatchJob, models.SET_NULL, verbose_name=_("job"), null=True, related_name="alerts")
     run_id = models.BigIntegerField(null=True)
     companies = companies_field()

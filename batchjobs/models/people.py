@@ -11,6 +11,7 @@ from django.utils.translation import gettext
 
 from batchjobs.kit.actors import Actor, user_with_id
 from batchjobs.kit.language import project_language
+from batchjobs.kit.text import quoted
 from batchjobs.models.lineage import Lineage
 from batchjobs.models.request import RunRequest
 from batchjobs.models.run import Run
@@ -63,7 +64,7 @@ class People:
     def _passed_on(self, requester: tuple[str, str], people: set[str]) -> Lineage:
         run = self._run
         lineage = replace(
-            self._lineage.followed_by(run.job.name or f"“{run.job}”"),
+            self._lineage.followed_by(run.job.name or quoted(run.job)),
             date=run.date.isoformat(),
             occurrence=run.occurrence.isoformat() if run.occurrence else "",
             is_dated=run.is_dated,

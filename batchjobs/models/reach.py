@@ -15,10 +15,12 @@ from django.utils.translation import gettext_lazy
 
 from batchjobs.kit import audit, scopes
 from batchjobs.kit.actors import Actor
+from batchjobs.kit.text import quoted
 from batchjobs.models.alert import Alert
 from batchjobs.models.client import Client
 from batchjobs.models.delivery import Delivery
-from batchjobs.models.job import BatchJob, BatchTask
+from batchjobs.models.job import BatchJob
+from batchjobs.models.task import BatchTask
 
 # Other apps add filters for their tasks that, in a job with no company, work on the data of every company.
 spanning_tasks: list[Callable[[], Q]] = []
@@ -36,8 +38,7 @@ def companies_of_job(job: BatchJob) -> list[str]:
 def title_among(job: BatchJob, companies: Iterable[str]) -> str:
     """Name the job for users of these companies: by its caption if they may see the job, and otherwise by its id."""
     if not scopes.are_set_up() or scopes.UNKNOWN in companies or set(companies_of_job(job)) <= set(companies):
-        # Translators: Only the quotation marks change.
-        return _("“{job}”").format(job=job)
+        return quoted(job)
     return _("job {number}").format(number=job.pk)
 
 

@@ -16,7 +16,7 @@ from django.utils.translation import gettext, gettext_lazy
 from batchjobs.conf import setting
 from batchjobs.engine import hooks
 from batchjobs.engine.attempts import finish
-from batchjobs.engine.attempts.execute import NotCompleted, execute, own_language
+from batchjobs.engine.attempts.execute import NotCompleted, execute
 from batchjobs.engine.attempts.quick import execute_batch
 from batchjobs.engine.attempts.running import HandBack
 from batchjobs.engine.claiming.batch_sizes import BatchSizes
@@ -24,6 +24,7 @@ from batchjobs.engine.claiming.claimer import Claim, Claimer
 from batchjobs.engine.connections.side import SideConnection
 from batchjobs.engine.starting.due_jobs import start_some
 from batchjobs.kit import db
+from batchjobs.kit.language import own_language
 from batchjobs.models import BatchServer, Outcome, TaskRun, Worker
 from batchjobs.scheduling.wakeups import Topic, wake
 

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy, ngettext_lazy
+from django.utils.translation import ngettext_lazy, pgettext_lazy
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import POST, CommentForm, ReadOnlyAdmin, refusals_shown, report, sent_number
@@ -48,7 +48,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<int:approval_id>/decide/", self.decide_view, "decide", "", POST), *super().get_urls()]
 
-    @admin.display(description=gettext_lazy("size"))
+    @admin.display(description=pgettext_lazy("how many rows, and how much money", "size"))
     def size(self, approval: Approval) -> str:
         return approvals.size_of(approval)
 

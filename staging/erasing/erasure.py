@@ -7,7 +7,6 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Max, Min
 from django.db.models.functions import Coalesce, Now
-from django.utils.functional import lazy
 from django.utils.text import format_lazy
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
@@ -16,7 +15,7 @@ from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.language import Words, project_language
 from batchjobs.kit.scopes import within_reach
-from batchjobs.kit.text import MESSAGE_LIMIT, first_of, number
+from batchjobs.kit.text import MESSAGE_LIMIT, first_of, lazy_number, number
 from batchjobs.models import RunFile
 from staging import approvals, history, mending
 from staging.erasing import copies, files
@@ -122,7 +121,7 @@ def erase_rows(
     anywhere = of_person if everywhere else Scrubber(())
     if shared:
         remark = gettext_lazy("Other rows still hold {count} of the values, so the copies of those rows stay.")
-        done.remarks.append(format_lazy(remark, count=lazy(number, str)(len(shared))))
+        done.remarks.append(format_lazy(remark, count=lazy_number(len(shared))))
     if isinstance(kind, RegisteredDocumentKind):
         done.remarks.append(gettext_lazy("That includes every line of these documents, whomever it is about."))
     reason = nearby.scrubbed(reason.strip())

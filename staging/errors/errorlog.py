@@ -8,7 +8,6 @@ from itertools import islice
 
 from django.db.models import Count, QuerySet
 from django.utils.functional import Promise
-from django.utils.translation import gettext as _
 
 from batchjobs.kit import db
 from batchjobs.kit.language import Words, project_language, untranslated
@@ -16,6 +15,7 @@ from batchjobs.kit.text import TRACEBACK_LIMIT, storable
 from staging.kinds import RegisteredKind, Rows
 from staging.kinds.reasons import RowError, Verdicts
 from staging.models import ErrorEntry, RowEvent
+from staging.readers import on_line
 
 _BATCH = 5000
 # Inserts error entries from a JSON array, whose elements `log` builds in the order of the columns here. If the kind has
@@ -118,9 +118,7 @@ def _line_numbers(kind: RegisteredKind, verdicts: Verdicts) -> dict[int, int]:
 
 
 def _with_line(error: RowError, message: str, numbers: dict[int, int]) -> str:
-    if error.line_id not in numbers:
-        return message
-    return _("Line {line}: {message}").format(line=numbers[error.line_id], message=message)
+    return on_line(numbers[error.line_id], message) if error.line_id in numbers else message
 
 
 def failing(rows: Rows, entries: QuerySet[ErrorEntry]) -> Rows:

@@ -17,17 +17,15 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.signals import connection_created
 from django.db.models.fields.files import FieldFile
 from django.dispatch import receiver
-from django.utils.functional import lazy
 from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 
 from batchjobs.api import Retry
-from batchjobs.kit.text import number
+from batchjobs.kit.text import lazy_number
 from staging.kinds.reasons import TIMED_OUT, RowError
 from staging.models.row import OWN_FIELDS, StagedRow
 
 _is_fetching = ContextVar("staging_is_fetching", default=False)
-_lazy_number = lazy(number, str)
 
 
 class Fetch:
@@ -62,7 +60,7 @@ class Fetch:
     def result_for(self, subject: Any) -> Any:
         """Return or raise what the call did. `subject` is the row or record as it is now, under its lock."""
         if self.future.cancelled():
-            seconds = _lazy_number(Decimal(f"{self._timeout:g}"))
+            seconds = lazy_number(Decimal(f"{self._timeout:g}"))
             raise RowError(TIMED_OUT, format_lazy(_("Fetching for it took longer than {seconds} s."), seconds=seconds))
         if _values_of(subject) != self._values:
             raise Retry(_("It was changed while it was being fetched for."), after=0)

@@ -152,8 +152,10 @@ def changes_in_words(kind: RegisteredKind, event: AuditEntry) -> list[tuple[str,
 
 def _line_in_words(key: str) -> str:
     """Translate a stored key such as "line 7" or "new line 1". Any other key gives ""."""
-    if not (found := re.fullmatch(r"(new )?line (\d+)", key)):
+    if not (found := re.fullmatch(r"(new )?line (\d+)(, removed)?", key)):
         return ""
+    if found[3]:
+        return _("line {line}, removed").format(line=found[2])
     return (_("new line {line}") if found[1] else _("line {line}")).format(line=found[2])
 
 

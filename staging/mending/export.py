@@ -12,6 +12,7 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import ngettext
 
 from batchjobs.kit import db
+from batchjobs.kit.language import untranslated
 from batchjobs.kit.spelling.numbers import unambiguous
 from batchjobs.kit.text import number
 from staging.errors import errorlog
@@ -99,8 +100,15 @@ def sheet_of_model(objects: Rows, left_out: Sequence[str] = ()) -> Sheet:
     named = [field.name for field in fields if field.many_to_one and field.related_model is not objects.model]
     yield [field.name for field in fields]
     for batch in db.in_batches(objects.select_related(*named) if named else objects):
-        for one in batch:
-            yield [getattr(one, field.name if field.name in named else field.attname) for field in fields]
+        # An export is the same for every reader, although an object's name may be translated.
+        with untranslated():
+            rows = [[_name_or_value(one, field, named) for field in fields] for one in batch]
+        yield from rows
+
+
+def _name_or_value(one: Any, field: Any, named: list[str]) -> Any:
+    value = getattr(one, field.attname)
+    return str(getattr(one, field.name)) if field.name in named and value is not None else value
 
 
 def as_csv(sheet: Sheet) -> Iterator[str]:

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from batchjobs.kit import db
 from staging.errors import errorlog
 from staging.kinds import RegisteredDocumentKind, values
+from staging.readers import on_line
 
 
 class LineEdit(NamedTuple):
@@ -57,7 +58,7 @@ def refuse_excess_decimals(kind: RegisteredDocumentKind, row: Any) -> None:
             for problem in values.too_precise({name: amount}, values.currency_of(kind, row)):
                 if (pk, name) not in unread:
                     line = kind.line_numbers([pk])[pk]
-                    raise ValidationError(_("Line {line}: {message}").format(line=line, message=problem.message))
+                    raise ValidationError(on_line(line, problem.message))
 
 
 def _apply(kind: RegisteredDocumentKind, row: Any, line: Any, new: Mapping[str, Any] | None) -> dict[str, str]:

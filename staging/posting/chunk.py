@@ -8,13 +8,12 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
-from django.conf import settings
 from django.db import connection, transaction
-from django.utils import translation
 from django.utils.translation import gettext_lazy
 
 from batchjobs.extension import SideConnection
 from batchjobs.kit import db, internals
+from batchjobs.kit.language import own_language
 from staging.errors import errorlog
 from staging.kinds import RegisteredKind
 from staging.kinds.reasons import UNEXPECTED_ERROR, RowError, Verdicts
@@ -109,11 +108,7 @@ def _post_and_mark(
         _mark(kind, results)
     else:
         # The kind's code may activate a language, which must not outlast its chunk.
-        with (
-            translation.override(settings.LANGUAGE_CODE),
-            connection.execute_wrapper(count),
-            _exit_if_out_of_memory(side),
-        ):
+        with own_language(), connection.execute_wrapper(count), _exit_if_out_of_memory(side):
             results = attempt(kind, chunk.ids, partial(_mark, kind), time.monotonic() + 1.5 * TARGET_SECONDS, fetches)
     return results, statements
 

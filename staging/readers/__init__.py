@@ -20,7 +20,7 @@ from .contract import (
     ReadOptions,
     Skipped,
 )
-from .messages import Questions
+from .messages import Questions, on_line
 from .table import Table
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "Reader",
     "Skipped",
     "Table",
+    "on_line",
     "currency_digits",
     "is_date",
     "is_number",

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models import Q, QuerySet
-from django.utils import timezone, translation
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from batchjobs.kit import audit, db, scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.audit import AuditEntry
+from batchjobs.kit.language import untranslated
 from batchjobs.kit.text import sentence
 from staging import history
 from staging.kinds import RegisteredKind, every_kind, kinds, money, values
@@ -21,8 +22,6 @@ from staging.models import RowStatus
 
 Period = tuple[datetime, datetime]
 _BATCH = 2000
-# Programs read exports, so their words and amounts are the same whoever asks for them.
-_EXPORT_LANGUAGE = "en"
 
 
 class Deed(NamedTuple):
@@ -77,7 +76,8 @@ def trail(start: date, end: date, by: Actor) -> Iterator[Any]:
 
 def _entries(period: Period, by: Actor) -> Iterator[Deed]:
     for ids in _ids_in_order(open_to(by).filter(at__range=period), "at"):
-        with translation.override(_EXPORT_LANGUAGE):
+        # Programs read exports, so their words and amounts are the same whoever asks for them.
+        with untranslated():
             deeds = [_deed_of(one) for one in db.with_ids(AuditEntry.objects.all(), ids).order_by("at", "pk")]
         yield from deeds
 
@@ -97,7 +97,7 @@ def _postings(kind: RegisteredKind, period: Period, by: Actor) -> Iterator[Deed]
         batch = list(rows.order_by("processed_at", "pk").values_list("pk", "run_id", "processed_at"))
         begun = AuditEntry.objects.filter(topic=history.POSTING, run_id__in={run_id for _pk, run_id, _at in batch})
         posters = {run_id: who for run_id, *who in begun.values_list("run_id", "actor", "actor_id")}
-        with translation.override(_EXPORT_LANGUAGE):
+        with untranslated():
             amounts = {pk: money.in_words(row.amounts) for pk, row in facts.items()}
         for pk, run_id, at in batch:
             (name, user_id), row = posters.get(run_id, ("", "")), facts[pk]

@@ -10,7 +10,7 @@ from tests.processes import ROOT
 def test_the_framework_holds_no_word_of_staging():
     words = re.compile(r"staging|staged|posting|posted|finance|(?<!\.)vendor|invoice|ledger|lane\b", re.IGNORECASE)
     files = [path for folder in ("batchjobs", "templates/batchjobs") for path in (ROOT / folder).rglob("*.*")]
-    sources = [path for path in files if path.suffix != ".pyc" and path.name != "0001_initial.py"]
+    sources = [path for path in files if path.suffix not in (".pyc", ".po", ".mo") and path.name != "0001_initial.py"]
     assert len(sources) > 100
     assert [(path.name, found[0]) for path in sources if (found := words.search(path.read_text()))] == []
 

@@ -35,7 +35,7 @@ def browser_for(servers, member):
                 page.get_by_label("Username").fill(user.username)
                 page.get_by_label("Password").fill(role)
                 page.get_by_role("button", name="Log in").click()
-                expect(page.locator("#user-tools")).to_be_visible()
+                expect(page.locator(".bj-home")).to_be_visible()
                 story(page)
                 assert not trouble, trouble[:20]
 

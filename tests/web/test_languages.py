@@ -20,7 +20,7 @@ from tests.web.sample import add_controls, fill_every_list, snapshot, url
 from tests.web.test_every_page import crawl, things_to_do, to_the_end, undone
 
 # What the sample's users typed, and what the tests' own apps call things.
-DATA = set(["DATAWORDS"])
+DATA = {"Sample"}
 # Codes, names with a digit, dot or underscore, and the options of commands are the same in every language.
 CODES = re.compile(r"\b[A-Z_]{2,}\b|[\w./-]*[\d_@][\w./-]*|\w+(?:[./]\w+)+|--[a-z-]+", re.ASCII)
 
@@ -91,7 +91,7 @@ def test_nothing_is_stored_in_the_language_of_whoever_pressed_the_button(setting
     home, stored = tab_of("Superuser")("/admin/"), set()
     with translation.override(pseudo_language.CODE):
         assert pseudo_language.WIDE_LETTER.search(home.again().text)
-        for tab in pages_and_answers(home.again()):
+        for _ in pages_and_answers(home.again()):
             # Django's own log has always been in its user's language.
             tables = snapshot(ignoring=[LogEntry]) | {Alert: list(Alert.objects.values())}
             values = ((model, *cell) for model, rows in tables.items() for row in rows for cell in row.items())

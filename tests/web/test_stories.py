@@ -17,8 +17,13 @@ from tests.web.browsers import LAPTOP, PHONE, click, needs_chromium
 pytestmark = needs_chromium
 
 
+@pytest.fixture(params=["django", pytest.param("unfold", marks=pytest.mark.slow(once=True))])
+def theme(request, monkeypatch):
+    monkeypatch.setenv("UNFOLD", str(request.param == "unfold"))
+
+
 @pytest.mark.slow(once=True)
-def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, member, tmp_path):
+def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, member, tmp_path, theme):
     member("Batch operator").user_permissions.add(Permission.objects.get(codename="clean_up_history"))
 
     def story(page):
@@ -55,7 +60,7 @@ def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, 
 
 @pytest.mark.slow(once=True)
 @pytest.mark.parametrize("device", [LAPTOP, PHONE], ids=["laptop", "phone"])
-def test_a_newcomer_schedules_weekday_posting_uploads_a_file_and_mends_its_errors(browse, vendor, file, device):
+def test_a_newcomer_schedules_weekday_posting_uploads_a_file_and_mends_its_errors(browse, vendor, file, device, theme):
     path = file("V1,1,2026-03-02,10.00,EUR", "V1042,2,2026-03-02,1000.00,EUR", "V1042,3,2026-03-02,5.50,EUR")
 
     def story(page):
@@ -66,7 +71,7 @@ def test_a_newcomer_schedules_weekday_posting_uploads_a_file_and_mends_its_error
         page.get_by_role("textbox", name="At", exact=True).fill("18:30")
         expect(page.locator("[data-preview]")).to_contain_text(re.compile(r"at 18:30 \(Europe/Berlin\).*18:30 CES?T"))
         click(page, "Save job", "button")
-        expect(page.locator("h1")).to_have_text("Post staged invoices")
+        expect(page.get_by_role("heading", name="Post staged invoices").last).to_be_visible()
         expect(page.locator("#job-state")).to_contain_text(re.compile(r"Its start time is [\d-]+ 18:30 CES?T"))
 
         page.goto("/admin/")
@@ -92,6 +97,28 @@ def test_a_newcomer_schedules_weekday_posting_uploads_a_file_and_mends_its_error
     browse("Finance manager", story, timezone_id="Europe/Berlin", **device)
     rule = JobRecurrence.objects.get()
     assert (VendorTransaction.objects.count(), rule.weekdays, rule.time_zone) == (3, [0, 1, 2, 3, 4], "Europe/Berlin")
+
+
+@pytest.mark.slow(once=True)
+def test_a_clerk_selects_all_rows_in_error_and_re_posts_them_with_a_list_action(browse, vendor, theme):
+    staged(*(invoice(str(number), vendor="V9") for number in range(60)))
+    post_rows("vendor-invoices")
+
+    def story(page):
+        page.goto("/admin/staging_ledger/vendor/")
+        page.locator("#main a[href*='/vendor/add/']:not(#nav-sidebar *)").first.click()
+        expect(page.get_by_label("Account")).to_have_css("border-top-width", "1px")
+        page.get_by_label("Account").fill("V9"), page.get_by_label("Name").fill("Nine")
+        page.get_by_role("button", name="Save", exact=True).click()
+        page.goto("/admin/staging_ledger/stagedinvoice/?status=error")
+        page.locator("#action-toggle").check()
+        page.get_by_role("link", name="Select all 60").click()
+        page.locator("select[name=action]").select_option(label="Re-post")
+        page.locator("button[name=index]").click()
+        expect(page.locator(".messagelist")).to_contain_text("60 posted")
+
+    browse("Finance manager", story)
+    assert VendorTransaction.objects.count() == 60
 
 
 @pytest.mark.slow(once=True)
@@ -154,7 +181,7 @@ def test_an_auditor_is_offered_no_change_and_refused_every_one(browse, vendor):
 @pytest.mark.parametrize(
     "device", [LAPTOP, pytest.param(PHONE, marks=pytest.mark.slow(once=True))], ids=["laptop", "phone"]
 )
-def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, monkeypatch, device):
+def test_a_month_end_runs_from_its_sync_to_the_downloaded_report(browse, file, monkeypatch, device, theme):
     monkeypatch.setenv("WITH_DEMO_MONTH_END", "1")
     lines = [f"1,{timezone.localdate()},{line}" for line in ("1000,120.00,", "4000,,120.00")]
     journal = file(*lines, header="voucher,posting_date,account,debit,credit")

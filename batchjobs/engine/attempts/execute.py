@@ -4,12 +4,11 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.utils import translation
@@ -27,7 +26,7 @@ from batchjobs.engine.claiming.claimer import Claim, mark_started
 from batchjobs.engine.lifecycle import closing
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db, internals
-from batchjobs.kit.language import project_language
+from batchjobs.kit.language import own_language, project_language
 from batchjobs.kit.refusals import UnknownHere, message_of
 from batchjobs.models import BatchJob, Outcome
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -74,11 +73,6 @@ def execute(claim: Claim, host: Host) -> list[Claim]:
     # and could be judged transient or not by the wrong error.
     settle_failure(claim, raised, host)
     raise NotCompleted from raised
-
-
-def own_language() -> AbstractContextManager[None]:
-    """Begin the block in the project's language, and afterwards undo any language that users' code has activated."""
-    return translation.override(settings.LANGUAGE_CODE)
 
 
 def _run(claim: Claim, host: Host) -> list[Claim]:

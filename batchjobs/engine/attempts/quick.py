@@ -20,6 +20,7 @@ from batchjobs.engine.attempts.tracing import on_behalf_of, traced
 from batchjobs.engine.claiming import batch_sizes
 from batchjobs.engine.claiming.claimer import Claim, put_back
 from batchjobs.kit import db, internals
+from batchjobs.kit.language import own_language
 from batchjobs.models import Outcome
 from batchjobs.tasks import registry
 
@@ -47,7 +48,7 @@ def execute_batch(claims: Sequence[Claim], host: Host) -> list[Claim]:
     """Like `execute`, for several claims of one task."""
     try:
         execute.prepare(claims, lock_timeout_sql=_SHORT_LOCK_TIMEOUT)
-        with execute.own_language(), transaction.atomic():
+        with own_language(), transaction.atomic():
             batch = _run_in_turn(claims, host)
             completing = time.monotonic()
             may_claim_next = len(batch.done) == len(claims) and not batch.hooks
@@ -119,7 +120,7 @@ def _adjust_batch_size(task_name: str, host: Host, batch: _Batch) -> None:
 
 def _run_hooks(claim: Claim, hooks: Sequence[internals.CommitHook]) -> None:
     """Run one task's on_commit hooks. As in Django, a failure skips its later hooks unless the hook is robust."""
-    with execute.own_language(), on_behalf_of(claim):
+    with own_language(), on_behalf_of(claim):
         for hook, is_robust in hooks:
             try:
                 hook()

@@ -6,7 +6,7 @@ from batchjobs.engine.claiming.claimer import Claim
 from batchjobs.engine.lifecycle import opening
 from batchjobs.engine.lifecycle.advance import Finished, advance
 from batchjobs.kit import db
-from batchjobs.kit.text import number
+from batchjobs.kit.text import number, quoted
 from batchjobs.models import BatchJob, Runaway, Status, TaskRun
 from batchjobs.models.lineage import circle_in
 from batchjobs.scheduling.wakeups import Topic, wake
@@ -57,7 +57,7 @@ def _refuse_endless_run(header: RunHeader, claim: Claim) -> None:
         return
     if TaskRun.objects.filter(run=claim.run_id).count() + len(header.saved) > MOST_TASKS:
         _runs_found_too_large.add(claim.run_id)
-        path = [f"“{caption}”" for (caption,) in db.query(_ANCESTORS, task=claim.id)] + [
+        path = [quoted(caption) for (caption,) in db.query(_ANCESTORS, task=claim.id)] + [
             f"“{next(iter(header.saved))}”"
         ]
         refusal = ngettext(

@@ -18,7 +18,7 @@ from batchjobs.kit.actors import Actor
 from batchjobs.kit.business_days import DAY
 from batchjobs.kit.language import project_language
 from batchjobs.kit.scopes import is_within_reach
-from batchjobs.kit.text import calendar_date, first_of, number
+from batchjobs.kit.text import calendar_date, first_of, number, quoted
 from batchjobs.models import ACTIVE, BatchJob, Condition, DoneDate, Origin, RunRequest, Status, Trigger
 from batchjobs.scheduling import requests, timetable
 from batchjobs.scheduling.due_dates import Timetables
@@ -51,7 +51,7 @@ class Backfill:
         said += [_LEFT_OUT[why].format(dates=in_ranges(days)) for why, days in self.left_out.items() if days]
         if self.days and self.followers:
             titles = (
-                f"“{job}”" if is_within_reach(job, by) else _("job {number}").format(number=job.pk)
+                quoted(job) if is_within_reach(job, by) else _("job {number}").format(number=job.pk)
                 for job in self.followers
             )
             words = _("These jobs will follow, for the dates that they have not had yet: {jobs}.")

@@ -13,7 +13,7 @@ from batchjobs.jobs.controlling import controls, doubts, repairs, requests
 from batchjobs.jobs.defining import editing
 from batchjobs.kit.actors import Actor, Sort
 from batchjobs.kit.business_days import checked_date
-from batchjobs.kit.text import calendar_date
+from batchjobs.kit.text import calendar_date, quoted
 from batchjobs.models import ACTIVE, RUNNING, BatchJob, TaskRun
 
 _CONTROLS_WITHOUT_OPTIONS = ("withhold", "release", "cancel")
@@ -106,6 +106,6 @@ def _executing_task_id(job: BatchJob, caption: str | None) -> int:
     executing = list(TaskRun.objects.filter(run__job=job, status__in=RUNNING))
     chosen = [task for task in executing if caption in (None, task.caption)]
     if len(chosen) != 1:
-        found = ", ".join(f"“{task}”" for task in executing) or "none"
+        found = ", ".join(quoted(task) for task in executing) or "none"
         raise ValidationError(f"Name one executing task of job {job.pk} with --task. Executing now: {found}.")
     return chosen[0].pk

@@ -19,7 +19,7 @@ from batchjobs.jobs.controlling.controls import lock_if_permitted, refuse
 from batchjobs.kit import db
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.language import project_language
-from batchjobs.kit.text import MESSAGE_LIMIT, calendar_date, first_of, number, storable
+from batchjobs.kit.text import MESSAGE_LIMIT, calendar_date, first_of, number, quoted, storable
 from batchjobs.models import (
     ACTIVE,
     UNDELIVERED,
@@ -73,7 +73,7 @@ def find_task(run: Run, caption: str, among: Q) -> TaskRun:
             if found
             else _("Run {run} has no such task as “{task}”. To choose from: {choices}.")
         )
-        choices = first_of((f"“{task}”" for task in tasks[:21]), 20) or pgettext("empty list of tasks", "none")
+        choices = first_of((quoted(task) for task in tasks[:21]), 20) or pgettext("empty list of tasks", "none")
         raise ValidationError(message.format(run=run.pk, task=storable(caption, 200), choices=choices))
     return found[0]
 
@@ -106,7 +106,7 @@ def resume(run_id: int, from_ids: Collection[int] = (), *, with_followers: bool 
     repair = Repair(run).resume(from_ids)
     _refuse_if_busy(job, repair)
     with project_language():
-        tasks = first_of((f"“{caption}”" for caption in captions), 20)
+        tasks = first_of((quoted(caption) for caption in captions), 20)
         said = [
             # Translators: A run was resumed, starting with these tasks.
             _("From {tasks}.").format(tasks=tasks) if captions else "",
@@ -161,7 +161,7 @@ def files_given_up(repair: Repair) -> str:
         return ""
     made = RunFile.current(repair.run.pk).filter(task__in=repair.afresh)
     unsent = made.exclude(pk__in=SentFile.objects.filter(run_id=repair.run.pk).values("file"))
-    listed = first_of((f"“{file.name}”" for file in unsent), 20)
+    listed = first_of((quoted(file.name) for file in unsent), 20)
     words = _("These files have not been delivered, and never will be, so the new ones must hold all of it: {files}.")
     return listed and words.format(files=listed)
 

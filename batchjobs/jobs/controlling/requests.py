@@ -18,7 +18,7 @@ from batchjobs.kit.business_days import checked_date
 from batchjobs.kit.language import project_language
 from batchjobs.kit.refusals import blamed_on
 from batchjobs.kit.scopes import only_of, within_reach
-from batchjobs.kit.text import calendar_date, checked_key
+from batchjobs.kit.text import calendar_date, checked_key, quoted
 from batchjobs.models import KEY_LENGTH, BatchJob, Origin, RunRequest, Trigger, validate_name
 from batchjobs.scheduling import requests, timetable
 from batchjobs.tasks import named
@@ -66,7 +66,7 @@ def raise_event(
     lineage = lineage_of_new_work() if jobs else None
     for job, job_params in _params_by_job(jobs, {} if params is None else params).items():
         if not (request_id := _id_with_key(job, name, key)):
-            with blamed_on(f"“{job}”"):
+            with blamed_on(quoted(job)):
                 stored = named.store_params(job.name, job_params)
             added = requests.add(
                 job.pk, cause, params=stored, event=name, key=key, by_trigger=True, by=by, lineage=lineage, day=day

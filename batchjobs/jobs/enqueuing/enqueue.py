@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from batchjobs.jobs.causes import lineage_of_new_work
 from batchjobs.jobs.defining.definition import Columns, caption_to_store
@@ -59,6 +60,9 @@ class NewJob(NamedTuple):
     params: dict[str, Any]
     key: str = ""
     id: int | None = None
+
+
+_BAD_KEY = gettext_lazy("A unique key is plain text of at most {limit} characters.")
 
 
 def enqueue(
@@ -131,7 +135,7 @@ def _insert_all(columns: Columns, jobs: list[NewJob]) -> list[int]:
 
 
 def _checked_unique_key(unique_key: object) -> str:
-    return checked_key(unique_key, KEY_LENGTH, _("A unique key is plain text of at most {limit} characters."))
+    return checked_key(unique_key, KEY_LENGTH, _BAD_KEY)
 
 
 def _shared_columns(task: RegisteredTask, settings: dict[str, Any], task_caption: str) -> Columns:

@@ -6,7 +6,7 @@ from batchjobs.jobs.forecast.simulation import Work
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.language import untranslated
 from batchjobs.kit.scopes import is_within_reach
-from batchjobs.kit.text import moment
+from batchjobs.kit.text import moment, quoted
 
 
 def waits_for(work: Work, by: Actor) -> str:
@@ -58,4 +58,4 @@ def outlook_in_words(work: Work, by: Actor) -> str:
 def title_of(work: Work, by: Actor) -> str:
     if not is_within_reach(work.job, by):
         return _("job {number}").format(number=work.job.pk)
-    return f"“{work.job}” ({work.job.name})" if work.job.name else f"“{work.job}”"
+    return f"{quoted(work.job)} ({work.job.name})" if work.job.name else quoted(work.job)

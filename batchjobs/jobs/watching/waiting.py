@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from batchjobs.jobs.controlling import moves
-from batchjobs.kit.text import first_of, moment, number, sentence
+from batchjobs.kit.text import first_of, moment, number, quoted, sentence
 from batchjobs.models import (
     ACTIVE,
     RUNNING,
@@ -28,7 +28,7 @@ def is_served(group_name: str) -> bool:
 
 
 def _why_unserved(group_name: str) -> str:
-    if drained := first_of((f"“{server}”" for server in _servers_taking(group_name).alive()), 3):
+    if drained := first_of((quoted(server) for server in _servers_taking(group_name).alive()), 3):
         # Translators: A server that is draining finishes its tasks, and takes no new ones.
         words = _("Every server that takes the group “{group}” is draining: {servers}.")
         return words.format(group=group_name, servers=drained)
@@ -92,7 +92,7 @@ def _awaited_parents(task_ids: list[int]) -> dict[int, str]:
     parents = defaultdict(list)
     edges = RunDependency.objects.filter(task__in=task_ids, state=RunDependency.State.OPEN).order_by("depends_on_id")
     for task_id, caption in edges.values_list("task_id", "depends_on__caption")[:5000]:
-        parents[task_id].append(f"“{caption}”")
+        parents[task_id].append(quoted(caption))
     named, unnamed = _("It waits for {tasks}."), _("It waits for a dependency.")
     return {pk: named.format(tasks=first_of(parents[pk], 3)) if parents[pk] else unnamed for pk in task_ids}
 

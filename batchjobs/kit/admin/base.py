@@ -55,6 +55,8 @@ class BaseAdmin(ModelAdmin):
     reach_needs_lookups = False
     # These actions are offered only on lists for which `fitting_actions` returns them.
     narrowed_actions: Collection[str] = ()
+    # django-unfold offers to add an object only if this is set.
+    show_add_link = True
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     ordering = ["-pk"]

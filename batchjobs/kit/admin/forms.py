@@ -21,7 +21,7 @@ from django.utils.translation import gettext_lazy
 from batchjobs.kit import shown_zone
 from batchjobs.kit.admin.typed_fields import DateText, TypedValues
 from batchjobs.kit.spelling import typed
-from batchjobs.kit.text import MESSAGE_LIMIT
+from batchjobs.kit.text import MESSAGE_LIMIT, yes_or_no
 
 # The name of the hidden input that holds a digest of each value that a page's forms showed.
 SHOWN = "_shown"
@@ -128,7 +128,7 @@ def _spelled(value: Any) -> str:
 def _conflict(field: forms.BoundField) -> str:
     value = field.initial
     if isinstance(value, bool):
-        value = _("yes") if value else _("no")
+        value = yes_or_no(value)
     choices = {str(key): label for key, label in getattr(field.field, "choices", ())}
     now = ", ".join(
         str(choices.get(_spelled(one), one))

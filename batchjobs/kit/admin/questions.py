@@ -47,6 +47,11 @@ class ListedForm(ActionForm):
     up_to = forms.CharField(required=False, widget=forms.HiddenInput, label="")
     checksum = forms.CharField(required=False, widget=forms.HiddenInput, label="")
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # django-unfold shows its Run button only once this attribute has told it of a choice. Django ignores it.
+        self.fields["action"].widget.attrs["x-model"] = "action"
+
 
 class Question:
     """A page that asks the user to confirm an action. An answer counts only if the page would still say the same.

@@ -8,8 +8,7 @@ from django.core.management.base import CommandError
 
 from batchjobs.conf import setting
 from batchjobs.engine.connections import sessions
-from batchjobs.kit.commands import RefusingCommand, names, whole_number
-from batchjobs.management.output import english_count
+from batchjobs.kit.commands import RefusingCommand, english_count, names, whole_number
 from batchjobs.server import connections, project_apps
 from batchjobs.server.supervisor import ServerFailure, Supervisor
 
@@ -44,7 +43,7 @@ class Command(RefusingCommand):
         stops, server = (signal.SIGTERM, signal.SIGINT), supervisor.server
         handlers = [signal.signal(number, lambda got, _: _stop(supervisor, got, parent)) for number in stops]
         if options["verbosity"]:
-            size = english_count(server.threads, "thread", "threads")
+            size = english_count(server.threads, "thread")
             self.stderr.write(f"Batch server {server} is up with {size}.", str)
         try:
             supervisor.run(should_stop=is_orphan)

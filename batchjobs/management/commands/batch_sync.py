@@ -7,8 +7,7 @@ from django.core.management.base import CommandError
 from batchjobs.jobs.defining.soundness import broken_jobs
 from batchjobs.jobs.defining.sync import sync
 from batchjobs.jobs.defining.triggers import ambiguities
-from batchjobs.kit.commands import RefusingCommand, operator
-from batchjobs.management.output import english_count
+from batchjobs.kit.commands import RefusingCommand, english_count, operator
 from batchjobs.models import BatchJob
 
 
@@ -32,5 +31,5 @@ class Command(RefusingCommand):
         if check and broken and not lines:
             raise CommandError(f"The code could not run every stored job. {broken[0]}")
         if check and lines:
-            jobs = english_count(len(lines), "job", "jobs")
+            jobs = english_count(len(lines), "job")
             raise CommandError(f"batch_sync would change {jobs} as above. Nothing was changed.")

@@ -2,8 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from batchjobs.kit.commands import RefusingCommand
-from batchjobs.management.output import english_count
+from batchjobs.kit.commands import RefusingCommand, english_count
 from batchjobs.monitoring.verify import broken_guarantees
 
 
@@ -14,4 +13,4 @@ class Command(RefusingCommand):
         broken = broken_guarantees()
         self.stdout.write("\n".join(broken) or "All guarantees hold.")
         if broken:
-            raise CommandError(f"{english_count(len(broken), 'check', 'checks')} failed.")
+            raise CommandError(f"{english_count(len(broken), 'check')} failed.")

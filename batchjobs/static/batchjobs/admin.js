@@ -139,6 +139,8 @@ function equip(part) {
 }
 
 document.addEventListener("DOMContentLoaded", () => {
+    // django-unfold leaves Django's class off the list of messages.
+    if (document.querySelector("#unfold-theme-colors")) document.querySelector("#main > div > div > ul:not(#content *)")?.classList.add("messagelist");
     restoreMessages();
     tellZone();
     equip(document);

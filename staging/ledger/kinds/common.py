@@ -4,21 +4,17 @@ from datetime import date
 from typing import Any
 
 from django.db.models import QuerySet
-from django.utils.functional import lazy
 from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import gettext_noop
 
 from batchjobs.kit import db, watched
 from batchjobs.kit.language import Words
-from batchjobs.kit.text import calendar_date, number
+from batchjobs.kit.text import lazy_date
 from staging.api import RowError, admin_url
 from staging.ledger import master_data
 from staging.ledger.models import Account, ClosedPeriod, Vendor
 from staging.ledger.models.periods import period_covering
-
-# An error's text is made when it is stored or shown, so its values must wait for that language too.
-lazy_date, lazy_number = lazy(calendar_date, str), lazy(number, str)
 
 _TWIN_CAUSES = {
     Vendor: _("It differs from another vendor only in case or spacing"),

@@ -12,9 +12,10 @@ from django.utils.translation import gettext_noop
 
 from batchjobs.kit import db, watched
 from batchjobs.kit.language import Words
+from batchjobs.kit.text import lazy_number
 from staging.api import ERASED, DocumentKind, RowError, admin_url
 from staging.ledger import master_data, voucher_numbers
-from staging.ledger.kinds.common import closed_on, lazy_number, link_to_periods
+from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.kinds.journal_headers import SYNONYMS
 from staging.ledger.models import Account, ClosedPeriod, LedgerEntry, StagedVoucher, StagedVoucherLine, Voucher
 from staging.ledger.models.journals import voucher_key

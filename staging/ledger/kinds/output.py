@@ -12,8 +12,9 @@ from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit import db
 from batchjobs.kit.language import Words
+from batchjobs.kit.text import lazy_number
 from staging.api import Kind, RowError, admin_url
-from staging.ledger.kinds.common import closed_on, lazy_number, link_to_periods
+from staging.ledger.kinds.common import closed_on, link_to_periods
 from staging.ledger.models import ClosedPeriod, ItemLedgerEntry, Location, ProductionOrder, StagedOutput
 
 _ADD_STOCK = """

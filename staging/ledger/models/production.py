@@ -117,7 +117,7 @@ class StagedOutput(StagedRow):
     )
 
     class Meta:
-        verbose_name = _("staged production output")
+        verbose_name = pgettext_lazy("one row", "staged production output")
         verbose_name_plural = _("staged production output")
 
 

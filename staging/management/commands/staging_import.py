@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from batchjobs.kit.commands import RefusingCommand, operator, whole_number
+from batchjobs.kit.commands import RefusingCommand, english_count, operator, whole_number
 from batchjobs.kit.refusals import message_of
 from batchjobs.kit.spelling import typed
 from staging import approvals
@@ -39,11 +39,6 @@ def amount(text: str) -> str:
         return text if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else f"{typed.read_number(text):f}"
     except ValidationError as refusal:
         raise ArgumentTypeError(message_of(refusal)) from None
-
-
-def _so_many(count: int, noun: str) -> str:
-    """A command's output is in English, whatever the project's language."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _flags_of_kinds() -> dict[str, str]:
@@ -134,14 +129,15 @@ class Command(RefusingCommand):
     def _describe(self, title: str, reading: Reading, noun: str) -> None:
         if reading.recognised:
             self.stdout.write(f"Recognised as {reading.recognised}.")
-        lines = _so_many(reading.lines, "line")
+        lines = english_count(reading.lines, "line")
         if reading.lines and not reading.rows:
             self.stdout.write(
-                f"{title}: {lines} of an export mended {_so_many(reading.mended, noun)}. Post them with staging_repost."
+                f"{title}: {lines} of an export mended {english_count(reading.mended, noun)}. "
+                "Post them with staging_repost."
             )
         else:
             self.stdout.write(
-                f"{title}: {lines} staged as {_so_many(reading.rows, noun)}, {reading.errors:,} in Error."
+                f"{title}: {lines} staged as {english_count(reading.rows, noun)}, {reading.errors:,} in Error."
             )
         if reading.totals:
             self.stdout.write(f"Total: {money.stored_in_words(reading.totals)}")
@@ -154,6 +150,6 @@ class Command(RefusingCommand):
         for line, row_id, label, old, new in reading.changes[:MOST_SHOWN]:
             self.stdout.write(f"Line {line}, row {row_id}, {label}: “{old}” → “{new}”")
         if (unshown := len(reading.changes) + reading.unlisted_changes - MOST_SHOWN) > 0:
-            self.stdout.write(f"And {_so_many(unshown, 'more change')}.")
+            self.stdout.write(f"And {english_count(unshown, 'more change')}.")
         for warning in reading.warnings:
             self.stdout.write(f"Warning: {warning}")
