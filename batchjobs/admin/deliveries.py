@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext_lazy, pgettext_lazy
+from django.utils.translation import gettext_lazy, ngettext_lazy, pgettext_lazy
 
 from batchjobs.alerts import backlog, outbox, webhooks
 from batchjobs.kit.actors import Actor
@@ -22,7 +22,7 @@ from batchjobs.models import Channel, Delivery, DeliveryStatus
 
 class DeliveryAdmin(DeletedWithUsers):
     # Translators: This column says what a message is about.
-    list_display = ["about", "channel", "receiver", "state", "created_at", "tries", "answer"]
+    list_display = ["about", "channel", "sent_to", "state", "created_at", "tries", "answer"]
     list_filter = ["status", "channel", "type"]
     search_fields = ["text", "receiver"]
     actions = ["resend"]
@@ -40,6 +40,10 @@ class DeliveryAdmin(DeletedWithUsers):
             self.route("<int:delivery_id>/resend/", self.resend_view, "resend", "send_delivery", POST),
             *super().get_urls(),
         ]
+
+    @admin.display(description=gettext_lazy("receiver"), ordering="receiver")
+    def sent_to(self, delivery: Delivery) -> str:
+        return delivery.receiver_in_words
 
     @admin.display(description=pgettext_lazy("column", "about"))
     def about(self, delivery: Delivery) -> str:

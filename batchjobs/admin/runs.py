@@ -110,10 +110,15 @@ class RunAdmin(RunRepairs, HistoryAdmin):
 
 
 class TaskRunAdmin(HistoryAdmin):
-    list_display = ["caption", "in_run", "state", "attempt", "started_at", "took", "reason"]
+    list_display = ["caption", "in_run", "task_status", "attempt", "started_at", "took", "reason"]
     list_select_related = ["run__job"]
     list_filter = ["status"]
     search_fields = ["caption"]
+
+    @admin.display(description=gettext_lazy("status"), ordering="status")
+    def task_status(self, task: TaskRun) -> str:
+        """Django would take a column named `state` for the model's field of that name."""
+        return self.state(task)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[TaskRun]:
         return super().get_queryset(request).defer("result")

@@ -65,7 +65,12 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         # Translators: The type of a message is a code, such as run.ended.
-        return gettext("{type} for {receiver}").format(type=self.type, receiver=self.receiver)
+        return gettext("{type} for {receiver}").format(type=self.type, receiver=self.receiver_in_words)
+
+    @property
+    def receiver_in_words(self) -> str:
+        """The signal's receiver is stored under an English name."""
+        return gettext(self.receiver) if self.channel == Channel.SIGNAL else self.receiver
 
 
 class ReceiverState(models.Model):

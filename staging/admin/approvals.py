@@ -72,9 +72,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
             total=money.stored_in_words(found.totals),
             source=source if source and is_within_reach(source, Actor.of(request.user)) else None,
             choices=ImportOptions.from_json(source.options).in_words(kind) if source else [],
-            facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()]
-            if row
-            else [],
+            facts=values.facts_of(kind, row) if row else [],
             row_url=row and kind_url(kind, "change", row.pk),
             form=CommentForm(),
             changes=changes,

@@ -104,7 +104,7 @@ class DocumentLines:
         cells = [
             (self._amount(value), True)
             if name in kind.money_fields and value is not None
-            else (values.spelled(value), False)
+            else (values.for_reader(value), False)
             for name, value in stored.items()
         ]
         form = self._form(f"line{line.pk}", stored, unread, self._proposed.get(line.pk)) if self.may_correct else None

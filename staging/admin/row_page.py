@@ -138,7 +138,7 @@ class RowPage(actions.RowActions):
             forms=[form] if form else [],
             form=form,
             forms_with_lines=[form, *(document.forms if document else ())],
-            facts=[(field.verbose_name, values.shown(kind, row, name)) for name, field in kind.fields.items()],
+            facts=values.facts_of(kind, row),
             reasons=[(each, mend_link_for(request, kind, row, each)) for each in reasons[:MOST_REASONS]],
             further_reasons=max(len(reasons) - MOST_REASONS, 0),
             document=document,

@@ -295,7 +295,7 @@ class StagedRowAdmin(RowPage, EraseAction):
         def column(row: Any) -> str:
             if is_money and row.amount is not None:
                 return money.in_words({values.currency_of(self.kind, row): row.amount})
-            text = values.shown(self.kind, row, name)
+            text = values.for_reader(values.tidy(self.kind, row, name))
             return format_html('<span class="nowrap">{}</span>', text) if 0 < len(text) < 20 else text
 
         column.__name__ = "money" if is_money else name

@@ -10,9 +10,8 @@ from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.admin import TypedForm
-from batchjobs.kit.text import spaced
 from staging.admin.row_forms import amount_field
-from staging.imports.options import ImportOptions, options_not_for
+from staging.imports.options import ImportOptions, label_for, options_not_for
 from staging.imports.originals import check_size
 from staging.kinds import RegisteredKind
 from staging.models import Import, ImportProfile
@@ -141,9 +140,7 @@ class OptionsForm(TypedForm):
         super().__init__(data, initial=initial | {f"flag_{flag}": True for flag in options.flags})
         self._add_columns(source, options, _columns(source, [*options.mapping.values(), sign]))
         for flag, text in kind.flags_for(by).items():
-            self.fields[f"flag_{flag}"] = forms.BooleanField(
-                label=spaced(flag).capitalize(), help_text=text, required=False
-            )
+            self.fields[f"flag_{flag}"] = forms.BooleanField(label=label_for(flag), help_text=text, required=False)
         unfit = {
             "sign_value": not kind.has_money,
             "currency": not kind.has_currency,

@@ -24,7 +24,7 @@ from staging.imports.grouping import group_lines
 from staging.imports.load import OnProgress, given_defaults, judged_records, load, watched
 from staging.imports.options import ImportOptions
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, Rows, money
-from staging.kinds.values import currency_of, shown, spelled, tidy_in_line
+from staging.kinds.values import currency_of, for_reader, shown, tidy, tidy_in_line
 from staging.mapping.reading import advice_on_vouchers, read_table
 from staging.mending import export
 from staging.models import Import, ImportStatus, Reading, RowStatus, SourceFile
@@ -187,12 +187,12 @@ def _sample(kind: RegisteredKind, source: Import) -> list[Any]:
         reasons[entry.row_id, entry.line_id].append(entry.message)
     sample = []
     for row in rows:
-        header = [shown(kind, row, name) for name in kind.fields]
+        header = [for_reader(tidy(kind, row, name)) for name in kind.fields]
         if not isinstance(kind, RegisteredDocumentKind):
             sample.append([row.source_line, *header, " ".join(reasons[row.pk, None])])
             continue
         for line in kind.lines_of(row.pk).order_by("pk")[: max(2 * SAMPLE_ROWS - len(sample), 0)]:
-            own = [spelled(tidy_in_line(kind, row, line, name)) for name in kind.line_fields]
+            own = [for_reader(tidy_in_line(kind, row, line, name)) for name in kind.line_fields]
             said = reasons.pop((row.pk, None), []) + reasons[row.pk, line.pk]
             sample.append([line.source_line, *header, *own, " ".join(said)])
             header = [""] * len(header)

@@ -5,7 +5,7 @@ from typing import Any, Self
 from django.core.exceptions import ValidationError
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
-from django.utils.translation import pgettext_lazy
+from django.utils.translation import pgettext, pgettext_lazy
 
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.refusals import blamed_on
@@ -166,5 +166,5 @@ def flag_for(option: str) -> str:
 
 
 def label_for(option: str) -> str:
-    """Return what pages call an option. A kind's own flag has only the name that its programmer gave it."""
-    return str(_LABELS.get(option) or capfirst(spaced(option)))
+    """Return what pages call an option. A kind's own flag goes by its name, which the kind's app may translate."""
+    return str(_LABELS.get(option) or pgettext("import option", capfirst(spaced(option))))

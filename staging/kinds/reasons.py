@@ -67,5 +67,5 @@ def invalid_value(field: str, cell: str, message: Words, line: int | None = None
 
 @cache
 def _cause_for(field: str) -> Words:
-    # Translators: The field is the name of a column, such as "invoice date". It is not translated, so set it in quotes.
-    return format_lazy(_("The {field} is missing or cannot be taken."), field=spaced(field))
+    # Translators: The field is the name of a column, such as "invoice date". Set it in quotes.
+    return format_lazy(_("The {field} is missing or cannot be taken."), field=_(spaced(field)))

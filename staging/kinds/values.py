@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -19,6 +19,7 @@ from django.utils.translation import gettext as _
 from batchjobs.kit import internals
 from batchjobs.kit.audit import AuditEntry
 from batchjobs.kit.refusals import message_of
+from batchjobs.kit.text import calendar_date, number, yes_or_no
 from staging.kinds import RegisteredDocumentKind, RegisteredKind, money
 from staging.kinds.columns import Fields, spellings_of
 from staging.models.row import is_text
@@ -133,6 +134,22 @@ def currency_of(kind: RegisteredKind, row: Any) -> str:
 
 def shown(kind: RegisteredKind, row: Any, name: str) -> str:
     return spelled(tidy(kind, row, name))
+
+
+def for_reader(value: Any) -> str:
+    """Return the value as a page shows it, by the active locale. Whole numbers may be codes, and are not grouped."""
+    if isinstance(value, datetime):
+        return f"{calendar_date(local := timezone.localtime(value))} {local.time()} {local:%Z}"
+    if isinstance(value, date):
+        return calendar_date(value)
+    if isinstance(value, bool):
+        return yes_or_no(value)
+    return number(value) if isinstance(value, Decimal) else spelled(value)
+
+
+def facts_of(kind: RegisteredKind, row: Any) -> list[tuple[Any, str]]:
+    """Return each field's label and value, for a page."""
+    return [(field.verbose_name, for_reader(tidy(kind, row, name))) for name, field in kind.fields.items()]
 
 
 def changes_in_words(kind: RegisteredKind, event: AuditEntry) -> list[tuple[str, str, str]]:

@@ -102,3 +102,8 @@ def test_an_alert_about_a_running_job_needs_someone(tab):
     Run.objects.update(started_at=timezone.now() - timedelta(hours=1))
     raise_overdue()
     assert "has been running for over" in text_of(tab("/admin/"), "#alerts")
+
+
+def test_the_list_of_task_runs_shows_their_status(tab_of):
+    run_job(job_of("shop.noop"))
+    assert "✓ Ended" in tab_of("Auditor")(url(TaskRun, "changelist")).page.select_one("#result_list").text

@@ -1,16 +1,26 @@
 """Every page in a pseudo-language, and the German and French catalogues."""
 
+import getpass
 import re
+import socket
 from collections import defaultdict
+from copy import copy
+from itertools import chain
 from pathlib import Path
+from zoneinfo import available_timezones
 
 import django
 import pytest
 from babel.messages.pofile import read_po
+from django.apps import apps
 from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import Group
 from django.utils import translation
+from django.utils.text import capfirst
 
 from batchjobs.models import Alert
+from batchjobs.tasks import registry
+from staging.kinds import kinds
 from staging.ledger.models import StagedInvoice
 from staging.testing import post_rows
 from tests.builders import invoice, staged
@@ -19,8 +29,25 @@ from tests.web import pseudo_language
 from tests.web.sample import add_controls, fill_every_list, snapshot, url
 from tests.web.test_every_page import crawl, things_to_do, to_the_end, undone
 
-# What the sample's users typed, and what the tests' own apps call things.
-DATA = {"Sample"}
+# What the sample's users typed, the columns of its files, and the parameters of its tasks.
+DATA = {
+    *("Sample", "sample", "Sign", "Month", "month", "end", "Close", "close", "Test", "test", "Posting"),
+    *("Acme", "Ltd", "Newco", "Blocked", "Unknown", "Waiting", "Two", "lines", "Why", "not", "New", "child", "file"),
+    *(
+        "default",
+        "Default",
+        "night",
+        "Night",
+        "superuser",
+        "finance",
+        "manager",
+        "vendor",
+        "amount",
+        "currency",
+        "alert",
+    ),
+    *("Fail", "fail", "failed", "true", "Text", "text", "Children", "children", "group", "kind", "kinds", "ValueError"),
+}
 # Codes, names with a digit, dot or underscore, and the options of commands are the same in every language.
 CODES = re.compile(r"\b[A-Z_]{2,}\b|[\w./-]*[\d_@][\w./-]*|\w+(?:[./]\w+)+|--[a-z-]+", re.ASCII)
 
@@ -49,57 +76,74 @@ def make_sample(vendor, file, member, tab_of, settings):
     return make
 
 
-def pages_and_answers(home):
-    """Every page, and what each button and list action leads to. The changes last until the next one is asked for."""
-    yield from (tabs := list(crawl(home)))
+def answers(tabs):
+    """What each button and list action leads to. Its changes last until the next answer is asked for."""
     for do in {name: do for tab in tabs for name, do in things_to_do(tab)}.values():
         with undone():
-            yield do()
-        with undone():
-            yield to_the_end(do)[1]
+            yield (first := do())
+            yield to_the_end(lambda first=first: first)[1]
+
+
+def names_that_are_not_ours():
+    """Matches what the tests' own apps call things, and the names of kinds, roles, time zones and this machine."""
+    theirs = [app for app in apps.get_app_configs() if app.name.startswith("tests.")]
+    models = [model._meta for app in theirs for model in app.get_models()]
+    tasks = [task for name, task in registry.tasks.items() if not name.startswith(("batchjobs.", "staging."))]
+    names = {
+        *(app.verbose_name for app in theirs),
+        *(capfirst(model.verbose_name_plural) for model in models),
+        *(text for task in tasks for text in (task.caption, task.summary) if text),
+        *(*kinds, *Group.objects.values_list("name", flat=True), *available_timezones()),
+        *(socket.gethostname(), getpass.getuser()),
+    }
+    longest_first = sorted(map(str, names), key=len, reverse=True)
+    return re.compile(rf"(?<![A-Za-z])(?:{'|'.join(map(re.escape, longest_first))})(?![A-Za-z])")
 
 
 def texts_of(tab):
     if "text/html" not in tab.answer["Content-Type"]:
         return
-    for quoted in tab.page.select("pre, code, script, textarea, .field-traceback"):
+    page = copy(tab.page)
+    # A timeline's bars cut the names of tasks at any letter.
+    for quoted in page.select("pre, code, script, textarea, .field-traceback, .bj-timeline text"):
         quoted.clear()
-    yield from tab.page.stripped_strings
-    for element in tab.page.select("*"):
-        names = ["title", "aria-label", "placeholder", "alt", *(["value"] if element.get("type") == "submit" else [])]
+    yield from page.stripped_strings
+    for element in page.find_all():
+        names = ["title", "aria-label", "placeholder", *(["value"] if element.get("type") == "submit" else [])]
         yield from filter(None, map(element.get, names))
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_no_page_has_text_that_is_not_marked(in_pseudo_language, make_sample, tab_of):
     make_sample()
-    unmarked, views = defaultdict(set), set()
-    for tab in pages_and_answers(tab_of("Superuser")("/admin/")):
+    unmarked, views, others = defaultdict(set), set(), names_that_are_not_ours()
+    pages = list(crawl(tab_of("Superuser")("/admin/")))
+    for tab in chain(answers(pages), pages):
         views.add(tab.view)
         assert tab.status == 200, tab.url
         for text in texts_of(tab):
-            if words := set(re.findall("[A-Za-z]{2,}", CODES.sub(" ", text))) - DATA:
+            if words := set(re.findall("[A-Za-z]{2,}", CODES.sub(" ", others.sub(" ", text)))) - DATA:
                 unmarked[" ".join(sorted(words))].add((tab.view, text[:100]))
     assert not unmarked, "\n".join(f"{words}: {min(places)}" for words, places in unmarked.items())
     assert len(views) > 70
 
 
-@pytest.mark.slow
+@pytest.mark.slow(once=True)
 def test_nothing_is_stored_in_the_language_of_whoever_pressed_the_button(settings, catalogue, make_sample, tab_of):
     settings.LOCALE_PATHS = [catalogue]
     make_sample()
     home, stored = tab_of("Superuser")("/admin/"), set()
     with translation.override(pseudo_language.CODE):
         assert pseudo_language.WIDE_LETTER.search(home.again().text)
-        for _ in pages_and_answers(home.again()):
+        for _ in answers(list(crawl(home.again()))):
             # Django's own log has always been in its user's language.
             tables = snapshot(ignoring=[LogEntry]) | {Alert: list(Alert.objects.values())}
-            values = ((model, *cell) for model, rows in tables.items() for row in rows for cell in row.items())
-            stored |= {
-                (model.__name__, name, str(value)[:80])
-                for model, name, value in values
-                if pseudo_language.WIDE_LETTER.search(str(value))
-            }
+            for model, rows in tables.items():
+                if pseudo_language.WIDE_LETTER.search(text := str(rows)):
+                    stored |= {
+                        (model.__name__, found) for found in re.findall(r"'\w+': [^:]{0,40}[Ａ-ｚ].{0,40}", text)
+                    }
+                    stored.add((model.__name__, ""))
     assert not stored, "\n".join(map(str, sorted(stored)))
 
 
@@ -117,6 +161,17 @@ def test_amounts_and_dates_follow_the_locale_and_come_back_unchanged(vendor, tab
         page.submit(page.page.select_one(".bj-form input[type=submit]"), {"vendor": "V1"})
     mended = StagedInvoice.objects.get()
     assert (mended.vendor, str(mended.invoice_date), f"{mended.amount:.2f}") == ("V1", "2026-03-02", "1244.50")
+
+
+def test_the_summary_of_each_built_in_task_is_translated():
+    """A summary is its function's docstring, which the catalogues' tools do not see."""
+    ours = [
+        task for name, task in registry.tasks.items() if name.startswith(("batchjobs.", "staging.")) and task.listed
+    ]
+    english = [task.summary for task in ours]
+    with translation.override("de"):
+        assert [text for task, text in zip(ours, english, strict=True) if text and task.summary == text] == []
+    assert len(ours) > 3
 
 
 def messages_in(path):

@@ -28,7 +28,7 @@ def test_staff_build_a_recurring_job_with_a_dependency_and_watch_it_run(browse, 
 
     def story(page):
         page.goto("/admin/batchjobs/batchjob/")
-        click(page, "Start a job")
+        page.get_by_role("link", name="Start a job").click()
         click(page, "Wait for a file")
         page.get_by_label("Path").fill(str(tmp_path / "go"))
         expect(page.get_by_label("Every")).to_be_hidden()
@@ -112,7 +112,7 @@ def test_a_clerk_selects_all_rows_in_error_and_re_posts_them_with_a_list_action(
         page.get_by_role("button", name="Save", exact=True).click()
         page.goto("/admin/staging_ledger/stagedinvoice/?status=error")
         page.locator("#action-toggle").check()
-        page.get_by_role("link", name="Select all 60").click()
+        page.get_by_text("Select all 60").click()
         page.locator("select[name=action]").select_option(label="Re-post")
         page.locator("button[name=index]").click()
         expect(page.locator(".messagelist")).to_contain_text("60 posted")

@@ -8,6 +8,7 @@ from django.contrib import admin
 from django.db import models
 from django.http import HttpRequest
 from django.utils.html import format_html
+from django.utils.translation import gettext_lazy
 
 from batchjobs.kit.html import when
 from batchjobs.kit.text import calendar_date
@@ -16,9 +17,9 @@ Column = Callable[[models.Model], str]
 
 
 def for_list(model: type[models.Model], listed: Iterable[Any]) -> list[Any]:
-    """Replace each date or time field in `list_display` by a column in our one format."""
+    """Give the dates and times in `list_display` our one format, and keep its ids from being written as amounts."""
     dated = {field.name: _dated(field) for field in model._meta.fields if isinstance(field, models.DateField)}
-    return [dated.get(name, name) for name in listed]
+    return [_id if name == "id" else dated.get(name, name) for name in listed]
 
 
 def tidy_read_only(request: HttpRequest, shown: Any, model: type[models.Model], read_only: Iterable[Any]) -> None:
@@ -44,6 +45,11 @@ def tidy_read_only(request: HttpRequest, shown: Any, model: type[models.Model], 
 @cache  # Django offers to sort by a column only if it gets the same one twice
 def _dated(field: Any) -> Column:
     return _column(field, when if isinstance(field, models.DateTimeField) else _day)
+
+
+@admin.display(description=gettext_lazy("ID"), ordering="id")
+def _id(instance: models.Model) -> str:
+    return str(instance.pk)
 
 
 def _day(day: Any) -> str:

@@ -91,4 +91,7 @@ def _pending_messages(request: HttpRequest) -> list[Any]:
     pending = list(storage)
     # Reading the messages marked them as used, but they have yet to be shown.
     storage.used = False
+    # Django turns a lazy text into one that it can store only in messages that nobody has read.
+    for message in pending:
+        message.message = str(message.message)
     return pending

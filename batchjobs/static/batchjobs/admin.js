@@ -138,9 +138,16 @@ function equip(part) {
     }
 }
 
+// django-unfold leaves Django's class off the messages, and fails unless it can write a chosen file's name beside it.
+function fitUnfold() {
+    document.querySelector("#main > div > div > ul:not(#content *)")?.classList.add("messagelist");
+    for (const input of document.querySelectorAll(".bj-form [type=file]")) {
+        input.after(Object.assign(document.createElement("input"), {type: "text", hidden: true}));
+    }
+}
+
 document.addEventListener("DOMContentLoaded", () => {
-    // django-unfold leaves Django's class off the list of messages.
-    if (document.querySelector("#unfold-theme-colors")) document.querySelector("#main > div > div > ul:not(#content *)")?.classList.add("messagelist");
+    if (document.querySelector("#unfold-theme-colors")) fitUnfold();
     restoreMessages();
     tellZone();
     equip(document);

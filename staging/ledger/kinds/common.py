@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
-from django.utils.translation import gettext_noop
+from django.utils.translation import gettext_noop, pgettext_lazy
 
 from batchjobs.kit import db, watched
 from batchjobs.kit.language import Words
@@ -25,6 +25,9 @@ _HEADINGS = {
     Vendor: (gettext_noop("New vendors"), gettext_noop("Renamed vendors"), gettext_noop("Unblocked vendors")),
     Account: (gettext_noop("New accounts"), gettext_noop("Renamed accounts"), gettext_noop("Unblocked accounts")),
 }
+
+# Pages look up the names of the kinds' flags as they run, so these are here to be found for the catalogues.
+_FLAG_NAMES = pgettext_lazy("import option", "Create vendors"), pgettext_lazy("import option", "Create accounts")
 
 
 def closed_on(day: date, periods: list[ClosedPeriod]) -> Iterator[RowError]:
