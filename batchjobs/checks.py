@@ -34,6 +34,8 @@ _MINIMUMS = {
 }
 _READ_COMMITTED = 2
 _SHORTEST_KEY_BYTES = 24
+_OUTAGES, _POP_UPS = "batchjobs.middleware.DatabaseOutages", "batchjobs.middleware.PopupAlerts"
+_SESSIONS = "django.contrib.sessions.middleware.SessionMiddleware"
 
 
 @checks.register("batchjobs")
@@ -50,6 +52,18 @@ def check_templates(**kwargs: Any) -> list[checks.CheckMessage]:
         fix = f"Add '{checkout}' to TEMPLATES[0]['DIRS']." if checkout.is_dir() else "Set TEMPLATES[0]['APP_DIRS']."
         return [checks.Warning("The admin pages of Batchjobs cannot be found.", hint=fix, id="batchjobs.W001")]
     return []
+
+
+@checks.register("batchjobs", deploy=True)
+def check_middleware(**kwargs: Any) -> list[checks.CheckMessage]:
+    listed, fixes = list(settings.MIDDLEWARE), []
+    if _OUTAGES not in (listed[: listed.index(_SESSIONS)] if _SESSIONS in listed else listed):
+        fixes.append(
+            ("A database outage will show as server errors.", f"Put {_OUTAGES} before the session middleware.")
+        )
+    if _POP_UPS not in listed:
+        fixes.append(("No alert will pop up.", f"Add {_POP_UPS} to the end of MIDDLEWARE."))
+    return [checks.Warning(problem, hint=fix, id="batchjobs.W005") for problem, fix in fixes]
 
 
 @checks.register(checks.Tags.database)

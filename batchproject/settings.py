@@ -95,6 +95,8 @@ if django.VERSION < (6, 1):
 else:
     MAILERS = {"default": mailer_from(_mail)}
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "batchjobs@localhost")
+# Alerts of jobs that have no owner go to these. Django 6 has dropped the name beside each address.
+ADMINS = [address if django.VERSION >= (6,) else ("", address) for address in env.list("ADMINS", default=[])]
 
 # For ordinary django-q2 tasks, which a `qcluster` of their own runs. Batch servers configure their clusters themselves.
 Q_CLUSTER = {"name": "batchproject", "orm": "default", "timeout": 300, "retry": 360}

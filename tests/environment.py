@@ -13,7 +13,7 @@ from batchproject.private_db import PrivateDatabase
 HOME = Path(tempfile.mkdtemp(prefix="batchjobs-tests-")).resolve()
 DATABASE = PrivateDatabase(HOME)
 os.environ.update(BATCH_HOME=str(HOME), DATABASE_URL=DATABASE.url(), DJANGO_SETTINGS_MODULE="tests.settings")
-_OF_THE_USER = "TIME_ZONE LANGUAGE_CODE STAGING_CURRENCY HTTPS DEBUG ALLOWED_HOSTS EMAIL_URL LOG_LEVEL"
+_OF_THE_USER = "TIME_ZONE LANGUAGE_CODE STAGING_CURRENCY HTTPS DEBUG ALLOWED_HOSTS EMAIL_URL ADMINS LOG_LEVEL"
 for name in _OF_THE_USER.split():
     os.environ.pop(name, None)
 os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))

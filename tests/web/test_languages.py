@@ -158,6 +158,7 @@ def test_amounts_and_dates_follow_the_locale_and_come_back_unchanged(vendor, tab
         listed = tab_of("Finance")(url(StagedInvoice, "changelist"))
         assert (amount in listed.text, day in listed.text, "not found" in listed.text) == (True, True, False)
         page = tab_of("Finance")(url(row))
+        assert page.page.select_one("[name=amount]")["value"] == "1244,50"
         page.submit(page.page.select_one(".bj-form input[type=submit]"), {"vendor": "V1"})
     mended = StagedInvoice.objects.get()
     assert (mended.vendor, str(mended.invoice_date), f"{mended.amount:.2f}") == ("V1", "2026-03-02", "1244.50")

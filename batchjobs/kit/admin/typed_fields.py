@@ -12,6 +12,8 @@ from functools import cache
 from typing import Any
 
 from django import forms
+from django.conf import settings
+from django.utils.formats import get_format
 from django.utils.translation import gettext_lazy as _
 
 from batchjobs.kit.spelling import numbers, typed
@@ -26,7 +28,8 @@ class NumberText(forms.TextInput):
 
     def format_value(self, value: Any) -> str | None:
         if isinstance(value, Decimal | float):
-            return numbers.unambiguous(value)
+            mark = get_format("DECIMAL_SEPARATOR") if settings.USE_I18N else "."
+            return numbers.unambiguous(value).replace(".", mark if mark in numbers.MARKS else ".")
         return None if value in (None, "") else str(value)
 
 

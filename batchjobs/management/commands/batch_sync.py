@@ -3,6 +3,7 @@ from dataclasses import replace
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.utils.translation import gettext as _
 
 from batchjobs.jobs.defining.soundness import broken_jobs
 from batchjobs.jobs.defining.sync import sync
@@ -22,7 +23,8 @@ class Command(RefusingCommand):
         )
 
     def handle(self, *args: Any, check: bool, **options: Any) -> None:
-        lines = sync(by=replace(operator(), name=f"batch_sync, by {operator()}"), check=check)
+        by = replace(operator(), name=_("batch_sync, by {user}").format(user=operator()))
+        lines = sync(by=by, check=check)
         self.stdout.write("\n".join(lines) or "The stored jobs are what the code says.")
         for job, why in ambiguities(BatchJob.named()):
             self.stderr.write(f"{job.name}: {why}")

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from django.apps import apps
@@ -34,7 +35,7 @@ def isolated(work: Callable[..., T], options: ReadOptions, *arguments: Any) -> t
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            [_python(), "-P", "-c", f"from {__name__} import serve; serve()"],
             input=pickle.dumps(
                 (_language_settings(), translation.get_language(), work, spool.descriptor, limits, arguments)
             ),
@@ -101,3 +102,8 @@ def _too_large(limits: Limits) -> Refusal:
             "The file is damaged, or takes more memory to unpack than the limit of {limit}. Save it again, or split it."
         ).format(limit=size_text(limits.memory_bytes))
     )
+
+
+def _python() -> str:
+    """Under uWSGI, `sys.executable` is the web server itself."""
+    return sys.executable if "python" in Path(sys.executable).name else str(Path(sys.prefix, "bin", "python3"))
