@@ -8,11 +8,11 @@ from django.db import connection
 
 from batchproject.private_db import PrivateDatabase, binaries, data_folder
 from batchproject.private_db.account import hand_over
-from benchmarks.proxy import Proxy, url_through
+from benchmarks.proxy import LOOPBACK, Proxy, url_through
 
 
 class Pair:
-    def __init__(self, primary: PrivateDatabase, address: str) -> None:
+    def __init__(self, primary: PrivateDatabase, address: str = LOOPBACK) -> None:
         self.primary, self.other = primary, PrivateDatabase(primary.home / "other")
         self.proxies = [Proxy(database, address=address) for database in (self.primary, self.other)]
         self.url = url_through(*self.proxies)

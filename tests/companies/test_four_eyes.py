@@ -165,7 +165,7 @@ def test_an_inboxs_file_that_is_refused_once_it_is_approved_is_filed_as_failed(m
 def test_a_correction_is_a_proposal_until_it_is_approved(failed, clerk, manager, browser):
     row_page = browser(clerk)(url(StagedInvoice, "change", failed.pk))
     assert "waits for approval" in row_page.press("Save and re-post", vendor="V1", amount="12.50").text
-    assert "1 row with a correction that waits" in browser(clerk)(url(StagedInvoice, "changelist")).act("repost").text
+    assert "1 row (with a correction that waits" in browser(clerk)(url(StagedInvoice, "changelist")).act("repost").text
     run_waiting_jobs()
     assert StagedInvoice.objects.values_list("vendor", "status").get() == ("V9", "error")
     page = page_of(browser(manager))

@@ -1,6 +1,7 @@
 """`batch_each` and rates on a real server."""
 
 import pytest
+from django.db import transaction
 
 from batchjobs.api import control_job
 from batchjobs.jobs.controlling import controls
@@ -21,7 +22,9 @@ def test_two_runs_over_the_same_records_process_each_once(task, rival):
     made = orders(*[""] * 300)
     with rival.transaction():
         rival.execute("SELECT FROM each_order FOR NO KEY UPDATE")
-        jobs = [job_of(task), job_of(task)]
+        # Saved one after the other, the first job's workers could take every thread before the second has begun.
+        with transaction.atomic():
+            jobs = [job_of(task), job_of(task)]
         until(lambda: TaskRun.objects.filter(name=task.name, status="ended").count() == 2)
         until_blocked(4)
     counts = [finished(job).last_run.counts for job in jobs]

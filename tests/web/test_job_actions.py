@@ -182,7 +182,8 @@ def test_a_resumed_run_keeps_its_failure_its_limit_and_its_own_time(tab_of):
 
 
 def test_a_run_says_who_canceled_it(page):
-    assert "Batch-operator canceled" in page(nightly(running=True)).press("Cancel").follow("Open the latest run").text
+    run = page(nightly(running=True)).press("Cancel").follow("Open the latest run")
+    assert "Canceled, by batch-operator" in run.text
 
 
 def test_a_withheld_job_stays_withheld_when_its_recurrence_is_removed(page):

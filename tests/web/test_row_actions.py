@@ -112,7 +112,7 @@ def test_a_row_of_a_withdrawn_or_reversed_import_is_not_restored(manager, import
     manager(imported("V9,1,2026-03-02,1.00,EUR")).follow("Withdraw").press("Withdraw", reason="Wrong")
     page = imported("V1,2,2026-03-02,1.00,EUR", "V9,3,2026-03-02,1.00,EUR")
     manager(page).follow("Reverse this import").press("Reverse", reason="Wrong")
-    assert "2 rows of an import that was withdrawn or reversed" in manager(ROWS).act("restore").text
+    assert "2 rows (of an import that was withdrawn or reversed)" in manager(ROWS).act("restore").text
     assert StagedInvoice.objects.filter(status="discarded").count() == 2
 
 

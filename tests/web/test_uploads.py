@@ -29,7 +29,7 @@ def test_a_proposal_is_filled_in_and_the_questions_name_the_pages_controls(uploa
     assert "“Date order: Day first” or “Date order: Month first”" in tab.text and "--" not in tab.text
     assert "“Sign column” and “Negative when”, or give “Sign column: None”" in tab.text
     assert tab.page.select_one("[name=map_vendor] [selected]").text == "Supplier(T) (V1)"
-    assert "existing vendors; all 2 lines can be read; all 2 numbers are distinct." in tab.text
+    assert "exist already (vendors); all 2 lines can be read; all 2 numbers are distinct." in tab.text
     assert "Confirm" not in tab.buttons() and Import.objects.get().options["mapping"] == {}
     assert "60.00 EUR" in (tab := tab.press("Preview again", **ANSWERS)).text
     tab.press("Confirm")
