@@ -30,7 +30,7 @@ class Command(RefusingCommand):
             rows = _narrowed(of_kind, rows, condition)
         done = erasure.erase(of_kind, rows, reason, by=Actor.of(user_named(options["user"])), dry_run=dry_run)
         if options["json"]:
-            self.write_json(asdict(done) | {"remarks": list(map(str, done.remarks)), "dry_run": dry_run})
+            self.write_json(asdict(done) | {"remarks": list(map(str, done.remarks))})
         else:
             self.stdout.write("\n".join(["This would be erased:" if dry_run else "Erased:", *done.in_words()]))
 
