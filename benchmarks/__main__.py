@@ -1,6 +1,7 @@
 """python -m benchmarks [PART ...]: the product on a real cluster, with its baselines in the same run."""
 
 import argparse
+import os
 from importlib import import_module
 
 from benchmarks.environment import throwaway_database
@@ -34,6 +35,8 @@ arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"There is no part {unknown.pop()}.")
 
+# Workers are frozen while a backlog is made, and on a slow machine that takes longer than the usual lease.
+os.environ.setdefault("BATCH_LEASE_SECONDS", "60")
 with throwaway_database():
     harness = import_module("benchmarks.speed.harness")
     harness.describe_machine()
