@@ -1,18 +1,13 @@
 """A marker goes through every route, is erased, and is then searched for everywhere."""
 
-import zlib
-from contextlib import suppress
-from datetime import date, timedelta
-from io import BytesIO
-from zipfile import ZipFile
+from datetime import date
 
 import pytest
 import xlsxwriter
 from django.apps import apps
-from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
-from django.db import connection, models
+from django.db import models
 from django.utils import timezone
 
 from batchjobs.api import BatchHeader, control_job
@@ -20,9 +15,9 @@ from batchjobs.kit.actors import PROGRAM, Actor
 from batchjobs.models import AuditEntry, Client, Delivery, RunFile
 from batchjobs.monitoring.verify import broken_guarantees
 from batchjobs.testing import run_job, run_task
-from staging import decisions, mending
+from staging import mending
 from staging.api import ERASED, Kind, register
-from staging.erasing import copies, retention
+from staging.erasing import copies
 from staging.erasing.scrubber import Scrubber
 from staging.http.receiving import Message, receive
 from staging.imports import lifecycle
@@ -32,51 +27,11 @@ from staging.ledger.models import Account, StagedVoucher
 from staging.models import Approval, ErrorEntry, Import, Subscription
 from staging.posting import notices
 from staging.testing import post_rows, stage_file
-from tests.builders import command, job_of, run_waiting_jobs
+from tests.builders import command, job_of
 from tests.erasing.models import Debit, StagedDebit, StagedPayrollLine
+from tests.erasing.payer import HEADER, IBAN, NAME, OLD_NAME, places_with_a_marker
 
 pytestmark = pytest.mark.django_db
-NAME, IBAN, OLD_NAME = "Zäzilie O'Qwertz", "DE89QZQZ00532013000", "Cecilia Xylophon"
-MARKERS = ("qwertz", "qzqz", "xylophon", "1961-07-23")
-HEADER = "reference,payer,iban,born,amount"
-
-
-@pytest.fixture
-def debits(file):
-    return lambda *lines, **options: stage_file("debits", file(*lines, header=HEADER), **options)
-
-
-@pytest.fixture
-def erase(admin_user):
-    def by_command(kind, *where, options=(), reason="A letter"):
-        conditions = [part for condition in where for part in ("--where", condition)]
-        return command("staging_erase", kind, *conditions, "--reason", reason, "--user", "admin", "--json", *options)
-
-    return by_command
-
-
-def places_with_a_marker(*folders):
-    """Search every column of every table, and inside every packed file."""
-    found = {str(path): path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
-    with connection.cursor() as cursor:
-        for table in connection.introspection.table_names():
-            cursor.execute(f'SELECT * FROM "{table}"')
-            for number, record in enumerate(cursor.fetchall()):
-                found |= {
-                    f"{table}.{column.name}#{number}": value
-                    for column, value in zip(cursor.description, record, strict=True)
-                }
-    return {place.partition("#")[0] for place, value in found.items() if any(one in _as_text(value) for one in MARKERS)}
-
-
-def _as_text(value):
-    if isinstance(value, bytes):
-        with suppress(zlib.error):
-            value = zlib.decompress(value)
-        if value.startswith(b"PK"):
-            value = b"".join(ZipFile(BytesIO(value)).read(name) for name in ZipFile(BytesIO(value)).namelist())
-        value = value.replace(b"\0", b"")
-    return str(value).lower()
 
 
 def test_a_marker_that_went_through_every_route_is_found_nowhere(
@@ -233,22 +188,6 @@ def test_a_person_is_found_on_any_of_the_lines_that_were_grouped(debits, erase):
     assert (erase("debits", f"payer={OLD_NAME}")["rows"], places_with_a_marker()) == (1, set())
 
 
-def test_retention_reaches_the_files_of_the_rows_runs_and_approvals_of_several_steps(
-    debits, settings, admin_user, monkeypatch
-):
-    monkeypatch.setattr(retention, "ROWS_IN_A_STEP", 1)
-    debits(f"refused-1,{NAME},,,1.00", f"refused-2,{NAME},,,1.00")
-    (header := BatchHeader("Collect")).add_task("staging.post", params={"kind": "debits"})
-    header.add_task("shop.give", params={"value": NAME, "file": "pay.xml"})
-    run_job(job := header.save()), job.tasks.update(params={})
-    settings.STAGING, kind = settings.STAGING | {"APPROVAL": ["debits"]}, kinds["debits"]
-    asked = mending.change(kind, kind.rows, "payer", OLD_NAME, by=Actor.of(admin_user), reason=f"It is {OLD_NAME}")
-    decisions.approve(asked.started.pk, User.objects.create_superuser("second"))
-    mending.discard(kind, kind.rows, "Closed.", by=PROGRAM)
-    run_task("staging.retention", params={"kind": "debits", "erase_after_days": 0})
-    assert places_with_a_marker() == set()
-
-
 def test_lines_and_the_ledgers_own_postings_are_erased(erase, file, vendor):
     stage_file("payrolls", file(f"1,{NAME},1.00", "1,Colleague,2.00", header="number,person,amount"))
     Account.objects.create(number="1")
@@ -326,37 +265,3 @@ def test_what_cannot_be_personal_is_refused(personal):
 )
 def test_a_value_is_found_however_it_is_spelled_and_nothing_else_is(value, text, scrubbed):
     assert (Scrubber([value]).scrubbed(text), Scrubber([value]).finds(text)) == (scrubbed, text != scrubbed)
-
-
-def age(days):
-    moment = timezone.now() - timedelta(days=days)
-    (
-        StagedDebit.objects.update(received_at=moment),
-        StagedDebit.objects.exclude(processed_at=None).update(processed_at=moment),
-    )
-    Import.objects.update(created_at=moment)
-
-
-def test_retention_erases_finished_rows_by_age_in_steps(debits, monkeypatch):
-    monkeypatch.setattr(retention, "ROWS_IN_A_STEP", 2)
-    debits(*(f"{number},{NAME} {number},{IBAN},,1.00" for number in range(5)))
-    debits("refused,In Error,,,1.00")
-    post_rows("debits"), age(40), debits("new,Recent,,,1.00"), post_rows("debits")
-    for erased in ({"rows erased": 5, "originals dropped": 1}, {}):
-        run = run_task(
-            "staging.retention", params={"kind": "debits", "erase_after_days": 30, "originals_after_days": 30}
-        )
-        assert (run.counts, places_with_a_marker(), broken_guarantees()) == (erased, set(), [])
-    assert set(StagedDebit.objects.values_list("payer", flat=True)) == {ERASED, "In Error", "Recent"}
-    assert Import.objects.exclude(parts=None).count() == 2
-
-
-def test_retention_can_drop_originals_alone_and_be_canceled(debits, monkeypatch):
-    debits(f"a,{NAME},,,1.00"), debits("b,Other,,,1.00")
-    post_rows("debits"), age(40)
-    job = job_of("staging.retention", {"kind": "debits", "originals_after_days": 30})
-    monkeypatch.setattr("batchjobs.engine.attempts.running._CANCEL_CHECK_SECONDS", 0)
-    monkeypatch.setattr(retention.files, "delete_from_inboxes", lambda *_: control_job("cancel", job) and [])
-    run_waiting_jobs()
-    assert (job.runs.get().status, Import.objects.exclude(parts=None).count()) == ("canceled", 1)
-    assert StagedDebit.objects.get(reference="a").payer == NAME
