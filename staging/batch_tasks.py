@@ -2,7 +2,8 @@
 
 from staging.erasing.retention import retention
 from staging.imports.lifecycle import read_upload
-from staging.inboxes.tasks import file_away, pass_over
+from staging.inboxes.filing import file_away
+from staging.inboxes.tasks import pass_over
 from staging.posting.coordinator import coordinate
 from staging.posting.worker import post_rows
 

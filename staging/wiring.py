@@ -10,7 +10,7 @@ from batchjobs.kit.html import add_tones
 from batchjobs.models import ALERT_LABELS
 from staging import approvals, checks, reach  # noqa: F401 (the last two register themselves)
 from staging.each import tasks as each
-from staging.inboxes import tasks as inboxes
+from staging.inboxes import records as inbox_records
 from staging.kinds import kind_named, kinds
 from staging.posting import arrivals, backlog, counts, notices, senders, suspects
 from staging.posting.arrivals import Arrivals
@@ -62,7 +62,7 @@ grants["kinds"] = Grant(
     label=_("Kinds"),
 )
 webhooks.EVENTS.extend(senders.EVENTS.values())
-ALERT_LABELS[inboxes.ALERT_KIND] = _("File needs attention")
+ALERT_LABELS[inbox_records.ALERT_KIND] = _("File needs attention")
 ALERT_LABELS[notices.ALERT_KIND] = _("Rows need attention")
 ALERT_LABELS[approvals.ALERT_KIND] = _("Approval")
 audit.deeds.update(
@@ -97,7 +97,7 @@ audit.deeds.update(
 )
 add_tones(
     good=["processed", "staged", "approved"],
-    bad=[inboxes.ALERT_KIND, "rejected"],
+    bad=[inbox_records.ALERT_KIND, "rejected"],
     busy=["in_processing", "staging", "reading"],
     soon=["to_be_processed", "uploaded", approvals.ALERT_KIND],
     halt=[notices.ALERT_KIND],

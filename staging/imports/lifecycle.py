@@ -3,9 +3,7 @@
 import math
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -13,26 +11,24 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
 from batchjobs.api import BatchHeader, TaskContext, batch_task
-from batchjobs.kit import db, scopes, watched
+from batchjobs.kit import db, scopes
 from batchjobs.kit.actors import Actor
 from batchjobs.kit.language import Words, project_language
 from batchjobs.kit.text import number, spaced, storable
 from batchjobs.models import FINISHED, BatchJob
 from staging import approvals, history, mending
 from staging.conf import setting
-from staging.imports import files, originals
+from staging.imports import originals
 from staging.imports.companies import OtherCompany
-from staging.imports.corrections import mend
 from staging.imports.load import OnProgress
 from staging.imports.options import ImportOptions
+from staging.imports.reading import record_refusal, take_in
 from staging.kinds import RegisteredKind, kind_named
-from staging.mending import proposals
 from staging.models import Approval, ApprovalStatus, Import, ImportProfile, ImportStatus, Reading, RowStatus
 from staging.posting.start import start_posting
-from staging.readers import OutOfTime, Questions
+from staging.readers import OutOfTime
 
 INLINE_SECONDS = 10
-MOST_REFUSAL_CHARACTERS = 20_000
 
 
 def _ignore_progress(done: int, total: int) -> None:
@@ -49,7 +45,7 @@ def import_file(
     source.save()
     if not dry_run:
         originals.keep(source, path)
-    reading = _take_in(source, path, by, _ignore_progress, stage=True)
+    reading = take_in(source, path, by, _ignore_progress, stage=True)
     originals.refuse_if_changed(source, path)
     history.of_upload(source, by=by)
     transaction.set_rollback(dry_run)
@@ -268,7 +264,7 @@ def _read(
     with project_language():  # A refusal is stored, and the import's page shows it to everyone.
         try:
             with transaction.atomic(), originals.on_disk(source) as path:
-                reading = _take_in(source, path, by, progress, deadline, stage=stage, then_post=post)
+                reading = take_in(source, path, by, progress, deadline, stage=stage, then_post=post)
         except OtherCompany as refusal:
             source.refresh_from_db()
             source.parts.all().delete()
@@ -276,79 +272,9 @@ def _read(
             void(source, str(refusal), by=by)
             return
         except ValidationError as refusal:
-            questions = Questions.of(refusal)
-            if questions.columns:
-                _note_columns(source, questions.columns)
-            proposal = asdict(questions.proposal) if questions.proposal else None
-            _leave_unconfirmed(
-                source, refusal=storable("\n".join(questions.asked), MOST_REFUSAL_CHARACTERS), proposal=proposal
-            )
-            approvals.lapse(
-                source.approvals.all(),
-                _("The file was refused when it was read again: {reason}").format(reason=source.refusal),
-            )
+            record_refusal(source, refusal)
             return
     if source.status == ImportStatus.STAGED:
         history.of_import(source, "staged", by=by)
         if post and reading.lines:
             post_import(source, by=by)
-
-
-def _leave_unconfirmed(source: Import, reading: Any = None, refusal: str = "", proposal: Any = None) -> None:
-    columns = {"headers": source.headers, "first_values": source.first_values}
-    if reading:
-        columns["companies"] = source.companies
-    Import.objects.filter(pk=source.pk).update(
-        status=ImportStatus.UPLOADED, reading=reading, refusal=refusal, proposal=proposal, **columns
-    )
-    source.refresh_from_db()
-
-
-def _note_columns(source: Import, first_values: dict[str, str]) -> None:
-    source.headers = [storable(header) for header in first_values]
-    source.first_values = [storable(value) for value in first_values.values()]
-
-
-@project_language()
-def _take_in(
-    source: Import,
-    path: Path,
-    by: Actor,
-    progress: OnProgress,
-    deadline: float = math.inf,
-    *,
-    stage: bool,
-    then_post: bool = False,
-) -> Reading:
-    """Read the file, and stage its rows or apply its corrections. Every file passes through here.
-
-    A preview does the same work and then rolls it back. So does a file that still needs approval.
-    """
-    kind, options = kind_named(source.kind), ImportOptions.from_json(source.options)
-    with transaction.atomic():
-        table = files.open_table(kind, source, path, options, deadline, by)
-        _note_columns(source, table.first_values)
-        # A preview acts as a program, so that a user may see corrections that they have no permission to make.
-        if files.is_export(kind, table):
-            reading = mend(kind, source, path, options, deadline, by=by if stage else by.as_program())
-        else:
-            with watched.acting_as(lambda: by):
-                reading = files.stage(kind, source, table, options, progress, by)
-        approval = approvals.being_read(source)
-        is_approved = approval and approvals.has_shown(approval, reading)
-        if stage and (is_approved or not (kind.needs_approval and reading.lines)):
-            source.status, source.reading = ImportStatus.STAGED, asdict(reading)
-            source.save()
-            if approval:
-                approvals.conclude(approval)
-            if source.mends:
-                proposals.catch_up(kind)
-            return reading
-        transaction.set_rollback(True)
-    _leave_unconfirmed(source, reading=asdict(reading))
-    if stage:
-        approvals.lapse(
-            source.approvals.all(), _("The file would no longer do what was shown, so it waits for approval again.")
-        )
-        approvals.ask_about_file(source, by=by, then_post=then_post)
-    return reading

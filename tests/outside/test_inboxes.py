@@ -13,7 +13,7 @@ from batchjobs.models import Alert, BatchJob, Delivery, RunRequest
 from batchjobs.testing import run_job, run_task, sync_jobs
 from staging.checks import check_settings
 from staging.imports import lifecycle
-from staging.inboxes import tasks
+from staging.inboxes import filing, intake, tasks
 from staging.inboxes.folders import Inbox
 from staging.ledger import reversal
 from staging.ledger.models import StagedInvoice, VendorTransaction
@@ -161,7 +161,7 @@ def test_the_next_pass_finishes_what_a_crash_cut_short(inbox, monkeypatch, step)
 def test_a_file_is_not_announced_while_another_run_has_its_rows_or_has_given_them_back(inbox, monkeypatch, meanwhile):
     record = imported_only(inbox, monkeypatch)
     StagedInvoice.objects.update(status=meanwhile, run_id=0)
-    run_task(tasks.file_away, params={"file": record.pk})
+    run_task(filing.file_away, params={"file": record.pk})
     assert (inbox.files(), events()) == (["a.csv"], [])
 
 
@@ -187,10 +187,10 @@ def test_a_file_that_cannot_be_removed_is_not_copied_again_and_again(inbox, monk
 
 
 def test_many_files_are_posted_pass_by_pass(inbox, monkeypatch):
-    monkeypatch.setattr(tasks, "FILES_IN_A_PASS", 2)
-    posted_before, take_in = [], tasks._import
+    monkeypatch.setattr(intake, "FILES_IN_A_PASS", 2)
+    posted_before, take_in = [], intake._import
     monkeypatch.setattr(
-        tasks, "_import", lambda *given: posted_before.append(VendorTransaction.objects.count()) or take_in(*given)
+        intake, "_import", lambda *given: posted_before.append(VendorTransaction.objects.count()) or take_in(*given)
     )
     for number in range(5):
         inbox.drop(f"{number}.csv", invoices(f"A{number}"), age=90 - number)
@@ -202,7 +202,7 @@ def test_a_copy_leaves_the_inbox_alone(inbox, settings, monkeypatch):
     inbox.drop("b.csv", invoices("2"))
     StagedInvoice.objects.update(status="discarded")
     settings.BATCHJOBS = settings.BATCHJOBS | {"COPY": True}
-    one_pass(), run_task(tasks.file_away, params={"file": record.pk})
+    one_pass(), run_task(filing.file_away, params={"file": record.pk})
     assert (inbox.files(), Import.objects.count()) == (["a.csv", "b.csv"], 1)
 
 

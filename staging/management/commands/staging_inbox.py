@@ -8,7 +8,8 @@ from batchjobs.api import BatchHeader
 from batchjobs.extension import is_copy, wait_for
 from batchjobs.kit.commands import RefusingCommand, operator
 from staging.inboxes.folders import inbox_named
-from staging.inboxes.tasks import pass_over, unfinished
+from staging.inboxes.records import unfinished
+from staging.inboxes.tasks import pass_over
 from staging.kinds import kind_named
 from staging.management.base import fail_unless_ended
 from staging.models import InboxFile
