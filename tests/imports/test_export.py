@@ -39,7 +39,8 @@ def test_text_stays_text_and_negative_amounts_stay_numbers(tmp_path):
         "VENDOR_NOT_FOUND",
     )
     command("staging_export", "vendor-invoices", "--output", tmp_path / "out.xlsx")
-    cells = dict(zip(*CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python(), strict=True))
+    sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+    cells = dict(zip(*sheet.to_python(), strict=True))
     assert (cells["vendor"], cells["amount"], cells["invoice_number"]) == ("=SUM(A1)", -5.5, "00042")
 
 

@@ -90,7 +90,7 @@ class _Unpacker:
 
     def fill(self, sheet: Sheet, book: CalamineWorkbook) -> None:
         errors, currencies = self._marks.errors_and_currencies(sheet.name)
-        cells = book.get_sheet_by_name(sheet.name)
+        cells = book.get_sheet_by_name(sheet.name, load_merged_cells=True)
         check_span(sheet.name, cells.height * cells.width, self._limits)
         if cells.start is None:
             return
