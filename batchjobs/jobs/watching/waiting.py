@@ -81,11 +81,13 @@ def _why_run_waits(run_id: int) -> str:
     open_tasks = TaskRun.objects.filter(run_id=run_id, family_status="")
     if open_tasks.filter(status__in=RUNNING).exists():
         return ""
-    task = open_tasks.filter(status=Status.READY).order_by("ready_at").first()
-    if task:
-        return " ".join(filter(None, [f"“{task}”:", sentence(task.reason), why_tasks_wait([task])[task.pk]]))
-    parked = open_tasks.filter(status=Status.WAITING, is_parked=True).first()
-    return f"“{parked}”: {parked.reason}" if parked else ""
+    if task := open_tasks.filter(status=Status.READY).order_by("ready_at").first():
+        reason = " ".join(filter(None, [sentence(task.reason), why_tasks_wait([task])[task.pk]]))
+    elif task := open_tasks.filter(status=Status.WAITING, is_parked=True).first():
+        reason = task.reason
+    else:
+        return ""
+    return _("“{task}”: {reason}").format(task=task, reason=reason)
 
 
 def _awaited_parents(task_ids: list[int]) -> dict[int, str]:
