@@ -26,7 +26,11 @@ logger = logging.getLogger("batchjobs")
 
 
 # Statements that begin like this are the framework's, and are not counted among those of the kind's code.
-_OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "-- mark")
+_OUR_STATEMENTS = ("SAVEPOINT", "RELEASE", "ROLLBACK", "DISCARD PLANS", "-- mark")
+# PostgreSQL keeps the plan of a foreign key's check for the whole session. One that was made while the staging table
+# was small scans that table for every posting, until the next ANALYZE. A chunk of this many rows shows that the table
+# may have grown, and is worth the cost of planning again.
+_ROWS_WORTH_NEW_PLANS = 50
 # Checks the deferred constraints, deletes the rows' waits, and marks each row as Processed or in Error. It returns the
 # number of rows that it found still pending. `_OUR_STATEMENTS` recognises it by its first line.
 #
@@ -131,7 +135,8 @@ def _mark(kind: RegisteredKind, results: Results) -> None:
     is_range = db.is_range(ids)
     bounds = {"first": ids[0], "last": ids[-1], "is_range": is_range, "listed": None if is_range else db.id_array(ids)}
     of_kind = {"table": kind.table, "kind": kind.name, "keeps_rows": kind.keeps_rows}
-    if db.fetch(_MARK, failed=db.id_array(rejected), **of_kind, **bounds) != [(len(ids),)]:
+    mark = f"DISCARD PLANS; {_MARK}" if len(ids) >= _ROWS_WORTH_NEW_PLANS else _MARK
+    if db.fetch(mark, failed=db.id_array(rejected), **of_kind, **bounds) != [(len(ids),)]:
         message = gettext_lazy("The posting code changed the status of its row, or deleted it. Tell its programmers.")
         raise RowError(UNEXPECTED_ERROR, message)
 
