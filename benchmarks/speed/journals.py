@@ -76,7 +76,8 @@ def run(report: Report) -> None:
         result, seconds, megabytes = timed_import("journals", path, "--currency", "EUR", "--create-accounts")
         report.line(f"importing {LINES:,} lines in {vouchers:,} vouchers, once", LINES / seconds, "lines/s")
         report.line("most memory", megabytes, "MB")
-        expect("the import", (result["lines"], result["rows"], result["errors"]), (LINES, vouchers, 0))
+        lopsided = len(range(0, vouchers, 100))
+        expect("the import", (result["lines"], result["rows"], result["errors"]), (LINES, vouchers, lopsided))
 
     def rate(is_ours: bool) -> float:
         db.execute(_RESET)
